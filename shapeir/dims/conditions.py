@@ -1,0 +1,240 @@
+"""Statements about dims. One that the symbols' own bounds decide is a plain `bool`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NoReturn, TypeAlias
+
+from shapeir.dims.division import as_quotient, common_atoms, content, without
+from shapeir.dims.expr import (
+    Apply,
+    Dim,
+    Expr,
+    Function,
+    Symbol,
+    atoms_of,
+    polynomial,
+    split,
+    symbols_of,
+)
+from shapeir.dims.proofs import prove_nonnegative
+
+_MAX_CASE_SPLIT_SIZE = 24
+"""A comparison of a larger formula is not split into the cases of its min or max."""
+
+
+class Relation(StrEnum):
+    EQ = "=="
+    NE = "!="
+    GE = ">="
+
+
+class _Open:
+    __slots__ = ()
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"'{self}' depends on the sizes: require it or prove it")
+
+    def __repr__(self) -> str:
+        from shapeir.dims.printing import format_condition
+
+        assert isinstance(self, Compare | Junction)
+        return format_condition(self)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Compare(_Open):
+    """`difference` stands in `relation` to zero."""
+
+    relation: Relation
+    difference: Expr
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Junction(_Open):
+    """All of `parts` hold, or at least one of them."""
+
+    needs_all: bool
+    parts: tuple[Compare | Junction, ...]
+
+
+Condition: TypeAlias = bool | Compare | Junction
+
+
+def eq(a: Dim, b: Dim) -> Condition:
+    """Return the condition `a == b`."""
+    return a == b or compare(Relation.EQ, a - b)
+
+
+def ne(a: Dim, b: Dim) -> Condition:
+    """Return the condition `a != b`."""
+    return negate(eq(a, b))
+
+
+def ge(a: Dim, b: Dim) -> Condition:
+    """Return the condition `a >= b`."""
+    return compare(Relation.GE, a - b)
+
+
+def gt(a: Dim, b: Dim) -> Condition:
+    """Return the condition `a > b`."""
+    return ge(a, b + 1)
+
+
+def le(a: Dim, b: Dim) -> Condition:
+    """Return the condition `a <= b`."""
+    return ge(b, a)
+
+
+def lt(a: Dim, b: Dim) -> Condition:
+    """Return the condition `a < b`."""
+    return gt(b, a)
+
+
+def divisible(a: Dim, b: Dim) -> Condition:
+    """Return the condition that `a` is a multiple of `b`."""
+    return eq(a, 0) if b == 0 else eq(a % b, 0)
+
+
+def all_of(*conditions: Condition) -> Condition:
+    """Return the condition that each of `conditions` holds."""
+    return junction(True, conditions)
+
+
+def any_of(*conditions: Condition) -> Condition:
+    """Return the condition that at least one of `conditions` holds."""
+    return junction(False, conditions)
+
+
+def negate(condition: Condition) -> Condition:
+    """Return the opposite of `condition`."""
+    if isinstance(condition, bool):
+        return not condition
+    if isinstance(condition, Junction):
+        return junction(not condition.needs_all, map(negate, condition.parts))
+    if condition.relation is Relation.GE:
+        return compare(Relation.GE, -1 - condition.difference)
+    opposite = Relation.NE if condition.relation is Relation.EQ else Relation.EQ
+    return Compare(opposite, condition.difference)
+
+
+def compare(relation: Relation, difference: Dim) -> Condition:
+    """Return the simplest condition that `difference` stands in `relation` to zero."""
+    if relation is Relation.NE:
+        return negate(compare(Relation.EQ, difference))
+    if isinstance(difference, int):
+        return difference >= 0 if relation is Relation.GE else difference == 0
+    return _nonnegative(difference) if relation is Relation.GE else _zero(difference)
+
+
+def _nonnegative(expr: Expr) -> Condition:
+    if prove_nonnegative(expr):
+        return True
+    if _always_negative(expr):
+        return False
+    if (reduced := _reduce(expr)) is not expr:
+        return compare(Relation.GE, reduced)
+    monomial, factor = expr.terms[0]
+    if len(expr.terms) == len(monomial) == 1 and (quotient := as_quotient(monomial[0])):
+        numerator, denominator = quotient
+        if factor > 0:
+            return ge(numerator, -expr.constant * denominator)
+        return lt(numerator, (expr.constant + 1) * denominator)
+    for atom, factor, rest in _linear_choices(expr):
+        if atom.function in (Function.MIN, Function.MAX):
+            cases = (ge(factor * argument + rest, 0) for argument in atom.arguments)
+            return junction((atom.function is Function.MIN) == (factor > 0), cases)
+    return Compare(Relation.GE, expr)
+
+
+def _zero(expr: Expr) -> Condition:
+    if expr.constant % content(expr) or _always_negative(expr):
+        return False
+    if min(expr.probes) > 0 and prove_nonnegative(expr - 1):
+        return False
+    if (reduced := _reduce(expr)) is not expr:
+        return compare(Relation.EQ, reduced)
+    if expr.terms[0][1] < 0:
+        return compare(Relation.EQ, -expr)
+    if not any(expr.probes) and prove_nonnegative(expr) and prove_nonnegative(-expr):
+        return True
+    for atom, factor, rest in _linear_choices(expr):
+        a, b = atom.arguments[-2:]
+        if atom.function >= Function.IF_ZERO:
+            test = condition_of(atom)
+            then, otherwise = eq(factor * a + rest, 0), eq(factor * b + rest, 0)
+            return any_of(all_of(test, then), all_of(negate(test), otherwise))
+        for winner, loser in ((a, b), (b, a)):
+            if factor * winner + rest == 0:
+                if atom.function is Function.BROADCAST:
+                    return any_of(eq(loser, 1), eq(loser, winner))
+                return le(winner, loser) if atom.function is Function.MIN else ge(winner, loser)
+    return Compare(Relation.EQ, expr)
+
+
+def _always_negative(expr: Expr) -> bool:
+    return expr.bounds[1] < 0 or (max(expr.probes) < 0 and prove_nonnegative(-1 - expr))
+
+
+def _reduce(expr: Expr) -> Dim:
+    """Divide by the positive factors that all terms share, which keeps the sign."""
+    if positive := tuple(atom for atom in common_atoms(expr) if atom.bounds[0] > 0):
+        return without(expr, positive)
+    common = content(expr)
+    if common == 1:
+        return expr
+    return polynomial({m: c // common for m, c in expr.terms}, expr.constant // common)
+
+
+def _linear_choices(expr: Expr) -> Iterator[tuple[Apply, int, Dim]]:
+    """Yield each atom that picks one of two dims, with its constant factor and the other terms."""
+    for atom in atoms_of(expr) if expr.size <= _MAX_CASE_SPLIT_SIZE else ():
+        if isinstance(atom, Apply) and atom.function is not Function.FLOORDIV:
+            factor, rest = split(expr, atom)
+            if isinstance(factor, int):
+                yield atom, factor, rest
+
+
+def condition_of(conditional: Apply) -> Condition:
+    """Return the condition under which a conditional atom takes its first value."""
+    relation = Relation.EQ if conditional.function is Function.IF_ZERO else Relation.GE
+    return compare(relation, conditional.arguments[0])
+
+
+def junction(needs_all: bool, conditions: Iterable[Condition]) -> Condition:
+    parts: dict[Compare | Junction, None] = {}
+    for condition in conditions:
+        if isinstance(condition, bool):
+            if condition != needs_all:
+                return condition
+        elif isinstance(condition, Junction) and condition.needs_all == needs_all:
+            parts.update(dict.fromkeys(condition.parts))
+        else:
+            parts[condition] = None
+    if len(parts) < 2:
+        return next(iter(parts), needs_all)
+    if any(isinstance(part, Compare) and negate(part) in parts for part in parts):
+        return not needs_all
+    return Junction(needs_all, tuple(sorted(parts, key=_order)))
+
+
+def _order(condition: Compare | Junction) -> tuple[Any, ...]:
+    if isinstance(condition, Compare):
+        return (0, condition.difference.order, condition.relation)
+    return (1, condition.needs_all, [*map(_order, condition.parts)])
+
+
+def comparisons(condition: Condition) -> Iterator[Compare]:
+    """Yield every comparison in `condition`."""
+    if isinstance(condition, Compare):
+        yield condition
+    elif isinstance(condition, Junction):
+        for part in condition.parts:
+            yield from comparisons(part)
+
+
+def symbols_in(condition: Condition) -> frozenset[Symbol]:
+    """Return every symbol in `condition`."""
+    return symbols_of(*(each.difference for each in comparisons(condition)))

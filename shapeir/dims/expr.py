@@ -1,0 +1,341 @@
+"""Formulas: canonical polynomials over atoms.
+
+A dim that is a number is always a plain `int`. Every other dim is interned, so `==` is identity
+and means "the same formula". To ask about sizes, use `prove_eq` and its kin.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import zlib
+from collections.abc import Callable, Hashable, Iterable
+from enum import IntEnum
+from operator import attrgetter
+from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakValueDictionary
+
+from shapeir.dims import intervals
+from shapeir.dims.intervals import Interval
+
+MAX_PRODUCT_TERMS = 20_000
+"""Multiplying out past this many terms raises `OverflowError`."""
+
+
+class Origin(IntEnum):
+    """Where a symbol's value comes from, from the best known to the least."""
+
+    INPUT = 0  # a dim of a graph input
+    VALUE = 1  # an element of a small graph input
+    DATA = 2  # computed from the contents of a tensor
+    UNKNOWN = 3  # produced by something that could not be analysed
+    FAULT = 4  # produced by a node that cannot run
+
+
+class Function(IntEnum):
+    FLOORDIV = 0
+    MIN = 1
+    MAX = 2
+    BROADCAST = 3  # the argument that is not 1; unspecified unless the two are compatible
+    IF_ZERO = 4  # (test, then, otherwise)
+    IF_NONNEGATIVE = 5
+
+
+COMPUTE: dict[Function, Callable[..., int]] = {
+    Function.FLOORDIV: lambda a, b: a // b if b else 0,
+    Function.MIN: min,
+    Function.MAX: max,
+    Function.BROADCAST: lambda a, b: b if a == 1 else a if b == 1 else max(a, b),
+    Function.IF_ZERO: lambda test, a, b: a if test == 0 else b,
+    Function.IF_NONNEGATIVE: lambda test, a, b: a if test >= 0 else b,
+}
+
+
+class Expr:
+    """A dim that is not a number."""
+
+    __slots__ = (
+        "__weakref__",
+        "bounds",
+        "constant",
+        "order",
+        "probes",
+        "size",
+        "symbols",
+        "terms",
+    )
+
+    terms: Terms
+    constant: int
+    symbols: frozenset[Symbol]
+    bounds: Interval
+    size: int  # nodes in the formula when written out
+    order: tuple[Any, ...]  # sorts by name, so that output is reproducible
+    probes: tuple[int, ...]  # values at a few fixed points, which refute most false claims at once
+
+    def __add__(self, other: Dim) -> Dim:
+        return total((self, other)) if other != 0 else self
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return 0 if other is self else combine(((self, 1), (other, -1)))
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return combine(((other, 1), (self, -1)))
+
+    def __mul__(self, other: Dim) -> Dim:
+        if isinstance(other, int):
+            return self if other == 1 else combine(((self, other),))
+        return _multiply(self, other)
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        from shapeir.dims.division import floordiv
+
+        return floordiv(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        from shapeir.dims.division import floordiv
+
+        return floordiv(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - other * (self // other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - self * (other // self)
+
+    def __repr__(self) -> str:
+        from shapeir.dims.printing import format_dim
+
+        return format_dim(self)
+
+
+class Symbol(Expr):
+    """A named integer in an interval, which a formula `at_most` may limit further."""
+
+    __slots__ = ("at_most", "name", "origin")
+
+    name: str
+    origin: Origin
+    at_most: Expr | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        low, high = self.bounds
+        limit = self.at_most or (None if high == math.inf else high)
+        return symbol, (self.name, low, limit, self.origin)
+
+
+class Apply(Expr):
+    """A function of dims that no polynomial expresses."""
+
+    __slots__ = ("arguments", "function")
+
+    function: Function
+    arguments: tuple[Dim, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return apply, (self.function, *self.arguments)
+
+
+class Sum(Expr):
+    """A polynomial that is more than one bare atom."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return polynomial, (dict(self.terms), self.constant)
+
+
+Dim: TypeAlias = int | Expr
+Atom: TypeAlias = Symbol | Apply
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
+
+_E = TypeVar("_E", bound=Expr)
+_interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_interning = threading.Lock()
+_order = attrgetter("order")
+
+
+def symbol(
+    name: str, low: int = 1, high: Dim | None = None, origin: Origin = Origin.INPUT
+) -> Symbol:
+    """Return the symbol `name`, which lies between `low` and `high`, both included."""
+    key = (name, low, high, origin)
+    if known := _interned.get(key):
+        return cast(Symbol, known)
+    new = Symbol()
+    new.name, new.origin = name, origin
+    new.at_most = high if isinstance(high, Expr) else None
+    new.bounds = (low, math.inf if high is None else max(low, bounds(high)[1]))
+    new.terms, new.constant, new.size = (((new,), 1),), 0, 1
+    new.symbols = frozenset((new,))
+    new.order = (1, name, origin, new.bounds)
+    spread = zlib.crc32(name.encode(errors="replace"))
+    points = (low, max(low, 0) + 1 + spread % 61, max(low, 0) + 1000 + spread % 9973)
+    limits = points if high is None else probes(high)
+    new.probes = tuple(max(low, min(pair)) for pair in zip(points, limits))
+    return _intern(key, new)
+
+
+def apply(function: Function, *arguments: Dim) -> Apply:
+    """Return the atom `function(*arguments)` as it stands, with no simplification."""
+    key = (function, *arguments)
+    if known := _interned.get(key):
+        return cast(Apply, known)
+    new = Apply()
+    new.function, new.arguments = function, arguments
+    new.terms, new.constant = (((new,), 1),), 0
+    new.size = 1 + sum(map(size, arguments))
+    new.symbols = symbols_of(*arguments)
+    new.order = (2, function, tuple(map(order, arguments)))
+    new.bounds = _BOUND[function](*map(bounds, arguments[-2:]))
+    new.probes = tuple(map(COMPUTE[function], *map(probes, arguments)))
+    return _intern(key, new)
+
+
+_BOUND: dict[Function, Callable[[Interval, Interval], Interval]] = {
+    Function.FLOORDIV: intervals.quotient,
+    Function.MIN: intervals.minimum,
+    Function.MAX: intervals.maximum,
+    Function.BROADCAST: intervals.broadcast,
+    Function.IF_ZERO: intervals.hull,
+    Function.IF_NONNEGATIVE: intervals.hull,
+}
+
+
+def polynomial(coefficients: dict[Monomial, int], constant: int = 0) -> Dim:
+    """Return the canonical sum of `constant` and each sorted monomial times its coefficient."""
+    terms = [term for term in coefficients.items() if term[1]]
+    if not terms:
+        return constant
+    if len(terms) > 1:
+        terms.sort(key=lambda term: (-len(term[0]), *map(_order, term[0])))
+    elif constant == 0 and terms[0][1] == 1 and len(terms[0][0]) == 1:
+        return terms[0][0][0]
+    key = (constant, *terms)
+    return _interned.get(key) or _intern(key, _new_sum(tuple(terms), constant))
+
+
+def _new_sum(terms: Terms, constant: int) -> Sum:
+    new = Sum()
+    new.terms, new.constant, new.size = terms, constant, 1
+    low: float = constant
+    high: float = constant
+    first = second = third = constant
+    symbols: set[Symbol] = set()
+    for monomial, coefficient in terms:
+        span: Interval = (coefficient, coefficient)
+        a = b = c = coefficient
+        for atom in monomial:
+            span = intervals.product(span, atom.bounds)
+            x, y, z = atom.probes
+            a, b, c = a * x, b * y, c * z
+            symbols |= atom.symbols
+            new.size += atom.size
+        low, high = low + span[0], high + span[1]
+        first, second, third = first + a, second + b, third + c
+    new.bounds, new.probes, new.symbols = (low, high), (first, second, third), frozenset(symbols)
+    new.order = (3, [([atom.order for atom in m], factor) for m, factor in terms], constant)
+    return new
+
+
+def _intern(key: Hashable, new: _E) -> _E:
+    with _interning:
+        return cast(_E, _interned.setdefault(key, new))
+
+
+def combine(weighted: Iterable[tuple[Dim, int]]) -> Dim:
+    """Return the sum of each dim times its weight, in time linear in their terms."""
+    coefficients: dict[Monomial, int] = {}
+    constant = 0
+    for dim, weight in weighted:
+        if isinstance(dim, int):
+            constant += dim * weight
+            continue
+        constant += dim.constant * weight
+        for monomial, coefficient in dim.terms:
+            coefficients[monomial] = coefficients.get(monomial, 0) + coefficient * weight
+    return polynomial(coefficients, constant)
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    """Return the sum of `dims`."""
+    return combine((dim, 1) for dim in dims)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    """Return the product of `dims`."""
+    number = 1
+    formula: Dim = 1
+    for dim in dims:
+        if isinstance(dim, int):
+            number *= dim
+        else:
+            formula = dim * formula
+    return formula * number
+
+
+def _multiply(a: Expr, b: Expr) -> Dim:
+    if len(a.terms) * len(b.terms) > MAX_PRODUCT_TERMS:
+        raise OverflowError("the formula is too large to multiply out")
+    coefficients: dict[Monomial, int] = {}
+    for left, x in (*a.terms, ((), a.constant)):
+        for right, y in (*b.terms, ((), b.constant)):
+            if x and y:
+                monomial = tuple(sorted(left + right, key=_order))
+                coefficients[monomial] = coefficients.get(monomial, 0) + x * y
+    constant = coefficients.pop((), 0)
+    return polynomial(coefficients, constant)
+
+
+def split(expr: Expr, atom: Atom) -> tuple[Dim, Dim]:
+    """Return `factor` and `rest` such that `expr == factor*atom + rest`."""
+    factor: dict[Monomial, int] = {}
+    rest: dict[Monomial, int] = {}
+    for monomial, coefficient in expr.terms:
+        if atom in monomial:
+            index = monomial.index(atom)
+            factor[monomial[:index] + monomial[index + 1 :]] = coefficient
+        else:
+            rest[monomial] = coefficient
+    constant = factor.pop((), 0)
+    return polynomial(factor, constant), polynomial(rest, expr.constant)
+
+
+def atoms_of(expr: Expr) -> list[Atom]:
+    """Return the atoms that `expr` is a polynomial of, each once."""
+    return list(dict.fromkeys(atom for monomial, _ in expr.terms for atom in monomial))
+
+
+def symbols_of(*dims: Dim) -> frozenset[Symbol]:
+    """Return every symbol in `dims`."""
+    return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Expr)))
+
+
+def origin_of(*dims: Dim) -> Origin:
+    """Return the least known origin among the symbols of `dims`."""
+    return max((each.origin for each in symbols_of(*dims)), default=Origin.INPUT)
+
+
+def bounds(dim: Dim) -> Interval:
+    """Return an interval that holds every value of `dim`. An open end is infinite."""
+    return (dim, dim) if isinstance(dim, int) else dim.bounds
+
+
+def size(dim: Dim) -> int:
+    return 0 if isinstance(dim, int) else dim.size
+
+
+def order(dim: Dim) -> tuple[Any, ...]:
+    return (4, dim) if isinstance(dim, int) else dim.order
+
+
+def probes(dim: Dim) -> tuple[int, ...]:
+    return (dim, dim, dim) if isinstance(dim, int) else dim.probes

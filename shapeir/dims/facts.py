@@ -1,0 +1,279 @@
+"""What one analysis has learnt about its symbols, and simplification under it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import inf
+
+from shapeir.dims.conditions import (
+    Compare,
+    Condition,
+    Junction,
+    Relation,
+    any_of,
+    compare,
+    condition_of,
+    eq,
+    ge,
+    junction,
+    le,
+    negate,
+    symbols_in,
+)
+from shapeir.dims.domains import Domains
+from shapeir.dims.expr import (
+    Apply,
+    Dim,
+    Expr,
+    Function,
+    Monomial,
+    Symbol,
+    combine,
+    origin_of,
+    polynomial,
+    size,
+    symbols_of,
+)
+from shapeir.dims.proofs import prove_nonnegative
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import BUILD, map_atoms
+
+_MAX_RELATED = 24
+"""How many facts about each symbol a question consults, which keeps the work linear."""
+
+Open = Compare | Junction
+
+
+class Facts:
+    """A growing conjunction of conditions. Answers are True, False, or still open."""
+
+    def __init__(self, preferred: Iterable[Symbol] = ()) -> None:
+        """Start with no facts. Of two equal symbols, the first in `preferred` names both."""
+        self._rank = {symbol: index for index, symbol in enumerate(preferred)}
+        self._domains = Domains()
+        self._rewrites: dict[Monomial, Dim] = {}
+        self._related: dict[Symbol, tuple[Open, ...]] = {}
+        self._simplified: dict[Expr, Dim] = {}
+        self._reduced: dict[Open, Condition] = {}
+        self.count = 0  # grows with each fact learnt
+
+    def copy(self) -> Facts:
+        """Return facts that can grow apart from these."""
+        twin = Facts()
+        twin._rank, twin._domains, twin.count = self._rank, self._domains.copy(), self.count
+        twin._rewrites, twin._related = dict(self._rewrites), dict(self._related)
+        return twin
+
+    def given(self, condition: Condition) -> Facts | None:
+        """Return these facts and `condition`, or None if they contradict each other."""
+        twin = self.copy()
+        return twin if twin.assume(condition) else None
+
+    def values_of(self, symbol: Symbol) -> IntegerSet:
+        """Return the values that the facts about `symbol` alone leave it."""
+        return self._domains.of(symbol)
+
+    def restrict(self, symbol: Symbol, values: IntegerSet) -> None:
+        """Learn that `symbol` is among `values`, a subset of those it had."""
+        self._domains.restrict(symbol, values)
+        if values.only is not None:
+            self._rewrites[symbol,] = values.only
+        self._changed()
+
+    def proves(self, condition: Condition) -> bool:
+        """Return whether `condition` follows from the facts."""
+        return self.reduce(condition) is True
+
+    def simplify(self, dim: Dim) -> Dim:
+        """Return the simplest formula found that equals `dim` wherever the facts hold."""
+        if isinstance(dim, int):
+            return dim
+        if dim not in self._simplified:
+            self._simplified[dim] = dim  # a fact that mentions `dim` must not ask again
+            self._simplified[dim] = self._domains.simplify(self._resolve(dim))
+        return self._simplified[dim]
+
+    def reduce(self, condition: Condition) -> Condition:
+        """Return what is left of `condition` wherever the facts hold."""
+        if isinstance(condition, bool):
+            return condition
+        if condition not in self._reduced:
+            self._reduced[condition] = condition
+            self._reduced[condition] = self._reduce(condition)
+        return self._reduced[condition]
+
+    def assume(self, condition: Condition) -> bool:
+        """Learn `condition`. Return False, and learn nothing, if it contradicts the facts."""
+        condition = self.reduce(condition)
+        if isinstance(condition, bool):
+            return condition
+        pending: list[Condition] = [condition]
+        undo = _Undo(self)
+        for _ in range(8 * _MAX_RELATED):
+            if not pending:
+                break
+            fact = self.reduce(pending.pop())
+            if fact is False:
+                undo.restore()
+                return False
+            if fact is not True:
+                undo.remember(symbols_in(fact))
+                pending += self._learn(fact)
+        return True
+
+    def _learn(self, fact: Open) -> list[Condition]:
+        """Record one open fact, and return those to look at in its light."""
+        if isinstance(fact, Junction) and fact.needs_all:
+            return list(fact.parts)
+        symbols = symbols_in(fact)
+        if solved := self._domains.solve(fact):
+            symbol, values = solved
+            if values.is_empty:
+                return [False]
+            self.restrict(symbol, values)
+            return self._reconsider(symbol)
+        if isinstance(fact, Compare) and (rewrite := self._orient(fact)):
+            monomial, value = rewrite
+            name = polynomial({monomial: 1})
+            assert isinstance(name, Expr)
+            follows = self._domains.conditions_on(name, value)
+            self._rewrites[monomial] = value
+            self._changed()
+            return follows + (self._reconsider(name) if isinstance(name, Symbol) else [])
+        for symbol in symbols:
+            self._related[symbol] = (*self._related.get(symbol, ())[1 - _MAX_RELATED :], fact)
+        self._changed()
+        return []
+
+    def _reconsider(self, symbol: Symbol) -> list[Condition]:
+        """Return the facts about `symbol` that now read differently."""
+        facts = self._related.get(symbol, ())
+        hidden, self._related = self._related, {}
+        stale = [fact for fact in facts if self.reduce(fact) != fact]
+        self._related = hidden
+        for fact in stale:
+            for each in symbols_in(fact):
+                hidden[each] = tuple(other for other in hidden.get(each, ()) if other != fact)
+        self._changed()
+        return list(stale)
+
+    def _orient(self, fact: Compare) -> tuple[Monomial, Dim] | None:
+        """Turn an equation into a rewrite of its least welcome term."""
+        terms = fact.difference.terms
+        if fact.relation is not Relation.EQ or len(terms) > _MAX_RELATED:
+            return None
+        options = []
+        for monomial, factor in terms:
+            value = polynomial({monomial: 1}) - factor * fact.difference
+            if abs(factor) == 1 and not symbols_of(*monomial) & symbols_of(value):
+                adds_only = all(other * factor < 0 for m, other in terms if m != monomial)
+                rank = self._rank.get(monomial[0], inf) if isinstance(monomial[0], Symbol) else inf
+                weight = sum(atom.size for atom in monomial)
+                if size(value) < weight or (weight == 1 and adds_only):
+                    options.append(((origin_of(*monomial), weight, rank), monomial, value))
+        if not options:
+            return None
+        (origin, _, _), monomial, value = max(options, key=lambda option: option[0])
+        return (monomial, value) if origin >= origin_of(value) else None
+
+    def _changed(self) -> None:
+        self._simplified, self._reduced = {}, {}
+        self.count += 1
+
+    def _resolve(self, expr: Expr) -> Dim:
+        """Apply the rewrites, and settle the choices that the facts decide."""
+        if isinstance(expr, Apply):
+            arguments = tuple(map(self.simplify, expr.arguments))
+            if arguments != expr.arguments:
+                return self.simplify(BUILD[expr.function](*arguments))
+            if (choice := self._choose(expr)) is not None:
+                return choice
+        elif not isinstance(expr, Symbol):
+            mapped = map_atoms(expr, self.simplify)
+            if isinstance(mapped, int):
+                return mapped
+            expr = mapped
+        if not any(monomial in self._rewrites for monomial, _ in expr.terms):
+            return expr
+        parts = [(self._rewrites.get(m, polynomial({m: 1})), factor) for m, factor in expr.terms]
+        return self.simplify(combine([*parts, (expr.constant, 1)]))
+
+    def _choose(self, atom: Apply) -> Dim | None:
+        if atom.function is Function.FLOORDIV:
+            return None
+        a, b = atom.arguments[-2:]
+        if atom.function >= Function.IF_ZERO:
+            verdict = self.reduce(condition_of(atom))
+            return (a if verdict else b) if isinstance(verdict, bool) else None
+        for winner, loser in sorted(((a, b), (b, a)), key=lambda pair: size(pair[0])):
+            if atom.function is Function.BROADCAST:
+                yields = any_of(negate(eq(winner, 1)), eq(loser, 1))
+                if self.proves(yields) or self.proves(any_of(eq(loser, 1), eq(loser, winner))):
+                    return winner
+            elif self.proves((le if atom.function is Function.MIN else ge)(winner, loser)):
+                return winner
+        return None
+
+    def _reduce(self, condition: Open) -> Condition:
+        if isinstance(condition, Junction):
+            reduced = junction(condition.needs_all, map(self.reduce, condition.parts))
+        else:
+            difference = self.simplify(condition.difference)
+            same = difference is condition.difference
+            reduced = condition if same else compare(condition.relation, difference)
+        if isinstance(reduced, bool):
+            return reduced
+        if reduced != condition:
+            return self.reduce(reduced)
+        verdict = self._domains.decide(reduced)
+        if verdict is None:
+            verdict = self._consult(reduced)
+        return reduced if verdict is None else verdict
+
+    def _consult(self, condition: Open) -> bool | None:
+        """Decide `condition` by one fact that shares a symbol with it."""
+        symbols = sorted(symbols_in(condition), key=lambda symbol: symbol.order)[:_MAX_RELATED]
+        facts = dict.fromkeys(fact for each in symbols for fact in self._related.get(each, ()))
+        if not facts:
+            return None
+        for claim, verdict in ((condition, True), (negate(condition), False)):
+            if not isinstance(claim, bool) and any(self._implies(fact, claim) for fact in facts):
+                return verdict
+        return None
+
+    def _implies(self, fact: Open, claim: Open) -> bool:
+        if fact == claim:
+            return True
+        if isinstance(fact, Junction):
+            return (any if fact.needs_all else all)(self._implies(p, claim) for p in fact.parts)
+        if isinstance(claim, Junction):
+            return (all if claim.needs_all else any)(self._implies(fact, p) for p in claim.parts)
+        if fact.relation is Relation.NE or claim.relation is Relation.EQ:
+            return False
+        known, wanted = fact.difference, claim.difference
+        lower = (known, -known) if fact.relation is Relation.EQ else (known,)
+        goals = (wanted,) if claim.relation is Relation.GE else (wanted - 1, -wanted - 1)
+        return any(prove_nonnegative(self._domains.narrow(g - k)) for g in goals for k in lower)
+
+
+class _Undo:
+    """Restores the facts about the symbols that a failed `assume` touched."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.rewrites = len(facts._rewrites)
+        self.saved: dict[Symbol, tuple[IntegerSet, tuple[Open, ...]]] = {}
+
+    def remember(self, symbols: Iterable[Symbol]) -> None:
+        for symbol in symbols:
+            state = (self.facts.values_of(symbol), self.facts._related.get(symbol, ()))
+            self.saved.setdefault(symbol, state)
+
+    def restore(self) -> None:
+        facts = self.facts
+        while len(facts._rewrites) > self.rewrites:
+            facts._rewrites.popitem()
+        for symbol, (values, related) in self.saved.items():
+            facts._domains.restrict(symbol, values)
+            facts._related[symbol] = related
+        facts._changed()

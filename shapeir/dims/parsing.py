@@ -1,0 +1,121 @@
+"""Reads what `printing` writes. The text is parsed, never executed."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterable
+
+from shapeir.dims.choices import broadcast, maximum, minimum, select
+from shapeir.dims.conditions import Condition, eq, ge, gt, junction, le, lt, ne
+from shapeir.dims.division import floordiv
+from shapeir.dims.expr import Dim, Symbol, combine, symbol
+from shapeir.dims.printing import is_plain_name
+
+_OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {
+    ast.Mult: operator.mul,
+    ast.FloorDiv: floordiv,
+    ast.Mod: lambda a, b: a - b * floordiv(a, b),
+}
+_COMPARISONS: dict[type, Callable[[Dim, Dim], Condition]] = {
+    ast.Eq: eq,
+    ast.NotEq: ne,
+    ast.Lt: lt,
+    ast.LtE: le,
+    ast.Gt: gt,
+    ast.GtE: ge,
+}
+_FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "min": minimum,
+    "max": maximum,
+    "broadcast": broadcast,
+}
+_GROUP = re.compile(r"(?<!\w)\(([^()]+)\)")
+_PLACEHOLDER = "\N{GREEK SMALL LETTER XI}"  # starts no plain name, as those are ASCII
+
+
+def parse_dim(text: str, symbols: Iterable[Symbol] = ()) -> Dim:
+    """Return the dim that `text` spells. A name not among `symbols` is a new input dim.
+
+    Raises `ValueError` for text that is no formula.
+    """
+    reader = _Reader(text, symbols)
+    return reader.symbols.get(text) or reader.dim(reader.tree())
+
+
+def parse_condition(text: str, symbols: Iterable[Symbol] = ()) -> Condition:
+    """Return the condition that `text` spells, with names as in `parse_dim`."""
+    reader = _Reader(text, symbols)
+    return reader.condition(reader.tree())
+
+
+class _Reader:
+    def __init__(self, text: str, symbols: Iterable[Symbol]) -> None:
+        self.text = text
+        self.symbols = {each.name: each for each in symbols}
+        self.hidden: dict[str, str] = {}
+
+    def tree(self) -> ast.expr:
+        source = self.text.strip()
+        for name in sorted(self.symbols, key=len, reverse=True):
+            if not is_plain_name(name):
+                source = source.replace(f"({name})", self._hide(name))
+        tree = _syntax(_GROUP.sub(self._hide_unless_formula, source))
+        if tree is None:
+            raise self._refusal()
+        return tree
+
+    def _hide(self, name: str) -> str:
+        placeholder = f"{_PLACEHOLDER}{len(self.hidden)}"
+        self.hidden[placeholder] = name
+        return placeholder
+
+    def _hide_unless_formula(self, group: re.Match[str]) -> str:
+        tree = _syntax(group[1])
+        is_name = tree is None or isinstance(tree, ast.Name | ast.Attribute | ast.Subscript)
+        return self._hide(group[1]) if is_name else group[0]
+
+    def dim(self, node: ast.expr) -> Dim:
+        match node:
+            case ast.Constant(int(number)):
+                return int(number)
+            case ast.Name(name):
+                name = self.hidden.get(name, name)
+                return self.symbols.get(name) or symbol(name)
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.dim(operand)
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                return self._sum(node)
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](self.dim(left), self.dim(right))
+            case ast.Call(ast.Name(name), [a, b], []) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](self.dim(a), self.dim(b))
+            case ast.IfExp(test, then, otherwise):
+                return select(self.condition(test), self.dim(then), self.dim(otherwise))
+        raise self._refusal()
+
+    def _sum(self, node: ast.expr) -> Dim:
+        terms = []
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            terms.append((self.dim(node.right), 1 if isinstance(node.op, ast.Add) else -1))
+            node = node.left
+        return combine([*terms, (self.dim(node), 1)])
+
+    def condition(self, node: ast.expr) -> Condition:
+        match node:
+            case ast.Constant(bool(value)):
+                return value
+            case ast.Compare(left, [op], [right]) if type(op) in _COMPARISONS:
+                return _COMPARISONS[type(op)](self.dim(left), self.dim(right))
+            case ast.BoolOp(op, parts):
+                return junction(isinstance(op, ast.And), [*map(self.condition, parts)])
+        raise self._refusal()
+
+    def _refusal(self) -> ValueError:
+        return ValueError(f"{self.text!r} is not a formula of sizes")
+
+
+def _syntax(source: str) -> ast.expr | None:
+    try:
+        return ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None

@@ -1,0 +1,149 @@
+"""Sets of integers that repeat with a period, up to a few exceptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, count, islice
+from math import gcd
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class IntegerSet:
+    """The integers from `low` to `high` whose remainder by `period` is among `residues`.
+
+    That verdict is reversed for the `exceptions`. Both ends are members, unless the set is empty.
+    """
+
+    low: int
+    high: int | None = None
+    period: int = 1
+    residues: frozenset[int] = frozenset({0})
+    exceptions: frozenset[int] = frozenset()
+
+    @classmethod
+    def stepping(cls, low: int, high: int | None, step: int = 1) -> IntegerSet:
+        """Return `low`, `low + step` and so on, up to `high`."""
+        return cls(low, None, step, frozenset({low % step})).between(low, high)
+
+    @classmethod
+    def from_sample(cls, points: Points, members: Mask, period: int, endless: bool) -> IntegerSet:
+        """Return the set that `members` marks among consecutive `points`.
+
+        If it is `endless`, the last `period` points repeat for ever.
+        """
+        if not members.any():
+            return EMPTY
+        found = points[members]
+        endless = endless and bool(members[-period:].any())
+        span = slice(int(found[0] - points[0]), None if endless else int(found[-1] - points[0]) + 1)
+        high = None if endless else int(found[-1])
+        periods = [period] if endless else [max(1, int(np.gcd.reduce(found - found[0]))), period]
+        options = []
+        for each in periods:
+            tail = slice(-each, None) if endless else slice(max(0, span.stop - each), span.stop)
+            pattern = np.zeros(each, bool)
+            pattern[points[tail] % each] = members[tail]
+            pattern = _shortest(pattern)
+            odd = points[span][pattern[points[span] % len(pattern)] != members[span]]
+            residues = frozenset(np.flatnonzero(pattern).tolist())
+            options.append(
+                cls(int(found[0]), high, len(pattern), residues, frozenset(odd.tolist()))
+            )
+        return min(options, key=lambda option: len(option.exceptions) + len(option.residues))
+
+    def __contains__(self, value: int) -> bool:
+        if value < self.low or (self.high is not None and value > self.high):
+            return False
+        return (value % self.period in self.residues) != (value in self.exceptions)
+
+    def __iter__(self) -> Iterator[int]:
+        return self.ascending(self.low)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.high is not None and self.high < self.low
+
+    @property
+    def only(self) -> int | None:
+        """The member of a set that has just one."""
+        return self.low if self.low == self.high else None
+
+    @property
+    def regular_from(self) -> int:
+        """The point from which there are no exceptions."""
+        return max(self.exceptions, default=self.low - 1) + 1
+
+    @cached_property
+    def stride(self) -> int:
+        """The greatest number that divides every gap between members."""
+        offsets = (
+            value - self.low for value in (*self.residues, *self.exceptions) if value in self
+        )
+        return gcd(self.period, *offsets, *(residue - self.low for residue in self.residues))
+
+    def ascending(self, start: int) -> Iterator[int]:
+        """Yield the members from `start` upwards."""
+        start = max(start, self.low)
+        start += (self.low - start) % self.stride
+        if self.high is None:
+            return filter(self.__contains__, count(start, self.stride))
+        return filter(self.__contains__, range(start, self.high + 1, self.stride))
+
+    def descending(self, start: int) -> Iterator[int]:
+        """Yield the members from `start` downwards."""
+        start = start if self.high is None else min(start, self.high)
+        start -= (start - self.low) % self.stride
+        return filter(self.__contains__, range(start, self.low - 1, -self.stride))
+
+    def nearest(self, value: int) -> list[int]:
+        """Return the members next below and next above `value`, where there are any."""
+        return [*chain(islice(self.descending(value - 1), 1), islice(self.ascending(value + 1), 1))]
+
+    def between(self, low: int, high: int | None) -> IntegerSet:
+        """Return the members from `low` to `high`."""
+        first = next(self.ascending(low), None)
+        last = self.high if high is None else next(self.descending(high), None)
+        if first is None or (high is not None and (last is None or last < first)):
+            return EMPTY
+        if (first, last) == (self.low, self.high):
+            return self
+        if first == last:
+            return IntegerSet(first, first)
+        kept = (
+            each for each in self.exceptions if first <= each and (last is None or each <= last)
+        )
+        return replace(self, low=first, high=last, exceptions=frozenset(kept))
+
+    def without(self, value: int) -> IntegerSet:
+        """Return the members other than `value`."""
+        if value not in self:
+            return self
+        if value == self.low:
+            return self.between(value + 1, None)
+        if value == self.high:
+            return self.between(self.low, value - 1)
+        return replace(self, exceptions=self.exceptions ^ {value})
+
+    def mask(self, points: Points) -> Mask:
+        """Return which of `points`, all between the two ends, are members."""
+        if self.period == 1 and not self.exceptions:
+            return np.ones(len(points), bool)
+        regular = np.isin(points % self.period, [*self.residues])
+        return np.logical_xor(regular, np.isin(points, [*self.exceptions]))
+
+
+EMPTY = IntegerSet(1, 0)
+
+
+def _shortest(pattern: Mask) -> Mask:
+    """Return the shortest pattern that `pattern` is a repetition of."""
+    data = pattern.tobytes()
+    return pattern[: (data + data).find(data, 1)]
