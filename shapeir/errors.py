@@ -1,0 +1,17 @@
+"""Why a check could not be made. A fault in a model is a finding, never an exception."""
+
+
+class ShapeirError(Exception):
+    """The work could not be done. The message is one line that says why."""
+
+
+class UnreadableModelError(ShapeirError):
+    """The file is missing, is no ONNX model, or is past a stated limit."""
+
+
+class OptionError(ShapeirError, ValueError):
+    """An option or a setting is misspelt, or does not fit the model."""
+
+
+class PluginError(ShapeirError):
+    """A plugin failed to load, raised, or returned nonsense. `__cause__` is what it raised."""
