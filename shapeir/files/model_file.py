@@ -1,0 +1,139 @@
+"""A model as it was read, and the data of its tensors."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from shapeir.files.external import DataFolder, ExternalDataError, reference_of
+from shapeir.files.payloads import Payloads
+from shapeir.tensor import DType
+from shapeir.wording import counted
+
+MAX_CONSTANT_BYTES = 1 << 20
+
+_EXTERNAL = TensorProto.EXTERNAL
+_STRING = TensorProto.STRING
+
+
+@dataclass(frozen=True, slots=True)
+class DataFault:
+    """What is wrong with a tensor's data."""
+
+    message: str
+    """A phrase that continues "initializer 'w' ..."."""
+    external: bool = False
+    fatal: bool = True
+    """Whether onnxruntime refuses the tensor."""
+
+
+class _Storage(NamedTuple):
+    bits: int
+    field: str
+    """The typed field that holds the data when `raw_data` does not."""
+    entry_bits: int
+    """How many bits of data one entry of that field holds."""
+
+
+def _storage(dtype: DType) -> _Storage:
+    field = helper.tensor_dtype_to_field(dtype)
+    if dtype == _STRING:
+        return _Storage(64, field, 64)  # A pointer each, whatever the text.
+    if dtype in (TensorProto.COMPLEX64, TensorProto.COMPLEX128):
+        return _Storage(dtype.bits, field, dtype.bits // 2)
+    return _Storage(dtype.bits, field, 8 if dtype.bits in (2, 4) else dtype.bits)
+
+
+_STORAGE = {int(dtype): _storage(dtype) for dtype in DType if dtype != TensorProto.UNDEFINED}
+
+
+class ModelFile:
+    """A model, and where it came from. Its large tensors may hold markers in place of data."""
+
+    def __init__(
+        self, proto: ModelProto, path: Path | None = None, payloads: Payloads | None = None
+    ) -> None:
+        self.proto = proto
+        self.path = path
+        self.payloads = payloads
+        self.folder = DataFolder(path) if path else None
+
+    def array(self, tensor: TensorProto) -> NDArray[Any] | None:
+        """Return a tensor's value, or None if it is large, damaged or out of reach."""
+        dims, dtype = tensor.dims[:], tensor.data_type
+        size = math.prod(dims)
+        if dtype not in _STORAGE or min(dims, default=0) < 0:
+            return None
+        byte_count = (size * _STORAGE[dtype].bits + 7) // 8
+        if byte_count > MAX_CONSTANT_BYTES:
+            return None
+        if (fault := self.data_fault(tensor, size, dtype)) and fault.fatal:
+            return None
+        try:
+            whole = self._with_data(tensor, byte_count)
+            return None if whole is None else numpy_helper.to_array(whole)
+        except (OSError, ValueError):
+            return None
+
+    def data_fault(self, tensor: TensorProto, size: int, dtype: int) -> DataFault | None:
+        """Return why a tensor's data is not `size` elements of `dtype`, if it is not."""
+        if (storage := _STORAGE.get(dtype)) is None:
+            return None
+        bits = size * storage.bits
+        if tensor.data_location == _EXTERNAL:
+            return self._external_fault(tensor, (bits + 7) // 8)
+        if tensor.HasField("raw_data"):
+            raw = tensor.raw_data
+            payload = None if self.payloads is None else self.payloads.find(raw)
+            field, held = (payload.field, payload.entries) if payload else ("raw_data", len(raw))
+        else:
+            field, held = storage.field, len(getattr(tensor, storage.field))
+        if field == "raw_data":
+            if dtype == _STRING:
+                return DataFault("holds strings as raw data, which has no form for them")
+            needed, unit = (bits + 7) // 8, "byte"
+        else:
+            held = held if field == storage.field else 0
+            needed, unit = -(-bits // storage.entry_bits), "value"
+        if held == needed:
+            return None
+        return DataFault(f"holds {counted(held, unit)}, but its dims and type need {needed:,}")
+
+    def _external_fault(self, tensor: TensorProto, needed: int) -> DataFault | None:
+        if self.folder is None:
+            return None
+        try:
+            location, offset, length = reference_of(tensor)
+            available = self.folder.find(location).size
+        except ExternalDataError as error:
+            return DataFault(str(error), external=True)
+        if length and length != needed:
+            message = f"has {counted(length, 'byte')} of external data, but needs {needed:,}"
+        elif offset + needed > available:
+            message = (
+                f"needs {counted(offset + needed, 'byte')} of '{location}', "
+                f"which has only {available:,}"
+            )
+        else:
+            return None
+        return DataFault(message, external=True)
+
+    def _with_data(self, tensor: TensorProto, byte_count: int) -> TensorProto | None:
+        """Return `tensor`, or a copy of it that holds the data which lies elsewhere."""
+        if tensor.data_location == _EXTERNAL:
+            if self.folder is None:
+                return None
+            location, offset, _ = reference_of(tensor)
+            with self.folder.find(location).path.open("rb") as stream:
+                stream.seek(offset)
+                data = stream.read(byte_count)
+            return TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+        if self.payloads is None or not self.payloads.find(tensor.raw_data):
+            return tensor
+        whole = TensorProto()
+        whole.CopyFrom(tensor)
+        self.payloads.restore(whole)
+        return whole

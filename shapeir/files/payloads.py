@@ -1,0 +1,165 @@
+"""Large tensor data that is left in the file, with a marker in its place."""
+
+import mmap
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from threading import Lock
+from typing import BinaryIO, NamedTuple, Self
+
+from onnx import TensorProto
+
+from shapeir.errors import ShapeirError
+from shapeir.files import wire
+from shapeir.files.wire import Buffer, Field, Pieces, Span
+
+LARGE_BYTES = 4096
+CHUNK_BYTES = 1 << 20
+_RESIDENT_BYTES = 16 << 20
+
+_RAW_DATA = 9
+_DATA_FIELDS = {
+    4: "float_data",
+    5: "int32_data",
+    6: "string_data",
+    7: "int64_data",
+    _RAW_DATA: "raw_data",
+    10: "double_data",
+    11: "uint64_data",
+}
+_WIDTHS = {"raw_data": 1, "float_data": 4, "double_data": 8}
+_HIGH_BIT = bytes(byte >> 7 for byte in range(256))
+_KEY_BYTES, _INDEX_BYTES = 16, 7
+# A prime, so that a marker which is mistaken for data fits the dims of no large tensor.
+MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
+
+
+class Payload(NamedTuple):
+    """The one data field of a tensor."""
+
+    field: str
+    entries: int
+    """How many numbers it holds, or bytes for `raw_data`."""
+    span: Span
+    """The whole field, from its tag on."""
+
+
+class Payloads:
+    """The payloads that were stepped over in one load, and the open file that has them.
+
+    A tensor's marker is its `raw_data`: a random key, which no file can know, and an index.
+    The file is held open, so it may be renamed, replaced or deleted meanwhile.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = os.fdopen(os.dup(stream.fileno()), "rb", buffering=0)
+        weakref.finalize(self, self._stream.close)
+        self._lock = Lock()
+        self._version = self._current_version()
+        self._key = os.urandom(_KEY_BYTES)
+        self._by_marker: dict[bytes, Payload] = {}
+        self._released = 0
+
+    def __len__(self) -> int:
+        return len(self._by_marker)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def step_over(self, large: int = LARGE_BYTES) -> bytes:
+        """Return the serialised model with a marker for each payload of `large` bytes or more."""
+        with mmap.mmap(self._stream.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+            pieces = wire.Splicer(buffer, partial(self._mark, buffer, large), large).model()
+            return buffer[:] if pieces is None else b"".join(self._chunks(pieces))
+
+    def find(self, raw_data: bytes) -> Payload | None:
+        """Return the payload that a tensor's `raw_data` stands for, if it is a marker."""
+        return self._by_marker.get(raw_data) if len(raw_data) == MARKER_BYTES else None
+
+    def restore(self, tensor: TensorProto) -> None:
+        """Put a tensor's payload in place of its marker, if it has one."""
+        if payload := self.find(tensor.raw_data):
+            data = b"".join(self._read(payload.span))
+            tensor.ClearField("raw_data")
+            tensor.MergeFromString(data)
+
+    def splice(self, model: bytes) -> tuple[int, Iterator[bytes]]:
+        """Return the size and the chunks of a serialised model with its payloads put back."""
+        pieces = wire.Splicer(model, partial(self._unmark, model), MARKER_BYTES).model() or [model]
+        return sum(map(len, pieces)), self._chunks(pieces)
+
+    def _mark(self, buffer: mmap.mmap, large: int, tensor: Field) -> Pieces | None:
+        data = _only_data(buffer, tensor)
+        if data is None or data.end - data.body < large:
+            return None
+        name = _DATA_FIELDS[data.number]
+        marker = self._key + len(self).to_bytes(_INDEX_BYTES)
+        entries = self._count(name, Span(data.body, data.end))
+        self._by_marker[marker] = Payload(name, entries, Span(data.start, data.end))
+        self._release(buffer, tensor.end)
+        marked = wire.header(_RAW_DATA, MARKER_BYTES) + marker
+        return [buffer[tensor.body : data.start] + marked + buffer[data.end : tensor.end]]
+
+    def _unmark(self, model: bytes, tensor: Field) -> Pieces | None:
+        for data in wire.fields(model, tensor.body, tensor.end, MARKER_BYTES):
+            if data.number == _RAW_DATA and (payload := self.find(model[data.body : data.end])):
+                return [model[tensor.body : data.start], payload.span, model[data.end : tensor.end]]
+        return None
+
+    def _release(self, buffer: mmap.mmap, position: int) -> None:
+        # Touching one byte maps its neighbours too, which adds up over thousands of tensors.
+        if sys.platform != "win32" and position - self._released > _RESIDENT_BYTES:
+            buffer.madvise(mmap.MADV_DONTNEED)
+            self._released = position
+
+    def _count(self, field: str, content: Span) -> int:
+        if width := _WIDTHS.get(field):
+            if len(content) % width:
+                raise wire.WireError
+            return len(content) // width
+        # Each varint ends at its first byte with a clear high bit, and has ten bytes at most.
+        entries, unfinished = 0, b""
+        for chunk in self._read(content):
+            bits = unfinished + chunk.translate(_HIGH_BIT)
+            if b"\1" * 10 in bits:
+                raise wire.WireError
+            entries += bits.count(0)
+            unfinished = bits[bits.rfind(0) + 1 :]
+        if unfinished:
+            raise wire.WireError
+        return entries
+
+    def _chunks(self, pieces: Pieces) -> Iterator[bytes]:
+        for piece in pieces:
+            if isinstance(piece, Span):
+                yield from self._read(piece)
+            else:
+                yield piece
+
+    def _read(self, span: Span) -> Iterator[bytes]:
+        position = span.start
+        while position < span.end:
+            with self._lock:
+                self._stream.seek(position)
+                chunk = self._stream.read(min(CHUNK_BYTES, span.end - position))
+            if not chunk or self._current_version() != self._version:
+                raise ShapeirError("the model's file has changed since it was read; load it again")
+            position += len(chunk)
+            yield chunk
+
+    def _current_version(self) -> tuple[int, int]:
+        status = os.fstat(self._stream.fileno())
+        return status.st_size, status.st_mtime_ns
+
+
+def _only_data(buffer: Buffer, tensor: Field) -> Field | None:
+    """Return a tensor's data if it is one run of bytes, as strings and unpacked numbers are not."""
+    data = None
+    for field in wire.fields(buffer, tensor.body, tensor.end):
+        if name := _DATA_FIELDS.get(field.number):
+            if data or field.wire_type != wire.DELIMITED or name == "string_data":
+                return None
+            data = field
+    return data

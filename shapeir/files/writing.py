@@ -1,0 +1,149 @@
+"""Writing a model with its weights, which are streamed and never loaded."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from google.protobuf.message import EncodeError
+from onnx import ModelProto, TensorProto
+
+from shapeir.errors import ShapeirError
+from shapeir.files import wire
+from shapeir.files.atomic import is_stream, replacing
+from shapeir.files.external import DataFolder, ExternalDataError, MissingDataError, reference_of
+from shapeir.files.model_file import ModelFile
+from shapeir.files.payloads import CHUNK_BYTES
+from shapeir.files.tensors import tensors_in
+from shapeir.files.text import TextError, TextFormat, text_format_of
+from shapeir.wording import printable
+
+
+def restore_weights(file: ModelFile, proto: ModelProto) -> None:
+    """Put the data that was left in `file` back into `proto`, in place."""
+    if file.payloads:
+        for tensor in tensors_in(proto):
+            file.payloads.restore(tensor)
+
+
+def write_model(file: ModelFile, proto: ModelProto, out: Path) -> None:
+    """Write `proto`, which is `file.proto` or an edited copy, with its external data beside it."""
+    text_format = text_format_of(out)
+    chunks = [_as_text(file, proto, text_format, out)] if text_format else _binary(file, proto, out)
+    # The copies are withdrawn unless the model follows them into place.
+    with ExitStack() as undo:
+        with replacing(out) as stream:
+            copies = [] if is_stream(out) else list(_needed_copies(file, proto, out))
+            stream.writelines(chunks)
+            for source, target in copies:
+                _copy(source, target, undo)
+        undo.pop_all()
+
+
+def _refusal(out: Path, reason: str) -> ShapeirError:
+    return ShapeirError(printable(f"cannot write {out}: {reason}"))
+
+
+def _binary(file: ModelFile, proto: ModelProto, out: Path) -> Iterable[bytes]:
+    with suppress(EncodeError, wire.WireError):
+        data = proto.SerializeToString()
+        size, chunks = file.payloads.splice(data) if file.payloads else (len(data), iter([data]))
+        if size <= wire.MAX_BYTES:
+            return chunks
+    raise _refusal(out, "the model is past protobuf's limit of 2 GiB, or its limit on nesting")
+
+
+def _as_text(file: ModelFile, proto: ModelProto, text_format: TextFormat, out: Path) -> bytes:
+    whole = ModelProto()
+    whole.CopyFrom(proto)
+    restore_weights(file, whole)
+    try:
+        return text_format.write(whole)
+    except (TextError, wire.TooDeepError) as error:
+        reason = f"{text_format.name} cannot hold this model; write a .onnx file"
+        raise _refusal(out, reason) from error
+
+
+def _needed_copies(file: ModelFile, proto: ModelProto, out: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield each data file that `out` needs and does not have beside it, and where it goes."""
+    if file.folder is None:
+        return
+    folder, targets = DataFolder(out), set()
+    for location, name in _locations(proto).items():
+        try:
+            source = file.folder.find(location).path
+            target = folder.resolve(location)
+        except MissingDataError:
+            continue  # A graph is often fetched without its weights, and is worth annotating.
+        except ExternalDataError as error:
+            raise _refusal(out, f"tensor '{name}' {error}") from error
+        if target == Path(os.path.realpath(out)):
+            raise _refusal(out, "the model's external data has that name; choose another")
+        if target.exists():
+            if not _same_content(source, target):
+                reason = f"a different '{location}' is already there; choose another folder"
+                raise _refusal(out, reason)
+        elif target not in targets:
+            targets.add(target)
+            yield source, target
+
+
+def _locations(proto: ModelProto) -> dict[str, str]:
+    """Return each file of external data, with the name of a tensor that is in it."""
+    locations: dict[str, str] = {}
+    for tensor in tensors_in(proto):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            with suppress(ExternalDataError):
+                locations.setdefault(reference_of(tensor).location, tensor.name)
+    return locations
+
+
+def _same_content(first: Path, second: Path) -> bool:
+    if first.samefile(second):
+        return True
+    if not second.is_file() or first.stat().st_size != second.stat().st_size:
+        return False
+    with first.open("rb", buffering=0) as one, second.open("rb", buffering=0) as other:
+        return _holds(one, other) and _holds(other, one)
+
+
+def _holds(whole: BinaryIO, part: BinaryIO) -> bool:
+    """Whether `whole` has the bytes of `part` wherever that has no hole."""
+    for position, chunk in _stored_chunks(part):
+        whole.seek(position)
+        if whole.read(len(chunk)) != chunk:
+            return False
+    return True
+
+
+def _copy(source: Path, target: Path, undo: ExitStack) -> None:
+    for folder in reversed(target.parents):
+        if not folder.exists():
+            folder.mkdir()
+            undo.callback(folder.rmdir)
+    with source.open("rb", buffering=0) as original, replacing(target) as copy:
+        for position, chunk in _stored_chunks(original):
+            copy.seek(position)
+            copy.write(chunk)
+        copy.truncate(os.fstat(original.fileno()).st_size)
+    undo.callback(target.unlink)
+
+
+def _stored_chunks(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Yield a file's content with its positions, leaving out the holes of a sparse file."""
+    position = 0
+    while (start := _next_data(stream, position)) is not None:
+        if not (chunk := stream.read(CHUNK_BYTES)):
+            return
+        yield start, chunk
+        position = start + len(chunk)
+
+
+def _next_data(stream: BinaryIO, position: int) -> int | None:
+    try:
+        return stream.seek(position, getattr(os, "SEEK_DATA", os.SEEK_SET))
+    except OSError as error:
+        # Any other error is from a file system that does not know of holes.
+        return None if error.errno == errno.ENXIO else stream.seek(position)
