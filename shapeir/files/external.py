@@ -3,9 +3,11 @@
 import os
 import stat
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from onnx import TensorProto
+
+_DESCRIPTORS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 class ExternalDataError(Exception):
@@ -22,10 +24,12 @@ class Reference(NamedTuple):
     location: str
     offset: int
     length: int | None
+    odd_key: str | None
+    """A key that onnxruntime does not know."""
 
 
 class DataFile(NamedTuple):
-    """A file of external data, with its links resolved."""
+    """A file of external data."""
 
     path: Path
     size: int
@@ -33,18 +37,22 @@ class DataFile(NamedTuple):
 
 def reference_of(tensor: TensorProto) -> Reference:
     """Return a tensor's reference, or raise ExternalDataError if that is malformed."""
-    location, offset, length = "", 0, None
-    for entry in tensor.external_data:
+    location = offset = length = odd_key = None
+    for entry in tensor.external_data[:]:
         key = entry.key
-        if key == "location":
+        if key == "location" and location is None:
             location = os.fsdecode(entry.value)  # Protobuf gives bytes for what is not UTF-8.
-        elif key == "offset":
+        elif key == "offset" and offset is None:
             offset = _byte_count(key, entry.value)
-        elif key == "length":
+        elif key == "length" and length is None:
             length = _byte_count(key, entry.value)
+        elif key in ("location", "offset", "length"):
+            raise ExternalDataError(f"gives the {key} of its external data twice")
+        elif key != "checksum" and not os.fsdecode(key).startswith("prepacked"):
+            odd_key = key
     if not location:
         raise ExternalDataError("has external data but names no file")
-    return Reference(location, offset, length)
+    return Reference(location, offset or 0, length, odd_key)
 
 
 def _byte_count(key: str, text: str) -> int:
@@ -60,11 +68,20 @@ class DataFolder:
         self._model = model.absolute()
         self._found: dict[str, DataFile | ExternalDataError] = {}
 
+    @classmethod
+    def of(cls, model: Path) -> Self | None:
+        """Return the folder of `model`, unless that came down a pipe and so has none."""
+        return cls(model) if model.is_file() and model.parent not in _DESCRIPTORS else None
+
+    @property
+    def path(self) -> Path:
+        return _real(self._model.parent)
+
     def find(self, location: str) -> DataFile:
         """Return the file at `location`, or raise ExternalDataError."""
         if (found := self._found.get(location)) is None:
             try:
-                found = _data_file(location, self.resolve(location))
+                found = self._plain(location) or _data_file(location, self.resolve(location))
             except ExternalDataError as error:
                 found = error
             self._found[location] = found
@@ -80,14 +97,23 @@ class DataFolder:
             raise ExternalDataError(f"has its data at the absolute path '{location}'")
         path = _real(self._model.parent / location)
         # In a Hugging Face cache, the model and its data are both links into one folder of blobs.
-        if not any(
-            map(path.is_relative_to, (_real(self._model.parent), _real(self._model).parent))
-        ):
+        if not any(map(path.is_relative_to, (self.path, _real(self._model).parent))):
             how = "is" if ".." in Path(location).parts else "is a link to"
             raise ExternalDataError(
                 f"has its data in '{location}', which {how} a file outside the model's folder"
             )
         return path
+
+    def _plain(self, location: str) -> DataFile | None:
+        """Return the usual case, a file right beside the model, for one call to the system."""
+        if "/" in location or "\\" in location or ":" in location:
+            return None
+        path = self._model.parent / location
+        try:
+            status = path.lstat()
+        except (OSError, ValueError):
+            return None
+        return DataFile(path, status.st_size) if stat.S_ISREG(status.st_mode) else None
 
 
 def _real(path: Path) -> Path:

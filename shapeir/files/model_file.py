@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+from shapeir.errors import ShapeirError
 from shapeir.files.external import DataFolder, ExternalDataError, reference_of
 from shapeir.files.payloads import Payloads
 from shapeir.tensor import DType
@@ -27,7 +28,7 @@ class DataFault:
     """A phrase that continues "initializer 'w' ..."."""
     external: bool = False
     fatal: bool = True
-    """Whether onnxruntime refuses the tensor."""
+    """Whether the data is unusable. onnxruntime then refuses the model if a node reads it."""
 
 
 class _Storage(NamedTuple):
@@ -50,16 +51,14 @@ def _storage(dtype: DType) -> _Storage:
 _STORAGE = {int(dtype): _storage(dtype) for dtype in DType if dtype != TensorProto.UNDEFINED}
 
 
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class ModelFile:
     """A model, and where it came from. Its large tensors may hold markers in place of data."""
 
-    def __init__(
-        self, proto: ModelProto, path: Path | None = None, payloads: Payloads | None = None
-    ) -> None:
-        self.proto = proto
-        self.path = path
-        self.payloads = payloads
-        self.folder = DataFolder(path) if path else None
+    proto: ModelProto
+    path: Path | None = None
+    payloads: Payloads | None = None
+    folder: DataFolder | None = None
 
     def array(self, tensor: TensorProto) -> NDArray[Any] | None:
         """Return a tensor's value, or None if it is large, damaged or out of reach."""
@@ -75,7 +74,7 @@ class ModelFile:
         try:
             whole = self._with_data(tensor, byte_count)
             return None if whole is None else numpy_helper.to_array(whole)
-        except (OSError, ValueError):
+        except (OSError, ValueError, ShapeirError):
             return None
 
     def data_fault(self, tensor: TensorProto, size: int, dtype: int) -> DataFault | None:
@@ -98,15 +97,19 @@ class ModelFile:
         else:
             held = held if field == storage.field else 0
             needed, unit = -(-bits // storage.entry_bits), "value"
-        if held == needed:
-            return None
-        return DataFault(f"holds {counted(held, unit)}, but its dims and type need {needed:,}")
+        if held != needed:
+            return DataFault(f"holds {counted(held, unit)}, but its dims and type need {needed:,}")
+        if field == "raw_data" and getattr(tensor, storage.field):
+            return DataFault(
+                f"has both raw_data and {storage.field}, which is ignored", fatal=False
+            )
+        return None
 
     def _external_fault(self, tensor: TensorProto, needed: int) -> DataFault | None:
         if self.folder is None:
             return None
         try:
-            location, offset, length = reference_of(tensor)
+            location, offset, length, odd_key = reference_of(tensor)
             available = self.folder.find(location).size
         except ExternalDataError as error:
             return DataFault(str(error), external=True)
@@ -117,6 +120,9 @@ class ModelFile:
                 f"needs {counted(offset + needed, 'byte')} of '{location}', "
                 f"which has only {available:,}"
             )
+        elif odd_key is not None:
+            message = f"has the external data key {odd_key!r}, which onnxruntime refuses"
+            return DataFault(message, external=True, fatal=False)
         else:
             return None
         return DataFault(message, external=True)
@@ -126,7 +132,7 @@ class ModelFile:
         if tensor.data_location == _EXTERNAL:
             if self.folder is None:
                 return None
-            location, offset, _ = reference_of(tensor)
+            location, offset, *_ = reference_of(tensor)
             with self.folder.find(location).path.open("rb") as stream:
                 stream.seek(offset)
                 data = stream.read(byte_count)

@@ -31,9 +31,8 @@ _DATA_FIELDS = {
 }
 _WIDTHS = {"raw_data": 1, "float_data": 4, "double_data": 8}
 _HIGH_BIT = bytes(byte >> 7 for byte in range(256))
-_KEY_BYTES, _INDEX_BYTES = 16, 7
-# A prime, so that a marker which is mistaken for data fits the dims of no large tensor.
-MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
+_KEY_BYTES, _INDEX_BYTES = 16, 4
+_MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
 
 
 class Payload(NamedTuple):
@@ -76,7 +75,7 @@ class Payloads:
 
     def find(self, raw_data: bytes) -> Payload | None:
         """Return the payload that a tensor's `raw_data` stands for, if it is a marker."""
-        return self._by_marker.get(raw_data) if len(raw_data) == MARKER_BYTES else None
+        return self._by_marker.get(raw_data) if len(raw_data) == _MARKER_BYTES else None
 
     def restore(self, tensor: TensorProto) -> None:
         """Put a tensor's payload in place of its marker, if it has one."""
@@ -87,7 +86,8 @@ class Payloads:
 
     def splice(self, model: bytes) -> tuple[int, Iterator[bytes]]:
         """Return the size and the chunks of a serialised model with its payloads put back."""
-        pieces = wire.Splicer(model, partial(self._unmark, model), MARKER_BYTES).model() or [model]
+        splicer = wire.Splicer(model, partial(self._unmark, model), _MARKER_BYTES, self._key)
+        pieces = splicer.model() or [model]
         return sum(map(len, pieces)), self._chunks(pieces)
 
     def _mark(self, buffer: mmap.mmap, large: int, tensor: Field) -> Pieces | None:
@@ -99,11 +99,11 @@ class Payloads:
         entries = self._count(name, Span(data.body, data.end))
         self._by_marker[marker] = Payload(name, entries, Span(data.start, data.end))
         self._release(buffer, tensor.end)
-        marked = wire.header(_RAW_DATA, MARKER_BYTES) + marker
+        marked = wire.header(_RAW_DATA, _MARKER_BYTES) + marker
         return [buffer[tensor.body : data.start] + marked + buffer[data.end : tensor.end]]
 
     def _unmark(self, model: bytes, tensor: Field) -> Pieces | None:
-        for data in wire.fields(model, tensor.body, tensor.end, MARKER_BYTES):
+        for data in wire.fields(model, tensor.body, tensor.end, _MARKER_BYTES):
             if data.number == _RAW_DATA and (payload := self.find(model[data.body : data.end])):
                 return [model[tensor.body : data.start], payload.span, model[data.end : tensor.end]]
         return None

@@ -12,6 +12,7 @@ from onnx import ModelProto
 
 from shapeir.errors import UnreadableModelError
 from shapeir.files import signatures, wire
+from shapeir.files.external import DataFolder
 from shapeir.files.model_file import ModelFile
 from shapeir.files.payloads import CHUNK_BYTES, LARGE_BYTES, Payloads
 from shapeir.files.text import TextError, text_format_of
@@ -32,7 +33,7 @@ def read_model(source: ModelSource, *, weights: bool = False) -> ModelFile:
     The message of an UnreadableModelError leaves the path for the caller to put before it.
     """
     if isinstance(source, ModelProto):
-        if not source.HasField("graph"):
+        if not _has_graph(source):
             raise UnreadableModelError("has no graph, so it is not an ONNX model")
         return ModelFile(source)
     path = Path(source)
@@ -66,6 +67,7 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with TemporaryFile() as copy:
             while copy.tell() <= wire.MAX_BYTES and (chunk := stream.read(CHUNK_BYTES)):
                 copy.write(chunk)
+            copy.flush()
             copy.seek(0)
             yield copy
 
@@ -87,10 +89,14 @@ def _read(stream: BinaryIO, path: Path, weights: bool) -> ModelFile:
         raise UnreadableModelError(_TOO_DEEP) from error
     except (wire.WireError, TextError) as error:
         raise UnreadableModelError(_diagnosis(stream, path, error)) from error
-    # A tensor's int64_data has the number of a model's graph, and may pass for an empty one.
-    if not proto.graph.ListFields():
+    if not _has_graph(proto):
         raise UnreadableModelError(_diagnosis(stream, path, None))
-    return ModelFile(proto, path, payloads or None)
+    return ModelFile(proto, path, payloads or None, DataFolder.of(path))
+
+
+def _has_graph(proto: ModelProto) -> bool:
+    # A tensor's int64_data has the number of a model's graph, and may pass for an empty one.
+    return bool(proto.graph.ListFields())
 
 
 def _parse(data: bytes) -> ModelProto:

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
+from shapeir.files.tensors import tensors_in
 from shapeir.files.wire import MAX_DEPTH, TooDeepError
 from shapeir.wording import printable
 
@@ -25,27 +26,31 @@ class TextFormat(NamedTuple):
     name: str
     parse: Callable[[str], onnx.ModelProto]
     print: Callable[[onnx.ModelProto], str]
+    essence: Callable[[onnx.ModelProto], object] = onnx.ModelProto.SerializeToString
+    """What must survive being printed and parsed."""
 
     def read(self, data: bytes) -> onnx.ModelProto:
         """Return the model in `data`, or raise TextError or TooDeepError."""
         try:
-            text = data.decode("utf-8-sig").replace("\r\n", "\n")
-            _check_nesting(text)
-            return self.parse(text)
+            return self.parse(data.decode("utf-8-sig").replace("\r\n", "\n"))
         except UnicodeDecodeError:
             raise TextError("it is not UTF-8 text") from None
         except (RecursionError, DecodeError):
             raise TooDeepError from None
         except _PARSE_ERRORS as error:
+            if re.search("Message too deep|maximum recursion depth", str(error)):
+                raise TooDeepError from None
             raise TextError(_one_line(error)) from error
 
     def write(self, model: onnx.ModelProto) -> bytes:
-        """Return the text of `model`, or raise as `read` does if that cannot be read back."""
+        """Return the text of `model`, or raise as `read` does if that would lose something."""
         try:
             data = self.print(model).encode()
         except (json_format.Error, RuntimeError, TypeError, ValueError) as error:
             raise TextError(_one_line(error)) from error
-        self.read(data)
+        # Without a word, JSON garbles names that are not UTF-8, and ONNX text drops sparse tensors.
+        if self.essence(self.read(data)) != self.essence(model):
+            raise TextError("it does not read back the same")
         return data
 
 
@@ -68,7 +73,32 @@ def _parse_textproto(text: str) -> onnx.ModelProto:
     )
 
 
-_ONNX_TEXT = TextFormat("ONNX text", onnx.parser.parse_model, onnx.printer.to_text)
+def _parse_onnx_text(text: str) -> onnx.ModelProto:
+    # onnx's parser recurses in C++, where running out of stack ends the process.
+    depth = 0
+    for token in re.finditer(r'"(?:[^"\\]++|\\[\s\S])*+"?|#.*|([({<])|([)}]|(?<!=)>)', text):
+        if token.lastindex == 1:
+            depth += 1
+            if depth > 2 * MAX_DEPTH:
+                raise TooDeepError
+        elif token.lastindex == 2:
+            depth = max(depth - 1, 0)
+    return onnx.parser.parse_model(text)
+
+
+def _tensor_values(model: onnx.ModelProto) -> list[object]:
+    return [*map(_value, tensors_in(model))]
+
+
+def _value(tensor: onnx.TensorProto) -> object:
+    try:
+        array = onnx.numpy_helper.to_array(tensor)
+    except (KeyError, TypeError, ValueError):
+        return None  # External or damaged.
+    return array.tolist() if array.dtype == object else array.tobytes()
+
+
+_ONNX_TEXT = TextFormat("ONNX text", _parse_onnx_text, onnx.printer.to_text, _tensor_values)
 _JSON = TextFormat(
     "ONNX JSON",
     lambda text: json_format.Parse(text, onnx.ModelProto()),
@@ -85,18 +115,6 @@ _BY_EXTENSION = {
 def text_format_of(path: Path) -> TextFormat | None:
     """Return the text format that a file's name asks for. Every other name means binary."""
     return _BY_EXTENSION.get(path.suffix.lower())
-
-
-def _check_nesting(text: str) -> None:
-    # onnx's parser recurses in C++, where running out of stack ends the process.
-    depth = 0
-    for token in re.finditer(r'"(?:[^"\\]++|\\.)*+"?|#.*|([({<])|([)}]|(?<!=)>)', text):
-        if token.lastindex == 1:
-            depth += 1
-            if depth > 2 * MAX_DEPTH:
-                raise TooDeepError
-        elif token.lastindex == 2:
-            depth = max(depth - 1, 0)
 
 
 def _one_line(error: Exception) -> str:

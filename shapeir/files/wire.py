@@ -10,6 +10,7 @@ MAX_DEPTH = 100
 """Protobuf's own limits on the size of a message and on messages within messages."""
 
 DELIMITED = 2
+_GROUP = 3
 _FIXED_WIDTHS = {1: 8, 5: 4}
 
 Buffer = bytes | mmap
@@ -21,6 +22,10 @@ class WireError(Exception):
 
 class TruncatedError(WireError):
     """A field runs past the end of its message."""
+
+
+class GroupError(WireError):
+    """A field is a group, which protobuf would skip but no version of ONNX has had."""
 
 
 class TooDeepError(WireError):
@@ -95,7 +100,7 @@ def fields(buffer: Buffer, position: int, end: int, least: int = 0) -> Iterator[
         elif tag & 7 in _FIXED_WIDTHS:
             body, position = position, position + _FIXED_WIDTHS[tag & 7]
         else:
-            raise WireError  # ONNX has never had groups.
+            raise GroupError if tag & 7 == _GROUP else WireError
         if position > end:
             raise TruncatedError
         if position - body >= least:
@@ -110,7 +115,8 @@ class Splicer:
     rewrite_tensor: Callable[[Field], Pieces | None]
     """Gives a tensor's new content, or None to keep it."""
     least: int
-    """Fields with fewer bytes are not entered."""
+    needle: bytes = b""
+    """A field is entered only if it has `least` bytes, with `needle` among them."""
 
     def model(self) -> Pieces | None:
         """Return the new model, or None if no tensor was rewritten."""
@@ -138,6 +144,8 @@ class Splicer:
         for field in fields(self.buffer, start, end, self.least):
             route = routes.get(field.number)
             if route is None or field.wire_type != DELIMITED:
+                continue
+            if self.needle and self.buffer.find(self.needle, field.body, field.end) < 0:
                 continue
             if not route.repeated:
                 # Protobuf merges the repeats of a single field, so none of them is a whole.

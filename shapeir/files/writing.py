@@ -74,11 +74,16 @@ def _needed_copies(file: ModelFile, proto: ModelProto, out: Path) -> Iterator[tu
     for location, name in _locations(proto).items():
         try:
             source = file.folder.find(location).path
-            target = folder.resolve(location)
-        except MissingDataError:
-            continue  # A graph is often fetched without its weights, and is worth annotating.
         except ExternalDataError as error:
+            # A graph is often fetched without its weights, and is still worth annotating.
+            if isinstance(error, MissingDataError) or folder.path == file.folder.path:
+                continue
             raise _refusal(out, f"tensor '{name}' {error}") from error
+        try:
+            target = folder.resolve(location)
+        except ExternalDataError as error:
+            reason = f"'{location}' there leads out of the folder, which runtimes refuse"
+            raise _refusal(out, f"{reason}; choose another folder") from error
         if target == Path(os.path.realpath(out)):
             raise _refusal(out, "the model's external data has that name; choose another")
         if target.exists():
