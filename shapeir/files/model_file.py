@@ -17,7 +17,7 @@ from shapeir.wording import counted
 MAX_CONSTANT_BYTES = 1 << 20
 
 _EXTERNAL = TensorProto.EXTERNAL
-_STRING = TensorProto.STRING
+_STRING = DType.STRING
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +43,12 @@ def _storage(dtype: DType) -> _Storage:
     field = helper.tensor_dtype_to_field(dtype)
     if dtype == _STRING:
         return _Storage(64, field, 64)  # A pointer each, whatever the text.
-    if dtype in (TensorProto.COMPLEX64, TensorProto.COMPLEX128):
+    if dtype in (DType.COMPLEX64, DType.COMPLEX128):
         return _Storage(dtype.bits, field, dtype.bits // 2)
     return _Storage(dtype.bits, field, 8 if dtype.bits in (2, 4) else dtype.bits)
 
 
-_STORAGE = {int(dtype): _storage(dtype) for dtype in DType if dtype != TensorProto.UNDEFINED}
+_STORAGE = {int(dtype): _storage(dtype) for dtype in DType if dtype is not DType.UNDEFINED}
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
