@@ -4,12 +4,15 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from shapeir.dims.choices import broadcast, maximum, minimum, select
 from shapeir.dims.conditions import Condition, eq, ge, gt, junction, le, lt, ne
 from shapeir.dims.division import floordiv
 from shapeir.dims.expr import Dim, Symbol, combine, symbol
 from shapeir.dims.printing import is_plain_name
+
+_T = TypeVar("_T")
 
 _OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {
     ast.Mult: operator.mul,
@@ -39,13 +42,13 @@ def parse_dim(text: str, symbols: Iterable[Symbol] = ()) -> Dim:
     Raises `ValueError` for text that is no formula.
     """
     reader = _Reader(text, symbols)
-    return reader.symbols.get(text) or reader.dim(reader.tree())
+    return reader.symbols.get(text) or reader.read(reader.dim)
 
 
 def parse_condition(text: str, symbols: Iterable[Symbol] = ()) -> Condition:
     """Return the condition that `text` spells, with names as in `parse_dim`."""
     reader = _Reader(text, symbols)
-    return reader.condition(reader.tree())
+    return reader.read(reader.condition)
 
 
 class _Reader:
@@ -53,6 +56,12 @@ class _Reader:
         self.text = text
         self.symbols = {each.name: each for each in symbols}
         self.hidden: dict[str, str] = {}
+
+    def read(self, build: Callable[[ast.expr], _T]) -> _T:
+        try:
+            return build(self.tree())
+        except (RecursionError, OverflowError):
+            raise self._refusal() from None
 
     def tree(self) -> ast.expr:
         source = self.text.strip()

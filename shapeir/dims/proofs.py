@@ -68,7 +68,8 @@ def _eliminate(expr: Expr, atom: Atom, steps: int) -> bool:
     falling = not rising and prove_nonnegative(-factor, steps)
 
     def holds_at(value: Dim, scale: Dim = 1) -> bool:
-        return prove_nonnegative(factor * value + scale * rest, steps)
+        # An integer above -1 is not negative, so its multiple may fall short by `scale - 1`.
+        return prove_nonnegative(factor * value + scale * rest + (scale - 1), steps)
 
     if isinstance(atom, Symbol):
         return falling and atom.at_most is not None and holds_at(atom.at_most)
