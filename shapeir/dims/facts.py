@@ -84,6 +84,15 @@ class Facts:
         """Return whether `condition` follows from the facts."""
         return self.reduce(condition) is True
 
+    def solves(self, condition: Condition) -> bool:
+        """Return whether `condition` would be learnt as the values that are left to one symbol."""
+        return not isinstance(condition, bool) and self._domains.solve(condition) is not None
+
+    def defines(self, condition: Condition) -> bool:
+        """Return whether `condition` would be learnt as one symbol's formula in others."""
+        rewrite = self._orient(condition) if isinstance(condition, Compare) else None
+        return bool(rewrite and len(rewrite[0]) == 1 and isinstance(rewrite[0][0], Symbol))
+
     def simplify(self, dim: Dim) -> Dim:
         """Return the simplest formula found that equals `dim` wherever the facts hold."""
         if isinstance(dim, int):

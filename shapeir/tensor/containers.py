@@ -6,16 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from shapeir.dims import Dim
+from shapeir.dims import Dim, Origin, symbol
 from shapeir.tensor.dtypes import DType
 from shapeir.tensor.shape import TensorShape
+
+VARIES = symbol("varies", 0, origin=Origin.UNKNOWN)
+"""The dim on which the elements of a sequence differ. It is not equal even to itself."""
 
 
 @dataclass(frozen=True)
 class SequenceType:
     """A list of values.
 
-    `element` describes them all: a dim on which they differ is a symbol that says nothing.
+    `element` describes them all: a dim on which they differ is `VARIES`.
     `items` describes each, where the length is a small number and they differ.
     """
 

@@ -1,0 +1,40 @@
+"""shapeir's built-in passes. Each is a plugin like any other."""
+
+from importlib import import_module
+from types import ModuleType
+
+from shapeir_passes.broadcast_inference import BroadcastInference
+from shapeir_passes.declared_types import DeclaredTypes
+from shapeir_passes.default_order import DefaultOrder
+from shapeir_passes.input_contract import InputContract
+from shapeir_passes.layout_padding import LayoutPadding
+from shapeir_passes.permutation_validity import PermutationValidity
+from shapeir_passes.shape_inference import ShapeInference
+from shapeir_passes.unused_inputs import UnusedInputs
+
+__all__ = [
+    "BroadcastInference",
+    "DeclaredTypes",
+    "DefaultOrder",
+    "InputContract",
+    "LayoutPadding",
+    "PermutationValidity",
+    "ShapeInference",
+    "UnusedInputs",
+]
+
+_IN_ORDER = (
+    "permutation_validity",
+    "shape_inference",
+    "default_order",
+    "broadcast_inference",
+    "layout_padding",
+    "declared_types",
+    "input_contract",
+    "unused_inputs",
+)
+
+
+def modules() -> list[ModuleType]:
+    """Return the plugin modules, in the order that their passes run."""
+    return [import_module(f"{__name__}.{name}") for name in _IN_ORDER]

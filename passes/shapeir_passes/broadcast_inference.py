@@ -1,0 +1,103 @@
+"""Works out what broadcasting does to each operand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from shapeir.plugin import (
+    BROADCASTING,
+    Code,
+    Context,
+    Dim,
+    Graph,
+    Inference,
+    Node,
+    Pass,
+    Severity,
+    TensorShape,
+    eq,
+)
+
+BROADCAST_BLOW_UP = Code(
+    "broadcast-blow-up",
+    "A column meets a row of the same sizes, so the result is the square of either.",
+    Severity.WARNING,
+    reason="[N, 1] with [N] gives [N, N]. It runs, and the mean of it even looks like a loss.",
+    example="g (float[N,1] a, float[N] b) => (float[N,N] y) { y = Sub(a, b) }",
+    fix="Squeeze the one or unsqueeze the other. If all pairs are meant, say so by giving both "
+    "operands one rank: `a[:, None] - b[None, :]`.",
+)
+
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+
+
+class Axis(StrEnum):
+    """What happens to an operand on one axis of the result."""
+
+    EQUAL = "equal"
+    STRETCHED = "stretched"
+    ADDED = "added"
+    AT_RUN_TIME = "decided at run time"
+
+
+class Broadcasts:
+    def __init__(self, graph: Graph, inference: Inference) -> None:
+        self._graph, self._facts = graph, inference.facts
+
+    def of(self, node: Node) -> list[tuple[Axis, ...]] | None:
+        """Return what happens to each operand, or None unless the node broadcasts known ranks."""
+        if node.domain or node.op_type not in BROADCASTING or not node.outputs:
+            return None
+        result, *operands = map(self._graph.shape, (node.outputs[0], *node.inputs))
+        if not all(each.has_rank and each.rank <= result.rank for each in (result, *operands)):
+            return None
+        return [self._axes(operand.dims, result.dims) for operand in operands]
+
+    def _axes(self, operand: Sequence[Dim], result: Sequence[Dim]) -> tuple[Axis, ...]:
+        added = len(result) - len(operand)
+        return (*[Axis.ADDED] * added, *map(self._axis, operand, result[added:]))
+
+    def _axis(self, size: Dim, result: Dim) -> Axis:
+        if self._facts.proves(eq(size, result)):
+            return Axis.EQUAL
+        return Axis.STRETCHED if self._facts.proves(eq(size, 1)) else Axis.AT_RUN_TIME
+
+
+@dataclass(frozen=True)
+class BroadcastInference(Pass[Broadcasts]):
+    """Classifies each axis of each broadcast, and finds accidental blow-ups."""
+
+    def run(self, context: Context) -> Broadcasts:
+        graph = context.graph
+        broadcasts = Broadcasts(graph, context.inference)
+        is_square: dict[int, bool] = {}  # by the identity of the shapes, which like nodes share
+        for node in graph.operators(*_ARITHMETIC):
+            shapes = node.shapes
+            if id(shapes) not in is_square:
+                is_square[id(shapes)] = bool(shapes) and _repeats_a_size(shapes[0])
+            if is_square[id(shapes)] and len(node.inputs) == 2:
+                a, b = map(graph.shape, node.inputs)
+                if _are_twins(a, b) and _both_grow(broadcasts.of(node) or ()):
+                    message = f"{node.op_type} of {a} and {b} pairs all with all, into {shapes[0]}"
+                    sources = (graph.producers[name] for name in node.inputs)
+                    context.report(BROADCAST_BLOW_UP, node, message, related=sources)
+        return broadcasts
+
+
+def _sizes(shape: TensorShape) -> list[Dim]:
+    return [dim for dim in shape if dim != 1]
+
+
+def _repeats_a_size(shape: object) -> bool:
+    if not isinstance(shape, TensorShape) or not shape.has_rank or not shape.dtype.is_float:
+        return False
+    return len(set(sizes := _sizes(shape))) < len(sizes)
+
+
+def _are_twins(a: TensorShape, b: TensorShape) -> bool:
+    """Return whether only axes of 1 tell two shapes apart, and their ranks with them."""
+    return a.has_rank and b.has_rank and a.rank != b.rank and _sizes(a) == _sizes(b)
+
+
+def _both_grow(operands: Sequence[Sequence[Axis]]) -> bool:
+    return any(Axis.STRETCHED in axes for axes in operands)

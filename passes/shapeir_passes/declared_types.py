@@ -1,0 +1,144 @@
+"""Checks what a model declares about its tensors against what was inferred."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from shapeir.plugin import (
+    Claim,
+    Code,
+    Context,
+    Dim,
+    Node,
+    Origin,
+    Pass,
+    Severity,
+    Symbol,
+    TensorShape,
+    Type,
+    claims,
+    describe,
+    eq,
+    innermost,
+    origin_of,
+)
+
+DECLARED_TYPE = Code(
+    "declared-type",
+    "A tensor is declared with a type that it does not have.",
+    reason="onnxruntime refuses a wrong element type anywhere, and a wrong rank on the input of a "
+    "subgraph.",
+    example="g (float[4] x) => (float16[4] y) { y = Relu(x) }",
+    fix="A conversion to float16 often rewrites the annotations but not a Cast. Correct whichever "
+    "is wrong. `shapeir infer -o` writes fresh annotations.",
+)
+DECLARED_SHAPE = Code(
+    "declared-shape",
+    "A tensor is declared with a shape that it does not always have.",
+    Severity.WARNING,
+    reason="onnxruntime mostly runs such a model, but it plans buffers by the annotations, and "
+    "other runtimes trust them. A fixed size on an output can also betray a baked-in batch.",
+    example="g (float[N,8] x) => (float[1,8] y) <int64[2] s = {1, -1}> { y = Reshape(x, s) }",
+    fix="If the annotation is stale, as after editing the inputs, `shapeir infer -o` writes fresh "
+    "ones. If it says what was meant, correct the node.",
+)
+
+
+@dataclass(frozen=True)
+class _Contradiction:
+    code: Code
+    claim: Claim
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class DeclaredTypes(Pass[None]):
+    """Checks `value_info`, declared outputs and the inputs of subgraphs."""
+
+    def run(self, context: Context) -> None:
+        found = {each.claim.tensor: each for each in _Judge(context).contradictions()}
+        for code in (DECLARED_TYPE, DECLARED_SHAPE):
+            wrong = {tensor for tensor, each in found.items() if each.code is code}
+            following = _downstream(context, wrong) if wrong else set()
+            for tensor, each in found.items():
+                if each.code is code and tensor not in following:
+                    _report(context, each)
+
+
+class _Judge:
+    def __init__(self, context: Context) -> None:
+        self.context, self.inference = context, context.inference
+        self.meanings: dict[str, Dim] = dict(self.inference.dims)  # what each name stands for
+
+    def contradictions(self) -> Iterator[_Contradiction]:
+        verdicts: dict[tuple[int, int, bool], tuple[Code, str] | None] = {}
+        for claim in claims(self.context.graph):
+            actual, node = self.context.graph.type_of(claim.tensor), claim.producer
+            is_strict = (
+                node.op_type == "input" and node.owner is not None and node.owner.op_type != "Loop"
+            )
+            key = (id(claim.type), id(actual), is_strict)
+            if key not in verdicts:
+                verdicts[key] = self._verdict(claim.type, actual, is_strict)
+            if verdict := verdicts[key]:
+                yield _Contradiction(verdict[0], claim, verdict[1])
+
+    def _verdict(self, declared: Type, actual: Type, is_strict: bool) -> tuple[Code, str] | None:
+        claimed, found = innermost(declared), innermost(actual)
+        agree = claimed.dtype is found.dtype and type(declared) is type(actual)
+        if claimed.dtype and found.dtype and not agree:
+            return DECLARED_TYPE, ""
+        if not (isinstance(actual, TensorShape) and claimed.has_rank and found.has_rank):
+            return None
+        if claimed.rank != found.rank:
+            return DECLARED_TYPE if is_strict else DECLARED_SHAPE, ""
+        details = (self._dim(a, b) for a, b in zip(claimed, found))
+        return next(((DECLARED_SHAPE, each) for each in details if each is not None), None)
+
+    def _dim(self, claimed: Dim, actual: Dim) -> str | None:
+        """Return what to add about a dim that is declared wrongly, or None if it may be right."""
+        if claimed is Claim.OPEN or origin_of(actual) >= Origin.UNKNOWN:
+            return None
+        meant = (
+            self.meanings.setdefault(claimed.name, actual)
+            if isinstance(claimed, Symbol)
+            else claimed
+        )
+        holds = self.inference.facts.reduce(eq(meant, actual))
+        if holds is False:
+            return (
+                ""
+                if meant == claimed or str(meant) == str(claimed)
+                else f", and {claimed} is {meant} elsewhere"
+            )
+        is_frozen = (
+            holds is not True and isinstance(claimed, int) and origin_of(actual) is Origin.INPUT
+        )
+        return f", which agrees only where {holds}" if is_frozen else None
+
+
+def _downstream(context: Context, wrong: Iterable[str]) -> set[str]:
+    """Return the tensors whose claims are wrong only because of an earlier one, or of an error."""
+    failed = {fault.node for fault in context.inference.errors}
+    sources, following = set(wrong), set()
+    for node in context.graph.operators():
+        if node in failed or not sources.isdisjoint(_read(node)):
+            following.update(node.outputs)
+            sources.update(node.outputs)
+    return following
+
+
+def _read(node: Node) -> Iterator[str]:
+    yield from node.inputs
+    for body in node.bodies.values():
+        yield from body.outputs
+
+
+def _report(context: Context, found: _Contradiction) -> None:
+    claim, node = found.claim, found.claim.producer
+    actual = context.graph.type_of(claim.tensor)
+    same_dtype = innermost(claim.type).dtype is innermost(actual).dtype
+    spell = str if same_dtype and type(actual) is type(claim.type) else describe
+    declared = spell(claim.type).replace(str(Claim.OPEN), "?")
+    message = f"'{claim.tensor}' is declared as {declared}, but is {spell(actual)}{found.detail}"
+    place = node.owner if node.owner and node.op_type == "input" else node
+    context.report(found.code, place, message, related=[node])

@@ -1,0 +1,1 @@
+"""The one-call interface, which the command line is built on."""

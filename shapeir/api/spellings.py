@@ -1,0 +1,130 @@
+"""Sizes as people type them, paste them from other tools, or give them in Python."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeAlias, TypeVar
+
+from shapeir.dims.sets import IntegerSet
+from shapeir.errors import OptionError
+from shapeir.graph.declarations import MAX_RANK
+from shapeir.inference import Sizes
+
+Size: TypeAlias = int | str | range | tuple[int, ...] | None
+Shapes: TypeAlias = str | Iterable[str] | Mapping[str, str | Sequence[Size]]
+Dims: TypeAlias = str | Iterable[str] | Mapping[str, Size]
+Values: TypeAlias = str | Iterable[str] | Mapping[str, str | float | Sequence[float]]
+
+_T = TypeVar("_T")
+_LARGEST = (1 << 63) - 1
+_NUMBER = "[0-9]{1,19}"
+_RANGE = re.compile(rf"({_NUMBER})(?:\s*(\.\.)\s*({_NUMBER})?(?::({_NUMBER}))?)?")
+_OPEN = ("?", "-1", "*", "None")
+_SIZE = rf"(?:{_NUMBER}(?:\.\.(?:{_NUMBER})?(?::{_NUMBER})?)?|\?|-1|\*|None)"
+_TIMES = r"\s*[xX\u00d7,]\s*"
+_SIZES = rf"{_SIZE}(?:{_TIMES}{_SIZE})*"
+_NAME = r"""(?:'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<bare>(?:\\.|[^,\\])+?))"""
+_SHAPE = re.compile(
+    rf"\s*{_NAME}\s*(?:[:=]?\s*[\[(]\s*(?P<enclosed>{_SIZES})?,?\s*[\])]|[:=]\s*(?P<plain>{_SIZES}))"
+    r"(?:\s*[,;]|\s+(?=\S)|\s*$)"
+)
+_TRUTH = {"true": 1, "false": 0}
+
+
+def parse_sizes(shape: Shapes = (), dim: Dims = (), value: Values = ()) -> Sizes:
+    """Return the sizes that the options `shape`, `dim` and `value` give."""
+    shapes = shape.items() if isinstance(shape, Mapping) else _shapes(_texts(shape))
+    dims = dim.items() if isinstance(dim, Mapping) else _assignments(_texts(dim), "batch=8")
+    values = (
+        value.items() if isinstance(value, Mapping) else _assignments(_texts(value), "sr=16000")
+    )
+    return Sizes(
+        _once((name, _shape(sizes)) for name, sizes in shapes),
+        _once((name, _size(size) or _unbounded(name)) for name, size in dims),
+        _once((name, _numbers(numbers)) for name, numbers in values),
+    )
+
+
+def _texts(given: str | Iterable[str]) -> Iterable[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def _once(pairs: Iterable[tuple[str, _T]]) -> dict[str, _T]:
+    found: dict[str, _T] = {}
+    for name, given in pairs:
+        if found.setdefault(name, given) != given:
+            raise OptionError(f"'{name}' is given twice, differently")
+    return found
+
+
+def _shapes(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        position = 0
+        while position < len(text.rstrip()) or not position:
+            if not (match := _SHAPE.match(text, position)):
+                raise OptionError(
+                    f"cannot read the shape '{text}': write it like input:1x3x224x224"
+                )
+            name = (
+                match["single"] or match["double"] or re.sub(r"\\(.)", r"\1", match["bare"] or "")
+            )
+            yield name, match["enclosed"] or match["plain"] or ""
+            position = match.end()
+
+
+def _assignments(texts: Iterable[str], example: str) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        for part in re.split(r"(?<!\\),(?=[^,=]*=)", text):
+            name, equals, given = part.rpartition("=")
+            if not (equals and name.strip()):
+                raise OptionError(f"cannot read '{text}': write it like {example}")
+            yield name.strip().replace("\\,", ","), given.strip()
+
+
+def _shape(sizes: str | Sequence[Size]) -> tuple[IntegerSet | None, ...]:
+    if isinstance(sizes, str):
+        text = sizes.strip("[]() ,")
+        sizes = re.split(_TIMES, text) if text else ()
+    if not isinstance(sizes, Iterable) or len(sizes) > MAX_RANK:
+        raise OptionError(
+            f"a shape is a list of at most {MAX_RANK} sizes, such as [1, 3, 224, 224]"
+        )
+    return tuple(map(_size, sizes))
+
+
+def _size(size: Size) -> IntegerSet | None:
+    """Return a size or a range, or None for one that is left open."""
+    if isinstance(size, range):
+        size = (size.start, size.stop - 1, size.step)
+    if isinstance(size, tuple | list):
+        size = "..".join(map(str, size[:2])) + "".join(f":{step}" for step in size[2:])
+    text = str(size).strip()
+    if text in _OPEN:
+        return None
+    if not (match := _RANGE.fullmatch(text)):
+        raise OptionError(f"cannot read the size '{text}': write it like 8, 1..512 or 32..1024:32")
+    low, step = int(match[1]), int(match[4] or 1)
+    high = int(match[3]) if match[3] else None if match[2] else low
+    if max(low, step, high or 0) > _LARGEST:
+        raise OptionError(f"the size '{text}' does not fit in 64 bits")
+    if step < 1 or (high is not None and high < low):
+        raise OptionError(f"the range '{text}' is empty")
+    return IntegerSet.stepping(low, high, step)
+
+
+def _unbounded(name: str) -> IntegerSet:
+    raise OptionError(f"the dim '{name}' needs a size or a range")
+
+
+def _numbers(given: str | float | Iterable[float]) -> tuple[int | float, ...]:
+    if isinstance(given, str):
+        return tuple(map(_number, given.strip("[]() ").split(",")))
+    items = getattr(given, "flat", given if isinstance(given, Iterable) else [given])
+    return tuple(_number(str(each)) for each in items)
+
+
+def _number(text: str) -> int | float:
+    for read in (_TRUTH.__getitem__, int, float):
+        with suppress(KeyError, ValueError):
+            return read(text.strip().lower())
+    raise OptionError(f"cannot read the value '{text}': write a number, true or false")

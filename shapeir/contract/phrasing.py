@@ -1,0 +1,66 @@
+"""Sets of sizes in words."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from shapeir.dims.sets import IntegerSet
+from shapeir.wording import listed
+
+_MOST_RUNS = 4
+
+
+def phrase(sizes: IntegerSet) -> str:
+    """Return `1..512`, `400 or more`, `multiples of 16`, `25..32, 57..64, ...` or the like."""
+    low, high, period = sizes.low, sizes.high, sizes.period
+    if sizes.only is not None:
+        return str(low)
+    if period == 1 and not sizes.exceptions:
+        return (
+            f"{low} or more"
+            if high is None
+            else f"{low} or {high}"
+            if high == low + 1
+            else f"{low}..{high}"
+        )
+    runs = list(islice(_runs(sizes), _MOST_RUNS + 1))
+    if len(runs) <= _MOST_RUNS and (high is not None or period == 1):
+        return listed(runs, "or")
+    if sizes.residues == {0} and period > 1:
+        return _multiples(sizes)
+    until = "" if high is None else f" up to {high}"
+    repeats = f" (every {period})" if period > 1 else ""
+    return f"{', '.join(runs[: 3 + bool(sizes.exceptions)])}, ...{until}{repeats}"
+
+
+def _multiples(sizes: IntegerSet) -> str:
+    extra = sorted(each for each in sizes.exceptions if each in sizes)
+    missing = sorted(each for each in sizes.exceptions if each not in sizes)
+    start = next(each for each in sizes if each % sizes.period == 0)
+    text = f"multiples of {sizes.period}"
+    text += f" from {start}" if start > sizes.period else ""
+    text += "" if sizes.high is None else f" up to {sizes.high}"
+    text += f" but not {listed(missing, 'or')}" if missing else ""
+    if extra:
+        few = IntegerSet(extra[0], extra[-1], 1, frozenset(), frozenset(extra))
+        text += f", or {listed(_runs(few), 'or')}"
+    return text
+
+
+def _runs(sizes: IntegerSet) -> Iterator[str]:
+    """Yield each run of consecutive members as text."""
+    start: int | None = sizes.low
+    while start is not None:
+        end = _end_of_run(sizes, start)
+        yield (
+            f"{start} or more" if end is None else str(start) if end == start else f"{start}..{end}"
+        )
+        start = None if end is None else next(sizes.ascending(end + 1), None)
+
+
+def _end_of_run(sizes: IntegerSet, start: int) -> int | None:
+    if sizes.period == 1 and sizes.residues:
+        return min((each - 1 for each in sizes.exceptions if each > start), default=sizes.high)
+    end = start
+    while end + 1 in sizes:
+        end += 1
+    return end

@@ -1,0 +1,130 @@
+"""Whether every combination of the given sizes works, for some size of the other dims."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice, product
+from math import prod
+
+import numpy as np
+
+from shapeir.contract.search import GaveUpError, complete, example
+from shapeir.contract.terms import Terms
+from shapeir.dims import Condition, Symbol, all_of, ge, negate, symbols_in
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.solving import holds_at, solve
+from shapeir.dims.substitution import Substitution
+
+MAX_EVALUATED = 1 << 22
+"""The most combinations at which formulas are evaluated."""
+
+MAX_SEARCHED = 1 << 12
+"""The most combinations for which sizes of the other dims are looked for."""
+
+_SAMPLES = 128
+
+Ranges = Mapping[Symbol, IntegerSet]
+
+
+def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
+    """Return given sizes that cannot work, or None if all do. Raises `GaveUpError`."""
+    free = frozenset(part.domains) - frozenset(given)
+    conditions = _without_defined(part, given)
+    closed = [each for each in conditions if free.isdisjoint(symbols_in(each))]
+    undecided = False
+    for condition in closed:
+        try:
+            if (found := _violation(condition, given)) is not None:
+                return _lowest(given) | found
+        except GaveUpError:
+            undecided = True
+    tied = [each for each in conditions if not free.isdisjoint(symbols_in(each))]
+    if tied and not _one_choice_serves(part, tied, given):
+        for sizes in combinations(given, MAX_SEARCHED):
+            if complete(part, sizes) is None:
+                return sizes
+    if undecided:
+        raise GaveUpError
+    return None
+
+
+def combinations(given: Ranges, most: int) -> Iterator[dict[str, int]]:
+    """Yield every combination. If there are too many, yield a sample and raise `GaveUpError`."""
+    names = [each.name for each in given]
+    members = _members(given, most)
+    for sizes in product(*members) if members else islice(_sample(given), min(most, _SAMPLES)):
+        yield dict(zip(names, sizes))
+    if not members:
+        raise GaveUpError
+
+
+def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
+    """Return the conditions with each free dim that an equation defines put in terms of others."""
+    conditions = [clause.condition for clause in part.clauses]
+    facts = part.facts(given)
+    if not all(map(facts.assume, conditions)):
+        return [False]
+    defined = {each: facts.simplify(each) for each in part.domains if each not in given}
+    defined = {each: value for each, value in defined.items() if value is not each}
+    substitute = Substitution.of(defined)
+    in_domain = (value - part.domains[each].low for each, value in defined.items())
+    found = [*map(substitute.condition, conditions), *(ge(each, 0) for each in in_domain)]
+    return [each for each in found if each is not True]
+
+
+def _violation(condition: Condition, given: Ranges) -> dict[str, int] | None:
+    involved = {each: given[each] for each in given if each in symbols_in(condition)}
+    if not involved:
+        return None if condition else {}
+    if len(involved) == 1:
+        ((unknown, sizes),) = involved.items()
+        if (failing := solve(negate(condition), unknown, sizes)) is not None:
+            return None if failing.is_empty else {unknown.name: failing.low}
+    if members := _members(involved, MAX_EVALUATED):
+        grids = [grid.ravel() for grid in np.meshgrid(*members, indexing="ij")]
+        holds = holds_at(condition, dict(zip(involved, grids)))
+        first = int(np.argmin(holds))
+        return None if holds[first] else {s.name: int(g[first]) for s, g in zip(involved, grids)}
+    samples = combinations(involved, MAX_SEARCHED)
+    return next(each for each in samples if not Substitution.of(each).condition(condition))
+
+
+def _one_choice_serves(part: Terms, tied: Sequence[Condition], given: Ranges) -> bool:
+    """Return whether the free dims have one size that works with all of the given ones."""
+    highest = {each.name: sizes.high or sizes.low for each, sizes in given.items()}
+    for corner in (highest, _lowest(given)):
+        for start in (1, 0):
+            sizes = example(part, corner, dict.fromkeys(part.symbols, start)) or {}
+            substitute = Substitution.of({k: v for k, v in sizes.items() if k not in corner})
+            with suppress(GaveUpError):
+                if sizes and _violation(all_of(*map(substitute.condition, tied)), given) is None:
+                    return True
+    return False
+
+
+def _lowest(given: Ranges) -> dict[str, int]:
+    return {each.name: sizes.low for each, sizes in given.items()}
+
+
+def _members(given: Ranges, most: int) -> list[range] | None:
+    """Return the members of each range, if they make at most `most` combinations."""
+    found = [range(s.low, s.high + 1, s.period) for s in given.values() if s.high is not None]
+    counts = ((each.stop - 1 - each.start) // each.step + 1 for each in found)
+    return found if len(found) == len(given) and prod(counts) <= most else None
+
+
+def _sample(given: Ranges) -> Iterator[tuple[int, ...]]:
+    """Yield the corners, and then combinations at random, the same ones each time."""
+    ends = [
+        (sizes.low, sizes.high or next(sizes.ascending(sizes.low + (1 << 20))))
+        for sizes in given.values()
+    ]
+    yield from islice(product(*ends), _SAMPLES // 2)
+    chance = random.Random(0)
+    while True:
+        yield tuple(
+            chance.randrange(low, high + 1, s.period)
+            for (low, high), s in zip(ends, given.values())
+        )

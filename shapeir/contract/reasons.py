@@ -1,0 +1,63 @@
+"""Why a node limits the sizes, in the words of those who build models."""
+
+from collections.abc import Sequence
+
+from shapeir.findings.operators import (
+    BROADCAST_MISMATCH,
+    DIM_MISMATCH,
+    INDEX_RANGE,
+    RESHAPE_SIZE,
+)
+from shapeir.inference import Inference, Requirement
+from shapeir.inference.diagnosis import Trail
+from shapeir.inference.lineage import Role, Step
+
+_CONSTANTS = ("initializer", "Constant")
+_RESAMPLERS = frozenset({"Resize", "Upsample", "ConvTranspose", "DepthToSpace", "MaxUnpool"})
+_NEAR = 12
+
+
+def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str]:
+    """Return a reason such as `position table`, and the key of the node to name with it."""
+    node, code = requirement.node, requirement.code
+    trails = inference.diagnosis.trails(requirement)
+    if code is INDEX_RANGE:
+        is_table = any(_constant(trail) for trail in trails)
+        return "position table" if is_table else "index range", node.key
+    if code is RESHAPE_SIZE:
+        return "size fixed in a Reshape" if _is_fixed(requirement) else "Reshape", node.key
+    if code not in (BROADCAST_MISMATCH, DIM_MISMATCH):
+        return requirement.need, node.key
+    if cut := _sliced_table(inference, trails):
+        return "position table", cut.node.key
+    makers = (step.node.op_type for trail in trails for step in _makers(trail)[:3])
+    if _RESAMPLERS.intersection(makers) and not any(map(_constant, trails)):
+        return "skip connection", node.key
+    if any(_constant(trail) for trail in trails):
+        return "size of a constant", node.key
+    return requirement.need, node.key
+
+
+def _makers(trail: Trail) -> list[Step]:
+    return [step for step in trail.steps if step.role >= Role.MAKES]
+
+
+def _constant(trail: Trail) -> bool:
+    """Return whether the trail's dim is an axis of a constant."""
+    origin = trail.origin
+    return bool(origin and origin.node.op_type in _CONSTANTS and origin.axis is not None)
+
+
+def _sliced_table(inference: Inference, trails: Sequence[Trail]) -> Step | None:
+    """Return a Slice that cuts a size from an axis that is a number."""
+    for trail in trails:
+        for step in trail.steps[:_NEAR]:
+            if step.node.op_type == "Slice" and step.role is Role.MAKES and step.axis is not None:
+                source = inference.value(step.node.inputs[0]).shape
+                if source.has_rank and isinstance(source[step.axis], int):
+                    return step
+    return None
+
+
+def _is_fixed(requirement: Requirement) -> bool:
+    return "%" not in str(requirement.condition)

@@ -1,0 +1,125 @@
+"""Looking for sizes that work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
+
+from shapeir.contract.terms import Terms
+from shapeir.dims import Condition, Symbol
+from shapeir.dims.facts import Facts
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import Substitution
+
+_MAX_TRIES = 600
+"""How many sizes are tried for one group of dims."""
+
+_MAX_DEPTH = 64
+
+
+class GaveUpError(Exception):
+    """No sizes were found, and none are ruled out."""
+
+
+def complete(
+    terms: Terms, fixed: Mapping[str, int], near: Mapping[str, int] | None = None
+) -> dict[str, int] | None:
+    """Return a size for every dim that keeps those `fixed` and works, or None if there is none.
+
+    The sizes are the least of 1 or more, or else `near` the given ones. Raises `GaveUpError`.
+    """
+    if not terms.within_domains(fixed):
+        return None
+    near = near or {}
+    sizes = {
+        each.name: fixed[each.name]
+        if each.name in fixed
+        else next(_around(domain, near.get(each.name, 1)))
+        for each, domain in terms.domains.items()
+    }
+    for part in terms.parts():
+        substitute = Substitution.of(fixed)
+        conditions = [substitute.condition(clause.condition) for clause in part.clauses]
+        free = [each for each in part.domains if each.name not in fixed]
+        found = _Search(part, near).extend(conditions, free)
+        if found is None:
+            return None
+        sizes.update(found)
+    return sizes
+
+
+def example(
+    terms: Terms, fixed: Mapping[str, int], near: Mapping[str, int] | None = None
+) -> dict[str, int] | None:
+    """Like `complete`, but None also where the search gives up."""
+    try:
+        return complete(terms, fixed, near)
+    except GaveUpError:
+        return None
+
+
+def nearest(terms: Terms, sizes: Mapping[str, int], name: str) -> list[int]:
+    """Return the sizes of one dim, next below and next above its own, that work with the rest."""
+    unknown = terms.symbols[name]
+    part = next((each for each in terms.parts() if unknown in each.domains), None)
+    others = {other: size for other, size in sizes.items() if other != name}
+    substitute, facts = Substitution.of(others), terms.facts([unknown])
+    clauses = part.clauses if part else ()
+    if not all(facts.assume(substitute.condition(each.condition)) for each in clauses):
+        return []
+    possible = facts.values_of(unknown)
+    found: list[int] = []
+    for run in (possible.descending(sizes[name] - 1), possible.ascending(sizes[name] + 1)):
+        working = (
+            size for size in islice(run, 64) if not part or example(part, {**others, name: size})
+        )
+        found += islice(working, 1)
+    return found
+
+
+class _Search:
+    def __init__(self, terms: Terms, near: Mapping[str, int]) -> None:
+        self.terms, self.near, self.tries = terms, near, _MAX_TRIES
+
+    def extend(
+        self, conditions: Sequence[Condition], free: Sequence[Symbol]
+    ) -> dict[str, int] | None:
+        open_ = [each for each in conditions if each is not True]
+        facts = self.terms.facts()
+        if not all(map(facts.assume, open_)):
+            return None
+        if not free:
+            return {}
+        if len(free) > _MAX_DEPTH:
+            return self._greedily(facts, open_, free)
+        unknown = min(free, key=lambda each: facts.simplify(each) is not each)
+        rest = [each for each in free if each is not unknown]
+        for size in _around(facts.values_of(unknown), self.near.get(unknown.name, 1)):
+            self.tries -= 1
+            if self.tries < 0:
+                raise GaveUpError
+            substitute = Substitution.of({unknown: size})
+            found = self.extend([*map(substitute.condition, open_)], rest)
+            if found is not None:
+                return {unknown.name: size, **found}
+        return None
+
+    def _greedily(
+        self, facts: Facts, conditions: Sequence[Condition], free: Sequence[Symbol]
+    ) -> dict[str, int]:
+        """Try just one size for each of very many dims."""
+        chosen = Substitution(
+            lambda each: next(_around(facts.values_of(each), self.near.get(each.name, 1)))
+        )
+        sizes = {each.name: chosen(facts.simplify(each)) for each in free}
+        numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
+        substitute = Substitution.of(numbers)
+        if not all(substitute.condition(each) is True for each in conditions):
+            raise GaveUpError
+        return numbers
+
+
+def _around(sizes: IntegerSet, centre: int) -> Iterator[int]:
+    """Yield the members from `centre` outwards."""
+    pairs = zip_longest(sizes.ascending(centre), sizes.descending(centre - 1))
+    return (size for size in chain.from_iterable(pairs) if size is not None)

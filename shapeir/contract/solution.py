@@ -1,0 +1,78 @@
+"""Reducing many conditions to a few statements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from shapeir.contract.terms import Clause
+from shapeir.dims import Condition, Dim, Symbol
+from shapeir.dims.conditions import Junction
+from shapeir.dims.facts import Facts
+
+_MAX_ROUNDS = 4
+_MAX_COMPARED = 24
+
+
+@dataclass
+class Solution:
+    """The sizes left to each dim in `facts`, the dims that others define, and what remains."""
+
+    facts: Facts
+    narrowed: dict[Symbol, list[Clause]] = field(default_factory=dict)
+    defined: dict[Symbol, Clause] = field(default_factory=dict)
+    remaining: list[Clause] = field(default_factory=list)
+
+    def all_clauses(self) -> list[Clause]:
+        last = (clauses[-1] for clauses in self.narrowed.values())
+        return [*last, *self.defined.values(), *self.remaining]
+
+    def definition(self, unknown: Symbol) -> Dim:
+        return self.facts.simplify(unknown)
+
+
+def solve_clauses(facts: Facts, clauses: Iterable[Clause]) -> Solution:
+    """Learn all that clauses say of single dims, and keep the fewest of the rest."""
+    solution = Solution(facts.copy(), remaining=list(clauses))
+    for _ in range(_MAX_ROUNDS):
+        count, pending, solution.remaining = solution.facts.count, solution.remaining, []
+        for clause in pending:
+            for part in _conjuncts(solution.facts.reduce(clause.condition)):
+                _take(solution, replace(clause, condition=solution.facts.reduce(part)))
+        if solution.facts.count == count:
+            break
+    solution.remaining = _fewest(solution.facts, solution.remaining)
+    return solution
+
+
+def _conjuncts(condition: Condition) -> Sequence[Condition]:
+    return (
+        condition.parts if isinstance(condition, Junction) and condition.needs_all else [condition]
+    )
+
+
+def _take(solution: Solution, clause: Clause) -> None:
+    facts, condition = solution.facts, clause.condition
+    if condition is True:
+        return
+    if len(clause.symbols) == 1 and facts.solves(condition) and facts.assume(condition):
+        solution.narrowed.setdefault(next(iter(clause.symbols)), []).append(clause)
+    elif facts.defines(condition) and facts.assume(condition):
+        changed = (each for each in clause.symbols if facts.simplify(each) is not each)
+        solution.defined.update(dict.fromkeys(changed, clause))
+    else:
+        solution.remaining.append(clause)
+
+
+def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
+    """Drop each clause that the others imply, and simplify it by them."""
+    distinct = {facts.reduce(clause.condition): clause for clause in reversed(clauses)}
+    kept = [
+        replace(clause, condition=c) for c, clause in reversed(distinct.items()) if c is not True
+    ]
+    for clause in kept[::-1] if len(kept) <= _MAX_COMPARED else ():
+        others = facts.copy()
+        agree = all(others.assume(each.condition) for each in kept if each is not clause)
+        if agree and others.proves(clause.condition):
+            kept = [each for each in kept if each is not clause]
+    return kept

@@ -1,0 +1,108 @@
+"""A contract as plain data, which needs no model to be judged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import networkx as nx
+
+from shapeir.dims import Condition, Dim, Origin, Symbol, origin_of, symbols_in
+from shapeir.dims.facts import Facts
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import Substitution
+from shapeir.errors import OptionError
+from shapeir.tensor import TensorShape, Type
+from shapeir.wording import suggestion
+
+
+@dataclass(frozen=True)
+class Clause:
+    """A condition that the node with the key `node` needs. It presumes the clauses before it."""
+
+    condition: Condition
+    node: str
+    need: str
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return symbols_in(self.condition)
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(*self.symbols)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the inputs must satisfy, and what the outputs then are."""
+
+    inputs: Mapping[str, Type]
+    outputs: Mapping[str, Type]
+    domains: Mapping[Symbol, IntegerSet]  # the sizes that each input dim is assumed to have
+    clauses: Sequence[Clause]
+    optional: frozenset[str] = field(default_factory=frozenset)  # the inputs with a default
+
+    @cached_property
+    def symbols(self) -> Mapping[str, Symbol]:
+        return {each.name: each for each in self.domains}
+
+    def bind(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, int] | None:
+        """Return the size that `shapes` give each dim, or None if they break a declaration."""
+        sizes: dict[str, int] = {}
+        for name, shape in shapes.items():
+            if name not in self.inputs:
+                raise OptionError(
+                    f"the model has no input '{name}': {suggestion(name, self.inputs)}"
+                )
+            declared = self.inputs[name]
+            if not isinstance(declared, TensorShape) or not declared.has_rank:
+                continue
+            if declared.rank != len(shape):
+                return None
+            for dim, size in zip(declared, map(int, shape)):
+                if (sizes.setdefault(dim.name, size) if isinstance(dim, Symbol) else dim) != size:
+                    return None
+        return sizes
+
+    def admits(self, sizes: Mapping[str, int]) -> bool:
+        """Return False if the sizes of some or all dims are proven not to work."""
+        return self.within_domains(sizes) and self.broken_by(sizes) is None
+
+    def within_domains(self, sizes: Mapping[str, int]) -> bool:
+        named = (name for name in sizes if name in self.symbols)
+        return all(sizes[name] in self.domains[self.symbols[name]] for name in named)
+
+    def broken_by(self, sizes: Mapping[str, int]) -> Clause | None:
+        """Return the first clause that cannot hold at `sizes`."""
+        facts, substitute = self.facts(), Substitution.of(sizes)
+        return next(
+            (c for c in self.clauses if not facts.assume(substitute.condition(c.condition))), None
+        )
+
+    def facts(self, first: Iterable[Symbol] = ()) -> Facts:
+        """Return what is assumed of the dims. Those that come `first` name any that equal them."""
+        facts = Facts(dict.fromkeys((*first, *self.domains)))
+        for unknown, sizes in self.domains.items():
+            if sizes.period > 1:
+                facts.restrict(unknown, sizes)
+        return facts
+
+    def parts(self) -> Iterator[Terms]:
+        """Yield the terms of each group of dims that clauses on input dims alone tie together."""
+        clauses = [each for each in self.clauses if each.origin is Origin.INPUT and each.symbols]
+        groups: nx.utils.UnionFind[Symbol] = nx.utils.UnionFind()
+        for clause in clauses:
+            groups.union(*clause.symbols)
+        found: dict[Symbol, tuple[dict[Symbol, IntegerSet], list[Clause]]] = {}
+        for clause in clauses:
+            found.setdefault(groups[next(iter(clause.symbols))], ({}, []))[1].append(clause)
+        for unknown, sizes in self.domains.items():
+            if groups[unknown] in found:
+                found[groups[unknown]][0][unknown] = sizes
+        return (Terms({}, {}, domains, tied) for domains, tied in found.values())
+
+
+def format_sizes(sizes: Mapping[str, Dim]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())

@@ -1,0 +1,69 @@
+"""What a check says about a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+
+MAX_RELATED = 5
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+    def at_least(self, other: Severity) -> bool:
+        order = list(Severity)
+        return order.index(self) <= order.index(other)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, likely mistake or piece of advice."""
+
+    code: str
+    severity: Severity
+    message: str
+    node: str | None = None  # a node's key, or None for the whole model
+    related: tuple[str, ...] = ()  # the keys of its causes, the likeliest first
+    cause: str | None = None
+    help: str | None = None
+    source: str | None = None  # the line or module that the exporter recorded for the node
+    marks: tuple[tuple[str, int], ...] = ()  # the tensor and axis of each offending dim
+
+
+@dataclass(frozen=True)
+class Code:
+    """A kind of finding, with what `shapeir explain` says about it."""
+
+    name: str
+    summary: str
+    severity: Severity = Severity.ERROR
+    reason: str = ""
+    example: str = ""  # a model in ONNX text, less its header, that gives this finding
+    fix: str = ""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.name):
+            raise ValueError(f"'{self.name}' is no name for a code: write it like 'reshape-size'")
+        object.__setattr__(self, "severity", Severity(self.severity))
+
+    def at(
+        self,
+        node: str | None,
+        message: str,
+        *,
+        related: Iterable[str] = (),
+        cause: str | None = None,
+        help: str | None = None,
+        severity: Severity | None = None,
+        marks: Iterable[tuple[str, int]] = (),
+    ) -> Finding:
+        """Return a finding of this kind at the node with the key `node`."""
+        others = islice(dict.fromkeys(key for key in related if key != node), MAX_RELATED)
+        level = Severity(severity or self.severity)
+        return Finding(self.name, level, message, node, (*others,), cause, help, marks=(*marks,))

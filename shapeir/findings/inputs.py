@@ -1,0 +1,30 @@
+"""Codes for the sizes of a model's inputs."""
+
+from shapeir.findings.finding import Code, Severity
+
+INPUT_SIZE = Code(
+    "input-size",
+    "A size that was asked for does not work.",
+    reason="Every size given with `--shape` or `--dim` must agree with what the inputs declare, "
+    "and must run for some size of the dims that were not given.",
+    fix="Keep to the sizes that `shapeir contract` lists, or export again with a larger table, "
+    "padding inside the model, or the axis dynamic.",
+)
+FROZEN_DIM = Code(
+    "frozen-dim",
+    "An axis is declared dynamic, but the model works at one size only.",
+    Severity.WARNING,
+    reason="Tracing records the sizes of the example input as constants wherever the model's code "
+    "turns a size into a Python int. The export then runs at the example's size and no other.",
+    example="g (float[batch,6] x) => (float[?,?,?] y)\n"
+    "  <int64[3] s = {1, 2, 3}> { y = Reshape(x, s) }",
+    fix="Find the code behind the constant, and take the size from `x.shape` without `int()` or "
+    "`len()`. Export with an example size above 1. If one size is meant, declare it.",
+)
+UNDECIDED_RANGE = Code(
+    "undecided-range",
+    "A given range could be neither proven nor refuted.",
+    reason="The condition is beyond the prover, and the range is too large to try size by size. "
+    "The check could not be made, so the command exits with 2.",
+    fix="Give narrower ranges or a step, or pin some of the dims.",
+)

@@ -1,0 +1,7 @@
+"""A model as a networkx graph."""
+
+from shapeir.graph.graph import Graph
+from shapeir.graph.loading import load
+from shapeir.graph.nodes import Body, Node
+
+__all__ = ["Body", "Graph", "Node", "load"]

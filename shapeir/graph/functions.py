@@ -1,0 +1,86 @@
+"""Local functions, which are instantiated afresh for each call."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+import onnx
+
+from shapeir.errors import UnreadableModelError
+
+MAX_NESTING = 100
+MAX_EXPANDED_NODES = 1_000_000
+
+FunctionId = tuple[str, str, str]
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_of(each.domain): each.version for each in imports}
+
+
+def callee(node: onnx.NodeProto) -> FunctionId:
+    return domain_of(node.domain), node.op_type, node.overload
+
+
+class Functions:
+    """A model's functions. Those that reach themselves are `recursive`."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.by_id = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
+        self.recursive: dict[FunctionId, list[FunctionId]] = {}  # with a cycle that each reaches
+        if self.by_id:
+            self._measure(model.graph)
+
+    def _measure(self, graph: onnx.GraphProto) -> None:
+        """Refuse a model that would expand past the limit, without expanding it."""
+        calls = {name: [*map(callee, _nested(f.node))] for name, f in self.by_id.items()}
+        sorter = TopologicalSorter({name: {*calls[name]} & calls.keys() for name in calls})
+        cycle: list[FunctionId] = []
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        sizes: dict[FunctionId, int] = {}
+        while ready := sorter.get_ready():
+            for name in ready:
+                size = sum(1 + sizes.get(each, 0) for each in calls[name])
+                sizes[name] = min(size, MAX_EXPANDED_NODES + 1)
+            sorter.done(*ready)
+        self.recursive = {name: cycle for name in calls if name not in sizes}
+        if sum(sizes.get(callee(node), 0) for node in _nested(graph.node)) > MAX_EXPANDED_NODES:
+            raise UnreadableModelError(
+                f"its functions expand to more than the limit of {MAX_EXPANDED_NODES:,} nodes"
+            )
+
+
+def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == attribute.GRAPH:
+                yield from _nested(attribute.g.node)
+
+
+def instantiate(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.FunctionProto:
+    """Return `function` with each attribute reference replaced by the call's value or a default."""
+    if not any(each.ref_attr_name for node in _nested(function.node) for each in node.attribute):
+        return function
+    values = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
+    instance = onnx.FunctionProto()
+    instance.CopyFrom(function)
+    for node in list(_nested(instance.node)):
+        _bind(node, values)
+    return instance
+
+
+def _bind(node: onnx.NodeProto, values: Mapping[str, onnx.AttributeProto]) -> None:
+    for index, attribute in reversed(list(enumerate(node.attribute))):
+        name, reference = attribute.name, attribute.ref_attr_name
+        if reference in values and isinstance(name, str):
+            attribute.CopyFrom(values[reference])
+            attribute.name = name
+        elif reference:
+            del node.attribute[index]

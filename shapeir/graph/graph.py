@@ -1,0 +1,155 @@
+"""The networkx graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import onnx
+from numpy.typing import NDArray
+
+from shapeir.files import ModelFile
+from shapeir.findings import Finding
+from shapeir.graph.nodes import INITIALIZER, Body, Node
+from shapeir.tensor import DType, TensorShape, Type
+
+if TYPE_CHECKING:
+    _Base = nx.MultiDiGraph[str]
+else:
+    _Base = nx.MultiDiGraph
+
+_UNKNOWN = TensorShape(None, DType.UNDEFINED)
+_VIEWS = ("adj", "succ", "pred", "edges", "in_edges", "out_edges", "degree", "in_degree")
+_CACHED = (*_VIEWS, "out_degree", "_readers")
+
+
+class _Adjacency:
+    """One of networkx's tables of edges, which are filled in when they are first read."""
+
+    def __init__(self, table: str) -> None:
+        self.table = table
+
+    def __get__(self, graph: Graph, owner: type | None = None) -> Any:
+        if self.table not in vars(graph):
+            graph._connect()
+        return vars(graph)[self.table]
+
+    def __set__(self, graph: Graph, table: Any) -> None:
+        vars(graph)[self.table] = table
+        for view in _CACHED:
+            vars(graph).pop(view, None)
+
+
+class Graph(_Base):
+    """A model. Each node has the attributes `op_type` and `shapes`, and each edge has `tensor`.
+
+    An edge's key is the input slot that it feeds. What a subgraph or a function captures and what
+    it returns take the slots after those of the inputs.
+    """
+
+    file: ModelFile
+    main: Body
+    bodies: list[Body]  # an owner's before those it owns
+    outputs: list[Node]
+    declared: dict[Node, Type]  # the type of each input, those with a default included
+    stored: dict[Node, TensorShape]  # the shape of each initializer's data
+    producers: dict[str, Node]
+    findings: list[Finding]  # the faults of structure that loading found
+    broken: set[Node]  # those that a finding says cannot be followed
+    unimported: dict[str, Node]  # the first node of each domain that has no opset
+    by_key: dict[str, Node]
+    by_type: dict[str, list[Node]]
+
+    _adj = _succ = _Adjacency("_successors")
+    _pred = _Adjacency("_predecessors")
+
+    def node(self, key: str) -> Node:
+        """Return the node with that key."""
+        return self.by_key[key]
+
+    def operators(self, *op_types: str, domain: str | None = None) -> list[Node]:
+        """Return the operators of the given types, or all, with those in subgraphs and functions.
+
+        All of them come in an order that can run. Given types come type by type.
+        """
+        if op_types:
+            found = [node for op_type in op_types for node in self.by_type.get(op_type, ())]
+        else:
+            found = list(_walk(self.main))
+        return found if domain is None else [node for node in found if node.domain == domain]
+
+    @property
+    def inputs(self) -> list[Node]:
+        """The inputs that a caller must feed."""
+        return self.main.inputs
+
+    def readers(self, tensor: str) -> Sequence[Node]:
+        """Return the nodes that read a tensor, once for each slot. A graph output is one too."""
+        return self._readers.get(tensor, ())
+
+    def type_of(self, tensor: str) -> Type:
+        """Return what is known of a tensor's type."""
+        node = self.producers.get(tensor)
+        found = node.shapes[node.outputs.index(tensor)] if node and node.shapes else None
+        return found or _UNKNOWN
+
+    def shape(self, tensor: str) -> TensorShape:
+        """Return a tensor's shape, which has no rank if it is unknown or is no tensor."""
+        kind = self.type_of(tensor)
+        return kind if isinstance(kind, TensorShape) else _UNKNOWN
+
+    def constant(self, tensor: str) -> NDArray[Any] | None:
+        """Return the value of a small initializer or Constant, and else None."""
+        import numpy as np
+
+        node = self.producers.get(tensor)
+        if node is None or node.op_type not in (INITIALIZER, "Constant"):
+            return None
+        value = next(iter(node.attributes.values()), None) if node.is_operator else node.proto
+        if isinstance(value, onnx.TensorProto):
+            return self.file.array(value)
+        first = value[0] if isinstance(value, tuple) and value else value
+        if isinstance(first, int | float | str):
+            return np.array(value, np.float32 if isinstance(first, float) else None)
+        return None
+
+    def publish(self) -> None:
+        """Show the nodes in `by_key` to networkx, in place of any that it had."""
+        self._node = {key: node.data for key, node in self.by_key.items()}
+        for name in ("_successors", "_predecessors", *_CACHED):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Node]]:
+        readers: dict[str, list[Node]] = {}
+        for node in self.by_key.values():
+            for tensor in filter(None, _read_by(node)):
+                readers.setdefault(tensor, []).append(node)
+        return readers
+
+    def _connect(self) -> None:
+        successors: dict[str, Any] = {key: {} for key in self.by_key}
+        predecessors: dict[str, Any] = {key: {} for key in self.by_key}
+        for key, node in self.by_key.items():
+            for slot, tensor in enumerate(_read_by(node)):
+                if source := self.producers.get(tensor):
+                    slots = successors[source.key].setdefault(key, {})
+                    slots[slot] = {"tensor": tensor}
+                    predecessors[key][source.key] = slots
+        vars(self).update(_successors=successors, _predecessors=predecessors)
+
+
+def _read_by(node: Node) -> Sequence[str]:
+    if not node.bodies:
+        return node.inputs
+    returned = [tensor for body in node.bodies.values() for tensor in body.outputs]
+    return [*node.inputs, *dict.fromkeys((*node.captures, *returned))]
+
+
+def _walk(body: Body) -> Iterable[Node]:
+    for node in body.nodes:
+        for inner in node.bodies.values():
+            yield from _walk(inner)
+        yield node

@@ -1,0 +1,276 @@
+"""Building the graph of a model, and finding the faults in its structure."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from math import prod
+
+import onnx
+
+from shapeir.errors import UnreadableModelError
+from shapeir.files import ModelFile, ModelSource, read_model
+from shapeir.findings import Finding, Severity
+from shapeir.findings.structure import (
+    EXTERNAL_DATA,
+    MISSING_OPSET,
+    RECURSIVE_FUNCTION,
+    TENSOR_DATA,
+    UNDEFINED_TENSOR,
+)
+from shapeir.graph import naming, ordering
+from shapeir.graph.attributes import text
+from shapeir.graph.declarations import input_types
+from shapeir.graph.functions import (
+    MAX_NESTING,
+    Functions,
+    callee,
+    domain_of,
+    instantiate,
+    opsets_of,
+)
+from shapeir.graph.graph import Graph
+from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node
+from shapeir.tensor import DType, TensorShape
+
+_WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})
+_FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
+
+
+def load(model: ModelSource) -> Graph:
+    """Return the graph of a model, given as a path or a ModelProto. Weights are not read."""
+    return build(read_model(model))
+
+
+def build(file: ModelFile, graph: Graph | None = None) -> Graph:
+    """Return the graph of `file`: a new one, or `graph` with all that it held replaced."""
+    graph = Graph() if graph is None else graph
+    with collection_paused():
+        Builder(graph, file).build()
+    return graph
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Keep the garbage collector from scanning, again and again, objects that all stay alive."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def data_finding(
+    file: ModelFile, tensor: onnx.TensorProto, shape: TensorShape, node: Node
+) -> Finding | None:
+    """Return what is wrong with the data of a constant, if anything is."""
+    size = prod(dim for dim in shape.dims if isinstance(dim, int))
+    fault = file.data_fault(tensor, size, tensor.data_type)
+    if fault is None:
+        return None
+    subject = node.op_type if node.is_operator else f"initializer '{node.outputs[0]}'"
+    return (EXTERNAL_DATA if fault.external else TENSOR_DATA).at(
+        node.key, f"{subject} {fault.message}", severity=None if fault.fatal else Severity.WARNING
+    )
+
+
+class Builder:
+    def __init__(self, graph: Graph, file: ModelFile) -> None:
+        self.graph, self.model = graph, file.proto
+        self.functions = Functions(self.model)
+        self.shapes: dict[tuple[int, ...], tuple[TensorShape]] = {}
+        graph.file, graph.findings, graph.broken, graph.unimported = file, [], set(), {}
+        graph.by_key, graph.by_type, graph.producers, graph.stored = {}, {}, {}, {}
+
+    def build(self) -> None:
+        graph = self.graph
+        graph.main = Body(self.model.graph, opsets_of(self.model.opset_import))
+        if not graph.main.opsets:
+            message = "the model imports no opset"
+            graph.findings.append(MISSING_OPSET.at(None, message, severity=Severity.ERROR))
+        graph.bodies = self.expand(graph.main)
+        self._declare_inputs(graph.main)
+        graph.outputs = [*map(self._output, self.model.graph.output, graph.main.outputs)]
+        graph.publish()
+        graph.findings = [*map(self._unless_unread, graph.findings)]
+
+    def _unless_unread(self, finding: Finding) -> Finding:
+        """onnxruntime drops an initializer that nothing reads before it looks at its data."""
+        if finding.code not in (TENSOR_DATA.name, EXTERNAL_DATA.name) or finding.node is None:
+            return finding
+        is_read = self.graph.readers(self.graph.node(finding.node).outputs[0])
+        return finding if is_read else replace(finding, severity=Severity.WARNING)
+
+    def expand(self, root: Body) -> list[Body]:
+        """Fill `root` and every body inside it, and return them all."""
+        bodies = [(root, 0)]
+        for body, depth in bodies:
+            if depth > MAX_NESTING:
+                raise UnreadableModelError(
+                    f"its subgraphs and functions nest deeper than the limit of {MAX_NESTING}"
+                )
+            bodies += [(inner, depth + 1) for inner in self._fill(body)]
+        for body, _ in reversed(bodies):
+            self._order(body)
+        return [body for body, _ in bodies]
+
+    def _fill(self, body: Body) -> Iterator[Body]:
+        """Read the nodes of `body`, and yield the bodies that they own, still empty."""
+        proto = body.proto
+        if isinstance(proto, onnx.GraphProto):
+            self._read_sources(body, proto)
+        body.nodes = [Node(p, body, p.op_type, p.input[:], p.output[:]) for p in proto.node]
+        owners = self._classify(body)
+        if body.owner or not naming.name_plainly(self.graph, body):
+            naming.name_uniquely(self.graph, body)
+        names = [each if isinstance(each, str | bytes) else each.name for each in proto.output]
+        body.outputs = [naming.resolve(body, text(name)) for name in names]
+        for node in body.initializers:
+            self._describe_initializer(node)
+        for node in owners:
+            node.bodies = self._bodies_of(node)
+            yield from node.bodies.values()
+
+    def _read_sources(self, body: Body, proto: onnx.GraphProto) -> None:
+        tensors = [*proto.initializer, *(each.values for each in proto.sparse_initializer)]
+        body.initializers = [_source(tensor, body, INITIALIZER) for tensor in tensors]
+        for node, sparse in zip(reversed(body.initializers), reversed(proto.sparse_initializer)):
+            node.proto = sparse
+        defaults = {node.outputs[0]: node for node in body.initializers}
+        for value in proto.input:
+            node = defaults.get(value.name) or _source(value, body, INPUT)
+            if node.op_type == INPUT:
+                body.inputs.append(node)
+            if node.op_type == INPUT or self.model.ir_version >= _FIRST_IR_WITH_DEFAULTS:
+                node.declared = value
+
+    def _classify(self, body: Body) -> list[Node]:
+        """Index the operators by type, and return those that may own a body."""
+        by_type: dict[str, list[Node]] = {}
+        owners = []
+        for node in body.nodes:
+            if domain := node.proto.domain:
+                node.domain = domain_of(text(domain))
+            if domain or node.op_type in _WITH_SUBGRAPHS or self.functions.by_id:
+                owners.append(node)
+                if node.opset is None:
+                    self.graph.unimported.setdefault(node.domain, node)
+            if node.op_type in by_type:
+                by_type[node.op_type].append(node)
+            else:
+                by_type[node.op_type] = [node]
+        for node in body.nodes if "" not in body.opsets else ():
+            if not node.domain:
+                self.graph.unimported.setdefault("", node)
+        for op_type, nodes in by_type.items():
+            name = text(op_type)
+            self.graph.by_type.setdefault(name, []).extend(nodes)
+            for node in nodes if name != op_type else ():
+                node.op_type = node.data["op_type"] = name
+        return owners
+
+    def _bodies_of(self, node: Node) -> dict[str, Body]:
+        called = callee(node.proto)
+        if called in self.functions.recursive:
+            cycle = " calls ".join(text(name) for _, name, _ in self.functions.recursive[called])
+            message = f"{node.op_type} never ends, as {cycle}"
+            self.graph.findings.append(RECURSIVE_FUNCTION.at(node.key, message))
+            self.graph.broken.add(node)
+            return {}
+        if called in self.functions.by_id:
+            return {"": _function_body(self.functions.by_id[called], node)}
+        subgraphs = (each for each in node.proto.attribute if each.type == each.GRAPH)
+        return {text(each.name) or "?": Body(each.g, node.body.opsets, node) for each in subgraphs}
+
+    def _order(self, body: Body) -> None:
+        """Sort `body` if it must be, and tell its owner what it captures."""
+        producers = self.graph.producers
+        captured: dict[str, None] = {}
+        unsorted: Node | None = None
+        for name, reader in ordering.foreign_reads(body).items():
+            source = producers.get(name)
+            if source is None or not _visible(source, body):
+                self._undefined(name, reader, reader.op_type)
+            elif source.body is body:
+                unsorted = unsorted or reader
+            else:
+                captured[name] = None
+        if unsorted:
+            self.graph.findings += ordering.sort(body, producers, unsorted)
+        if body.owner is None:
+            return
+        for name in body.outputs:
+            if name not in producers:
+                self._undefined(name, body.owner, f"an output of {body.owner.op_type}")
+            elif producers[name].body is not body:
+                captured[name] = None
+        body.owner.captures = [*dict.fromkeys((*body.owner.captures, *captured))]
+
+    def _undefined(self, name: str, reader: Node, subject: str) -> None:
+        name = text(name).rpartition(naming.SEPARATOR)[2]
+        message = f"{subject} reads '{name}', which nothing defines"
+        self.graph.findings.append(UNDEFINED_TENSOR.at(reader.key, message))
+
+    def _describe_initializer(self, node: Node) -> None:
+        proto = node.proto
+        dense = isinstance(proto, onnx.TensorProto)
+        key = ((proto if dense else proto.values).data_type, *proto.dims[:])
+        if key not in self.shapes:
+            self.shapes[key] = (TensorShape(key[1:], DType.of(key[0])),)
+        node.data["shapes"] = (shape,) = self.shapes[key]
+        self.graph.stored[node] = shape
+        if not dense:
+            proto, shape = proto.values, TensorShape(proto.values.dims)
+        if finding := data_finding(self.graph.file, proto, shape, node):
+            self.graph.findings.append(finding)
+
+    def _declare_inputs(self, body: Body) -> None:
+        nodes = [node for node in (*body.inputs, *body.initializers) if node.declared]
+        kinds = input_types([node.declared for node in nodes if node.declared])
+        self.graph.declared = dict(zip(nodes, kinds))
+        for node, kind in self.graph.declared.items():
+            node.data["shapes"] = (kind,)
+
+    def _output(self, declared: onnx.ValueInfoProto, tensor: str) -> Node:
+        graph = self.graph
+        node = Node(declared, graph.main, OUTPUT, [tensor], [])
+        node.key, node.declared = naming.free(f"{OUTPUT}:{tensor}", graph.by_key), declared
+        graph.by_key[node.key] = node
+        if tensor not in graph.producers or graph.producers[tensor].body is not graph.main:
+            self._undefined(tensor, node, "a graph output")
+        return node
+
+
+def detached_body(graph: Graph, function: onnx.FunctionProto, call: Node) -> Body:
+    """Return the body of `function` for one call, without making it part of `graph`."""
+    scratch = Graph()
+    builder = Builder(scratch, graph.file)
+    scratch.producers = {
+        name: graph.producers[name] for name in call.inputs if name in graph.producers
+    }
+    return builder.expand(_function_body(function, copy(call)))[0]
+
+
+def _function_body(function: onnx.FunctionProto, call: Node) -> Body:
+    """Return an empty body of `function` that reads the inputs of `call`."""
+    opsets = {**call.body.opsets, **opsets_of(function.opset_import)}
+    arguments = (*call.inputs, *[""] * len(function.input))
+    names = dict(zip(map(text, function.input), arguments))
+    return Body(instantiate(function, call.proto), opsets, call, names=names)
+
+
+def _source(proto: onnx.TensorProto | onnx.ValueInfoProto, body: Body, kind: str) -> Node:
+    node = Node(proto, body, kind, [], [proto.name])
+    node.key = f"{kind}:{node.key}"
+    return node
+
+
+def _visible(source: Node, body: Body | None) -> bool:
+    while body and body is not source.body:
+        body = body.owner.body if body.owner else None
+    return body is not None

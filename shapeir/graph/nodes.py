@@ -1,0 +1,96 @@
+"""Nodes, and the bodies that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+import onnx
+
+from shapeir.graph.attributes import attribute_value
+from shapeir.tensor import Type
+
+INPUT, INITIALIZER, OUTPUT = "input", "initializer", "output"
+"""The `op_type` of each node that is no operator."""
+
+
+class Node:
+    """An operator, a graph input, an initializer or a graph output.
+
+    Tensor names are unique across the whole model. An omitted input or output is `""`.
+    """
+
+    key: str
+    domain: str = ""
+    bodies: Mapping[str, Body] = MappingProxyType({})  # by attribute; a function's is under ""
+    captures: Sequence[str] = ()  # what its bodies read from outside
+    declared: onnx.ValueInfoProto | None = None  # of an input, an output, or an input's default
+
+    def __init__(
+        self, proto: Any, body: Body, op_type: str, inputs: list[str], outputs: list[str]
+    ) -> None:
+        self.proto = proto
+        self.body = body
+        self.op_type = op_type
+        self.inputs = inputs
+        self.outputs = outputs
+        self.key = proto.name
+        self.data: dict[str, Any] = {"op_type": op_type, "shapes": ()}  # its networkx attributes
+
+    @property
+    def shapes(self) -> tuple[Type | None, ...]:
+        """The type of each output, or None for one that is omitted."""
+        shapes: tuple[Type | None, ...] = self.data["shapes"]
+        return shapes
+
+    @property
+    def is_operator(self) -> bool:
+        return isinstance(self.proto, onnx.NodeProto)
+
+    @property
+    def opset(self) -> int | None:
+        """The version of its domain that the model or the function imports."""
+        return self.body.opsets.get(self.domain)
+
+    @property
+    def owner(self) -> Node | None:
+        """The If, Loop, Scan or function call that it runs inside."""
+        return self.body.owner
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The attributes that the node spells out, as Python values."""
+        found = self.proto.attribute if self.is_operator else ()
+        return {each.name: attribute_value(each) for each in found}
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """Return one attribute, or `default` if the node does not spell it out."""
+        for each in self.proto.attribute if self.is_operator else ():
+            if each.name == name:
+                return attribute_value(each)
+        return default
+
+    def __repr__(self) -> str:
+        return f"<{self.op_type} {self.key!r}>"
+
+
+@dataclass(eq=False, repr=False)
+class Body:
+    """The main graph, a subgraph, or a function as one call sees it."""
+
+    proto: onnx.GraphProto | onnx.FunctionProto
+    opsets: Mapping[str, int]
+    owner: Node | None = None
+    inputs: list[Node] = field(default_factory=list)  # a function reads its caller's tensors
+    initializers: list[Node] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)  # the operators, in an order that can run
+    outputs: list[str] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)  # from the file's to the unique ones
+
+    @property
+    def in_function(self) -> bool:
+        """Whether the file holds it once for all calls, each of which has its own shapes."""
+        is_function = isinstance(self.proto, onnx.FunctionProto)
+        return is_function or (self.owner is not None and self.owner.body.in_function)

@@ -1,0 +1,27 @@
+"""The forward sweep, and all that a shape rule sees of it."""
+
+from shapeir.inference.op import Op
+from shapeir.inference.records import Requirement
+from shapeir.inference.result import Inference, infer_shapes
+from shapeir.inference.rules import Fold, Rule, RuleBook, folds, rule
+from shapeir.inference.sizes import Sizes
+from shapeir.inference.values import Columns, Contents, Element, Ratio, Span, Value
+
+__all__ = [
+    "Columns",
+    "Contents",
+    "Element",
+    "Fold",
+    "Inference",
+    "Op",
+    "Ratio",
+    "Requirement",
+    "Rule",
+    "RuleBook",
+    "Sizes",
+    "Span",
+    "Value",
+    "folds",
+    "infer_shapes",
+    "rule",
+]

@@ -1,0 +1,128 @@
+"""Matching a node with its rule and its schema. Nodes that differ only in inputs share this."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onnx import AttributeProto
+
+from shapeir.findings import Code
+from shapeir.findings.operators import INVALID_ATTRIBUTE, UNKNOWN_OPERATOR, WRONG_ARITY
+from shapeir.graph import Node
+from shapeir.graph.attributes import attribute_value, text
+from shapeir.inference.rules import AnyFold, AnyRule, Parameters, RuleBook
+from shapeir.inference.schemas import Schema, absence, find_schema, newest_opsets
+from shapeir.wording import counted, suggestion
+
+_TOLERATE_ANY_ATTRIBUTE = frozenset({"LayerNormalization"})  # as onnx's checker does
+
+
+@dataclass(frozen=True)
+class Binding:
+    opset: int
+    rule: AnyRule | None
+    fold: AnyFold | None
+    schema: Schema | None
+    attributes: Mapping[str, AttributeProto]
+    arguments: Mapping[str, Any]  # the attributes that the rule takes
+    fold_arguments: Mapping[str, Any]
+    faults: Sequence[tuple[Code, str]]  # each a phrase that follows the operator's name
+
+
+def bind(node: Node, rules: RuleBook) -> Binding:
+    domain, op_type = node.domain, node.op_type
+    newest = newest_opsets().get(domain, sys.maxsize)
+    opset = newest if node.opset is None else node.opset
+    rule, schema = rules.rule(domain, op_type, opset), find_schema(domain, op_type, opset)
+    if schema and (schema.source.deprecated or (rule and rule.unofficial)):
+        schema = None
+    attributes = {text(each.name): each for each in node.proto.attribute}
+    is_ours = rule and (rule.unofficial or not rules.is_builtin(rule))
+    faults: list[tuple[Code, str]] = []
+    if schema:
+        faults += _against_schema(node, schema, attributes)
+    elif domain in newest_opsets() and opset <= newest and not is_ours:
+        faults.append((UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
+    elif rule:
+        faults += _against_signature(node, rule.parameters, attributes)
+    if opset > newest and faults:  # the operator may well have changed
+        return Binding(opset, None, None, None, attributes, {}, {}, ())
+    fold = rules.fold(domain, op_type)
+    arguments = _arguments(rule.parameters, attributes, schema) if rule and not faults else {}
+    needed = rule.parameters.required_attributes if rule and not faults else ()
+    faults += (_missing(name) for name in needed if name not in arguments)
+    fold_arguments = _arguments(fold.parameters, attributes, schema) if fold else {}
+    return Binding(opset, rule, fold, schema, attributes, arguments, fold_arguments, faults)
+
+
+def _arguments(
+    parameters: Parameters, attributes: Mapping[str, AttributeProto], schema: Schema | None
+) -> dict[str, Any]:
+    defaults = schema.defaults if schema else {}
+    return {
+        name: attribute_value(attributes[name]) if name in attributes else defaults[name]
+        for name in parameters.attributes
+        if name in attributes or name in defaults
+    }
+
+
+def _against_schema(
+    node: Node, schema: Schema, attributes: Mapping[str, AttributeProto]
+) -> Iterator[tuple[Code, str]]:
+    for noun, names, counts, formals in (
+        ("input", node.inputs, schema.input_count, schema.inputs),
+        ("output", node.outputs, schema.output_count, schema.outputs),
+    ):
+        if len(names) not in counts:
+            yield _miscount(noun, len(names), counts)
+        for name, formal in zip(names, formals):
+            if formal.required and not name:
+                yield WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted"
+    if len(attributes) < len(node.proto.attribute):
+        yield INVALID_ATTRIBUTE, "has one attribute twice"
+    yield from (_missing(name) for name in schema.required if name not in attributes)
+    for name, attribute in attributes.items():
+        if name in schema.attributes:
+            yield from _mistyped(name, attribute, schema.attributes[name])
+        elif not name.startswith("__") and node.op_type not in _TOLERATE_ANY_ATTRIBUTE:
+            is_input = any(formal.name == name for formal in schema.inputs)
+            hint = "it is an input there" if is_input else suggestion(name, schema.attributes)
+            yield INVALID_ATTRIBUTE, f"has no attribute '{name}' in opset {node.opset}: {hint}"
+
+
+def _against_signature(
+    node: Node, parameters: Parameters, attributes: Mapping[str, AttributeProto]
+) -> Iterator[tuple[Code, str]]:
+    most = sys.maxsize - 1 if parameters.variadic else len(parameters.inputs)
+    counts = range(max(parameters.required_inputs, default=-1) + 1, most + 1)
+    if len(node.inputs) < counts.start or any(node.inputs[most:]):
+        yield _miscount("input", len(node.inputs), counts)
+    for slot, name in enumerate(node.inputs):
+        if not name and slot in parameters.required_inputs:
+            yield WRONG_ARITY, f"needs its input {parameters.inputs[slot]}, which is omitted"
+    for name, expected in parameters.attributes.items():
+        if expected and name in attributes:
+            yield from _mistyped(name, attributes[name], expected)
+
+
+def _miscount(noun: str, count: int, counts: range) -> tuple[Code, str]:
+    if len(counts) == 1:
+        wanted = counted(counts.start, noun)
+    elif count < counts.start:
+        wanted = f"at least {counted(counts.start, noun)}"
+    else:
+        wanted = f"at most {counted(counts[-1], noun)}"
+    return WRONG_ARITY, f"needs {wanted}, but has {count}"
+
+
+def _missing(name: str) -> tuple[Code, str]:
+    return INVALID_ATTRIBUTE, f"needs the attribute '{name}'"
+
+
+def _mistyped(name: str, attribute: AttributeProto, expected: int) -> Iterator[tuple[Code, str]]:
+    if attribute.type != expected:
+        wanted, found = map(AttributeProto.AttributeType.Name, (expected, attribute.type))
+        yield INVALID_ATTRIBUTE, f"needs '{name}' to be {wanted}, but it is {found}"

@@ -1,0 +1,135 @@
+"""Running a subgraph that may or may not run, and handing on what it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from shapeir.dims import Condition, Dim, Origin, Symbol, origin_of, symbols_in, symbols_of
+from shapeir.findings.operators import AT_LOAD, FAILING_BRANCH, WRONG_ARITY
+from shapeir.graph import Body
+from shapeir.inference.op import Op
+from shapeir.inference.records import Fault, Requirement, Scope
+from shapeir.inference.values import Value
+from shapeir.tensor import TensorShape
+from shapeir.wording import counted
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a body gives and needs wherever `guard` holds. Nothing of it counts until adopted."""
+
+    body: Body
+    guard: Condition
+    scope: Scope
+    outputs: Sequence[Value]
+    own: frozenset[Symbol]  # the symbols that arose in it
+
+    @property
+    def failure(self) -> Fault | None:
+        return next(iter(self.scope.errors), None)
+
+    def is_invariant(self, dim: Dim) -> bool:
+        """Return whether `dim` is the same each time that the body runs."""
+        return self.own.isdisjoint(symbols_of(dim))
+
+
+class Subgraph:
+    """A subgraph attribute of the node that `op` stands for."""
+
+    def __init__(self, op: Op, name: str, inputs: int, outputs: int | None = None) -> None:
+        """Stop the rule unless the subgraph has that many inputs and outputs."""
+        self.op, self.name = op, name
+        if name not in op._node.bodies:
+            op.fail(f"the subgraph '{name}'")
+        self.body = op._node.bodies[name]
+        for noun, wanted, found in (
+            ("input", inputs, len(self.body.inputs)),
+            ("output", outputs, len(self.body.outputs)),
+        ):
+            if wanted not in (None, found):
+                need = f"{name} to have {counted(wanted or 0, noun)}, but it has {found}"
+                op.fail(need, code=WRONG_ARITY)
+
+    @property
+    def has_time_to_spare(self) -> bool:
+        """Whether the body may be run several times to learn more."""
+        return self.op._sweep.steps_left > 0
+
+    def declared_dims(self, slot: int) -> tuple[int, ...]:
+        """Return the dims of an input of one element: onnxruntime gives it the declared rank."""
+        declared = self.body.inputs[slot].proto.type.tensor_type.shape
+        return (1,) if len(declared.dim) else ()
+
+    def counter(self, high: Dim | None) -> Symbol:
+        """Return a symbol for the number of an iteration, from 0 to `high`."""
+        new = self.op.fresh(0, high)
+        self.op._sweep.counters.add(new)
+        return new
+
+    def run_surely(self, inputs: Sequence[Value] = ()) -> list[Value]:
+        """Run a body that always runs, as a part of the graph around it."""
+        return self.op._sweep.run(self.body, self.op._scope, inputs)
+
+    def run(
+        self, guard: Condition, inputs: Sequence[Value] = (), own: Sequence[Symbol] = ()
+    ) -> Run:
+        sweep, outer = self.op._sweep, self.op._scope
+        scope = outer.given(guard) or Scope(outer.facts.copy())
+        start = len(sweep.minted)
+        outputs = [sweep.refine(each, scope) for each in sweep.run(self.body, scope, inputs)]
+        return Run(self.body, guard, scope, outputs, frozenset((*own, *sweep.minted[start:])))
+
+    def skip(self, inputs: Sequence[Value] = ()) -> None:
+        """Look through a body that never runs, for the faults that stop a model from loading."""
+        run = self.run(True, inputs)
+        self.op._scope.errors += (each for each in run.scope.errors if each.code in AT_LOAD)
+        self._forget()
+
+    def adopt(self, run: Run) -> bool:
+        """Hand on what `run` needs. Return False if it fails, so that it must not be entered."""
+        op, scope = self.op, self.op._scope
+        scope.warnings += run.scope.warnings
+        fault = run.failure
+        if fault is None:
+            for each in run.scope.requirements:
+                self.require(each.guarded(run.guard))
+            return True
+        avoidance = Requirement(False, fault.node, fault.code, fault.need, fault.dims, run.guard)
+        if any(each.code in AT_LOAD for each in run.scope.errors) or not scope.learn(avoidance):
+            self.report(run)
+        elif origin_of(*symbols_in(run.guard)) is not Origin.INPUT:
+            message = f"{fault.message}, whenever {op._node.key} runs its {self.name}"
+            scope.warnings.append(
+                replace(fault, code=FAILING_BRANCH, message=message, severity=None)
+            )
+        return False
+
+    def report(self, run: Run) -> None:
+        """Make the failures of `run` the model's."""
+        self.op._scope.errors += run.scope.errors
+
+    def require(self, requirement: Requirement) -> None:
+        scope, node = self.op._scope, requirement.node
+        if not scope.learn(requirement):
+            message = f"{node.op_type} needs {requirement.need}"
+            scope.record(
+                Fault(requirement.code, node, message, requirement.dims, (), requirement.holds)
+            )
+
+    def _forget(self) -> None:
+        """Keep only the dtypes of what never runs, as nothing can be said of its shapes."""
+        sweep = self.op._sweep
+        bodies = [self.body]
+        for body in bodies:
+            sweep.never_run.update(body.nodes)
+            for node in (*body.inputs, *body.nodes):
+                if outcome := sweep.outcomes.get(node):
+                    sweep.outcomes[node] = tuple(sweep.intern(_unshaped(each)) for each in outcome)
+                bodies += node.bodies.values()
+
+
+def _unshaped(value: Value) -> Value:
+    if isinstance(value.type, TensorShape):
+        return Value(TensorShape(None, value.type.dtype))
+    return value

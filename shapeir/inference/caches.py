@@ -1,0 +1,70 @@
+"""Finding the input dims that may be 0: a KV cache is empty in the first step."""
+
+from collections.abc import Iterator
+
+from shapeir.dims import Symbol
+from shapeir.graph import Graph, Node
+from shapeir.inference.rules import RuleBook
+from shapeir.tensor import TensorShape
+
+_MAX_STEPS_BACK = 6
+_KEEP_AXES = frozenset({"Identity", "Cast", "CastLike", "Split", "DequantizeLinear"})
+
+
+def cache_dims(graph: Graph, rules: RuleBook) -> set[Symbol]:
+    """Return the dims along which an input is concatenated, or is an attention operator's past."""
+    found = set()
+    for tensor, axis in _grown(graph, rules):
+        node, axis = _source(graph, tensor, axis)
+        shape = node and graph.declared.get(node)
+        is_ranked = isinstance(shape, TensorShape) and shape.has_rank
+        if isinstance(shape, TensorShape) and is_ranked and -shape.rank <= axis < shape.rank:
+            found.add(shape[axis])
+    return {dim for dim in found if isinstance(dim, Symbol)}
+
+
+def _grown(graph: Graph, rules: RuleBook) -> Iterator[tuple[str, int]]:
+    near = {"input", "Transpose", "Gather", "Squeeze", *_KEEP_AXES}
+    for node in graph.operators("Concat", domain=""):
+        sources = [graph.producers.get(tensor) for tensor in node.inputs]
+        tensors = [
+            t for t, source in zip(node.inputs, sources) if source and source.op_type in near
+        ]
+        if tensors and isinstance(axis := node.attribute("axis"), int):
+            yield from ((tensor, axis) for tensor in tensors)
+    for op_type, nodes in graph.by_type.items():
+        for node in nodes if "Att" in op_type or nodes[0].domain else ():
+            if rule := rules.rule(node.domain, op_type, node.opset or 1):
+                named = dict(zip(rule.parameters.inputs, node.inputs))
+                yield from ((named.get(name, ""), axis) for name, axis in rule.past.items())
+
+
+def _source(graph: Graph, tensor: str, axis: int) -> tuple[Node | None, int]:
+    """Follow an axis back through operators that only rearrange or unpack a cache."""
+    node = graph.producers.get(tensor)
+    for _ in range(_MAX_STEPS_BACK):
+        if node is None or not node.inputs:
+            break
+        if node.op_type == "Transpose":
+            order = node.attribute("perm")
+            if not isinstance(order, tuple) or not -len(order) <= axis < len(order):
+                return None, axis
+            axis = order[axis]
+        elif _drops_first_axis(graph, node):
+            axis += axis >= 0
+        elif node.op_type not in _KEEP_AXES:
+            break
+        node = graph.producers.get(node.inputs[0])
+    return node, axis
+
+
+def _drops_first_axis(graph: Graph, node: Node) -> bool:
+    if node.op_type not in ("Gather", "Squeeze"):
+        return False
+    source = graph.producers.get(node.inputs[0])
+    if source is None or source.op_type not in ("input", "Split"):
+        return False
+    operand = graph.constant(node.inputs[-1])
+    if node.op_type == "Gather":
+        return node.attribute("axis", 0) == 0 and operand is not None and operand.ndim == 0
+    return bool(node.attribute("axes", operand is not None and (*operand.flat,)) == (0,))

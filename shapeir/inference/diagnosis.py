@@ -1,0 +1,154 @@
+"""Turning faults into findings: naming their causes, and dropping those that follow from others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from shapeir.dims import Dim, symbols_in
+from shapeir.findings import Finding
+from shapeir.findings.operators import AT_LOAD, AXIS_RANGE, DTYPE_MISMATCH, RANK_MISMATCH
+from shapeir.graph import Node
+from shapeir.inference.lineage import REARRANGERS, Lineage, Role, Step
+from shapeir.inference.records import Fault, Requirement
+from shapeir.wording import listed
+
+_MOST_TRACED = 8
+_MOST_RIVALS = 2
+_DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The way back from one offending dim, rank or dtype."""
+
+    subject: str  # such as "the 384"
+    steps: Sequence[Step]
+
+    @property
+    def is_number(self) -> bool:
+        return self.subject.removeprefix("the ").isdigit()
+
+    @property
+    def prime(self) -> Step | None:
+        """The nearest node that decided it."""
+        return next((step for step in self.steps if step.role >= Role.MAKES), None)
+
+    @property
+    def origin(self) -> Step | None:
+        """The node to name: the prime one, or the constant from which that takes the size."""
+        prime = self.prime
+        if prime is None or prime is self.steps[-1]:
+            return prime
+        after = self.steps[self.steps.index(prime) + 1 :]
+        is_direct = all(step.axis is None or step.role is Role.PASSES for step in after[:-1])
+        is_constant = after[-1].role is Role.HOLDS and after[-1].node.op_type != "input"
+        takes_it = prime.axis is not None and prime.node.op_type != "Transpose"
+        return after[-1] if is_direct and is_constant and takes_it else prime
+
+
+class Diagnosis:
+    def __init__(self, lineage: Lineage, requirements: Sequence[Requirement]) -> None:
+        self._lineage = lineage
+        self._requirements = requirements
+        self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
+
+    def findings(self, faults: Sequence[Fault]) -> Iterator[Finding]:
+        seen: set[tuple[Node, str]] = set()
+        for fault in faults:
+            identity = (
+                fault.node,
+                "" if fault.is_error and fault.code not in AT_LOAD else fault.message,
+            )
+            if fault.silent or identity in seen:
+                continue
+            seen.add(identity)
+            trails = self.trails(fault)
+            if not fault.is_error or not self._follows_from_another(fault, trails):
+                yield self._finding(fault, trails)
+
+    def trails(self, fault: Fault | Requirement) -> list[Trail]:
+        """Return the way back from each thing that a fault or a requirement is about."""
+        node, lineage = fault.node, self._lineage
+        slots = fault.operands if isinstance(fault, Fault) else ()
+        tensors = [node.inputs[slot] for slot in slots]
+        if fault.code is DTYPE_MISMATCH:
+            return [Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name)) for name in tensors]
+        if fault.code in (RANK_MISMATCH, AXIS_RANGE) or tensors:
+            return [Trail("the rank", lineage.of_rank(name)) for name in tensors or node.inputs[:1]]
+        return [
+            Trail(f"the {dim}", steps)
+            for dim, steps in lineage.of_dims(node, fault.dims[:_MOST_TRACED])
+        ]
+
+    def _follows_from_another(self, fault: Fault, trails: Sequence[Trail]) -> bool:
+        """Return whether a node that an earlier fault points to also explains this one."""
+        dims = frozenset(fault.dims)
+        for trail in trails:
+            passed: set[Node] = set()
+            for step in trail.steps:
+                victims = self._blamed.get(step.node, {}) if step.role is Role.MAKES else {}
+                if not passed.isdisjoint(victims) or (
+                    step is trail.prime and dims in victims.values()
+                ):
+                    return True
+                passed.add(step.node)
+        for prime in (trail.prime for trail in trails):
+            if prime and (prime.node.op_type in REARRANGERS or prime.node.op_type == "Cast"):
+                self._blamed.setdefault(prime.node, {})[fault.node] = dims
+        return False
+
+    def _finding(self, fault: Fault, trails: list[Trail]) -> Finding:
+        rivals = self._rivals(fault)
+        cause = cause_of(trails)
+        ranked = suspects(trails)
+        if rivals:
+            others = listed(f"{each.node.key} needs {each.holds}" for each in rivals)
+            cause = f"no size suits both this node and earlier ones: {others}"
+            theirs = suspects([trail for each in rivals for trail in self.trails(each)])
+            ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
+        firsts = (trail.steps[0] for trail in trails if trail.steps)
+        return fault.code.at(
+            fault.node.key,
+            fault.message,
+            related=(node.key for node in ranked),
+            cause=cause,
+            help=fault.help,
+            severity=fault.severity,
+            marks=((step.tensor, step.axis) for step in firsts if step.axis is not None),
+        )
+
+    def _rivals(self, fault: Fault) -> list[Requirement]:
+        """Return earlier requirements that rule out the sizes at which this node would run."""
+        symbols = symbols_in(fault.condition)
+        sharing = (each for each in self._requirements if symbols & symbols_in(each.holds))
+        return [*islice(sharing, 64)][::-1][:_MOST_RIVALS] if symbols else []
+
+
+def suspects(trails: Sequence[Trail]) -> list[Node]:
+    """Return the nodes on the trails that could have gone wrong, the likeliest first."""
+    doubts: dict[Node, float] = {}
+    for trail in trails:
+        distance = 0.0
+        for step in trail.steps:
+            if step.role is not Role.PASSES:
+                doubt = distance + _DOUBT[step.role] + 2 * (step.node.op_type == "input")
+                doubts[step.node] = min(doubt, doubts.get(step.node, doubt))
+                distance += 1 if step.role is Role.MAKES else 0.5
+    return sorted(doubts, key=doubts.__getitem__)
+
+
+def cause_of(trails: Sequence[Trail]) -> str | None:
+    """Return a phrase such as `the 30 comes from Constant_3, and the 32 from Transpose_1`."""
+    named = {(trail.subject, trail.origin.node.key): None for trail in trails if trail.origin}
+    phrases = [
+        f"{subject} {'from' if index else 'comes from'} {key}"
+        for index, (subject, key) in enumerate(islice(named, 2))
+    ]
+    return ", and ".join(phrases) or None
+
+
+def _interleaved(first: Sequence[Node], second: Sequence[Node]) -> list[Node]:
+    ranked = [*enumerate(first), *enumerate(second)]
+    return [node for _, node in sorted(ranked, key=lambda pair: pair[0])]

@@ -1,0 +1,44 @@
+"""One type for a tensor that comes from either of two places."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+
+from shapeir.dims import Dim
+from shapeir.inference.values import UNKNOWN
+from shapeir.tensor import MapType, OptionalType, SequenceType, TensorShape, Type
+from shapeir.tensor.containers import VARIES
+
+Pick = Callable[[Dim, Dim], Dim]
+
+
+def join(a: Type, b: Type, pick: Pick) -> Type:
+    """Return a type that describes both. `pick` gives the dim where the two differ."""
+    if a == b:
+        return a
+    if isinstance(a, TensorShape) and isinstance(b, TensorShape):
+        dtype = a.dtype or b.dtype
+        if not (a.has_rank and b.has_rank and a.rank == b.rank):
+            return TensorShape(None, dtype)
+        return TensorShape((x if x == y else pick(x, y) for x, y in zip(a, b)), dtype)
+    if isinstance(a, SequenceType) and isinstance(b, SequenceType):
+        length = a.length
+        if a.length != b.length:
+            length = None if a.length is None or b.length is None else pick(a.length, b.length)
+        filled = [each.element for each in (a, b) if each.length != 0]
+        return SequenceType(common(filled or [a.element]), length)
+    if isinstance(a, MapType) and isinstance(b, MapType):
+        return replace(a, value=common([a.value, b.value]))
+    if isinstance(a, OptionalType) or isinstance(b, OptionalType):
+        x, y = (
+            each if isinstance(each, OptionalType) else OptionalType(each, True) for each in (a, b)
+        )
+        held = [each.element for each in (x, y) if each.present is not False] or [x.element]
+        present = x.present if x.present == y.present else None
+        return OptionalType(join(held[0], held[-1], pick), present)
+    return UNKNOWN
+
+
+def common(kinds: Iterable[Type]) -> Type:
+    """Return the type that describes every element of a sequence."""
+    return reduce(lambda a, b: join(a, b, lambda _, __: VARIES), kinds)

@@ -1,0 +1,205 @@
+"""Tracing a dim, a rank or a dtype back to the nodes that made it.
+
+The sweep keeps no provenance. It is worked out here from the values, only when a finding needs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+
+from shapeir.dims import Dim
+from shapeir.dims.facts import Facts
+from shapeir.graph import Graph, Node
+from shapeir.inference.values import Value
+from shapeir.tensor import DType, Permutation, TensorShape
+from shapeir.tensor.containers import innermost
+
+_MAX_STEPS = 160
+
+REARRANGERS = frozenset(
+    {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat", "Split", "Gather"}
+    | {"Slice", "Expand", "Tile", "ReduceMean", "ReduceSum", "ReduceMax", "ArgMax", "Einsum"}
+)
+"""Operators whose attributes or operands decide which dim ends up on which axis."""
+
+_TAKE_A_SHAPE = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "Resize": 3}
+
+
+class Role(IntEnum):
+    PASSES = 0  # hands it on, and could do nothing else
+    KEEPS = 1  # hands it on, but would not with other attributes
+    MAKES = 2  # moves it, computes it, or takes it from an operand
+    HOLDS = 3  # an input or a constant, where the trace ends
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node
+    role: Role
+    tensor: str
+    axis: int | None = None  # where the dim is in the tensor's shape, if it is not an element
+
+
+@dataclass(frozen=True)
+class _Place:
+    tensor: str
+    index: int
+    is_element: bool = False
+
+
+class Lineage:
+    def __init__(self, graph: Graph, value: Callable[[str], Value], facts: Facts) -> None:
+        self._graph, self._value, self._facts = graph, value, facts
+
+    def of_dims(self, node: Node, dims: Sequence[Dim]) -> Iterator[tuple[Dim, list[Step]]]:
+        """Yield each dim with the way back from where it enters `node`.
+
+        Dims that clash tend to come in by different inputs, in the order of those.
+        """
+        tensors = [name for name in node.inputs if name]
+        found = [[*self._places(tensors, self._facts.simplify(dim))] for dim in dims]
+        used: set[str] = set()
+        chosen: dict[int, _Place] = {}
+        for index in sorted(range(len(dims)), key=lambda i: len({p.tensor for p in found[i]})):
+            if found[index]:
+                chosen[index] = min(found[index], key=lambda place: place.tensor in used)
+                used.add(chosen[index].tensor)
+        return ((dims[index], self._follow(chosen[index])) for index in sorted(chosen))
+
+    def dtype(self, tensor: str) -> DType:
+        return innermost(self._value(tensor).type).dtype
+
+    def of_axis(self, tensor: str, axis: int) -> list[Step]:
+        return self._follow(_Place(tensor, axis))
+
+    def of_element(self, tensor: str, index: int) -> list[Step]:
+        return self._follow(_Place(tensor, index, True))
+
+    def of_rank(self, tensor: str) -> list[Step]:
+        return self._trace(tensor, lambda shape: shape.has_rank and shape.rank, REARRANGERS)
+
+    def of_dtype(self, tensor: str) -> list[Step]:
+        return self._trace(tensor, lambda shape: shape.dtype, frozenset({"Cast"}))
+
+    def _trace(
+        self, tensor: str, trait: Callable[[TensorShape], object], suspects: frozenset[str]
+    ) -> list[Step]:
+        steps: list[Step] = []
+        while len(steps) < _MAX_STEPS and (node := self._graph.producers.get(tensor)):
+            sources = self._sources(node, tensor)
+            if not sources:
+                return [*steps, Step(node, Role.HOLDS, tensor)]
+            wanted = trait(self._value(tensor).shape)
+            candidates = sources[:1] if node.op_type in REARRANGERS else sources
+            same = [name for name in candidates if trait(self._value(name).shape) == wanted]
+            role = (
+                Role.MAKES if not same else Role.KEEPS if node.op_type in suspects else Role.PASSES
+            )
+            steps.append(Step(node, role, tensor))
+            tensor = (same or sources)[0]
+        return steps
+
+    def _follow(self, place: _Place | None) -> list[Step]:
+        steps: list[Step] = []
+        while (
+            place and len(steps) < _MAX_STEPS and (node := self._graph.producers.get(place.tensor))
+        ):
+            here = place
+            if not (sources := self._sources(node, here.tensor)):
+                role, place = Role.HOLDS, None
+            elif here.is_element:
+                role, place = self._element_step(node, sources, here)
+            else:
+                role, place = self._axis_step(node, sources, here)
+            steps.append(Step(node, role, here.tensor, None if here.is_element else here.index))
+        return steps
+
+    def _sources(self, node: Node, tensor: str) -> list[str]:
+        """Return what a node's output is made from: its inputs, or what its bodies return."""
+        if "" in node.bodies or node.op_type == "If":
+            slot = node.outputs.index(tensor)
+            return [name for body in node.bodies.values() for name in body.outputs[slot : slot + 1]]
+        return [name for name in node.inputs if name]
+
+    def _axis_step(self, node: Node, sources: list[str], at: _Place) -> tuple[Role, _Place | None]:
+        dims = self._dims(at.tensor)
+        if at.index >= len(dims):
+            return Role.MAKES, None
+        dim, from_end = dims[at.index], len(dims) - at.index
+        if node.op_type == "Transpose":
+            order = node.attribute("perm") or Permutation.reversal(len(dims))
+            if isinstance(order, tuple) and not Permutation.fault(order, len(dims)):
+                role = Role.KEEPS if order[at.index] == at.index else Role.MAKES
+                return role, _Place(sources[0], order[at.index])
+        if (slot := _TAKE_A_SHAPE.get(node.op_type, len(node.inputs))) < len(node.inputs):
+            target = self._elements(node.inputs[slot])
+            if from_end <= len(target) and (target[-from_end] == dim or node.op_type == "Reshape"):
+                return Role.MAKES, _Place(node.inputs[slot], len(target) - from_end, True)
+        lined_up = [
+            _Place(name, len(self._dims(name)) - from_end)
+            for name in (sources if node.op_type not in REARRANGERS - {"Concat"} else sources[:1])
+            if len(self._dims(name)) >= from_end
+        ]
+        if same := [place for place in lined_up if self._dims(place.tensor)[place.index] == dim]:
+            # The earliest source is the skip connection, which is the shortest way back.
+            place = min(same, key=self._distance_from_inputs)
+            is_weight = place.tensor != sources[0] and self._is_constant(place.tensor)
+            role = Role.KEEPS if node.op_type in REARRANGERS else Role.PASSES
+            return Role.MAKES if is_weight else role, place
+        return Role.MAKES, self._locate(sources, dim) or next(iter(lined_up), None)
+
+    def _element_step(
+        self, node: Node, sources: list[str], at: _Place
+    ) -> tuple[Role, _Place | None]:
+        elements = self._elements(at.tensor)
+        if at.index >= len(elements):
+            return Role.MAKES, None
+        dim = elements[at.index]
+        if node.op_type == "Shape":
+            dims = self._dims(sources[0])
+            axis = at.index if len(dims) == len(elements) else dim in dims and dims.index(dim)
+            return Role.PASSES, _Place(sources[0], axis)
+        if node.op_type == "Concat":
+            places = (_Place(s, i, True) for s in sources for i in range(len(self._elements(s))))
+            return Role.MAKES, next(islice(places, at.index, None), None)
+        for name in sources[node.op_type == "Where" :][:: -1 if node.op_type == "Where" else 1]:
+            if dim in (found := self._elements(name)):
+                role = Role.KEEPS if node.op_type in ("Gather", "Slice") else Role.PASSES
+                return role, _Place(name, found.index(dim), True)
+        return Role.MAKES, _Place(sources[0], 0, True) if self._elements(sources[0]) else None
+
+    def _locate(self, tensors: list[str], dim: Dim) -> _Place | None:
+        return next(self._places(tensors, self._facts.simplify(dim)), None)
+
+    def _places(self, tensors: list[str], dim: Dim) -> Iterator[_Place]:
+        for name in tensors:
+            elements = self._elements(name)
+            found = elements if dim in elements else self._dims(name)
+            indices = (i for i in reversed(range(len(found))) if found[i] == dim)
+            yield from (_Place(name, index, found is elements) for index in indices)
+
+    def _dims(self, tensor: str) -> list[Dim]:
+        shape = self._value(tensor).shape
+        return [*map(self._facts.simplify, shape.dims)] if shape.has_rank else []
+
+    def _elements(self, tensor: str) -> list[Dim]:
+        return [*map(self._facts.simplify, self._value(tensor).integers or ())]
+
+    def _is_constant(self, tensor: str) -> bool:
+        node = self._graph.producers.get(tensor)
+        while node and node.op_type in ("Identity", "DequantizeLinear", "Cast") and node.inputs:
+            source = self._graph.producers.get(node.inputs[0])
+            node = source if source and self._position[source] < self._position[node] else None
+        return node is not None and node.op_type in ("initializer", "Constant")
+
+    def _distance_from_inputs(self, place: _Place) -> tuple[bool, int]:
+        node = self._graph.producers.get(place.tensor)
+        return self._is_constant(place.tensor), self._position[node] if node else 0
+
+    @cached_property
+    def _position(self) -> dict[Node, int]:
+        return {node: index for index, node in enumerate(self._graph.by_key.values())}

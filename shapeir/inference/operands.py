@@ -1,0 +1,167 @@
+"""A rule's view of its node, and of the values of its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import onnx
+from numpy.typing import NDArray
+
+from shapeir.dims import Dim, Origin, Symbol, symbols_of
+from shapeir.graph import Node
+from shapeir.graph.attributes import attribute_value
+from shapeir.graph.declarations import MAX_RANK
+from shapeir.inference.binding import Binding
+from shapeir.inference.constants import read_contents
+from shapeir.inference.records import Scope
+from shapeir.inference.values import Contents, Element, Value, element_bounds, is_size_like
+from shapeir.tensor import DType, TensorShape, Type
+
+if TYPE_CHECKING:
+    from shapeir.inference.sweep import Sweep
+
+
+class Operands:
+    """Reads operands by the name of the rule's parameter.
+
+    An attribute of that name comes first, since many inputs were attributes in earlier opsets.
+    """
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        scope: Scope,
+        node: Node,
+        binding: Binding,
+        values: Sequence[Value | None],
+    ) -> None:
+        self._sweep, self._scope, self._node = sweep, scope, node
+        self._binding, self._values = binding, values
+        self._minted = 0
+        self._shareable = True  # whether a node with the same inputs may reuse the outcome
+
+    @property
+    def op_type(self) -> str:
+        return self._node.op_type
+
+    @property
+    def opset(self) -> int:
+        """The version of the operator's domain that the model imports."""
+        return self._binding.opset
+
+    @property
+    def output_count(self) -> int:
+        return len(self._node.outputs)
+
+    def has_output(self, slot: int) -> bool:
+        return slot < len(self._node.outputs) and bool(self._node.outputs[slot])
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """Return an attribute that the node spells out, or else `default`."""
+        found = self._binding.attributes.get(name)
+        return default if found is None else attribute_value(found)
+
+    def has(self, name: str) -> bool:
+        """Return whether the node has that attribute or input."""
+        return name in self._binding.attributes or self.value(name) is not None
+
+    def value(self, name: str) -> Value | None:
+        """Return all that is known of an input, or None if it is omitted."""
+        slot = self._slot(name)
+        return None if slot is None else self._values[slot]
+
+    def ints(self, name: str) -> tuple[Dim, ...] | None:
+        """Return the elements of an integer operand, with a symbol for each that only a run gives.
+
+        That is None if the operand is omitted, or if not even their number is known.
+        """
+        if name in self._binding.attributes:
+            return self._listed(name)
+        value = self.value(name)
+        if value is None or value.integers is not None:
+            return value and value.integers
+        if (array := self.array(name)) is not None and array.dtype.kind in "iub":
+            return tuple(map(int, array.flat))
+        count = value.shape.elements() if value.shape.has_rank else None
+        if not isinstance(count, int) or count > 2 * MAX_RANK:
+            return None
+        return tuple(self._mint(-(1 << 63), None, Origin.DATA) for _ in range(count))
+
+    def numbers(self, name: str) -> tuple[int, ...] | None:
+        """Return the elements of an integer operand, if every one is a known number."""
+        found = self.ints(name)
+        numbers = tuple(each for each in found or () if isinstance(each, int))
+        return numbers if found is not None and len(numbers) == len(found) else None
+
+    def scalar(self, name: str, default: Dim | None = None) -> Dim:
+        """Return the first element of an integer operand, or `default` if it is omitted."""
+        if default is not None and not self.has(name):
+            return default
+        found = self.ints(name)
+        return found[0] if found else self._mint(-(1 << 63), None, Origin.DATA)
+
+    def floats(self, name: str) -> tuple[Element, ...] | None:
+        """Return the elements of a small float operand: each a float, a `Ratio`, or None."""
+        if name in self._binding.attributes:
+            return self._listed(name)
+        value = self.value(name)
+        return value and value.elements
+
+    def array(self, name: str) -> NDArray[Any] | None:
+        """Return an input's data if it is an initializer or a Constant, and not a large one."""
+        slot = self._slot(name)
+        self._shareable = False
+        return None if slot is None else self._sweep.constant(self._node.inputs[slot])
+
+    def contents(self, tensor: onnx.TensorProto) -> Contents:
+        """Return the contents of a tensor attribute."""
+        shape = TensorShape(tensor.dims, DType.of(tensor.data_type))
+        return read_contents(self._sweep.graph.file, tensor, shape)
+
+    def is_counter(self, dim: Dim) -> bool:
+        """Return whether `dim` rests only on input dims and on the iteration numbers of loops."""
+        counters = self._sweep.counters
+        return all(each.origin is Origin.INPUT or each in counters for each in symbols_of(dim))
+
+    def fresh(self, low: int = 0, high: Dim | None = None) -> Symbol:
+        """Return a new symbol for a size that the data decides."""
+        return self._mint(low, high, Origin.DATA)
+
+    def unknown(self) -> Symbol:
+        """Return a new symbol for a size that cannot be worked out."""
+        return self._mint(0, None, Origin.UNKNOWN)
+
+    def value_of(self, kind: Type) -> Value:
+        """Return a value of which only the type is known, to pass to a subgraph."""
+        return self._with_symbols(Value(kind))
+
+    def _with_symbols(self, value: Value) -> Value:
+        """Name the unknown elements of what may be a size or a condition, to tie its uses."""
+        shape = value.type
+        if not isinstance(shape, TensorShape) or value.elements is not None:
+            return value
+        if not is_size_like(shape):
+            return value
+        count, span = shape.elements(), value.span
+        assert isinstance(count, int)
+        if span and span.low == span.high:
+            return Value(shape, (span.low,) * count)
+        low, high = element_bounds(shape.dtype)
+        low, top = (span.low, span.high) if span and isinstance(span.low, int) else (low, high)
+        return Value(shape, tuple(self._mint(low, top, Origin.DATA) for _ in range(count)))
+
+    def _mint(self, low: int, high: Dim | None, origin: Origin) -> Symbol:
+        self._shareable = False
+        self._minted += 1
+        return self._sweep.mint(self._node, self._minted, low, high, origin)
+
+    def _slot(self, name: str) -> int | None:
+        assert self._binding.rule
+        inputs = self._binding.rule.parameters.inputs
+        slot = inputs.index(name) if name in inputs else len(self._values)
+        return slot if slot < len(self._values) else None
+
+    def _listed(self, name: str) -> tuple[Any, ...]:
+        found = self.attribute(name)
+        return found if isinstance(found, tuple) else (found,)

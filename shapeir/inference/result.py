@@ -1,0 +1,189 @@
+"""Running a sweep, and what it found."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from shapeir.dims import Dim, Origin, Symbol
+from shapeir.dims.facts import Facts
+from shapeir.dims.sets import IntegerSet
+from shapeir.findings import Finding
+from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
+from shapeir.findings.structure import MISSING_OPSET
+from shapeir.graph import Graph, Node
+from shapeir.graph.loading import collection_paused
+from shapeir.inference.caches import cache_dims
+from shapeir.inference.diagnosis import Diagnosis
+from shapeir.inference.inputs import Inputs
+from shapeir.inference.lineage import Lineage
+from shapeir.inference.records import Fault, Requirement, Scope
+from shapeir.inference.rules import RuleBook
+from shapeir.inference.schemas import newest_opsets
+from shapeir.inference.sizes import Sizes
+from shapeir.inference.sweep import Outcome, Sweep
+from shapeir.inference.values import Value
+from shapeir.tensor import TensorShape, Type
+from shapeir.tensor.containers import map_dims
+
+
+def infer_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
+    """Infer every tensor's type, and put it on the node that produces it."""
+    inference = Inference(graph, rules, sizes)
+    inference.publish()
+    return inference
+
+
+class Inference:
+    """Shapes, values and requirements, at the sizes given. Making one leaves the graph as it is."""
+
+    def __init__(self, graph: Graph, rules: RuleBook, sizes: Sizes) -> None:
+        self.graph, self.rules, self.sizes = graph, rules, sizes
+        with collection_paused():
+            self._inputs = Inputs(graph, sizes, cache_dims(graph, rules))
+            symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
+            self._scope = Scope(Facts(symbols))
+            for each in symbols:
+                if each.name in self.given and self.given[each.name].period > 1:
+                    self._scope.facts.restrict(each, self.given[each.name])
+            self._sweep = Sweep(graph, rules, self._inputs.names)
+            for node, value in self._inputs.values.items():
+                self._sweep.assign(node, value)
+            self._sweep.run(graph.main, self._scope)
+
+    def replay(self, sizes: Sizes) -> Inference:
+        """Return the result of the same rules at other sizes."""
+        return Inference(self.graph, self.rules, sizes)
+
+    @property
+    def declared(self) -> Mapping[str, Type]:
+        """The type of each input before any size was given, those with a default included."""
+        return self._inputs.declared
+
+    @property
+    def dims(self) -> Mapping[str, Dim]:
+        """What each named input dim is in formulas: a symbol, or the number it is pinned to."""
+        return self._inputs.dims
+
+    @property
+    def given(self) -> Mapping[str, IntegerSet]:
+        """The sizes that were given for each dim, whether by name or through a shape."""
+        return self._inputs.given
+
+    @property
+    def input_elements(self) -> Mapping[str, Sequence[Symbol]]:
+        """The symbols that stand for the elements of small inputs whose value was not given."""
+        return self._inputs.elements
+
+    @property
+    def requirements(self) -> Sequence[Requirement]:
+        """The open requirements, in the order of their nodes."""
+        return self._scope.requirements
+
+    @property
+    def facts(self) -> Facts:
+        """All that holds wherever the requirements do."""
+        return self._scope.facts
+
+    @property
+    def errors(self) -> Sequence[Fault]:
+        """Every failure of a node, also those that merely follow from another."""
+        return self._scope.errors
+
+    @property
+    def fails(self) -> bool:
+        """Whether the model is known to run at none of the given sizes."""
+        return bool(self._scope.errors or self._inputs.findings)
+
+    @cached_property
+    def unchecked(self) -> list[Node]:
+        """The nodes that no rule covered."""
+        found = (each.node for each in self._scope.warnings if each.code is UNCHECKED_OPERATOR)
+        return [*dict.fromkeys(found)]
+
+    @property
+    def never_run(self) -> Collection[Node]:
+        """The nodes in branches that are never taken."""
+        return self._sweep.never_run
+
+    def value(self, tensor: str) -> Value:
+        """Return the type of a tensor, with what is known of its elements."""
+        return self._sweep.values.get(tensor) or self._sweep.unknown
+
+    def final_type(self, tensor: str) -> Type:
+        """Return the type of a tensor, as simple as all the requirements together allow."""
+        return self._final(self.value(tensor).type)
+
+    @cached_property
+    def is_lossy(self) -> bool:
+        """Whether some rank or size is unknown, so that a replay on numbers may tell more."""
+        if any(each.origin is Origin.UNKNOWN for each in self._sweep.makers):
+            return True
+        ran = (
+            outcome for node, outcome in self._sweep.outcomes.items() if node not in self.never_run
+        )
+        kinds = (value.type for outcome in set(ran) for value in outcome)
+        return any(isinstance(kind, TensorShape) and not kind.has_rank for kind in kinds)
+
+    def hides_a_formula(self, symbols: Iterable[Symbol]) -> bool:
+        """Return whether any of `symbols` stands for a size that numbers would settle."""
+        unknown = (each for each in symbols if each.origin is Origin.UNKNOWN)
+        makers = filter(None, map(self.maker, unknown))
+        return any(
+            all(self.value(name).shape.has_rank for name in node.inputs if name)
+            and node not in self.unchecked
+            for node in makers
+        )
+
+    def maker(self, unknown: Symbol) -> Node | None:
+        """Return the node at which a symbol that is no input's arises."""
+        return self._sweep.makers.get(unknown)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """Traces faults and requirements back to their causes."""
+        sweep = self._sweep
+        lineage = Lineage(
+            self.graph, lambda name: sweep.values.get(name) or sweep.unknown, self.facts
+        )
+        return Diagnosis(lineage, self.requirements)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The independent faults, each with its causes, and the warnings."""
+        return [
+            *self._inputs.findings,
+            *self._opset_findings(),
+            *self._sweep.constant_faults.values(),
+            *self.diagnosis.findings([*self._scope.errors, *self._scope.warnings]),
+        ]
+
+    def _opset_findings(self) -> Iterator[Finding]:
+        opsets = self.graph.main.opsets
+        for domain, newest in newest_opsets().items():
+            if opsets.get(domain, 0) > newest:
+                name = f"{domain or 'ai.onnx'} {opsets[domain]}"
+                message = f"the model imports {name}, but the installed onnx ends at {newest}"
+                yield NEWER_OPSET.at(None, message)
+        for domain, node in self.graph.unimported.items() if opsets else ():
+            message = f"{node.op_type} is of {domain or 'ai.onnx'}, which the model does not import"
+            yield MISSING_OPSET.at(node.key, message)
+
+    def publish(self) -> None:
+        """Put the shapes on the graph, each as simple as all the requirements together allow."""
+        shapes: dict[Outcome, tuple[Type, ...]] = {}
+        for node, outcome in self._sweep.outcomes.items():
+            if (kinds := shapes.get(outcome)) is None:
+                kinds = shapes[outcome] = tuple([self._final(value.type) for value in outcome])
+            if "" in node.outputs:
+                node.data["shapes"] = tuple(k if n else None for n, k in zip(node.outputs, kinds))
+            else:
+                node.data["shapes"] = kinds
+        for node in self.graph.outputs:
+            node.data["shapes"] = (self.graph.type_of(node.inputs[0]),)
+
+    def _final(self, kind: Type) -> Type:
+        if self.errors or not self.facts.count:
+            return kind
+        simplify = self.facts.simplify
+        return map_dims(kind, lambda dim: dim if isinstance(dim, Symbol) else simplify(dim))

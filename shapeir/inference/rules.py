@@ -1,0 +1,190 @@
+"""Shape rules and folds, and the book that finds the one for a node."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from onnx import AttributeProto
+
+from shapeir.errors import PluginError
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_ATTRIBUTE_TYPES = {
+    "int": AttributeProto.INT,
+    "bool": AttributeProto.INT,
+    "float": AttributeProto.FLOAT,
+    "str": AttributeProto.STRING,
+    "Sequence int": AttributeProto.INTS,
+    "Sequence float": AttributeProto.FLOATS,
+    "Sequence str": AttributeProto.STRINGS,
+}
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """What a function's signature says about an operator."""
+
+    inputs: tuple[str, ...]
+    required_inputs: frozenset[int]
+    without_default: frozenset[int]
+    variadic: bool
+    attributes: Mapping[str, int | None]  # with the type that the annotation asks for
+    required_attributes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> Parameters:
+        _, *parameters = inspect.signature(function).parameters.values()
+        inputs = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        attributes = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+        return cls(
+            tuple(p.name for p in inputs),
+            frozenset(slot for slot, p in enumerate(inputs) if not _is_optional(p)),
+            frozenset(slot for slot, p in enumerate(inputs) if p.default is p.empty),
+            any(p.kind is p.VAR_POSITIONAL for p in parameters),
+            {p.name: _attribute_type(p.annotation) for p in attributes},
+            tuple(p.name for p in attributes if p.default is p.empty),
+        )
+
+
+def _is_optional(parameter: inspect.Parameter) -> bool:
+    return parameter.default is not parameter.empty or "None" in str(parameter.annotation)
+
+
+def _attribute_type(annotation: object) -> int | None:
+    words = re.findall(r"\b(?:Sequence|int|bool|float|str)\b", str(annotation))
+    return _ATTRIBUTE_TYPES.get(" ".join(words))
+
+
+@dataclass(frozen=True, eq=False)
+class _Definition(Generic[_P, _R]):
+    function: Callable[_P, _R]
+    op_types: tuple[str, ...]
+    domain: str = ""
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters.of(self.function)
+
+    @property
+    def origin(self) -> str:
+        """The name of the module that defines it."""
+        return self.function.__module__
+
+    def __call__(self, /, *arguments: _P.args, **attributes: _P.kwargs) -> _R:
+        return self.function(*arguments, **attributes)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(_Definition[_P, _R]):
+    """The shape rule of some operators. Calling it calls its function."""
+
+    since: int = 0
+    until: int = sys.maxsize
+    overrides: bool = False
+    containers: bool = False
+    unofficial: bool = False
+    past: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(_Definition[_P, _R]):
+    """Works out the contents of an operator's outputs, once its rule has given their shapes."""
+
+    from_shapes: bool = False
+
+
+def rule(
+    *op_types: str,
+    domain: str = "",
+    since: int = 0,
+    until: int = sys.maxsize,
+    overrides: bool = False,
+    containers: bool = False,
+    unofficial: bool = False,
+    past: Mapping[str, int] | None = None,
+) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
+    """Make a function the shape rule of operators, in the opsets from `since` to `until`.
+
+    It takes an `Op`, then a `TensorShape` for each input (None where an optional one is omitted),
+    then the attributes that it needs as keyword-only parameters. It returns the type of the
+    output, or a sequence of them.
+
+    `overrides` replaces another rule. `containers` lets sequences, maps and optionals in.
+    `unofficial` marks an operator that onnxruntime adds to an ONNX domain. `past` gives the axis
+    of each input that is a cache, which is empty in the first step.
+    """
+    if not op_types or not all(isinstance(name, str) for name in op_types):
+        raise TypeError('a rule needs the name of its operator, as in @rule("MyOp")')
+    domain = "" if domain == "ai.onnx" else domain
+    options = (since, until, overrides, containers, unofficial, past or {})
+    return lambda function: Rule(_unwrapped(function), op_types, domain, *options)
+
+
+def folds(
+    *op_types: str, domain: str = "", from_shapes: bool = False
+) -> Callable[[Callable[_P, _R]], Fold[_P, _R]]:
+    """Make a function the fold of operators: like a rule, but from `Value`s to `Contents`.
+
+    It runs only where an input has contents, unless it works `from_shapes`. For several outputs
+    it returns a list.
+    """
+    return lambda function: Fold(function, op_types, domain, from_shapes)
+
+
+def _unwrapped(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    return function.function if isinstance(function, Rule) else function
+
+
+AnyRule = Rule[..., Any]
+AnyFold = Fold[..., Any]
+Catalogue = Callable[[str, str], Iterable[AnyRule | AnyFold]]
+"""Gives the built-in definitions for a domain and an operator."""
+
+
+class RuleBook:
+    """The built-in rules, and those of plugins."""
+
+    def __init__(self, builtin: Catalogue, added: Iterable[AnyRule] = ()) -> None:
+        self._builtin = builtin
+        self._added: dict[tuple[str, str], list[AnyRule]] = {}
+        for new in sorted(added, key=lambda each: each.overrides):
+            for op_type in new.op_types:
+                self._add(new, op_type)
+
+    def _add(self, new: AnyRule, op_type: str) -> None:
+        for old in self._rules(new.domain, op_type):
+            overlaps = old.since <= new.until and new.since <= old.until
+            if overlaps and (old.overrides or not new.overrides):
+                remedy = "only one may override" if new.overrides else "give one overrides=True"
+                raise PluginError(
+                    f"{old.origin} and {new.origin} both have a rule for {op_type}: {remedy}"
+                )
+        self._added.setdefault((new.domain, op_type), []).insert(0, new)
+
+    def _rules(self, domain: str, op_type: str) -> list[AnyRule]:
+        builtin = (each for each in self._builtin(domain, op_type) if isinstance(each, Rule))
+        return [*self._added.get((domain, op_type), ()), *builtin]
+
+    def rule(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
+        fitting = (
+            each for each in self._rules(domain, op_type) if each.since <= opset <= each.until
+        )
+        return next(fitting, None)
+
+    def fold(self, domain: str, op_type: str) -> AnyFold | None:
+        if (domain, op_type) in self._added:
+            return None
+        return next(
+            (each for each in self._builtin(domain, op_type) if isinstance(each, Fold)), None
+        )
+
+    def is_builtin(self, found: AnyRule) -> bool:
+        return found not in self._added.get((found.domain, found.op_types[0]), ())

@@ -1,0 +1,21 @@
+"""The sizes and values that a user asks about."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from shapeir.dims.sets import IntegerSet
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Given sizes. A set with one member pins a dim, and None leaves an axis as declared."""
+
+    shapes: Mapping[str, tuple[IntegerSet | None, ...]] = field(default_factory=dict)  # by input
+    dims: Mapping[str, IntegerSet] = field(default_factory=dict)
+    values: Mapping[str, tuple[int | float, ...]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.shapes or self.dims or self.values)
+
+    def __hash__(self) -> int:
+        return hash((*self.shapes, *self.dims, *self.values))

@@ -1,0 +1,212 @@
+"""One forward pass over the nodes, in which shapes feed values and values feed shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+
+from shapeir.dims import Condition, Dim, Expr, Origin, Symbol, negate, symbol
+from shapeir.findings import Finding
+from shapeir.findings.operators import AT_LOAD, WRONG_ARITY
+from shapeir.graph import Body, Graph, Node
+from shapeir.graph.declarations import Names, identifier
+from shapeir.graph.loading import data_finding
+from shapeir.inference.application import Application
+from shapeir.inference.binding import Binding, bind
+from shapeir.inference.constants import is_followed, read_contents
+from shapeir.inference.op import UndecidedError
+from shapeir.inference.records import Fault, Requirement, Scope
+from shapeir.inference.rules import RuleBook
+from shapeir.inference.values import UNKNOWN, Contents, Value, map_contents
+from shapeir.tensor import DType, TensorShape, Type
+from shapeir.tensor.containers import map_dims
+from shapeir.wording import counted
+
+Outcome = tuple[Value, ...]
+
+_LOOK_AHEAD = 300
+"""How many later nodes are tried to settle a condition on which a rank depends."""
+
+_SPARE_STEPS = 20_000
+"""Nodes that may be run again, beyond three times the model's own, before trials stop."""
+
+_LARGEST_SHARED_ATTRIBUTE = 1 << 16
+_serialized = onnx.AttributeProto.SerializeToString
+
+
+class Sweep:
+    """Gives each tensor a value. Nodes with the same attributes and input values share the work."""
+
+    def __init__(self, graph: Graph, rules: RuleBook, names: Names) -> None:
+        self.graph, self.rules, self.names = graph, rules, names
+        self.values: dict[str, Value | None] = {"": None}
+        self.outcomes: dict[Node, Outcome] = {}
+        self.minted: list[Symbol] = []  # in order, so that a body can tell its own
+        self.makers: dict[Symbol, Node] = {}
+        self.counters: set[Symbol] = set()
+        self.never_run: set[Node] = set()
+        self.kept: set[Expr] = set()  # formulas that are large for a good reason
+        self.stand_ins: dict[Expr, Symbol] = {}
+        self.constant_faults: dict[Node, Finding] = {}
+        self.steps_left = _SPARE_STEPS + 4 * len(graph.by_key)
+        self._interned: dict[tuple[Type, Contents], Value] = {}
+        self._bindings: dict[Hashable, Binding] = {}
+        self._symbol_names: dict[tuple[Node, int], str] = {}
+        self.unknown = self.intern(Value(UNKNOWN))
+        for node in graph.by_key.values() if graph.findings else ():  # some may be undefined
+            self.values.update((name, self.unknown) for name in node.inputs if name)
+
+    def intern(self, value: Value) -> Value:
+        return self._interned.setdefault((value.type, value.contents), value)
+
+    def mint(self, node: Node, number: int, low: int, high: Dim | None, origin: Origin) -> Symbol:
+        """Return a symbol that `node` gives rise to. Running it again reuses the name."""
+        if (node, number) not in self._symbol_names:
+            stem = identifier(node.op_type).lower() if origin is Origin.DATA else "unknown"
+            self._symbol_names[node, number] = self.names.numbered(stem)
+        new = symbol(self._symbol_names[node, number], low, high, origin)
+        self.minted.append(new)
+        self.makers[new] = node
+        return new
+
+    def constant(self, tensor: str) -> NDArray[Any] | None:
+        return self.graph.constant(tensor)
+
+    def assign(self, node: Node, value: Value) -> None:
+        """Give an input or an initializer its value."""
+        self.values[node.outputs[0]] = value = self.intern(value)
+        self.outcomes[node] = (value,)
+
+    def run(self, body: Body, scope: Scope, inputs: Sequence[Value] = ()) -> list[Value]:
+        """Run `body` on `inputs`, and return the values of its outputs."""
+        for node, value in zip(body.inputs, inputs):
+            self.assign(node, value)
+        self._initialize(body)
+        if self.never_run:
+            self.never_run.difference_update(body.nodes)
+        self._run(body.nodes, scope, body)
+        return [self.values.get(name) or self.unknown for name in body.outputs]
+
+    def _initialize(self, body: Body) -> None:
+        weights: dict[int, Outcome] = {}  # by the identity of the shape, which the loader shares
+        for node in body.initializers:
+            if node in self.outcomes:
+                continue
+            shape = self.graph.stored[node]
+            if id(shape) not in weights:
+                weights[id(shape)] = () if is_followed(shape) else (self.intern(Value(shape)),)
+            if outcome := weights[id(shape)]:
+                self.outcomes[node], self.values[node.outputs[0]] = outcome, outcome[0]
+            elif isinstance(node.proto, onnx.TensorProto):
+                self.assign(node, Value(shape, read_contents(self.graph.file, node.proto, shape)))
+            else:
+                self.assign(node, Value(shape))
+
+    def _run(self, nodes: Sequence[Node], scope: Scope, body: Body, trial: bool = False) -> None:
+        dialect = tuple(body.opsets.items())
+        memo = scope.memos.setdefault(dialect, {})
+        values, outcomes, find = self.values, self.outcomes, self.values.get
+        self.steps_left -= len(nodes)
+        for index, node in enumerate(nodes):
+            outputs = node.outputs
+            plain = len(outputs) == 1 and outputs[0]
+            form: Hashable = node
+            if not node.bodies:
+                attributes = node.proto.attribute
+                spelt = tuple(map(_serialized, attributes[:])) if attributes else ()
+                form = (node.op_type, node.domain, spelt, not plain and tuple(map(bool, outputs)))
+            key = (form, *map(find, node.inputs))
+            outcome = memo.get(key)
+            if outcome is None:
+                try:
+                    outcome, shareable = self._compute(node, scope, (dialect, form))
+                except UndecidedError as undecided:
+                    ahead = nodes[index : index + _LOOK_AHEAD]
+                    self._settle(undecided.condition, ahead, scope, body)
+                    outcome, shareable = self._compute(node, scope, (dialect, form), True)
+                if shareable:
+                    memo[key] = outcome
+                elif trial and scope.errors:
+                    return
+            outcomes[node] = outcome
+            if plain:
+                values[plain] = outcome[0]
+            else:
+                values.update(pair for pair in zip(outputs, outcome) if pair[0])
+
+    def _compute(
+        self, node: Node, scope: Scope, form: Hashable, final: bool = False
+    ) -> tuple[Outcome, bool]:
+        """Return the values of a node's outputs, and whether its like may reuse them."""
+        if node.op_type == "Constant" and (constant := self._constant(node)):
+            return constant
+        if node in self.graph.broken:
+            return (self.unknown,) * len(node.outputs), False
+        if "" in node.bodies:
+            return self._call(node, scope), False
+        values = [
+            value and self.refine(value, scope) for value in map(self.values.get, node.inputs)
+        ]
+        form = (form, *map(bool, values))
+        if (binding := self._bindings.get(form)) is None:
+            binding = self._bindings[form] = bind(node, self.rules)
+        application = Application(self, scope, node, binding, values)
+        application._may_look_ahead = not final and self.steps_left > 0
+        outcome = application.outcome()
+        return outcome, application._shareable and not node.bodies
+
+    def refine(self, value: Value, scope: Scope) -> Value:
+        """Return `value` simplified by what `scope` has learnt since it was made."""
+        facts = scope.facts
+        if not facts.count:
+            return value
+        if scope.refined_at != facts.count:
+            scope.refined, scope.refined_at = {}, facts.count
+        if value not in scope.refined:
+            kind = map_dims(value.type, facts.simplify)
+            contents = map_contents(value.contents, facts.simplify)
+            same = kind is value.type and contents == value.contents
+            scope.refined[value] = value if same else self.intern(Value(kind, contents))
+        return scope.refined[value]
+
+    def _constant(self, node: Node) -> tuple[Outcome, bool] | None:
+        """Take the short way for the usual Constant. Exported graphs are a third such nodes."""
+        attributes = node.proto.attribute
+        if node.domain or node.inputs or len(node.outputs) != 1 or len(attributes) != 1:
+            return None
+        if attributes[0].name != "value" or attributes[0].type != onnx.AttributeProto.TENSOR:
+            return None
+        tensor, file = attributes[0].t, self.graph.file
+        shape = TensorShape(tensor.dims[:], DType.of(tensor.data_type))
+        if finding := data_finding(file, tensor, shape, node):
+            self.constant_faults[node] = finding
+            return (self.intern(Value(TensorShape(None, shape.dtype))),), False
+        value = self.intern(Value(shape, read_contents(file, tensor, shape)))
+        count = shape.elements()
+        return (value,), isinstance(count, int) and count < _LARGEST_SHARED_ATTRIBUTE
+
+    def _call(self, node: Node, scope: Scope) -> Outcome:
+        body = node.bodies[""]
+        for noun, given, most in (
+            ("input", node.inputs, len(body.proto.input)),
+            ("output", node.outputs, len(body.outputs)),
+        ):
+            if len(given) > most:
+                message = f"{node.op_type} has {counted(most, noun)}, but its call has {len(given)}"
+                scope.record(Fault(WRONG_ARITY, node, message))
+        results = [*self.run(body, scope), *[self.unknown] * len(node.outputs)]
+        return tuple(results[: len(node.outputs)])
+
+    def _settle(self, test: Condition, nodes: Sequence[Node], scope: Scope, body: Body) -> None:
+        """Try `nodes` with `test` true and false. If just one case fails, require the other."""
+        failures: list[tuple[Condition, Fault]] = []
+        for case in (test, negate(test)):
+            if trial := scope.given(case):
+                self._run(nodes, trial, body, trial=True)
+                failures += [(case, fault) for fault in trial.errors[:1]]
+        if len(failures) == 1 and failures[0][1].code not in AT_LOAD:
+            case, fault = failures[0]
+            scope.learn(Requirement(negate(case), fault.node, fault.code, fault.need))

@@ -1,0 +1,156 @@
+"""What is known of a tensor: its type, and perhaps something of its contents."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+from typing import TypeAlias, cast, final
+
+from shapeir.dims import Dim, Expr, maximum, minimum
+from shapeir.tensor import DType, TensorShape, Type
+
+MAX_ELEMENTS = 128
+"""The most elements of an integer tensor that are followed one by one."""
+
+MAX_FLOATS = 16
+
+_MOST_NAMED = 8
+_MAX_SYMBOLIC_SPAN = 4
+UNKNOWN = TensorShape(None, DType.UNDEFINED)
+
+
+@dataclass(frozen=True, slots=True)
+class Ratio:
+    """A float that depends on sizes. The denominator is positive.
+
+    One that is `rounded` is only the nearest float, so it floors and ceils as the true ratio does
+    but is not fit for more arithmetic.
+    """
+
+    numerator: Dim
+    denominator: Dim = 1
+    rounded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Bounds on the elements of an integer tensor.
+
+    If they are `attained`, both occur unless the tensor is empty. With a `step`, the elements in
+    row-major order are `low`, `low + step` and so on.
+    """
+
+    low: Dim
+    high: Dim
+    attained: bool = True
+    step: int | None = None
+
+    def shuffled(self) -> Span:
+        """Return the span of these elements in another order, or repeated."""
+        return self if self.step is None else replace(self, step=None)
+
+    def sampled(self) -> Span:
+        """Return the span of some of these elements."""
+        return Span(self.low, self.high, attained=self.attained and self.low == self.high)
+
+    def joined(self, other: Span) -> Span:
+        attained = self.attained and other.attained
+        return Span(minimum(self.low, other.low), maximum(self.high, other.high), attained)
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """A span for each position on the last axis, as index tuples have."""
+
+    spans: tuple[Span | None, ...]
+
+
+Element: TypeAlias = Dim | float | Ratio | None
+"""An integer or a bool (0 or 1) as a dim, a float, or None for a float that is not known."""
+
+Contents: TypeAlias = tuple[Element, ...] | Span | Columns | None
+
+
+@final
+class Value:
+    """A type and contents. Values are shared, so that identity can stand for equality."""
+
+    __slots__ = ("contents", "type")
+
+    def __init__(self, kind: Type, contents: Contents = None) -> None:
+        self.type = kind
+        self.contents = contents
+
+    @property
+    def shape(self) -> TensorShape:
+        return self.type if isinstance(self.type, TensorShape) else UNKNOWN
+
+    @property
+    def elements(self) -> tuple[Element, ...] | None:
+        """The elements in row-major order, if they are followed one by one."""
+        return self.contents if isinstance(self.contents, tuple) else None
+
+    @property
+    def integers(self) -> tuple[Dim, ...] | None:
+        """The `elements` of an integer or bool tensor."""
+        if not isinstance(self.contents, tuple) or self.shape.dtype.is_float:
+            return None
+        return cast("tuple[Dim, ...]", self.contents)
+
+    @property
+    def span(self) -> Span | None:
+        """Bounds on the elements, if any are known."""
+        if isinstance(self.contents, Span):
+            return self.contents
+        distinct = [*dict.fromkeys(self.integers or ())]
+        numbers = [each for each in distinct if isinstance(each, int)]
+        formulas = [each for each in distinct if isinstance(each, Expr)]
+        if not distinct or len(formulas) > _MAX_SYMBOLIC_SPAN:
+            return None
+        ends: list[Dim] = [*formulas, *([min(numbers), max(numbers)] if numbers else ())]
+        gaps = {b - a for a, b in pairwise(self.integers or ())}
+        step = gaps.pop() if len(gaps) == 1 else None
+        rising = step if isinstance(step, int) and step > 0 else None
+        return Span(reduce(minimum, ends), reduce(maximum, ends), step=rising)
+
+    def __repr__(self) -> str:
+        return f"Value({self.type!r}, {self.contents!r})"
+
+
+def has_at_most(shape: TensorShape, most: int) -> bool:
+    """Return whether the number of elements is known, and no more than `most`."""
+    count = shape.elements() if shape.has_rank else None
+    return isinstance(count, int) and count <= most and shape.is_static
+
+
+def is_size_like(shape: TensorShape) -> bool:
+    """Return whether a tensor is small enough, and of the type, to be a size or a condition."""
+    if shape.dtype is DType.BOOL:
+        return shape.has_rank and shape.dims in ((), (1,))
+    is_index = shape.dtype is DType.INT64 or shape.dtype is DType.INT32
+    return is_index and shape.has_rank and shape.rank <= 1 and has_at_most(shape, _MOST_NAMED)
+
+
+def element_bounds(dtype: DType) -> tuple[int, int | None]:
+    return (0, 1) if dtype is DType.BOOL else (dtype.limits[0], None)
+
+
+def map_contents(contents: Contents, change: Callable[[Dim], Dim]) -> Contents:
+    """Return `contents` with `change` applied to every formula in them."""
+    if isinstance(contents, tuple):
+        return tuple([_map_element(each, change) for each in contents])
+    if isinstance(contents, Columns):
+        return Columns(tuple(span and _map_span(span, change) for span in contents.spans))
+    return contents and _map_span(contents, change)
+
+
+def _map_element(element: Element, change: Callable[[Dim], Dim]) -> Element:
+    if isinstance(element, Ratio):
+        return Ratio(change(element.numerator), change(element.denominator), element.rounded)
+    return change(element) if isinstance(element, Expr) else element
+
+
+def _map_span(span: Span, change: Callable[[Dim], Dim]) -> Span:
+    return Span(change(span.low), change(span.high), span.attained, span.step)

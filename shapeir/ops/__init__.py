@@ -1,0 +1,44 @@
+"""The built-in shape rules: a folder for each domain, and in it a module for each family."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from shapeir.inference import Fold, Rule, RuleBook
+from shapeir.inference.rules import AnyFold, AnyRule
+
+_Index = Mapping[tuple[str, str], Sequence[AnyRule | AnyFold]]
+_FOLDERS = {"": "standard", "ai.onnx.ml": "ml", "com.microsoft": "microsoft"}
+_EVERY_FOLDER = (*_FOLDERS.values(), "preview")
+
+
+def rule_book(added: Iterable[AnyRule] = ()) -> RuleBook:
+    """Return the built-in rules together with those `added`."""
+    return RuleBook(_find, added)
+
+
+def builtin_rules() -> list[AnyRule]:
+    found = (
+        each for folder in _EVERY_FOLDER for group in _index(folder).values() for each in group
+    )
+    return [each for each in dict.fromkeys(found) if isinstance(each, Rule)]
+
+
+def _find(domain: str, op_type: str) -> Sequence[AnyRule | AnyFold]:
+    """Look in the domain's own folder first, so that the others need not be imported."""
+    folders = (_FOLDERS.get(domain, "preview"), *_EVERY_FOLDER)
+    return next(filter(None, (_index(each).get((domain, op_type)) for each in folders)), ())
+
+
+@cache
+def _index(folder: str) -> _Index:
+    package = import_module(f"{__name__}.{folder}")
+    index: dict[tuple[str, str], list[AnyRule | AnyFold]] = {}
+    for info in iter_modules(package.__path__):
+        module = import_module(f"{package.__name__}.{info.name}")
+        for each in vars(module).values():
+            for op_type in each.op_types if isinstance(each, Rule | Fold) else ():
+                group = index.setdefault((each.domain, op_type), [])
+                group += [] if each in group else [each]
+    return index

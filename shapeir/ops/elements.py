@@ -1,0 +1,67 @@
+"""Rearranging the elements that are followed one by one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapeir.inference import Columns, Contents, Element, Span, Value
+from shapeir.inference.values import MAX_ELEMENTS
+from shapeir.tensor import TensorShape
+
+Array = NDArray[np.object_]
+_MAX_ARRAY_RANK = 32
+
+
+def static_dims(shape: TensorShape) -> tuple[int, ...] | None:
+    """Return the dims of a tensor that is small enough to follow element by element."""
+    dims = tuple([dim for dim in shape.dims if isinstance(dim, int) and 0 <= dim <= MAX_ELEMENTS])
+    count = shape.elements() if len(dims) == shape.rank <= _MAX_ARRAY_RANK else None
+    return dims if isinstance(count, int) and count <= MAX_ELEMENTS else None
+
+
+def as_array(value: Value) -> Array | None:
+    dims = None if value.elements is None else static_dims(value.shape)
+    if value.elements is None or dims is None:
+        return None
+    return np.fromiter(value.elements, object, len(value.elements)).reshape(dims)
+
+
+def flat(array: Any) -> tuple[Element, ...]:
+    return tuple(np.asarray(array, object).ravel().tolist())
+
+
+def rearranged(value: Value, result: TensorShape, arrange: Callable[[Array], Any]) -> Contents:
+    """Return the contents of a tensor that holds all the elements of `value`, moved or repeated."""
+    if static_dims(result) is not None and (array := as_array(value)) is not None:
+        return flat(arrange(array))
+    return value.span and value.span.shuffled()
+
+
+def reshaped(value: Value, result: TensorShape) -> Contents:
+    """Return the contents of a tensor that holds the elements of `value` in the same order."""
+    if isinstance(value.contents, Columns):
+        return value.contents if result[-1:] == value.shape[-1:] else None
+    if value.elements is None or result.elements() == len(value.elements):
+        return value.contents
+    return value.span
+
+
+def stretched(value: Value, result: TensorShape) -> tuple[Element, ...] | None:
+    """Return the elements of `value` broadcast to `result`."""
+    elements = value.elements
+    if elements is None or (dims := static_dims(result)) is None:
+        return None
+    count = int(np.prod(dims)) if len(dims) > 1 else dims[0] if dims else 1
+    if len(elements) in (1, count):
+        return elements if len(elements) == count else elements * count
+    array = as_array(value)
+    return None if array is None else flat(np.broadcast_to(array, dims))
+
+
+def uniform(element: Element, result: TensorShape) -> Contents:
+    """Return the contents of a tensor whose elements are all the same."""
+    if (dims := static_dims(result)) is not None:
+        return (element,) * int(np.prod(dims))
+    return Span(element, element) if isinstance(element, int) else None

@@ -1,0 +1,93 @@
+"""Arithmetic on floats that depend on sizes, as far as it provably equals a runtime's.
+
+Sizes are taken to be small enough for float32 to hold them, and their products with the small
+numerators below, exactly.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from shapeir.dims import Dim, ceildiv, ge, select
+from shapeir.inference import Element, Op, Ratio
+from shapeir.tensor import DType
+
+NUMPY_TYPES = {DType.FLOAT: np.float32, DType.DOUBLE: np.float64, DType.FLOAT16: np.float16}
+_HALF_ULP = {DType.FLOAT: Fraction(1, 1 << 25), DType.DOUBLE: Fraction(1, 1 << 54)}
+_LARGEST_DENOMINATOR = 1 << 10
+
+
+def computed(function: Callable[..., object], dtype: DType, *numbers: float) -> float | None:
+    """Return `function` of known numbers, rounded as in a tensor of `dtype`."""
+    if dtype not in NUMPY_TYPES:
+        return None
+    kind = NUMPY_TYPES[dtype]
+    with np.errstate(all="ignore"):
+        return float(kind(function(*map(kind, numbers))))  # type: ignore[arg-type]
+
+
+def as_ratio(element: Element) -> Ratio | None:
+    """Return an integer or a float as a ratio, unless arithmetic with it would round."""
+    if not isinstance(element, float):
+        return element if element is None or isinstance(element, Ratio) else Ratio(element)
+    if not math.isfinite(element):
+        return None
+    numerator, denominator = element.as_integer_ratio()
+    return Ratio(numerator, denominator) if denominator <= _LARGEST_DENOMINATOR else None
+
+
+def as_factor(element: Element, dtype: DType) -> Ratio | None:
+    """Like `as_ratio`, but 0.7 gives 7/10: it is so near that 10 times it rounds to 7."""
+    if not isinstance(element, float) or not math.isfinite(element) or as_ratio(element):
+        return as_ratio(element)
+    simple = Fraction(element).limit_denominator(_LARGEST_DENOMINATOR)
+    is_near = abs(Fraction(element) - simple) < abs(simple) * _HALF_ULP.get(dtype, 0)
+    return Ratio(simple.numerator, simple.denominator) if is_near else None
+
+
+def add(a: Ratio, b: Ratio) -> Ratio | None:
+    if (a.rounded and b.denominator != 1) or (b.rounded and a.denominator != 1):
+        return None
+    numerator = a.numerator * b.denominator + b.numerator * a.denominator
+    return _ratio(numerator, a.denominator * b.denominator)
+
+
+def negative(a: Ratio) -> Ratio:
+    return Ratio(-a.numerator, a.denominator, a.rounded)
+
+
+def multiply(a: Ratio, b: Ratio) -> Ratio | None:
+    if a.rounded or b.rounded:
+        return None
+    return _ratio(a.numerator * b.numerator, a.denominator * b.denominator)
+
+
+def divide(op: Op, a: Ratio, b: Ratio) -> Ratio | None:
+    for sign in (1, -1):
+        if op.proves(ge(sign * b.numerator, 1)):
+            return multiply(a, Ratio(sign * b.denominator, sign * b.numerator, b.rounded))
+    return None
+
+
+def _ratio(numerator: Dim, denominator: Dim) -> Ratio:
+    is_dyadic = isinstance(denominator, int) and denominator.bit_count() == 1
+    return Ratio(numerator, denominator, not is_dyadic)
+
+
+def floor(a: Ratio) -> Dim:
+    return a.numerator // a.denominator
+
+
+def ceil(a: Ratio) -> Dim:
+    return ceildiv(a.numerator, a.denominator)
+
+
+def truncate(op: Op, numerator: Dim, denominator: Dim) -> Dim:
+    """Return a quotient rounded towards 0, for a denominator that is not negative."""
+    if op.proves(ge(numerator, 0)):
+        return numerator // denominator
+    return select(ge(numerator, 0), numerator // denominator, -(-numerator // denominator))

@@ -1,0 +1,1 @@
+"""Rules for onnxruntime's own operators. Their CPU kernels are the spec."""

@@ -1,0 +1,1 @@
+"""Rules for the preview domains of ONNX."""

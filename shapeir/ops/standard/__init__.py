@@ -1,0 +1,1 @@
+"""Rules for the default domain, `ai.onnx`."""

@@ -1,0 +1,284 @@
+"""The contents of elementwise results: shape arithmetic, as exporters write it."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Expr,
+    all_of,
+    any_of,
+    eq,
+    ge,
+    gt,
+    indicator,
+    le,
+    lt,
+    maximum,
+    minimum,
+    ne,
+    negate,
+    product,
+    select,
+    truth,
+)
+from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds
+from shapeir.ops import floats
+from shapeir.ops.elements import stretched
+from shapeir.tensor import DType
+
+_LARGEST_EXPONENT = 4
+_COMPARISONS: dict[str, Callable[[Dim, Dim], Condition]] = {
+    "Equal": eq,
+    "Greater": gt,
+    "GreaterOrEqual": ge,
+    "Less": lt,
+    "LessOrEqual": le,
+}
+_NUMPY: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "Ceil": np.ceil,
+    "Div": np.divide,
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Reciprocal": np.reciprocal,
+    "Round": np.rint,
+    "Sqrt": np.sqrt,
+    "Sub": np.subtract,
+    "Sum": np.add,
+}
+_INTEGER: dict[str, Callable[..., Dim]] = {
+    "Abs": lambda a: maximum(a, -a),
+    "Add": operator.add,
+    "And": lambda a, b: indicator(all_of(truth(a), truth(b))),
+    "Max": maximum,
+    "Min": minimum,
+    "Mul": operator.mul,
+    "Neg": operator.neg,
+    "Not": lambda a: indicator(negate(truth(a))),
+    "Or": lambda a, b: indicator(any_of(truth(a), truth(b))),
+    "Relu": lambda a: maximum(a, 0),
+    "Sign": lambda a: maximum(minimum(a, 1), -1),
+    "Sub": operator.sub,
+    "Xor": lambda a, b: indicator(ne(a, b)),
+}
+
+
+@folds(*{**_NUMPY, **_INTEGER}, "Mod", "Pow")
+def arithmetic(op: Op, first: Value, *others: Value) -> Contents:
+    is_float = first.shape.dtype.is_float
+
+    def compute(*operands: Any) -> Element:
+        if is_float:
+            return _on_floats(op, first.shape.dtype, operands)
+        return _wrapped(_on_integers(op, *operands), op.result.dtype)
+
+    def fold(*operands: Element) -> Element:
+        if op.op_type in ("Max", "Min", "Sum"):
+            return reduce(compute, operands)
+        return compute(*operands)
+
+    if (elements := _each(op, fold, first, *others)) is not None:
+        return elements
+    if len(others) == 1 and (a := first.span) and (b := others[0].span):
+        return _on_spans(op, a, b, first, others[0])
+    return None
+
+
+def _each(op: Op, function: Callable[..., Element], *values: Value) -> tuple[Element, ...] | None:
+    """Return `function` of the elements that meet in a broadcast, if all of them are known."""
+    columns = []
+    for value in values:
+        if (column := stretched(value, op.result)) is None:
+            return None
+        columns.append(column)
+    found = tuple(map(function, *columns))
+    return found if op.result.dtype.is_float or None not in found else None
+
+
+def _on_integers(op: Op, a: Dim, *others: Any) -> Dim | None:
+    if op.op_type in _INTEGER:
+        return _INTEGER[op.op_type](a, *others)
+    if not others:
+        return None
+    b: Dim = others[0]
+    if op.op_type in _COMPARISONS:
+        return indicator(_COMPARISONS[op.op_type](a, b))
+    if op.op_type == "Pow":
+        exponent = next((each for each in range(_LARGEST_EXPONENT + 1) if each == b), None)
+        if isinstance(a, int) and isinstance(b, int) and abs(a) <= 2 and 0 <= b < 53:
+            return int(a**b)
+        return None if exponent is None else product([a] * exponent)
+    if b == 0:
+        return None
+    if op.op_type == "Mod" and not op.attribute("fmod"):
+        return a % b
+    sign = 1 if op.proves(ge(b, 0)) else -1 if op.proves(le(b, 0)) else None
+    if sign is None:
+        return None
+    quotient = sign * floats.truncate(op, a, sign * b)
+    return quotient if op.op_type == "Div" else a - b * quotient
+
+
+def _wrapped(number: Dim | None, dtype: DType) -> Dim | None:
+    """Return a number as an integer of `dtype` holds it."""
+    if not isinstance(number, int) or 0 <= number <= 1 or not dtype.is_integer:
+        return number
+    low, high = dtype.limits
+    return (number - low) % (high - low + 1) + low
+
+
+def _on_floats(op: Op, dtype: DType, operands: Sequence[Element]) -> Element:
+    name = op.op_type
+    numbers = [each for each in operands if isinstance(each, float)]
+    if len(numbers) == len(operands):
+        found = floats.computed(_NUMPY[name], dtype, *numbers) if name in _NUMPY else None
+        return int(found) if found is not None and name in _COMPARISONS else found
+    if name in ("Mul", "Div"):
+        ratios = [floats.as_factor(each, dtype) for each in operands]
+    else:
+        ratios = [*map(floats.as_ratio, operands)]
+    known = [each for each in ratios if each]
+    return _on_ratios(op, *known) if len(known) == len(operands) else None
+
+
+def _on_ratios(op: Op, a: Ratio, b: Ratio | None = None) -> Element:
+    match op.op_type:
+        case "Floor":
+            return Ratio(floats.floor(a))
+        case "Ceil":
+            return Ratio(floats.ceil(a))
+        case "Neg":
+            return floats.negative(a)
+        case "Round" if a.denominator == 1:
+            return a
+        case "Reciprocal":
+            return floats.divide(op, Ratio(1), a)
+        case "Add" | "Sum" | "Sub" if b:
+            return floats.add(a, floats.negative(b) if op.op_type == "Sub" else b)
+        case "Mul" if b:
+            return floats.multiply(a, b)
+        case "Div" if b:
+            return floats.divide(op, a, b)
+    if b is None or (a.rounded and b.rounded):
+        return None
+    left, right = a.numerator * b.denominator, b.numerator * a.denominator
+    if op.op_type in _COMPARISONS:
+        return indicator(_COMPARISONS[op.op_type](left, right))
+    if op.op_type in ("Min", "Max"):
+        extreme = _INTEGER[op.op_type](left, right)
+        return Ratio(extreme, a.denominator * b.denominator, a.rounded or b.rounded)
+    return None
+
+
+def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | None:
+    if op.op_type in _COMPARISONS:
+        return _compared(op, a, b)
+    if op.op_type in ("Add", "Mul") and a.low == a.high:
+        a, b, first = b, a, second
+    if b.low != b.high or not a.attained:
+        return None
+    number = b.low
+    step = a.step if op.result.elements() == first.shape.elements() else None
+    if op.op_type in ("Add", "Sub"):
+        shift = number if op.op_type == "Add" else -number
+        return Span(a.low + shift, a.high + shift, step=step)
+    if op.op_type == "Mul" and op.proves(ge(number, 1)):
+        scaled = step * number if step and isinstance(number, int) else None
+        return Span(a.low * number, a.high * number, step=scaled)
+    if op.op_type in ("Min", "Max"):
+        return Span(*(_INTEGER[op.op_type](end, number) for end in (a.low, a.high)))  # type: ignore[arg-type]
+    return None
+
+
+def _compared(op: Op, a: Span, b: Span) -> Span | None:
+    """Return the one answer that a comparison gives for all elements, if it has just one."""
+    if op.op_type == "Equal":
+        apart = op.proves(any_of(lt(a.high, b.low), lt(b.high, a.low)))
+        return Span(0, 0) if apart else None
+    compare = _COMPARISONS[op.op_type]
+    corners = (compare(a.low, b.high), compare(a.high, b.low))
+    if op.proves(all_of(*corners)):
+        return Span(1, 1)
+    return Span(0, 0) if op.proves(negate(any_of(*corners))) else None
+
+
+@folds("Where")
+def where(op: Op, condition: Value, x: Value, y: Value) -> Contents:
+    def pick(test: Dim, a: Element, b: Element) -> Element:
+        if isinstance(a, int | Expr) and isinstance(b, int | Expr):
+            return select(truth(test), a, b)
+        return a if test == 1 else b if test == 0 else None
+
+    if (elements := _each(op, pick, condition, x, y)) is not None:
+        return elements
+    test = condition.span
+    if test and test.low == test.high and isinstance(test.low, int):
+        chosen = x if test.low else y
+        return stretched(chosen, op.result) or (chosen.span and chosen.span.shuffled())
+    return None
+
+
+@folds("Clip")
+def clip(op: Op, x: Value, low: Value | None = None, high: Value | None = None) -> Contents:
+    if op.opset < 11 or (found := x.integers) is None:
+        return None
+    for bound, limit in ((low, maximum), (high, minimum)):
+        if bound and not bound.integers:
+            return None
+        if bound and bound.integers:
+            found = tuple(limit(each, bound.integers[0]) for each in found)
+    return found
+
+
+@folds("Cast", "CastLike")
+def cast(op: Op, x: Value) -> Contents:
+    source, target = x.shape.dtype, op.result.dtype
+    if source is target:
+        return x.contents
+    if x.elements is None:
+        return x.contents if target in (DType.INT32, DType.INT64) else None
+    found = tuple([_cast(op, each, target) for each in x.elements])
+    return found if target.is_float or None not in found else None
+
+
+def _cast(op: Op, element: Element, target: DType) -> Element:
+    if target.is_float:
+        if isinstance(element, int | float):
+            return floats.computed(float, target, element)
+        return floats.as_ratio(element) if target in (DType.FLOAT, DType.DOUBLE) else None
+    if isinstance(element, float):
+        if target is DType.BOOL:
+            return int(element != 0)
+        low, high = target.limits if target.is_integer else (1, 0)
+        return math.trunc(element) if low <= element <= high else None
+    if element is None or not (target.is_integer or target is DType.BOOL):
+        return None
+    if target is DType.BOOL:
+        return indicator(truth(element.numerator if isinstance(element, Ratio) else element))
+    if isinstance(element, Ratio):
+        element = floats.truncate(op, element.numerator, element.denominator)
+    if isinstance(element, int):
+        return _wrapped(element, target) if target.bits >= 8 else None
+    low, high = target.limits
+    holds_any_size = target.bits >= 32 and (low < 0 or op.proves(ge(element, 0)))
+    return (
+        element
+        if holds_any_size or op.proves(all_of(ge(element, low), le(element, high)))
+        else None
+    )

@@ -1,0 +1,88 @@
+"""If: decided where the shapes allow, and else joined."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Origin,
+    bounds,
+    eq,
+    maximum,
+    negate,
+    origin_of,
+    select,
+    symbols_in,
+    truth,
+)
+from shapeir.findings.operators import DTYPE_MISMATCH
+from shapeir.inference import Contents, Op, Value, rule
+from shapeir.inference.bodies import Run, Subgraph
+from shapeir.inference.joins import join
+from shapeir.tensor import TensorShape
+from shapeir.tensor.containers import innermost
+
+
+@rule("If")
+def if_(op: Op, cond: TensorShape) -> Sequence[Value]:
+    then, otherwise = (
+        Subgraph(op, name, 0, op.output_count) for name in ("then_branch", "else_branch")
+    )
+    if cond.has_rank:
+        op.require(eq(cond.elements(), 1), "a condition of one element", cond.elements())
+    value = op.value("cond")
+    test = truth(value.integers[0] if value and value.integers else op.fresh(0, 1))
+    for taken, other, case in ((then, otherwise, test), (otherwise, then, negate(test))):
+        if op.proves(case):
+            other.skip()
+            return taken.run_surely()
+    a, b = then.run(test), otherwise.run(negate(test))
+    if a.failure and b.failure:
+        then.report(a)
+        otherwise.report(b)
+        return [Value(TensorShape(None, innermost(each.type).dtype)) for each in a.outputs]
+    if a.failure or b.failure:
+        failing, working = (then, otherwise) if a.failure else (otherwise, then)
+        failing.adopt(a if a.failure else b)
+        return working.run_surely()
+    if any(map(_differ_in_rank, a.outputs, b.outputs)):
+        op.decide(test)  # what comes next may work at only one of the ranks
+    _require_of_both(then, a, b)
+    then.adopt(a)
+    otherwise.adopt(b)
+    return [_either(op, test, x, y) for x, y in zip(a.outputs, b.outputs)]
+
+
+def _differ_in_rank(a: Value, b: Value) -> bool:
+    return a.shape.has_rank and b.shape.has_rank and a.shape.rank != b.shape.rank
+
+
+def _require_of_both(subgraph: Subgraph, a: Run, b: Run) -> None:
+    """Require without a guard what each branch needs."""
+    for run, other in ((a, b), (b, a)):
+        for each in run.scope.requirements:
+            if other.scope.facts.proves(each.holds):
+                subgraph.require(each)
+
+
+def _either(op: Op, test: Condition, a: Value, b: Value) -> Value:
+    first, second = innermost(a.type).dtype, innermost(b.type).dtype
+    if first and second and first is not second:
+        op.fail(f"branches of one type, but they give {first} and {second}", code=DTYPE_MISMATCH)
+    is_formula = origin_of(*symbols_in(test)) is Origin.INPUT
+
+    def pick(x: Dim, y: Dim) -> Dim:
+        if op.excludes(test, negate(eq(x, y))):
+            return y
+        if op.excludes(negate(test), negate(eq(x, y))):
+            return x
+        if is_formula:
+            return select(test, x, y)
+        return op.fresh(int(max(0, min(bounds(x)[0], bounds(y)[0]))), maximum(x, y))
+
+    contents: Contents = None
+    if a.type == b.type and a.contents == b.contents:
+        contents = a.contents
+    elif a.type == b.type and a.integers is not None and b.integers is not None:
+        contents = tuple(select(test, x, y) for x, y in zip(a.integers, b.integers))
+    return Value(join(a.type, b.type, pick), contents)

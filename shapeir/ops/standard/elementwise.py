@@ -1,0 +1,71 @@
+"""Operators that work element by element."""
+
+from shapeir.dims import eq
+from shapeir.inference import Op, rule
+from shapeir.tensor import DType, TensorShape
+
+_UNARY = """
+    Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor Gelu
+    HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal Relu Round Selu
+    Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu
+"""
+_BINARY = """
+    Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less
+    LessOrEqual Mod Mul Or Pow Sub Xor
+"""
+_VARIADIC = ("Max", "Mean", "Min", "Sum")
+UNARY = (*_UNARY.split(), "Cast", "Clip", "Identity")
+BROADCASTING = (*_BINARY.split(), *_VARIADIC, "Where")
+
+
+@rule(*_UNARY.split())
+def unary(op: Op, x: TensorShape) -> TensorShape:
+    return x
+
+
+@rule(*_BINARY.split(), "Where", since=7)
+def multidirectional(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
+    return first.with_dims(*op.broadcast(first, *others))
+
+
+variadic = rule(*_VARIADIC, since=8)(multidirectional)
+
+
+@rule(*_BINARY.split(), until=6)
+def onto_first(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
+    return a
+
+
+@rule(*_VARIADIC, until=7)
+def of_one_shape(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
+    for other in others:
+        op.require_shape(other, first.dims, "second input")
+    return first
+
+
+@rule("PRelu")
+def prelu(op: Op, x: TensorShape, slope: TensorShape) -> TensorShape:
+    return x if op.opset < 7 else x.with_dims(*op.broadcast(x, slope))
+
+
+@rule("Clip")
+def clip(
+    op: Op, x: TensorShape, low: TensorShape | None = None, high: TensorShape | None = None
+) -> TensorShape:
+    for bound in (low, high):
+        if bound and bound.has_rank:
+            op.require_rank(bound, 0, 1, name="bound")
+            op.require(eq(bound.elements(), 1), "bounds of one element", bound.elements())
+    return x
+
+
+@rule("Cast")
+def cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
+    if not isinstance(to, int) or not DType.of(to):
+        op.fail(f"'to' to be an element type, but it is {to}")
+    return x.with_dtype(DType.of(to))
+
+
+@rule("CastLike")
+def cast_like(op: Op, x: TensorShape, target: TensorShape) -> TensorShape:
+    return x.with_dtype(target.dtype)

@@ -1,0 +1,100 @@
+"""Operators that make a tensor out of numbers."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from shapeir.dims import Dim, ceildiv, ge, lt, maximum
+from shapeir.findings.operators import INVALID_OPERAND
+from shapeir.inference import Contents, Element, Op, Span, Value, folds, rule
+from shapeir.inference.constants import contents_of
+from shapeir.ops import floats
+from shapeir.ops.elements import static_dims, uniform
+from shapeir.ops.standard.rearranging import require_sizes
+from shapeir.tensor import DType, TensorShape
+
+_PLAIN_VALUES = {"int": DType.INT64, "float": DType.FLOAT, "string": DType.STRING}
+_VALUE_ATTRIBUTES = (
+    "value",
+    "sparse_value",
+    *(f"value_{kind}{plural}" for kind in _PLAIN_VALUES for plural in ("", "s")),
+)
+
+
+@rule("Constant")
+def constant(op: Op) -> Value:
+    given = [name for name in _VALUE_ATTRIBUTES if op.has(name)]
+    if len(given) != 1:
+        op.fail(f"exactly one value, but has {len(given)}")
+    value = op.attribute(given[0])
+    if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+        tensor = value if isinstance(value, onnx.TensorProto) else value.values
+        return Value(TensorShape(value.dims, DType.of(tensor.data_type)))
+    dtype = _PLAIN_VALUES[given[0].removeprefix("value_").removesuffix("s")]
+    shape = TensorShape([len(value)] if isinstance(value, tuple) else (), dtype)
+    if dtype is DType.STRING:
+        return Value(shape)
+    return Value(shape, contents_of(np.array(value, np.int64 if dtype is DType.INT64 else None)))
+
+
+@rule("ConstantOfShape")
+def constant_of_shape(
+    op: Op, shape: TensorShape, *, value: onnx.TensorProto | None = None
+) -> TensorShape:
+    if value is not None and math.prod(value.dims) != 1:
+        op.fail(f"a value of one element, but it has the dims {list(value.dims)}")
+    op.require_rank(shape, 1, name="shape")
+    dims = op.ints("shape")
+    require_sizes(op, dims or (), "a shape")
+    return TensorShape(dims, DType.FLOAT if value is None else DType.of(value.data_type))
+
+
+@folds("ConstantOfShape")
+def filled(op: Op, *, value: onnx.TensorProto | None = None) -> Contents:
+    elements = (0.0,) if value is None else op.contents(value)
+    return uniform(elements[0], op.result) if isinstance(elements, tuple) else None
+
+
+@rule("Range")
+def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -> TensorShape:
+    for name, operand in {"start": start, "limit": limit, "delta": delta}.items():
+        op.require_rank(operand, 0, 1, name=name)
+        if operand.has_rank and operand.dims:
+            op.require_shape(operand, [1], name)
+    read = op.floats if start.dtype.is_float else op.ints
+    first, stop, step = ((read(name) or (None,))[0] for name in ("start", "limit", "delta"))
+    if step == 0:
+        op.fail("a step other than 0", code=INVALID_OPERAND)
+    count = _count(op, (first, stop, step))
+    return start.with_dims(op.fresh() if count is None else op.named(maximum(count, 0)))
+
+
+def _count(op: Op, operands: Sequence[Element]) -> Dim | None:
+    first, stop, step = operands
+    if isinstance(first, float) and isinstance(stop, float) and isinstance(step, float):
+        steps = (stop - first) / step
+        return math.ceil(steps) if math.isfinite(steps) else None
+    a, b, stride = map(floats.as_ratio, operands)
+    length = a and b and floats.add(b, floats.negative(a))
+    if not length or not stride or length.rounded or stride.rounded:
+        return None
+    numerator = length.numerator * stride.denominator
+    denominator = length.denominator * stride.numerator
+    if op.proves(ge(denominator, 1)):
+        return ceildiv(numerator, denominator)
+    return ceildiv(-numerator, -denominator) if op.proves(lt(denominator, 0)) else None
+
+
+@folds("Range")
+def counted(op: Op, start: Value, limit: Value, delta: Value) -> Contents:
+    if not (start.integers and delta.integers):
+        return None
+    first, step = start.integers[0], delta.integers[0]
+    if (dims := static_dims(op.result)) is not None:
+        return tuple([first + index * step for index in range(dims[0])])
+    last = first + (op.result[0] - 1) * step
+    if op.proves(ge(step, 1)):
+        return Span(first, last, step=step if isinstance(step, int) else None)
+    return Span(last, first) if op.proves(lt(step, 0)) else None

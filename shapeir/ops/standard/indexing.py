@@ -1,0 +1,121 @@
+"""Operators that read or write by index."""
+
+from shapeir.dims import Dim, any_of, eq, ge, le, lt
+from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
+from shapeir.inference import Columns, Contents, Op, Span, Value, folds, rule
+from shapeir.ops.elements import as_array, flat, static_dims
+from shapeir.tensor import TensorShape
+
+
+def require_indices(op: Op, span: Span | None, count: Dim, size: Dim) -> None:
+    """Require `count` indices that lie in `span` to select from an axis of `size`.
+
+    Only a bound that is attained can be required, and one that data decides is left alone.
+    """
+    if span is None or not span.attained:
+        return
+    need = "indices within the axis, but gets {} for a size of {}"
+    for index, fits in ((span.high, lt(span.high, size)), (span.low, ge(span.low, -size))):
+        if fits is not True and (fits is False or op.is_counter(index)):
+            op.require(
+                any_of(fits, eq(count, 0)), need, index, size, code=INDEX_RANGE, spoils=False
+            )
+
+
+def _span_of(op: Op, name: str = "indices") -> Span | None:
+    value = op.value(name)
+    return value and value.span
+
+
+@rule("Gather")
+def gather(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> TensorShape:
+    axis = op.axis(axis, data)
+    require_indices(op, _span_of(op), indices.elements(), data[axis])
+    return data.with_dims(*data[:axis], *indices, *data[axis + 1 :])
+
+
+@folds("Gather")
+def gathered(op: Op, data: Value, indices: Value, *, axis: int) -> Contents:
+    picks = [each for each in indices.integers or () if isinstance(each, int)]
+    if data.elements is None or indices.integers is None or len(picks) < len(indices.integers):
+        return None
+    if data.shape.rank == 1:
+        return tuple(map(data.elements.__getitem__, picks))
+    array = None if static_dims(op.result) is None else as_array(data)
+    return None if array is None else flat(array.take(picks, axis))
+
+
+@rule("GatherElements")
+def gather_elements(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> TensorShape:
+    _require_elementwise(op, data, indices, axis)
+    return indices.with_dtype(data.dtype)
+
+
+@rule("Scatter", "ScatterElements")
+def scatter_elements(
+    op: Op, data: TensorShape, indices: TensorShape, updates: TensorShape, *, axis: int
+) -> TensorShape:
+    _require_elementwise(op, data, indices, axis)
+    if indices.has_rank:
+        op.require_shape(updates, indices.dims, "tensor of updates")
+    return data
+
+
+def _require_elementwise(op: Op, data: TensorShape, indices: TensorShape, axis: int) -> None:
+    if not (data.has_rank and indices.has_rank):
+        return
+    op.require_rank(indices, data.rank, name="indices")
+    axis = op.axis(axis, data)
+    for index, (taken, size) in enumerate(zip(indices, data)):
+        if index != axis:
+            need = "no more indices than data on the other axes, but gets {} for {}"
+            op.require(le(taken, size), need, taken, size, code=DIM_MISMATCH)
+    require_indices(op, _span_of(op), indices.elements(), data[axis])
+
+
+@rule("GatherND")
+def gather_nd(
+    op: Op, data: TensorShape, indices: TensorShape, *, batch_dims: int = 0
+) -> TensorShape:
+    if batch_dims < 0:
+        op.fail(f"'batch_dims' of 0 or more, but it is {batch_dims}")
+    op.require_rank(indices, at_least=batch_dims + 1, name="indices")
+    op.require_rank(data, at_least=batch_dims + 1, name="data")
+    depth = _depth(op, data, indices, batch_dims)
+    if depth is None:
+        return TensorShape(None, data.dtype)
+    batch = [op.require_equal(a, b, "batch sizes") for a, b in zip(indices[:batch_dims], data)]
+    return data.with_dims(*batch, *indices[batch_dims:-1], *data[batch_dims + depth :])
+
+
+@rule("ScatterND")
+def scatter_nd(
+    op: Op, data: TensorShape, indices: TensorShape, updates: TensorShape
+) -> TensorShape:
+    op.require_rank(indices, at_least=1, name="indices")
+    op.require_rank(data, at_least=1, name="data")
+    depth = _depth(op, data, indices, 0) if data.has_rank and indices.has_rank else None
+    if depth is not None:
+        op.require_shape(updates, (*indices[:-1], *data[depth:]), "tensor of updates")
+    return data
+
+
+def _depth(op: Op, data: TensorShape, indices: TensorShape, first_axis: int) -> int | None:
+    """Require index tuples that fit `data`, and return their length if it is a number."""
+    depth, most = indices[-1], data.rank - first_axis
+    if not op.require(le(depth, most), f"index tuples no longer than {most}", depth):
+        return None
+    if not isinstance(depth := op.simplify(depth), int):
+        return None
+    for span, size in zip(_columns(op.value("indices"), depth), data[first_axis:]):
+        require_indices(op, span, indices.elements(), size)
+    return depth
+
+
+def _columns(indices: Value | None, depth: int) -> tuple[Span | None, ...]:
+    if indices and isinstance(indices.contents, Columns):
+        return indices.contents.spans
+    if indices and indices.elements:
+        columns = (indices.elements[index::depth] for index in range(depth))
+        return tuple(Value(indices.type, column).span for column in columns)
+    return (indices.span,) if indices and depth == 1 else ()

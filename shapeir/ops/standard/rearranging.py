@@ -1,0 +1,175 @@
+"""Operators that move, repeat, join or part elements."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from shapeir.dims import Dim, ceildiv, divisible, eq, ge, total
+from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, INVALID_PERMUTATION
+from shapeir.inference import Columns, Contents, Element, Op, Span, Value, folds, rule
+from shapeir.ops.elements import as_array, flat, rearranged, static_dims, stretched
+from shapeir.tensor import Permutation, TensorShape
+from shapeir.wording import counted
+
+_MOST_JOINED_SPANS = 8
+
+
+@rule("Transpose")
+def transpose(op: Op, x: TensorShape, *, perm: Sequence[int] | None = None) -> TensorShape:
+    if perm is None:
+        return x.with_dims(*x[::-1])
+    if Permutation.fault(perm):
+        op.give_up(INVALID_PERMUTATION)
+    if not x.has_rank:
+        x = op.ranked(x, len(perm))
+    if len(perm) != x.rank:
+        need = f"one entry of perm for each axis, but has {list(perm)} for {x}"
+        op.fail(need, code=INVALID_PERMUTATION)
+    return x.with_dims(*map(x.dims.__getitem__, perm))
+
+
+@folds("Transpose")
+def transposed(op: Op, x: Value, *, perm: Sequence[int] | None = None) -> Contents:
+    return rearranged(x, op.result, lambda array: array.transpose(perm))
+
+
+@rule("Expand")
+def expand(op: Op, x: TensorShape, shape: TensorShape) -> TensorShape:
+    op.require_rank(shape, 0, 1, name="shape")
+    target = op.ints("shape")
+    if target is None:
+        return TensorShape(None, x.dtype)
+    require_sizes(op, target, "a shape")
+    return x.with_dims(*op.broadcast(x, target))
+
+
+@folds("Expand")
+def expanded(op: Op, x: Value) -> Contents:
+    if isinstance(x.contents, Columns):
+        return x.contents if op.result[-1] == x.shape[-1] else None
+    if (elements := stretched(x, op.result)) is not None or (span := x.span) is None:
+        return elements
+    return span if op.result.elements() == x.shape.elements() else span.shuffled()
+
+
+def require_sizes(op: Op, sizes: Sequence[Dim], what: str) -> None:
+    for size in sizes:
+        op.require(ge(size, 0), f"{what} with no negative size", size, code=INVALID_OPERAND)
+
+
+@rule("Tile", since=6)
+def tile(op: Op, x: TensorShape, repeats: TensorShape) -> TensorShape:
+    op.require_rank(repeats, 1, name="repeats")
+    counts = op.ints("repeats")
+    if counts is None:
+        return x.with_dims(*(op.fresh() for _ in x))
+    x = op.ranked(x, len(counts))
+    require_sizes(op, counts, "repeats")
+    return x.with_dims(*(dim * count for dim, count in zip(x, counts)))
+
+
+@folds("Tile")
+def tiled(op: Op, x: Value) -> Contents:
+    counts = op.numbers("repeats")
+    if counts is None:
+        return x.span and x.span.shuffled()
+    return rearranged(x, op.result, lambda array: np.tile(array, counts))
+
+
+@rule("Concat")
+def concat(op: Op, first: TensorShape, *others: TensorShape, axis: int = 1) -> TensorShape:
+    shapes = [first, *others]
+    rank = next((x.rank for x in shapes if x.has_rank), None)
+    if rank is None:
+        return first
+    shapes = [op.ranked(x, rank) for x in shapes]
+    axis = op.axis(axis, shapes[0])
+
+    def agreed(a: Dim, b: Dim) -> Dim:
+        return a if a == b else op.require_equal(a, b, f"sizes on all axes but {axis}")
+
+    columns = enumerate(zip(*(x.dims for x in shapes)))
+    return first.with_dims(*(total(c) if i == axis else reduce(agreed, c) for i, c in columns))
+
+
+@folds("Concat")
+def concatenated(op: Op, *parts: Value, axis: int = 1) -> Contents:
+    if (dims := static_dims(op.result)) is not None:
+        if len(dims) == 1:
+            pieces = [_elements_or_gaps(part) for part in parts]
+            if all(piece is not None for piece in pieces):
+                return tuple([each for piece in pieces for each in piece or ()])
+        arrays = [array for array in map(as_array, parts) if array is not None]
+        if len(arrays) == len(parts):
+            return flat(np.concatenate(arrays, axis))
+    if len(parts) > _MOST_JOINED_SPANS:
+        return None
+    spans = [part.span for part in parts]
+    is_last = op.result.rank > 1 and op.result.axis(axis) == op.result.rank - 1
+    if is_last and all(part.shape[-1] == 1 for part in parts):
+        return Columns(tuple(spans)) if any(spans) else None
+    known = [s for s, part in zip(spans, parts) if s and op.proves(ge(part.shape.elements(), 1))]
+    return reduce(Span.joined, known).shuffled() if len(known) == len(parts) else None
+
+
+def _elements_or_gaps(part: Value) -> Sequence[Element] | None:
+    count = part.shape[0]
+    if (
+        part.elements is None
+        and isinstance(count, int)
+        and (part.shape.dtype.is_float or not count)
+    ):
+        return [None] * count
+    return part.elements
+
+
+@rule("Split")
+def split(
+    op: Op,
+    x: TensorShape,
+    split: TensorShape | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+) -> list[TensorShape]:
+    if op.opset >= 18 and op.has("split") == (num_outputs is not None):
+        op.fail("either the input 'split' or the attribute 'num_outputs'")
+    axis = op.axis(axis, x)
+    return [x.with_dim(axis, size) for size in _pieces(op, x[axis], num_outputs)]
+
+
+def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
+    count = op.output_count
+    sizes = op.ints("split")
+    if sizes is None and op.has("split"):
+        return [op.fresh(high=whole) for _ in range(count)]
+    if sizes:
+        if len(sizes) != count:
+            need = f"a size for each of {counted(count, 'output')}, but gets {len(sizes)}"
+            op.fail(need, *sizes, code=INVALID_OPERAND)
+        require_sizes(op, sizes, "a split")
+        need = f"pieces that add up to its input, but they make {total(sizes)} and it has {{}}"
+        op.require(eq(total(sizes), whole), need, whole, *sizes, code=DIM_MISMATCH)
+        return sizes
+    if num_outputs is None:
+        op.require(divisible(whole, count), f"a multiple of {count} to split", whole)
+        return [whole // count] * count
+    if num_outputs != count:
+        op.fail(f"'num_outputs' to count its outputs, but it is {num_outputs} for {count}")
+    size = ceildiv(whole, count)
+    last = whole - size * (count - 1)
+    op.require(ge(last, 1), f"a size that leaves something for each of {count} pieces", whole)
+    return [size] * (count - 1) + [last]
+
+
+@folds("Split")
+def parted(op: Op, x: Value, *, axis: int = 0) -> list[Contents]:
+    array = as_array(x)
+    if array is None:
+        return []
+    ends = [*accumulate(shape[axis] for shape in op.results)]
+    if not all(isinstance(end, int) for end in ends):
+        return []
+    return [flat(array.take(range(a, b), axis)) for a, b in pairwise((0, *ends))]  # type: ignore[arg-type]

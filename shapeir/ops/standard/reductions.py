@@ -1,0 +1,93 @@
+"""Operators that reduce axes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import accumulate
+
+from shapeir.dims import Dim, any_of, eq, ge, maximum, minimum, product, total
+from shapeir.inference import Contents, Op, Span, Value, folds, rule
+from shapeir.tensor import TensorShape
+
+_REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
+_MOST_COMPARED = 16
+_ON_INTEGERS: dict[str, Callable[[Sequence[Dim]], Dim]] = {
+    "ReduceMax": lambda dims: reduce(maximum, dims),
+    "ReduceMin": lambda dims: reduce(minimum, dims),
+    "ReduceProd": product,
+    "ReduceSum": total,
+}
+
+
+def reduced(x: TensorShape, axes: Iterable[int], keepdims: int) -> TensorShape:
+    """Return `x` without `axes`, or with a size of 1 on each."""
+    gone = set(axes)
+    dims = (
+        1 if axis in gone else dim for axis, dim in enumerate(x) if keepdims or axis not in gone
+    )
+    return x.with_dims(*dims)
+
+
+@rule(*(f"Reduce{name}" for name in _REDUCTIONS.split()))
+def reduction(
+    op: Op,
+    x: TensorShape,
+    axes: TensorShape | None = None,
+    *,
+    keepdims: int,
+    noop_with_empty_axes: int = 0,
+) -> TensorShape:
+    op.require_rank(axes, 1, name="axes")
+    given = op.numbers("axes")
+    if given is None and axes:
+        kept = (dim if dim == 1 else op.fresh(high=maximum(dim, 1)) for dim in x)
+        return TensorShape(kept if keepdims else None, x.dtype)
+    if given:
+        return reduced(x, (op.axis(axis, x) for axis in given), keepdims)
+    if noop_with_empty_axes:
+        return x
+    return reduced(x, range(x.rank), keepdims) if keepdims else x.with_dims()
+
+
+@folds(*_ON_INTEGERS)
+def reduced_elements(op: Op, x: Value) -> Contents:
+    if op.result.elements() != 1:
+        return None
+    is_extreme = op.op_type in ("ReduceMax", "ReduceMin")
+    if x.integers and not (is_extreme and len(x.integers) > _MOST_COMPARED):
+        return (_ON_INTEGERS[op.op_type](x.integers),)
+    span, count = x.span, x.shape.elements()
+    if span and span.attained and is_extreme and op.proves(ge(count, 1)):
+        return (span.high if op.op_type == "ReduceMax" else span.low,)
+    if span and span.low == span.high and op.op_type == "ReduceSum":
+        return (span.low * count,)
+    return None
+
+
+@rule("ArgMax", "ArgMin")
+def arg_extreme(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> TensorShape:
+    axis = op.axis(axis, x)
+    result = reduced(x, [axis], keepdims)
+    op.require(
+        any_of(ge(x[axis], 1), eq(result.elements(), 0)), "an axis that is not empty", x[axis]
+    )
+    return result
+
+
+@rule("CumSum", "CumProd")
+def cumulative(op: Op, x: TensorShape, axis: TensorShape) -> TensorShape:
+    op.require_rank(axis, 0, 1, name="axis")
+    for each in op.numbers("axis") or () if x.has_rank else ():
+        op.axis(each, x)
+    return x
+
+
+@folds("CumSum")
+def running_total(op: Op, x: Value, *, exclusive: int, reverse: int) -> Contents:
+    axes, span = op.numbers("axis"), x.span
+    if exclusive or reverse or not axes:
+        return None
+    if x.integers and x.shape.rank == 1:
+        return tuple(accumulate(x.integers))
+    if span and span.low == span.high and op.proves(ge(span.low, 0)):
+        return Span(span.low, span.low * x.shape[axes[0]])
+    return None

@@ -1,0 +1,203 @@
+"""Sequences and optionals."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import Dim, Symbol, all_of, ceildiv, divisible, eq, ge, le, lt, symbols_of, total
+from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, INVALID_OPERAND
+from shapeir.graph.declarations import read_type
+from shapeir.inference import Op, Value, rule
+from shapeir.inference.bodies import Subgraph
+from shapeir.inference.joins import common
+from shapeir.inference.values import UNKNOWN
+from shapeir.ops.standard.rearranging import concat, require_sizes
+from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
+from shapeir.tensor.containers import VARIES, innermost, map_dims
+
+_MOST_ITEMS = 256
+
+
+def _sequence(kind: Type) -> SequenceType:
+    return kind if isinstance(kind, SequenceType) else SequenceType(UNKNOWN)
+
+
+def _of(items: Sequence[TensorShape], dtype: DType) -> SequenceType:
+    element = common(items) if items else TensorShape(None, dtype)
+    return SequenceType(element, len(items), tuple(items) if len(items) <= _MOST_ITEMS else None)
+
+
+def _items(sequence: SequenceType) -> list[TensorShape] | None:
+    """Return the shape of each element, if they are few and known."""
+    if sequence.items is not None:
+        return list(sequence.items)
+    element, length = sequence.element, sequence.length
+    is_uniform = isinstance(element, TensorShape) and element.has_rank and VARIES not in element
+    if isinstance(length, int) and length <= _MOST_ITEMS and (is_uniform or not length):
+        return [innermost(element)] * length
+    return None
+
+
+def _any_element(op: Op, sequence: SequenceType) -> Type:
+    return map_dims(sequence.element, lambda dim: op.fresh() if dim is VARIES else dim)
+
+
+def _position(op: Op, sequence: SequenceType, past_the_end: int = 0) -> Dim:
+    """Return the operand `position`, or else the last one, and require it to be in range."""
+    length = sequence.length
+    position = op.scalar("position", length if past_the_end and length is not None else -1)
+    if length is not None and op.is_counter(position):
+        fits = all_of(ge(position, -length), lt(position, length + past_the_end))
+        need = "a position in the sequence, but gets {} for a length of {}"
+        if not op.require(fits, need, position, length, code=INDEX_RANGE):
+            return op.unknown()
+    return position
+
+
+@rule("SequenceEmpty")
+def empty(op: Op, *, dtype: int = DType.FLOAT) -> SequenceType:
+    return _of([], DType.of(dtype))
+
+
+@rule("SequenceConstruct")
+def construct(op: Op, first: TensorShape, *others: TensorShape) -> SequenceType:
+    return _of([first, *others], first.dtype)
+
+
+@rule("SequenceInsert", containers=True)
+def insert(op: Op, kind: Type, tensor: TensorShape, position: Type | None = None) -> SequenceType:
+    sequence = _sequence(kind)
+    op.require_dtype(tensor, innermost(sequence).dtype, name="new element")
+    at, items = _position(op, sequence, past_the_end=1), _items(sequence)
+    if items is not None and isinstance(at, int):
+        return _of([*items[:at], tensor, *items[at:]], tensor.dtype)
+    element = tensor if sequence.length == 0 else common([sequence.element, tensor])
+    return SequenceType(element, None if sequence.length is None else sequence.length + 1)
+
+
+@rule("SequenceErase", containers=True)
+def erase(op: Op, kind: Type, position: Type | None = None) -> SequenceType:
+    sequence = _sequence(kind)
+    at, items = _position(op, sequence), _items(sequence)
+    if items is not None and isinstance(at, int):
+        del items[at]
+        return _of(items, innermost(sequence).dtype)
+    return SequenceType(sequence.element, None if sequence.length is None else sequence.length - 1)
+
+
+@rule("SequenceAt", containers=True)
+def element_at(op: Op, kind: Type, position: Type) -> Type:
+    sequence = _sequence(kind)
+    at = _position(op, sequence)
+    return (
+        sequence.items[at] if sequence.items and isinstance(at, int) else _any_element(op, sequence)
+    )
+
+
+@rule("SequenceLength", containers=True)
+def length_of(op: Op, kind: Type) -> Value:
+    length = _sequence(kind).length
+    return Value(TensorShape((), DType.INT64), (op.fresh() if length is None else length,))
+
+
+@rule("SplitToSequence")
+def split_to_sequence(
+    op: Op, x: TensorShape, split: TensorShape | None = None, *, axis: int, keepdims: int
+) -> SequenceType:
+    op.require_rank(split, 0, 1, name="split")
+    if not x.has_rank or (split and not split.has_rank):
+        return SequenceType(TensorShape(None, x.dtype))
+    axis = op.axis(axis, x)
+    whole = x[axis]
+    if split is None:
+        return SequenceType(x.with_dims(*x[:axis], *[1] * keepdims, *x[axis + 1 :]), whole)
+    if split.is_scalar:
+        size = op.scalar("split")
+        if not op.require(ge(size, 1), "pieces of 1 or more", size, code=INVALID_OPERAND):
+            return SequenceType(TensorShape(None, x.dtype))
+        count = ceildiv(whole, size)
+        if isinstance(count, int) and 0 < count <= _MOST_ITEMS:
+            sizes: Sequence[Dim] = [*[size] * (count - 1), whole - size * (count - 1)]
+            return _of([x.with_dim(axis, each) for each in sizes], x.dtype)
+        is_even = op.proves(divisible(whole, size))
+        return SequenceType(x.with_dim(axis, size if is_even else VARIES), count)
+    if (given := op.ints("split")) is None:
+        return SequenceType(x.with_dim(axis, VARIES), split[0])
+    require_sizes(op, given, "a split")
+    op.require(eq(total(given), whole), "pieces that add up to its input", whole, code=DIM_MISMATCH)
+    return _of([x.with_dim(axis, each) for each in given], x.dtype)
+
+
+@rule("ConcatFromSequence", containers=True)
+def concat_from_sequence(op: Op, kind: Type, *, axis: int, new_axis: int) -> TensorShape:
+    sequence = _sequence(kind)
+    length = op.fresh(1) if sequence.length is None else sequence.length
+    op.require(ge(length, 1), "a sequence that is not empty", length)
+    element = innermost(sequence)
+    if not element.has_rank:
+        return element
+    axis = op.axis(axis, element.rank + bool(new_axis))
+    if sequence.items:
+        ones = [1] * bool(new_axis)
+        return concat(
+            op, *(x.with_dims(*x[:axis], *ones, *x[axis:]) for x in sequence.items), axis=axis
+        )
+    dims = list(innermost(_any_element(op, sequence)))
+    if new_axis:
+        dims.insert(axis, length)
+    elif element[axis] is not VARIES:
+        dims[axis] *= length
+    return element.with_dims(*dims)
+
+
+@rule("SequenceMap", containers=True)
+def sequence_map(op: Op, first: Type, *others: Type) -> list[SequenceType]:
+    kinds = [_sequence(first), *others]
+    body = Subgraph(op, "body", len(kinds), op.output_count)
+    lengths = [each.length for each in kinds if isinstance(each, SequenceType)]
+    length = next((each for each in lengths if each is not None), None)
+    for other in lengths:
+        if length is not None and other is not None:
+            op.require(le(length, other), "sequences as long as the first", length, other)
+    elements = [
+        _any_element(op, each) if isinstance(each, SequenceType) else each for each in kinds
+    ]
+    own = [*(_symbols(elements) - _symbols(kinds))]
+    entered = ge(op.fresh() if length is None else length, 1)
+    run = body.run(entered, [*map(op.value_of, elements)], own)
+    body.adopt(run)
+    results = (
+        map_dims(each.type, lambda d: d if run.is_invariant(d) else VARIES) for each in run.outputs
+    )
+    return [SequenceType(each, length) for each in results]
+
+
+def _symbols(kinds: Sequence[Type]) -> frozenset[Symbol]:
+    return symbols_of(*(dim for shape in map(innermost, kinds) if shape.has_rank for dim in shape))
+
+
+@rule("Optional", containers=True)
+def optional(op: Op, value: Type | None = None) -> OptionalType:
+    if value is not None:
+        return OptionalType(value, present=True)
+    if not op.has("type"):
+        op.fail("an input or the attribute 'type'")
+    declared = read_type(
+        op.attribute("type"), lambda _, size: size if isinstance(size, int) else VARIES
+    )
+    return OptionalType(declared, present=False)
+
+
+@rule("OptionalHasElement", containers=True)
+def has_element(op: Op, value: Type | None = None) -> Value:
+    present = value.present if isinstance(value, OptionalType) else value is not None
+    is_known = present is not None and value != UNKNOWN
+    return Value(TensorShape((), DType.BOOL), (int(bool(present)),) if is_known else None)
+
+
+@rule("OptionalGetElement", containers=True)
+def get_element(op: Op, value: Type) -> Type:
+    if not isinstance(value, OptionalType):
+        return value
+    op.require(value.present is not False, "an optional that holds something", code=INVALID_OPERAND)
+    if isinstance(value.element, TensorShape):
+        return _any_element(op, SequenceType(value.element))
+    return value.element

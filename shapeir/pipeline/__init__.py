@@ -1,0 +1,10 @@
+"""Passes, the manager that runs them, and the plugins that bring more."""
+
+from shapeir.pipeline.context import Context
+from shapeir.pipeline.manager import PassManager
+from shapeir.pipeline.mask import EnumMask
+from shapeir.pipeline.passes import Pass
+from shapeir.pipeline.registry import Registry
+from shapeir.pipeline.state import PassState
+
+__all__ = ["Context", "EnumMask", "Pass", "PassManager", "PassState", "Registry"]
