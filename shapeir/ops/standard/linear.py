@@ -1,7 +1,8 @@
 """Matrix products."""
 
 from shapeir.inference import Op, rule
-from shapeir.tensor import TensorShape
+from shapeir.ops.standard.quantization import require_scale
+from shapeir.tensor import DType, TensorShape
 
 
 @rule("MatMul")
@@ -28,3 +29,52 @@ def gemm(
     op.require_equal(inner, depth, "inner dimensions")
     op.require_stretches(c, (rows, columns), "bias")
     return a.with_dims(rows, columns)
+
+
+@rule("MatMulInteger")
+def matmul_integer(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    a_zero_point: TensorShape | None = None,
+    b_zero_point: TensorShape | None = None,
+) -> TensorShape:
+    require_matrix_scale(op, a_zero_point, a, -2, "first zero point")
+    require_matrix_scale(op, b_zero_point, b, -1, "second zero point")
+    return matmul(op, a, b).with_dtype(DType.INT32)
+
+
+@rule("QLinearMatMul")
+def qlinear_matmul(
+    op: Op,
+    a: TensorShape,
+    a_scale: TensorShape,
+    a_zero_point: TensorShape,
+    b: TensorShape,
+    b_scale: TensorShape,
+    b_zero_point: TensorShape,
+    y_scale: TensorShape,
+    y_zero_point: TensorShape,
+) -> TensorShape:
+    require_matrix_scale(op, a_scale, a, -2, "first scale")
+    require_matrix_scale(op, b_scale, b, -1, "second scale")
+    return matmul_integer(op, a, b, a_zero_point, b_zero_point).with_dtype(y_zero_point.dtype)
+
+
+def require_matrix_scale(
+    op: Op, scale: TensorShape | None, matrix: TensorShape, axis: int, name: str
+) -> None:
+    """Require a scale or a zero point for the whole `matrix`, or for each row or column."""
+    if not (scale and scale.has_rank and matrix.has_rank):
+        return
+    if scale.rank <= 1 or matrix.rank <= 1:
+        require_scale(op, scale, name, matrix[axis] if matrix.rank > 1 else 1)
+    else:
+        op.require_stretches(scale, matrix.with_dim(-1 if axis == -2 else -2, 1).dims, name)
+
+
+@rule("Trilu")
+def trilu(op: Op, x: TensorShape, k: TensorShape | None = None) -> TensorShape:
+    op.require_rank(x, at_least=2)
+    require_scale(op, k, "diagonal")
+    return x

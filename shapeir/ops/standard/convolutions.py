@@ -1,0 +1,157 @@
+"""Convolutions, and operators that undo their windows."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import Dim, divisible, eq, ge, minimum, product
+from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
+from shapeir.inference import Op, rule
+from shapeir.ops.standard.quantization import require_scale
+from shapeir.ops.windows import Window, convolved, per_axis, windows_of
+from shapeir.tensor import TensorShape
+
+
+@rule("Conv")
+def conv(
+    op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
+) -> TensorShape:
+    """The other attributes are read from the node, so that variants of Conv can call this."""
+    x, w = _operands(op, x, w, group)
+    need = "as many channels as its weights take, but gets {} and not {}"
+    op.require(eq(x[1], w[1] * group), need, x[1], w[1] * group, code=DIM_MISMATCH, spoils=False)
+    _require_groups(op, w[0], group, "filters")
+    op.require_shape(b, [w[0]], "bias")
+    return x.with_dims(x[0], w[0], *convolved(op, x[2:], _windows(op, w)))
+
+
+@rule("ConvInteger")
+def conv_integer(
+    op: Op,
+    x: TensorShape,
+    w: TensorShape,
+    x_zero_point: TensorShape | None = None,
+    w_zero_point: TensorShape | None = None,
+    *,
+    group: int = 1,
+) -> TensorShape:
+    y = conv(op, x, w, group=group)
+    require_scale(op, x_zero_point, "input zero point")
+    require_scale(op, w_zero_point, "weight zero point", y[1])
+    return y
+
+
+@rule("QLinearConv")
+def qlinear_conv(
+    op: Op,
+    x: TensorShape,
+    x_scale: TensorShape,
+    x_zero_point: TensorShape,
+    w: TensorShape,
+    w_scale: TensorShape,
+    w_zero_point: TensorShape,
+    y_scale: TensorShape,
+    y_zero_point: TensorShape,
+    b: TensorShape | None = None,
+    *,
+    group: int = 1,
+) -> TensorShape:
+    y = conv(op, x, w, b, group=group)
+    require_scale(op, x_scale, "input scale")
+    require_scale(op, x_zero_point, "input zero point")
+    require_scale(op, w_scale, "weight scale", y[1])
+    require_scale(op, w_zero_point, "weight zero point", y[1])
+    require_scale(op, y_scale, "result scale")
+    require_scale(op, y_zero_point, "result zero point")
+    return y.with_dtype(y_zero_point.dtype)
+
+
+@rule("DeformConv")
+def deform_conv(
+    op: Op,
+    x: TensorShape,
+    w: TensorShape,
+    offset: TensorShape,
+    b: TensorShape | None = None,
+    mask: TensorShape | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+) -> TensorShape:
+    x, w = _operands(op, x, w, offset_group)
+    y = conv(op, x, w, b, group=group)
+    _require_groups(op, x[1], offset_group, "channels")
+    taps = offset_group * product(w[2:])
+    op.require_shape(offset, [y[0], taps * (x.rank - 2), *y[2:]], "tensor of offsets")
+    op.require_shape(mask, [y[0], taps, *y[2:]], "mask")
+    return y
+
+
+@rule("ConvTranspose")
+def conv_transpose(
+    op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
+) -> TensorShape:
+    x, w = _operands(op, x, w, group)
+    need = "as many channels as its weights take, but gets {} and not {}"
+    op.require(eq(x[1], w[0]), need, x[1], w[0], code=DIM_MISMATCH, spoils=False)
+    _require_groups(op, w[0], group, "channels")
+    op.require_shape(b, [w[1] * group], "bias")
+    windows = _windows(op, w)
+    extras = per_axis(op, "output_padding", len(windows), 0)
+    sizes = [_spread(op, *each) for each in zip(x[2:], windows, extras)]
+    if op.has("output_shape"):
+        sizes = [*per_axis(op, "output_shape", len(windows), 1)]
+    for size in sizes:
+        op.require(ge(size, 1), "an output larger than its padding, but that leaves {}", size)
+    return x.with_dims(x[0], w[1] * group, *sizes)
+
+
+def _spread(op: Op, size: Dim, window: Window, extra: int) -> Dim:
+    covered = window.covered(size) + extra
+    if not window.same:
+        return covered
+    return minimum(covered, size * window.stride)
+
+
+@rule("Col2Im")
+def col2im(
+    op: Op, x: TensorShape, image_shape: TensorShape, block_shape: TensorShape
+) -> TensorShape:
+    x = op.ranked(x, 3)
+    op.require_rank(image_shape, 1, name="image shape")
+    op.require_shape(block_shape, image_shape.dims, "block shape")
+    image, block = op.ints("image_shape"), op.ints("block_shape")
+    if image is None or block is None or len(image) != len(block):
+        return TensorShape(None, x.dtype)
+    for size in (*image, *block):
+        if not op.require(ge(size, 1), "sizes of 1 or more", size, code=INVALID_OPERAND):
+            return x.with_dims(*x[:2], *image)
+    blocks = product(convolved(op, image, windows_of(op, block)))
+    op.require_equal(x[2], blocks, "numbers of columns and of blocks")
+    need = "rows in whole blocks, but {} is not a multiple of {}"
+    op.require(divisible(x[1], product(block)), need, x[1], product(block))
+    return x.with_dims(x[0], x[1] // product(block), *image)
+
+
+def _operands(
+    op: Op, x: TensorShape, w: TensorShape, group: int
+) -> tuple[TensorShape, TensorShape]:
+    """Return the input and the weights at the rank that they share."""
+    if group < 1:
+        op.fail(f"1 or more groups, but has {group}")
+    op.require_rank(x, at_least=3)
+    op.require_rank(w, at_least=3, name="weights")
+    rank = w.rank if w.has_rank else x.rank
+    return op.ranked(x, rank), op.ranked(w, rank, "weights")
+
+
+def _require_groups(op: Op, count: Dim, group: int, what: str) -> None:
+    need = f"{what} that divide into {group} groups"
+    op.require(divisible(count, group), need, count, spoils=False)
+
+
+def _windows(op: Op, w: TensorShape) -> list[Window]:
+    kernel: Sequence[Dim] = w[2:]
+    if op.has("kernel_shape"):
+        stated = per_axis(op, "kernel_shape", len(kernel), 1)
+        what = "kernel sizes in 'kernel_shape' and the weights"
+        kernel = [op.require_equal(a, b, what) for a, b in zip(stated, kernel)]
+    return windows_of(op, kernel)

@@ -1,0 +1,95 @@
+"""Pools, over windows, whole images and regions."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import any_of, eq, ge
+from shapeir.inference import Op, rule
+from shapeir.ops.standard.rearranging import require_sizes
+from shapeir.ops.windows import per_axis, pooled, windows_of
+from shapeir.tensor import DType, TensorShape
+
+
+@rule("AveragePool", "LpPool")
+def pool(op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0) -> TensorShape:
+    """The other attributes are read from the node, so that variants of pools can call this."""
+    x, kernel = _with_kernel(op, x, kernel_shape)
+    _require_filled(op, x)
+    windows = windows_of(op, kernel)
+    sizes = (pooled(op, size, window, ceil_mode == 1) for size, window in zip(x[2:], windows))
+    return x.with_dims(*x[:2], *sizes)
+
+
+@rule("MaxPool")
+def max_pool(
+    op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
+) -> tuple[TensorShape, TensorShape]:
+    y = pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
+    return y, y.with_dtype(DType.INT64)
+
+
+@rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def global_pool(op: Op, x: TensorShape) -> TensorShape:
+    op.require_rank(x, at_least=3)
+    _require_filled(op, x)
+    return x.with_dims(*x[:2], *[1] * (x.rank - 2))
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    op: Op,
+    x: TensorShape,
+    indices: TensorShape,
+    output_shape: TensorShape | None = None,
+    *,
+    kernel_shape: Sequence[int],
+) -> TensorShape:
+    x, kernel = _with_kernel(op, x, kernel_shape)
+    op.require_shape(indices, x.dims, "tensor of indices")
+    sizes = [window.covered(size) for size, window in zip(x[2:], windows_of(op, kernel))]
+    if not output_shape:
+        require_sizes(op, sizes, "an output")
+        return x.with_dims(*x[:2], *sizes)
+    op.require_shape(output_shape, [x.rank], "target shape")
+    dims = op.ints("output_shape") or [op.fresh() for _ in x]
+    require_sizes(op, dims, "an output")
+    return x.with_dims(*dims)
+
+
+@rule("MaxRoiPool")
+def max_roi_pool(op: Op, x: TensorShape, rois: TensorShape) -> TensorShape:
+    x, rois = op.ranked(x, 4), op.ranked(rois, 2, "regions")
+    op.require_shape(rois, [None, 5], "table of regions")
+    return x.with_dims(rois[0], x[1], *per_axis(op, "pooled_shape", 2, 1))
+
+
+@rule("RoiAlign")
+def roi_align(
+    op: Op,
+    x: TensorShape,
+    rois: TensorShape,
+    batch_indices: TensorShape,
+    *,
+    output_height: int,
+    output_width: int,
+    mode: str,
+) -> TensorShape:
+    op.require_choice("mode", mode.lower(), ("avg", "max"))
+    if min(output_height, output_width) < 1:
+        op.fail(f"an output of 1x1 or more, but it is {output_height}x{output_width}")
+    x, rois = op.ranked(x, 4), op.ranked(rois, 2, "regions")
+    op.require_shape(rois, [None, 4], "table of regions")
+    indices = op.ranked(batch_indices, 1, "batch indices")
+    count = op.require_equal(rois[0], indices[0], "numbers of regions and of batch indices")
+    return x.with_dims(count, x[1], output_height, output_width)
+
+
+def _with_kernel(
+    op: Op, x: TensorShape, kernel_shape: Sequence[int]
+) -> tuple[TensorShape, Sequence[int]]:
+    kernel = per_axis(op, "kernel_shape", len(kernel_shape) or 1, 1)
+    return op.ranked(x, len(kernel) + 2), kernel
+
+
+def _require_filled(op: Op, x: TensorShape) -> None:
+    for size in x[1:]:
+        op.require(any_of(ge(size, 1), eq(x[0], 0)), "an image that is not empty", size)

@@ -1,0 +1,88 @@
+"""Operators between floats and quantised integers."""
+
+from shapeir.dims import Dim, any_of, ceildiv, eq
+from shapeir.findings.operators import DIM_MISMATCH
+from shapeir.inference import Op, rule
+from shapeir.tensor import DType, TensorShape
+
+
+def require_scale(op: Op, x: TensorShape | None, name: str, channels: Dim = 1) -> None:
+    """Require a scale or a zero point to be one number, or one for each of `channels`."""
+    op.require_rank(x, 0, 1, name=name)
+    if x and x.has_rank and x.dims:
+        wanted = "" if channels == 1 else " or one for each channel"
+        need = f"one {name}{wanted}, but gets {{}}" + ("" if channels == 1 else " for {}")
+        fits = any_of(eq(x[0], 1), eq(x[0], channels))
+        op.require(fits, need, x[0], channels, code=DIM_MISMATCH, spoils=False)
+
+
+@rule("QuantizeLinear")
+def quantize(
+    op: Op,
+    x: TensorShape,
+    scale: TensorShape,
+    zero_point: TensorShape | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> TensorShape:
+    _require_granularity(op, x, scale, zero_point, axis, block_size)
+    stated = dtype_named(op, "output_dtype", output_dtype) if output_dtype else None
+    if stated and zero_point and zero_point.dtype not in (stated, DType.UNDEFINED):
+        op.fail(f"a zero point of its 'output_dtype', {stated}, but gets {zero_point.dtype}")
+    return x.with_dtype(stated or (zero_point.dtype if zero_point else DType.UINT8))
+
+
+@rule("DequantizeLinear")
+def dequantize(
+    op: Op,
+    x: TensorShape,
+    scale: TensorShape,
+    zero_point: TensorShape | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> TensorShape:
+    _require_granularity(op, x, scale, zero_point, axis, block_size)
+    dtype = dtype_named(op, "output_dtype", output_dtype) if output_dtype else scale.dtype
+    return x.with_dtype(dtype)
+
+
+@rule("DynamicQuantizeLinear")
+def dynamic_quantize(op: Op, x: TensorShape) -> tuple[TensorShape, ...]:
+    return x.with_dtype(DType.UINT8), TensorShape(()), TensorShape((), DType.UINT8)
+
+
+def dtype_named(op: Op, name: str, number: int) -> DType:
+    """Return the dtype that the attribute `name` gives by number, or stop the rule."""
+    return DType.of(number) or op.fail(f"'{name}' to be an element type, but it is {number}")
+
+
+def _require_granularity(
+    op: Op,
+    x: TensorShape,
+    scale: TensorShape,
+    zero_point: TensorShape | None,
+    axis: int,
+    block_size: int,
+) -> None:
+    """Require a scale for the whole tensor, for each slice along `axis`, or for each block."""
+    if block_size < 0:
+        op.fail(f"a 'block_size' of 0 or more, but it is {block_size}")
+    if not (x.has_rank and scale.has_rank):
+        return
+    if scale.dims in ((), (1,)):
+        require_scale(op, zero_point, "zero point")
+    elif block_size:
+        blocks = x.with_dim(op.axis(axis, x), ceildiv(x[axis], block_size))
+        op.require_shape(scale, blocks.dims, "scale")
+        op.require_shape(zero_point, blocks.dims, "zero point")
+    else:
+        may_be_whole = not isinstance(scale[0], int) and not -x.rank <= axis < x.rank
+        require_scale(op, scale, "scale", 1 if may_be_whole else x[op.axis(axis, x)])
+        if zero_point and zero_point.is_scalar:
+            require_scale(op, scale, "scale")
+        else:
+            op.require_shape(zero_point, scale[:1], "zero point")

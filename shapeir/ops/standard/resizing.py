@@ -1,0 +1,115 @@
+"""Operators that resample an image."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from shapeir.dims import Dim, all_of, any_of, eq, ge
+from shapeir.findings.operators import INVALID_OPERAND
+from shapeir.inference import Element, Op, Ratio, rule
+from shapeir.ops import floats
+from shapeir.tensor import DType, TensorShape
+
+_POLICIES = ("stretch", "not_larger", "not_smaller")
+_LARGEST_DENOMINATOR = 100
+
+
+@rule("Upsample", since=7)
+def upsample(op: Op, x: TensorShape, scales: TensorShape | None = None) -> TensorShape:
+    if any(isinstance(scale, float) and scale < 1 for scale in op.floats("scales") or ()):
+        op.fail("scales of 1 or more", code=INVALID_OPERAND)
+    return resize_by_scales(op, x, scales)
+
+
+@rule("Resize", until=10)
+def resize_by_scales(op: Op, x: TensorShape, scales: TensorShape | None = None) -> TensorShape:
+    return resize(op, x, None, scales or TensorShape([len(op.floats("scales") or ())]))
+
+
+@rule("Resize", since=11)
+def resize(
+    op: Op,
+    x: TensorShape,
+    roi: TensorShape | None = None,
+    scales: TensorShape | None = None,
+    sizes: TensorShape | None = None,
+    *,
+    axes: Sequence[int] = (),
+    keep_aspect_ratio_policy: str = "stretch",
+) -> TensorShape:
+    op.require_choice("mode", op.attribute("mode", "nearest"), ("nearest", "linear", "cubic"))
+    op.require_choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, _POLICIES)
+    name, operand = _target(op, scales, sizes)
+    if not x.has_rank and not axes and operand.is_static and operand.rank == 1:
+        x = op.ranked(x, len(op.ints("sizes") or op.floats("scales") or x.dims))
+    chosen = op.axes(axes, x) if axes else range(x.rank)
+    op.require_shape(operand, [len(chosen)], f"list of {name}")
+    old = [x[axis] for axis in chosen]
+    if name == "scales":
+        new = _by_scales(op, old)
+    else:
+        new = _by_sizes(op, old, keep_aspect_ratio_policy)
+    changed = dict(zip(chosen, new))
+    return x.with_dims(*(changed.get(axis, dim) for axis, dim in enumerate(x)))
+
+
+def _target(
+    op: Op, scales: TensorShape | None, sizes: TensorShape | None
+) -> tuple[str, TensorShape]:
+    """Return the one operand that says what to resize to. The other is omitted or empty."""
+    if sizes and not sizes.is_empty:
+        if scales and scales.has_rank:
+            count = scales.elements()
+            op.require(eq(count, 0), "scales or sizes, but has both", count, code=INVALID_OPERAND)
+        return "sizes", sizes
+    if not scales or scales.is_empty:
+        op.fail("scales or sizes, but has neither", code=INVALID_OPERAND)
+    return "scales", scales
+
+
+def _by_scales(op: Op, old: Sequence[Dim]) -> list[Dim]:
+    scales = op.floats("scales")
+    if scales is None:
+        return [op.fresh() for _ in old]
+    return [_scaled(op, size, scale) for size, scale in zip(old, scales)]
+
+
+def _scaled(op: Op, size: Dim, scale: Element) -> Dim:
+    """Return the floor of a product in float32."""
+    if isinstance(scale, float) and not 0 < scale < math.inf:
+        op.fail(f"scales above 0, but gets {scale:g}", code=INVALID_OPERAND)
+    if isinstance(scale, float) and isinstance(size, int):
+        product = floats.computed(np.multiply, DType.FLOAT, size, scale)
+        return int(product) if product is not None and product < 1 << 63 else op.unknown()
+    factor = floats.as_factor(scale, DType.FLOAT) or _just_below(scale)
+    if factor is None or factor.rounded:
+        return op.unknown()
+    op.require(ge(factor.numerator, 1), "scales above 0", factor.numerator, code=INVALID_OPERAND)
+    return size * factor.numerator // factor.denominator
+
+
+def _just_below(scale: Element) -> Ratio | None:
+    """Return 3/5 for 0.6, whose float32 is a little more, and so never floors to one less."""
+    if not isinstance(scale, float):
+        return None
+    simple = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
+    is_rounded_up = simple <= scale == float(np.float32(float(simple)))
+    return Ratio(simple.numerator, simple.denominator) if is_rounded_up else None
+
+
+def _by_sizes(op: Op, old: Sequence[Dim], policy: str) -> Sequence[Dim]:
+    new = op.ints("sizes") or [op.fresh() for _ in old]
+    for before, after in zip(old, new):
+        both = any_of(all_of(ge(before, 1), ge(after, 1)), all_of(eq(before, 0), eq(after, 0)))
+        need = "sizes of 1 or more, but would take {} to {}"
+        op.require(both, need, before, after, code=INVALID_OPERAND)
+    if policy == "stretch" or len(old) == 1:
+        return new
+    numbers = [each for each in (*old, *new) if isinstance(each, int) and each > 0]
+    if len(numbers) < 2 * len(old):  # float32 decides the ties, so no formula is exact
+        return [op.unknown() for _ in old]
+    have, want = np.array(numbers, np.float32).reshape(2, -1)
+    scale = (want / have).min() if policy == "not_larger" else (want / have).max()
+    return [math.floor(float(size) + 0.5) for size in have * scale]
