@@ -41,4 +41,6 @@ def _explanation(code: Code) -> Iterator[Row]:
         "Fix": wrap(code.fix, _WIDTH),
     }
     for title, lines in sections.items():
-        yield from ("", heading(title), *(f"  {line}" for line in lines)) if lines else ()
+        if lines:
+            yield from ("", heading(title))
+            yield from (f"  {line}" for line in lines)

@@ -24,7 +24,9 @@ def contract_rows(contract: Contract, short: bool = False) -> Iterator[Row]:
     if not lines:
         yield "no size works" if contract.is_empty else "the inputs have no dynamic dims"
     notes = [f"assumes that {each}" for each in contract.assumptions] + [*_gaps(contract)]
-    yield from ["", *map(faint, notes)] if notes else ()
+    if notes:
+        yield ""
+        yield from map(faint, notes)
 
 
 def subject(line: Line) -> str:

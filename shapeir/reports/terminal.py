@@ -64,7 +64,7 @@ def show(rows: Iterable[Row], stream: TextIO | None = None) -> None:
     from rich.segment import Segment, Segments
     from rich.style import Style
 
-    segments = []
+    segments: list[Segment] = []
     for row in rows:
         segments += (Segment(each.text, Style.parse(each.style)) for each in _pieces(row))
         segments.append(Segment.line())
