@@ -46,6 +46,7 @@ class Code:
     reason: str = ""
     example: str = ""  # a model in ONNX text, less its header, that gives this finding
     fix: str = ""
+    unchecked: bool = False  # it says that a check could not be made, which fails `--strict`
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.name):

@@ -27,4 +27,5 @@ UNDECIDED_RANGE = Code(
     reason="The condition is beyond the prover, and the range is too large to try size by size. "
     "The check could not be made, so the command exits with 2.",
     fix="Give narrower ranges or a step, or pin some of the dims.",
+    unchecked=True,
 )

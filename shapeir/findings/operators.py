@@ -18,6 +18,7 @@ UNCHECKED_OPERATOR = Code(
     "contract is partial.",
     example="g (float[4] x) => (float[4] y) { y = local.Secret(x) }",
     fix="Write a shape rule for it in a plugin, and pass that with `--plugin`.",
+    unchecked=True,
 )
 NEWER_OPSET = Code(
     "newer-opset",
@@ -27,6 +28,7 @@ NEWER_OPSET = Code(
     example='<ir_version: 10, opset_import: ["": 999]>\n'
     "g (float[4] x) => (float[4] y) { y = Relu(x) }",
     fix="Upgrade onnx, or export at an older opset.",
+    unchecked=True,
 )
 WRONG_ARITY = Code(
     "wrong-arity",
