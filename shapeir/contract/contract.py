@@ -218,7 +218,8 @@ class Contract:
             or facts.simplify(unknown) == size
             or each is inference.requirements[-1]
         )
-        trails = [each for each in inference.diagnosis.trails(culprit) if each.is_number]
+        about = replace(culprit, dims=(*culprit.dims, size))
+        trails = [each for each in inference.diagnosis.trails(about) if each.is_number]
         return FROZEN_DIM.at(
             culprit.node.key,
             f"{unknown} is declared dynamic, but {culprit.node.op_type} needs it to be {size}",

@@ -41,11 +41,11 @@ class Trail:
         prime = self.prime
         if prime is None or prime is self.steps[-1]:
             return prime
-        after = self.steps[self.steps.index(prime) + 1 :]
-        is_direct = all(step.axis is None or step.role is Role.PASSES for step in after[:-1])
-        is_constant = after[-1].role is Role.HOLDS and after[-1].node.op_type != "input"
-        takes_it = prime.axis is not None and prime.node.op_type != "Transpose"
-        return after[-1] if is_direct and is_constant and takes_it else prime
+        *between, last = self.steps[self.steps.index(prime) + 1 :]
+        is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
+        is_constant = last.role is Role.HOLDS and last.node.op_type != "input"
+        takes_it = prime.node.op_type != "Transpose" and last.dim == prime.dim
+        return last if is_direct and is_constant and takes_it else prime
 
 
 class Diagnosis:

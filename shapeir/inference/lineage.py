@@ -42,6 +42,7 @@ class Step:
     role: Role
     tensor: str
     axis: int | None = None  # where the dim is in the tensor's shape, if it is not an element
+    dim: Dim | None = None
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,9 @@ class Lineage:
                 role, place = self._element_step(node, sources, here)
             else:
                 role, place = self._axis_step(node, sources, here)
-            steps.append(Step(node, role, here.tensor, None if here.is_element else here.index))
+            found = (self._elements if here.is_element else self._dims)(here.tensor)
+            dim = found[here.index] if here.index < len(found) else None
+            steps.append(Step(node, role, here.tensor, None if here.is_element else here.index, dim))
         return steps
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
@@ -133,8 +136,7 @@ class Lineage:
         if node.op_type == "Transpose":
             order = node.attribute("perm") or Permutation.reversal(len(dims))
             if isinstance(order, tuple) and not Permutation.fault(order, len(dims)):
-                role = Role.KEEPS if order[at.index] == at.index else Role.MAKES
-                return role, _Place(sources[0], order[at.index])
+                return Role.MAKES, _Place(sources[0], order[at.index])
         if (slot := _TAKE_A_SHAPE.get(node.op_type, len(node.inputs))) < len(node.inputs):
             target = self._elements(node.inputs[slot])
             if from_end <= len(target) and (target[-from_end] == dim or node.op_type == "Reshape"):

@@ -69,13 +69,14 @@ def reshape(
     if len(open_axes) > 1:
         return x.with_dims(*(op.fresh() if dim is None else dim for dim in dims))
     have, want, shared = _cancelled(x.dims, known)
+    clashing = (*want[:1], *have, *want[1:])
 
     def error() -> tuple[str, str | None]:
         return f"cannot turn {x} into {format_dims(target)}", _help(have, want, bool(open_axes))
 
     if not open_axes:
         same = any_of(eq(product(have), product(want)), *(eq(dim, 0) for dim in shared))
-        op.require(same, _SAME_COUNT, *want, *have, code=RESHAPE_SIZE, error=error)
+        op.require(same, _SAME_COUNT, *clashing, code=RESHAPE_SIZE, error=error)
         return x.with_dims(*known)
     (axis,) = open_axes
     if target[axis] != -1 and not op.proves(all_of(*(ge(dim, 1) for dim in known))):
@@ -83,7 +84,7 @@ def reshape(
     for dim in known:
         op.require(ge(dim, 1), "no empty axis beside a -1", dim, code=RESHAPE_SIZE, error=error)
     whole = divisible(product(have), product(want))
-    op.require(whole, _SAME_COUNT, *want, *have, code=RESHAPE_SIZE, error=error)
+    op.require(whole, _SAME_COUNT, *clashing, code=RESHAPE_SIZE, error=error)
     rest = product(have) // product(want) if 0 not in want else 0
     if origin_of(size := target[axis]) is Origin.INPUT:
         copied = not allowzero and axis < x.rank and all_of(eq(size, 0), eq(x[axis], rest))
