@@ -1,7 +1,7 @@
 """Matrix products."""
 
 from shapeir.inference import Op, rule
-from shapeir.ops.standard.quantization import require_scale
+from shapeir.ops.standard.quantization import dtype_named, require_scale
 from shapeir.tensor import DType, TensorShape
 
 
@@ -78,3 +78,33 @@ def trilu(op: Op, x: TensorShape, k: TensorShape | None = None) -> TensorShape:
     op.require_rank(x, at_least=2)
     require_scale(op, k, "diagonal")
     return x
+
+
+@rule("GroupedMatMul")
+def grouped_matmul(
+    op: Op,
+    x: TensorShape,
+    weights: TensorShape,
+    group_indices: TensorShape,
+    bias: TensorShape | None = None,
+    *,
+    transB: int,
+) -> TensorShape:
+    x, weights = op.ranked(x, 2), op.ranked(weights, 3, "weights")
+    depth, columns = weights[1:][:: -1 if transB else 1]
+    op.require_equal(x[1], depth, "inner dimensions")
+    tokens, picks = op.ranked(group_indices, 2, "group indices")
+    op.require_shape(bias, [weights[0], columns], "bias")
+    return x.with_dims(op.require_equal(x[0], tokens, "numbers of tokens"), picks, columns)
+
+
+@rule("Det")
+def determinant(op: Op, x: TensorShape) -> TensorShape:
+    op.require_rank(x, at_least=2)
+    op.require_equal(x[-2], x[-1], "numbers of rows and columns")
+    return x.with_dims(*x[:-2])
+
+
+@rule("EyeLike")
+def eye_like(op: Op, x: TensorShape, *, dtype: int | None = None) -> TensorShape:
+    return op.ranked(x, 2).with_dtype(x.dtype if dtype is None else dtype_named(op, "dtype", dtype))

@@ -115,3 +115,11 @@ def dropout(
             count = operand.elements()
             op.require(eq(count, 1), f"a single {name}", count, spoils=False)
     return x, x.with_dtype(DType.BOOL)
+
+
+@rule("SwiGLU", "GeGLU")
+def gated(op: Op, gate: TensorShape, x: TensorShape, *, approximate: str = "none") -> TensorShape:
+    op.require_choice("approximate", approximate, ("none", "tanh"))
+    if gate.has_rank:
+        op.require_shape(x, gate.dims, "second input")
+    return gate if gate.has_rank else x

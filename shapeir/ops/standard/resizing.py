@@ -47,10 +47,7 @@ def resize(
     chosen = op.axes(axes, x) if axes else range(x.rank)
     op.require_shape(operand, [len(chosen)], f"list of {name}")
     old = [x[axis] for axis in chosen]
-    if name == "scales":
-        new = _by_scales(op, old)
-    else:
-        new = _by_sizes(op, old, keep_aspect_ratio_policy)
+    new = _by_sizes(op, old, keep_aspect_ratio_policy) if name == "sizes" else _by_scales(op, old)
     changed = dict(zip(chosen, new))
     return x.with_dims(*(changed.get(axis, dim) for axis, dim in enumerate(x)))
 

@@ -1,0 +1,56 @@
+"""Einstein summation."""
+
+import re
+from collections import Counter
+
+from shapeir.dims import Dim
+from shapeir.findings.operators import WRONG_ARITY
+from shapeir.inference import Op, rule
+from shapeir.tensor import TensorShape
+from shapeir.wording import counted
+
+_ELLIPSIS = "."
+_TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
+
+
+@rule("Einsum")
+def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
+    terms, result = _parsed(op, equation)
+    if len(terms) != len(operands):
+        need = f"{counted(len(terms), 'input')} for '{equation}', but has {len(operands)}"
+        op.fail(need, code=WRONG_ARITY)
+    sizes: dict[str, tuple[Dim, ...]] = {}
+    for term, x in zip(terms, operands):
+        for label, dims in _labelled(op, term, x).items():
+            sizes[label] = op.broadcast(sizes.get(label, dims), dims)
+    return operands[0].with_dims(*(dim for label in result for dim in sizes.get(label, ())))
+
+
+def _parsed(op: Op, equation: str) -> tuple[list[str], str]:
+    """Return the term of each input and of the output, with one character for an ellipsis."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    if not all(map(_TERM.fullmatch, (*left.split(","), right))):
+        op.fail(f"an equation of letters and at most one '...' a term, but it is {equation!r}")
+    terms = left.replace("...", _ELLIPSIS).split(",")
+    uses = Counter("".join(terms).replace(_ELLIPSIS, ""))
+    if not arrow:
+        return terms, _ELLIPSIS + "".join(sorted(label for label in uses if uses[label] == 1))
+    letters = right.replace("...", "")
+    if len(set(letters)) < len(letters) or not set(letters) <= uses.keys():
+        op.fail(f"distinct output labels that its inputs have, but the equation is '{equation}'")
+    return terms, right.replace("...", _ELLIPSIS)
+
+
+def _labelled(op: Op, term: str, x: TensorShape) -> dict[str, tuple[Dim, ...]]:
+    """Return the dim that each letter of a term stands for, and the dims of its ellipsis."""
+    before, ellipsis, after = term.partition(_ELLIPSIS)
+    name = f"input for '{term.replace(_ELLIPSIS, '...')}'"
+    if ellipsis:
+        op.require_rank(x, at_least=len(term) - 1, name=name)
+    else:
+        x = op.ranked(x, len(term), name)
+    end = x.rank - len(after)
+    found = {_ELLIPSIS: x[len(before) : end]}
+    for label, dim in (*zip(before, x), *zip(after, x[end:])):
+        found[label] = (op.require_equal(*found.get(label, (dim,)), dim, "sizes on a diagonal"),)
+    return found

@@ -1,0 +1,41 @@
+"""Operators that mark or reorder positions."""
+
+import math
+
+from shapeir.dims import Dim, ge
+from shapeir.findings.operators import INVALID_OPERAND
+from shapeir.inference import Op, rule
+from shapeir.ops import floats
+from shapeir.ops.standard.quantization import require_scale
+from shapeir.tensor import TensorShape
+
+
+@rule("OneHot")
+def one_hot(
+    op: Op, indices: TensorShape, depth: TensorShape, values: TensorShape, *, axis: int
+) -> TensorShape:
+    require_scale(op, depth, "depth")
+    op.require_shape(values, [2], "pair of values")
+    size = _depth(op) if depth.dtype.is_float else op.scalar("depth")
+    op.require(ge(size, 1), "a depth of 1 or more", size, code=INVALID_OPERAND)
+    axis = op.axis(axis, indices.rank + 1)
+    return values.with_dims(*indices[:axis], size, *indices[axis:])
+
+
+def _depth(op: Op) -> Dim:
+    depth, *_ = op.floats("depth") or (None,)
+    if isinstance(depth, float) and math.isfinite(depth):
+        return int(depth)
+    ratio = floats.as_ratio(depth)
+    return floats.floor(ratio) if ratio else op.fresh()
+
+
+@rule("ReverseSequence")
+def reverse_sequence(
+    op: Op, x: TensorShape, sequence_lens: TensorShape, *, batch_axis: int, time_axis: int
+) -> TensorShape:
+    if {batch_axis, time_axis} != {0, 1}:
+        op.fail(f"batch and time on axes 0 and 1, but has them on {batch_axis} and {time_axis}")
+    op.require_rank(x, at_least=2)
+    op.require_shape(sequence_lens, [x[batch_axis]], "list of sequence lengths")
+    return x

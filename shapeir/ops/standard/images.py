@@ -1,0 +1,83 @@
+"""Operators that move the pixels of an image."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import divisible
+from shapeir.findings.operators import INVALID_OPERAND
+from shapeir.inference import Op, rule
+from shapeir.ops.standard.rearranging import require_sizes
+from shapeir.tensor import TensorShape
+
+_CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
+
+
+@rule("DepthToSpace")
+def depth_to_space(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
+    batch, channels, height, width = _blocked(op, x, blocksize, mode)
+    area = blocksize * blocksize
+    op.require(divisible(channels, area), f"channels that are a multiple of {area}", channels)
+    return x.with_dims(batch, channels // area, height * blocksize, width * blocksize)
+
+
+@rule("SpaceToDepth")
+def space_to_depth(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
+    batch, channels, *sizes = _blocked(op, x, blocksize, mode)
+    for size in sizes:
+        op.require(divisible(size, blocksize), f"an image in whole blocks of {blocksize}", size)
+    area = blocksize * blocksize
+    return x.with_dims(batch, channels * area, *(size // blocksize for size in sizes))
+
+
+def _blocked(op: Op, x: TensorShape, blocksize: int, mode: str) -> TensorShape:
+    op.require_choice("mode", mode, ("DCR", "CRD"))
+    if blocksize < 1:
+        op.fail(f"a 'blocksize' of 1 or more, but it is {blocksize}")
+    return op.ranked(x, 4)
+
+
+@rule("GridSample")
+def grid_sample(
+    op: Op, x: TensorShape, grid: TensorShape, *, mode: str, padding_mode: str
+) -> TensorShape:
+    prefix = "" if op.opset >= 20 else "bi"
+    op.require_choice("mode", mode, (f"{prefix}linear", "nearest", f"{prefix}cubic"))
+    op.require_choice("padding_mode", padding_mode, ("zeros", "border", "reflection"))
+    op.require_rank(x, at_least=3)
+    rank = 4 if op.opset < 20 else x.rank if x.has_rank else max(grid.rank, 3)
+    x, grid = op.ranked(x, rank), op.ranked(grid, rank, "grid")
+    op.require_shape(grid, [*[None] * (rank - 1), rank - 2], "grid")
+    return x.with_dims(op.require_equal(x[0], grid[0], "batch sizes"), x[1], *grid[1:-1])
+
+
+@rule("AffineGrid")
+def affine_grid(op: Op, theta: TensorShape, size: TensorShape) -> TensorShape:
+    op.require_rank(size, 1, name="size")
+    dims = op.ints("size")
+    if dims is None:
+        return TensorShape(None, theta.dtype)
+    if len(dims) not in (4, 5):
+        op.fail(f"a size of 4 or 5 numbers, but gets {len(dims)}", code=INVALID_OPERAND)
+    batch, _, *image = dims
+    require_sizes(op, image, "an image")
+    theta = op.ranked(theta, 3, "matrices")
+    op.require_shape(theta, [None, len(image), len(image) + 1], "stack of matrices")
+    return theta.with_dims(op.require_equal(theta[0], batch, "batch sizes"), *image, len(image))
+
+
+@rule("CenterCropPad")
+def center_crop_pad(
+    op: Op, x: TensorShape, shape: TensorShape, *, axes: Sequence[int] | None = None
+) -> TensorShape:
+    chosen = range(x.rank) if axes is None else op.axes(axes, x)
+    op.require_shape(shape, [len(chosen)], "target shape")
+    sizes = op.ints("shape") or [op.fresh() for _ in chosen]
+    require_sizes(op, sizes, "a target")
+    changed = dict(zip(chosen, sizes))
+    return x.with_dims(*(changed.get(axis, dim) for axis, dim in enumerate(x)))
+
+
+@rule("ImageDecoder")
+def image_decoder(op: Op, stream: TensorShape, *, pixel_format: str) -> TensorShape:
+    op.require_choice("pixel_format", pixel_format, _CHANNELS)
+    op.require_rank(stream, 1)
+    return stream.with_dims(op.fresh(), op.fresh(), _CHANNELS[pixel_format])

@@ -1,0 +1,35 @@
+"""Loss functions."""
+
+from shapeir.inference import Op, rule
+from shapeir.tensor import TensorShape
+
+
+@rule("NegativeLogLikelihoodLoss")
+def likelihood_loss(
+    op: Op,
+    scores: TensorShape,
+    labels: TensorShape,
+    weights: TensorShape | None = None,
+    *,
+    reduction: str,
+) -> TensorShape:
+    op.require_choice("reduction", reduction, ("none", "sum", "mean"))
+    op.require_rank(scores, at_least=2, name="scores")
+    if scores.has_rank:
+        op.require_shape(labels, [scores[0], *scores[2:]], "tensor of labels")
+        op.require_shape(weights, [scores[1]], "list of weights")
+    if reduction != "none":
+        return scores.with_dims()
+    return scores.with_dims(scores[0], *scores[2:]) if scores.has_rank else labels
+
+
+@rule("SoftmaxCrossEntropyLoss")
+def cross_entropy_loss(
+    op: Op,
+    scores: TensorShape,
+    labels: TensorShape,
+    weights: TensorShape | None = None,
+    *,
+    reduction: str,
+) -> tuple[TensorShape, TensorShape]:
+    return likelihood_loss(op, scores, labels, weights, reduction=reduction), scores

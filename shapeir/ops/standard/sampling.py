@@ -1,0 +1,29 @@
+"""Operators that draw random numbers."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import ge
+from shapeir.inference import Op, rule
+from shapeir.ops.standard.quantization import dtype_named
+from shapeir.ops.windows import per_axis
+from shapeir.tensor import DType, TensorShape
+
+
+@rule("RandomNormal", "RandomUniform")
+def random(op: Op, *, shape: Sequence[int], dtype: int) -> TensorShape:
+    return TensorShape(per_axis(op, "shape", len(shape), 0), dtype_named(op, "dtype", dtype))
+
+
+@rule("RandomNormalLike", "RandomUniformLike", "Bernoulli")
+def random_like(op: Op, x: TensorShape, *, dtype: int | None = None) -> TensorShape:
+    return x if dtype is None else x.with_dtype(dtype_named(op, "dtype", dtype))
+
+
+@rule("Multinomial")
+def multinomial(op: Op, x: TensorShape, *, sample_size: int, dtype: int) -> TensorShape:
+    op.require_choice("dtype", dtype, (DType.INT32.value, DType.INT64.value))
+    if sample_size < 1:
+        op.fail(f"a 'sample_size' of 1 or more, but it is {sample_size}")
+    batch, classes = op.ranked(x, 2)
+    op.require(ge(classes, 1), "one or more classes", classes, spoils=False)
+    return TensorShape([batch, sample_size], DType(dtype))
