@@ -1,0 +1,253 @@
+"""Attention in which every head has its own keys and values."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import Dim, eq, ge
+from shapeir.findings.operators import WRONG_ARITY
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    BYTES,
+    DOMAIN,
+    FLOATS,
+    INT32,
+    Operand,
+    Outputs,
+    given,
+    one_type,
+    require_any_shape,
+    require_one_or_each,
+    require_positive,
+    require_single,
+    require_together,
+    share,
+)
+from shapeir.tensor import DType, TensorShape
+
+
+def require_attention_bias(op: Op, bias: Operand, scores: Sequence[Dim]) -> None:
+    """Require a bias with the shape of the `scores`, or shared by the batch or by the heads."""
+    op.require_rank(bias, 4, name="attention_bias")
+    op.require_shape(bias, (None, None, *scores[2:]), "attention_bias")
+    if bias and bias.has_rank:
+        op.require_stretches(bias.with_dims(*bias[:2]), scores[:2], "attention_bias")
+
+
+def projection_widths(op: Op, weights: TensorShape, heads: int) -> tuple[Dim, Dim]:
+    """Return the widths of the query and of the value, from a matrix that projects all three."""
+    require_positive(op, num_heads=heads)
+    sizes = op.numbers("qkv_hidden_sizes") or (share(op, weights[1], 3, "projections"),) * 3
+    if len(sizes) != 3:
+        op.fail("three 'qkv_hidden_sizes'", len(sizes))
+    query, key, value = sizes
+    op.require_equal(query, key, "widths of query and key")
+    op.require_equal(weights[1], query + key + value, "widths of weights and projections")
+    for size in dict.fromkeys(sizes):
+        op.require(ge(size, 1), "projections that are not empty", size)
+        share(op, size, heads)
+    return query, value
+
+
+@rule("Attention", domain=DOMAIN, past={"past": 3})
+def attention(
+    op: Op,
+    x: TensorShape,
+    weights: TensorShape,
+    bias: Operand = None,
+    mask_index: Operand = None,
+    past: Operand = None,
+    attention_bias: Operand = None,
+    past_sequence_length: Operand = None,
+    *,
+    num_heads: int,
+    qkv_hidden_sizes: Sequence[int] = (),
+    past_present_share_buffer: int = 0,
+) -> Outputs:
+    dtype = one_type(op, FLOATS, "x weights bias past attention_bias")
+    one_type(op, INT32, "past_sequence_length")
+    y, present, scores = _self_attention(op, x, weights, bias, mask_index, past, num_heads, dtype)
+    if past and attention_bias and not past_present_share_buffer:
+        op.fail("a past or an attention_bias, but has both", code=WRONG_ARITY)
+    require_attention_bias(op, attention_bias, scores)
+    return y, present
+
+
+@rule("DecoderMaskedSelfAttention", domain=DOMAIN)
+def decoder_masked_self_attention(
+    op: Op,
+    x: TensorShape,
+    weights: TensorShape,
+    bias: TensorShape,
+    mask: Operand,
+    past: TensorShape,
+    *rest: Operand,
+    num_heads: int,
+) -> Outputs:
+    dtype = one_type(op, FLOATS, "x weights bias past")
+    return _self_attention(op, x, weights, bias, None, past, num_heads, dtype)[0], past
+
+
+@rule("QAttention", domain=DOMAIN, past={"past": 3})
+def quantized_attention(
+    op: Op,
+    x: TensorShape,
+    weights: TensorShape,
+    bias: TensorShape,
+    x_scale: TensorShape,
+    weight_scale: TensorShape,
+    mask_index: Operand = None,
+    x_zero_point: Operand = None,
+    weight_zero_point: Operand = None,
+    past: Operand = None,
+    *,
+    num_heads: int,
+) -> Outputs:
+    one_type(op, BYTES, "x x_zero_point")
+    one_type(op, BYTES, "weights weight_zero_point")
+    dtype = one_type(op, FLOATS, "bias x_scale weight_scale past")
+    y, present, _ = _self_attention(op, x, weights, bias, mask_index, past, num_heads, dtype)
+    require_single(op, "x_scale x_zero_point")
+    for name, each in given(op, "weight_scale weight_zero_point"):
+        require_one_or_each(op, each, 3 * y[2], name)
+    return y, present
+
+
+def _self_attention(
+    op: Op,
+    x: TensorShape,
+    weights: TensorShape,
+    bias: Operand,
+    mask: Operand,
+    past: Operand,
+    heads: int,
+    dtype: DType,
+) -> tuple[TensorShape, TensorShape, tuple[Dim, ...]]:
+    """Return the output, the present and the dims of the scores."""
+    batch, sequence, features = op.ranked(x, 3)
+    weights = op.ranked(weights, 2, "weights")
+    op.require_equal(features, weights[0], "inner dimensions")
+    op.require_shape(bias, weights[1:], "bias")
+    key_width, value_width = projection_widths(op, weights, heads)
+    length = kept = sequence
+    if past:
+        op.require_equal(key_width, value_width, "widths of key and value")
+        past = op.ranked(past, 5, "past")
+        op.require_shape(past, (2, batch, heads, None, value_width // heads), "past")
+        length = kept = past[3] + sequence
+        if op.attribute("past_present_share_buffer") and op.has("past_sequence_length"):
+            length, kept = op.scalar("past_sequence_length") + sequence, past[3]
+    _require_mask_index(op, mask, batch, sequence, length)
+    present = TensorShape((2, batch, heads, kept, value_width // heads), dtype)
+    return (
+        present.with_dims(batch, sequence, value_width),
+        present,
+        (batch, heads, sequence, length),
+    )
+
+
+def _require_mask_index(op: Op, mask: Operand, batch: Dim, sequence: Dim, length: Dim) -> None:
+    one_type(op, INT32, "mask_index")
+    if mask and mask.has_rank and mask.rank == 4:
+        op.require_shape(mask, (batch, 1, None, mask[2]), "mask")
+        op.require(ge(mask[2], length), "a mask that covers every token", mask[2], length)
+        return
+    ends = (batch,), (2 * batch,), (3 * batch + 2,)
+    uniform = (batch, 1), (1, 1)
+    require_any_shape(op, mask, "mask", *ends, (batch, length), *uniform, (batch, sequence, length))
+
+
+@rule("MultiHeadAttention", domain=DOMAIN, past={"past_key": 2, "past_value": 2})
+def multi_head_attention(
+    op: Op,
+    query: TensorShape,
+    key: Operand = None,
+    value: Operand = None,
+    bias: Operand = None,
+    mask: Operand = None,
+    attention_bias: Operand = None,
+    past_key: Operand = None,
+    past_value: Operand = None,
+    past_sequence_length: Operand = None,
+    cache_indirection: Operand = None,
+    *,
+    num_heads: int,
+) -> Outputs:
+    dtype = one_type(op, FLOATS, "query key value bias attention_bias past_key past_value")
+    one_type(op, INT32, "mask past_sequence_length cache_indirection")
+    require_positive(op, num_heads=num_heads)
+    keys, values = _keys_and_values(op, query, key, value, num_heads)
+    batch, sequence, length = keys[0], query[1], keys[2]
+    op.require_shape(bias, (num_heads * (2 * keys[3] + values[3]),), "bias")
+    kept = length
+    if require_together(op, "past_key past_value"):
+        assert past_key
+        past = op.ranked(past_key, 4, "past_key")[2]
+        op.require_shape(past_key, keys.with_dim(2, past).dims, "past_key")
+        op.require_shape(past_value, keys.with_dim(2, past).dims, "past_value")
+        length = kept = past + length
+        if past_sequence_length:  # the past is a buffer, of which this much is in use
+            require_single(op, "past_sequence_length")
+            length, kept = op.scalar("past_sequence_length") + keys[2], past
+    ends = (batch,), (3 * batch + 2,)
+    if not past_sequence_length:
+        require_any_shape(op, mask, "mask", *ends, (batch, length), (batch, sequence, length))
+        require_attention_bias(op, attention_bias, (batch, num_heads, sequence, length))
+    shapes = (
+        (batch, sequence, num_heads * values[3]),
+        keys.with_dim(2, kept).dims,
+        values.with_dim(2, kept).dims,
+        (batch, num_heads, sequence, length),
+    )
+    return tuple(TensorShape(dims, dtype) for dims in shapes)
+
+
+def _keys_and_values(
+    op: Op, query: TensorShape, key: Operand, value: Operand, heads: int
+) -> tuple[TensorShape, TensorShape]:
+    """Return the new keys and values as batch, heads, length and head size, however they come."""
+    if key is None:
+        require_together(op, "key value")
+        if op.op_type != "MultiHeadAttention":
+            batch, length, width = op.ranked(query, 3, "query")
+            return (query.with_dims(batch, heads, length, share(op, width, 3 * heads)),) * 2
+        op.require_rank(query, 5, name="packed query")
+        op.require_shape(query, (None, None, heads, 3, None), "packed query")
+        return (query.with_dims(query[0], heads, query[1], query[4]),) * 2
+    op.require_rank(query, 3, name="query")
+    batch, size = query[0], share(op, query[2], heads)
+    if value is None:
+        op.require_rank(key, 5, name="packed key")
+        op.require_shape(key, (batch, None, heads, 2, size), "packed key")
+        return (key.with_dims(batch, heads, key[1], size),) * 2
+    op.require_rank(key, 3, 4, name="key")
+    op.require_rank(value, key.rank, name="value")
+    if key.rank == 4:
+        op.require_shape(key, (batch, heads, None, size), "key")
+        op.require_shape(value, key.dims, "value")
+        return (key.with_dims(batch, heads, key[2], size),) * 2
+    op.require_shape(key, (batch, None, query[2]), "key")
+    op.require_shape(value, (batch, key[1], None), "value")
+    keys = key.with_dims(batch, heads, key[1], size)
+    return keys, keys.with_dim(3, share(op, value[2], heads))
+
+
+@rule("DecoderMaskedMultiHeadAttention", domain=DOMAIN)
+def decoder_masked_attention(
+    op: Op,
+    query: TensorShape,
+    key: Operand = None,
+    value: Operand = None,
+    mask: Operand = None,
+    attention_bias: Operand = None,
+    past_key: Operand = None,
+    past_value: Operand = None,
+    past_sequence_length: Operand = None,
+    beam_width: Operand = None,
+    cache_indirection: Operand = None,
+    bias: Operand = None,
+    *,
+    num_heads: int,
+) -> Outputs:
+    query = op.ranked(query, 3, "query")
+    op.require(eq(query[1], 1), "one new token", query[1])
+    operands = (bias, mask, attention_bias, past_key, past_value, past_sequence_length)
+    return multi_head_attention(op, query, key, value, *operands, num_heads=num_heads)

@@ -1,0 +1,201 @@
+"""Operators whose weights are quantised in blocks and packed into bytes."""
+
+from shapeir.dims import Dim, ceildiv, ge
+from shapeir.findings.operators import DIM_MISMATCH
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    INDICES,
+    INT32,
+    INT64,
+    UINT8,
+    Operand,
+    Outputs,
+    one_type,
+    require_any_shape,
+    require_positive,
+)
+from shapeir.ops.standard.linear import matmul
+from shapeir.tensor import DType, TensorShape
+
+_WIDTHS = (2, 4, 8)
+_SMALLEST_BLOCK = 16
+_STORED = (DType.UINT8, *(each for each in DType if 0 < each.bits <= (8 if each.is_float else 4)))
+
+
+def _projected(op: Op, a: TensorShape, depth: int, columns: int) -> TensorShape:
+    """Return `a` times a matrix whose sizes are the attributes K and N."""
+    require_positive(op, K=depth, N=columns)
+    op.require_rank(a, at_least=1)
+    if not a.has_rank:
+        return a
+    op.require_equal(a[-1], depth, "inner dimensions")
+    return a.with_dim(-1, columns)
+
+
+def _require_block_size(op: Op, size: int) -> None:
+    if size < _SMALLEST_BLOCK or size.bit_count() != 1:
+        op.fail(f"a 'block_size' that is a power of 2 and {_SMALLEST_BLOCK} or more", size)
+
+
+@rule("MatMulNBits", domain=DOMAIN)
+def matmul_nbits(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    scales: TensorShape,
+    zero_points: Operand = None,
+    g_idx: Operand = None,
+    bias: Operand = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    weight_prepacked: int = 0,
+) -> TensorShape:
+    dtype = one_type(op, FLOATS, "a scales bias")
+    one_type(op, UINT8, "b")
+    one_type(op, INT32, "g_idx")
+    op.require_dtype(zero_points, DType.UINT8, dtype, name="zero_points")
+    op.require_choice("bits", bits, _WIDTHS)
+    _require_block_size(op, block_size)
+    y = _projected(op, a, K, N)
+    op.require_shape(bias, (N,), "bias")
+    if b.is_empty or weight_prepacked:  # an adapter that is off, or a layout for one device
+        return y
+    blocks = -(-K // block_size)
+    op.require_shape(b, (N, blocks, block_size * bits // 8), "weight")
+    _require_table(op, scales, N, blocks, "table of scales")
+    if zero_points and zero_points.dtype:
+        width = ceildiv(blocks * bits, 8) if zero_points.dtype is DType.UINT8 else blocks
+        _require_table(op, zero_points, N, width, "table of zero points")
+    require_any_shape(op, g_idx, "g_idx", (K,), (blocks * block_size,))
+    return y
+
+
+def _require_table(op: Op, x: TensorShape, rows: int, columns: Dim, name: str) -> None:
+    require_any_shape(op, x, name, (rows, columns), (rows * columns,))
+
+
+@rule("MatMulBnb4", domain=DOMAIN)
+def matmul_bnb4(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    absmax: TensorShape,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    transB: int = 1,
+) -> TensorShape:
+    one_type(op, FLOATS, "a absmax")
+    one_type(op, UINT8, "b")
+    op.require_choice("quant_type", quant_type, (0, 1))
+    _require_block_size(op, block_size)
+    for name, x, each in (("weight", b, 2), ("absmax", absmax, block_size)):
+        if x.has_rank:
+            count, least = x.elements(), ceildiv(K * N, each)
+            need = f"a {name} that is large enough, but it has {{}} elements and not {{}}"
+            op.require(ge(count, least), need, count, least, code=DIM_MISMATCH)
+    return _projected(op, a, K, N) if transB else _projected(op, a, N, K)
+
+
+@rule("MatMulFpQ4", domain=DOMAIN)
+def matmul_fp_q4(op: Op, a: TensorShape, b: TensorShape, b_shape: TensorShape) -> TensorShape:
+    one_type(op, FLOAT, "a")
+    one_type(op, UINT8, "b")
+    one_type(op, INT64, "b_shape")
+    op.require_shape(b_shape, (2,), "b_shape")
+    return matmul(op, a, TensorShape(op.ints("b_shape")))
+
+
+@rule("MatMulPacked", "MatMulNBitsQLoRA", domain=DOMAIN)
+def matmul_packed(
+    op: Op, a: TensorShape, b: TensorShape, *rest: Operand, K: int, N: int
+) -> TensorShape:
+    one_type(op, FLOATS, "a")
+    one_type(op, UINT8, "b")
+    return _projected(op, a, K, N)
+
+
+@rule("MatMulNBitsMlp", domain=DOMAIN)
+def matmul_nbits_mlp(op: Op, a: TensorShape, *rest: Operand, K: int, N: int) -> Outputs:
+    one_type(op, FLOATS, "a")
+    return _projected(op, a, K, N), a
+
+
+@rule("MatMulNBitsQkv", domain=DOMAIN)
+def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nkv: int) -> Outputs:
+    one_type(op, FLOATS, "a")
+    key = _projected(op, a, K, Nkv)
+    return _projected(op, a, K, Nq), key, key, a
+
+
+@rule("MatMulBlockQuantizedFp4Weight", "MatMulBlockQuantizedFp8Weight", domain=DOMAIN)
+def matmul_small_floats(
+    op: Op, a: TensorShape, b: TensorShape, scales: TensorShape, *rest: Operand
+) -> TensorShape:
+    one_type(op, FLOATS, "a")
+    columns, width = op.ranked(b, 2, "weight")
+    return matmul(op, a, b.with_dims(width * (2 if "Fp4" in op.op_type else 1), columns))
+
+
+@rule("GatherPacked", domain=DOMAIN)
+def gather_packed(
+    op: Op,
+    data: TensorShape,
+    indices: TensorShape,
+    *,
+    K: int,
+    packed_type: int,
+    output_dtype: int = DType.BFLOAT16,
+) -> TensorShape:
+    one_type(op, UINT8, "data")
+    one_type(op, INDICES, "indices")
+    require_positive(op, K=K)
+    return TensorShape((*indices, K), DType.of(output_dtype))
+
+
+@rule("GatherBlockQuantized", domain=DOMAIN)
+def gather_block_quantized(
+    op: Op,
+    data: TensorShape,
+    indices: TensorShape,
+    scales: TensorShape,
+    zero_points: Operand = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> TensorShape:
+    """An index that is out of range gives zeros."""
+    dtype = one_type(op, FLOATS, "scales")
+    one_type(op, INDICES, "indices")
+    stored = one_type(op, _STORED, "data zero_points")
+    if not (stored and data.has_rank and indices.has_rank):
+        return TensorShape(None, dtype)
+    gather_axis = op.axis(gather_axis, data, "gather_axis")
+    axis = op.axis(quantize_axis, data, "quantize_axis")
+    packed = 1
+    if stored is DType.UINT8:
+        op.require_choice("bits", bits, _WIDTHS)
+        op.require_choice("gather_axis", gather_axis, (0,))
+        op.require_choice("quantize_axis", axis, (data.rank - 1,))
+        packed = 8 // bits
+    data = data.with_dim(-1, data[-1] * packed)
+    if block_size or not stored.is_float:
+        _require_block_size(op, block_size)
+    blocks = data.with_dim(axis, ceildiv(data[axis], block_size) if block_size else 1)
+    if stored.is_float:
+        op.require_stretches(scales, blocks.dims, "table of scales")
+    else:
+        op.require_shape(scales, blocks.dims, "table of scales")
+    zeros = blocks.with_dim(axis, ceildiv(blocks[axis], packed))
+    op.require_shape(zero_points, zeros.dims, "table of zero points")
+    return TensorShape((*data[:gather_axis], *indices, *data[gather_axis + 1 :]), dtype)

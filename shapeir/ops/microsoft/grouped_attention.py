@@ -1,0 +1,150 @@
+"""Attention in which groups of heads share keys and values, which are kept in a cache."""
+
+from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, maximum
+from shapeir.findings.operators import INDEX_RANGE, WRONG_ARITY
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.attention import require_attention_bias
+from shapeir.ops.microsoft.operands import (
+    BYTES,
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    INT32,
+    INT64,
+    Operand,
+    Outputs,
+    one_type,
+    require_elements,
+    require_positive,
+    require_single,
+    require_together,
+    require_vectors,
+    share,
+)
+from shapeir.tensor import DType, TensorShape
+
+_CACHES = (*FLOATS, *BYTES, DType.FLOAT8E4M3FN)
+_ALIGNMENT = 8
+
+
+def _head_size(
+    op: Op, query: TensorShape, key: Operand, value: Operand, heads: int, kv_heads: int
+) -> Dim:
+    """Return the size of a head. Without a key and a value, the query has them packed in."""
+    require_positive(op, num_heads=heads, kv_num_heads=kv_heads)
+    if heads % kv_heads:
+        op.fail("'num_heads' to be a multiple of 'kv_num_heads'", heads, kv_heads)
+    size = share(op, query[-1], heads if key else heads + 2 * kv_heads)
+    op.require(divisible(size, _ALIGNMENT), f"heads that are a multiple of {_ALIGNMENT} wide", size)
+    if key and key.has_rank:
+        op.require_shape(key, (*query[:-2], None, kv_heads * size), "key")
+        op.require_shape(value, key.dims, "value")
+    return size
+
+
+def _require_rotary_caches(op: Op, cos: Operand, sin: Operand, size: Dim, length: Dim) -> None:
+    if not require_together(op, "cos_cache sin_cache") or cos is None:
+        return
+    positions, half = op.ranked(cos, 2, "cos_cache")
+    op.require_shape(sin, (positions, half), "sin_cache")
+    op.require(divisible(size, 2 * _ALIGNMENT), "rotary heads that are a multiple of 16 wide", size)
+    fits = all_of(le(2 * half, size), divisible(half, _ALIGNMENT))
+    need = "rotary caches a multiple of 8 wide and at most half a head, but gets {} for {}"
+    op.require(fits, need, half, size, spoils=False)
+    need = "a row of its rotary caches for each position, but gets {} positions for {}"
+    op.require(le(length, positions), need, length, positions, code=INDEX_RANGE, spoils=False)
+
+
+@rule("GroupQueryAttention", domain=DOMAIN, past={"past_key": 2, "past_value": 2})
+def group_query_attention(
+    op: Op,
+    query: TensorShape,
+    key: Operand,
+    value: Operand,
+    past_key: Operand,
+    past_value: Operand,
+    seqlens_k: TensorShape,
+    total_sequence_length: TensorShape,
+    cos_cache: Operand = None,
+    sin_cache: Operand = None,
+    position_ids: Operand = None,
+    attention_bias: Operand = None,
+    head_sink: Operand = None,
+    k_scale: Operand = None,
+    v_scale: Operand = None,
+    q_norm_weight: Operand = None,
+    k_norm_weight: Operand = None,
+    query_seqlens: Operand = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    do_rotary: int = 0,
+    kv_cache_bit_width: int = 0,
+    sliding_window_cache: int = 0,
+    local_window_size: int = -1,
+    qk_output: int = 0,
+) -> Outputs:
+    dtype = one_type(op, FLOATS, "query key value cos_cache sin_cache attention_bias head_sink")
+    cached = one_type(op, _CACHES, "past_key past_value") if past_key else dtype
+    one_type(op, INT32, "seqlens_k total_sequence_length query_seqlens")
+    one_type(op, INT64, "position_ids")
+    one_type(op, FLOAT, "k_scale v_scale")
+    op.require_choice("kv_cache_bit_width", kv_cache_bit_width, (0, 4, 8))
+    require_together(op, "key value")
+    require_single(op, "total_sequence_length")
+    batch, sequence, _ = query = op.ranked(query, 3, "query")
+    size = _head_size(op, query, key, value, num_heads, kv_num_heads)
+    length = op.scalar("total_sequence_length")
+    new = key[1] if key and key.has_rank else sequence
+    cache = TensorShape((batch, kv_num_heads, 0, size // 2 if kv_cache_bit_width == 4 else size))
+    if require_together(op, "past_key past_value") and past_key:
+        cache = cache.with_dim(2, op.ranked(past_key, 4, "past_key")[2])
+        op.require_shape(past_key, cache.dims, "past_key")
+        op.require_shape(past_value, cache.dims, "past_value")
+    if new != 0 or not past_key:  # a layer that shares another's cache brings no keys
+        op.require_equal(sequence, new, "lengths of query and key")
+    if sliding_window_cache:
+        require_positive(op, local_window_size=local_window_size)
+        need = "a cache that holds its window, but gets {} for {}"
+        op.require(ge(cache[2], local_window_size), need, cache[2], local_window_size)
+    else:
+        cache = cache.with_dim(2, _present_length(op, cache[2], new, length))
+    _require_step(op, batch, sequence, length)
+    op.require_rank(seqlens_k, at_least=1, name="seqlens_k")
+    require_elements(op, seqlens_k, batch, "seqlens_k")
+    require_vectors(op, batch, "query_seqlens")
+    require_vectors(op, num_heads, "head_sink")
+    require_vectors(op, size, "q_norm_weight k_norm_weight")
+    if do_rotary and not cos_cache:
+        op.fail("a cos_cache and a sin_cache for 'do_rotary'", code=WRONG_ARITY)
+    _require_rotary_caches(op, cos_cache, sin_cache, size, length)
+    if position_ids and position_ids.has_rank:
+        op.require_shape(op.ranked(position_ids, 2, "position_ids"), (batch, None), "position_ids")
+        op.require(ge(position_ids[1], sequence), "a position for each token", position_ids[1])
+    scores = batch, num_heads, sequence, length
+    require_attention_bias(op, attention_bias, scores)
+    if bool(qk_output) != op.has_output(3):
+        op.fail("'qk_output' together with a fourth output, or neither")
+    y, present = TensorShape((batch, sequence, num_heads * size), dtype), cache.with_dtype(cached)
+    return y, present, present, y.with_dims(*scores)
+
+
+def _present_length(op: Op, past: Dim, new: Dim, length: Dim) -> Dim:
+    """A cache either grows by the new tokens, or is a buffer with room for all of them."""
+    need = "a total length that covers the new tokens, but gets {} for {}"
+    op.require(ge(length, new), need, length, new, spoils=False)
+    if op.has("past_key") and not op.has("query_seqlens"):
+        need = (
+            "a total length that is the past and the new tokens together, or fits in the cache, "
+            "but gets {} with a past of {} and {} new"
+        )
+        op.require(any_of(eq(length, past + new), le(length, past)), need, length, past, new)
+    return maximum(past, length)
+
+
+def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
+    op.require(ge(length, 1), "a total length of 1 or more", length, spoils=False)
+    if not op.has("query_seqlens"):
+        is_plain = any_of(eq(sequence, 1), eq(sequence, length))
+        need = "a batch of 1 for several tokens that follow a past, but gets {}"
+        op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)

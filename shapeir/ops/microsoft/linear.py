@@ -1,0 +1,181 @@
+"""Matrix products that are fused with a neighbour, or that take integers."""
+
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    BYTES,
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    INT32,
+    Operand,
+    given,
+    one_type,
+    require_elements,
+    require_one_or_each,
+    require_single,
+)
+from shapeir.ops.standard.linear import gemm, matmul
+from shapeir.tensor import DType, TensorShape
+
+_SHORTS = (DType.INT16, DType.UINT16)
+
+
+@rule("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN)
+def fused_matmul(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> TensorShape:
+    one_type(op, FLOATS, "a b")
+    if not (a.has_rank and b.has_rank):
+        return TensorShape(None, a.dtype)
+    if transBatchA or transBatchB:
+        op.require_rank(a, at_least=3, name="first input")
+        op.require_rank(b, a.rank, name="second input")
+    return matmul(op, _turned(a, transA, transBatchA), _turned(b, transB, transBatchB))
+
+
+def _turned(x: TensorShape, transposed: int, rows_first: int) -> TensorShape:
+    if rows_first:
+        x = x.with_dims(*x[1:-1], x[0], x[-1])
+    return x.with_dims(*x[:-2], *x[-2:][::-1]) if transposed else x
+
+
+@rule("SparseToDenseMatMul", domain=DOMAIN)
+def sparse_matmul(
+    op: Op, a: TensorShape, b: TensorShape, *, transA: int = 0, transB: int = 0
+) -> TensorShape:
+    return gemm(op, a, b, transA=transA, transB=transB).with_dtype(b.dtype)
+
+
+@rule("FusedGemm", domain=DOMAIN)
+def fused_gemm(
+    op: Op, a: TensorShape, b: TensorShape, c: Operand = None, *, transA: int = 0, transB: int = 0
+) -> TensorShape:
+    one_type(op, FLOATS, "a b c")
+    return gemm(op, a, b, c, transA=transA, transB=transB)
+
+
+@rule("GemmFastGelu", domain=DOMAIN)
+def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None) -> TensorShape:
+    one_type(op, FLOATS, "x w bias")
+    y = matmul(op, x, w)
+    op.require_shape(bias, y[-1:], "bias")
+    return y
+
+
+@rule("GemmFloat8", domain=DOMAIN)
+def gemm_float8(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    c: Operand = None,
+    a_scale: Operand = None,
+    b_scale: Operand = None,
+    y_scale: Operand = None,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+    dtype: int = 1,
+) -> TensorShape:
+    one_type(op, FLOAT, "a_scale b_scale y_scale")
+    return gemm(op, a, b, c, transA=transA, transB=transB).with_dtype(DType.of(dtype))
+
+
+@rule("QGemm", domain=DOMAIN)
+def quantized_gemm(
+    op: Op,
+    a: TensorShape,
+    a_scale: TensorShape,
+    a_zero_point: TensorShape,
+    b: TensorShape,
+    b_scale: TensorShape,
+    b_zero_point: TensorShape,
+    c: Operand = None,
+    y_scale: Operand = None,
+    y_zero_point: Operand = None,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+) -> TensorShape:
+    one_type(op, BYTES, "a a_zero_point")
+    one_type(op, BYTES, "b b_zero_point")
+    one_type(op, FLOAT, "a_scale b_scale y_scale")
+    one_type(op, INT32, "c")
+    require_single(op, "a_scale a_zero_point y_scale y_zero_point")
+    y = gemm(op, a, b, c, transA=transA, transB=transB)
+    require_one_or_each(op, b_scale, y[1], "b_scale")
+    if b_scale.has_rank:
+        op.require_shape(b_zero_point, b_scale.dims, "b_zero_point")
+    return y.with_dtype(one_type(op, BYTES, "y_zero_point") if y_zero_point else DType.FLOAT)
+
+
+@rule("MatMulInteger16", domain=DOMAIN)
+def matmul_integer16(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
+    dtypes = {one_type(op, _SHORTS, "a"), one_type(op, _SHORTS, "b")}
+    return matmul(op, a, b).with_dtype(DType.UINT32 if dtypes == {DType.UINT16} else DType.INT32)
+
+
+@rule("DynamicQuantizeMatMul", domain=DOMAIN)
+def dynamic_quantize_matmul(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    b_scale: TensorShape,
+    b_zero_point: Operand = None,
+    bias: Operand = None,
+) -> TensorShape:
+    return _dequantized(op, a, b, bias, one_type(op, FLOAT, "a b_scale bias"))
+
+
+@rule("MatMulIntegerToFloat", domain=DOMAIN)
+def matmul_integer_to_float(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    a_scale: TensorShape,
+    b_scale: TensorShape,
+    a_zero_point: Operand = None,
+    b_zero_point: Operand = None,
+    bias: Operand = None,
+) -> TensorShape:
+    one_type(op, BYTES, "a a_zero_point")
+    require_single(op, "a_zero_point")
+    return _dequantized(op, a, b, bias, one_type(op, FLOATS, "a_scale b_scale bias"))
+
+
+def _dequantized(
+    op: Op, a: TensorShape, b: TensorShape, bias: Operand, dtype: DType
+) -> TensorShape:
+    one_type(op, BYTES, "b b_zero_point")
+    if not (a.has_rank and b.has_rank):
+        return TensorShape(None, dtype)
+    y = matmul(op, a, b)
+    columns = b[-1] if b.rank > 1 else 1
+    for name, x in given(op, "b_zero_point b_scale"):
+        if x.has_rank and x.rank < 2:
+            require_one_or_each(op, x, columns, name)
+    require_elements(op, bias, columns, "bias")
+    return y.with_dtype(dtype)
+
+
+@rule("CDist", domain=DOMAIN)
+def distances(
+    op: Op, a: TensorShape, b: TensorShape, *, metric: str = "sqeuclidean"
+) -> TensorShape:
+    one_type(op, FLOATS, "a b")
+    op.require_choice("metric", metric, ("sqeuclidean", "euclidean"))
+    return gemm(op, a, b, transB=1)
+
+
+@rule("Inverse", domain=DOMAIN)
+def inverse(op: Op, x: TensorShape) -> TensorShape:
+    one_type(op, FLOATS, "x")
+    op.require_rank(x, at_least=2)
+    op.require_equal(x[-2], x[-1], "numbers of rows and columns")
+    return x

@@ -1,0 +1,204 @@
+"""Normalisation, alone or fused with a residual sum, a gate or the embeddings before it."""
+
+from shapeir.dims import divisible, ge, le
+from shapeir.findings.operators import INDEX_RANGE
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    BYTES,
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    INT32,
+    Operand,
+    Outputs,
+    given,
+    one_type,
+    require_any_shape,
+    require_positive,
+    require_rows,
+    require_single,
+    require_together,
+    require_vectors,
+    share,
+)
+from shapeir.tensor import DType, TensorShape
+
+
+@rule("SimplifiedLayerNormalization", unofficial=True)
+def simplified_layer_norm(
+    op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1, stash_type: int = 1
+) -> Outputs:
+    return early_layer_norm(op, x, scale, axis=axis, stash_type=stash_type)[:2]
+
+
+@rule("LayerNormalization", until=16, unofficial=True)
+def early_layer_norm(
+    op: Op,
+    x: TensorShape,
+    scale: TensorShape,
+    bias: Operand = None,
+    *,
+    axis: int = -1,
+    stash_type: int = 1,
+) -> Outputs:
+    one_type(op, FLOATS, "x")
+    y = x.with_dtype(one_type(op, FLOATS, "scale bias"))
+    statistic = x.with_dtype(DType.of(stash_type))
+    if x.has_rank:
+        axis = op.axis(axis, x)
+        op.require_stretches(scale, x.dims, "scale")
+        op.require_stretches(bias, x.dims, "bias")
+        op.require(ge(x.elements(axis), 1), "something to normalise", spoils=False)
+        statistic = statistic.with_dims(*x[:axis], *[1] * (x.rank - axis))
+    return y, statistic, statistic
+
+
+@rule("SkipLayerNormalization", domain=DOMAIN)
+def skip_layer_norm(
+    op: Op,
+    x: TensorShape,
+    skip: TensorShape,
+    gamma: TensorShape,
+    beta: Operand = None,
+    bias: Operand = None,
+) -> Outputs:
+    one_type(op, FLOATS, "x skip gamma beta bias")
+    op.require_rank(x, 2, 3)
+    if not x.has_rank:
+        return x, x.with_dtype(DType.FLOAT), x.with_dtype(DType.FLOAT), x
+    shared = (x[1:], (1, *x[1:])) if x.rank == 3 else ()
+    require_any_shape(op, skip, "skip", x.dims, *shared)
+    require_vectors(op, x[-1], "gamma beta bias")
+    statistic = TensorShape((*x[:-1], 1))
+    return x, statistic, statistic, x
+
+
+@rule("SkipSimplifiedLayerNormalization", domain=DOMAIN)
+def skip_simplified_layer_norm(
+    op: Op, x: TensorShape, skip: TensorShape, gamma: TensorShape, bias: Operand = None
+) -> Outputs:
+    return skip_layer_norm(op, x, skip, gamma)
+
+
+@rule("GatedRMSNorm", domain=DOMAIN)
+def gated_rms_norm(
+    op: Op, x: TensorShape, scale: TensorShape, gate: TensorShape, *, activation: str = "silu"
+) -> TensorShape:
+    one_type(op, FLOATS, "x scale gate")
+    op.require_choice("activation", activation, ("silu", "swish", "sigmoid"))
+    op.require_rank(x, at_least=1)
+    op.require_shape(gate, x.dims, "gate")
+    group = scale.elements() if scale.has_rank else 1
+    if op.require(ge(group, 1), "a scale that is not empty"):
+        op.require(divisible(x[-1], group), "a last axis that its scale divides", x[-1], group)
+    return x
+
+
+@rule("GroupNorm", domain=DOMAIN)
+def group_norm(
+    op: Op,
+    x: TensorShape,
+    gamma: TensorShape,
+    beta: TensorShape,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+) -> TensorShape:
+    one_type(op, FLOATS, "x skip bias")
+    one_type(op, FLOATS, "gamma beta")
+    require_positive(op, groups=groups)
+    x = op.ranked(x, 4)
+    channels = x[-1 if channels_last else 1]
+    share(op, channels, groups, "groups")
+    require_vectors(op, channels, "gamma beta bias")
+    return x
+
+
+@rule("SkipGroupNorm", domain=DOMAIN)
+def skip_group_norm(
+    op: Op,
+    x: TensorShape,
+    gamma: TensorShape,
+    beta: TensorShape,
+    skip: TensorShape,
+    bias: Operand = None,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+) -> Outputs:
+    x = group_norm(op, x, gamma, beta, groups=groups, activation=0, channels_last=channels_last)
+    if channels_last:
+        require_any_shape(op, skip, "skip", x.dims, (x[0], 1, 1, x[3]), (x[0], x[3]))
+    return x, x
+
+
+@rule("EmbedLayerNormalization", domain=DOMAIN)
+def embed_layer_norm(
+    op: Op,
+    input_ids: TensorShape,
+    segment_ids: Operand,
+    word_embedding: TensorShape,
+    position_embedding: TensorShape,
+    segment_embedding: Operand,
+    gamma: TensorShape,
+    beta: TensorShape,
+    mask: Operand = None,
+    position_ids: Operand = None,
+) -> Outputs:
+    dtype = one_type(op, FLOATS, "word_embedding position_embedding segment_embedding gamma beta")
+    y, mask_index = _embedded(op, input_ids, word_embedding, position_embedding, dtype)
+    require_any_shape(op, position_ids, "position_ids", y[:2], (1, y[1]))
+    return y, mask_index, y
+
+
+@rule("QEmbedLayerNormalization", domain=DOMAIN)
+def quantized_embed_layer_norm(
+    op: Op,
+    input_ids: TensorShape,
+    segment_ids: Operand,
+    word_embedding: TensorShape,
+    position_embedding: TensorShape,
+    segment_embedding: Operand,
+    gamma: TensorShape,
+    beta: TensorShape,
+    mask: Operand,
+    word_scale: TensorShape,
+    position_scale: TensorShape,
+    segment_scale: Operand,
+    gamma_scale: TensorShape,
+    beta_scale: TensorShape,
+    word_zero: TensorShape,
+    position_zero: TensorShape,
+    segment_zero: Operand,
+    gamma_zero: TensorShape,
+    beta_zero: TensorShape,
+) -> Outputs:
+    scales = "word_scale position_scale segment_scale gamma_scale beta_scale"
+    zeros = "word_zero position_zero segment_zero gamma_zero beta_zero"
+    one_type(op, BYTES, f"word_embedding position_embedding segment_embedding gamma beta {zeros}")
+    one_type(op, FLOAT, scales)
+    require_single(op, f"{scales} {zeros}")
+    return _embedded(op, input_ids, word_embedding, position_embedding, DType.FLOAT)
+
+
+def _embedded(
+    op: Op, ids: TensorShape, words: TensorShape, positions: TensorShape, dtype: DType
+) -> Outputs:
+    one_type(op, INT32, "input_ids segment_ids mask position_ids")
+    require_together(op, "segment_ids segment_embedding")
+    batch, sequence = op.ranked(ids, 2, "input_ids")
+    hidden = op.ranked(words, 2, "word_embedding")[1]
+    for name, x in given(op, "segment_ids mask"):
+        op.require_shape(x, (batch, sequence), name)
+    for name, x in given(op, "position_embedding segment_embedding"):
+        op.require_shape(x, (None, hidden), name)
+    require_vectors(op, hidden, "gamma beta")
+    if not op.has("position_ids"):
+        rows = op.ranked(positions, 2, "position_embedding")[0]
+        need = "a position embedding for each token, but gets {} tokens for {}"
+        op.require(le(sequence, rows), need, sequence, rows, code=INDEX_RANGE, spoils=False)
+    for table in ("word", "segment", "position"):
+        require_rows(op, "input_ids" if table == "word" else f"{table}_ids", f"{table}_embedding")
+    return TensorShape((batch, sequence, hidden), dtype), TensorShape((batch,), DType.INT32)

@@ -1,0 +1,113 @@
+"""What a schema would check, and other requirements that many of onnxruntime's operators share.
+
+Inputs are named by the rule's parameters, with spaces between them. Omitted ones are skipped.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from shapeir.dims import Dim, all_of, any_of, divisible, eq
+from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
+from shapeir.inference import Op
+from shapeir.ops.standard.indexing import require_indices
+from shapeir.tensor import DType, TensorShape
+from shapeir.tensor.notation import format_dims
+from shapeir.wording import listed
+
+DOMAIN = "com.microsoft"
+FLOAT = (DType.FLOAT,)
+FLOATS = (DType.FLOAT, DType.FLOAT16, DType.BFLOAT16, DType.DOUBLE)
+BYTES = (DType.UINT8, DType.INT8)
+UINT8 = (DType.UINT8,)
+INT32 = (DType.INT32,)
+INT64 = (DType.INT64,)
+INDICES = (DType.INT32, DType.INT64)
+
+Operand = TensorShape | None
+"""An input that may be omitted."""
+
+Outputs = tuple[TensorShape, ...]
+
+
+def given(op: Op, names: str) -> Iterator[tuple[str, TensorShape]]:
+    """Yield the name and the shape of each of these inputs that the node has."""
+    for name in names.split():
+        if value := op.value(name):
+            yield name, value.shape
+
+
+def one_type(op: Op, allowed: Sequence[DType], names: str) -> DType:
+    """Require inputs to share one of the `allowed` types, and return it."""
+    for name, x in given(op, names):
+        op.require_dtype(x, *allowed, name=name)
+        if x.dtype and x.dtype not in allowed:
+            return DType.UNDEFINED
+        allowed = (x.dtype,) if x.dtype else allowed
+    return allowed[0] if len(allowed) == 1 else DType.UNDEFINED
+
+
+def require_single(op: Op, names: str) -> None:
+    """Require each input to be a scalar, or a vector of one element."""
+    for name, x in given(op, names):
+        require_one_or_each(op, x, 1, name)
+
+
+def require_one_or_each(op: Op, x: Operand, count: Dim, name: str) -> None:
+    """Require a scalar, or a vector of one element or of `count`."""
+    op.require_rank(x, 0, 1, name=name)
+    if x and x.has_rank and x.dims:
+        require_any_shape(op, x, name, (1,), (count,))
+
+
+def require_vectors(op: Op, length: Dim, names: str) -> None:
+    for name, x in given(op, names):
+        op.require_shape(x, (length,), name)
+
+
+def require_any_shape(op: Op, x: Operand, name: str, *shapes: Sequence[Dim]) -> None:
+    """Require an input to have one of several shapes."""
+    if x is None or not x.has_rank:
+        return
+    op.require_rank(x, *sorted({len(dims) for dims in shapes}), name=name)
+    first, *others = options = [*dict.fromkeys(tuple(s) for s in shapes if len(s) == x.rank)]
+    if not others:
+        op.require_shape(x, first, name)
+        return
+    fits = any_of(*(all_of(*map(eq, x.dims, dims)) for dims in options))
+    wanted = listed(map(format_dims, options), "or")
+    op.require(fits, f"a {name} that fits, but gets {x} and not {wanted}", code=DIM_MISMATCH)
+
+
+def require_elements(op: Op, x: Operand, count: Dim, name: str) -> None:
+    """Require an input to have `count` elements, in any shape."""
+    if x and x.has_rank:
+        need = f"a {name} that fits, but it has {{}} elements and not {{}}"
+        op.require(eq(x.elements(), count), need, x.elements(), count, code=DIM_MISMATCH)
+
+
+def require_together(op: Op, names: str) -> bool:
+    """Stop the rule unless the node has all of these inputs or none. Return whether it has them."""
+    found = len([*given(op, names)])
+    if 0 < found < len(names.split()):
+        op.fail(f"{listed(names.split())} together, or not at all", code=WRONG_ARITY)
+    return found > 0
+
+
+def require_positive(op: Op, **attributes: int) -> None:
+    """Stop the rule unless each attribute is 1 or more."""
+    for name, value in attributes.items():
+        if value < 1:
+            op.fail(f"'{name}' of 1 or more, but it is {value}")
+
+
+def share(op: Op, size: Dim, parts: int, what: str = "heads") -> Dim:
+    """Require `size` to divide evenly among `parts`, and return the size of one."""
+    need = f"a size that divides among its {what}, but gets {{}} for {{}}"
+    op.require(divisible(size, parts), need, size, parts)
+    return size // parts
+
+
+def require_rows(op: Op, indices: str, table: str) -> None:
+    """Require what is known of the input `indices` to select rows of the input `table`."""
+    picks, rows = op.value(indices), op.value(table)
+    if picks and rows and picks.shape.has_rank and rows.shape.has_rank:
+        require_indices(op, picks.span, picks.shape.elements(), rows.shape[0])

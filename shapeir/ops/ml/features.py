@@ -1,0 +1,148 @@
+"""Operators that prepare features: scaling, encoding, selecting and joining."""
+
+from collections.abc import Sequence
+
+import onnx
+
+from shapeir.dims import Dim, eq, ge, total
+from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, WRONG_ARITY
+from shapeir.inference import Op, rule
+from shapeir.ops.ml.tables import DOMAIN, Column, column, require_lengths, rows_and_features
+from shapeir.ops.standard.indexing import require_indices
+from shapeir.tensor import DType, MapType, SequenceType, TensorShape, Type, describe
+
+_CASTS = {"TO_FLOAT": DType.FLOAT, "TO_STRING": DType.STRING, "TO_INT64": DType.INT64}
+
+
+@rule("Binarizer", domain=DOMAIN)
+def binarizer(op: Op, x: TensorShape) -> TensorShape:
+    return x
+
+
+@rule("Normalizer", domain=DOMAIN)
+def normalizer(op: Op, x: TensorShape, *, norm: str) -> TensorShape:
+    op.require_choice("norm", norm, ("MAX", "L1", "L2"))
+    op.require_rank(x, 1, 2)
+    return x
+
+
+@rule("Scaler", domain=DOMAIN)
+def scaler(op: Op, x: TensorShape, *, scale: Sequence[float] = ()) -> TensorShape:
+    if not require_lengths(op, "scale", "offset"):
+        op.fail("a 'scale' that is not empty")
+    op.require_rank(x, at_least=1)
+    if len(scale) > 1 and x.has_rank:
+        need = "one scale or one for each feature, but has {} for {}"
+        features = x[min(1, x.rank - 1)]
+        op.require(eq(features, len(scale)), need, len(scale), features, code=DIM_MISMATCH)
+    return x
+
+
+@rule("Imputer", domain=DOMAIN)
+def imputer(op: Op, x: TensorShape) -> TensorShape:
+    """onnxruntime fills with the first value where there is not one for each feature."""
+    values = column(op, "imputed_value_floats", "imputed_value_int64s")
+    if x.dtype and x.dtype.is_float != values.dtype.is_float:
+        op.fail(f"values to impute that suit {x.dtype}, but has {values.dtype}")
+    op.require_rank(x, at_least=1)
+    return x
+
+
+@rule("ArrayFeatureExtractor", domain=DOMAIN)
+def array_feature_extractor(op: Op, x: TensorShape, indices: TensorShape) -> TensorShape:
+    op.require_rank(x, at_least=1)
+    count = indices.elements() if indices.has_rank else op.unknown()
+    op.require(ge(count, 1), "at least one index")
+    value = op.value("indices")
+    span = value and value.span
+    require_indices(op, span, count, x[-1])
+    if span and span.attained and isinstance(span.low, int):
+        op.require(span.low >= 0, "indices of 0 or more", span.low, code=INDEX_RANGE, spoils=False)
+    return x.with_dims(*(x[:-1] or (1,)), count)
+
+
+@rule("FeatureVectorizer", domain=DOMAIN)
+def feature_vectorizer(
+    op: Op, *inputs: TensorShape, inputdimensions: Sequence[int] = ()
+) -> TensorShape:
+    """Each input is cut or padded to its width."""
+    if len(inputs) != len(inputdimensions):
+        need = "one of 'inputdimensions' for each input, but has {} for {}"
+        op.fail(need, len(inputdimensions), len(inputs), code=WRONG_ARITY)
+    if min(inputdimensions) < 0:
+        op.fail("'inputdimensions' of 0 or more", min(inputdimensions))
+    rows = [rows_and_features(op, x, any_rank=True)[0] for x in inputs]
+    for other in rows[1:]:
+        op.require_equal(rows[0], other, "numbers of rows")
+    return TensorShape((rows[0], total(inputdimensions)))
+
+
+@rule("OneHotEncoder", domain=DOMAIN)
+def one_hot_encoder(op: Op, x: TensorShape) -> TensorShape:
+    return x.with_dims(*x, column(op, "cats_int64s", "cats_strings").length)
+
+
+@rule("CategoryMapper", domain=DOMAIN)
+def category_mapper(op: Op, x: TensorShape) -> TensorShape:
+    if not (op.has("cats_strings") and op.has("cats_int64s")):
+        op.fail("both 'cats_strings' and 'cats_int64s'")
+    require_lengths(op, "cats_strings", "cats_int64s")
+    return _swapped(x)
+
+
+@rule("LabelEncoder", domain=DOMAIN, until=1)
+def class_encoder(op: Op, x: TensorShape) -> TensorShape:
+    if not op.has("classes_strings"):
+        op.fail("the attribute 'classes_strings'")
+    return _swapped(x)
+
+
+def _swapped(x: TensorShape) -> TensorShape:
+    other = {DType.STRING: DType.INT64, DType.INT64: DType.STRING}
+    return x.with_dtype(other.get(x.dtype, DType.UNDEFINED))
+
+
+@rule("LabelEncoder", domain=DOMAIN, since=2)
+def label_encoder(
+    op: Op, x: TensorShape, *, default_tensor: onnx.TensorProto | None = None
+) -> TensorShape:
+    keys, values = (_side(op, side) for side in ("keys", "values"))
+    op.require_dtype(x, keys.dtype)
+    if keys.length != values.length:
+        op.fail("as many keys as values", keys.length, values.length)
+    if default_tensor is not None and Column.of(default_tensor) != Column(values.dtype, 1):
+        op.fail(f"a 'default_tensor' of one {values.dtype}")
+    return x.with_dtype(values.dtype)
+
+
+def _side(op: Op, side: str) -> Column:
+    kinds = ("strings", "int64s", "floats", "tensor")[: 4 if op.opset >= 4 else 3]
+    return column(op, *(f"{side}_{kind}" for kind in kinds), may_be_empty=True)
+
+
+@rule("ZipMap", domain=DOMAIN)
+def zip_map(op: Op, x: TensorShape) -> SequenceType:
+    labels = column(op, "classlabels_int64s", "classlabels_strings")
+    rows, scores = rows_and_features(op, x)
+    op.require_equal(scores, labels.length, "numbers of scores and labels")
+    return SequenceType(MapType(labels.dtype, TensorShape(())), rows)
+
+
+@rule("DictVectorizer", domain=DOMAIN, containers=True)
+def dict_vectorizer(op: Op, x: Type) -> TensorShape:
+    words = column(op, "int64_vocabulary", "string_vocabulary")
+    if not isinstance(x, MapType) or not isinstance(x.value, TensorShape):
+        return TensorShape((1, words.length), DType.UNDEFINED)
+    if x.key is not words.dtype:
+        op.fail(f"a vocabulary that suits a {describe(x)}, but has one of {words.dtype}")
+    return x.value.with_dims(1, words.length)
+
+
+@rule("CastMap", domain=DOMAIN, containers=True)
+def cast_map(op: Op, x: Type, *, cast_to: str, map_form: str, max_map: int) -> TensorShape:
+    op.require_choice("cast_to", cast_to, _CASTS)
+    op.require_choice("map_form", map_form, ("DENSE", "SPARSE"))
+    if map_form == "SPARSE" and max_map < 1:
+        op.fail("a 'max_map' of 1 or more", max_map)
+    length: Dim = max_map if map_form == "SPARSE" else op.fresh()
+    return TensorShape((1, length), _CASTS[cast_to])
