@@ -67,7 +67,6 @@ class DeclaredTypes(Pass[None]):
 class _Judge:
     def __init__(self, context: Context) -> None:
         self.context, self.inference = context, context.inference
-        self.meanings: dict[str, Dim] = dict(self.inference.dims)  # what each name stands for
 
     def contradictions(self) -> Iterator[_Contradiction]:
         verdicts: dict[tuple[int, int, bool], tuple[Code, str] | None] = {}
@@ -98,22 +97,13 @@ class _Judge:
         """Return what to add about a dim that is declared wrongly, or None if it may be right."""
         if claimed is Claim.OPEN or origin_of(actual) >= Origin.UNKNOWN:
             return None
-        meant = (
-            self.meanings.setdefault(claimed.name, actual)
-            if isinstance(claimed, Symbol)
-            else claimed
-        )
-        holds = self.inference.facts.reduce(eq(meant, actual))
+        meant = self.inference.dims.get(claimed.name) if isinstance(claimed, Symbol) else claimed
+        holds = meant is None or self.inference.facts.reduce(eq(meant, actual))
+        if holds is True or (isinstance(claimed, Symbol) and holds is not False):
+            return None
         if holds is False:
-            return (
-                ""
-                if meant == claimed or str(meant) == str(claimed)
-                else f", and {claimed} is {meant} elsewhere"
-            )
-        is_frozen = (
-            holds is not True and isinstance(claimed, int) and origin_of(actual) is Origin.INPUT
-        )
-        return f", which agrees only where {holds}" if is_frozen else None
+            return ""
+        return f", which agrees only where {holds}" if origin_of(actual) is Origin.INPUT else None
 
 
 def _downstream(context: Context, wrong: Iterable[str]) -> set[str]:

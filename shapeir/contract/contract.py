@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from shapeir.contract import ranges, search
+from shapeir.contract.frozen import frozen_dims
 from shapeir.contract.lines import Line, Writer
 from shapeir.contract.reasons import reason_for
 from shapeir.contract.terms import Clause, Terms, format_sizes
 from shapeir.dims import Origin, Symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
-from shapeir.findings.inputs import FROZEN_DIM, INPUT_SIZE, UNDECIDED_RANGE
+from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.inference import Inference, Requirement, Sizes
-from shapeir.inference.diagnosis import cause_of, suspects
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
 
@@ -130,10 +130,8 @@ class Contract:
                 yield from self._judge(part, asked)
         if asked := {each: sizes for each, sizes in given.items() if isinstance(each, Symbol)}:
             yield from self._enumerate(asked)
-        for unknown in self.terms.domains if self._given.requirements else ():
-            size = self._given.facts.simplify(unknown)
-            if isinstance(size, int) and not self._given.given:
-                yield self._frozen(unknown, size)
+        if self._given.requirements and not self._given.given:
+            yield from frozen_dims(self._given, self.terms)
 
     @cached_property
     def _inference(self) -> Inference:
@@ -207,28 +205,6 @@ class Contract:
                 if near := search.example(part, {}, own):
                     options.append(format_sizes({name: near[name] for name in own}))
         return f"the nearest that work: {'; '.join(options)}" if options else None
-
-    def _frozen(self, unknown: Symbol, size: int) -> Finding:
-        inference = self._given
-        facts = self.terms.facts()
-        culprit = next(
-            each
-            for each in inference.requirements
-            if not facts.assume(each.holds)
-            or facts.simplify(unknown) == size
-            or each is inference.requirements[-1]
-        )
-        about = replace(culprit, dims=(*culprit.dims, size))
-        trails = [each for each in inference.diagnosis.trails(about) if each.is_number]
-        return FROZEN_DIM.at(
-            culprit.node.key,
-            f"{unknown} is declared dynamic, but {culprit.node.op_type} needs it to be {size}",
-            related=(
-                node.key
-                for node in (*(t.origin.node for t in trails if t.origin), *suspects(trails))
-            ),
-            cause=cause_of(trails),
-        )
 
     def _explain(self, clause: Clause) -> tuple[str, str]:
         return reason_for(self._inference, self._requirements[clause.node, clause.need])

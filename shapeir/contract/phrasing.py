@@ -27,9 +27,17 @@ def phrase(sizes: IntegerSet) -> str:
         return listed(runs, "or")
     if sizes.residues == {0} and period > 1:
         return _multiples(sizes)
-    until = "" if high is None else f" up to {high}"
-    repeats = f" (every {period})" if period > 1 else ""
-    return f"{', '.join(runs[: 3 + bool(sizes.exceptions)])}, ...{until}{repeats}"
+    until = "" if high is None else f", up to {high}"
+    if period == 1:
+        return f"{', '.join(runs[:_MOST_RUNS])}, ...{until}"
+    starts = (size for size in sizes.ascending(sizes.regular_from) if size - 1 not in sizes)
+    start = next(starts, sizes.regular_from)
+    odd = [*_runs(sizes.between(low, start - 1))] if start > low else []
+    cycle = [*_runs(sizes.between(start, start + period - 1))]
+    if len(cycle) == 1 and len(odd) < _MOST_RUNS:
+        return f"{', '.join(runs[: max(3, len(odd) + 2)])}, ... (every {period}){until}"
+    pattern = f"{listed(cycle, 'or')}, plus any multiple of {period}{until}"
+    return f"{listed(odd, 'or')}; or {pattern}" if odd else pattern
 
 
 def _multiples(sizes: IntegerSet) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shapeir.dims.expr import Apply, Function
 from shapeir.findings.operators import (
     BROADCAST_MISMATCH,
     DIM_MISMATCH,
@@ -22,19 +23,23 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
     node, code = requirement.node, requirement.code
     trails = inference.diagnosis.trails(requirement)
     if code is INDEX_RANGE:
-        is_table = any(_constant(trail) for trail in trails)
+        is_table = any(isinstance(size, int) for size in requirement.dims[1:])
         return "position table" if is_table else "index range", node.key
     if code is RESHAPE_SIZE:
         return "size fixed in a Reshape" if _is_fixed(requirement) else "Reshape", node.key
     if code not in (BROADCAST_MISMATCH, DIM_MISMATCH):
         return requirement.need, node.key
-    if cut := _sliced_table(inference, trails):
+    if _is_limit(requirement) and (cut := _sliced_table(inference, trails)):
         return "position table", cut.node.key
     makers = (step.node.op_type for trail in trails for step in _makers(trail)[:3])
     if _RESAMPLERS.intersection(makers) and not any(map(_constant, trails)):
         return "skip connection", node.key
     if any(_constant(trail) for trail in trails):
         return "size of a constant", node.key
+    for trail in trails:
+        is_baked = trail.origin and trail.origin.node.op_type in _CONSTANTS
+        if trail.prime and trail.prime.node.op_type == "Reshape" and is_baked:
+            return "size fixed in a Reshape", trail.prime.node.key
     return requirement.need, node.key
 
 
@@ -57,6 +62,11 @@ def _sliced_table(inference: Inference, trails: Sequence[Trail]) -> Step | None:
                 if source.has_rank and isinstance(source[step.axis], int):
                     return step
     return None
+
+
+def _is_limit(requirement: Requirement) -> bool:
+    """Return whether a size is cut to a table's length, as in `min(sequence, 512)`."""
+    return any(isinstance(dim, Apply) and dim.function is Function.MIN for dim in requirement.dims)
 
 
 def _is_fixed(requirement: Requirement) -> bool:

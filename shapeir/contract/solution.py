@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from shapeir.contract.terms import Clause
-from shapeir.dims import Condition, Dim, Symbol
-from shapeir.dims.conditions import Junction
+from shapeir.dims import Condition, Dim, Symbol, any_of, eq, ge, symbols_in
+from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims.expr import Apply, Function
 from shapeir.dims.facts import Facts
 
-_MAX_ROUNDS = 4
+_MAX_ROUNDS = 6
 _MAX_COMPARED = 24
 
 
@@ -39,10 +40,22 @@ def solve_clauses(facts: Facts, clauses: Iterable[Clause]) -> Solution:
         for clause in pending:
             for part in _conjuncts(solution.facts.reduce(clause.condition)):
                 _take(solution, replace(clause, condition=solution.facts.reduce(part)))
-        if solution.facts.count == count:
+        if solution.facts.count == count and not _untangle(solution):
             break
     solution.remaining = _fewest(solution.facts, solution.remaining)
     return solution
+
+
+def _untangle(solution: Solution) -> bool:
+    """Restate each clause that, given those before it, is about one dim at a time."""
+    facts, progress = solution.facts.copy(), False
+    for index, clause in enumerate(solution.remaining[:_MAX_COMPARED]):
+        reduced = facts.reduce(clause.condition)
+        is_plain = all(len(symbols_in(part)) == 1 for part in _conjuncts(reduced))
+        if is_plain and reduced != clause.condition:
+            solution.remaining[index], progress = replace(clause, condition=reduced), True
+        facts.assume(reduced)
+    return progress
 
 
 def _conjuncts(condition: Condition) -> Sequence[Condition]:
@@ -75,4 +88,32 @@ def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
         agree = all(others.assume(each.condition) for each in kept if each is not clause)
         if agree and others.proves(clause.condition):
             kept = [each for each in kept if each is not clause]
-    return kept
+    return [replace(each, condition=_tidied(facts, each.condition)) for each in kept]
+
+
+def _tidied(facts: Facts, condition: Condition) -> Condition:
+    """Drop each alternative that the others cover, and put the degenerate ones last."""
+    if not isinstance(condition, Junction) or condition.needs_all:
+        return condition
+    cases = any_of(*(facts.reduce(_by_cases(facts, part)) for part in condition.parts))
+    if not isinstance(cases, Junction) or cases.needs_all or len(cases.parts) > _MAX_COMPARED:
+        return cases
+    parts = sorted(cases.parts, key=lambda part: len(symbols_in(part)), reverse=True)
+    for part in parts[::-1]:
+        others = [each for each in parts if each is not part]
+        given = facts.given(part)
+        if given is None or given.proves(any_of(*others)):
+            parts = others
+    return Junction(False, tuple(parts)) if len(parts) > 1 else any_of(*parts)
+
+
+def _by_cases(facts: Facts, condition: Condition) -> Condition:
+    """Write `min(a, b) == 1` as `a == 1 or b == 1`, where neither can be less."""
+    if not isinstance(condition, Compare) or condition.relation is not Relation.EQ:
+        return condition
+    least = -condition.difference.constant
+    atom = condition.difference + least
+    is_min = isinstance(atom, Apply) and atom.function is Function.MIN
+    if isinstance(atom, Apply) and is_min and facts.proves(ge(atom, least)):
+        return any_of(*(eq(each, least) for each in atom.arguments))
+    return condition

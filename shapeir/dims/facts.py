@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import inf
 
+from shapeir.dims import products
 from shapeir.dims.conditions import (
     Compare,
     Condition,
@@ -53,6 +54,7 @@ class Facts:
         self._domains = Domains()
         self._rewrites: dict[Monomial, Dim] = {}
         self._related: dict[Symbol, tuple[Open, ...]] = {}
+        self._whole: dict[Apply, None] = {}  # the quotients that leave no remainder
         self._simplified: dict[Expr, Dim] = {}
         self._reduced: dict[Open, Condition] = {}
         self.count = 0  # grows with each fact learnt
@@ -62,6 +64,7 @@ class Facts:
         twin = Facts()
         twin._rank, twin._domains, twin.count = self._rank, self._domains.copy(), self.count
         twin._rewrites, twin._related = dict(self._rewrites), dict(self._related)
+        twin._whole = dict(self._whole)
         return twin
 
     def given(self, condition: Condition) -> Facts | None:
@@ -149,6 +152,9 @@ class Facts:
             self._rewrites[monomial] = value
             self._changed()
             return follows + (self._reconsider(name) if isinstance(name, Symbol) else [])
+        quotient = products.whole_quotient(fact) if isinstance(fact, Compare) else None
+        if quotient is not None and self.proves(negate(eq(quotient.arguments[1], 0))):
+            self._whole[quotient] = None
         for symbol in symbols:
             self._related[symbol] = (*self._related.get(symbol, ())[1 - _MAX_RELATED :], fact)
         self._changed()
@@ -202,6 +208,8 @@ class Facts:
             if isinstance(mapped, int):
                 return mapped
             expr = mapped
+            if self._whole and (back := products.multiplied_back(expr, self._whole)) is not expr:
+                return self.simplify(back)
         if not any(monomial in self._rewrites for monomial, _ in expr.terms):
             return expr
         parts = [(self._rewrites.get(m, polynomial({m: 1})), factor) for m, factor in expr.terms]
@@ -234,10 +242,21 @@ class Facts:
             return reduced
         if reduced != condition:
             return self.reduce(reduced)
+        if isinstance(reduced, Compare) and (easier := self._ease(reduced)) is not None:
+            return self.reduce(easier)
         verdict = self._domains.decide(reduced)
         if verdict is None:
             verdict = self._consult(reduced)
         return reduced if verdict is None else verdict
+
+    def _ease(self, condition: Compare) -> Condition | None:
+        """Return an equivalent of an equation between products that is easier to solve."""
+        if condition.relation is Relation.GE or len(condition.difference.symbols) < 2:
+            return None
+        if (cleared := products.without_quotient(condition.difference, self._whole)) is not None:
+            return compare(condition.relation, cleared)
+        each = products.factor_by_factor(condition.difference, self.proves)
+        return each if each is None or condition.relation is Relation.EQ else negate(each)
 
     def _consult(self, condition: Open) -> bool | None:
         """Decide `condition` by one fact that shares a symbol with it."""
@@ -270,7 +289,7 @@ class _Undo:
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
-        self.rewrites = len(facts._rewrites)
+        self.rewrites, self.whole = len(facts._rewrites), len(facts._whole)
         self.saved: dict[Symbol, tuple[IntegerSet, tuple[Open, ...]]] = {}
 
     def remember(self, symbols: Iterable[Symbol]) -> None:
@@ -282,6 +301,8 @@ class _Undo:
         facts = self.facts
         while len(facts._rewrites) > self.rewrites:
             facts._rewrites.popitem()
+        while len(facts._whole) > self.whole:
+            facts._whole.popitem()
         for symbol, (values, related) in self.saved.items():
             facts._domains.restrict(symbol, values)
             facts._related[symbol] = related

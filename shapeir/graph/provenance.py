@@ -36,8 +36,8 @@ def _metadata(node: Node, key: str) -> str:
 
 
 def _recorded_module(node: Node) -> tuple[str, ...]:
-    scopes = re.findall(r"'([^']+)'", _metadata(node, "pkg.torch.onnx.name_scopes"))[:-1]
-    return tuple(re.split(r"\.(?!\d)", scopes[-1])) if scopes else ()
+    scopes = re.findall(r"'([^']*)'", _metadata(node, "pkg.torch.onnx.name_scopes"))[:-1]
+    return tuple(re.split(r"\.(?!\d)", scopes[-1])) if scopes and scopes[-1] else ()
 
 
 def _line(node: Node) -> str | None:

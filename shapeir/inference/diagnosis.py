@@ -27,10 +27,6 @@ class Trail:
     steps: Sequence[Step]
 
     @property
-    def is_number(self) -> bool:
-        return self.subject.removeprefix("the ").isdigit()
-
-    @property
     def prime(self) -> Step | None:
         """The nearest node that decided it."""
         return next((step for step in self.steps if step.role >= Role.MAKES), None)

@@ -33,6 +33,9 @@ _LOOK_AHEAD = 300
 _SPARE_STEPS = 20_000
 """Nodes that may be run again, beyond three times the model's own, before trials stop."""
 
+_SEARCHES = frozenset({"NonZero", "Compress", "Unique", "NonMaxSuppression", "ReduceMax"})
+"""Data decides what these give, so only nodes that read the very same tensors share a symbol."""
+
 _LARGEST_SHARED_ATTRIBUTE = 1 << 16
 _serialized = onnx.AttributeProto.SerializeToString
 
@@ -119,7 +122,7 @@ class Sweep:
                 spelt = tuple(map(_serialized, attributes[:])) if attributes else ()
                 form = (node.op_type, node.domain, spelt, not plain and tuple(map(bool, outputs)))
             key = (form, *map(find, node.inputs))
-            outcome = memo.get(key)
+            outcome = memo.get(key) or memo.get((form, *node.inputs))
             if outcome is None:
                 try:
                     outcome, shareable = self._compute(node, scope, (dialect, form))
@@ -131,6 +134,8 @@ class Sweep:
                     memo[key] = outcome
                 elif trial and scope.errors:
                     return
+                elif node.op_type in _SEARCHES and not scope.errors:
+                    memo[form, *node.inputs] = outcome
             outcomes[node] = outcome
             if plain:
                 values[plain] = outcome[0]

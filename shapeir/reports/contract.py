@@ -16,7 +16,11 @@ def contract_rows(contract: Contract, short: bool = False) -> Iterator[Row]:
     """Yield a row for each line. Unless `short`, add what is assumed and what is undecided."""
     lines = contract.lines
     shown = lines[:_MOST_LINES_IN_SHORT] if short else lines
-    yield from table(map(_cells, shown), indent="  " if short else "")
+    indent = "  " if short else ""
+    yield from table((_cells(line) for line in shown if not line.is_formula), indent)
+    for line in (each for each in shown if each.is_formula):
+        yield indent, heading(statement(line))
+        yield indent, faint(f"    {remark(line)}")
     if len(shown) < len(lines):
         yield faint(f"  and {len(lines) - len(shown):,} more, which `shapeir contract` lists")
     if short:

@@ -27,7 +27,7 @@ from shapeir.ops.elements import as_array, flat, static_dims
 from shapeir.tensor import TensorShape
 
 _INT32_MAX, _INT64_MAX = (1 << 31) - 1, (1 << 63) - 1
-_OPEN = _INT32_MAX - 1
+_OPEN = 10**9
 """An end at least this far out means "to the end" of an axis whose size is not a number."""
 
 

@@ -1,0 +1,63 @@
+"""Choosing sizes that show what a line of a contract rules out."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, count, islice, product
+
+from shapeir.contract.search import example
+from shapeir.contract.terms import Clause, Terms
+from shapeir.dims import Condition, Symbol
+from shapeir.dims.conditions import comparisons
+from shapeir.dims.facts import Facts
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import Substitution
+
+_ROUND_SIZE = 100
+_PLAIN_SIZE = 4  # past 1, where broadcasting forgives, and past 2, where sums equal products
+_MOST_MOVED = 8
+_FURTHEST = 1 << 20
+
+
+def outside(sizes: IntegerSet, domain: IntegerSet) -> Iterator[int]:
+    """Yield telling sizes of `domain` that are not among `sizes`."""
+    start = max(sizes.low, _ROUND_SIZE if sizes.high is None or sizes.high > _ROUND_SIZE else 0)
+    gaps = islice(count(start), sizes.period if sizes.period > 1 else 0)
+    above = () if sizes.high is None else domain.ascending(sizes.high + 1)
+    for run in (gaps, above, domain.descending(sizes.low - 1), sorted(sizes.exceptions)):
+        yield from islice((size for size in run if size in domain and size not in sizes), 1)
+
+
+def breaking(terms: Terms, facts: Facts, clause: Clause) -> Iterator[Mapping[str, int]]:
+    """Yield sizes that break `clause`, each a working set of sizes with one dim moved."""
+    dims = sorted(clause.symbols, key=lambda each: each.name)[:_MOST_MOVED]
+    for centre in dict.fromkeys((_turning_point(clause.condition), _PLAIN_SIZE)):
+        working = example(terms, {}, {each.name: centre for each in clause.symbols})
+        if working is None:
+            return
+        for power, unknown in product(range(_FURTHEST.bit_length()), dims[::-1]):
+            for size in _moved(facts, unknown, working[unknown.name], 1 << power):
+                sizes = {**working, unknown.name: size}
+                if Substitution.of(sizes).condition(clause.condition) is False:
+                    yield sizes
+
+
+def _moved(facts: Facts, unknown: Symbol, size: int, distance: int) -> Iterator[int]:
+    possible = facts.values_of(unknown)
+    runs = (possible.ascending(size + distance), possible.descending(size - distance))
+    return chain.from_iterable(islice(run, 1) for run in runs)
+
+
+def _turning_point(condition: Condition) -> int:
+    """Return the size at which the two sides of a comparison cross, if all dims have that size."""
+    difference = next(comparisons(condition)).difference
+
+    def is_short(size: int) -> bool:
+        value = Substitution(lambda _: size)(difference)
+        return isinstance(value, int) and value < 0
+
+    low, high = 1, _FURTHEST
+    if is_short(low) == is_short(high):
+        return _PLAIN_SIZE
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if is_short(middle) == is_short(low) else (low, middle)
+    return max(high if is_short(low) else low, _PLAIN_SIZE)
