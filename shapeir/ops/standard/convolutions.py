@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import Dim, divisible, eq, ge, minimum, product
+from shapeir.dims import Dim, divisible, eq, ge, le, minimum, product
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.inference import Op, rule
 from shapeir.ops.standard.quantization import require_scale
@@ -96,19 +96,21 @@ def conv_transpose(
     op.require_shape(b, [w[1] * group], "bias")
     windows = _windows(op, w)
     extras = per_axis(op, "output_padding", len(windows), 0)
-    sizes = [_spread(op, *each) for each in zip(x[2:], windows, extras)]
+    sizes = [_spread(*each) for each in zip(x[2:], windows, extras)]
     if op.has("output_shape"):
         sizes = [*per_axis(op, "output_shape", len(windows), 1)]
+        for size, window, extra, wanted in zip(x[2:], windows, extras, sizes):
+            most = window.stride * size + window.extent - 1 + extra
+            need = "an 'output_shape' that its input can fill, but asks for {} from {}"
+            op.require(le(wanted, most), need, wanted, size, spoils=False)
     for size in sizes:
         op.require(ge(size, 1), "an output larger than its padding, but that leaves {}", size)
     return x.with_dims(x[0], w[1] * group, *sizes)
 
 
-def _spread(op: Op, size: Dim, window: Window, extra: int) -> Dim:
+def _spread(size: Dim, window: Window, extra: int) -> Dim:
     covered = window.covered(size) + extra
-    if not window.same:
-        return covered
-    return minimum(covered, size * window.stride)
+    return minimum(covered, size * window.stride) if window.same else covered
 
 
 @rule("Col2Im")

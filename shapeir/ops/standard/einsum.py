@@ -4,10 +4,10 @@ import re
 from collections import Counter
 
 from shapeir.dims import Dim
-from shapeir.findings.operators import WRONG_ARITY
+from shapeir.findings.operators import RANK_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op, rule
 from shapeir.tensor import TensorShape
-from shapeir.wording import counted
+from shapeir.wording import counted, listed
 
 _ELLIPSIS = "."
 _TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
@@ -19,6 +19,10 @@ def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
     if len(terms) != len(operands):
         need = f"{counted(len(terms), 'input')} for '{equation}', but has {len(operands)}"
         op.fail(need, code=WRONG_ARITY)
+    spare = {x.rank - len(term) + 1 for term, x in zip(terms, operands) if _ELLIPSIS in term}
+    if len(spare) > 1 and min(spare) >= 0:
+        need = f"each '...' to stand for as many axes, but they stand for {listed(sorted(spare))}"
+        op.fail(need, code=RANK_MISMATCH)
     sizes: dict[str, tuple[Dim, ...]] = {}
     for term, x in zip(terms, operands):
         for label, dims in _labelled(op, term, x).items():

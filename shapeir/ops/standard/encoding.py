@@ -14,6 +14,7 @@ from shapeir.tensor import TensorShape
 def one_hot(
     op: Op, indices: TensorShape, depth: TensorShape, values: TensorShape, *, axis: int
 ) -> TensorShape:
+    op.require_rank(indices, at_least=1, name="indices")
     require_scale(op, depth, "depth")
     op.require_shape(values, [2], "pair of values")
     size = _depth(op) if depth.dtype.is_float else op.scalar("depth")

@@ -43,7 +43,9 @@ def grid_sample(
     op.require_choice("mode", mode, (f"{prefix}linear", "nearest", f"{prefix}cubic"))
     op.require_choice("padding_mode", padding_mode, ("zeros", "border", "reflection"))
     op.require_rank(x, at_least=3)
-    rank = 4 if op.opset < 20 else x.rank if x.has_rank else max(grid.rank, 3)
+    rank = x.rank if x.has_rank else max(grid.rank, 3)
+    if rank != 4 and op.opset < 20:
+        op.warn(f"gets an input of rank {rank}, which the spec allows only from opset 20")
     x, grid = op.ranked(x, rank), op.ranked(grid, rank, "grid")
     op.require_shape(grid, [*[None] * (rank - 1), rank - 2], "grid")
     return x.with_dims(op.require_equal(x[0], grid[0], "batch sizes"), x[1], *grid[1:-1])

@@ -24,11 +24,14 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> TensorShape:
-    rows, inner = op.ranked(a, 2, "first input")[:: -1 if transA else 1]
+    if op.op_type != "Gemm" or op.opset < 29:
+        a = op.ranked(a, 2, "first input")
+    op.require_rank(a, at_least=1, name="first input")
+    *rows, inner = (*a[:-2], *a[-2:][:: -1 if transA else 1])
     depth, columns = op.ranked(b, 2, "second input")[:: -1 if transB else 1]
     op.require_equal(inner, depth, "inner dimensions")
-    op.require_stretches(c, (rows, columns), "bias")
-    return a.with_dims(rows, columns)
+    op.require_stretches(c, (*rows, columns), "bias")
+    return a.with_dims(*rows, columns)
 
 
 @rule("MatMulInteger")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import divisible, eq
+from shapeir.dims import divisible, ge
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Op, rule
 from shapeir.ops.standard.quantization import dtype_named
@@ -77,6 +77,8 @@ def layer_normalization(
     statistics = TensorShape(None, dtype_named(op, "stash_type", stash_type))
     if x.has_rank:
         axis = op.axis(axis, x)
+        for size in x[axis:]:
+            op.require(ge(size, 1), "axes to normalise that are not empty", size, spoils=False)
         op.require_stretches(scale, x.dims, "scale")
         op.require_stretches(bias, x.dims, "bias")
         statistics = statistics.with_dims(*x[:axis], *[1] * (x.rank - axis))
@@ -110,10 +112,8 @@ def dropout(
     ratio: TensorShape | None = None,
     training_mode: TensorShape | None = None,
 ) -> tuple[TensorShape, TensorShape]:
-    for name, operand in {"ratio": ratio, "training mode": training_mode}.items():
-        if operand and operand.has_rank:
-            count = operand.elements()
-            op.require(eq(count, 1), f"a single {name}", count, spoils=False)
+    op.require_shape(ratio, (), "ratio")
+    op.require_shape(training_mode, (), "training mode")
     return x, x.with_dtype(DType.BOOL)
 
 

@@ -73,12 +73,12 @@ def _require_granularity(
         op.fail(f"a 'block_size' of 0 or more, but it is {block_size}")
     if not (x.has_rank and scale.has_rank):
         return
-    if scale.dims in ((), (1,)):
-        require_scale(op, zero_point, "zero point")
-    elif block_size:
+    if block_size:
         blocks = x.with_dim(op.axis(axis, x), ceildiv(x[axis], block_size))
         op.require_shape(scale, blocks.dims, "scale")
         op.require_shape(zero_point, blocks.dims, "zero point")
+    elif scale.dims in ((), (1,)):
+        require_scale(op, zero_point, "zero point")
     else:
         may_be_whole = not isinstance(scale[0], int) and not -x.rank <= axis < x.rank
         require_scale(op, scale, "scale", 1 if may_be_whole else x[op.axis(axis, x)])

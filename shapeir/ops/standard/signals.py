@@ -19,7 +19,9 @@ def dft(
 ) -> TensorShape:
     op.require_rank(x, at_least=2)
     makes_real = bool(inverse and onesided)
-    _require_parts(op, x[-1], 2 if makes_real else 1 if onesided else None)
+    _require_parts(op, x[-1], 2 if makes_real else None)
+    if onesided and not inverse and x[-1] == 2:
+        op.warn("keeps one side of a complex signal, which only onnxruntime allows")
     parts = 1 if makes_real else 2
     given = op.scalar("axis", -2 if op.opset >= 20 else 1)
     if not isinstance(given, int):
@@ -65,7 +67,7 @@ def stft(
 @rule("BlackmanWindow", "HammingWindow", "HannWindow")
 def cosine_window(op: Op, size: TensorShape, *, output_datatype: int) -> TensorShape:
     dtype = dtype_named(op, "output_datatype", output_datatype)
-    return TensorShape([_size(op, size, "size", 0)], dtype)
+    return TensorShape([_size(op, size, "size", 1)], dtype)
 
 
 @rule("MelWeightMatrix")
