@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import onnx
+
 from shapeir.dims import Condition, Dim, Origin, Symbol, origin_of, symbols_in, symbols_of
 from shapeir.findings.operators import AT_LOAD, FAILING_BRANCH, WRONG_ARITY
 from shapeir.graph import Body
 from shapeir.inference.op import Op
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.values import Value
-from shapeir.tensor import TensorShape
+from shapeir.tensor import TensorShape, Type
 from shapeir.wording import counted
 
 
@@ -37,7 +39,7 @@ class Run:
 class Subgraph:
     """A subgraph attribute of the node that `op` stands for."""
 
-    def __init__(self, op: Op, name: str, inputs: int, outputs: int | None = None) -> None:
+    def __init__(self, op: Op, name: str, inputs: int | None, outputs: int | None = None) -> None:
         """Stop the rule unless the subgraph has that many inputs and outputs."""
         self.op, self.name = op, name
         if name not in op._node.bodies:
@@ -56,10 +58,22 @@ class Subgraph:
         """Whether the body may be run several times to learn more."""
         return self.op._sweep.steps_left > 0
 
-    def declared_dims(self, slot: int) -> tuple[int, ...]:
-        """Return the dims of an input of one element: onnxruntime gives it the declared rank."""
-        declared = self.body.inputs[slot].proto.type.tensor_type.shape
-        return (1,) if len(declared.dim) else ()
+    @property
+    def operands(self) -> Sequence[Value]:
+        """The values of the node's own inputs."""
+        return [each or self.op._sweep.unknown for each in self.op._values]
+
+    def declared_rank(self, slot: int) -> int | None:
+        """Return the rank with which an input is declared."""
+        declared = self.body.inputs[slot].proto.type.tensor_type
+        return len(declared.shape.dim) if declared.HasField("shape") else None
+
+    def declared_output(self, slot: int) -> Sequence[int | None] | None:
+        """Return the dims with which an output is declared, with None for all but numbers."""
+        assert isinstance(self.body.proto, onnx.GraphProto)
+        declared = self.body.proto.output[slot].type.tensor_type
+        sizes = [each.dim_value or None for each in declared.shape.dim]
+        return sizes if declared.HasField("shape") else None
 
     def counter(self, high: Dim | None) -> Symbol:
         """Return a symbol for the number of an iteration, from 0 to `high`."""
@@ -72,19 +86,22 @@ class Subgraph:
         return self.op._sweep.run(self.body, self.op._scope, inputs)
 
     def run(
-        self, guard: Condition, inputs: Sequence[Value] = (), own: Sequence[Symbol] = ()
+        self, guard: Condition, inputs: Sequence[Value | Type] = (), own: Sequence[Symbol] = ()
     ) -> Run:
+        """Run the body where `guard` holds. An input given as a type may hold anything."""
         sweep, outer = self.op._sweep, self.op._scope
         scope = outer.given(guard) or Scope(outer.facts.copy())
         start = len(sweep.minted)
-        outputs = [sweep.refine(each, scope) for each in sweep.run(self.body, scope, inputs)]
+        values = [each if isinstance(each, Value) else self.op.value_of(each) for each in inputs]
+        outputs = [sweep.refine(each, scope) for each in sweep.run(self.body, scope, values)]
         return Run(self.body, guard, scope, outputs, frozenset((*own, *sweep.minted[start:])))
 
-    def skip(self, inputs: Sequence[Value] = ()) -> None:
+    def skip(self, inputs: Sequence[Value] = ()) -> Sequence[Value]:
         """Look through a body that never runs, for the faults that stop a model from loading."""
         run = self.run(True, inputs)
         self.op._scope.errors += (each for each in run.scope.errors if each.code in AT_LOAD)
         self._forget()
+        return run.outputs
 
     def adopt(self, run: Run) -> bool:
         """Hand on what `run` needs. Return False if it fails, so that it must not be entered."""

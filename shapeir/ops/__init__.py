@@ -5,17 +5,19 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from shapeir.inference import Fold, Rule, RuleBook
+from shapeir.inference import Dialect, Fold, Rule, RuleBook
 from shapeir.inference.rules import AnyFold, AnyRule
 
 _Index = Mapping[tuple[str, str], Sequence[AnyRule | AnyFold]]
 _FOLDERS = {"": "standard", "ai.onnx.ml": "ml", "com.microsoft": "microsoft"}
 _EVERY_FOLDER = (*_FOLDERS.values(), "preview")
+_DRAFTED = frozenset({"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"})
+"""Operators that onnxruntime runs in opsets before the one that made them standard."""
 
 
-def rule_book(added: Iterable[AnyRule] = ()) -> RuleBook:
+def rule_book(added: Iterable[AnyRule] = (), dialects: Iterable[Dialect] = ()) -> RuleBook:
     """Return the built-in rules together with those `added`."""
-    return RuleBook(_find, added)
+    return RuleBook(_find, added, dialects)
 
 
 def builtin_rules() -> list[AnyRule]:
@@ -27,6 +29,8 @@ def builtin_rules() -> list[AnyRule]:
 
 def _find(domain: str, op_type: str) -> Sequence[AnyRule | AnyFold]:
     """Look in the domain's own folder first, so that the others need not be imported."""
+    if not domain and op_type in _DRAFTED:
+        return [*_index("microsoft")[domain, op_type], *_index("standard")[domain, op_type]]
     folders = (_FOLDERS.get(domain, "preview"), *_EVERY_FOLDER)
     return next(filter(None, (_index(each).get((domain, op_type)) for each in folders)), ())
 

@@ -148,3 +148,46 @@ def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
         is_plain = any_of(eq(sequence, 1), eq(sequence, length))
         need = "a batch of 1 for several tokens that follow a past, but gets {}"
         op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)
+
+
+@rule("SparseAttention", domain=DOMAIN)
+def sparse_attention(
+    op: Op,
+    query: TensorShape,
+    key: Operand,
+    value: Operand,
+    past_key: TensorShape,
+    past_value: TensorShape,
+    block_rows: TensorShape,
+    block_columns: TensorShape,
+    total_sequence_length: TensorShape,
+    key_lengths: TensorShape,
+    cos_cache: Operand = None,
+    sin_cache: Operand = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    sparse_block_size: int,
+    do_rotary: int = 0,
+) -> Outputs:
+    one_type(op, FLOATS, "query key value past_key past_value cos_cache sin_cache")
+    one_type(op, INT32, "block_rows block_columns total_sequence_length key_lengths")
+    require_positive(op, sparse_block_size=sparse_block_size)
+    require_together(op, "key value")
+    require_single(op, "total_sequence_length")
+    batch, sequence, _ = query = op.ranked(query, 3, "query")
+    size = _head_size(op, query, key, value, num_heads, kv_num_heads)
+    op.require_shape(key, (batch, sequence, None), "key")
+    cache = query.with_dims(batch, kv_num_heads, op.ranked(past_key, 4, "past_key")[2], size)
+    op.require_shape(past_key, cache.dims, "past_key")
+    op.require_shape(past_value, cache.dims, "past_value")
+    require_vectors(op, batch, "key_lengths")
+    layouts, edges = op.ranked(block_rows, 2, "block_row_indices")
+    op.require_shape(block_columns, (layouts, None), "block_col_indices")
+    length = op.scalar("total_sequence_length")
+    for what, room in (("cache", cache[2]), ("blocks", (edges - 1) * sparse_block_size)):
+        need = f"a total length within its {what}, but gets {{}} for {{}}"
+        op.require(le(length, room), need, length, room, spoils=False)
+    if do_rotary:
+        _require_rotary_caches(op, cos_cache, sin_cache, size, length)
+    return query.with_dim(2, num_heads * size), cache, cache

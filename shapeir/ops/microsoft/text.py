@@ -2,8 +2,20 @@
 
 from collections.abc import Sequence
 
+from shapeir.dims import Dim, ge
 from shapeir.inference import Op, rule
-from shapeir.ops.microsoft.operands import DOMAIN, FLOAT, INT32, one_type, require_positive
+from shapeir.ops.microsoft.operands import (
+    DOMAIN,
+    FLOAT,
+    INDICES,
+    INT32,
+    Operand,
+    Outputs,
+    given,
+    one_type,
+    require_positive,
+    require_vectors,
+)
 from shapeir.tensor import DType, TensorShape
 
 _HASHABLE = (
@@ -49,3 +61,56 @@ def word_conv_embedding(
     op.require_shape(characters, (None, width), "character embedding")
     op.require_shape(bias, (filters,), "bias")
     return TensorShape((op.ranked(words, 2)[0], filters))
+
+
+@rule("NGramHashMapping", domain=DOMAIN)
+def ngram_hashes(
+    op: Op,
+    ids: TensorShape,
+    multipliers: TensorShape,
+    vocab_sizes: TensorShape,
+    past_ids: Operand = None,
+    *rest: Operand,
+    max_ngram_size: int,
+    n_head_per_ngram: int,
+    pad_id: int,
+) -> Outputs:
+    ids = op.ranked(ids, 2)
+    return _hashed(op, ids, ids[0], max_ngram_size, n_head_per_ngram)
+
+
+@rule("VarlenNGramHashMapping", domain=DOMAIN)
+def packed_ngram_hashes(
+    op: Op,
+    ids: TensorShape,
+    multipliers: TensorShape,
+    vocab_sizes: TensorShape,
+    starts: TensorShape,
+    past_ids: Operand = None,
+    *rest: Operand,
+    max_ngram_size: int,
+    n_head_per_ngram: int,
+    pad_id: int,
+    state_update_capacity: int = 0,
+) -> Outputs:
+    one_type(op, INT32, "starts")
+    batch = op.ranked(starts, 1, "cumulative_sequence_length")[0] - 1
+    op.require(ge(batch, 1), "at least one sequence")
+    hashes, present = _hashed(op, op.ranked(ids, 1), batch, max_ngram_size, n_head_per_ngram)
+    updates = present.with_dims(batch, max(state_update_capacity, 0), present[1])
+    return hashes, present, present.with_dtype(DType.INT32), updates
+
+
+def _hashed(op: Op, ids: TensorShape, batch: Dim, longest: int, heads: int) -> Outputs:
+    one_type(op, INDICES, "ids multipliers vocab_sizes past_ids")
+    require_positive(op, n_head_per_ngram=heads)
+    if longest < 2:
+        op.fail(f"a 'max_ngram_size' of 2 or more, but it is {longest}")
+    count, present = (longest - 1) * heads, ids.with_dims(batch, longest - 1)
+    require_vectors(op, count, "vocab_sizes")
+    for name, x in given(op, "multipliers"):
+        length = op.ranked(x, 1, name)[0]
+        op.require(ge(length, longest), f"at least {longest} multipliers", length, spoils=False)
+    for name, x in given(op, "past_ids"):
+        op.require_shape(x, present.dims, name)
+    return ids.with_dims(*ids, count), present

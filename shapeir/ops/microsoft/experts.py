@@ -1,0 +1,180 @@
+"""Mixtures of experts, and residual streams that are mixed in the same way."""
+
+from shapeir.dims import Dim, le, product
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    Operand,
+    Outputs,
+    given,
+    one_type,
+    require_any_shape,
+    require_positive,
+    share,
+)
+from shapeir.tensor import DType, TensorShape
+
+
+def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
+    """Require a score for each token and expert, and return the number of experts."""
+    require_positive(op, k=k)
+    op.require_rank(x, 2, 3)
+    tokens, experts = op.ranked(router_probs, 2, "router_probs")
+    op.require_equal(x.elements(0, -1), tokens, "numbers of tokens in input and router_probs")
+    op.require(le(k, experts), f"at least {k} experts to choose from", experts, spoils=False)
+    return experts
+
+
+@rule("MoE", domain=DOMAIN)
+def mixture(
+    op: Op,
+    x: TensorShape,
+    router_probs: TensorShape,
+    fc1: TensorShape,
+    fc1_bias: Operand,
+    fc2: TensorShape,
+    fc2_bias: Operand = None,
+    fc3: Operand = None,
+    fc3_bias: Operand = None,
+    *,
+    k: int = 1,
+) -> TensorShape:
+    one_type(op, FLOATS, "x router_probs fc1 fc1_bias fc2 fc2_bias fc3 fc3_bias")
+    experts, hidden = _routed(op, x, router_probs, k), x[-1]
+    fc2 = op.ranked(fc2, 3, "fc2")
+    inner = fc2[1] + fc2[2] - hidden  # older files have the weights transposed
+    require_any_shape(op, fc2, "fc2", (experts, hidden, inner), (experts, inner, hidden))
+    rows = (inner, 2 * inner)
+    shapes = [(experts, *dims) for each in rows for dims in ((each, hidden), (hidden, each))]
+    require_any_shape(op, fc1, "fc1", *shapes)
+    require_any_shape(op, fc3, "fc3", *shapes[:2])
+    require_any_shape(op, fc1_bias, "fc1_bias", *((experts, each) for each in rows))
+    op.require_shape(fc2_bias, (experts, hidden), "fc2_bias")
+    op.require_shape(fc3_bias, (experts, inner), "fc3_bias")
+    return x
+
+
+@rule("QMoE", domain=DOMAIN)
+def quantized_mixture(
+    op: Op,
+    x: TensorShape,
+    router_probs: TensorShape,
+    fc1: TensorShape,
+    fc1_scales: Operand,
+    fc1_bias: Operand,
+    fc2: TensorShape,
+    fc2_scales: Operand = None,
+    fc2_bias: Operand = None,
+    *rest: Operand,
+    k: int = 1,
+) -> TensorShape:
+    """The layout of the weights depends on the device, so only their number is checked."""
+    one_type(op, FLOATS, "x router_probs fc1_bias fc2_bias")
+    one_type(op, (DType.UINT8, DType.FLOAT8E4M3FN), "fc1 fc2")
+    experts = _routed(op, x, router_probs, k)
+    for name, weights in given(op, "fc1 fc2"):
+        op.require_shape(weights, (experts, None, None), name)
+    op.require_shape(fc1_bias, (experts, None), "fc1_bias")
+    op.require_shape(fc2_bias, (experts, x[-1]), "fc2_bias")
+    return x
+
+
+@rule("MoEPacked", domain=DOMAIN)
+def packed_mixture(
+    op: Op, x: TensorShape, router_probs: TensorShape, *weights: Operand, k: int = 1
+) -> TensorShape:
+    one_type(op, FLOATS, "x")
+    _routed(op, x, router_probs, k)
+    return x
+
+
+@rule("MoEGroupRouter", domain=DOMAIN)
+def group_router(
+    op: Op, x: TensorShape, expert_bias: TensorShape, projection: Operand = None, *, top_k: int
+) -> Outputs:
+    one_type(op, FLOATS, "x projection")
+    one_type(op, FLOAT, "expert_bias")
+    require_positive(op, top_k=top_k)
+    op.require_rank(x, at_least=1)
+    experts = op.ranked(projection, 2, "projection")[0] if projection else x[-1]
+    op.require_shape(projection, (experts, x[-1]), "projection")
+    op.require_shape(expert_bias, (experts,), "expert_bias")
+    op.require(le(top_k, experts), f"at least {top_k} experts to choose from", experts)
+    scores = TensorShape((product(x[:-1]), experts))
+    return scores.with_dtype(x.dtype), scores, scores
+
+
+def _branches(op: Op, streams: TensorShape, count: int) -> tuple[tuple[Dim, ...], Dim, Dim]:
+    """Return the leading dims, the number of branches and their width, grouped or flattened."""
+    one_type(op, FLOATS, "streams")
+    if count < 0:
+        op.fail(f"'num_branches' of 0 or more, but it is {count}")
+    op.require_rank(streams, at_least=1 if count else 2)
+    if count:
+        return streams[:-1], count, share(op, streams[-1], count, "branches")
+    return streams[:-2], streams[-2], streams[-1]
+
+
+def _require_gate(op: Op, gate: TensorShape, streams: TensorShape, count: int) -> tuple[Dim, ...]:
+    """Require a gate for each branch or each feature, and return the dims of one branch."""
+    lead, branches, width = _branches(op, streams, count)
+    tails = (branches,), (branches, 1), (branches, width)
+    require_any_shape(op, gate, "gate", *((*lead, *tail) for tail in tails), streams.dims)
+    return *lead, width
+
+
+@rule("BranchwiseRMSNorm", domain=DOMAIN)
+def branchwise_rms_norm(
+    op: Op, streams: TensorShape, scale: Operand = None, *, num_branches: int = 0
+) -> TensorShape:
+    one_type(op, FLOATS, "scale")
+    _, count, width = _branches(op, streams, num_branches)
+    require_any_shape(op, scale, "scale", (count * width,), (count, width), (width,))
+    return streams
+
+
+@rule("HyperConnectionPreMix", domain=DOMAIN)
+def pre_mix(
+    op: Op, streams: TensorShape, gate: TensorShape, *, num_branches: int = 0
+) -> TensorShape:
+    one_type(op, FLOATS, "gate")
+    return streams.with_dims(*_require_gate(op, gate, streams, num_branches))
+
+
+@rule("HyperConnectionPostMix", domain=DOMAIN)
+def post_mix(
+    op: Op,
+    streams: TensorShape,
+    block: TensorShape,
+    gate: TensorShape,
+    mix: Operand = None,
+    *,
+    num_branches: int = 0,
+) -> TensorShape:
+    one_type(op, FLOATS, "streams block")
+    one_type(op, FLOATS, "gate mix")
+    op.require_shape(block, _require_gate(op, gate, streams, num_branches), "block output")
+    lead, count, _ = _branches(op, streams, num_branches)
+    op.require_shape(mix, (*lead, count, count), "stream_mix")
+    return streams
+
+
+@rule("EngramGate", domain=DOMAIN)
+def engram_gate(
+    op: Op,
+    key: TensorShape,
+    query: TensorShape,
+    value: TensorShape,
+    key_scale: TensorShape,
+    query_scale: TensorShape,
+    conv_scale: Operand = None,
+) -> Outputs:
+    one_type(op, FLOATS, "key query value key_scale query_scale conv_scale")
+    key = op.ranked(key, 4, "key")
+    op.require_shape(query, key.dims, "query")
+    op.require_shape(value, (*key[:2], key[3]), "value")
+    for name, scale in given(op, "key_scale query_scale conv_scale"):
+        op.require_shape(scale, key[2:], name)
+    return (key, key) if conv_scale else (key,)

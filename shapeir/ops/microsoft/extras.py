@@ -1,0 +1,113 @@
+"""Operators that onnxruntime adds to the default domain: early drafts, and TensorRT's plugins."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import (
+    Dim,
+    ge,
+    le,
+)
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    FLOATS,
+    INDICES,
+    Operand,
+    Outputs,
+    one_type,
+    require_any_shape,
+    require_positive,
+)
+from shapeir.ops.standard.slicing import slice_
+from shapeir.ops.windows import per_axis
+from shapeir.tensor import DType, TensorShape, Type
+
+_LAST_DRAFT = 9  # ONNX dropped its experimental operators in opset 10
+
+
+@rule("Affine", "ParametricSoftplus", "Scale", "ScaledTanh", until=_LAST_DRAFT, unofficial=True)
+def activation(op: Op, x: TensorShape) -> TensorShape:
+    one_type(op, FLOATS, "x")
+    return x
+
+
+early_thresholded_relu = rule("ThresholdedRelu", until=_LAST_DRAFT, unofficial=True)(activation)
+
+
+@rule("MeanVarianceNormalization", until=8, unofficial=True)
+def early_mean_variance(op: Op, x: TensorShape) -> TensorShape:
+    op.require_rank(x, at_least=2)
+    return activation(op, x)
+
+
+@rule("MemcpyFromHost", "MemcpyToHost", containers=True, unofficial=True)
+def copy(op: Op, x: Type) -> Type:
+    return x
+
+
+@rule("ImageScaler", until=_LAST_DRAFT, unofficial=True)
+def image_scaler(op: Op, x: TensorShape, *, bias: Sequence[float]) -> TensorShape:
+    op.require_rank(x, at_least=4)
+    op.require_equal(x[1], len(bias), "numbers of channels and of biases")
+    return activation(op, x)
+
+
+@rule("Crop", until=_LAST_DRAFT, unofficial=True)
+def crop(
+    op: Op, x: TensorShape, *, border: Sequence[int], scale: Sequence[int] = ()
+) -> TensorShape:
+    x = activation(op, op.ranked(x, 4))
+    left, top, right, bottom = per_axis(op, "border", 4, 0)
+    sizes: Sequence[Dim] = x[2] - top - bottom, x[3] - left - right
+    for size in sizes:
+        op.require(ge(size, 0), "an image no smaller than its borders, but that leaves {}", size)
+    if scale:
+        sizes = per_axis(op, "scale", 2, 0)
+        for size, room in zip(sizes, (x[2] - top, x[3] - left)):
+            op.require(le(size, room), "a crop within the image, but gets {} of {}", size, room)
+    return x.with_dims(*x[:2], *sizes)
+
+
+@rule("DynamicSlice", until=_LAST_DRAFT, unofficial=True)
+def dynamic_slice(
+    op: Op, x: TensorShape, starts: TensorShape, ends: TensorShape, axes: Operand = None
+) -> TensorShape:
+    one_type(op, INDICES, "starts ends axes")
+    return slice_(op, x, starts, ends, axes)
+
+
+@rule("EfficientNMS_TRT", unofficial=True)
+def efficient_nms(
+    op: Op,
+    boxes: TensorShape,
+    scores: TensorShape,
+    anchors: Operand = None,
+    *,
+    max_output_boxes: int,
+) -> Outputs:
+    one_type(op, FLOATS, "boxes scores anchors")
+    require_positive(op, max_output_boxes=max_output_boxes)
+    op.require_rank(scores, at_least=3, name="scores")
+    batch, count, classes = scores[:3]
+    shapes = (batch, count, 4), (batch, count, 1, 4), (batch, count, classes, 4)
+    require_any_shape(op, boxes, "list of boxes", *shapes)
+    kept = scores.with_dims(batch, max_output_boxes)
+    found = TensorShape((batch, 1), DType.INT32)
+    return found, kept.with_dims(*kept, 4), kept, kept.with_dtype(DType.INT32)
+
+
+@rule("MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT", unofficial=True)
+def pyramid_crop(
+    op: Op, boxes: TensorShape, finest: TensorShape, *coarser: TensorShape, pooled_size: int
+) -> TensorShape:
+    one_type(op, FLOATS, "boxes finest")
+    require_positive(op, pooled_size=pooled_size)
+    channels = op.ranked(finest, 4, "feature map")[1]
+    return finest.with_dims(*op.ranked(boxes, 3, "boxes")[:2], channels, pooled_size, pooled_size)
+
+
+@rule("DisentangledAttention_TRT", unofficial=True)
+def disentangled_attention(
+    op: Op, c2c: TensorShape, c2p: TensorShape, p2c: TensorShape
+) -> TensorShape:
+    one_type(op, FLOATS, "c2c c2p p2c")
+    return c2c

@@ -1,0 +1,72 @@
+"""Operators on channels in blocks, which onnxruntime's optimiser writes for one processor."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import (
+    divisible,
+    ge,
+    round_up,
+)
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.images import fused_conv
+from shapeir.ops.microsoft.operands import (
+    FLOAT,
+    Operand,
+    one_type,
+    require_positive,
+)
+from shapeir.ops.standard.pooling import global_pool, pool
+from shapeir.ops.windows import channels_first, channels_last, per_axis
+from shapeir.tensor import TensorShape
+
+_DOMAIN = "com.microsoft.nchwc"
+_NARROW, _WIDE = 8, 16  # the channels in a block: AVX has the first, AVX-512 and ARM the second
+
+
+def _image(op: Op, x: TensorShape) -> TensorShape:
+    one_type(op, FLOAT, "x")
+    return op.ranked(x, 4)
+
+
+@rule("ReorderInput", domain=_DOMAIN)
+def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorShape:
+    """The processor decides how far channels are padded, and the next weights show it."""
+    x = channels_first(_image(op, x)) if channels_last else _image(op, x)
+    op.require(divisible(x[1], 4), "channels that are a multiple of 4", x[1])
+    narrow, wide = round_up(x[1], _NARROW), round_up(x[1], _WIDE)
+    return x.with_dim(1, wide if narrow == wide else op.unknown())
+
+
+@rule("ReorderOutput", domain=_DOMAIN)
+def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
+    require_positive(op, channels=channels)
+    x = _image(op, x)
+    op.require(ge(x[1], channels), f"at least {channels} channels", x[1], spoils=False)
+    y = x.with_dim(1, channels)
+    return channels_last(y) if op.attribute("channels_last") else y
+
+
+@rule("Conv", domain=_DOMAIN)
+def blocked_conv(
+    op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
+) -> TensorShape:
+    return fused_conv(op, _image(op, x), w, b, z, group=group)
+
+
+@rule("MaxPool", "AveragePool", domain=_DOMAIN)
+def blocked_pool(
+    op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
+) -> TensorShape:
+    return pool(op, _image(op, x), kernel_shape=kernel_shape, ceil_mode=ceil_mode)
+
+
+@rule("GlobalMaxPool", "GlobalAveragePool", domain=_DOMAIN)
+def blocked_global_pool(op: Op, x: TensorShape) -> TensorShape:
+    return global_pool(op, _image(op, x))
+
+
+@rule("Upsample", domain=_DOMAIN)
+def blocked_upsample(op: Op, x: TensorShape, *, scales: Sequence[int]) -> TensorShape:
+    if per_axis(op, "scales", 4, 1)[:2] != (1, 1):
+        op.fail(f"'scales' of 1 for the batch and the channels, but it is {list(scales)}")
+    return x.with_dims(*(size * scale for size, scale in zip(_image(op, x), scales)))

@@ -1,0 +1,157 @@
+"""Rotary embeddings and relative position biases."""
+
+from collections.abc import Sequence
+
+from shapeir.dims import (
+    Dim,
+    all_of,
+    any_of,
+    divisible,
+    eq,
+    ge,
+    le,
+    maximum,
+)
+from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    DOMAIN,
+    FLOATS,
+    INT64,
+    Operand,
+    Outputs,
+    given,
+    one_type,
+    require_any_shape,
+    require_positive,
+    require_rows,
+    share,
+)
+from shapeir.ops.standard.rearranging import require_sizes
+from shapeir.tensor import TensorShape
+
+
+@rule("RotaryEmbedding", domain=DOMAIN)
+def rotary_embedding(
+    op: Op,
+    x: TensorShape,
+    position_ids: TensorShape,
+    cos_cache: TensorShape,
+    sin_cache: TensorShape,
+    *,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: int = 0,
+) -> TensorShape:
+    batch, sequence, rows = _rotated(op, x, cos_cache, num_heads, rotary_embedding_dim)
+    require_any_shape(op, position_ids, "position_ids", (), (1,), (batch, sequence))
+    if position_ids.has_rank and position_ids.rank < 2:  # only the first position is given
+        first = (op.numbers("position_ids") or (0,))[0]
+        _require_positions(op, first + sequence, rows)
+    elif not is_packed_batching:
+        _require_positions(op, sequence, rows)
+    return x
+
+
+@rule("MRotaryEmbedding", domain=DOMAIN)
+def multimodal_rotary_embedding(
+    op: Op,
+    x: TensorShape,
+    position_ids: TensorShape,
+    cos_cache: TensorShape,
+    sin_cache: TensorShape,
+    *,
+    mrope_section: Sequence[int],
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> TensorShape:
+    if len(mrope_section) != 3:
+        op.fail("three numbers in 'mrope_section'", len(mrope_section))
+    batch, sequence, _ = _rotated(op, x, cos_cache, num_heads, rotary_embedding_dim)
+    op.require_shape(position_ids, (3, batch, sequence), "position_ids")
+    return x
+
+
+def _rotated(op: Op, x: TensorShape, cos: TensorShape, heads: int, turned: int) -> tuple[Dim, ...]:
+    """Require caches that suit the heads of `x`. Return its batch, its length, and their rows."""
+    one_type(op, FLOATS, "x cos_cache sin_cache")
+    one_type(op, INT64, "position_ids")
+    if min(heads, turned) < 0 or (turned and not heads):
+        op.fail("'num_heads' of 1 or more with a 'rotary_embedding_dim', and neither negative")
+    op.require_rank(x, 3, 4)
+    rows, half = op.ranked(cos, 2, "cos_cache")
+    for name, sin in given(op, "sin_cache"):
+        op.require_shape(sin, (rows, half), name)
+    sequence, width = (x[1], x[2]) if x.rank == 3 else (x[2], x[1] * x[3])
+    if turned:
+        size = share(op, width, heads)
+        op.require(le(turned, size), "heads no narrower than what it rotates", size, turned)
+        fits = any_of(eq(half, size // 2), eq(half, turned // 2))
+        op.require(fits, "caches half as wide as what it rotates", half, turned, code=DIM_MISMATCH)
+    else:
+        fits = all_of(ge(half, 1), divisible(width, 2 * maximum(half, 1)))
+        need = "whole heads, each twice as wide as its caches, but gets {} for caches of {}"
+        op.require(fits, need, width, half, spoils=False)
+    require_rows(op, "position_ids", "cos_cache")
+    return x[0], sequence, rows
+
+
+def _require_positions(op: Op, count: Dim, rows: Dim) -> None:
+    need = "a row of its caches for each position, but gets {} positions for {}"
+    op.require(le(count, rows), need, count, rows, code=INDEX_RANGE, spoils=False)
+
+
+@rule("GemmaRotaryEmbedding", domain=DOMAIN)
+def gemma_rotary_embedding(
+    op: Op,
+    angles: TensorShape,
+    q: TensorShape,
+    q_rot: TensorShape,
+    k: TensorShape,
+    k_rot: TensorShape,
+) -> Outputs:
+    one_type(op, FLOATS, "q q_rot k k_rot")
+    q = op.ranked(q, 4, "query")
+    op.require_shape(angles, (q[0], *q[2:]), "embedding")
+    for name, each in given(op, "q_rot k k_rot"):
+        op.require_shape(each, q.dims, name)
+    return q, q
+
+
+@rule("RelativePositionBias", domain=DOMAIN)
+def relative_position_bias(
+    op: Op,
+    table: TensorShape,
+    query_length: TensorShape,
+    key_length: TensorShape,
+    *,
+    max_distance: int,
+) -> TensorShape:
+    one_type(op, FLOATS, "table")
+    one_type(op, INT64, "query_length key_length")
+    length = op.require_equal(op.scalar("query_length"), op.scalar("key_length"), "lengths")
+    require_sizes(op, (length,), "a length")
+    return table.with_dims(1, op.ranked(table, 2, "table")[1], length, length)
+
+
+@rule("GatedRelativePositionBias", domain=DOMAIN)
+def gated_position_bias(
+    op: Op,
+    query: TensorShape,
+    query_bias: TensorShape,
+    positions: TensorShape,
+    weight: TensorShape,
+    bias: TensorShape,
+    eco_a: TensorShape,
+    token_offset: Operand = None,
+    *,
+    num_heads: int,
+) -> TensorShape:
+    one_type(op, FLOATS, "query query_bias positions weight bias eco_a")
+    require_positive(op, num_heads=num_heads)
+    query = op.ranked(query, 2 if token_offset else 3, "query")
+    batch, length = op.ranked(token_offset, 2, "token_offset") if token_offset else query[:2]
+    op.require_shape(query_bias, query[-1:], "query_bias")
+    op.require_shape(weight, (share(op, query[-1], num_heads), None), "weight")
+    op.require_shape(positions, (1, num_heads, length, length), "table of positions")
+    return query.with_dims(batch, num_heads, length, length)

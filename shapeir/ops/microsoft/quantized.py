@@ -1,0 +1,239 @@
+"""Operators from and to integers that stand for floats, with a scale and a zero point."""
+
+from collections.abc import Sequence
+
+from shapeir.findings.operators import WRONG_ARITY
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    BYTES,
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    INT32,
+    INT64,
+    Operand,
+    Outputs,
+    given,
+    one_type,
+    require_any_shape,
+    require_single,
+)
+from shapeir.ops.standard.linear import matmul
+from shapeir.ops.standard.quantization import dequantize, quantize
+from shapeir.ops.standard.rearranging import concat, require_sizes
+from shapeir.ops.standard.recurrent import recurrent
+from shapeir.ops.standard.reductions import reduction
+from shapeir.tensor import DType, TensorShape
+
+_QUANTIZED = (*BYTES, DType.INT16, DType.UINT16, DType.INT4, DType.UINT4)
+
+
+@rule("QuantizeLinear", domain=DOMAIN)
+def early_quantize(
+    op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
+) -> TensorShape:
+    one_type(op, FLOATS, "x scale")
+    one_type(op, _QUANTIZED, "zero_point")
+    return quantize(op, x, scale, zero_point, axis=axis)
+
+
+@rule("DequantizeLinear", domain=DOMAIN)
+def early_dequantize(
+    op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
+) -> TensorShape:
+    one_type(op, (*_QUANTIZED, DType.INT32), "x zero_point")
+    one_type(op, FLOATS, "scale")
+    return dequantize(op, x, scale, zero_point, axis=axis)
+
+
+@rule("QLinearLeakyRelu", "QLinearSigmoid", domain=DOMAIN)
+def requantized(
+    op: Op,
+    x: TensorShape,
+    x_scale: TensorShape,
+    x_zero_point: Operand,
+    y_scale: TensorShape,
+    y_zero_point: Operand = None,
+) -> TensorShape:
+    _require_per_tensor(op, "x", "x y")
+    return x
+
+
+def _require_per_tensor(op: Op, data: str, tensors: str) -> None:
+    """Require bytes of one type, and one scale and one zero point for each of `tensors`."""
+    scales = " ".join(f"{name}_scale" for name in tensors.split())
+    zero_points = scales.replace("_scale", "_zero_point")
+    one_type(op, BYTES, f"{data} {zero_points}")
+    one_type(op, FLOAT, scales)
+    require_single(op, f"{scales} {zero_points}")
+
+
+@rule("QLinearSoftmax", domain=DOMAIN)
+def quantized_softmax(
+    op: Op,
+    x: TensorShape,
+    x_scale: TensorShape,
+    x_zero_point: Operand,
+    y_scale: TensorShape,
+    y_zero_point: TensorShape,
+    *,
+    opset: int,
+    axis: int = -1,
+) -> TensorShape:
+    op.axis(axis, x)
+    return requantized(op, x, x_scale, x_zero_point, y_scale, y_zero_point)
+
+
+@rule("QLinearReduceMean", domain=DOMAIN)
+def quantized_mean(
+    op: Op,
+    x: TensorShape,
+    x_scale: TensorShape,
+    x_zero_point: Operand,
+    y_scale: TensorShape,
+    y_zero_point: Operand = None,
+    *,
+    axes: Sequence[int],
+    keepdims: int,
+) -> TensorShape:
+    requantized(op, x, x_scale, x_zero_point, y_scale, y_zero_point)
+    return reduction(op, x, keepdims=keepdims)
+
+
+@rule("ReduceSumInteger", domain=DOMAIN)
+def integer_sum(op: Op, x: TensorShape, *, axes: Sequence[int], keepdims: int) -> TensorShape:
+    wider = {DType.INT8: DType.INT32, DType.UINT8: DType.UINT32}
+    dtype = wider.get(one_type(op, BYTES, "x"), DType.UNDEFINED)
+    return reduction(op, x, keepdims=keepdims).with_dtype(dtype)
+
+
+@rule("QLinearAdd", "QLinearMul", domain=DOMAIN)
+def quantized_binary(
+    op: Op,
+    a: TensorShape,
+    a_scale: TensorShape,
+    a_zero_point: Operand,
+    b: TensorShape,
+    b_scale: TensorShape,
+    b_zero_point: Operand,
+    c_scale: TensorShape,
+    c_zero_point: Operand = None,
+) -> TensorShape:
+    _require_per_tensor(op, "a b", "a b c")
+    return a.with_dims(*op.broadcast(a, b))
+
+
+@rule("MulInteger", domain=DOMAIN)
+def integer_product(
+    op: Op, a: TensorShape, a_zero_point: Operand, b: TensorShape, b_zero_point: Operand = None
+) -> TensorShape:
+    _require_per_tensor(op, "a b", "a b")
+    return TensorShape(op.broadcast(a, b), DType.INT32)
+
+
+@rule("QLinearWhere", domain=DOMAIN)
+def quantized_where(
+    op: Op,
+    condition: TensorShape,
+    x: TensorShape,
+    x_scale: TensorShape,
+    x_zero_point: TensorShape,
+    y: TensorShape,
+    y_scale: TensorShape,
+    y_zero_point: TensorShape,
+    z_scale: TensorShape,
+    z_zero_point: TensorShape,
+) -> TensorShape:
+    one_type(op, (DType.BOOL,), "condition")
+    _require_per_tensor(op, "x y", "x y z")
+    return x.with_dims(*op.broadcast(condition, x, y))
+
+
+@rule("QLinearConcat", domain=DOMAIN)
+def quantized_concat(
+    op: Op, y_scale: TensorShape, y_zero_point: TensorShape, *triples: Operand, axis: int
+) -> TensorShape:
+    inputs = [each for each in triples if each]
+    if not inputs or len(inputs) % 3 or len(inputs) < len(triples):
+        op.fail("a tensor, a scale and a zero point for each input", code=WRONG_ARITY)
+    _require_per_tensor(op, "", "y")
+    for x, scale, zero_point in zip(inputs[::3], inputs[1::3], inputs[2::3]):
+        op.require_dtype(x, y_zero_point.dtype)
+        op.require_dtype(scale, DType.FLOAT, name="scale")
+        op.require_dtype(zero_point, y_zero_point.dtype, name="zero point")
+    return concat(op, *inputs[::3], axis=axis)
+
+
+@rule("DynamicQuantizeLSTM", domain=DOMAIN)
+def quantized_lstm(
+    op: Op,
+    x: TensorShape,
+    w: TensorShape,
+    r: TensorShape,
+    b: Operand,
+    sequence_lens: Operand,
+    initial_h: Operand,
+    initial_c: Operand,
+    p: Operand,
+    w_scale: TensorShape,
+    w_zero_point: TensorShape,
+    r_scale: TensorShape,
+    r_zero_point: TensorShape,
+    *,
+    hidden_size: int,
+    direction: str = "forward",
+) -> Outputs:
+    one_type(op, FLOAT, "x b initial_h initial_c p w_scale r_scale")
+    one_type(op, BYTES, "w r w_zero_point r_zero_point")
+    one_type(op, INT32, "sequence_lens")
+    w, r = (op.ranked(each, 3, "weights").permuted((0, 2, 1)) for each in (w, r))
+    operands = (x, w, r, b, sequence_lens, initial_h, initial_c, p)
+    outputs = recurrent(op, *operands, hidden_size=hidden_size, direction=direction)
+    for name, each in given(op, "w_scale w_zero_point r_scale r_zero_point"):
+        require_any_shape(op, each, name, w[:1], w[:2])
+    return outputs
+
+
+@rule("QuantizeWithOrder", "QOrderedGelu", "QOrderedLayerNormalization", domain=DOMAIN)
+def to_ordered(op: Op, x: TensorShape, scale: TensorShape, *rest: Operand) -> TensorShape:
+    """The order of these operators' elements in memory does not show in their shapes."""
+    one_type(op, FLOAT, "scale")
+    return x.with_dtype(DType.INT8)
+
+
+@rule("DequantizeWithOrder", domain=DOMAIN)
+def from_ordered(op: Op, x: TensorShape, scale: TensorShape, *, to: int) -> TensorShape:
+    one_type(op, (DType.INT8,), "x")
+    op.require_choice("to", to, (int(DType.FLOAT), int(DType.FLOAT16)))
+    return x.with_dtype(DType.of(to))
+
+
+@rule("QOrderedMatMul", domain=DOMAIN)
+def ordered_matmul(
+    op: Op, a: TensorShape, a_scale: TensorShape, b: TensorShape, *rest: Operand
+) -> TensorShape:
+    one_type(op, (DType.INT8,), "a b")
+    return matmul(op, a, b)
+
+
+@rule("QuantizeBFP", domain=DOMAIN)
+def to_block_floats(op: Op, x: TensorShape, *, bfp_type: int) -> Outputs:
+    one_type(op, FLOATS, "x")
+    per_axis = TensorShape((x.rank,), DType.INT64)
+    return TensorShape((op.unknown(),), DType.UINT8), per_axis, per_axis
+
+
+@rule("DequantizeBFP", domain=DOMAIN)
+def from_block_floats(
+    op: Op,
+    x: TensorShape,
+    shape: TensorShape,
+    strides: TensorShape,
+    *,
+    bfp_type: int,
+    dtype: int = 1,
+) -> TensorShape:
+    one_type(op, INT64, "shape strides")
+    dims = op.ints("shape")
+    require_sizes(op, dims or (), "a shape")
+    return TensorShape(dims, DType.of(dtype))

@@ -1,0 +1,194 @@
+"""Layers that carry a state of fixed size from one step to the next."""
+
+from shapeir.dims import gt, maximum
+from shapeir.findings.operators import WRONG_ARITY
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    DOMAIN,
+    FLOAT,
+    FLOATS,
+    INT32,
+    Operand,
+    Outputs,
+    one_type,
+    require_any_shape,
+    require_positive,
+    require_together,
+    share,
+)
+from shapeir.ops.standard.attention import causal_conv
+from shapeir.ops.standard.recurrent import recurrent
+from shapeir.tensor import TensorShape
+
+_UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
+_MOST_HEADS = 256
+_GPU_ONLY = {
+    "state_update_capacity": 0,
+    "state_channels_last": -1,
+    "state_length": 0,
+    "input_channels": 0,
+    "input_channel_offset": 0,
+}
+"""Attributes of CausalConvWithState that change its shapes on a GPU, with their plain values."""
+
+
+def _windowed(op: Op, state: TensorShape, past: Operand, window: int) -> TensorShape:
+    """Return a state, or one for each of the last `window` tokens, and require a past like it."""
+    if window < 0:
+        op.fail(f"a 'state_window' of 0 or more, but it is {window}")
+    state = state.with_dims(window, *state) if window else state
+    op.require_shape(past, state.dims, "past state")
+    return state
+
+
+@rule("LinearAttention", domain=DOMAIN)
+def linear_attention(
+    op: Op,
+    query: TensorShape,
+    key: TensorShape,
+    value: TensorShape,
+    past_state: Operand = None,
+    decay: Operand = None,
+    beta: Operand = None,
+    *,
+    q_num_heads: int,
+    kv_num_heads: int,
+    update_rule: str = "gated_delta",
+    state_window: int = 0,
+) -> Outputs:
+    """Unlike ONNX's operator, this allows fewer heads in the query or the key than in the value."""
+    dtype = one_type(op, FLOATS, "query key value decay beta")
+    op.require_choice("update_rule", update_rule, _UPDATE_RULES)
+    require_positive(op, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
+    fewer, more = sorted((q_num_heads, kv_num_heads))
+    if more % fewer:
+        op.fail("numbers of heads of which one divides the other", q_num_heads, kv_num_heads)
+    batch, length, width = op.ranked(query, 3, "query")
+    depth = share(op, width, q_num_heads)
+    size = share(op, op.ranked(value, 3, "value")[2], kv_num_heads)
+    op.require_shape(value, (batch, length, None), "value")
+    counts = (count for count in range(1, min(kv_num_heads, _MOST_HEADS) + 1))
+    keys = ((batch, length, count * depth) for count in counts if kv_num_heads % count == 0)
+    require_any_shape(op, key, "key", *keys, (batch, length, kv_num_heads * depth))
+    gates = (("gated", "decay", decay, kv_num_heads * depth), ("delta", "beta", beta, 1))
+    for word, name, gate, other in gates:
+        if word in update_rule:
+            if not gate:
+                op.fail(f"a {name} for '{update_rule}'", code=WRONG_ARITY)
+            require_any_shape(op, gate, name, (batch, length, kv_num_heads), (batch, length, other))
+    state = TensorShape(
+        (batch, kv_num_heads, depth, size), past_state.dtype if past_state else dtype
+    )
+    return query.with_dims(batch, length, more * size), _windowed(
+        op, state, past_state, state_window
+    )
+
+
+@rule("GatedDeltaNet", domain=DOMAIN)
+def gated_delta_net(
+    op: Op,
+    query: TensorShape,
+    key: Operand = None,
+    value: Operand = None,
+    cu_seqlens: Operand = None,
+    decay: Operand = None,
+    beta: Operand = None,
+    initial_state: Operand = None,
+    *rest: Operand,
+    state_update_capacity: int = 0,
+) -> Outputs:
+    one_type(op, FLOATS, "query key value")
+    one_type(op, FLOAT, "initial_state")
+    one_type(op, INT32, "cu_seqlens")
+    if require_together(op, "key value") and key and value:
+        op.require_rank(query, 3, 4, name="query")
+        tokens, (heads, size) = query[:-2], op.ranked(value, query.rank, "value")[-2:]
+        op.require_shape(key, (*tokens, None, query[-1]), "key")
+        op.require_shape(value, (*tokens, None, None), "value")
+        y, per_sequence = (*tokens, maximum(query[-2], heads), size), (heads, size, query[-1])
+    elif initial_state:
+        op.require_rank(query, 2, 3, name="packed query")
+        tokens, per_sequence = query[:-1], op.ranked(initial_state, 4, "initial_state")[1:]
+        y = (*tokens, *per_sequence[:2])
+    else:
+        op.fail("a key and a value, or else an initial_state", code=WRONG_ARITY)
+    if cu_seqlens:
+        batch = op.ranked(cu_seqlens, 1, "cu_seqlens")[0] - 1
+    else:
+        is_batched = len(tokens) == 2
+        batch = tokens[0] if is_batched else initial_state[0] if initial_state else op.unknown()
+    op.require_shape(initial_state, (batch, *per_sequence), "initial_state")
+    op.require_shape(beta, (*tokens, per_sequence[0]), "beta")
+    update = TensorShape((batch, op.unknown() if state_update_capacity else 0))
+    return query.with_dims(*y), TensorShape((batch, *per_sequence)), update
+
+
+@rule("CausalConvWithState", domain=DOMAIN)
+def causal_conv_with_state(
+    op: Op,
+    x: TensorShape,
+    weight: TensorShape,
+    bias: Operand = None,
+    past_state: Operand = None,
+    *,
+    dilation: int = 1,
+    activation: str = "none",
+    ndim: int = 1,
+    channels_last: int = 0,
+    state_window: int = 0,
+) -> Outputs:
+    dtype = one_type(op, FLOATS, "x weight bias past_state")
+    op.require_choice("ndim", ndim, (1, 2, 3))
+    if ndim > 1 or any(op.attribute(name, plain) != plain for name, plain in _GPU_ONLY.items()):
+        return (TensorShape(None, dtype),) * 3
+    op.require_rank(x, 3, at_least=3 if channels_last else None)
+    plain = x.with_dims(x[0], x.elements(2), x[1]) if channels_last else x
+    _, state = causal_conv(op, plain, weight, bias, dilation=dilation, activation=activation)
+    state = x.with_dim(1, state[2]) if channels_last else state
+    return x, _windowed(op, state, past_state, state_window)
+
+
+@rule("VarlenCausalConvWithState", domain=DOMAIN)
+def packed_causal_conv(
+    op: Op,
+    x: TensorShape,
+    weight: TensorShape,
+    starts: TensorShape,
+    bias: Operand,
+    initial_state: TensorShape,
+    *rest: Operand,
+    dilation: int = 1,
+    activation: str = "none",
+    state_update_capacity: int = 0,
+) -> Outputs:
+    one_type(op, FLOATS, "x weight bias initial_state")
+    one_type(op, INT32, "starts")
+    tokens, channels = op.ranked(x, 2)
+    batch = op.ranked(starts, 1, "cumulative_sequence_length")[0] - 1
+    padded = x.with_dims(batch, channels, tokens)
+    _, state = causal_conv(
+        op, padded, weight, bias, initial_state, dilation=dilation, activation=activation
+    )
+    return x, state, x.with_dims(batch, max(state_update_capacity, 0), channels)
+
+
+@rule("AttnLSTM", domain=DOMAIN)
+def attention_lstm(
+    op: Op,
+    x: TensorShape,
+    w: TensorShape,
+    r: TensorShape,
+    b: Operand = None,
+    sequence_lens: Operand = None,
+    initial_h: Operand = None,
+    initial_c: Operand = None,
+    p: Operand = None,
+    *attention: Operand,
+    hidden_size: int,
+    direction: str = "forward",
+) -> Outputs:
+    one_type(op, FLOATS, "x w r b initial_h initial_c p")
+    x, w = op.ranked(x, 3), op.ranked(w, 3, "weights")
+    op.require(gt(w[2], x[2]), "weights for its input and for its attention", w[2], x[2])
+    operands = (x, w.with_dim(2, x[2]), r, b, sequence_lens, initial_h, initial_c, p)
+    return recurrent(op, *operands, hidden_size=hidden_size, direction=direction)

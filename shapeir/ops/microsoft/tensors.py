@@ -1,0 +1,119 @@
+"""General operators that onnxruntime had before ONNX did, or took from PyTorch."""
+
+from shapeir.dims import eq, ge, maximum
+from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import (
+    DOMAIN,
+    FLOATS,
+    INDICES,
+    INT32,
+    INT64,
+    Operand,
+    Outputs,
+    one_type,
+    require_positive,
+    require_rows,
+    require_single,
+)
+from shapeir.ops.standard.generators import range_
+from shapeir.ops.standard.indexing import gather_nd
+from shapeir.ops.standard.linear import trilu
+from shapeir.ops.standard.reshaping import unsqueeze
+from shapeir.ops.standard.slicing import pad
+from shapeir.tensor import DType, TensorShape
+
+
+@rule("SampleOp", domain=DOMAIN)
+def unchanged(op: Op, x: TensorShape) -> TensorShape:
+    return x
+
+
+@rule("ExpandDims", domain=DOMAIN)
+def expand_dims(op: Op, x: TensorShape, axes: TensorShape) -> TensorShape:
+    one_type(op, INT32, "axes")
+    op.require_rank(axes, 0, name="axis")
+    return unsqueeze(op, x, axes)
+
+
+@rule("GatherND", domain=DOMAIN)
+def early_gather_nd(op: Op, data: TensorShape, indices: TensorShape) -> TensorShape:
+    one_type(op, INDICES, "indices")
+    return gather_nd(op, data, indices)
+
+
+@rule("Pad", domain=DOMAIN)
+def early_pad(
+    op: Op, x: TensorShape, pads: TensorShape, value: Operand = None, *, mode: str = "constant"
+) -> TensorShape:
+    one_type(op, FLOATS, "x value")
+    one_type(op, INT64, "pads")
+    return pad(op, x, pads, mode=mode)
+
+
+@rule("Range", domain=DOMAIN)
+def early_range(
+    op: Op, start: TensorShape, limit: TensorShape, delta: Operand = None
+) -> TensorShape:
+    dtype = one_type(op, (*FLOATS, *INDICES, DType.INT16), "start limit delta")
+    if delta:
+        return range_(op, start, limit, delta)
+    require_single(op, "start limit")
+    count = op.fresh() if dtype.is_float else maximum(op.scalar("limit") - op.scalar("start"), 0)
+    return start.with_dims(op.named(count))
+
+
+@rule("Trilu", domain=DOMAIN)
+def early_trilu(op: Op, x: TensorShape, k: Operand = None) -> TensorShape:
+    one_type(op, INT64, "k")
+    return trilu(op, x, k)
+
+
+@rule("Unique", domain=DOMAIN)
+def early_unique(op: Op, x: TensorShape) -> Outputs:
+    x = op.ranked(x, 1)
+    distinct = x.with_dims(op.fresh(high=x[0]))
+    return distinct, x.with_dtype(DType.INT64), distinct.with_dtype(DType.INT64)
+
+
+@rule("UnfoldTensor", domain=DOMAIN)
+def unfold(op: Op, x: TensorShape, *, size: int, dim: int = -1, step: int = 1) -> TensorShape:
+    require_positive(op, size=size, step=step)
+    axis = op.axis(dim, x, "dim")
+    op.require(ge(x[axis], size), f"an axis no shorter than its window of {size}", x[axis])
+    return x.with_dims(*x.with_dim(axis, (x[axis] - size) // step + 1), size)
+
+
+@rule("TorchEmbedding", domain=DOMAIN)
+def torch_embedding(
+    op: Op, weight: TensorShape, indices: TensorShape, *rest: Operand
+) -> TensorShape:
+    one_type(op, INT64, "indices")
+    width = op.ranked(weight, 2, "weight")[1]
+    require_rows(op, "indices", "weight")
+    return weight.with_dims(*indices, width)
+
+
+@rule("IsAllFinite", domain=DOMAIN)
+def is_all_finite(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
+    return TensorShape((), DType.BOOL)
+
+
+@rule("ComplexMul", "ComplexMulConj", domain=DOMAIN)
+def complex_product(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
+    one_type(op, FLOATS, "a b")
+    y = a.with_dims(*op.broadcast(a, b))
+    op.require(eq(y[-1], 2), "a last axis of 2, for the real and imaginary parts", y[-1])
+    return y
+
+
+@rule("Rfft", domain=DOMAIN)
+def real_fft(op: Op, x: TensorShape) -> TensorShape:
+    one_type(op, FLOATS, "x")
+    return x.with_dims(*x[:-1], x[-1] // 2 + 1, 2)
+
+
+@rule("Irfft", domain=DOMAIN)
+def inverse_real_fft(op: Op, x: TensorShape) -> TensorShape:
+    one_type(op, FLOATS, "x")
+    op.require(ge(x[-2], 1), "at least one frequency", x[-2])
+    return x.with_dims(*x[:-2], 2 * (x[-2] - 1))
