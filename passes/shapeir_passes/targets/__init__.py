@@ -1,0 +1,59 @@
+"""Says whether a model deploys. A target's code and data are loaded only when it is asked for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
+from shapeir.plugin import Context, Graph, Pass, Target
+
+
+@dataclass(frozen=True)
+class TargetSupport(Pass[None]):
+    """Checks the model against each target that was asked for."""
+
+    targets: tuple[str, ...] = ()
+
+    def applies(self, graph: Graph) -> bool:
+        return bool(self.targets)
+
+    def run(self, context: Context) -> None:
+        from shapeir_passes.targets.selection import select
+
+        for target, versions in select(self.targets, context.registry.find(Target)).items():
+            target.run(context, versions)
+
+
+def _late(module: str, function: str) -> Callable[[Context, Sequence[str]], None]:
+    return lambda *given: getattr(import_module(f"{__name__}.{module}"), function)(*given)
+
+
+class _Releases:
+    """The releases of onnxruntime that its data file covers."""
+
+    def __iter__(self) -> Iterator[str]:
+        from shapeir_passes.targets.catalogue import catalogue
+
+        return (release.name for release in catalogue().releases)
+
+
+ONNXRUNTIME = Target(
+    "onnxruntime", "Whether a session opens on the CPU.", _late("runtime", "check"), _Releases()
+)
+TENSORRT = Target(
+    "tensorrt",
+    "Whether its ONNX parser takes the operators, types and sizes.",
+    _late("tensorrt", "check"),
+    ("8.6", "10.1", "11.1"),
+)
+WEBGPU = Target(
+    "webgpu", "What onnxruntime's WebGPU providers leave to the CPU.", _late("providers", "webgpu")
+)
+COREML = Target(
+    "coreml", "What onnxruntime's Core ML provider leaves to the CPU.", _late("providers", "coreml")
+)
+QNN = Target(
+    "qnn", "What onnxruntime's Qualcomm provider leaves to the CPU.", _late("providers", "qnn")
+)
+NNAPI = Target(
+    "nnapi", "What onnxruntime's Android provider leaves to the CPU.", _late("providers", "nnapi")
+)

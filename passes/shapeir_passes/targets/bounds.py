@@ -1,0 +1,13 @@
+"""Holding a size against a limit, where the size may be a formula."""
+
+from shapeir.plugin import Dim, Inference, evaluate, le
+
+
+def is_within(size: Dim, limit: int, inference: Inference) -> bool | None:
+    """Return whether a size keeps to a limit at all the given sizes, or None if that is open."""
+    settled = inference.facts.reduce(le(size, limit))
+    if isinstance(settled, bool):
+        return settled
+    largest = {name: each.high for name, each in inference.given.items() if each.high is not None}
+    reached = evaluate(size, largest)
+    return False if inference.facts.reduce(le(reached, limit)) is False else None

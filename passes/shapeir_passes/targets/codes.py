@@ -1,0 +1,68 @@
+"""Codes for what a target refuses, or leaves to the CPU."""
+
+from shapeir.plugin import Code, Severity
+
+TARGET_VERSION = Code(
+    "target-version",
+    "The target does not read the model's IR version or opset.",
+    reason="A runtime reads only the versions that existed when it was released. onnx's helpers "
+    "stamp a model with their own newest, which is often ahead of every runtime.",
+    fix="Export at an opset that the target has (`opset_version` in PyTorch), or upgrade the "
+    "runtime. For the IR version alone, it is usually enough to lower `model.ir_version`.",
+)
+TARGET_OPERATOR = Code(
+    "target-operator",
+    "The target has no implementation of an operator, in this version.",
+    reason="A runtime implements operators version by version, and only some of them. Those of "
+    "other vendors need a custom operator library or a TensorRT plugin.",
+    fix="Export at another opset, or without the optimiser or quantiser that brought the operator "
+    "in. If you ship its implementation yourself, accept the finding in a baseline.",
+)
+TARGET_DTYPE = Code(
+    "target-dtype",
+    "The target does not implement an operator for this element type.",
+    reason="The spec allows far more types than runtimes implement. It is only a warning where "
+    "the target narrows the type, or where its documented list is known to be incomplete.",
+    fix="Cast to a type that the target takes before the node, and back after it. In PyTorch, "
+    "float64 usually comes in with a numpy array: convert that with `.float()`.",
+)
+TARGET_LIMIT = Code(
+    "target-limit",
+    "The model is valid, but goes past a limit of the target.",
+    reason="Runtimes restrict ranks, sizes, attributes and how constants are stored, and need "
+    "some operands to be known when the model is loaded.",
+    fix="Change the layer to keep within the limit that the message names. Where an operand must "
+    "be constant, fix the input sizes and fold constants before deploying.",
+)
+TARGET_UNCHECKED = Code(
+    "target-unchecked",
+    "Whether the target takes a node could not be decided.",
+    Severity.WARNING,
+    reason="The answer rests on a type, a rank or a size that is not known.",
+    fix="Bound the sizes with `--dim NAME=LOW..HIGH`. After an operator that has no shape rule, "
+    "add one in a plugin.",
+    unchecked=True,
+)
+OLDEST_RELEASE = Code(
+    "oldest-release",
+    "The oldest release of onnxruntime that loads the model.",
+    Severity.INFO,
+    reason="It is the lower bound to put in the requirements of whatever ships the model.",
+    fix="To reach older releases, change what is named as the cause.",
+)
+CPU_FALLBACK = Code(
+    "cpu-fallback",
+    "An accelerator leaves a node to the CPU.",
+    Severity.WARNING,
+    reason="The model still runs, but tensors are copied off the device and back around the node.",
+    fix="Replace the operator, or move it to the start or the end of the model. Where sizes must "
+    "be static, fix them with `shapeir infer --dim NAME=SIZE -o OUT`.",
+)
+GRAPH_PIECES = Code(
+    "graph-pieces",
+    "Into how many pieces the graph splits on an accelerator.",
+    Severity.WARNING,
+    reason="Each piece is launched apart and waits for the CPU, so that a model in many pieces is "
+    "often slower than on the CPU alone. With no fall-back at all, this is only a note.",
+    fix="Remove the fall-backs in the middle of the graph first, as each of them adds a piece.",
+)

@@ -1,0 +1,143 @@
+"""Finding a CPU kernel for a call, as onnxruntime does when it opens a session."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from shapeir.plugin import listed
+from shapeir_passes.targets.calls import UNKNOWN, Call, expansion, readable
+from shapeir_passes.targets.catalogue import Constraints, Release, Signature, catalogue
+from shapeir_passes.targets.codes import TARGET_DTYPE, TARGET_OPERATOR, TARGET_UNCHECKED
+from shapeir_passes.targets.survey import UNTYPED, Objection
+
+_UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
+
+
+class Kernels:
+    """Answers for the calls of one model, each worked out once."""
+
+    def __init__(self) -> None:
+        self._catalogue = catalogue()
+        self._answers: dict[tuple[Call, Release], Objection | None] = {}
+        self._bodies: dict[tuple[Call, int], list[Call] | None] = {}
+
+    def objection(self, call: Call, release: Release) -> Objection | None:
+        """Return why a release cannot run a call, or may not."""
+        if (call, release) not in self._answers:
+            self._answers[call, release] = self._judge(call, release)
+        return self._answers[call, release]
+
+    def inlined(self, call: Call, release: Release) -> list[Call] | None:
+        """Return the calls that take the place of one for which the CPU has no kernel."""
+        signature = self._catalogue.signature(call, release)
+        if signature is None or signature.types:
+            return None
+        kernels = self._catalogue.kernels(call, signature.version, release)
+        if _serving(kernels, _bindings(call, signature)):
+            return None
+        key = call, release.opset_for(call)
+        if key not in self._bodies:
+            self._bodies[key] = expansion(*key)
+        return self._bodies[key]
+
+    def _judge(self, call: Call, release: Release) -> Objection | None:
+        signature = self._catalogue.signature(call, release)
+        if signature is None:
+            is_foreign = call.domain not in release.opsets
+            lack = "needs a custom operator library" if is_foreign else "does not exist"
+            return Objection(TARGET_OPERATOR, f"{_title(call)} {lack}")
+        if novelty := next(_novelties(call, signature), None):
+            return novelty
+        if (body := self.inlined(call, release)) is not None:
+            return self._judge_body(call, body, release)
+        kernels = self._catalogue.kernels(call, signature.version, release)
+        types = _bindings(call, signature)
+        serving = _serving(kernels, types)
+        if not serving and "float16" in call.inputs:  # it casts to float32 around the node
+            widened = {name: "float" if each == "float16" else each for name, each in types.items()}
+            serving = _serving(kernels, widened)
+        if serving:
+            is_sure = any(UNKNOWN not in map(types.get, kernel) for kernel in serving)
+            return None if is_sure else UNTYPED
+        if kernels:
+            return _wrong_types(call, kernels, types)
+        return self._no_kernel(call, signature.version, release)
+
+    def _judge_body(self, call: Call, body: Sequence[Call], release: Release) -> Objection | None:
+        if not body:  # SequenceMap becomes a Loop, whose sequence operators take every type
+            return None if call.op_type == "SequenceMap" else _UNKNOWN_BODY
+        found = [*filter(None, (self.objection(each, release) for each in body))]
+        for each in found:
+            if each.code is not TARGET_UNCHECKED:
+                return replace(each, phrase=f"{call.op_type} is inlined, and then {each.phrase}")
+        return _UNKNOWN_BODY if found else None
+
+    def _no_kernel(self, call: Call, version: int, release: Release) -> Objection:
+        others = self._catalogue.kernel_versions(call, release)
+        if not others:
+            return Objection(TARGET_OPERATOR, f"{_title(call)} has no CPU kernel")
+        nearest = min(others, key=lambda each: abs(each - version))
+        return Objection(
+            TARGET_OPERATOR,
+            f"{_title(call)} has no CPU kernel for its version {version}",
+            f"it has one at opset {nearest}",
+        )
+
+
+def _title(call: Call) -> str:
+    return f"{call.domain}.{call.op_type}".lstrip(".")
+
+
+def _operands(call: Call, signature: Signature) -> Iterator[tuple[str, str]]:
+    yield from signature.inputs.paired(call.inputs)
+    yield from signature.outputs.paired(call.outputs)
+
+
+def _bindings(call: Call, signature: Signature) -> dict[str, str]:
+    """Return the type of each parameter, which the first operand that has it decides."""
+    types: dict[str, str] = {}
+    for name, spelling in _operands(call, signature):
+        if types.get(name, UNKNOWN) == UNKNOWN:
+            types[name] = spelling
+    return types
+
+
+def _serving(kernels: Sequence[Constraints], types: Mapping[str, str]) -> list[Constraints]:
+    return [kernel for kernel in kernels if not _refused(kernel, types)]
+
+
+def _refused(kernel: Constraints, types: Mapping[str, str]) -> list[str]:
+    known = ((name, each) for name, each in types.items() if each != UNKNOWN)
+    return [name for name, each in known if name in kernel and each not in kernel[name]]
+
+
+def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:
+    """Yield what a call uses that one of onnxruntime's own operators lacks in this release."""
+    if not signature.types:
+        return
+    for noun, formals, count in (
+        ("inputs", signature.inputs, len(call.inputs)),
+        ("outputs", signature.outputs, len(call.outputs)),
+    ):
+        if not formals.takes(count):
+            yield Objection(TARGET_OPERATOR, f"{_title(call)} cannot have {count} {noun}")
+    for name in call.attributes if signature.attributes is not None else ():
+        if name not in (signature.attributes or ()) and not name.startswith("__"):
+            yield Objection(TARGET_OPERATOR, f"{_title(call)} has no attribute '{name}'")
+    for name, spelling in _operands(call, signature):
+        if _refused(signature.types, {name: spelling}):
+            yield Objection(TARGET_DTYPE, f"{_title(call)} does not take {readable(spelling)}")
+
+
+def _wrong_types(call: Call, kernels: Sequence[Constraints], types: Mapping[str, str]) -> Objection:
+    refusals = [_refused(kernel, types) for kernel in kernels]
+    culprits = [name for name in types if all(name in each for each in refusals)]
+    if not culprits:  # each type has a kernel, but no kernel has them all
+        used = (each for name, each in types.items() if any(name in kernel for kernel in kernels))
+        together = listed(map(readable, used))
+        return Objection(TARGET_DTYPE, f"{_title(call)} has no CPU kernel for {together} together")
+    options = sorted({readable(each) for kernel in kernels for each in kernel[culprits[0]]})
+    return Objection(
+        TARGET_DTYPE,
+        f"{_title(call)} has no CPU kernel for {readable(types[culprits[0]])}",
+        f"it has one for {listed(options, most=8)}",
+    )

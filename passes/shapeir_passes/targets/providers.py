@@ -1,0 +1,204 @@
+"""The accelerators of onnxruntime, which leave to the CPU whatever they do not take."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from shapeir.plugin import Context, DType, Node, Severity, counted, listed
+from shapeir_passes.targets.calls import Call, call_of, onnx_schema
+from shapeir_passes.targets.catalogue import catalogue
+from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES, TARGET_UNCHECKED
+from shapeir_passes.targets.kernels import Kernels
+from shapeir_passes.targets.limits import Limits, Site, breaches
+from shapeir_passes.targets.operands import Origins, main_operand
+from shapeir_passes.targets.pieces import count_pieces
+from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
+from shapeir_passes.targets.tables import covers, read_table, table_key, title
+
+_ELIMINATED = ("Identity", "Dropout")
+_UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
+_DYNAMIC = Objection(CPU_FALLBACK, "shapes must be static")
+
+
+@dataclass(frozen=True)
+class Provider:
+    kernels: Mapping[str, Sequence[tuple[int, int | None]]]  # with the versions that they serve
+    builders: frozenset[str]  # which serve every version
+    limits: Limits
+    types: frozenset[DType] | None
+    max_rank: int | None
+    is_static: bool
+
+    def lack(self, call: Call) -> str | None:
+        """Return what it has no implementation for, if anything."""
+        if call.op_type in self.builders and call.domain in ("", "com.microsoft"):
+            return None
+        if not (ranges := self.kernels.get(table_key(call.domain, call.op_type))):
+            return "is not supported"
+        schema = onnx_schema(call.domain, call.op_type, call.opset)
+        version = schema.since_version if schema else 1
+        if any(covers(first, last, version) for first, last in ranges):
+            return None
+        return f"has no kernel for its version {version}"
+
+
+@cache
+def provider(name: str) -> Provider:
+    table = read_table(name)
+    return Provider(
+        table.get("operators", {}),
+        frozenset(table.get("builders", "").split()),
+        table["limits"],
+        frozenset(map(DType.parse, table["types"])) if "types" in table else None,
+        table.get("max_rank"),
+        table.get("static", False),
+    )
+
+
+def webgpu(context: Context, versions: Sequence[str]) -> None:
+    builds = {"native": provider("webgpu-native"), "JavaScript": provider("webgpu-js")}
+    Placement(context, "webgpu", builds, sizes_stay_on_cpu=True).report()
+
+
+def coreml(context: Context, versions: Sequence[str]) -> None:
+    Placement(context, "coreml", {"": provider("coreml")}).report()
+
+
+def qnn(context: Context, versions: Sequence[str]) -> None:
+    Placement(context, "qnn", {"": provider("qnn")}).report()
+
+
+def nnapi(context: Context, versions: Sequence[str]) -> None:
+    Placement(context, "nnapi", {"": provider("nnapi")}).report()
+
+
+class Placement:
+    """Where each node runs. It falls back if any of the target's `builds` refuses it."""
+
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        builds: Mapping[str, Provider],
+        sizes_stay_on_cpu: bool = False,
+    ) -> None:
+        self.context, self.graph, self.name = context, context.graph, name
+        self.survey, self.origins = Survey(context, name), Origins(context.graph)
+        self.builds, self.kernels = builds, Kernels()
+        self.fallbacks: dict[Node, Objection] = {}
+        self.on_device: dict[Node, bool] = {}
+        for node in self.survey.operators:
+            if not (
+                self._is_optimised_away(node) or (sizes_stay_on_cpu and self._makes_sizes(node))
+            ):
+                self._place(node)
+
+    def _is_optimised_away(self, node: Node) -> bool:
+        if node.op_type == "DequantizeLinear":  # it is kept for providers to fuse
+            return False
+        outputs = filter(None, node.outputs)
+        return node.op_type in _ELIMINATED or self.origins.constant.issuperset(outputs)
+
+    def _makes_sizes(self, node: Node) -> bool:
+        return all(
+            name in self.origins.sizes and self.context.value(name).elements is not None
+            for name in node.outputs
+        )
+
+    def _place(self, node: Node) -> None:
+        refusals: dict[str, Objection] = {}
+        for build, each in self.builds.items():
+            objections = [*self._objections(node, each)]
+            if certain := [one for one in objections if one.code is not TARGET_UNCHECKED]:
+                refusals[build] = certain[0]
+            elif objections:
+                self.survey.add(node, objections[0])
+        self.on_device[node] = not refusals
+        if refusals:
+            build, first = next(iter(refusals.items()))
+            where = f" in the {build} provider" if len(refusals) < len(self.builds) else ""
+            self.fallbacks[node] = replace(first, code=CPU_FALLBACK, phrase=first.phrase + where)
+
+    def _objections(self, node: Node, provider: Provider) -> Iterator[Objection]:
+        call = call_of(self.graph, node)
+        if (lack := provider.lack(call)) and not self._takes_inlined(call, provider):
+            yield Objection(CPU_FALLBACK, f"{title(node)} {lack}")
+            return
+        yield from self._types(node, provider)
+        yield from breaches(Site(self.context, self.origins, node), provider.limits)
+        yield from self._shapes(node, provider)
+
+    def _takes_inlined(self, call: Call, provider: Provider) -> bool:
+        body = self.kernels.inlined(call, catalogue().releases[-1])
+        return bool(body) and all(
+            not provider.lack(each) or self._takes_inlined(each, provider) for each in body or ()
+        )
+
+    def _types(self, node: Node, provider: Provider) -> Iterator[Objection]:
+        if provider.types is None or node.op_type == "Shape" or node.bodies:
+            return
+        tensors = node.outputs[:1] if node.op_type in _UNPACKING else [main_operand(node)]
+        for tensor in (*tensors, *node.outputs) if node.op_type == "Cast" else tensors:
+            if not (dtype := self.graph.shape(tensor).dtype):
+                yield UNTYPED
+            elif dtype not in provider.types:
+                yield Objection(CPU_FALLBACK, f"{title(node)} does not take {dtype}")
+
+    def _shapes(self, node: Node, provider: Provider) -> Iterator[Objection]:
+        if not (provider.is_static or provider.max_rank):
+            return
+        for name in filter(None, node.inputs):
+            shape = self.graph.shape(name)
+            if not shape.has_rank:
+                yield UNRANKED
+            elif provider.is_static and not shape.is_static:
+                yield _DYNAMIC
+            elif provider.max_rank and shape.rank > provider.max_rank:
+                phrase = f"{title(node)} takes at most {provider.max_rank} axes, not {shape.rank}"
+                yield Objection(CPU_FALLBACK, phrase)
+            elif provider.max_rank and shape.is_empty and name not in self.origins.constant:
+                yield Objection(CPU_FALLBACK, f"{title(node)} does not take an empty tensor")
+
+    def report(self) -> None:
+        self._report_pieces()
+        by_reason: dict[Objection, list[Node]] = {}
+        for node, reason in self.fallbacks.items():
+            by_reason.setdefault(reason, []).append(node)
+        if dynamic := by_reason.pop(_DYNAMIC, None):
+            self._report_dynamic(dynamic)
+        for reason, nodes in sorted(by_reason.items(), key=lambda pair: -len(pair[1])):
+            falling = replace(reason, phrase=f"{reason.phrase}, so it falls back to the CPU")
+            for node in nodes:
+                self.survey.add(node, falling)
+        self.survey.report()
+
+    def _report_dynamic(self, nodes: Sequence[Node]) -> None:
+        """Say once what would else be said of nearly every node."""
+        loose = [
+            node for node in self.graph.inputs if not self.graph.shape(node.outputs[0]).is_static
+        ]
+        self.context.report(
+            CPU_FALLBACK,
+            nodes[0],
+            f"on {self.name}, shapes must be static, so dynamic ones leave "
+            f"{counted(len(nodes), 'node')} to the CPU",
+            related=loose,
+            help="fix the sizes with `shapeir infer --dim NAME=SIZE -o OUT`" if loose else None,
+        )
+
+    def _report_pieces(self) -> None:
+        total, pieces = len(self.on_device), count_pieces(self.graph, self.on_device)
+        message = (
+            f"on {self.name}, the accelerator runs {total - len(self.fallbacks):,} of "
+            f"{counted(total, 'node')}, in {counted(pieces, 'piece')}"
+        )
+        kinds = Counter(node.op_type for node in self.fallbacks).most_common()
+        left = listed((f"{count:,} {kind}" for kind, count in kinds), most=8)
+        self.context.report(
+            GRAPH_PIECES,
+            None,
+            message,
+            cause=f"the CPU runs {left}" if kinds else None,
+            severity=None if kinds else Severity.INFO,
+        )

@@ -1,0 +1,125 @@
+"""The target `onnxruntime`: whether a session opens on the CPU."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from shapeir.plugin import Context, Graph, Inference, Node, Severity, Sizes
+from shapeir_passes.targets.calls import Call, call_of
+from shapeir_passes.targets.catalogue import Release, catalogue
+from shapeir_passes.targets.codes import (
+    OLDEST_RELEASE,
+    TARGET_OPERATOR,
+    TARGET_UNCHECKED,
+    TARGET_VERSION,
+)
+from shapeir_passes.targets.kernels import Kernels
+from shapeir_passes.targets.storage import storage_objections
+from shapeir_passes.targets.survey import Objection, Survey, spans
+
+Objections = list[tuple[Node | None, Objection]]
+
+
+def check(context: Context, versions: Sequence[str]) -> None:
+    releases = catalogue().releases
+    survey = Survey(context, "onnxruntime", [each.name for each in releases])
+    found = _objections(survey, releases)
+    for name in versions:
+        for node, objection in found[name]:
+            survey.add(node, objection, name)
+    survey.report()
+    has_errors = any(each.severity is Severity.ERROR for each in context.graph.findings)
+    if not (has_errors or context.inference.errors):
+        _name_oldest(context, found)
+
+
+def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Objections]:
+    graph, kernels = survey.graph, Kernels()
+    alike: dict[Call, list[Node]] = {}
+    for node in survey.operators:
+        if node.op_type != "Constant" or node.domain:  # it becomes an initializer
+            alike.setdefault(call_of(graph, node), []).append(node)
+    imports = dict.fromkeys(each for body in graph.bodies for each in body.opsets.items())
+    stored, unimported = [*storage_objections(survey)], [*_unimported_functions(graph)]
+    # The runtime knows nothing of the sizes that were given.
+    inference = survey.context.inference
+    as_loaded = cache(lambda: inference.replay(Sizes()) if inference.sizes else inference)
+    found: dict[str, Objections] = {}
+    for release in releases:
+        objections = found[release.name] = [
+            *((None, each) for each in _past_ceilings(graph, [*imports], release)),
+            *((node, each) for node, each, since in stored if release.index >= since),
+            *unimported,
+        ]
+        for call, nodes in alike.items():
+            is_too_new = release.opset_for(call) > release.opsets.get(call.domain, float("inf"))
+            if not is_too_new and (objection := kernels.objection(call, release)):
+                objections += ((each, _softened(objection, each, as_loaded())) for each in nodes)
+    return found
+
+
+def _past_ceilings(
+    graph: Graph, imports: Sequence[tuple[str, int]], release: Release
+) -> Iterator[Objection]:
+    version = graph.file.proto.ir_version
+    if not graph.file.proto.HasField("ir_version"):
+        yield Objection(TARGET_VERSION, "a model must state its IR version")
+    elif version > release.ir_version:
+        ceiling = f"{release.name} reads up to IR version {release.ir_version}"
+        yield Objection(TARGET_VERSION, f"IR version {version} is too new", ceiling)
+    for domain, opset in imports:
+        if opset > release.opsets.get(domain, opset):
+            ceiling = f"{release.name} reads up to opset {release.opsets[domain]}"
+            phrase = f"opset {opset} of {domain or 'ai.onnx'} is too new"
+            yield Objection(TARGET_VERSION, phrase, ceiling)
+
+
+def _unimported_functions(graph: Graph) -> Iterator[tuple[Node, Objection]]:
+    """Yield the calls into a domain that is not imported. Only its own domains need no import."""
+    for domain, node in graph.unimported.items():
+        if "" in node.bodies and domain not in catalogue().releases[-1].opsets:
+            phrase = f"a function of {domain} cannot be called without an import of that domain"
+            yield node, Objection(TARGET_OPERATOR, phrase, "add it to `opset_import`")
+
+
+def _softened(objection: Objection, node: Node, inference: Inference) -> Objection:
+    """Make a warning of a missing kernel for a node that the optimiser may remove."""
+    if not (objection.is_error and "CPU kernel" in objection.phrase):
+        return objection
+    if not (_is_only_measured(node, inference) or _is_in_dead_branch(node, inference)):
+        return objection
+    phrase = f"{objection.phrase}, so the model loads only if the optimiser removes the node"
+    return replace(objection, phrase=phrase, severity=Severity.WARNING)
+
+
+def _is_only_measured(node: Node, inference: Inference) -> bool:
+    readers = [each for name in node.outputs for each in inference.graph.readers(name)]
+    shapes = (inference.value(name).shape for name in node.outputs if name)
+    return {each.op_type for each in readers} == {"Shape"} and all(s.is_static for s in shapes)
+
+
+def _is_in_dead_branch(node: Node, inference: Inference) -> bool:
+    while node.owner and node in inference.never_run:
+        node = node.owner
+        if node.op_type == "If" and inference.graph.constant(node.inputs[0]) is not None:
+            return True
+    return False
+
+
+def _name_oldest(context: Context, found: dict[str, Objections]) -> None:
+    names = list(found)
+    refusals = {name: [each for _, each in found[name] if each.is_error] for name in names}
+    oldest = next((name for name in names if not refusals[name]), None)
+    if oldest is None:
+        message = f"no release of onnxruntime from {names[0]} to {names[-1]} loads the model"
+        context.report(OLDEST_RELEASE, None, message)
+        return
+    index = names.index(oldest)
+    message = f"onnxruntime {oldest} is the oldest{'' if index else ' known'} release that loads the model"
+    if any(each.code is TARGET_UNCHECKED for _, each in found[oldest]):
+        message += ", as far as could be checked"
+    if later := [name for name in names[index:] if refusals[name]]:
+        message += f", but it fails on {spans(later, names)}"
+    before = names[index - 1]
+    cause = f"on {before}, {refusals[before][0].phrase}" if index else None
+    context.report(OLDEST_RELEASE, None, message, cause=cause)

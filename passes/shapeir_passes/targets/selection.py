@@ -1,0 +1,71 @@
+"""Reading what `--target` asks for, such as `onnxruntime>=1.18`."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from shapeir.plugin import OptionError, Target, listed, suggestion
+
+_FROM_BELOW = ("==", "~=", ">=", ">")
+
+
+def select(texts: Iterable[str], targets: Iterable[Target]) -> dict[Target, list[str]]:
+    """Return each target that is asked for, once, with the versions that are, oldest first."""
+    known: dict[str, Target] = {}
+    for target in targets:
+        if known.setdefault(target.name, target) is not target:
+            raise OptionError(f"there are two targets called '{target.name}': rename the plugin's")
+    chosen: dict[Target, set[str]] = {}
+    for text in texts:
+        name, *rest = re.split(r"(?=[\s<>=!~])", text.strip().lower(), maxsplit=1)
+        if name not in known:
+            raise OptionError(f"there is no target '{name}': {suggestion(name, known)}")
+        chosen.setdefault(known[name], set()).update(_versions(known[name], "".join(rest)))
+    return {target: sorted(versions, key=Version) for target, versions in chosen.items()}
+
+
+def _versions(target: Target, wanted: str) -> list[str]:
+    name, known = target.name, _known(target)
+    if not known:
+        if wanted:
+            raise OptionError(f"the target {name} has no versions: write just '{name}'")
+        return []
+    example = f"write it like '{name}=={known[-1]}' or '{name}>={known[0]}', in quotes"
+    try:
+        clauses = list(SpecifierSet(wanted))
+        floors = [_named(clause) for clause in clauses if clause.operator in _FROM_BELOW]
+        found = [each for each in known if all(_admits(clause, each) for clause in clauses)]
+    except (InvalidSpecifier, InvalidVersion):
+        raise OptionError(f"cannot read the target '{name}{wanted}': {example}") from None
+    # A shell takes an unquoted >= for a redirection, which leaves the bare name.
+    if not floors:
+        raise OptionError(f"the target {name} needs a version to start from: {example}")
+    # The releases before the oldest known one would be skipped in silence.
+    if not found or not any(_is_of(max(floors), each) for each in known):
+        covered = listed(known) if len(known) <= 6 else f"{known[0]} to {known[-1]}"
+        raise OptionError(f"there is no data for '{name}{wanted}': shapeir knows {covered}")
+    return found
+
+
+def _known(target: Target) -> Sequence[str]:
+    try:
+        return sorted(target.versions, key=Version)
+    except InvalidVersion as error:
+        raise OptionError(f"the target {target.name} lists a bad version: {error}") from None
+
+
+def _named(clause: Specifier) -> Version:
+    return Version(clause.version.removesuffix(".*"))
+
+
+def _is_of(version: Version, release: str) -> bool:
+    return Specifier(f"=={release}.*").contains(version, prereleases=True)
+
+
+def _admits(clause: Specifier, release: str) -> bool:
+    """Return whether a clause takes in a release, which stands for all of its patches."""
+    named = _named(clause)
+    is_patch = named != Version(release) and _is_of(named, release)
+    return is_patch or clause.contains(release, prereleases=True)

@@ -1,0 +1,93 @@
+"""Gathering what the versions of one target object to, and saying each thing once."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+from shapeir.plugin import Code, Context, Node, Severity, counted, listed
+from shapeir_passes.targets.codes import TARGET_UNCHECKED
+
+_MALFORMED = ("unknown-operator", "wrong-arity", "invalid-attribute", "dtype-mismatch")
+
+
+@dataclass(frozen=True)
+class Objection:
+    """What a target has against a node. For `TARGET_UNCHECKED`, the phrase says what is unknown."""
+
+    code: Code
+    phrase: str
+    help: str | None = field(default=None, compare=False)
+    severity: Severity | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return (self.severity or self.code.severity) is Severity.ERROR
+
+
+UNTYPED = Objection(TARGET_UNCHECKED, "the type of an operand is not known")
+UNRANKED = Objection(TARGET_UNCHECKED, "the rank of an operand is not known")
+
+
+class Survey:
+    """The findings of one target, whose known `versions` are in order."""
+
+    def __init__(self, context: Context, target: str, versions: Sequence[str] = ()) -> None:
+        self.context, self.graph = context, context.graph
+        self._target, self._versions = target, versions
+        self._objections: dict[tuple[Node | None, Objection], set[str]] = {}
+        self._doubts: dict[Objection, tuple[dict[Node, None], set[str]]] = {}
+
+    @cached_property
+    def operators(self) -> list[Node]:
+        """The operators to judge: not the calls of functions, nor those reported as malformed."""
+        errors = self.context.inference.errors
+        left_out = self.graph.broken | {
+            each.node for each in errors if each.code.name in _MALFORMED
+        }
+        return [
+            node
+            for node in self.graph.operators()
+            if "" not in node.bodies and node not in left_out
+        ]
+
+    def add(self, node: Node | None, objection: Objection, version: str = "") -> None:
+        if node is None or objection.code is not TARGET_UNCHECKED:
+            self._objections.setdefault((node, objection), set()).add(version)
+        elif node not in self._spoilt:
+            nodes, versions = self._doubts.setdefault(objection, ({}, set()))
+            nodes[node] = None
+            versions.add(version)
+
+    def report(self) -> None:
+        for (node, each), versions in self._objections.items():
+            message = f"on {self.label(versions)}, {each.phrase}"
+            self.context.report(each.code, node, message, help=each.help, severity=each.severity)
+        for each, (nodes, versions) in self._doubts.items():
+            kinds = listed(dict.fromkeys(node.op_type for node in nodes), most=4)
+            subject = f"{counted(len(nodes), 'node')} ({kinds}) could not be checked"
+            message = f"on {self.label(versions)}, {subject}: {each.phrase}"
+            self.context.report(each.code, next(iter(nodes)), message, help=each.help)
+
+    def label(self, versions: Collection[str]) -> str:
+        return f"{self._target} {spans(versions, self._versions)}".rstrip()
+
+    @cached_property
+    def _spoilt(self) -> set[Node]:
+        """The nodes at or after a fault that is already reported, of which little is known."""
+        spoilt = {each.node for each in self.context.inference.errors} | self.graph.broken
+        producers = self.graph.producers
+        for node in self.graph.operators() if spoilt or self.graph.findings else ():
+            if any(
+                name not in producers or producers[name] in spoilt for name in node.inputs if name
+            ):
+                spoilt.add(node)
+        return spoilt
+
+
+def spans(versions: Collection[str], known: Iterable[str]) -> str:
+    """Return `1.16 to 1.20 and 1.25`."""
+    runs = ([*run] for wanted, run in groupby(known, versions.__contains__) if wanted)
+    return listed(
+        each for run in runs for each in (run if len(run) < 4 else [f"{run[0]} to {run[-1]}"])
+    )

@@ -1,0 +1,219 @@
+"""The target `tensorrt`: what its ONNX parser documents that it takes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from shapeir.plugin import Context, DType, Graph, Node, Severity, TensorShape, listed
+from shapeir_passes.targets import TENSORRT
+from shapeir_passes.targets.bounds import is_within
+from shapeir_passes.targets.calls import onnx_schema
+from shapeir_passes.targets.codes import (
+    TARGET_DTYPE,
+    TARGET_LIMIT,
+    TARGET_OPERATOR,
+    TARGET_UNCHECKED,
+    TARGET_VERSION,
+)
+from shapeir_passes.targets.limits import Limits, Site, breaches
+from shapeir_passes.targets.operands import Origins, main_operand, shape_operands
+from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
+from shapeir_passes.targets.tables import read_table, title
+
+Found = Iterator[tuple[Node | None, Objection]]
+
+_QUANTISING = ("QuantizeLinear", "DequantizeLinear", "Constant")
+
+
+@dataclass(frozen=True)
+class Parser:
+    """One version of TensorRT."""
+
+    opsets: range
+    max_rank: int
+    max_volume: int | None
+    max_shape_tensor: int | None
+    types: frozenset[DType]
+    quantised: frozenset[DType]
+    narrowed: Mapping[DType, DType]
+    operators: Mapping[str, Sequence[DType]]
+    limits: Limits
+
+
+@cache
+def parser(version: str) -> Parser:
+    table = read_table(f"tensorrt-{version}")
+    return Parser(
+        range(table["opsets"][0], table["opsets"][1] + 1),
+        table["max_rank"],
+        table["max_volume"],
+        table["max_shape_tensor"],
+        frozenset(map(DType.parse, table["types"])),
+        frozenset(map(DType.parse, table["quantised"])),
+        {DType.parse(wide): DType.parse(narrow) for wide, narrow in table["narrowed"].items()},
+        {
+            name: [*map(DType.parse, types.split())]
+            for types, names in table["operators"].items()
+            for name in names.split()
+        },
+        table["limits"],
+    )
+
+
+def check(context: Context, versions: Sequence[str]) -> None:
+    survey = Survey(context, "tensorrt", [*TENSORRT.versions])
+    origins = Origins(context.graph)
+    for version in versions:
+        for node, objection in Import(survey, origins, parser(version)).objections():
+            survey.add(node, objection, version)
+    survey.report()
+
+
+class Import:
+    """One parser's reading of a model. What is wrong with a tensor is said where it starts."""
+
+    def __init__(self, survey: Survey, origins: Origins, parser: Parser) -> None:
+        self.survey, self.origins, self.parser = survey, origins, parser
+        self.graph: Graph = survey.graph
+        self.boundary = {*self.graph.main.outputs, *(each.outputs[0] for each in self.graph.inputs)}
+        self.refused = {node for node in survey.operators if not self._has(node)}
+        self.inherited: dict[str, set[Objection]] = {}
+        self.size_faults: dict[TensorShape, Objection | None] = {}
+
+    def objections(self) -> Found:
+        opset, known = self.graph.main.opsets.get(""), self.parser.opsets
+        if opset is not None and opset not in known:
+            phrase = f"opset {opset} is too {'old' if opset < known[0] else 'new'}"
+            yield (
+                None,
+                Objection(TARGET_VERSION, phrase, f"it reads opsets {known[0]} to {known[-1]}"),
+            )
+        for node in (*self.graph.inputs, *filter(self._is_used, self.graph.stored)):
+            yield from self._tensors(node)
+        for node in self.survey.operators:
+            if node in self.refused:
+                yield node, self._unsupported(node)
+                self._pass_on(node)
+                continue
+            site = Site(self.survey.context, self.origins, node)
+            for each in (*self._operand_type(node), *breaches(site, self.parser.limits)):
+                yield node, each
+            yield from self._tensors(node)
+        yield from self._shape_tensors()
+        yield from self._narrowing()
+
+    def _has(self, node: Node) -> bool:
+        return not node.domain and node.op_type in self.parser.operators
+
+    def _is_used(self, node: Node) -> bool:
+        return any(each not in self.refused for each in self.graph.readers(node.outputs[0]))
+
+    def _unsupported(self, node: Node) -> Objection:
+        if node.domain or not onnx_schema("", node.op_type, node.opset):
+            return Objection(TARGET_OPERATOR, f"{title(node)} needs a plugin")
+        later = (each for each in TENSORRT.versions if node.op_type in parser(each).operators)
+        advice = next((f"tensorrt {each} has it" for each in later), None)
+        return Objection(TARGET_OPERATOR, f"{node.op_type} is not supported", advice)
+
+    def _operand_type(self, node: Node) -> Iterator[Objection]:
+        tensor = main_operand(node)
+        given, documented = self.graph.shape(tensor).dtype, self.parser.operators[node.op_type]
+        dtype = self.parser.narrowed.get(given, given)
+        if tensor and not given:
+            yield UNTYPED
+        elif dtype in documented or node.op_type == "Constant":
+            return
+        elif dtype in self.parser.quantised and node.op_type not in _QUANTISING:
+            if self.graph.producers[tensor] not in self.refused:
+                phrase = f"{node.op_type} takes {dtype} only through DequantizeLinear"
+                yield Objection(TARGET_DTYPE, phrase)
+        elif self._is_storable(tensor, dtype) and not self._is_folded(node):
+            phrase = f"{node.op_type} is not documented for {given}"
+            advice = f"it lists {listed(documented)}, but such lists are incomplete"
+            yield Objection(TARGET_DTYPE, phrase, advice, Severity.WARNING)
+
+    def _is_folded(self, node: Node) -> bool:
+        return self.origins.constant.issuperset(node.outputs) and node.op_type not in _QUANTISING
+
+    def _is_storable(self, tensor: str, dtype: DType) -> bool:
+        if dtype is DType.UINT8:
+            return tensor in self.boundary
+        return any(
+            dtype in each
+            for each in (self.parser.types, self.parser.quantised, self.parser.narrowed)
+        )
+
+    def _tensors(self, node: Node) -> Found:
+        known = self._pass_on(node)
+        own = (each for name in node.outputs if name for each in self._faults(name))
+        yield from (
+            (node, each) for each in dict.fromkeys(own) if each not in known or not each.is_error
+        )
+
+    def _pass_on(self, node: Node) -> set[Objection]:
+        """Record the faults of a node's outputs, and return those that its inputs already had."""
+        for name in filter(None, node.outputs):
+            self.inherited[name] = {*self._faults(name)}
+        return {each for name in node.inputs for each in self.inherited.get(name, ())}
+
+    def _faults(self, tensor: str) -> Iterator[Objection]:
+        shape = self.graph.type_of(tensor)
+        if not isinstance(shape, TensorShape):
+            yield Objection(TARGET_DTYPE, "there are no sequences, maps or optionals")
+            return
+        if not shape.dtype:
+            yield UNTYPED
+        elif not self._is_storable(tensor, shape.dtype):
+            is_byte = shape.dtype is DType.UINT8
+            rule = "is only for the model's inputs and outputs" if is_byte else "is not supported"
+            yield Objection(TARGET_DTYPE, f"{shape.dtype} {rule}")
+        if shape not in self.size_faults:
+            self.size_faults[shape] = self._size_fault(shape)
+        if (fault := self.size_faults[shape]) and (shape.dtype or fault.is_error):
+            yield fault
+
+    def _size_fault(self, shape: TensorShape) -> Objection | None:
+        most_axes, most = self.parser.max_rank, self.parser.max_volume
+        if not shape.has_rank:
+            return UNRANKED
+        if shape.rank > most_axes:
+            return Objection(
+                TARGET_LIMIT, f"a tensor has at most {most_axes} axes, not {shape.rank}"
+            )
+        if most is None or (
+            fits := is_within(shape.elements(), most, self.survey.context.inference)
+        ):
+            return None
+        if fits is None:
+            phrase = f"a tensor may pass the limit of {most:,} elements"
+            return Objection(TARGET_UNCHECKED, phrase, "bound the sizes, as in --dim batch=1..32")
+        return Objection(
+            TARGET_LIMIT, f"a tensor has at most {most:,} elements", f"this one is {shape}"
+        )
+
+    def _shape_tensors(self) -> Found:
+        """Yield the tensors that are too long for the arithmetic on sizes that they take part in."""
+        most = self.parser.max_shape_tensor
+        deciding: set[str] = set()
+        for node in reversed(self.survey.operators) if most else ():
+            outputs = deciding.intersection(node.outputs) & self.origins.sizes
+            deciding.update(shape_operands(node))
+            if outputs and node.op_type not in ("Shape", "Size"):
+                deciding.update(node.inputs)
+            counts = (each.elements() for each in map(self.graph.shape, outputs) if each.has_rank)
+            if most and any(isinstance(count, int) and count > most for count in counts):
+                phrase = f"a tensor that decides a shape has at most {most} elements"
+                yield node, Objection(TARGET_LIMIT, phrase)
+
+    def _narrowing(self) -> Found:
+        """Yield each type that loses bits, once. Sizes are always int64, and do not count."""
+        for wide, narrow in self.parser.narrowed.items():
+            nodes = [*self.graph.inputs, *self.graph.outputs]
+            nodes += [*self.survey.operators] if wide.is_float else []
+            for node in nodes:
+                if any(
+                    isinstance(each, TensorShape) and each.dtype is wide for each in node.shapes
+                ):
+                    phrase = f"{wide} is narrowed to {narrow}"
+                    yield node, Objection(TARGET_DTYPE, phrase, severity=Severity.WARNING)
+                    break

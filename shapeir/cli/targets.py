@@ -1,0 +1,31 @@
+"""`shapeir targets`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from shapeir.cli.analysis import options_of
+from shapeir.cli.status import Status
+from shapeir.reports.json_format import document
+from shapeir.reports.terminal import heading, show, table
+from shapeir.target import Target
+
+_MOST_LISTED = 4
+
+
+def run(arguments: Namespace) -> Status:
+    targets = options_of(arguments).manager().registry.find(Target)
+    if arguments.format == "json":
+        listing = [
+            {"name": each.name, "versions": [*each.versions], "summary": each.summary}
+            for each in targets
+        ]
+        sys.stdout.write(document({"targets": listing}))
+    else:
+        rows = [(each.name, _versions([*each.versions]), each.summary) for each in targets]
+        show(table([[*map(heading, ("target", "versions", "checks"))], *rows]))
+    return Status.PASSED
+
+
+def _versions(known: Sequence[str]) -> str:
+    return ", ".join(known) if len(known) <= _MOST_LISTED else f"{known[0]} to {known[-1]}"

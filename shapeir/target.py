@@ -1,0 +1,41 @@
+"""A place that a model may be deployed to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from shapeir.errors import PluginError, ShapeirError
+
+if TYPE_CHECKING:
+    from shapeir.pipeline import Context
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """What `--target NAME` checks. A plugin adds one by holding it at module level.
+
+    `check` reports findings. It is called once a model, with those of `versions` that were asked
+    for, oldest first.
+    """
+
+    name: str
+    summary: str
+    check: Callable[[Context, Sequence[str]], None]
+    versions: Iterable[str] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.name):
+            raise ValueError(f"'{self.name}' is no name for a target: write it like 'acme-npu'")
+
+    def run(self, context: Context, versions: Sequence[str]) -> None:
+        """Call `check`. A crash becomes a `PluginError`, so that it never counts as a pass."""
+        try:
+            self.check(context, versions)
+        except ShapeirError:
+            raise
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise PluginError(f"the target {self.name} failed: {reason}") from error
