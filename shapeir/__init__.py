@@ -19,12 +19,15 @@ __all__ = [
     "ShapeirError",
     "TensorShape",
     "check",
+    "check_all",
     "infer",
     "load",
+    "save",
 ]
 
 if TYPE_CHECKING:
-    from shapeir.api.calls import check, infer
+    from shapeir.api.batch import check_all
+    from shapeir.api.calls import check, infer, save
     from shapeir.api.report import Report
     from shapeir.contract import Contract
     from shapeir.errors import ShapeirError
@@ -35,7 +38,8 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use, so that `shapeir --help` does not import onnx.
     _HOMES = {
-        "api.calls": ("check", "infer"),
+        "api.batch": ("check_all",),
+        "api.calls": ("check", "infer", "save"),
         "api.report": ("Report",),
         "contract": ("Contract",),
         "errors": ("ShapeirError",),

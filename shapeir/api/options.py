@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
-from shapeir.api.spellings import Dims, Shapes, Values, parse_sizes
+from shapeir.api.baseline import Baseline
+from shapeir.api.paths import PathLike
+from shapeir.api.spellings import Dims, Shapes, Values, parse_bytes, parse_sizes
 from shapeir.errors import OptionError
-from shapeir.pipeline import Pass, PassManager, Registry
+from shapeir.execution import Engine
+from shapeir.pipeline import PassManager, Registry
+from shapeir.pipeline.passes import Names, names_of
 from shapeir.pipeline.registry import Plugin
 from shapeir.tensor import Layout
 from shapeir.wording import suggestion
@@ -19,7 +23,19 @@ class Keywords(TypedDict, total=False):
     dim: Dims
     value: Values
     plugin: Plugin | Iterable[Plugin]
+    passes: Names
+    skip: Names
+    options: Mapping[str, Mapping[str, Any]]
     layout: str | Layout | None
+    engine: str | Engine | None
+    budget: str | int | None
+    target: Names
+    select: str | Iterable[str]
+    ignore: str | Iterable[str]
+    fail_on: str
+    strict: bool
+    baseline: PathLike | None
+    config: PathLike | None
 
 
 @dataclass(frozen=True)
@@ -28,36 +44,42 @@ class Options:
     dim: Dims = ()
     value: Values = ()
     plugin: Plugin | Iterable[Plugin] = ()
+    passes: Names = ()
+    skip: Names = ()
+    options: Mapping[str, Mapping[str, Any]] | None = None  # those of each pass, by its name
     layout: str | Layout | None = None
+    engine: str | Engine | None = None
+    budget: str | int | None = None
+    target: Names = ()
+    select: str | Iterable[str] = ()
+    ignore: str | Iterable[str] = ()
+    fail_on: str = "error"
+    strict: bool = False
+    baseline: PathLike | Baseline | None = None
 
     @classmethod
     def of(cls, keywords: Keywords) -> Options:
         known = [field.name for field in fields(cls)]
         for name in keywords.keys() - {*known}:
             raise TypeError(f"there is no option '{name}': {suggestion(name, known)}")
-        return cls(**keywords)
+        return cls(**keywords)  # type: ignore[misc]  # `Settings` has taken `config` out
 
     def manager(self) -> PassManager:
         """Return the passes that these options ask for, each with its own options set."""
-        is_one = isinstance(self.plugin, str) or not isinstance(self.plugin, Iterable)
-        registry = Registry([self.plugin] if is_one else self.plugin)  # type: ignore[arg-type,list-item]
+        registry = Registry(self.plugin)
         settings: dict[str, dict[str, Any]] = {
             "shape-inference": {"sizes": parse_sizes(self.shape, self.dim, self.value)},
-            "layout-padding": {"layout": self._layout()},
+            "layout-padding": {"layout": self.layout, "engine": self.engine},
+            "budget": {"limit": None if self.budget is None else parse_bytes(self.budget)},
         }
-        passes: list[Pass[Any]] = [
-            replace(each, **settings.get(name, {}))
-            for name, each in registry.passes.items()
-            if each.by_default
-        ]
-        return PassManager(passes, registry)
+        if targets := (self.target,) if isinstance(self.target, str) else tuple(self.target):
+            settings["target-support"] = {"targets": targets}
+        for name, values in settings.items():
+            registry.passes[name] = replace(registry.passes[name], **values)
+        registry.configure(self.options or {})
+        passes = self.passes if self.budget is None else self.with_passes("budget").passes
+        return PassManager.choosing(registry, passes, self.skip)
 
-    def _layout(self) -> Layout:
-        if not isinstance(self.layout, str):
-            return self.layout or Layout.NDARRAY
-        known = {name: each for name, each in vars(Layout).items() if isinstance(each, Layout)}
-        if self.layout.upper() not in known:
-            raise OptionError(
-                f"there is no layout '{self.layout}': {suggestion(self.layout, known)}"
-            )
-        return known[self.layout.upper()]
+    def with_passes(self, *names: str) -> Options:
+        """Return these options with some passes that are off by default switched on."""
+        return replace(self, passes=(*names_of(self.passes), *names))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
@@ -28,6 +28,7 @@ _SHAPE = re.compile(
     rf"\s*{_NAME}\s*(?:[:=]?\s*[\[(]\s*(?P<enclosed>{_SIZES})?,?\s*[\])]|[:=]\s*(?P<plain>{_SIZES}))"
     r"(?:\s*[,;]|\s+(?=\S)|\s*$)"
 )
+_BYTES = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*(?:([KMGT])(I?B|I)?|B)?")
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -43,6 +44,29 @@ def parse_sizes(shape: Shapes = (), dim: Dims = (), value: Values = ()) -> Sizes
         _once((name, _size(size) or _unbounded(name)) for name, size in dims),
         _once((name, _numbers(numbers)) for name, numbers in values),
     )
+
+
+def by_name(option: str, given: Any) -> dict[str, Any]:
+    """Return what the option `shape`, `dim` or `value` gives for each name, as it is spelt."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    texts = _texts(given)
+    return _once(_shapes(texts) if option == "shape" else _assignments(texts, "name=8"))
+
+
+def parse_bytes(size: str | int) -> int:
+    """Return the bytes in `2GiB` or `1.5 GB`, or in a plain number."""
+    match = _BYTES.fullmatch(str(size).strip().upper().replace("_", ""))
+    if not match:
+        raise OptionError(f"cannot read the budget '{size}': write it like 2GiB, 1.5GB or 4096")
+    number, prefix, unit = match.groups("")
+    if prefix and not unit:
+        spelt = f"{number}{prefix}"
+        raise OptionError(f"the budget '{size}' could be {spelt}iB or {spelt}B: write which")
+    whole, _, fraction = number.partition(".")
+    scale: int = (1024 if "I" in unit else 1000) ** " KMGT".index(prefix)
+    parts: int = 10 ** len(fraction)
+    return int(whole + fraction) * scale // parts
 
 
 def _texts(given: str | Iterable[str]) -> Iterable[str]:

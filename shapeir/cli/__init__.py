@@ -4,28 +4,31 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
+from shapeir.api.crashes import plugin_traceback, reason_for
 from shapeir.cli.parser import build_parser
 from shapeir.cli.status import Status
-from shapeir.errors import PluginError, ShapeirError
-from shapeir.wording import printable
+from shapeir.errors import ShapeirError
+from shapeir.reports.terminal import plain
 
 
 def run() -> NoReturn:
-    """The entry point."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    """The entry point. Only a model's own failure gives the status 1, and nothing a traceback."""
+    _prepare_streams()
     try:
-        status = main()
-        sys.stdout.flush()
+        status = _finish()
     except KeyboardInterrupt:
         status = Status.INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
         status = Status.PIPE_CLOSED
+    except Exception as error:
+        status = Status.NOT_CHECKED
+        with suppress(OSError):
+            complain(_unforeseen(error))
+    _drop_unwritten_output()
     sys.exit(status)
 
 
@@ -34,17 +37,44 @@ def main(arguments: Sequence[str] | None = None) -> Status:
     parsed = build_parser().parse_args(arguments)
     try:
         status: Status = import_module(f"{__name__}.{parsed.command}").run(parsed)
-    except ShapeirError as error:
-        complain(error)
+    except (ShapeirError, SystemExit) as error:
+        complain(reason_for(error), plugin_traceback(error))
         return Status.NOT_CHECKED
     return status
 
 
-def complain(error: ShapeirError) -> None:
+def complain(reason: str, traceback: str | None = None) -> None:
     """Say in one line why the work could not be done. A plugin's own traceback comes first."""
-    if isinstance(error, PluginError) and error.__cause__:
-        import traceback
+    sys.stderr.write(plain([*(traceback or "").splitlines(), f"shapeir: {reason}"]))
 
-        lines = "".join(traceback.format_exception(error.__cause__)).splitlines()
-        print(*map(printable, lines), sep="\n", file=sys.stderr)
-    print(f"shapeir: {printable(str(error))}", file=sys.stderr)
+
+def _finish() -> int:
+    try:
+        status: int = main()
+    except SystemExit as stop:  # argparse has printed help, or refused a flag
+        status = Status.NOT_CHECKED if stop.code else Status.PASSED
+    sys.stdout.flush()
+    return status
+
+
+def _unforeseen(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'cannot go on'}: {error.strerror.lower()}"
+    return reason_for(error)
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # the shell closed it
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes once more as it exits, and would print the failure and change the status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except (OSError, KeyboardInterrupt):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,20 +1,110 @@
 """`shapeir check`."""
 
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
 
-from shapeir.cli.analysis import report_on, status_of
+from shapeir.api.baseline import Baseline
+from shapeir.api.batch import Job, plan, validate
+from shapeir.api.config import Config
+from shapeir.api.paths import MODEL_SUFFIXES
+from shapeir.api.summary import Summary
+from shapeir.cli import complain
+from shapeir.cli.analysis import settings_of, status_for
 from shapeir.cli.status import Status
-from shapeir.reports.json_format import document, report_json
+from shapeir.errors import OptionError
+from shapeir.files import write_atomically
 from shapeir.reports.terminal import show
-from shapeir.reports.text import report_rows
+from shapeir.reports.text import check_rows, timing_rows, verdict_rows
+from shapeir.wording import listed
+
+_MODULES = {"json": "json_format"}
 
 
 def run(arguments: Namespace) -> Status:
-    reports = [report_on(path, arguments) for path in arguments.models]
-    if arguments.format == "json":
-        ok = all(report.ok for report in reports)
-        sys.stdout.write(document({"ok": ok, "models": [*map(report_json, reports)]}))
+    settings = settings_of(arguments)
+    jobs = plan(arguments.models, settings, updating=arguments.update_baseline)
+    if arguments.update_baseline and not any(job.options.baseline for job in jobs):
+        raise OptionError("--update-baseline needs a file: add --baseline FILE")
+    if arguments.output:
+        _guard(Path(arguments.output), jobs, settings.config)
+    if settings.config and any(map(os.path.isdir, arguments.models)):
+        _note_idle_overrides(settings.config, jobs)
+    with redirect_stdout(sys.stderr):  # what a plugin prints must not break the report
+        summaries = _check(jobs, arguments.jobs)
+    if arguments.update_baseline:
+        summaries = _update_baselines(jobs, summaries)
+    for each in summaries:
+        if each.error:
+            complain(f"{each.path}: {each.error}", each.traceback)
+        elif arguments.timings:
+            show(timing_rows(each.timings), sys.stderr)
+    _write(summaries, arguments.format, arguments.output)
+    return max(Status.NOT_CHECKED if each.error else status_for(each.verdict) for each in summaries)
+
+
+def _check(jobs: Sequence[Job], processes: int) -> list[Summary]:
+    done: Iterator[tuple[int, Summary]] = enumerate(job.run() for job in jobs)
+    if processes > 1:
+        from shapeir.cli.workers import in_processes
+
+        validate(jobs)
+        done = in_processes(jobs, processes)
+    if len(jobs) > 1 and sys.stderr.isatty():
+        from shapeir.cli.progress import with_progress
+
+        done = with_progress(done, len(jobs))
+    return [summary for _, summary in sorted(done)]
+
+
+def _update_baselines(jobs: Sequence[Job], summaries: Sequence[Summary]) -> list[Summary]:
+    """Accept what was found. A model that could not be read keeps its entries."""
+    updated = [*summaries]
+    by_file: dict[Path, list[Summary]] = {}
+    for at, (job, summary) in enumerate(zip(jobs, summaries)):
+        if isinstance(job.options.baseline, Baseline) and not summary.error:
+            updated[at] = replace(summary, verdict=summary.verdict.accepting_all())
+            by_file.setdefault(job.options.baseline.path, []).append(updated[at])
+    for path, own in by_file.items():
+        found = {each.path: each.verdict.accepted for each in own}
+        Baseline.read(path, missing_ok=True).updated(found).write()
+    return updated
+
+
+def _write(summaries: Sequence[Summary], format_name: str, output: str | None) -> None:
+    if format_name == "text" and not output:
+        show(check_rows(summaries))
+        return
+    module = import_module(f"shapeir.reports.{_MODULES.get(format_name, format_name)}")
+    text = module.render(summaries)
+    if output:
+        write_atomically(Path(output), text.encode())
+        show(verdict_rows(summaries), sys.stderr)
     else:
-        show(row for report in reports for row in report_rows(report))
-    return max(map(status_of, reports))
+        sys.stdout.write(text)
+
+
+def _guard(output: Path, jobs: Sequence[Job], config: Config | None) -> None:
+    """Refuse to write the report over a model, the config or a baseline."""
+    baselines = (job.options.baseline for job in jobs)
+    read = {
+        *(job.location for job in jobs),
+        *(each.path for each in baselines if isinstance(each, Baseline)),
+        *([config.path] if config else []),
+    }
+    if output.suffix.lower() in MODEL_SUFFIXES:
+        raise OptionError(f"-o names the report's file, and {output} is a name for a model")
+    if os.path.realpath(output) in map(os.path.realpath, read) and not output.is_char_device():
+        raise OptionError(f"-o would write the report over {output}, which the check reads")
+
+
+def _note_idle_overrides(config: Config, jobs: Sequence[Job]) -> None:
+    """A misspelt pattern would have its models checked at no particular size, and pass."""
+    for override in config.overrides:
+        if not any(config.covers(override, job.location) for job in jobs):
+            complain(f"note: the override for {listed(override.patterns)} matches no model here")

@@ -1,6 +1,6 @@
 """The commands and their flags. Nothing here imports onnx, so that `--help` is instant."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -33,9 +33,17 @@ def build_parser() -> ArgumentParser:
 
 def _check(parser: ArgumentParser) -> None:
     """Find faults, and say which input sizes work."""
-    parser.add_argument("models", nargs="+", metavar="MODEL")
+    parser.add_argument("models", nargs="+", metavar="MODEL_OR_DIR")
     _analysis(parser)
-    _format(parser)
+    parser.add_argument(
+        "--target", action="append", metavar="NAME", help="also check for, say, 'onnxruntime>=1.18'"
+    )
+    _gate(parser)
+    _format(parser, "sarif", "junit", "github", "markdown")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the report here")
+    parser.add_argument(
+        "-j", "--jobs", type=_count, default=1, metavar="N", help="check in this many processes"
+    )
 
 
 def _infer(parser: ArgumentParser) -> None:
@@ -49,6 +57,42 @@ def _infer(parser: ArgumentParser) -> None:
 def _contract(parser: ArgumentParser) -> None:
     """Say which input sizes work, and why others do not."""
     parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save it as JSON, for `diff`")
+    _analysis(parser)
+    _format(parser)
+
+
+def _diff(parser: ArgumentParser) -> None:
+    """Say what a new export breaks for the callers of an old one."""
+    parser.add_argument("old", metavar="OLD", help="a model, or a contract saved as JSON")
+    parser.add_argument("new", metavar="NEW", help="a model")
+    _analysis(parser)
+    _strictness(parser)
+    _format(parser)
+
+
+def _verify(parser: ArgumentParser) -> None:
+    """Run a model in onnxruntime, and compare every tensor with its formula."""
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument(
+        "--inputs", action="append", metavar="FILE.npz", help="run on these, not on made-up inputs"
+    )
+    _analysis(parser)
+    _strictness(parser)
+    _format(parser)
+
+
+def _layout(parser: ArgumentParser) -> None:
+    """Show how tensors are padded in a layout or an engine, and the reorders."""
+    parser.add_argument("model", metavar="MODEL")
+    _analysis(parser)
+    _format(parser)
+
+
+def _cost(parser: ArgumentParser) -> None:
+    """Count parameter bytes, multiply-accumulates and peak memory."""
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("--largest", metavar="DIM", help="find the largest size within --budget")
     _analysis(parser)
     _format(parser)
 
@@ -66,12 +110,23 @@ def _passes(parser: ArgumentParser) -> None:
     _format(parser)
 
 
+def _targets(parser: ArgumentParser) -> None:
+    """List what --target can check for."""
+    _plugins(parser)
+    _format(parser)
+
+
 _COMMANDS: tuple[Callable[[ArgumentParser], None], ...] = (
     _check,
     _infer,
     _contract,
+    _layout,
+    _cost,
+    _diff,
+    _verify,
     _explain,
     _passes,
+    _targets,
 )
 
 
@@ -84,15 +139,47 @@ def _analysis(parser: ArgumentParser) -> None:
         ("--value", "INPUT=VALUE", "fix the value of a small input"),
     ):
         sizes.add_argument(flag, action="append", metavar=metavar, help=purpose)
-    parser.add_argument("--layout", metavar="NAME", help="store tensors like this, such as N16CX")
+    add = parser.add_argument_group("memory").add_argument
+    add("--layout", metavar="NAME", help="store tensors like this, such as N16CX or step:1x8x1x16")
+    add("--engine", metavar="NAME", help="store them as this does, such as onnxruntime-avx512")
+    add("--budget", metavar="SIZE", help="the most for parameters and activations, such as 2GiB")
     _plugins(parser)
     parser.add_argument("--timings", action="store_true", help="show each pass's calls and time")
 
 
+def _gate(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("what fails a model").add_argument
+    add("--select", action="append", metavar="CODE,...", help="report only these codes")
+    add("--ignore", action="append", metavar="CODE,...", help="do not report these codes")
+    add("--fail-on", metavar="SEVERITY", help="error (the default), warning or info")
+    add("--strict", action=BooleanOptionalAction, help="fail if anything could not be checked")
+    add("--baseline", metavar="FILE", help="accept the findings that this file lists")
+    add("--update-baseline", action="store_true", help="write today's findings to the baseline")
+
+
+def _strictness(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("what fails a model").add_argument
+    add("--ignore", action="append", metavar="CODE,...", help="do not report these codes")
+    add("--fail-on", metavar="SEVERITY", help="error (the default), warning or info")
+    add("--strict", action=BooleanOptionalAction, help="fail if anything could not be checked")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"'{text}' is not a number of 1 or more")
+    return int(text)
+
+
 def _plugins(parser: ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="read this, not the nearest shapeir.toml")
     parser.add_argument(
         "--plugin", action="append", metavar="FILE.py", help="load a plugin, by file or module name"
     )
+    for flag, purpose in (
+        ("--passes", "switch these passes on; if one is on by default, run only those named"),
+        ("--skip", "leave these passes out"),
+    ):
+        parser.add_argument(flag, action="append", metavar="NAME,...", help=purpose)
 
 
 def _format(parser: ArgumentParser, *more: str) -> None:

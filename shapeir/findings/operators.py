@@ -30,6 +30,24 @@ NEWER_OPSET = Code(
     fix="Upgrade onnx, or export at an older opset.",
     unchecked=True,
 )
+UNRESOLVED_TENSOR = Code(
+    "unresolved-tensor",
+    "A tensor's dtype, rank or size could not be inferred. Only `--strict` reports this.",
+    Severity.WARNING,
+    reason="Faults that involve the tensor, or those computed from it, cannot be seen.",
+    fix="Give the inputs' sizes with `--shape`, and the values of small ones with `--value`. If it "
+    "cannot be known without running the model, accept it in a baseline.",
+    unchecked=True,
+)
+UNDECIDED_CONDITION = Code(
+    "undecided-condition",
+    "What a node needs rests on data, or on an unknown size. Only `--strict` reports this.",
+    Severity.WARNING,
+    reason="No limit on the sizes of the inputs ensures the condition, so the node may yet fail.",
+    fix="Fix the values of small inputs with `--value`. If the data always meets the condition, "
+    "accept it in a baseline.",
+    unchecked=True,
+)
 WRONG_ARITY = Code(
     "wrong-arity",
     "A node has too few or too many inputs or outputs.",

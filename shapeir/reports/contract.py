@@ -1,6 +1,6 @@
 """A contract as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from shapeir.contract import Contract, Line
 from shapeir.contract.terms import format_sizes
@@ -12,19 +12,17 @@ _MOST_UNDECIDED = 5
 _MOST_NAMES = 6
 
 
-def contract_rows(contract: Contract, short: bool = False) -> Iterator[Row]:
-    """Yield a row for each line. Unless `short`, add what is assumed and what is undecided."""
+def short_rows(lines: Sequence[Line]) -> Iterator[Row]:
+    """Yield the first lines, indented."""
+    yield from _line_rows(lines[:_MOST_LINES_IN_SHORT], "  ")
+    if rest := lines[_MOST_LINES_IN_SHORT:]:
+        yield faint(f"  and {len(rest):,} more, which `shapeir contract` lists")
+
+
+def contract_rows(contract: Contract) -> Iterator[Row]:
+    """Yield a row for each line, then what is assumed and what is undecided."""
     lines = contract.lines
-    shown = lines[:_MOST_LINES_IN_SHORT] if short else lines
-    indent = "  " if short else ""
-    yield from table((_cells(line) for line in shown if not line.is_formula), indent)
-    for line in (each for each in shown if each.is_formula):
-        yield indent, heading(statement(line))
-        yield indent, faint(f"    {remark(line)}")
-    if len(shown) < len(lines):
-        yield faint(f"  and {len(lines) - len(shown):,} more, which `shapeir contract` lists")
-    if short:
-        return
+    yield from _line_rows(lines, "")
     if not lines:
         yield "no size works" if contract.is_empty else "the inputs have no dynamic dims"
     notes = [f"assumes that {each}" for each in contract.assumptions] + [*_gaps(contract)]
@@ -53,6 +51,13 @@ def remark(line: Line) -> str:
     elif line.failing:
         text += f"; {format_sizes(line.failing)} fails"
     return f"{text}, try {listed(line.nearest, 'or')}" if line.nearest else text
+
+
+def _line_rows(lines: Sequence[Line], indent: str) -> Iterator[Row]:
+    yield from table((_cells(line) for line in lines if not line.is_formula), indent)
+    for line in (each for each in lines if each.is_formula):
+        yield indent, heading(statement(line))
+        yield indent, faint(f"    {remark(line)}")
 
 
 def _cells(line: Line) -> tuple[Piece, ...]:

@@ -20,6 +20,7 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     groups: dict[tuple[str, Severity, str], list[Finding]] = {}
     for finding in findings:
         pattern = _QUOTED.sub(lambda name: re.sub(r"\d+", "#", name[0]), finding.message)
+        pattern = finding.message if finding.node is None else pattern
         groups.setdefault((finding.code, finding.severity, pattern), []).append(finding)
     return list(groups.values())
 
@@ -44,16 +45,31 @@ def _entry(group: Sequence[Finding]) -> Iterator[Row]:
     first = group[0]
     label = Styled(f"{first.severity}[{first.code}]", _STYLES[first.severity])
     yield label, heading(f": {first.message}")
-    others = f", and {len(group) - 1:,} more like it ({len(group):,} in all)" if group[1:] else ""
-    details = {
-        "at": first.node and first.node + others,
-        "source": first.source,
-        "cause": first.cause,
-        "see": ", ".join(key for key in first.related if key not in (first.cause or "")),
-        "help": first.help,
-    }
-    yield from ((faint(f"  {name:<7}"), text) for name, text in details.items() if text)
+    yield from ((faint(f"  {name:<7}"), text) for name, text in _details(first, place(group)))
     yield ""
+
+
+def finding_lines(finding: Finding, label: str = "", with_node: bool = True) -> list[str]:
+    """Return the message and its details, for a format that has lines but no columns."""
+    details = _details(finding, finding.node if with_node else None)
+    return [label + finding.message, *(f"{name}: {text}" for name, text in details)]
+
+
+def place(group: Sequence[Finding]) -> str | None:
+    """Return the first node of a group, and how many more there are."""
+    others = f", and {len(group) - 1:,} more like it ({len(group):,} in all)" if group[1:] else ""
+    return group[0].node and group[0].node + others
+
+
+def _details(finding: Finding, at: str | None) -> list[tuple[str, str]]:
+    details = {
+        "at": at,
+        "source": finding.source,
+        "cause": finding.cause,
+        "see": ", ".join(key for key in finding.related if key not in (finding.cause or "")),
+        "help": finding.help,
+    }
+    return [(name, text) for name, text in details.items() if text]
 
 
 def tally(findings: Iterable[Finding]) -> str:

@@ -1,20 +1,34 @@
 """Results as JSON."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from shapeir.api.report import Report
+from shapeir.api.summary import Summary
 from shapeir.contract import Contract
 from shapeir.findings import Finding
 
 VERSION = 1
 
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+
 
 def document(fields: Mapping[str, Any]) -> str:
-    """Return one JSON object with a `version`, in ASCII so that no name can upset a terminal."""
-    return json.dumps({"version": VERSION, **fields}, indent=2).replace("\x7f", "\\u007f") + "\n"
+    """Return one JSON object with a `version`."""
+    return json_text({"version": VERSION, **fields})
+
+
+def json_text(data: object) -> str:
+    """Return JSON that every parser reads, and in which no name upsets a terminal or a CI log."""
+    # A name that is not UTF-8 holds lone surrogates. They are spelt out, as they are in text.
+    text = _ESCAPES.sub(lambda found: "\\" * bool(found[1]) + found[0], json.dumps(data, indent=2))
+    return re.sub(r"#(?=#(vso)?\[)|\x7f", lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+def render(summaries: Sequence[Summary]) -> str:
+    return document({"ok": all(each.ok for each in summaries), "models": [*map(_model, summaries)]})
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
@@ -26,12 +40,15 @@ def lines_json(contract: Contract) -> list[dict[str, Any]]:
     return [asdict(line) for line in contract.lines]
 
 
-def report_json(report: Report) -> dict[str, Any]:
-    coverage = report.coverage
+def _model(summary: Summary) -> dict[str, Any]:
     return {
-        "path": report.path and str(report.path),
-        "ok": report.ok,
-        "findings": [*map(finding_json, report.findings)],
-        "contract": lines_json(report.contract),
-        "coverage": {**vars(coverage), "without_rule": dict(coverage.without_rule)},
+        "path": summary.path.as_posix(),
+        "ok": summary.ok,
+        "checked": summary.checked,
+        "error": summary.error,
+        "findings": [*map(finding_json, summary.findings)],
+        "ignored": len(summary.verdict.ignored),
+        "in_baseline": len(summary.verdict.accepted),
+        "contract": [*map(asdict, summary.lines)],
+        "coverage": summary.coverage and vars(summary.coverage),
     }

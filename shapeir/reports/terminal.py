@@ -1,6 +1,7 @@
 """Lines of text with styles. What a model names stays text, whatever characters it holds."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ from typing import TextIO, TypeAlias
 from shapeir.wording import printable
 
 _WIDEST_COLUMN = 60
+
+_LOG_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#(vso)?\[)")
+"""GitHub obeys a line of a log that starts with `::` or holds `##[`, and Azure `##vso[`."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,14 @@ class Styled:
 
 Piece: TypeAlias = str | Styled
 Row: TypeAlias = Piece | Sequence[Piece]
+
+
+def inert(text: str) -> str:
+    """Return `text` on one line, with escapes for what a terminal or a CI log would act on."""
+    text = printable(text)
+    if "::" not in text and "##" not in text:
+        return text
+    return _LOG_COMMAND.sub(lambda found: f"{found[0][:-1]}\\x{ord(found[0][-1]):02x}", text)
 
 
 def heading(text: str) -> Styled:
@@ -77,5 +89,5 @@ def _pieces(row: Row) -> list[Styled]:
 
 def _styled(piece: Piece) -> Styled:
     if isinstance(piece, str):
-        return Styled(printable(piece), "none")
-    return Styled(printable(piece.text), piece.style)
+        return Styled(inert(piece), "none")
+    return Styled(inert(piece.text), piece.style)

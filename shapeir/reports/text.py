@@ -1,28 +1,79 @@
 """The result of a check as text."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
-from shapeir.api.report import Coverage, Report
-from shapeir.reports.contract import contract_rows
+from shapeir.api.coverage import Coverage
+from shapeir.api.summary import Summary
+from shapeir.pipeline.state import Timing
+from shapeir.reports.contract import short_rows
 from shapeir.reports.findings import finding_rows, tally
-from shapeir.reports.terminal import Row, Styled, faint, heading, table
+from shapeir.reports.terminal import Row, Styled, faint, heading, plain, table
 from shapeir.wording import counted, listed
 
+_STYLES = {"passed": "bold green", "failed": "bold red", "not checked": "bold yellow"}
 
-def report_rows(report: Report) -> Iterator[Row]:
+
+def render(summaries: Sequence[Summary]) -> str:
+    return plain(check_rows(summaries, with_errors=True))
+
+
+def check_rows(summaries: Sequence[Summary], with_errors: bool = False) -> Iterator[Row]:
+    """Yield each model's rows, and the totals. On a terminal, errors are on stderr already."""
+    for summary in summaries:
+        if with_errors or not summary.error:
+            yield from summary_rows(summary)
+            yield from [""] if summaries[1:2] else ()
+    if summaries[1:2]:
+        yield heading(totals(summaries))
+
+
+def verdict_rows(summaries: Sequence[Summary]) -> Iterator[Row]:
+    """Yield one row for each model that was read, and the totals."""
+    yield from (_verdict_row(each) for each in summaries if not each.error)
+    if summaries[1:2]:
+        yield heading(totals(summaries))
+
+
+def summary_rows(summary: Summary) -> Iterator[Row]:
     """Yield the findings, a short contract, the verdict, and how much was covered."""
-    yield from finding_rows(report.findings)
-    if report.contract.lines:
+    yield from finding_rows(summary.findings)
+    if summary.lines:
         yield "sizes that work"
-        yield from contract_rows(report.contract, short=True)
+        yield from short_rows(summary.lines)
         yield ""
-    verdict = Styled("passed", "bold green") if report.ok else Styled("failed", "bold red")
-    counts = tally(report.findings)
-    yield heading(f"{report.path or 'model'}: "), verdict, f" with {counts}" if counts else ""
-    yield faint(f"  {coverage_text(report.coverage)}")
+    yield _verdict_row(summary)
+    if not summary.error:
+        yield faint(f"  {coverage_text(summary.coverage)}")
 
 
-def coverage_text(coverage: Coverage) -> str:
+def outcome(summary: Summary) -> str:
+    return "passed" if summary.ok else "failed" if summary.checked else "not checked"
+
+
+def particulars(summary: Summary) -> str:
+    """Return what follows the outcome. Whatever is left out of a report is counted here."""
+    if summary.error:
+        return f": {summary.error}"
+    verdict, unused = summary.verdict, summary.verdict.unused_entries
+    hidden = (
+        verdict.ignored and f"{tally(verdict.ignored)} ignored",
+        verdict.accepted and f"{tally(verdict.accepted)} in the baseline",
+        unused and f"{counted(unused, 'entry', 'entries')} of the baseline no longer found",
+    )
+    counts = f" with {tally(summary.findings)}" if summary.findings else ""
+    return counts + "".join(f"; {each}" for each in hidden if each)
+
+
+def totals(summaries: Sequence[Summary]) -> str:
+    counts = Counter(map(outcome, summaries))
+    parts = (f"{counts[name]:,} {name}" for name in _STYLES if counts[name])
+    return f"{counted(len(summaries), 'model')}: {', '.join(parts)}"
+
+
+def coverage_text(coverage: Coverage | None) -> str:
+    if coverage is None:
+        return "no shape was inferred"
     names = f" ({listed(coverage.without_rule)})" if coverage.without_rule else ""
     return ", ".join(
         (
@@ -34,7 +85,11 @@ def coverage_text(coverage: Coverage) -> str:
     )
 
 
-def timing_rows(report: Report) -> Iterator[Row]:
-    timings = report.passes.timings.items()
-    rows = [(name, str(each.calls), f"{1000 * each.seconds:.1f} ms") for name, each in timings]
+def timing_rows(timings: Mapping[str, Timing]) -> Iterator[Row]:
+    rows = [(name, str(t.calls), f"{1000 * t.seconds:.1f} ms") for name, t in timings.items()]
     return table([(*map(heading, ("pass", "calls", "time")),), *rows], right=(1, 2))
+
+
+def _verdict_row(summary: Summary) -> Row:
+    word = outcome(summary)
+    return heading(f"{summary.path}: "), Styled(word, _STYLES[word]), particulars(summary)

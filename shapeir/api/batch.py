@@ -1,0 +1,114 @@
+"""Checking many models, here or on any executor."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from shapeir.api.baseline import Baseline
+from shapeir.api.calls import analyse
+from shapeir.api.crashes import named, plugin_traceback, reason_for
+from shapeir.api.gate import Gate
+from shapeir.api.options import Keywords, Options
+from shapeir.api.paths import Found, PathLike, find_models
+from shapeir.api.settings import Settings, plugins_in
+from shapeir.api.summary import Summary
+from shapeir.errors import OptionError
+from shapeir.files import read_model
+from shapeir.graph.loading import collection_paused
+from shapeir.pipeline import PassManager
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+
+def check_all(
+    models: PathLike | Iterable[PathLike],
+    *,
+    executor: Executor | None = None,
+    **options: Unpack[Keywords],
+) -> list[Summary]:
+    """Check files, and the models in folders, with the keywords of `check`.
+
+    There is a summary for each model, in the order given and sorted within a folder. That of one
+    which could not be checked has an `error`. Only a bad option or plugin raises `ShapeirError`.
+    """
+    jobs = plan([models] if isinstance(models, str | os.PathLike) else models, Settings.of(options))
+    if executor is None:
+        return [job.run() for job in jobs]
+    validate(jobs)
+    futures = [_submit(job, executor) for job in jobs]
+    return [*map(_result, jobs, futures)]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The check of one model. It pickles, and runs the same in any working directory."""
+
+    found: Found
+    location: Path
+    options: Options
+
+    def run(self) -> Summary:
+        manager = self.prepare()
+        if self.found.error:
+            return self.failed(self.found.error)
+        try:
+            with collection_paused():
+                report = analyse(read_model(self.location), self.options, manager)
+                return Summary.of(report, self.found.path)
+        except (Exception, SystemExit) as error:
+            return Summary(self.found.path, reason_for(error), plugin_traceback(error))
+
+    def prepare(self) -> PassManager:
+        """Load the plugins. Raise `ShapeirError` for what is wrong whatever the model is."""
+        manager = self.options.manager()
+        Gate.of(self.options, manager.registry.codes)
+        return manager
+
+    def failed(self, reason: str) -> Summary:
+        return Summary(self.found.path, reason)
+
+
+def plan(paths: Iterable[PathLike], settings: Settings, updating: bool = False) -> list[Job]:
+    """Return a job for each model. A baseline is read once, and need not exist when `updating`."""
+    read = cache(partial(Baseline.read, missing_ok=updating))
+    jobs = []
+    for found in find_models(paths):
+        options = settings.options(found.path)
+        if isinstance(options.baseline, str | os.PathLike):
+            options = replace(options, baseline=read(Path(options.baseline)).only(found.path))
+        jobs.append(Job(found, found.path.absolute(), options))
+    if not jobs:
+        raise OptionError("no model was given")
+    return jobs
+
+
+def validate(jobs: Sequence[Job]) -> None:
+    """Raise here what every worker would raise."""
+    for job in {repr(replace(job.options, baseline=None)): job for job in jobs}.values():
+        job.prepare()
+
+
+def _submit(job: Job, executor: Executor) -> Future[Summary] | Exception:
+    plugins = [
+        Path(each).absolute() if str(each).endswith(".py") else each
+        for each in plugins_in(job.options.plugin)
+    ]
+    try:
+        return executor.submit(replace(job, options=replace(job.options, plugin=plugins)).run)
+    except RuntimeError as error:  # a pool that a dead worker has already broken
+        return error
+
+
+def _result(job: Job, future: Future[Summary] | Exception) -> Summary:
+    try:
+        if isinstance(future, Exception):
+            raise future
+        return future.result()
+    except Exception as error:
+        return job.failed(f"its worker failed: {named(error)}")

@@ -1,0 +1,197 @@
+"""Reading `shapeir.toml`, or `[tool.shapeir]` in `pyproject.toml`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from shapeir.api.options import Options
+from shapeir.api.paths import matches, name_from, with_slashes
+from shapeir.errors import OptionError
+from shapeir.wording import suggestion
+
+VERSION = 1
+
+Layer: TypeAlias = Mapping[str, Any]
+"""Some of the keywords of `Options`."""
+
+_OWN_FILE, _PROJECT_FILE = "shapeir.toml", "pyproject.toml"
+_SLASHES = "write a path with / or in 'single quotes'"
+
+
+@dataclass(frozen=True)
+class Override:
+    patterns: Sequence[str]
+    options: Layer
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    options: Layer
+    overrides: Sequence[Override]
+
+    @classmethod
+    def find(cls) -> Config | None:
+        """Return the nearest config at or above the working directory, within its repository.
+
+        A config can load plugins, so none is ever looked for beside a model.
+        """
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            for path in (folder / _OWN_FILE, folder / _PROJECT_FILE):
+                if (path.is_symlink() or path.exists()) and (config := cls._read(path)):
+                    return config
+            if (folder / ".git").exists():
+                break
+        return None
+
+    @classmethod
+    def read(cls, path: Path) -> Config:
+        if config := cls._read(path):
+            return config
+        raise OptionError(f"{path}: has no [tool.shapeir] table")
+
+    def layers(self, model: Path | None) -> list[Layer]:
+        """Return the settings for a model, each of which wins over those before it."""
+        own = (each.options for each in self.overrides if model and self.covers(each, model))
+        return [self.options, *own]
+
+    def covers(self, override: Override, model: Path) -> bool:
+        name = name_from(self.path.parent, model)
+        return any(matches(pattern, name) for pattern in override.patterns)
+
+    @classmethod
+    def _read(cls, path: Path) -> Config | None:
+        try:
+            table = _table(path)
+            return None if table is None else cls._of(table, path.absolute())
+        except OptionError as error:
+            raise OptionError(f"{path}: {error}") from None
+
+    @classmethod
+    def _of(cls, table: dict[str, Any], path: Path) -> Config:
+        if (version := table.pop("version", VERSION)) != VERSION:
+            raise OptionError(f"it is of version {version!r}, and this shapeir reads {VERSION}")
+        overrides = table.pop("overrides", [])
+        if not _list_of(_is(dict))(overrides):
+            raise OptionError("'overrides' must be a list of tables, each under [[overrides]]")
+        options = _layer(table, path.parent, "version", "overrides")
+        return cls(path, options, [_override(each, path.parent) for each in overrides])
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    import tomllib
+
+    try:
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise OptionError("no such file") from None
+    except OSError as error:
+        raise OptionError(f"cannot be read: {(error.strerror or str(error)).lower()}") from None
+    except UnicodeDecodeError:
+        raise OptionError("is not UTF-8 text, which TOML must be; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        advice = f"; {_SLASHES}" if re.search("escape|hex value", str(error)) else ""
+        raise OptionError(f"is not valid TOML: {error}{advice}") from None
+    tools = data.get("tool")
+    table = tools.get("shapeir") if isinstance(tools, dict) else None
+    if not isinstance(table, dict | None):
+        raise OptionError("'tool.shapeir' must be a table")
+    if path.name == _PROJECT_FILE:
+        return table
+    if table is not None and path.name == _OWN_FILE and len(data) > 1:
+        raise OptionError("has settings both inside [tool.shapeir] and outside it")
+    return data if table is None else table
+
+
+def _override(table: dict[str, Any], folder: Path) -> Override:
+    patterns = table.pop("models", None)
+    options = _layer(table, folder, "models")
+    if not (patterns and _TEXTS.fits(patterns)):
+        raise OptionError('each override needs its models, as in models = ["nlp/*.onnx"]')
+    return Override([*map(_unescaped, _listed(patterns))], options)
+
+
+def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
+    defaults = {each.name: each.default for each in fields(Options)}
+    layer: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in defaults:
+            known = [*(each.replace("_", "-") for each in defaults), *others]
+            raise OptionError(f"there is no setting '{key}': {suggestion(key, known)}")
+        if name in layer:
+            raise OptionError(f"'{key}' is given twice")
+        form = _FORMS.get(name) or (_TEXTS if defaults[name] == () else _TEXT)
+        if not form.fits(value):
+            raise OptionError(f"'{key}' must be {form.description}")
+        layer[name] = value
+    if "baseline" in layer:
+        layer["baseline"] = _located(layer["baseline"], folder)
+    if "plugin" in layer:
+        names = _listed(layer["plugin"])
+        layer["plugin"] = [_located(n, folder) if n.endswith(".py") else n for n in names]
+    return layer
+
+
+def _located(path: str, folder: Path) -> str:
+    return str(folder / with_slashes(_unescaped(path)))
+
+
+def _unescaped(path: str) -> str:
+    """Refuse a path such as "ci\\baseline.json", in which TOML has read a backspace."""
+    if re.search(r"[\b\t\n\f\r]", path):
+        raise OptionError(f"a backslash in the path {path!r} was read as an escape; {_SLASHES}")
+    return path
+
+
+def _listed(given: str | list[str]) -> list[str]:
+    return [given] if isinstance(given, str) else given
+
+
+_Test: TypeAlias = Callable[[object], bool]
+
+
+class _Form:
+    """What a setting may look like."""
+
+    def __init__(self, description: str, *tests: _Test) -> None:
+        self.description, self.tests = description, tests
+
+    def fits(self, value: object) -> bool:
+        return any(test(value) for test in self.tests)
+
+
+def _is(*kinds: type) -> _Test:
+    return lambda value: type(value) in kinds
+
+
+def _list_of(test: _Test) -> _Test:
+    return lambda value: isinstance(value, list) and all(map(test, value))
+
+
+def _table_of(*tests: _Test) -> _Test:
+    fits = _Form("", *tests).fits
+    return lambda value: isinstance(value, dict) and all(map(fits, value.values()))
+
+
+_SIZE, _NUMBER = _is(int, str), _is(int, float, bool, str)
+_TEXT = _Form("a string", _is(str))
+_TEXTS = _Form("a string or a list of strings", _is(str), _list_of(_is(str)))
+_FORMS = {
+    "shape": _Form(
+        'a table like { "input.1" = "1x3x224x224" }',
+        _TEXTS.fits,
+        _table_of(_is(str), _list_of(_SIZE)),
+    ),
+    "dim": _Form('a table like { batch = 8, sequence = "1..512" }', _TEXTS.fits, _table_of(_SIZE)),
+    "value": _Form(
+        "a table like { sr = 16000 }", _TEXTS.fits, _table_of(_NUMBER, _list_of(_NUMBER))
+    ),
+    "options": _Form("a table with a table for each pass", _table_of(_is(dict))),
+    "budget": _Form('a size like "2GiB", or a number of bytes', _SIZE),
+    "strict": _Form("true or false", _is(bool)),
+}

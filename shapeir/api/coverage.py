@@ -1,0 +1,77 @@
+"""How much of a model a check could see, and where it could not."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from shapeir.contract import Contract
+from shapeir.dims import Origin, origin_of
+from shapeir.findings import Finding
+from shapeir.findings.operators import UNDECIDED_CONDITION, UNRESOLVED_TENSOR
+from shapeir.graph import Node
+from shapeir.inference import Inference
+from shapeir.tensor import TensorShape, Type
+from shapeir.tensor.containers import innermost
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of a model a check could see."""
+
+    tensors: int
+    resolved: int  # those with a dtype and a formula for every dim
+    without_rule: Mapping[str, int]  # the nodes of each such operator
+    undecided: int  # conditions that rest on data, or on what is unknown
+    assumptions: Sequence[str]
+
+
+def measure(inference: Inference, contract: Contract) -> Coverage:
+    shapes = Counter(id(kind) for node in _running(inference) for kind in node.shapes if kind)
+    kinds = {id(kind): kind for node in inference.graph.by_key.values() for kind in node.shapes}
+    unchecked = (f"{node.domain}.{node.op_type}".lstrip(".") for node in inference.unchecked)
+    return Coverage(
+        shapes.total(),
+        sum(count for key, count in shapes.items() if not _missing(kinds[key])),
+        Counter(unchecked),
+        len(contract.undecided),
+        contract.assumptions,
+    )
+
+
+def gaps(
+    inference: Inference, contract: Contract, explained: Container[str | None]
+) -> Iterator[Finding]:
+    """Yield where types become unknown, except at the nodes `explained`, and what is undecided."""
+    unknown: set[str] = set()
+    for node in _running(inference):
+        lost = {
+            name: what for name, kind in zip(node.outputs, node.shapes) if (what := _missing(kind))
+        }
+        if lost and node.key not in explained and unknown.isdisjoint(_read_by(node)):
+            name, what = next(iter(lost.items()))
+            yield UNRESOLVED_TENSOR.at(node.key, f"{what} of '{name}' could not be inferred")
+        unknown.update(lost)
+    for key, need in dict.fromkeys((each.node, each.need) for each in contract.undecided):
+        yield UNDECIDED_CONDITION.at(key, f"cannot tell whether this node gets {need}")
+
+
+def _running(inference: Inference) -> Iterator[Node]:
+    return (node for node in inference.graph.operators() if node not in inference.never_run)
+
+
+def _read_by(node: Node) -> Iterator[str]:
+    yield from node.inputs
+    yield from (tensor for body in node.bodies.values() for tensor in body.outputs)
+
+
+def _missing(kind: Type | None) -> str | None:
+    """Return what is not known of a type, if anything."""
+    if kind is None:
+        return None
+    if not innermost(kind).dtype:
+        return "the dtype"
+    if not isinstance(kind, TensorShape):
+        return None
+    if not kind.has_rank:
+        return "the rank"
+    return "a size" if origin_of(*kind.dims) >= Origin.UNKNOWN else None

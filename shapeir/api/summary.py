@@ -1,0 +1,54 @@
+"""What is kept of one model's check, when many are checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shapeir.api.coverage import Coverage
+from shapeir.api.gate import Verdict
+from shapeir.api.report import Report
+from shapeir.contract import Line
+from shapeir.findings import Code, Finding
+from shapeir.pipeline.state import Timing
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The `findings` of the model at `path`, or the `error` that stopped its check. It pickles."""
+
+    path: Path
+    error: str | None = None
+    traceback: str | None = field(default=None, repr=False)  # of a plugin that failed
+    verdict: Verdict = field(default=Verdict(), repr=False)
+    lines: Sequence[Line] = field(default=(), repr=False)  # of the contract
+    coverage: Coverage | None = field(default=None, repr=False)
+    codes: Sequence[Code] = field(default=(), repr=False)  # those of the findings
+    timings: Mapping[str, Timing] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, report: Report, path: Path) -> Summary:
+        known, used = report.gate.codes, sorted({each.code for each in report.findings})
+        return cls(
+            path,
+            verdict=report.verdict,
+            lines=report.contract.lines if report.has_shapes else (),
+            coverage=report.coverage if report.has_shapes else None,
+            codes=[known[name] for name in used if name in known],
+            timings=report.passes.timings,
+        )
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.verdict.findings
+
+    @property
+    def ok(self) -> bool:
+        """Whether the model was checked, and passed."""
+        return self.error is None and not self.verdict.failures
+
+    @property
+    def checked(self) -> bool:
+        """Whether the check could be made. If not, the command exits with 2."""
+        return self.error is None and not self.verdict.is_undecided

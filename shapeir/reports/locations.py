@@ -1,0 +1,17 @@
+"""Paths as a CI service wants them."""
+
+import os
+from pathlib import Path
+
+from shapeir.api.paths import name_from
+
+
+def location(path: Path) -> Path:
+    """Return a path from the root of the repository that is being worked in, if it is inside.
+
+    A service knows nothing of the step's working directory. With no repository, that is the root.
+    """
+    here = Path.cwd()
+    root = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    inside = Path(name_from(root, path))
+    return Path(os.path.normpath(path.absolute())) if inside.parts[:1] == ("..",) else inside

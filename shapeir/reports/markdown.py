@@ -1,0 +1,58 @@
+"""The result of a check as Markdown, for a job summary or a comment on a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from shapeir.api.summary import Summary
+from shapeir.findings import Finding
+from shapeir.reports.contract import remark, statement, subject
+from shapeir.reports.findings import finding_lines, grouped, place
+from shapeir.reports.text import coverage_text, outcome, particulars, totals
+from shapeir.wording import printable
+
+_MOST_ROWS = 50
+"""For each table. GitHub refuses a comment of more than 65,536 characters."""
+
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|_(?![^\W_])|(?<![^\W_])_")
+_LINKED = re.compile(r"@|\\#|:(?=[^\s\d])|www(?=\.)", re.IGNORECASE)
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def render(summaries: Sequence[Summary]) -> str:
+    blocks = [f"## shapeir: {totals(summaries)}"]
+    blocks += (block for summary in summaries for block in _blocks(summary))
+    return "\n\n".join(blocks).encode("ascii", "xmlcharrefreplace").decode() + "\n"
+
+
+def _blocks(summary: Summary) -> Iterator[str]:
+    yield f"### {_text(summary.path.as_posix())}"
+    yield f"**{outcome(summary)}**{_text(particulars(summary))}"
+    yield from _table(
+        ("Severity", "Code", "Node", "Finding"), map(_cells, grouped(summary.findings))
+    )
+    sizes = (
+        [*map(_text, (subject(each), statement(each), remark(each)))] for each in summary.lines
+    )
+    yield from _table(("Dims", "Sizes that work", "Why"), sizes)
+    if not summary.error:
+        yield _text(coverage_text(summary.coverage))
+
+
+def _cells(group: Sequence[Finding]) -> Sequence[str]:
+    first = group[0]
+    lines = map(_text, finding_lines(first, with_node=False))
+    return first.severity, _text(first.code), _text(place(group) or ""), "<br>".join(lines)
+
+
+def _table(titles: Sequence[str], cells: Iterable[Sequence[str]]) -> Iterator[str]:
+    if rows := [*cells]:
+        shown = (titles, ["---"] * len(titles), *rows[:_MOST_ROWS])
+        yield "\n".join(f"| {' | '.join(row)} |" for row in shown)
+    if rest := rows[_MOST_ROWS:]:
+        yield f"and {len(rest):,} more, which `--format json` lists"
+
+
+def _text(text: str) -> str:
+    """Return Markdown that shows `text` as it is. A word joiner stops links, mentions and emoji."""
+    escaped = _MARKUP.sub(r"\\\g<0>", printable(text).translate(_ENTITIES))
+    return _LINKED.sub(lambda found: f"{found[0]}\u2060", escaped)
