@@ -1,6 +1,7 @@
 """All that a plugin imports. The built-in passes use nothing else of shapeir."""
 
 from shapeir.contract import Contract
+from shapeir.contract.limits import WorstCase, worst_case
 from shapeir.dims import (
     Condition,
     Dim,
@@ -24,13 +25,15 @@ from shapeir.dims import (
     total,
 )
 from shapeir.errors import OptionError
+from shapeir.execution import Engine, MacTable, Operand, Step
 from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
-from shapeir.inference import Inference, Op, Sizes, Value, infer_shapes, rule
+from shapeir.inference import Dialect, Inference, Op, Sizes, Value, infer_shapes, rule
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
-from shapeir.pipeline import Context, Pass
+from shapeir.pipeline import Context, Pass, as_pass
+from shapeir.target import Target
 from shapeir.tensor import (
     DType,
     Layout,
@@ -43,7 +46,7 @@ from shapeir.tensor import (
     describe,
 )
 from shapeir.tensor.containers import innermost
-from shapeir.wording import counted, listed, suggestion
+from shapeir.wording import byte_size, counted, listed, suggestion
 
 __all__ = [
     "BROADCASTING",
@@ -55,14 +58,18 @@ __all__ = [
     "Context",
     "Contract",
     "DType",
+    "Dialect",
     "Dim",
+    "Engine",
     "Finding",
     "Graph",
     "Inference",
     "Layout",
+    "MacTable",
     "MapType",
     "Node",
     "Op",
+    "Operand",
     "OptionError",
     "OptionalType",
     "Origin",
@@ -71,12 +78,17 @@ __all__ = [
     "SequenceType",
     "Severity",
     "Sizes",
+    "Step",
     "Symbol",
+    "Target",
     "TensorShape",
     "Type",
     "Value",
+    "WorstCase",
     "all_of",
     "any_of",
+    "as_pass",
+    "byte_size",
     "ceildiv",
     "claims",
     "counted",
@@ -99,4 +111,5 @@ __all__ = [
     "rule",
     "suggestion",
     "total",
+    "worst_case",
 ]

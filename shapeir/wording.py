@@ -16,6 +16,14 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def byte_size(count: int) -> str:
+    """Return `512 B` or `1.50 GiB`."""
+    power = min((count.bit_length() - 1) // 10, 6)
+    if power < 1 or count >> 100:
+        return f"{count:,} B"
+    return f"{count / 1024**power:,.2f} {'KMGTPE'[power - 1]}iB"
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return what to say after a misspelt `name`: the nearest of those `known`, or else all."""
     from difflib import get_close_matches

@@ -4,22 +4,34 @@ from importlib import import_module
 from types import ModuleType
 
 from shapeir_passes.broadcast_inference import BroadcastInference
+from shapeir_passes.budget import Budget
+from shapeir_passes.cost import Cost
 from shapeir_passes.declared_types import DeclaredTypes
 from shapeir_passes.default_order import DefaultOrder
 from shapeir_passes.input_contract import InputContract
+from shapeir_passes.layout_advice import LayoutAdvice
 from shapeir_passes.layout_padding import LayoutPadding
 from shapeir_passes.permutation_validity import PermutationValidity
+from shapeir_passes.remove_transposes import RemoveTransposes
 from shapeir_passes.shape_inference import ShapeInference
+from shapeir_passes.sparse import SparseNetworks
+from shapeir_passes.targets import TargetSupport
 from shapeir_passes.unused_inputs import UnusedInputs
 
 __all__ = [
     "BroadcastInference",
+    "Budget",
+    "Cost",
     "DeclaredTypes",
     "DefaultOrder",
     "InputContract",
+    "LayoutAdvice",
     "LayoutPadding",
     "PermutationValidity",
+    "RemoveTransposes",
     "ShapeInference",
+    "SparseNetworks",
+    "TargetSupport",
     "UnusedInputs",
 ]
 
@@ -32,6 +44,14 @@ _IN_ORDER = (
     "declared_types",
     "input_contract",
     "unused_inputs",
+    "sparse",
+    "sparse.codes",
+    "remove_transposes",
+    "targets",
+    "targets.codes",
+    "cost",
+    "budget",
+    "layout_advice",
 )
 
 

@@ -15,7 +15,8 @@ class Layout:
 
     The channel `axis` is rounded up to a `multiple`, in tensors of at least `min_rank`. It is
     stored innermost if `channels_last`, and else in blocks of that multiple, each innermost.
-    `steps` round every axis, counted from the first, and `row_bytes` rounds the innermost rows.
+    `steps` round every axis, counted from the first, and the second of them goes where the
+    channels do. `row_bytes` rounds the innermost rows.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Layout:
     steps: tuple[int, ...] = ()
     row_bytes: int = 0
     dtypes: frozenset[DType] = frozenset()  # those it can hold; empty means all
+    channel_counts: frozenset[int] = frozenset()  # likewise; a lone channel is then not padded
 
     NDARRAY: ClassVar[Layout]
     N2CX: ClassVar[Layout]
@@ -52,6 +54,17 @@ class Layout:
         """Return this layout for a tensor whose channels lie on another axis."""
         return self if axis == self.axis else replace(self, axis=axis)
 
+    def fitted(self, dims: Sequence[object], dtype: DType) -> Layout | None:
+        """Return this layout as it stores such a tensor, or None if it cannot."""
+        if not self.holds(dtype) or len(dims) < self.min_rank:
+            return None
+        axis = self.channel_axis(len(dims))
+        if not self.channel_counts or axis is None:
+            return self
+        if dims[axis] not in self.channel_counts:
+            return None
+        return replace(self, multiple=1) if dims[axis] == 1 else self
+
     def holds(self, dtype: DType) -> bool:
         return not self.dtypes or dtype in self.dtypes
 
@@ -63,11 +76,13 @@ class Layout:
         """Return what each axis is rounded up to a multiple of."""
         multiples = [*self.steps, *[1] * rank][:rank]
         channels = self.channel_axis(rank)
+        if channels is not None and self.steps and rank > 1:
+            multiples.insert(channels, multiples.pop(1))
         if channels is not None and self.multiple > 1:
             multiples[channels] = self.multiple
         if self.row_bytes and dtype.bits and rank:
             pixel = self.multiple if self.channels_last and channels is not None else 1
-            row = -2 if self.channels_last and channels == rank - 1 and rank > 1 else -1
+            row = -2 if channels == rank - 1 and rank > 2 else -1
             multiples[row] = max(1, 8 * self.row_bytes // (dtype.bits * pixel))
         return tuple(multiples)
 

@@ -1,0 +1,97 @@
+"""Holds a model's memory against a limit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import inf
+from typing import TYPE_CHECKING
+
+from shapeir.plugin import (
+    Code,
+    Context,
+    OptionError,
+    Pass,
+    WorstCase,
+    byte_size,
+    evaluate,
+    listed,
+    maximum,
+    worst_case,
+)
+
+if TYPE_CHECKING:
+    from shapeir_passes.costs.result import Costs
+
+OVER_BUDGET = Code(
+    "over-budget",
+    "The parameters and the peak of activations need more memory than `--budget` allows.",
+    reason="The sum is taken at the worst of the given sizes. A runtime's own workspace is extra, "
+    "so leave room for it.",
+    fix="Give smaller sizes: `shapeir cost --budget SIZE --largest DIM` finds the largest that "
+    "fits. Or store weights and activations in a narrower type.",
+)
+UNDECIDED_BUDGET = Code(
+    "undecided-budget",
+    "The memory that a model needs could not be held against `--budget`.",
+    reason="A dim has no greatest size, or some tensor's size is unknown or rests on data. The "
+    "check could not be made, so the command exits with 2.",
+    fix="Pin or bound every dim with `--dim`, give sizes that inputs carry with `--value`, and add "
+    "a rule for each operator that has none.",
+    unchecked=True,
+)
+
+
+@dataclass(frozen=True)
+class Budget(Pass[None]):
+    """Checks that the parameters and the peak of activations fit in a number of bytes."""
+
+    limit: int | None = None
+
+    requires = ("cost", "input-contract")
+    by_default = False
+
+    def run(self, context: Context) -> None:
+        if self.limit is None:
+            raise OptionError("the pass budget needs a limit, such as --budget 2GiB")
+        if context.inference.fails:
+            return
+        costs: Costs = context.result("cost")
+        worst = worst_case(context.contract, costs.memory)
+        reached = maximum(0, *(peak.bytes for peak in costs.peaks if peak.is_reached))
+        is_tight = all(peak.is_reached for peak in costs.peaks)
+        sure = worst if is_tight else worst_case(context.contract, costs.parameter_bytes + reached)
+        if sure.reached > self.limit:
+            _report_excess(context, costs, sure, self.limit)
+        elif worst.bound > self.limit or costs.left_out:
+            message = f"cannot tell whether the model fits in {byte_size(self.limit)}"
+            advice = (
+                f"pin it, or bound it as in --dim {worst.open_dims[0]}=1..8"
+                if worst.open_dims
+                else None
+            )
+            context.report(
+                UNDECIDED_BUDGET, None, f"{message}: {_doubt(costs, worst)}", help=advice
+            )
+
+
+def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int) -> None:
+    pinned = {name: size for name, size in context.inference.dims.items() if isinstance(size, int)}
+    sizes = listed(f"{name}={size}" for name, size in {**pinned, **worst.sizes}.items())
+    levels = [evaluate(peak.bytes, worst.sizes) for peak in costs.peaks]
+    lows = [each if isinstance(each, int) else each.bounds[0] for each in levels]
+    context.report(
+        OVER_BUDGET,
+        costs.peaks[lows.index(max(lows))].node,
+        f"the model needs {byte_size(worst.reached)}{f' at {sizes}' if sizes else ''}, which is "
+        f"{byte_size(worst.reached - limit)} over the budget of {byte_size(limit)}",
+        cause=f"the parameters take {byte_size(costs.parameter_bytes)}, and the activations "
+        f"{byte_size(worst.reached - costs.parameter_bytes)} at their peak",
+    )
+
+
+def _doubt(costs: Costs, worst: WorstCase) -> str:
+    if worst.open_dims and worst.bound == inf:
+        return f"nothing bounds {listed(worst.open_dims)}"
+    reasons = [each.reason for each in costs.left_out or costs.caveats_on_memory]
+    most = [f"it may need up to {byte_size(int(worst.bound))}"] if worst.bound < inf else []
+    return "; ".join(reasons if costs.left_out else [*most, *reasons])

@@ -1,0 +1,1 @@
+"""The parts of the cost pass, which are imported only when it runs."""

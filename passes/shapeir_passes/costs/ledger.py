@@ -1,0 +1,216 @@
+"""One walk over the nodes in running order, which adds up what each costs."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from shapeir.plugin import (
+    Context,
+    Dim,
+    Layout,
+    MacTable,
+    Node,
+    OptionalType,
+    Origin,
+    SequenceType,
+    Symbol,
+    TensorShape,
+    Type,
+    le,
+    listed,
+    maximum,
+    total,
+)
+from shapeir_passes.costs import macs
+from shapeir_passes.costs.parameters import Parameters
+from shapeir_passes.costs.peaks import Summit, summits
+from shapeir_passes.costs.repeats import Repeats, branch_taken, repeats
+from shapeir_passes.costs.result import Caveat, Costs, Effect, NodeCost, Peak, Total
+from shapeir_passes.costs.timeline import Size, Timeline
+from shapeir_passes.schedule import Schedule, operator_of
+
+_NOTHING = Size(0, 0)
+
+
+class Ledger:
+    def __init__(self, context: Context) -> None:
+        self.context, self.graph, self.inference = context, context.graph, context.inference
+        self.schedule = Schedule(self.graph, self.inference)
+        self.parameters = Parameters(context, self.schedule)
+        tables = (macs.BUILT_IN, *context.registry.find(MacTable))
+        self.tables = {operator: table for table in tables for operator in table.counts}
+        self.failed = {fault.node for fault in self.inference.errors} | self.graph.broken
+        self.unchecked = set(self.inference.unchecked)
+        self.timeline = Timeline()
+        self.entries: list[NodeCost] = []
+        self.caveats: dict[tuple[Total, Effect, str], dict[Node, None]] = {}
+        self._size_of = cache(_size_of)
+        self._may_multiply: dict[str, bool] = {}
+
+    def costs(self) -> Costs:
+        main = self.graph.main
+        inputs = [node.outputs[0] for node in main.inputs]
+        self._run(main.nodes, inputs, main.outputs, 1)
+        if not self.entries:  # the outputs are inputs or constants
+            self.timeline = Timeline()
+            for name in {*main.outputs}.intersection(inputs):
+                self.timeline.take(self._size(name))
+            self.timeline.mark()
+        proves = self.inference.facts.proves
+        found = summits(self.timeline, lambda a, b: proves(le(a, b)))
+        peaks, work = [*map(self._peak, found)], total(each.macs for each in self.entries)
+        self._note_symbols(Total.MACS, [work])
+        self._note_symbols(Total.PEAK, [peak.bytes for peak in peaks])
+        for node in self.parameters.unsized:
+            self._note(Total.PARAMETERS, Effect.TOO_SMALL, "a constant has no known size", node)
+        caveats = [Caveat(*key, [*nodes]) for key, nodes in self.caveats.items()]
+        is_padded = self.context.result("layout-padding").layout != Layout.NDARRAY
+        return Costs(
+            self.entries, work, self.parameters.total, peaks, caveats, is_padded, self.timeline
+        )
+
+    def _run(
+        self, nodes: Sequence[Node], inputs: Sequence[str], outputs: Sequence[str], times: Dim
+    ) -> None:
+        """Account for a body that runs `times`, on top of whatever is alive around it."""
+        schedule, timeline, constants = self.schedule, self.timeline, self.schedule.constants
+        steps = [
+            (node, schedule.reads(node))
+            for node in schedule.running(nodes)
+            if not schedule.is_constant(node) or operator_of(node) in self.tables
+        ]
+        last_use: dict[str, Node | None] = {name: node for node, reads in steps for name in reads}
+        last_use.update(dict.fromkeys(schedule.sources(outputs)))
+        alive = {name: self._size(name) for name in inputs if name in last_use}
+        for size in alive.values():
+            timeline.take(size)
+        for node, reads in steps:
+            made = {name: self._size(name) for name in node.outputs if name not in constants}
+            self._account(node, reads, [*made.values()], times)
+            alive.update(made)
+            for name in (*reads, *made):
+                if name in alive and last_use.get(name, node) is node:
+                    timeline.free(alive.pop(name))
+        for size in alive.values():
+            timeline.free(size)
+
+    def _account(self, node: Node, reads: Sequence[str], made: Sequence[Size], times: Dim) -> None:
+        is_branch = node.op_type == "If" and not node.domain
+        work = self._branch(node, times) if is_branch else self._work(node) * times
+        for size in made:
+            self.timeline.take(size)
+        if node.bodies and not is_branch:  # a loop fills its outputs as it goes
+            self._repeat(node, times)
+        self.timeline.mark()
+        output = made[0].padded if len(made) == 1 else total(size.padded for size in made)
+        self.entries.append(NodeCost(node, work, self.parameters.claim(node, reads), output))
+
+    def _enter(self, node: Node, name: str, times: Dim) -> range:
+        """Account for one subgraph, and return the numbers of its entries."""
+        start = len(self.entries)
+        if body := node.bodies.get(name):
+            self._run(body.nodes, [each.outputs[0] for each in body.inputs], body.outputs, times)
+        return range(start, len(self.entries))
+
+    def _repeat(self, node: Node, times: Dim) -> None:
+        known = repeats(self.context, node)
+        count = (known or Repeats(1)).times * times
+        spans = [self._enter(node, name, count) for name in node.bodies]
+        if all(self._work_in(span) == 0 for span in spans):
+            return
+        if known is None:
+            reason = "nothing bounds how often a body runs, so it counts once"
+            self._note(Total.MACS, Effect.TOO_SMALL, reason, node)
+        elif not known.is_exact:
+            self._note(Total.MACS, Effect.TOO_LARGE, "a Loop may stop before its limit", node)
+
+    def _branch(self, node: Node, times: Dim) -> Dim:
+        """Account for the branches of an If, and return any work that falls to the node itself."""
+        taken = branch_taken(self.context, node)
+        shares = (1, 1) if taken is None else (taken, 1 - taken)
+        names = ("then_branch", "else_branch")
+        spans = [self._enter(node, name, share * times) for name, share in zip(names, shares)]
+        if taken is not None or not any(spans):
+            return 0
+        reason = "data decides an If, so the costlier branch counts"
+        self._note(Total.PEAK, Effect.TOO_LARGE, reason, node)
+        lighter, heavier = sorted(spans, key=lambda span: _when_large(self._work_in(span)))
+        excess = self._work_in(lighter) - self._work_in(heavier)
+        if excess != 0:
+            self._note(Total.MACS, Effect.TOO_LARGE, reason, node)
+        for index in lighter:
+            self.entries[index] = self.entries[index]._replace(macs=0)
+        return maximum(excess, 0)
+
+    def _work_in(self, span: range) -> Dim:
+        return total(self.entries[index].macs for index in span)
+
+    def _work(self, node: Node) -> Dim:
+        operator = operator_of(node)
+        if table := self.tables.get(operator):
+            count = None if node in self.failed else table.count(operator, node, self.graph)
+            if count is None:
+                self._note(Total.MACS, Effect.TOO_SMALL, f"a shape at {operator} is unknown", node)
+            return count or 0
+        if operator not in self._may_multiply:
+            self._may_multiply[operator] = macs.may_multiply(node)
+        if self._may_multiply[operator] or node in self.unchecked:
+            self._note(Total.MACS, Effect.TOO_SMALL, f"nothing counts the work of {operator}", node)
+        return 0
+
+    def _size(self, tensor: str) -> Size:
+        size = self._size_of(self.graph.type_of(tensor))
+        if size is None:
+            node = self.graph.producers.get(tensor)
+            self._note(Total.PEAK, Effect.TOO_SMALL, "a tensor has no known size", node)
+        return size or _NOTHING
+
+    def _peak(self, summit: Summit) -> Peak:
+        if not summit.is_reached:
+            reason = "too many nodes could hold the peak, so some are bounded together"
+            self._note(Total.PEAK, Effect.TOO_LARGE, reason, None)
+        node = self.entries[summit.moment].node if self.entries else None
+        return Peak(summit.level, node, summit.is_reached)
+
+    def _note_symbols(self, subject: Total, formulas: Sequence[Dim]) -> None:
+        symbols = {each for dim in formulas if not isinstance(dim, int) for each in dim.symbols}
+        by_origin: dict[Origin, list[Symbol]] = {}
+        for each in sorted(symbols, key=lambda each: each.name):
+            by_origin.setdefault(min(each.origin, Origin.UNKNOWN), []).append(each)
+        for origin, phrase in _SOURCES.items():
+            for each in (found := by_origin.get(origin, []))[:1]:
+                reason = f"it rests on {listed(found)}, {phrase}"
+                self._note(subject, Effect.OPEN, reason, self.inference.maker(each))
+
+    def _note(self, subject: Total, effect: Effect, reason: str, node: Node | None) -> None:
+        nodes = self.caveats.setdefault((subject, effect, reason), {})
+        if node:
+            nodes[node] = None
+
+
+_SOURCES = {
+    Origin.VALUE: "which an input's value decides",
+    Origin.DATA: "which data decides",
+    Origin.UNKNOWN: "of unknown size",
+}
+
+
+def _when_large(count: Dim) -> int:
+    return count if isinstance(count, int) else count.probes[-1]
+
+
+def _size_of(kind: Type) -> Size | None:
+    """Return the bytes of a value, or None if they are not known."""
+    match kind:
+        case TensorShape() if kind.has_rank and kind.dtype.bits:
+            return Size(kind.bytes(), kind.bytes(padded=True))
+        case OptionalType():
+            return _NOTHING if kind.present is False else _size_of(kind.element)
+        case SequenceType(length=0):
+            return _NOTHING
+        case SequenceType(items=(_, *_) as items):
+            sizes = [size.plain for size in map(_size_of, items) if size]
+            return Size(total(sizes), total(sizes)) if len(sizes) == len(items) else None
+        case SequenceType(length=length) if length is not None:
+            each = _size_of(kind.element)
+            return each and Size(each.plain * length, each.plain * length)
+    return None

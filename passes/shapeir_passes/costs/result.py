@@ -1,0 +1,91 @@
+"""What a model costs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from shapeir.plugin import Dim, Node, maximum
+from shapeir_passes.costs.timeline import Timeline
+
+
+class Total(StrEnum):
+    MACS = "macs"
+    PARAMETERS = "parameter_bytes"
+    PEAK = "peak_activation_bytes"
+
+
+class Effect(StrEnum):
+    """What a caveat means for its total."""
+
+    TOO_SMALL = "at least"  # something is left out
+    TOO_LARGE = "at most"
+    OPEN = "open"  # the formula holds a symbol that no input dim decides
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """Why a total is no exact formula of the input dims."""
+
+    total: Total
+    effect: Effect
+    reason: str
+    nodes: Sequence[Node] = ()
+
+
+class NodeCost(NamedTuple):
+    """One node's share. A parameter belongs to the first node that needs it."""
+
+    node: Node
+    macs: Dim  # over all the times that it runs
+    parameter_bytes: int
+    output_bytes: Dim
+
+
+@dataclass(frozen=True)
+class Peak:
+    """A node at which the most bytes are alive, for some sizes of the inputs."""
+
+    bytes: Dim
+    node: Node | None
+    is_reached: bool = True  # if not, it bounds what several nodes hold
+
+
+@dataclass(frozen=True)
+class Costs:
+    """`nodes` are in running order, inner ones included. Those that only make constants are not."""
+
+    nodes: Sequence[NodeCost]
+    macs: Dim
+    parameter_bytes: int
+    peaks: Sequence[Peak]  # the one that wins at large sizes first
+    caveats: Sequence[Caveat]
+    is_padded: bool
+    timeline: Timeline
+
+    @cached_property
+    def peak_activation_bytes(self) -> Dim:
+        return maximum(*(peak.bytes for peak in self.peaks))
+
+    @property
+    def peak_node(self) -> Node | None:
+        return self.peaks[0].node
+
+    def live_bytes(self, *, padded: bool = True) -> list[Dim]:
+        """Return the bytes that are alive at each of `nodes`."""
+        return self.timeline.levels(padded=padded)
+
+    @property
+    def memory(self) -> Dim:
+        """The parameters and the peak together, which is what a budget limits."""
+        return self.parameter_bytes + self.peak_activation_bytes
+
+    @property
+    def caveats_on_memory(self) -> list[Caveat]:
+        return [each for each in self.caveats if each.total is not Total.MACS]
+
+    @property
+    def left_out(self) -> list[Caveat]:
+        """Why `memory` may be too small."""
+        return [each for each in self.caveats_on_memory if each.effect is Effect.TOO_SMALL]

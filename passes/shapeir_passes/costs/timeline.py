@@ -1,0 +1,48 @@
+"""The bytes that are alive as a model runs."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from shapeir.plugin import Dim, total
+
+
+class Size(NamedTuple):
+    plain: Dim
+    padded: Dim
+
+
+Change = tuple[Size, int]
+"""A size, and 1 if it is taken or -1 if it is freed."""
+
+
+class Timeline:
+    """Keeps only what changes between moments, since each level may be a long formula."""
+
+    def __init__(self) -> None:
+        self._moments: list[tuple[Change, ...]] = []
+        self._pending: list[Change] = []
+
+    def take(self, size: Size) -> None:
+        self._pending.append((size, 1))
+
+    def free(self, size: Size) -> None:
+        self._pending.append((size, -1))
+
+    def mark(self) -> None:
+        """Make the present state a moment."""
+        self._moments.append(tuple(self._pending))
+        self._pending.clear()
+
+    def __iter__(self) -> Iterator[tuple[Change, ...]]:
+        return iter(self._moments)
+
+    def levels(self, *, padded: bool) -> list[Dim]:
+        """Return the bytes that are alive at each moment."""
+
+        @cache
+        def after(level: Dim, changes: tuple[Change, ...]) -> Dim:
+            return total([level, *(size[padded] * sign for size, sign in changes)])
+
+        level: Dim = 0
+        return [level := after(level, changes) for changes in self._moments]

@@ -1,0 +1,91 @@
+"""Choosing each tensor's layout, as a user asks or as an engine would."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+from shapeir.plugin import Context, Engine, Graph, Layout, OptionError, TensorShape
+from shapeir_passes.layout_padding import Plan, Reorder
+from shapeir_passes.layouts.catalogue import engine_named, layout_named
+from shapeir_passes.layouts.channels import channel_axes
+from shapeir_passes.layouts.placement import Placement
+from shapeir_passes.schedule import Schedule
+
+
+def plan(context: Context, layout: object, engine: object) -> tuple[Plan, Mapping[str, Layout]]:
+    """Return the plan, and the layout of each tensor that is not plain."""
+    if isinstance(engine, str):
+        engine = engine_named(engine, context.registry.find(Engine))
+    if isinstance(layout, str):
+        layout = layout_named(layout, context.registry.find(Layout))
+    if isinstance(engine, Engine):
+        placed = Placement(context, engine)
+        _through_calls(context.graph, placed.layouts)
+        return Plan(engine.layout, engine, placed.reorders, placed.steps), placed.layouts
+    if not isinstance(layout, Layout):
+        raise OptionError(
+            f"a layout or an engine is given by its name, not as {layout or engine!r}"
+        )
+    shapes = activations(context.graph, Schedule(context.graph, context.inference))
+    layouts = _stored_as(context, layout, shapes)
+    return Plan(layout, reorders=[*_changes(context.graph, shapes, layouts)]), layouts
+
+
+def activations(graph: Graph, schedule: Schedule) -> dict[str, TensorShape]:
+    """Return each tensor of a known rank that is computed from the inputs, in running order."""
+    inputs = (node for body in graph.bodies for node in body.inputs)
+    return {
+        name: kind
+        for node in (*inputs, *graph.operators())
+        for name, kind in zip(node.outputs, node.shapes)
+        if isinstance(kind, TensorShape) and kind.has_rank and name not in schedule.constants
+    }
+
+
+def _stored_as(
+    context: Context, layout: Layout, shapes: Mapping[str, TensorShape]
+) -> dict[str, Layout]:
+    axes = channel_axes(context, layout, shapes)
+
+    @cache
+    def fitted(shape: TensorShape, axis: int | None) -> Layout | None:
+        is_moved = axis is not None and axis != layout.channel_axis(shape.rank)
+        moved = layout.on_axis(axis) if is_moved and axis is not None else layout
+        return moved.fitted(shape.dims, shape.dtype) if shape.dtype.bits else None
+
+    return {
+        name: found for name, shape in shapes.items() if (found := fitted(shape, axes.get(name)))
+    }
+
+
+def _changes(
+    graph: Graph, shapes: Mapping[str, TensorShape], layouts: Mapping[str, Layout]
+) -> Iterator[Reorder]:
+    """Yield a copy wherever a node's data passes between the layout and a tensor it cannot hold."""
+    seen: set[str] = set()
+    for node in graph.operators():
+        if node.bodies or node.op_type in ("Shape", "Size") or not (node.inputs and node.outputs):
+            continue
+        x, y = node.inputs[0], node.outputs[0]
+        if x in shapes and y in shapes and (x in layouts) != (y in layouts):
+            name = x if x in layouts else y
+            plain, padded = shapes[name], shapes[name].with_layout(layouts[name])
+            if name not in seen and _is_rearranged(padded):
+                seen.add(name)
+                yield Reorder(name, node, *((padded, plain) if name == x else (plain, padded)))
+
+
+def _is_rearranged(shape: TensorShape) -> bool:
+    return (
+        shape.strides != shape.with_layout(Layout.NDARRAY).strides
+        or shape.padded_dims != shape.dims
+    )
+
+
+def _through_calls(graph: Graph, layouts: dict[str, Layout]) -> None:
+    """Give the outputs of each function call the layouts of what the function returns."""
+    for body in reversed(graph.bodies):
+        if body.owner and "" in body.owner.bodies:
+            pairs = zip(body.owner.outputs, body.outputs)
+            layouts.update(
+                {outer: layouts[inner] for outer, inner in pairs if outer and inner in layouts}
+            )

@@ -1,0 +1,59 @@
+"""The order in which a body's nodes run, with function calls opened up."""
+
+from collections.abc import Iterator, Sequence
+
+from shapeir.plugin import Graph, Inference, Node
+
+_RANDOM = frozenset(
+    {"Bernoulli", "Multinomial"}
+    | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
+)
+
+
+def operator_of(node: Node) -> str:
+    """Return the key of a node's type in a table of operators."""
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+class Schedule:
+    """Which nodes run, what they really read, and which tensors rest on constants alone."""
+
+    def __init__(self, graph: Graph, inference: Inference) -> None:
+        self._never_run = inference.never_run
+        self._sources: dict[str, str] = {}  # what a function returns, for each output of a call
+        self.constants = {"", *(node.outputs[0] for node in graph.stored)}
+        for node in graph.operators():
+            if "" in node.bodies:
+                returned = self.sources(node.bodies[""].outputs)
+                self._sources.update(pair for pair in zip(node.outputs, returned) if pair[0])
+                self.constants.update(
+                    a for a, b in zip(node.outputs, returned) if b in self.constants
+                )
+            elif self.is_constant(node):
+                self.constants.update(node.outputs)
+
+    def is_constant(self, node: Node) -> bool:
+        return self.constants.issuperset(node.inputs) and self.is_pure(node)
+
+    @staticmethod
+    def is_pure(node: Node) -> bool:
+        """Return whether a node's inputs and attributes alone decide its outputs."""
+        if node.bodies or node.op_type in _RANDOM:
+            return False
+        return any(node.inputs) or node.op_type == "Constant"
+
+    def running(self, nodes: Sequence[Node]) -> Iterator[Node]:
+        """Yield those of `nodes` that can run, with a function's own in place of each call."""
+        for node in nodes:
+            if "" in node.bodies:
+                yield from self.running(node.bodies[""].nodes)
+            elif node not in self._never_run:
+                yield node
+
+    def sources(self, tensors: Sequence[str]) -> Sequence[str]:
+        """Return `tensors` under the names that the nodes which compute them give."""
+        return [self._sources.get(name, name) for name in tensors] if self._sources else tensors
+
+    def reads(self, node: Node) -> Sequence[str]:
+        """Return a node's inputs, and then what its subgraphs capture."""
+        return self.sources([*node.inputs, *node.captures] if node.captures else node.inputs)

@@ -1,0 +1,81 @@
+"""`shapeir cost`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from math import inf
+
+from shapeir.api.report import Report
+from shapeir.api.spellings import parse_bytes
+from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
+from shapeir.cli.status import Status
+from shapeir.contract.limits import LARGEST_SIZE, largest, worst_case
+from shapeir.errors import OptionError
+from shapeir.reports.cost import cost_json, cost_rows
+from shapeir.reports.json_format import document
+from shapeir.reports.terminal import Row, heading, show
+from shapeir.wording import byte_size, listed, suggestion
+from shapeir_passes import Cost, ShapeInference
+from shapeir_passes.costs.result import Costs
+
+
+def run(arguments: Namespace) -> Status:
+    options, dim = options_of(arguments), arguments.largest
+    if dim is not None and options.budget is None:
+        raise OptionError("--largest needs a limit to fit in, such as --budget 2GiB")
+    limit = 0 if options.budget is None else parse_bytes(options.budget)
+    asked = options if dim is None else replace(options, budget=None)
+    report = report_on(arguments.model, arguments, asked.with_passes(Cost.name))
+    costs, status = report.passes.result(Cost), status_of(report)
+    size = _largest(report, costs, limit, dim) if dim is not None else None
+    show_errors(report)
+    if arguments.format == "json":
+        answer = {} if dim is None else {"largest": {dim: size}}
+        sys.stdout.write(document({**cost_json(costs, report.graph), **answer}))
+    else:
+        show(
+            [
+                *cost_rows(costs),
+                *([] if dim is None else ["", _answer(report, costs, limit, dim, size)]),
+            ]
+        )
+    return Status.FAILED if dim is not None and size is None else status
+
+
+def _largest(report: Report, costs: Costs, limit: int, dim: str) -> int | None:
+    contract, inference = report.contract, report.passes.result(ShapeInference)
+    if isinstance(inference.dims.get(dim), int):
+        raise OptionError(f"--largest needs '{dim}' left open, but it is pinned")
+    if dim not in inference.dims:
+        raise OptionError(f"the inputs have no dim '{dim}': {suggestion(dim, inference.dims)}")
+    if inference.fails:
+        return None
+    least = worst_case(contract, costs.memory, {dim: contract.sizes_of(dim).low})
+    if least.open_dims and least.bound == inf:
+        raise OptionError(
+            f"the largest {dim} depends on {listed(least.open_dims)}: "
+            f"give each a size or a range, as in --dim {least.open_dims[0]}=128"
+        )
+    if costs.left_out or least.bound == inf:
+        reasons = "; ".join(each.reason for each in costs.left_out or costs.caveats_on_memory)
+        raise OptionError(f"cannot tell the largest {dim}, as the memory has no bound: {reasons}")
+    found = largest(contract, costs.memory, limit, dim)
+    if found is not None and found > LARGEST_SIZE // 2:
+        raise OptionError(f"there is no largest {dim}: the memory does not grow with it")
+    return found
+
+
+def _answer(report: Report, costs: Costs, limit: int, dim: str, size: int | None) -> Row:
+    contract, subject = report.contract, f"{dim} that fits in {byte_size(limit)}"
+    if size is None and not report.ok:
+        return heading(f"there is no {subject}, as the model fails")
+    at = contract.sizes_of(dim).low if size is None else size
+    needed = byte_size(int(worst_case(contract, costs.memory, {dim: at}).bound))
+    if size is None:
+        return heading(f"there is no {subject}"), f": {dim}={at} needs {needed}"
+    is_last = contract.sizes_of(dim).high == size
+    return (
+        heading(f"the largest {subject} is {size}"),
+        f", which needs {needed}",
+        "; no larger one is accepted" * is_last,
+    )

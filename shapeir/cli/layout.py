@@ -1,0 +1,27 @@
+"""`shapeir layout`."""
+
+import sys
+from argparse import Namespace
+
+from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
+from shapeir.cli.status import Status
+from shapeir.reports.findings import finding_rows
+from shapeir.reports.json_format import document, finding_json
+from shapeir.reports.layout import Padding
+from shapeir.reports.terminal import show
+from shapeir_passes import LayoutAdvice, LayoutPadding, ShapeInference
+
+
+def run(arguments: Namespace) -> Status:
+    options = options_of(arguments).with_passes(LayoutAdvice.name)
+    report = report_on(arguments.model, arguments, options)
+    result = report.passes.result
+    padding = Padding(report.graph, result(ShapeInference), result(LayoutPadding))
+    codes = {each.code for each in report.passes.outcomes[LayoutAdvice.name].findings}
+    advice = [each for each in report.findings if each.code in codes]
+    show_errors(report)
+    if arguments.format == "json":
+        sys.stdout.write(document({**padding.json(), "findings": [*map(finding_json, advice)]}))
+    else:
+        show([*finding_rows(advice), *padding.rows()])
+    return status_of(report)
