@@ -29,6 +29,8 @@ def attention(
     if is_packed:
         q = _by_head(op, q, q_num_heads, "query")
         k, v = _by_head(op, k, kv_num_heads, "key"), _by_head(op, v, kv_num_heads, "value")
+    for stated, found in ((q_num_heads, q[1]), (kv_num_heads, k[1])):
+        op.require_equal(stated or found, found, "numbers of heads in an attribute and an input")
     batch, heads, length, width = y = attended(op, q, k, v)
     total = k[2] + _past_length(op, past_key, past_value, k, v)
     if mask and mask.has_rank:

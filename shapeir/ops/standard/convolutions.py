@@ -20,7 +20,10 @@ def conv(
     op.require(eq(x[1], w[1] * group), need, x[1], w[1] * group, code=DIM_MISMATCH, spoils=False)
     _require_groups(op, w[0], group, "filters")
     op.require_shape(b, [w[0]], "bias")
-    return x.with_dims(x[0], w[0], *convolved(op, x[2:], _windows(op, w)))
+    windows = _windows(op, w)
+    if any(window.same and window.dilation > 1 for window in windows):
+        op.warn("has both a dilation and SAME padding, which onnxruntime refuses")
+    return x.with_dims(x[0], w[0], *convolved(op, x[2:], windows))
 
 
 @rule("ConvInteger")
@@ -96,11 +99,13 @@ def conv_transpose(
     op.require_shape(b, [w[1] * group], "bias")
     windows = _windows(op, w)
     extras = per_axis(op, "output_padding", len(windows), 0)
+    if any(extra >= max(each.stride, each.dilation) for each, extra in zip(windows, extras)):
+        op.fail(f"an 'output_padding' below its strides or dilations, but it is {list(extras)}")
     sizes = [_spread(*each) for each in zip(x[2:], windows, extras)]
     if op.has("output_shape"):
         sizes = [*per_axis(op, "output_shape", len(windows), 1)]
         for size, window, extra, wanted in zip(x[2:], windows, extras, sizes):
-            most = window.stride * size + window.extent - 1 + extra
+            most = (size - 1) * window.stride + window.extent + max(window.stride - 1, extra)
             need = "an 'output_shape' that its input can fill, but asks for {} from {}"
             op.require(le(wanted, most), need, wanted, size, spoils=False)
     for size in sizes:
@@ -151,6 +156,8 @@ def _require_groups(op: Op, count: Dim, group: int, what: str) -> None:
 
 
 def _windows(op: Op, w: TensorShape) -> list[Window]:
+    if op.has("pads") and (op.attribute("auto_pad") or "NOTSET") != "NOTSET":
+        op.fail("'pads' or 'auto_pad', but has both")
     kernel: Sequence[Dim] = w[2:]
     if op.has("kernel_shape"):
         stated = per_axis(op, "kernel_shape", len(kernel), 1)

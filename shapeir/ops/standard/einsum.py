@@ -23,6 +23,8 @@ def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
     if len(spare) > 1 and min(spare) >= 0:
         need = f"each '...' to stand for as many axes, but they stand for {listed(sorted(spare))}"
         op.fail(need, code=RANK_MISMATCH)
+    if any(count > 0 for count in spare) and _ELLIPSIS not in result:
+        op.fail(f"a '...' in its output for the one in its inputs, but has '{equation}'")
     sizes: dict[str, tuple[Dim, ...]] = {}
     for term, x in zip(terms, operands):
         for label, dims in _labelled(op, term, x).items():

@@ -6,7 +6,6 @@ from shapeir.dims import Dim, ge
 from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import Op, rule
 from shapeir.ops import floats
-from shapeir.ops.standard.quantization import require_scale
 from shapeir.tensor import TensorShape
 
 
@@ -15,7 +14,7 @@ def one_hot(
     op: Op, indices: TensorShape, depth: TensorShape, values: TensorShape, *, axis: int
 ) -> TensorShape:
     op.require_rank(indices, at_least=1, name="indices")
-    require_scale(op, depth, "depth")
+    op.require_single(depth, "depth")
     op.require_shape(values, [2], "pair of values")
     size = _depth(op) if depth.dtype.is_float else op.scalar("depth")
     op.require(ge(size, 1), "a depth of 1 or more", size, code=INVALID_OPERAND)

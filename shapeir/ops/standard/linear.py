@@ -79,7 +79,7 @@ def require_matrix_scale(
 @rule("Trilu")
 def trilu(op: Op, x: TensorShape, k: TensorShape | None = None) -> TensorShape:
     op.require_rank(x, at_least=2)
-    require_scale(op, k, "diagonal")
+    op.require_single(k, "diagonal")
     return x
 
 

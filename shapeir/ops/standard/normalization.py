@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shapeir.dims import divisible, ge
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Op, rule
-from shapeir.ops.standard.quantization import dtype_named
+from shapeir.ops.standard.quantization import dtype_named, require_scale
 from shapeir.tensor import DType, TensorShape
 
 
@@ -49,7 +49,7 @@ def instance_normalization(
     return x
 
 
-@rule("GroupNormalization")
+@rule("GroupNormalization", since=21)
 def group_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape, *, num_groups: int
 ) -> TensorShape:
@@ -59,9 +59,14 @@ def group_normalization(
     need = f"channels that divide into {num_groups} groups"
     op.require(divisible(x[1], num_groups), need, x[1], spoils=False)
     count = x[1] if op.opset >= 21 else num_groups
-    op.require_stretches(scale, [count], "scale")
-    op.require_stretches(bias, [count], "bias")
+    for name, operand in {"scale": scale, "bias": bias}.items():
+        if operand.has_rank:
+            require_scale(op, operand.with_dims(operand.elements()), name, count)
     return x
+
+
+# ONNX has withdrawn the first version, with a scale for each group, but onnxruntime runs it.
+by_group = rule("GroupNormalization", since=18, until=20, unofficial=True)(group_normalization)
 
 
 @rule("LayerNormalization", since=17)
@@ -92,8 +97,8 @@ def rms_normalization(op: Op, x: TensorShape, scale: TensorShape, *, axis: int =
 
 @rule("MeanVarianceNormalization", since=9)
 def mean_variance_normalization(op: Op, x: TensorShape, *, axes: Sequence[int]) -> TensorShape:
-    for axis in axes:
-        op.axis(axis, x)
+    if not all(-x.rank <= axis < x.rank for axis in axes):
+        op.warn(f"has the axes {list(axes)} at rank {x.rank}, which only onnxruntime allows")
     return x
 
 

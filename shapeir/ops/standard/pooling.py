@@ -15,6 +15,10 @@ def pool(op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int 
     x, kernel = _with_kernel(op, x, kernel_shape)
     _require_filled(op, x)
     windows = windows_of(op, kernel)
+    if any(op.attribute("pads", ())) and not any(w.leading or w.trailing for w in windows):
+        op.warn("has both 'auto_pad' and 'pads', and onnxruntime ignores the pads")
+    if any(max(window.leading, window.trailing) >= size for window, size in zip(windows, kernel)):
+        op.warn("has padding as large as its kernel, which onnxruntime refuses")
     sizes = (pooled(op, size, window, ceil_mode == 1) for size, window in zip(x[2:], windows))
     return x.with_dims(*x[:2], *sizes)
 
@@ -50,8 +54,9 @@ def max_unpool(
         require_sizes(op, sizes, "an output")
         return x.with_dims(*x[:2], *sizes)
     op.require_shape(output_shape, [x.rank], "target shape")
-    dims = op.ints("output_shape") or [op.fresh() for _ in x]
+    dims = op.ints("output_shape") or (*x[:2], *(op.fresh() for _ in kernel))
     require_sizes(op, dims, "an output")
+    op.require_shape(x, [*dims[:2], *[None] * len(kernel)], "pooled input")
     return x.with_dims(*dims)
 
 

@@ -7,12 +7,21 @@ from fractions import Fraction
 import numpy as np
 
 from shapeir.dims import Dim, all_of, any_of, eq, ge
-from shapeir.findings.operators import INVALID_OPERAND
+from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
+from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference import Element, Op, Ratio, rule
 from shapeir.ops import floats
 from shapeir.tensor import DType, TensorShape
 
-_POLICIES = ("stretch", "not_larger", "not_smaller")
+_CHOICES = {
+    "mode": ("nearest", "linear", "cubic"),
+    "nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+    "keep_aspect_ratio_policy": ("stretch", "not_larger", "not_smaller"),
+    "coordinate_transformation_mode": (
+        *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
+        *("align_corners", "asymmetric", "tf_crop_and_resize"),
+    ),
+}
 _LARGEST_DENOMINATOR = 100
 
 
@@ -20,12 +29,12 @@ _LARGEST_DENOMINATOR = 100
 def upsample(op: Op, x: TensorShape, scales: TensorShape | None = None) -> TensorShape:
     if any(isinstance(scale, float) and scale < 1 for scale in op.floats("scales") or ()):
         op.fail("scales of 1 or more", code=INVALID_OPERAND)
-    return resize_by_scales(op, x, scales)
+    return resize(op, x, None, scales or TensorShape([len(op.attribute("scales", ()))]))
 
 
 @rule("Resize", until=10)
-def resize_by_scales(op: Op, x: TensorShape, scales: TensorShape | None = None) -> TensorShape:
-    return resize(op, x, None, scales or TensorShape([len(op.floats("scales") or ())]))
+def resize_by_scales(op: Op, x: TensorShape, scales: TensorShape) -> TensorShape:
+    return resize(op, x, None, scales)
 
 
 @rule("Resize", since=11)
@@ -39,13 +48,19 @@ def resize(
     axes: Sequence[int] = (),
     keep_aspect_ratio_policy: str = "stretch",
 ) -> TensorShape:
-    op.require_choice("mode", op.attribute("mode", "nearest"), ("nearest", "linear", "cubic"))
-    op.require_choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, _POLICIES)
+    for attribute, choices in _CHOICES.items():
+        op.require_choice(attribute, op.attribute(attribute, choices[0]), choices)
     name, operand = _target(op, scales, sizes)
-    if not x.has_rank and not axes and operand.is_static and operand.rank == 1:
-        x = op.ranked(x, len(op.ints("sizes") or op.floats("scales") or x.dims))
+    if name == "scales" and keep_aspect_ratio_policy != "stretch":
+        op.fail(f"sizes for the policy '{keep_aspect_ratio_policy}', but has scales")
+    if name == "scales" and _crops(op):
+        op.warn("scales the whole input in onnxruntime, and only its region by the spec")
+    count = operand.elements() if operand.has_rank else op.unknown()
+    if not x.has_rank and not axes and isinstance(count, int) and count <= MAX_RANK:
+        x = op.ranked(x, count)
     chosen = op.axes(axes, x) if axes else range(x.rank)
-    op.require_shape(operand, [len(chosen)], f"list of {name}")
+    need = f"as many {name} as axes, but gets {{}} for {len(chosen)}"
+    op.require(eq(count, len(chosen)), need, count, code=DIM_MISMATCH)
     old = [x[axis] for axis in chosen]
     new = _by_sizes(op, old, keep_aspect_ratio_policy) if name == "sizes" else _by_scales(op, old)
     changed = dict(zip(chosen, new))
@@ -64,6 +79,11 @@ def _target(
     if not scales or scales.is_empty:
         op.fail("scales or sizes, but has neither", code=INVALID_OPERAND)
     return "scales", scales
+
+
+def _crops(op: Op) -> bool:
+    is_cropping = op.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
+    return is_cropping and any(each not in (0, 1, None) for each in op.floats("roi") or ())
 
 
 def _by_scales(op: Op, old: Sequence[Dim]) -> list[Dim]:

@@ -3,7 +3,7 @@
 from shapeir.dims import Dim, any_of, eq, ge, maximum
 from shapeir.findings.operators import AXIS_RANGE, INVALID_OPERAND
 from shapeir.inference import Op, rule
-from shapeir.ops.standard.quantization import dtype_named, require_scale
+from shapeir.ops.standard.quantization import dtype_named
 from shapeir.tensor import TensorShape
 
 
@@ -80,7 +80,7 @@ def mel_weight_matrix(
 
 
 def _size(op: Op, operand: TensorShape, name: str, least: int) -> Dim:
-    require_scale(op, operand, name)
+    op.require_single(operand, name)
     size = op.scalar(name)
     op.require(ge(size, least), f"a {name} of {least} or more", size, code=INVALID_OPERAND)
     return size
