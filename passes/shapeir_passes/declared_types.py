@@ -109,6 +109,8 @@ class _Judge:
 def _downstream(context: Context, wrong: Iterable[str]) -> set[str]:
     """Return the tensors whose claims are wrong only because of an earlier one, or of an error."""
     failed = {fault.node for fault in context.inference.errors}
+    errors = (each for each in context.inference.findings if each.severity is Severity.ERROR)
+    failed.update(context.graph.node(key) for each in errors for key in each.related[:1])
     sources, following = set(wrong), set()
     for node in context.graph.operators():
         if node in failed or not sources.isdisjoint(_read(node)):

@@ -32,6 +32,7 @@ from shapeir.dims.expr import (
     combine,
     origin_of,
     polynomial,
+    probes,
     size,
     symbols_of,
 )
@@ -278,10 +279,16 @@ class Facts:
             return (all if claim.needs_all else any)(self._implies(fact, p) for p in claim.parts)
         if fact.relation is Relation.NE or claim.relation is Relation.EQ:
             return False
-        known, wanted = fact.difference, claim.difference
-        lower = (known, -known) if fact.relation is Relation.EQ else (known,)
-        goals = (wanted,) if claim.relation is Relation.GE else (wanted - 1, -wanted - 1)
-        return any(prove_nonnegative(self._domains.narrow(g - k)) for g in goals for k in lower)
+        known, wanted = map(self._domains.narrow, (fact.difference, claim.difference))
+        signs = (1, -1) if fact.relation is Relation.EQ else (1,)
+        goals = ((1, 0),) if claim.relation is Relation.GE else ((1, -1), (-1, -1))
+        points = [*zip(probes(wanted), probes(known))]
+        return any(
+            all(scale * w + shift >= sign * k for w, k in points)
+            and prove_nonnegative(combine(((wanted, scale), (known, -sign), (shift, 1))))
+            for scale, shift in goals
+            for sign in signs
+        )
 
 
 class _Undo:

@@ -3,9 +3,10 @@
 from collections.abc import Container
 from enum import IntEnum
 from keyword import iskeyword
+from math import gcd
 
 from shapeir.dims.conditions import Compare, Condition, Junction, Relation
-from shapeir.dims.division import exact_quotient
+from shapeir.dims.division import content, exact_quotient
 from shapeir.dims.expr import (
     Apply,
     Dim,
@@ -108,6 +109,10 @@ class _Printer:
         return f"{self.operand(a, _Binding.PRODUCT)}{sign}{self.operand(b, _Binding.ATOM)}"
 
     def _sum(self, expr: Expr) -> _Text:
+        if factors := _factored(expr):
+            scale, *formulas = factors
+            assert isinstance(scale, int)
+            return _term(scale, [*map(self.text, formulas)], False)
         terms: list[tuple[int, list[_Text]]] = []
         rest: Dim = expr
         while isinstance(rest, Expr) and (found := _remainder_in(rest)):
@@ -130,6 +135,27 @@ class _Printer:
             return texts[0]
         joined = "".join(f" {'-+'[c > 0]} {text}" for (c, _), (text, _) in zip(terms, texts))
         return joined[3:] if terms[0][0] > 0 else f"-{joined[3:]}", _Binding.SUM
+
+
+def _factored(expr: Expr) -> list[Dim] | None:
+    """Return a positive number and formulas whose product is `expr`, if that reads shorter."""
+    is_product = len(expr.terms[0][0]) > 1 and expr.terms[0][1] > 0
+    if not is_product or not 1 < len(expr.terms) <= _MAX_REMAINDER_TERMS or _remainder_in(expr):
+        return None
+    scale = gcd(content(expr), expr.constant)
+    factors = _factors(expr // scale)
+    return [scale, *factors] if sum(map(size, factors)) < expr.size else None
+
+
+def _factors(dim: Dim) -> list[Dim]:
+    if isinstance(dim, Expr) and len(dim.terms[0][0]) > 1:
+        for atom in atoms_of(dim):
+            cofactor, rest = split(dim, atom)
+            scale = gcd(content(cofactor), cofactor.constant) if isinstance(cofactor, Expr) else 0
+            shift = exact_quotient(rest, cofactor // scale) if scale else None
+            if shift is not None:
+                return [scale * atom + shift, *_factors(cofactor // scale)]
+    return [dim]
 
 
 def _sides(difference: Expr) -> tuple[Dim, Dim]:

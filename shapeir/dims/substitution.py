@@ -68,6 +68,6 @@ def map_atoms(expr: Expr, replace: Callable[[Dim], Dim]) -> Dim:
     return combine([*terms, (expr.constant, 1)])
 
 
-def evaluate(dim: Dim, sizes: Mapping[str, int]) -> Dim:
+def evaluate(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
     """Return `dim` at `sizes`: a number, or a formula of the symbols that `sizes` leaves out."""
     return Substitution.of(sizes)(dim)

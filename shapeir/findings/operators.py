@@ -147,7 +147,8 @@ RUNTIMES_DIFFER = Code(
     "onnxruntime and the spec disagree about this node.",
     Severity.WARNING,
     reason="The shapes follow onnxruntime. Another runtime may give other sizes, or refuse it.",
-    example="g (float[1,1,2] x) => (float[?,?,?] y) { y = MaxPool<kernel_shape=[3]>(x) }",
+    example="g (float[4] x, float[4] s) => (float[4] y) {\n"
+    "  y = SimplifiedLayerNormalization(x, s)\n}",
     fix="Spell the node so that they agree: explicit pads, windows that fit, plain slice ends.",
 )
 FAILING_BRANCH = Code(

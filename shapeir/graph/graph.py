@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
@@ -61,6 +62,7 @@ class Graph(_Base):
     unimported: dict[str, Node]  # the first node of each domain that has no opset
     by_key: dict[str, Node]
     by_type: dict[str, list[Node]]
+    notes: Mapping[type, Any] = MappingProxyType({})  # from `Op.notes`, once shapes are inferred
 
     _adj = _succ = _Adjacency("_successors")
     _pred = _Adjacency("_predecessors")
@@ -115,11 +117,24 @@ class Graph(_Base):
             return np.array(value, np.float32 if isinstance(first, float) else None)
         return None
 
+    def storage(self, tensor: str) -> str | None:
+        """Return the field that holds an initializer's data, such as `raw_data`, and else None."""
+        node = self.producers.get(tensor)
+        if node is None or node not in self.stored:
+            return None
+        return self.file.data_field(getattr(node.proto, "values", node.proto))
+
     def publish(self) -> None:
         """Show the nodes in `by_key` to networkx, in place of any that it had."""
         self._node = {key: node.data for key, node in self.by_key.items()}
         for name in ("_successors", "_predecessors", *_CACHED):
             vars(self).pop(name, None)
+
+    def release(self) -> None:
+        """Break the graph's reference cycles, so that it is freed at once. It is useless after."""
+        for body in self.bodies:
+            vars(body).clear()
+        vars(self).clear()
 
     @cached_property
     def _readers(self) -> dict[str, list[Node]]:

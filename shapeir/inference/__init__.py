@@ -1,5 +1,6 @@
 """The forward sweep, and all that a shape rule sees of it."""
 
+from shapeir.inference.dialects import Dialect
 from shapeir.inference.op import Op
 from shapeir.inference.records import Requirement
 from shapeir.inference.result import Inference, infer_shapes
@@ -10,6 +11,7 @@ from shapeir.inference.values import Columns, Contents, Element, Ratio, Span, Va
 __all__ = [
     "Columns",
     "Contents",
+    "Dialect",
     "Element",
     "Fold",
     "Inference",

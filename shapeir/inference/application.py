@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any
 
 from shapeir.dims import Dim, Expr, Origin, origin_of
-from shapeir.errors import PluginError, ShapeirError
+from shapeir.dims.expr import size
+from shapeir.errors import ShapeirError, crash
 from shapeir.findings.operators import (
     DTYPE_MISMATCH,
     RANK_MISMATCH,
@@ -16,14 +18,25 @@ from shapeir.findings.operators import (
 from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference.fallback import infer_without_rule
 from shapeir.inference.op import Op, StopError, UndecidedError
-from shapeir.inference.rules import AnyRule, Parameters
-from shapeir.inference.values import MAX_FLOATS, UNKNOWN, Contents, Value, has_at_most, map_contents
+from shapeir.inference.rules import AnyFold, AnyRule, Parameters
+from shapeir.inference.values import (
+    MAX_FLOATS,
+    UNKNOWN,
+    Columns,
+    Contents,
+    Span,
+    Value,
+    has_at_most,
+    map_elements,
+)
 from shapeir.tensor import AxisError, DType, TensorShape, Type, UnknownRankError, describe
-from shapeir.tensor.containers import innermost, map_dims
+from shapeir.tensor.containers import innermost, map_dims, map_formulas
 from shapeir.wording import counted
 
 MAX_FORMULA_SIZE = 200
 """A new formula with more parts than this, and 8 for each input, gives way to a symbol."""
+
+_MAX_SPAN_SIZE = 24
 
 
 class Application(Op):
@@ -32,25 +45,19 @@ class Application(Op):
     def outcome(self) -> tuple[Value, ...]:
         """Return a value for each output, and record what the node needs or lacks."""
         kinds = [value and value.type for value in self._values]
+        typing = self._binding.typing(kinds, len(self._node.outputs))
         returned: Sequence[Type | Value | None] = ()
         for code, phrase in self._binding.faults:
             self._record(code, phrase)
         if not self._failed:
-            self._check_dtypes(kinds)
+            if typing.need:
+                self._record(DTYPE_MISMATCH, f"needs {typing.need}")
+                self._amend(operands=typing.culprits)
             returned = self._infer(kinds)
-        slots = range(self.output_count)
-        returned = [*returned, *[None] * (len(slots) - len(returned))]
-        values = [self._finish(slot, returned[slot], kinds) for slot in slots]
-        if not self._failed and values:
-            self._fold(values)
-        return tuple([self._sweep.intern(self._with_symbols(value)) for value in values])
-
-    def _check_dtypes(self, kinds: Sequence[Type | None]) -> None:
-        if self._binding.schema:
-            for need, slots in self._binding.schema.mismatches(kinds):
-                self._record(DTYPE_MISMATCH, f"needs {need}")
-                self._amend(operands=slots)
-                return
+        values = [*map(self._finish, chain(returned, repeat(None)), typing.outputs)]
+        if self._binding.fold and values and not self._failed:
+            self._fold(self._binding.fold, values)
+        return tuple(map(self._sweep.intern, map(self._with_symbols, values)))
 
     def _infer(self, kinds: Sequence[Type | None]) -> Sequence[Type | Value | None]:
         rule = self._binding.rule
@@ -62,12 +69,12 @@ class Application(Op):
                     if not self._failed:
                         self._record(DTYPE_MISMATCH, f"needs a tensor, not a {describe(kind)}")
                     return ()
-        if rule.unofficial:
+        if rule.unofficial and rule not in self._sweep.announced:
+            self._sweep.announced.add(rule)
             self.warn(f"is onnxruntime's own operator: opset {self.opset} of ONNX does not have it")
         try:
-            return self._returned(
-                rule(self, *_fit(kinds, rule.parameters), **self._binding.arguments)
-            )
+            operands = _fit(kinds, rule.parameters)
+            return self._returned(rule.function(self, *operands, **self._binding.arguments))
         except (StopError, UnknownRankError):
             pass
         except AxisError as error:
@@ -75,45 +82,38 @@ class Application(Op):
                 self._record(RANK_MISMATCH, f"needs an input of higher rank: {error}")
         except (UndecidedError, ShapeirError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._crashed(rule, error)
         return ()
 
     def _returned(self, result: object) -> Sequence[Type | Value | None]:
         results = result if isinstance(result, tuple | list) else (result,)
-        if not self._sweep.rules.is_builtin(self._rule):
+        if not self._binding.is_builtin:
             _vet(results)
         if any(self._node.outputs[len(results) :]) and not self._failed:
             most = counted(len(results), "output")
             self._record(WRONG_ARITY, f"has {self.output_count} outputs, but makes {most}")
         return results
 
-    @property
-    def _rule(self) -> AnyRule:
-        assert self._binding.rule
-        return self._binding.rule
-
-    def _crashed(self, rule: AnyRule, error: Exception) -> None:
+    def _crashed(self, rule: AnyRule | AnyFold, error: BaseException) -> None:
         if self._failed:  # it went on from a requirement that does not hold
             return
         reason = f"{type(error).__name__}: {error}"
-        if not self._sweep.rules.is_builtin(rule):
+        if not self._binding.is_builtin:
             subject = f"the rule for {self.op_type} in {rule.origin}"
-            raise PluginError(f"{subject} failed at {self._node.key}: {reason}") from error
+            raise crash(f"{subject} failed at {self._node.key}", error) from error
         self.warn(f"could not be analysed ({reason})", UNCHECKED_OPERATOR)
 
-    def _finish(self, slot: int, found: Type | Value | None, kinds: Sequence[Type | None]) -> Value:
+    def _finish(self, found: Type | Value | None, dtype: DType | None) -> Value:
         kind, contents = (found.type, found.contents) if isinstance(found, Value) else (found, None)
         kind = kind or UNKNOWN
         if isinstance(kind, TensorShape):
-            schema = self._binding.schema
-            if schema and not self._binding.faults:
-                kind = kind.with_dtype(schema.output_dtype(slot, kinds) or kind.dtype)
+            kind = kind.with_dtype(dtype) if dtype else kind
             if kind.has_rank and kind.rank > MAX_RANK:
                 kind = TensorShape(None, kind.dtype)
         if self._failed:
             return Value(self._salvage(kind))
-        return Value(map_dims(kind, self._settle), contents)
+        return Value(map_formulas(kind, self._settle), contents)
 
     def _salvage(self, kind: Type) -> Type:
         """Return what can still be known of an output of a node that cannot run."""
@@ -142,21 +142,35 @@ class Application(Op):
             self._sweep.stand_ins[dim] = self._mint(low, None, origin)
         return self._sweep.stand_ins[dim]
 
-    def _fold(self, values: list[Value]) -> None:
-        fold, self.results = self._binding.fold, [value.shape for value in values]
-        if not fold or not self.result.has_rank:
+    def _fold(self, fold: AnyFold, values: list[Value]) -> None:
+        if not (
+            fold.from_shapes or any(each and each.contents is not None for each in self._values)
+        ):
             return
-        if self.result.dtype.is_float and not has_at_most(self.result, MAX_FLOATS):
+        shape = values[0].shape
+        if not shape.has_rank or (shape.dtype.is_float and not has_at_most(shape, MAX_FLOATS)):
             return
-        if not fold.from_shapes and all(not each or each.contents is None for each in self._values):
-            return
+        self.results = [value.shape for value in values]
         try:
-            found = fold(self, *_fit(self._values, fold.parameters), **self._binding.fold_arguments)
+            operands = _fit(self._values, fold.parameters)
+            found = fold.function(self, *operands, **self._binding.fold_arguments)
         except (UnknownRankError, OverflowError):
+            return
+        except Exception as error:
+            self._crashed(fold, error)
             return
         contents: Sequence[Contents] = found if isinstance(found, list) else (found,)
         for value, each in zip(values, contents):
-            value.contents = map_contents(each, self._settle)
+            value.contents = (
+                map_elements(each, self._settle) if isinstance(each, tuple) else _slim(each)
+            )
+
+
+def _slim(contents: Span | Columns | None) -> Contents:
+    """Drop bounds that have grown into formulas from which nothing will follow."""
+    if isinstance(contents, Span) and size(contents.low) + size(contents.high) > _MAX_SPAN_SIZE:
+        return None
+    return contents
 
 
 def _fit(operands: Sequence[Any], parameters: Parameters) -> Sequence[Any]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, cycle
 from typing import Any
 
 from onnx import AttributeProto
@@ -15,9 +16,19 @@ from shapeir.graph import Node
 from shapeir.graph.attributes import attribute_value, text
 from shapeir.inference.rules import AnyFold, AnyRule, Parameters, RuleBook
 from shapeir.inference.schemas import Schema, absence, find_schema, newest_opsets
+from shapeir.tensor import DType, TensorShape, Type
 from shapeir.wording import counted, suggestion
 
 _TOLERATE_ANY_ATTRIBUTE = frozenset({"LayerNormalization"})  # as onnx's checker does
+
+
+@dataclass(frozen=True)
+class Typing:
+    """What a schema makes of the dtypes of a node's inputs."""
+
+    outputs: Sequence[DType | None]  # the dtype of each, where that settles it
+    need: str | None = None  # what the operator needs of them but does not get
+    culprits: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,18 @@ class Binding:
     arguments: Mapping[str, Any]  # the attributes that the rule takes
     fold_arguments: Mapping[str, Any]
     faults: Sequence[tuple[Code, str]]  # each a phrase that follows the operator's name
+    is_builtin: bool = True
+    _typings: dict[Hashable, Typing] = field(default_factory=dict)
+
+    def typing(self, kinds: Sequence[Type | None], outputs: int) -> Typing:
+        key = tuple([kind.dtype if isinstance(kind, TensorShape) else kind for kind in kinds])
+        if key not in self._typings:
+            if self.schema is None or self.faults:
+                self._typings[key] = Typing([None] * outputs)
+            else:
+                dtypes = [self.schema.output_dtype(slot, kinds) for slot in range(outputs)]
+                self._typings[key] = Typing(dtypes, *next(self.schema.mismatches(kinds), ()))
+        return self._typings[key]
 
 
 def bind(node: Node, rules: RuleBook) -> Binding:
@@ -38,6 +61,8 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     opset = newest if node.opset is None else node.opset
     rule, schema = rules.rule(domain, op_type, opset), find_schema(domain, op_type, opset)
     if schema and (schema.source.deprecated or (rule and rule.unofficial)):
+        schema = None
+    if rules.redefines(domain, op_type):
         schema = None
     attributes = {text(each.name): each for each in node.proto.attribute}
     is_ours = rule and (rule.unofficial or not rules.is_builtin(rule))
@@ -55,7 +80,10 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     needed = rule.parameters.required_attributes if rule and not faults else ()
     faults += (_missing(name) for name in needed if name not in arguments)
     fold_arguments = _arguments(fold.parameters, attributes, schema) if fold else {}
-    return Binding(opset, rule, fold, schema, attributes, arguments, fold_arguments, faults)
+    is_builtin = rule is None or rules.is_builtin(rule)
+    return Binding(
+        opset, rule, fold, schema, attributes, arguments, fold_arguments, faults, is_builtin
+    )
 
 
 def _arguments(
@@ -78,8 +106,8 @@ def _against_schema(
     ):
         if len(names) not in counts:
             yield _miscount(noun, len(names), counts)
-        for name, formal in zip(names, formals):
-            if formal.required and not name:
+        for name, formal in zip(names, chain(formals, cycle(formals[-1:]))):
+            if not name and (formal.required or (formal.variadic and noun == "input")):
                 yield WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted"
     if len(attributes) < len(node.proto.attribute):
         yield INVALID_ATTRIBUTE, "has one attribute twice"

@@ -6,9 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from shapeir.dims import Dim, symbols_in
+from shapeir.dims import Dim, Expr, symbols_in, symbols_of
 from shapeir.findings import Finding
-from shapeir.findings.operators import AT_LOAD, AXIS_RANGE, DTYPE_MISMATCH, RANK_MISMATCH
+from shapeir.findings.operators import (
+    AT_LOAD,
+    AXIS_RANGE,
+    BROADCAST_MISMATCH,
+    DTYPE_MISMATCH,
+    RANK_MISMATCH,
+)
 from shapeir.graph import Node
 from shapeir.inference.lineage import REARRANGERS, Lineage, Role, Step
 from shapeir.inference.records import Fault, Requirement
@@ -73,10 +79,9 @@ class Diagnosis:
             return [Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name)) for name in tensors]
         if fault.code in (RANK_MISMATCH, AXIS_RANGE) or tensors:
             return [Trail("the rank", lineage.of_rank(name)) for name in tensors or node.inputs[:1]]
-        return [
-            Trail(f"the {dim}", steps)
-            for dim, steps in lineage.of_dims(node, fault.dims[:_MOST_TRACED])
-        ]
+        lined_up = fault.code is BROADCAST_MISMATCH or node.op_type == "Concat"
+        found = lineage.of_dims(node, fault.dims[:_MOST_TRACED], lined_up)
+        return [Trail(f"the {dim}", steps) for dim, steps in found]
 
     def _follows_from_another(self, fault: Fault, trails: Sequence[Trail]) -> bool:
         """Return whether a node that an earlier fault points to also explains this one."""
@@ -96,7 +101,7 @@ class Diagnosis:
         return False
 
     def _finding(self, fault: Fault, trails: list[Trail]) -> Finding:
-        rivals = self._rivals(fault)
+        rivals = self._rivals(fault, trails)
         cause = cause_of(trails)
         ranked = suspects(trails)
         if rivals:
@@ -115,9 +120,11 @@ class Diagnosis:
             marks=((step.tensor, step.axis) for step in firsts if step.axis is not None),
         )
 
-    def _rivals(self, fault: Fault) -> list[Requirement]:
+    def _rivals(self, fault: Fault, trails: Sequence[Trail]) -> list[Requirement]:
         """Return earlier requirements that rule out the sizes at which this node would run."""
         symbols = symbols_in(fault.condition)
+        dims = (step.dim for trail in trails for step in trail.steps if isinstance(step.dim, Expr))
+        symbols |= symbols_of(*(dim for dim in dims if self._lineage.is_settled(dim)))
         sharing = (each for each in self._requirements if symbols & symbols_in(each.holds))
         return [*islice(sharing, 64)][::-1][:_MOST_RIVALS] if symbols else []
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx
-from onnx import shape_inference
+from onnx import helper, shape_inference
 
 from shapeir.dims import Dim
 from shapeir.findings.operators import UNCHECKED_OPERATOR
@@ -68,6 +68,9 @@ def _expand(op: Op, function: onnx.FunctionProto) -> list[Value]:
     results = op._sweep.run(body, scope)
     for index in range(marks[0], len(scope.requirements)):
         scope.requirements[index] = replace(scope.requirements[index], node=node)
+    # How onnx spells the body is no fault of the model's.
+    unchecked = [each for each in scope.warnings[marks[2] :] if each.code is UNCHECKED_OPERATOR]
+    scope.warnings[marks[2] :] = unchecked
     for faults, start in ((scope.errors, marks[1]), (scope.warnings, marks[2])):
         faults[start:] = [
             replace(each, node=node, operands=(), message=f"inside {node.op_type}, {each.message}")
@@ -81,6 +84,11 @@ def _ask_onnx(op: Op, schema: Schema, kinds: Sequence[Type]) -> list[Type]:
     proto = op._node.proto
     writer = TypeWriter()
     types = {name: writer.proto(kind) for name, kind in zip(proto.input, kinds) if name}
+    constants = {
+        name: helper.make_tensor(name, value.shape.dtype, value.shape.dims, value.elements)
+        for name, value in zip(proto.input, op._values)
+        if value and value.elements and all(isinstance(x, int | float) for x in value.elements)
+    }
     known: dict[int | str | None, Dim] = {
         writer.size(dim): dim
         for kind in kinds
@@ -92,7 +100,7 @@ def _ask_onnx(op: Op, schema: Schema, kinds: Sequence[Type]) -> list[Type]:
         return size if isinstance(size, int) else (size and known.get(size)) or op.unknown()
 
     try:
-        found = shape_inference.infer_node_outputs(schema.source, proto, types)
+        found = shape_inference.infer_node_outputs(schema.source, proto, types, constants)
     except (*_ONNX_ERRORS, RuntimeError, TypeError):
         return []
     return [read_type(found[name], dim_of) if name in found else UNKNOWN for name in proto.output]

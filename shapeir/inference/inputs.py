@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import TypeGuard
 
@@ -27,12 +27,19 @@ from shapeir.wording import counted, suggestion
 class Inputs:
     """The value of each graph input, and the symbols that they bring."""
 
-    def __init__(self, graph: Graph, sizes: Sizes, may_be_empty: Collection[Symbol]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        sizes: Sizes,
+        may_be_empty: Collection[Symbol],
+        corrected: Mapping[str, Type],
+    ) -> None:
         self.findings: list[Finding] = []
         self.given: dict[str, IntegerSet] = dict(sizes.dims)  # by the name of a dim
         self.elements: dict[str, tuple[Symbol, ...]] = {}  # the unknown values of small inputs
         self._graph, self._sizes = graph, sizes
         self.declared = {node.outputs[0]: kind for node, kind in graph.declared.items()}
+        self.declared.update(corrected)
         self.names = Names(dim.name for dim in _symbols(self.declared.values()))
         for node in graph.declared:
             self._apply_shape(node)

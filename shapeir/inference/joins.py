@@ -7,7 +7,7 @@ from functools import reduce
 from shapeir.dims import Dim
 from shapeir.inference.values import UNKNOWN
 from shapeir.tensor import MapType, OptionalType, SequenceType, TensorShape, Type
-from shapeir.tensor.containers import VARIES
+from shapeir.tensor.containers import VARIES, innermost
 
 Pick = Callable[[Dim, Dim], Dim]
 
@@ -37,6 +37,21 @@ def join(a: Type, b: Type, pick: Pick) -> Type:
         present = x.present if x.present == y.present else None
         return OptionalType(join(held[0], held[-1], pick), present)
     return UNKNOWN
+
+
+def type_clash(a: Type, b: Type) -> tuple[str, str] | None:
+    """Return two types in words if no join describes both. An optional joins with what it holds."""
+    first, second = _name(a), _name(b)
+    is_known = innermost(a).dtype and innermost(b).dtype
+    return (first, second) if is_known and first != second else None
+
+
+def _name(kind: Type) -> str:
+    if isinstance(kind, OptionalType):
+        return _name(kind.element)
+    if isinstance(kind, SequenceType):
+        return f"a sequence of {_name(kind.element)}"
+    return f"a map to {_name(kind.value)}" if isinstance(kind, MapType) else str(kind.dtype)
 
 
 def common(kinds: Iterable[Type]) -> Type:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 
 from shapeir.dims import Dim
 from shapeir.dims.facts import Facts
@@ -56,13 +56,18 @@ class Lineage:
     def __init__(self, graph: Graph, value: Callable[[str], Value], facts: Facts) -> None:
         self._graph, self._value, self._facts = graph, value, facts
 
-    def of_dims(self, node: Node, dims: Sequence[Dim]) -> Iterator[tuple[Dim, list[Step]]]:
+    def of_dims(
+        self, node: Node, dims: Sequence[Dim], lined_up: bool = False
+    ) -> Iterator[tuple[Dim, list[Step]]]:
         """Yield each dim with the way back from where it enters `node`.
 
-        Dims that clash tend to come in by different inputs, in the order of those.
+        Dims that clash come in by different inputs, and on one axis if they are `lined_up`.
         """
-        tensors = [name for name in node.inputs if name]
-        found = [[*self._places(tensors, self._facts.simplify(dim))] for dim in dims]
+        tensors = [name for name in node.inputs[:_MAX_STEPS] if name]
+        found = [self._places(tensors, self._facts.simplify(dim)) for dim in dims]
+        if lined_up and len(found) == 2:
+            pairs = (pair for pair in product(*found) if self._face_each_other(*pair))
+            found = next(([[a], [b]] for a, b in pairs), found)
         used: set[str] = set()
         chosen: dict[int, _Place] = {}
         for index in sorted(range(len(dims)), key=lambda i: len({p.tensor for p in found[i]})):
@@ -71,14 +76,23 @@ class Lineage:
                 used.add(chosen[index].tensor)
         return ((dims[index], self._follow(chosen[index])) for index in sorted(chosen))
 
+    def _face_each_other(self, a: _Place, b: _Place) -> bool:
+        from_end = [len(self._at(place)) - place.index for place in (a, b)]
+        return a.tensor != b.tensor and from_end[0] == from_end[1]
+
+    def _at(self, place: _Place) -> Sequence[Dim]:
+        """Return the dims or the elements among which `place` is, as the sweep left them."""
+        value = self._value(place.tensor)
+        if place.is_element:
+            return value.integers or ()
+        return value.shape.dims if value.shape.has_rank else ()
+
+    def is_settled(self, dim: Dim) -> bool:
+        """Return whether requirements have left a formula just one value."""
+        return isinstance(self._facts.simplify(dim), int)
+
     def dtype(self, tensor: str) -> DType:
         return innermost(self._value(tensor).type).dtype
-
-    def of_axis(self, tensor: str, axis: int) -> list[Step]:
-        return self._follow(_Place(tensor, axis))
-
-    def of_element(self, tensor: str, index: int) -> list[Step]:
-        return self._follow(_Place(tensor, index, True))
 
     def of_rank(self, tensor: str) -> list[Step]:
         return self._trace(tensor, lambda shape: shape.has_rank and shape.rank, REARRANGERS)
@@ -116,9 +130,11 @@ class Lineage:
                 role, place = self._element_step(node, sources, here)
             else:
                 role, place = self._axis_step(node, sources, here)
-            found = (self._elements if here.is_element else self._dims)(here.tensor)
+            found = self._at(here)
             dim = found[here.index] if here.index < len(found) else None
-            steps.append(Step(node, role, here.tensor, None if here.is_element else here.index, dim))
+            steps.append(
+                Step(node, role, here.tensor, None if here.is_element else here.index, dim)
+            )
         return steps
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
@@ -175,14 +191,17 @@ class Lineage:
         return Role.MAKES, _Place(sources[0], 0, True) if self._elements(sources[0]) else None
 
     def _locate(self, tensors: list[str], dim: Dim) -> _Place | None:
-        return next(self._places(tensors, self._facts.simplify(dim)), None)
+        return next(iter(self._places(tensors, dim)), None)
 
-    def _places(self, tensors: list[str], dim: Dim) -> Iterator[_Place]:
-        for name in tensors:
-            elements = self._elements(name)
-            found = elements if dim in elements else self._dims(name)
-            indices = (i for i in reversed(range(len(found))) if found[i] == dim)
-            yield from (_Place(name, index, found is elements) for index in indices)
+    def _places(self, tensors: list[str], dim: Dim) -> list[_Place]:
+        """Return where `dim` is in `tensors`: as an element first, and last axes first."""
+        return [
+            _Place(name, index, is_element)
+            for is_element, read in ((True, self._elements), (False, self._dims))
+            for name in tensors
+            for index, each in reversed(list(enumerate(read(name))))
+            if each == dim
+        ]
 
     def _dims(self, tensor: str) -> list[Dim]:
         shape = self._value(tensor).shape

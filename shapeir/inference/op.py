@@ -162,6 +162,12 @@ class Op(Operands):
             self._record(RANK_MISMATCH, _rank_need(x, wanted, name), operand=x)
             raise StopError
 
+    def require_single(self, x: TensorShape | None, name: str) -> None:
+        """Require the input `name` to have one element, at any rank, unless it is omitted."""
+        if x is not None and x.has_rank and x.dims:
+            count = x.elements()
+            self.require(eq(count, 1), f"its {name} to have one element", count)
+
     def require_dtype(self, x: TensorShape | None, *dtypes: DType, name: str = "input") -> None:
         """Require one of `dtypes`. For an operator with an ONNX schema, this is done already."""
         if x is not None and x.dtype and all(dtypes) and x.dtype not in dtypes:

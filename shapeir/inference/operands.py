@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import onnx
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ from shapeir.tensor import DType, TensorShape, Type
 
 if TYPE_CHECKING:
     from shapeir.inference.sweep import Sweep
+
+_T = TypeVar("_T")
 
 
 class Operands:
@@ -44,6 +46,23 @@ class Operands:
     @property
     def op_type(self) -> str:
         return self._node.op_type
+
+    @property
+    def node(self) -> Node:
+        """The node itself. A rule that reads it runs for every node, not once for like ones."""
+        self._shareable = False
+        return self._node
+
+    def notes(self, kind: type[_T]) -> _T:
+        """Return the one `kind()` of this analysis, in which rules keep what shapes cannot hold.
+
+        A rule may run more than once for a node. Passes read `graph.notes[kind]`.
+        """
+        self._shareable = False
+        if kind not in self._sweep.notes:
+            self._sweep.notes[kind] = kind()
+        found: _T = self._sweep.notes[kind]
+        return found
 
     @property
     def opset(self) -> int:

@@ -15,6 +15,7 @@ from shapeir.graph import Graph, Node
 from shapeir.graph.loading import collection_paused
 from shapeir.inference.caches import cache_dims
 from shapeir.inference.diagnosis import Diagnosis
+from shapeir.inference.dialects import in_dialects
 from shapeir.inference.inputs import Inputs
 from shapeir.inference.lineage import Lineage
 from shapeir.inference.records import Fault, Requirement, Scope
@@ -24,7 +25,7 @@ from shapeir.inference.sizes import Sizes
 from shapeir.inference.sweep import Outcome, Sweep
 from shapeir.inference.values import Value
 from shapeir.tensor import TensorShape, Type
-from shapeir.tensor.containers import map_dims
+from shapeir.tensor.containers import map_formulas
 
 
 def infer_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
@@ -38,9 +39,10 @@ class Inference:
     """Shapes, values and requirements, at the sizes given. Making one leaves the graph as it is."""
 
     def __init__(self, graph: Graph, rules: RuleBook, sizes: Sizes) -> None:
+        rules, corrected = in_dialects(rules, graph)
         self.graph, self.rules, self.sizes = graph, rules, sizes
         with collection_paused():
-            self._inputs = Inputs(graph, sizes, cache_dims(graph, rules))
+            self._inputs = Inputs(graph, sizes, cache_dims(graph, rules), corrected)
             symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
             self._scope = Scope(Facts(symbols))
             for each in symbols:
@@ -54,6 +56,16 @@ class Inference:
     def replay(self, sizes: Sizes) -> Inference:
         """Return the result of the same rules at other sizes."""
         return Inference(self.graph, self.rules, sizes)
+
+    def with_ranks(self, ranks: Mapping[str, int]) -> Inference:
+        """Return the result once those of the inputs that declare no rank have one."""
+        shapes = {
+            name: (None,) * ranks[name]
+            for name, kind in self.declared.items()
+            if name in ranks and isinstance(kind, TensorShape) and not kind.has_rank
+        }
+        sizes = Sizes({**self.sizes.shapes, **shapes}, self.sizes.dims, self.sizes.values)
+        return self.replay(sizes) if shapes else self
 
     @property
     def declared(self) -> Mapping[str, Type]:
@@ -179,6 +191,7 @@ class Inference:
                 node.data["shapes"] = tuple(k if n else None for n, k in zip(node.outputs, kinds))
             else:
                 node.data["shapes"] = kinds
+        self.graph.notes = self._sweep.notes
         for node in self.graph.outputs:
             node.data["shapes"] = (self.graph.type_of(node.inputs[0]),)
 
@@ -186,4 +199,4 @@ class Inference:
         if self.errors or not self.facts.count:
             return kind
         simplify = self.facts.simplify
-        return map_dims(kind, lambda dim: dim if isinstance(dim, Symbol) else simplify(dim))
+        return map_formulas(kind, lambda dim: dim if isinstance(dim, Symbol) else simplify(dim))

@@ -6,13 +6,17 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from onnx import AttributeProto
 
 from shapeir.errors import PluginError
+
+if TYPE_CHECKING:
+    from shapeir.inference.dialects import Dialect
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -152,12 +156,31 @@ Catalogue = Callable[[str, str], Iterable[AnyRule | AnyFold]]
 class RuleBook:
     """The built-in rules, and those of plugins."""
 
-    def __init__(self, builtin: Catalogue, added: Iterable[AnyRule] = ()) -> None:
+    def __init__(
+        self, builtin: Catalogue, added: Iterable[AnyRule] = (), dialects: Iterable[Dialect] = ()
+    ) -> None:
+        self.dialects = tuple(dialects)
+        self._redefined: dict[tuple[str, str], list[AnyRule]] = {}
         self._builtin = builtin
         self._added: dict[tuple[str, str], list[AnyRule]] = {}
         for new in sorted(added, key=lambda each: each.overrides):
             for op_type in new.op_types:
                 self._add(new, op_type)
+
+    def redefining(self, rules: Iterable[AnyRule]) -> RuleBook:
+        """Return this book with `rules` in place of the built-in ones for their operators."""
+        book = copy(self)
+        book._redefined, book._added = {}, {}
+        for each in rules:
+            for op_type in each.op_types:
+                book._redefined.setdefault((each.domain, op_type), []).append(each)
+        for (_, op_type), added in self._added.items():
+            for each in reversed(added):
+                book._add(each, op_type)
+        return book
+
+    def redefines(self, domain: str, op_type: str) -> bool:
+        return (domain, op_type) in self._redefined
 
     def _add(self, new: AnyRule, op_type: str) -> None:
         for old in self._rules(new.domain, op_type):
@@ -171,7 +194,8 @@ class RuleBook:
 
     def _rules(self, domain: str, op_type: str) -> list[AnyRule]:
         builtin = (each for each in self._builtin(domain, op_type) if isinstance(each, Rule))
-        return [*self._added.get((domain, op_type), ()), *builtin]
+        key = (domain, op_type)
+        return [*self._added.get(key, ()), *self._redefined.get(key, builtin)]
 
     def rule(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
         fitting = (
@@ -180,11 +204,12 @@ class RuleBook:
         return next(fitting, None)
 
     def fold(self, domain: str, op_type: str) -> AnyFold | None:
-        if (domain, op_type) in self._added:
+        if (domain, op_type) in self._added or self.redefines(domain, op_type):
             return None
         return next(
             (each for each in self._builtin(domain, op_type) if isinstance(each, Fold)), None
         )
 
     def is_builtin(self, found: AnyRule) -> bool:
-        return found not in self._added.get((found.domain, found.op_types[0]), ())
+        key = (found.domain, found.op_types[0])
+        return key not in self._redefined and found not in self._added.get(key, ())

@@ -29,6 +29,7 @@ class Formal:
     parameter: str | None  # operands that share one must be of one type
     allowed: frozenset[Spelling]
     required: bool
+    variadic: bool
 
 
 @dataclass(frozen=True)
@@ -130,10 +131,11 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
 
 
 def _formal(source: defs.OpSchema.FormalParameter) -> Formal:
-    shared = source.is_homogeneous or source.option != _Option.Variadic
+    variadic = source.option == _Option.Variadic
+    shared = source.is_homogeneous or not variadic
     parameter = source.type_str if shared and "(" not in source.type_str else None
     allowed = frozenset(map(_parse, source.types))
-    return Formal(source.name, parameter, allowed, source.option == _Option.Single)
+    return Formal(source.name, parameter, allowed, source.option == _Option.Single, variadic)
 
 
 @cache

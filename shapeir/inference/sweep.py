@@ -20,9 +20,9 @@ from shapeir.inference.constants import is_followed, read_contents
 from shapeir.inference.op import UndecidedError
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.rules import RuleBook
-from shapeir.inference.values import UNKNOWN, Contents, Value, map_contents
+from shapeir.inference.values import UNKNOWN, Contents, Value, map_elements
 from shapeir.tensor import DType, TensorShape, Type
-from shapeir.tensor.containers import map_dims
+from shapeir.tensor.containers import map_formulas
 from shapeir.wording import counted
 
 Outcome = tuple[Value, ...]
@@ -51,9 +51,11 @@ class Sweep:
         self.makers: dict[Symbol, Node] = {}
         self.counters: set[Symbol] = set()
         self.never_run: set[Node] = set()
+        self.announced: set[object] = set()  # the rules that have had their one warning
         self.kept: set[Expr] = set()  # formulas that are large for a good reason
         self.stand_ins: dict[Expr, Symbol] = {}
         self.constant_faults: dict[Node, Finding] = {}
+        self.notes: dict[type, Any] = {}  # what the rules of plugins hand on to one another
         self.steps_left = _SPARE_STEPS + 4 * len(graph.by_key)
         self._interned: dict[tuple[Type, Contents], Value] = {}
         self._bindings: dict[Hashable, Binding] = {}
@@ -171,8 +173,9 @@ class Sweep:
         if scope.refined_at != facts.count:
             scope.refined, scope.refined_at = {}, facts.count
         if value not in scope.refined:
-            kind = map_dims(value.type, facts.simplify)
-            contents = map_contents(value.contents, facts.simplify)
+            kind, contents = map_formulas(value.type, facts.simplify), value.contents
+            if isinstance(contents, tuple):
+                contents = map_elements(contents, facts.simplify)
             same = kind is value.type and contents == value.contents
             scope.refined[value] = value if same else self.intern(Value(kind, contents))
         return scope.refined[value]

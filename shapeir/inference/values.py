@@ -16,6 +16,7 @@ MAX_ELEMENTS = 128
 
 MAX_FLOATS = 16
 
+_NUMBERS = {int, float}
 _MOST_NAMED = 8
 _MAX_SYMBOLIC_SPAN = 4
 UNKNOWN = TensorShape(None, DType.UNDEFINED)
@@ -137,20 +138,16 @@ def element_bounds(dtype: DType) -> tuple[int, int | None]:
     return (0, 1) if dtype is DType.BOOL else (dtype.limits[0], None)
 
 
-def map_contents(contents: Contents, change: Callable[[Dim], Dim]) -> Contents:
-    """Return `contents` with `change` applied to every formula in them."""
-    if isinstance(contents, tuple):
-        return tuple([_map_element(each, change) for each in contents])
-    if isinstance(contents, Columns):
-        return Columns(tuple(span and _map_span(span, change) for span in contents.spans))
-    return contents and _map_span(contents, change)
+def map_elements(
+    elements: tuple[Element, ...], change: Callable[[Dim], Dim]
+) -> tuple[Element, ...]:
+    """Return `elements` with `change` applied to every formula in them."""
+    if {*map(type, elements)} <= _NUMBERS:
+        return elements
+    return tuple([_map_element(each, change) for each in elements])
 
 
 def _map_element(element: Element, change: Callable[[Dim], Dim]) -> Element:
     if isinstance(element, Ratio):
         return Ratio(change(element.numerator), change(element.denominator), element.rounded)
     return change(element) if isinstance(element, Expr) else element
-
-
-def _map_span(span: Span, change: Callable[[Dim], Dim]) -> Span:
-    return Span(change(span.low), change(span.high), span.attained, span.step)

@@ -73,6 +73,15 @@ def map_dims(kind: Type, change: Callable[[Dim], Dim]) -> Type:
     )
 
 
+def map_formulas(kind: Type, change: Callable[[Dim], Dim]) -> Type:
+    """Like `map_dims`, but faster, as it may pass over the dims that are numbers."""
+    if not isinstance(kind, TensorShape):
+        return map_dims(kind, change)
+    if not kind.has_rank:
+        return kind
+    return kind.with_dims(*[dim if type(dim) is int else change(dim) for dim in kind.dims])
+
+
 def _map_shape(shape: TensorShape, change: Callable[[Dim], Dim]) -> TensorShape:
     return shape.with_dims(*map(change, shape.dims)) if shape.has_rank else shape
 

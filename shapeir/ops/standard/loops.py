@@ -1,6 +1,6 @@
-"""Loop and Scan: carried shapes are brought to a fixed point."""
+"""Loop: what it carries is brought to a fixed point, and sizes may count its trips."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shapeir.dims import (
@@ -9,238 +9,253 @@ from shapeir.dims import (
     Origin,
     Symbol,
     all_of,
+    any_of,
     eq,
     ge,
+    le,
     maximum,
+    minimum,
     origin_of,
     select,
     symbols_in,
     symbols_of,
     truth,
 )
+from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims.expr import split
 from shapeir.dims.substitution import Substitution
-from shapeir.findings.operators import DTYPE_MISMATCH, WRONG_ARITY
+from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
-from shapeir.inference.joins import join
-from shapeir.inference.values import UNKNOWN
+from shapeir.inference.joins import Pick, join, type_clash
+from shapeir.inference.values import UNKNOWN, element_bounds, is_size_like, map_elements
 from shapeir.tensor import DType, SequenceType, TensorShape, Type
-from shapeir.tensor.containers import VARIES, innermost, map_dims
+from shapeir.tensor.containers import VARIES, map_dims
 
-_MAX_WIDENINGS = 4
+_MAX_WIDENINGS = 6
+_NO_LIMIT = (1 << 31) - 1
+"""Exporters write a while loop with the largest integer as its limit."""
+
+
+@rule("Loop", containers=True)
+def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Sequence[Type | Value]:
+    body = Subgraph(op, "body", 2 + len(initial), 1 + op.output_count)
+    if op.output_count < len(initial):
+        op.fail("an output for each value that it carries", code=WRONG_ARITY)
+    _require_controls(op, body)
+    most = op.scalar("limit") if limit else None
+    entered = all_of(truth(op.scalar("cond", 1)), most is None or ge(most, 1))
+    most = None if isinstance(most, int) and most >= _NO_LIMIT else most
+    repetition = _Repetition(op, body, entered, most)
+    if not cond and repetition.goes_on is not True:
+        op.warn(
+            "has no condition, so by the spec its body cannot stop it, but in onnxruntime it can"
+        )
+    if (count := repetition.count(most)) is not None:
+        trips = op.named(select(entered, count, 0))
+    else:
+        trips = op.fresh(int(op.proves(entered)), None if most is None else maximum(most, 0))
+    finals = repetition.finish(trips, is_counted=count is not None)
+    collected = range(1 + len(initial), 1 + op.output_count)
+    return [*finals, *(repetition.stacked(slot, trips) for slot in collected)]
+
+
+def _require_controls(op: Op, body: Subgraph) -> None:
+    limit, cond = (each.shape for each in body.operands[:2])
+    op.require_single(limit, "limit")
+    op.require_single(cond, "condition")
+    if None in map(body.declared_rank, (0, 1)):
+        op.warn("has a body whose first two inputs have no rank, which onnxruntime refuses")
+    elif cond.has_rank and cond.rank != body.declared_rank(1):
+        op.warn(f"has a condition of rank {cond.rank}, which its body declares otherwise")
 
 
 class _Repetition:
-    """A body that runs again and again, handing `initial` values on from one time to the next."""
+    """The body of a Loop. `first` is its first iteration, and `last` stands for every one."""
 
-    def __init__(
-        self,
-        op: Op,
-        body: Subgraph,
-        initial: Sequence[Type],
-        entered: Condition,
-        most: Dim | None,
-        arguments: Callable[[Symbol, list[Value]], list[Value]],
-        first_carried: int,
-    ) -> None:
-        self.op, self.body, self.initial, self.entered = op, body, initial, entered
+    def __init__(self, op: Op, body: Subgraph, entered: Condition, most: Dim | None) -> None:
+        self.op, self.body, self.entered = op, body, entered
         self.counter = body.counter(None if most is None else maximum(most - 1, 0))
-        self._arguments = arguments
-        self._carried = slice(first_carried, first_carried + len(initial))
-        self._changing: dict[Symbol, Dim] = {}  # a symbol for each dim that changes, and its start
+        self._changing: dict[Symbol, Dim] = {}  # a symbol for each size that changes, and its start
         self._growth: dict[Symbol, Dim] = {}
-        self.kinds = list(initial) if body.has_time_to_spare else [*map(_shapeless, initial)]
-        self.first = self.last = self._run(self.kinds)
+        self.initial = [*map(_followed, body.operands[2:])]
+        self.state = self.initial if body.has_time_to_spare else [*map(_forgotten, self.initial)]
+        self.first = self.last = self._run(self.state)
         if not self.first.failure:
             self._widen()
 
-    def _run(self, kinds: Sequence[Type]) -> Run:
-        values = [self.op.value_of(kind) for kind in kinds]
-        held = [dim for value in values for dim in value.integers or () if isinstance(dim, Symbol)]
-        own = (self.counter, *self._changing, *held)
-        return self.body.run(self.entered, self._arguments(self.counter, values), own)
+    @property
+    def results(self) -> Sequence[Value]:
+        return self.last.outputs[1 : 1 + len(self.initial)]
+
+    @property
+    def goes_on(self) -> Condition | None:
+        flag = self.last.outputs[0].integers
+        return self.last.scope.facts.reduce(truth(flag[0])) if flag else None
+
+    def _run(self, state: Sequence[Value]) -> Run:
+        number, flag = ((1,) if self.body.declared_rank(slot) else () for slot in (0, 1))
+        arguments = [
+            Value(TensorShape(number, DType.INT64), (self.counter,)),
+            Value(TensorShape(flag, DType.BOOL), (1,)),
+            *(each.type if each.contents is None else each for each in state),
+        ]
+        return self.body.run(self.entered, arguments, (self.counter, *self._changing))
 
     def _widen(self) -> None:
         for round_ in range(_MAX_WIDENINGS + 1):
-            results = [each.type for each in self.last.outputs[self._carried]]
-            wider = [join(old, new, self._pick) for old, new in zip(self.kinds, results)]
-            wider = [self._without_own_elements(kind) for kind in wider]
-            if wider == self.kinds:
+            wider = [*map(self._widened, self.state, self.results)]
+            if all(map(_is_same, wider, self.state)):
                 break
-            self.kinds = wider if round_ < _MAX_WIDENINGS else [*map(_shapeless, wider)]
-            self.last = self._run(self.kinds)
-        for old, new in zip(self.kinds, self.last.outputs[self._carried]):
-            join(old, new.type, self._note_growth)
+            goes_on = round_ < _MAX_WIDENINGS and self.body.has_time_to_spare
+            self.state = wider if goes_on else [*map(_forgotten, wider)]
+            self.last = self._run(self.state)
+        for old, new in zip(self.state, self.results):
+            _joined(old, new, self._note_growth, self._note_growth)
         if self._growth and not self.last.failure:
-            self.last = self._run([*map(self._at(self.counter), self.kinds)])
+            self.last = self._run([self._at(self.counter, each) for each in self.state])
 
-    def _pick(self, old: Dim, new: Dim) -> Dim:
-        if old in self._changing or self.last.scope.facts.proves(eq(old, new)):
-            return old
-        changing = self.op.fresh()
-        self._changing[changing] = old
-        return changing
+    def _widened(self, old: Value, new: Value) -> Value:
+        def pick(before: Dim, after: Dim, low: int = 0, high: int | None = None) -> Dim:
+            if before in self._changing or self.last.scope.facts.proves(eq(before, after)):
+                return before
+            changing = self.op.fresh(low, high)
+            self._changing[changing] = before
+            return changing
+
+        wider = _joined(old, new, pick, lambda a, b: pick(a, b, *element_bounds(old.shape.dtype)))
+        if not isinstance(wider.type, SequenceType):
+            return wider
+        # A size that arises in the body differs between the elements that a sequence collects.
+        element = map_dims(wider.type.element, lambda d: d if self.last.is_invariant(d) else VARIES)
+        return Value(replace(wider.type, element=element))
 
     def _note_growth(self, old: Dim, new: Dim) -> Dim:
         if isinstance(old, Symbol) and old in self._changing and self.last.is_invariant(new - old):
             self._growth[old] = new - old
         return old
 
-    def _without_own_elements(self, kind: Type) -> Type:
-        """A size that arises in the body differs between the elements that a sequence collects."""
-        if not isinstance(kind, SequenceType):
-            return kind
-        element = map_dims(kind.element, lambda dim: dim if self.last.is_invariant(dim) else VARIES)
-        return replace(kind, element=element)
+    def _at(self, iteration: Dim, value: Value) -> Value:
+        """Return a carried value at that iteration, as far as it grows evenly."""
+        grown = Substitution.of(
+            {each: self._changing[each] + step * iteration for each, step in self._growth.items()}
+        )
+        return Value(
+            map_dims(value.type, grown), value.elements and map_elements(value.elements, grown)
+        )
 
-    def _at(self, iteration: Dim) -> Callable[[Type], Type]:
-        """Return what gives a carried type at that iteration, for the dims that grow evenly."""
-        grown = {
-            each: self._changing[each] + step * iteration for each, step in self._growth.items()
-        }
-        return lambda kind: map_dims(kind, Substitution.of(grown))
+    def count(self, most: Dim | None) -> Dim | None:
+        """Return the number of trips of a loop that is entered, if the sizes decide it."""
+        goes_on = None if self.last.failure else self.goes_on
+        if goes_on is None or goes_on is True:
+            return most if goes_on else None
+        repeats = self._holds_for(goes_on)
+        if repeats is None:
+            return None
+        count = maximum(repeats + 1, 1)
+        count = self.last.scope.facts.simplify(count if most is None else minimum(count, most))
+        return count if self.last.is_invariant(count) else None
 
-    def finish(self, trips: Dim, exact: bool) -> list[Type]:
-        """Hand on what the body needs, and return the carried types after `trips` iterations."""
+    def _holds_for(self, condition: Condition) -> Dim | None:
+        """Return `n` such that `condition` is `counter < n`, if it has that form."""
+        if isinstance(condition, Junction):
+            ends = [end for end in map(self._holds_for, condition.parts) if end is not None]
+            extreme = minimum if condition.needs_all else maximum
+            return extreme(*ends) if len(ends) == len(condition.parts) else None
+        if not isinstance(condition, Compare):
+            return None if condition else 0
+        step, rest = split(condition.difference, self.counter)
+        is_falling = condition.relation is Relation.GE and isinstance(step, int) and step < 0
+        return rest // -step + 1 if is_falling else None
+
+    def finish(self, trips: Dim, is_counted: bool) -> Sequence[Value]:
+        """Hand on what the body needs, and return the carried values after `trips` iterations."""
+        for start, result in zip(self.initial, self.results):
+            if clash := type_clash(start.type, result.type):
+                need = "to carry one type, but {} becomes {}".format(*clash)
+                self.op.fail(need, code=DTYPE_MISMATCH)
         if self.first.failure:
             self.body.adopt(self.first)
-            return list(self.initial)
+            return self.initial
         for each in self.first.scope.requirements if self.last is not self.first else ():
             if origin_of(*symbols_in(each.holds)) is Origin.INPUT:
                 self.body.require(each.guarded(self.entered))
         if self.last.failure:  # the first iteration can run, and a later one cannot
             self.body.adopt(replace(self.last, guard=ge(trips, 2)))
-            return [*map(_shapeless, self.initial)]
-        self.body.adopt(self._over_all_iterations(trips if exact else 1))
-        finals = []
-        for start, kind, result in zip(self.initial, self.kinds, self.last.outputs[self._carried]):
-            first, last = innermost(start).dtype, innermost(result.type).dtype
-            if first and last and first is not last:
-                self.op.fail(f"to carry one type, but {first} becomes {last}", code=DTYPE_MISMATCH)
-            finals.append(join(self._at(trips)(kind), result.type, self._after_the_last(trips)))
-        return finals
+            return [*map(_forgotten, self.initial)]
+        self.body.adopt(self._over_all_iterations(trips if is_counted else 1))
+        return [self._final(old, new, trips) for old, new in zip(self.state, self.results)]
 
-    def _after_the_last(self, trips: Dim) -> Callable[[Dim, Dim], Dim]:
-        def pick(carried: Dim, result: Dim) -> Dim:
-            if not isinstance(carried, Symbol) or carried not in self._changing:
-                return carried
-            if self.last.is_invariant(result):
-                return select(ge(trips, 1), result, self._changing[carried])
-            return self.op.fresh()
+    def _final(self, carried: Value, result: Value, trips: Dim) -> Value:
+        def pick(before: Dim, after: Dim, low: int = 0, high: int | None = None) -> Dim:
+            if not isinstance(before, Symbol) or before not in self._changing:
+                return before
+            last = Substitution.of({self.counter: trips - 1})(after)
+            if self.last.is_invariant(last):
+                return select(ge(trips, 1), last, self._changing[before])
+            return self.op.fresh(low, high)
 
-        return pick
+        limits = element_bounds(carried.shape.dtype) if carried.integers else ()
+        return _joined(self._at(trips, carried), result, pick, lambda a, b: pick(a, b, *limits))
 
     def _over_all_iterations(self, trips: Dim) -> Run:
         """Return the last run, with what it needs of the counter asked of the first and last."""
         requirements = []
         for each in self.last.scope.requirements:
-            if self.counter in symbols_in(each.holds):
+            if self.last.own & symbols_in(each.holds) == {self.counter}:
                 ends = (Substitution.of({self.counter: end}) for end in (0, trips - 1))
                 holds = all_of(*(end.condition(each.holds) for end in ends))
                 each = replace(each, condition=holds, guard=True)
             requirements.append(each)
         return replace(self.last, scope=replace(self.last.scope, requirements=requirements))
 
-    def stacked(self, slot: int, trips: Dim, axis: int = 0) -> TensorShape:
-        """Return the shape of an output that collects one result from each iteration."""
+    def stacked(self, slot: int, trips: Dim) -> TensorShape:
+        """Return the shape of an output that collects one result from each iteration.
+
+        With no iteration, onnxruntime gives 0 for each size that it does not know beforehand.
+        """
         shape = self.last.outputs[slot].shape
+        if trips == 0:
+            declared = self.body.declared_output(slot)
+            dims = [size or self.op.unknown() for size in declared or ()]
+            return TensorShape(None if declared is None else (0, *dims), shape.dtype)
         if self.last.failure or not shape.has_rank:
             return TensorShape(None, shape.dtype)
-        dims = [self._collected(dim, trips) for dim in shape]
-        dims.insert(self.op.axis(axis, shape.rank + 1), trips)
-        return shape.with_dims(*dims)
+        return shape.with_dims(trips, *(self._collected(dim, trips) for dim in shape))
 
     def _collected(self, dim: Dim, trips: Dim) -> Dim:
-        if not self.last.is_invariant(dim):
+        first, second = (Substitution.of({self.counter: each})(dim) for each in (0, 1))
+        if not (self.last.is_invariant(first) and self.last.is_invariant(second)):
             return self.op.fresh()
-        # With no iteration, onnxruntime gives 0 for each size that it does not know beforehand.
-        return (
-            select(ge(trips, 1), dim, 0) if symbols_of(dim) and self.op.op_type == "Loop" else dim
-        )
+        need = "results of one shape to collect, but {} becomes {}"
+        is_steady = any_of(eq(first, second), le(trips, 1))
+        self.op.require(is_steady, need, first, second, code=DIM_MISMATCH)
+        return select(ge(trips, 1), first, 0) if symbols_of(dim) else dim
+
+
+def _joined(a: Value, b: Value, pick_dim: Pick, pick_element: Pick) -> Value:
+    kind = join(a.type, b.type, pick_dim)
+    if a.integers is None or b.integers is None or not kind == a.type == b.type:
+        return Value(kind)
+    return Value(
+        kind, tuple(x if x == y else pick_element(x, y) for x, y in zip(a.integers, b.integers))
+    )
+
+
+def _is_same(a: Value, b: Value) -> bool:
+    return a.type == b.type and a.contents == b.contents
+
+
+def _followed(value: Value) -> Value:
+    """Keep the elements of a carried value only if it may be a size, a count or a condition."""
+    return value if value.integers and is_size_like(value.shape) else Value(value.type)
+
+
+def _forgotten(value: Value) -> Value:
+    return Value(_shapeless(value.type))
 
 
 def _shapeless(kind: Type) -> Type:
     if isinstance(kind, SequenceType):
         return SequenceType(_shapeless(kind.element))
     return TensorShape(None, kind.dtype) if isinstance(kind, TensorShape) else UNKNOWN
-
-
-@rule("Loop", containers=True)
-def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Sequence[Type]:
-    body = Subgraph(op, "body", 2 + len(initial), 1 + op.output_count)
-    if op.output_count < len(initial):
-        op.fail("an output for each value that it carries", code=WRONG_ARITY)
-    most = op.scalar("limit") if limit else None
-    started = truth(op.scalar("cond", 1))
-    entered = all_of(started, most is None or ge(most, 1))
-
-    def arguments(counter: Symbol, carried: list[Value]) -> list[Value]:
-        number, flag = (body.declared_dims(slot) for slot in (0, 1))
-        return [
-            Value(TensorShape(number, DType.INT64), (counter,)),
-            Value(TensorShape(flag, DType.BOOL), (1,)),
-            *carried,
-        ]
-
-    repetition = _Repetition(op, body, initial, entered, most, arguments, first_carried=1)
-    goes_on = repetition.last.outputs[0].integers
-    exact = most is not None and goes_on == (1,)
-    if most is not None and exact:
-        trips = op.named(select(started, maximum(most, 0), 0))
-    else:
-        trips = op.fresh(int(op.proves(entered)), None if most is None else maximum(most, 0))
-    finals = repetition.finish(trips, exact)
-    collected = range(1 + len(initial), 1 + op.output_count)
-    return [*finals, *(repetition.stacked(slot, trips) for slot in collected)]
-
-
-@rule("Scan", since=9)
-def scan(
-    op: Op,
-    *operands: TensorShape,
-    num_scan_inputs: int,
-    scan_input_axes: Sequence[int] = (),
-    scan_output_axes: Sequence[int] = (),
-) -> Sequence[Type]:
-    states = len(operands) - num_scan_inputs
-    if not 0 < num_scan_inputs <= len(operands) or op.output_count < states:
-        op.fail(f"'num_scan_inputs' to fit its inputs and outputs, but it is {num_scan_inputs}")
-    body = Subgraph(op, "body", len(operands), op.output_count)
-    input_axes = _one_each(op, "scan_input_axes", scan_input_axes, num_scan_inputs)
-    output_axes = _one_each(op, "scan_output_axes", scan_output_axes, op.output_count - states)
-    trips: Dim | None = None
-    rows = []
-    for x, axis in zip(operands[states:], input_axes):
-        if x.has_rank:
-            axis = op.axis(axis, x)
-            trips = x[axis] if trips is None else op.require_equal(trips, x[axis], "lengths")
-        rows.append(op.value_of(x.with_dims(*x[:axis], *x[axis + 1 :]) if x.has_rank else x))
-    trips = op.unknown() if trips is None else trips
-    repetition = _Repetition(
-        op, body, operands[:states], ge(trips, 1), trips, lambda _, carried: carried + rows, 0
-    )
-    finals = repetition.finish(trips, exact=True)
-    stacked = (repetition.stacked(states + i, trips, axis) for i, axis in enumerate(output_axes))
-    return [*finals, *stacked]
-
-
-def _one_each(op: Op, name: str, axes: Sequence[int], count: int) -> Sequence[int]:
-    if axes and len(axes) != count:
-        op.fail(f"'{name}' to have {count} entries, but it has {len(axes)}")
-    return axes or [0] * count
-
-
-@rule("Scan", until=8)
-def batched_scan(
-    op: Op, lengths: TensorShape | None, *operands: TensorShape, num_scan_inputs: int
-) -> Sequence[Type]:
-    """Every input and output has a batch axis in front."""
-    for x in operands:
-        op.require_rank(x, at_least=1)
-    batch = operands[0][0]
-    for x in operands[1:]:
-        batch = op.require_equal(batch, x[0], "batch sizes")
-    op.require_shape(lengths, [batch], "tensor of lengths")
-    samples = (x.with_dims(*x[1:]) for x in operands)
-    results = map(innermost, scan(op, *samples, num_scan_inputs=num_scan_inputs))
-    return [x.with_dims(batch, *x) if x.has_rank else x for x in results]

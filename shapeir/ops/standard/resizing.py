@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from shapeir.dims import Dim, all_of, any_of, eq, ge
+from shapeir.dims import Dim, all_of, any_of, eq, ge, lt, maximum, minimum, ne, select
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference import Element, Op, Ratio, rule
@@ -23,6 +23,7 @@ _CHOICES = {
     ),
 }
 _LARGEST_DENOMINATOR = 100
+_FLOAT32_TELLS_APART = 1 << 22
 
 
 @rule("Upsample", since=7)
@@ -125,8 +126,19 @@ def _by_sizes(op: Op, old: Sequence[Dim], policy: str) -> Sequence[Dim]:
     if policy == "stretch" or len(old) == 1:
         return new
     numbers = [each for each in (*old, *new) if isinstance(each, int) and each > 0]
-    if len(numbers) < 2 * len(old):  # float32 decides the ties, so no formula is exact
-        return [op.unknown() for _ in old]
+    if len(numbers) < 2 * len(old):
+        extreme = minimum if policy == "not_larger" else maximum
+        ratios = [*zip(new, old)]
+        return [extreme(*(_rounded(op, size, *ratio) for ratio in ratios)) for size in old]
     have, want = np.array(numbers, np.float32).reshape(2, -1)
     scale = (want / have).min() if policy == "not_larger" else (want / have).max()
     return [math.floor(float(size) + 0.5) for size in have * scale]
+
+
+def _rounded(op: Op, size: Dim, numerator: Dim, denominator: Dim) -> Dim:
+    """Return `size` times a ratio, to the nearest. Only float32 itself can settle a close call."""
+    if size == denominator:
+        return numerator
+    twice, step = 2 * size * numerator + denominator, 2 * denominator
+    is_clear = all_of(ne(twice % step, 0), lt(twice, _FLOAT32_TELLS_APART))
+    return select(is_clear, twice // step, op.unknown())

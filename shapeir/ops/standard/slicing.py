@@ -124,7 +124,7 @@ def sliced(op: Op, x: Value) -> Contents:
         return span.shuffled()
     if span and span.low == span.high:
         return span
-    if not (span and span.step and len(cuts) == 1 and taken[0]):
+    if not (span and span.step and isinstance(span.high, int) and len(cuts) == 1 and taken[0]):
         return None
     (first, count), step = taken[0], cuts[0].step
     if x.shape[cuts[0].axis] != x.shape.elements() or not isinstance(step, int) or step < 0:
@@ -153,6 +153,7 @@ def pad(
     mode: str,
 ) -> TensorShape:
     op.require_choice("mode", mode, ("constant", "reflect", "edge", "wrap"))
+    op.require_single(constant_value, "value")
     amounts = op.ints("pads")
     if amounts is not None and not axes:
         x = x if x.has_rank else op.ranked(x, len(amounts) // 2)
@@ -165,17 +166,19 @@ def pad(
     dims = list(x.dims)
     for axis, before, after in zip(op.axes(given, x), amounts, amounts[len(given) :]):
         if before != 0 or after != 0:
-            dims[axis] = _padded(op, dims[axis], before, after, mode)
+            dims[axis] = _padded(op, x, axis, before, after, mode)
     return x.with_dims(*dims)
 
 
-def _padded(op: Op, size: Dim, before: Dim, after: Dim, mode: str) -> Dim:
+def _padded(op: Op, x: TensorShape, axis: int, before: Dim, after: Dim, mode: str) -> Dim:
+    size = x[axis]
     padded = size + before + after
     op.require(ge(padded, 0), "pads that remove no more than there is", size)
     if mode != "constant":
         kept = size + minimum(before, 0) + minimum(after, 0)
         room = all_of(lt(before, kept), lt(after, kept)) if mode == "reflect" else ge(kept, 1)
-        op.require(any_of(room, eq(padded, 0)), f"enough input for {mode} padding", size)
+        stays_empty = all_of(eq(x.elements(), 0), any_of(ge(size, 1), eq(padded, 0)))
+        op.require(any_of(room, stays_empty), f"enough input for {mode} padding", size)
     return padded
 
 
@@ -183,14 +186,12 @@ def _padded(op: Op, size: Dim, before: Dim, after: Dim, mode: str) -> Dim:
 def padded_elements(op: Op, x: Value, *, mode: str) -> Contents:
     array, amounts = as_array(x), op.numbers("pads")
     fill = op.value("constant_value")
-    if array is None or not amounts or min(amounts) < 0 or static_dims(op.result) is None:
+    dims = static_dims(op.result)
+    if array is None or not amounts or min(amounts) < 0 or dims is None:
         return None
     if mode != "constant" or op.has("axes") or x.integers is None or (fill and not fill.integers):
         return None
-    result = np.full(
-        static_dims(op.result) or (), fill.integers[0] if fill and fill.integers else 0, object
-    )
-    result[tuple(slice(before, before + size) for before, size in zip(amounts, array.shape))] = (
-        array
-    )
+    result = np.full(dims, fill.integers[0] if fill and fill.integers else 0, object)
+    inside = tuple(slice(before, before + size) for before, size in zip(amounts, array.shape))
+    result[inside] = array
     return flat(result)
