@@ -249,5 +249,9 @@ def decoder_masked_attention(
 ) -> Outputs:
     query = op.ranked(query, 3, "query")
     op.require(eq(query[1], 1), "one new token", query[1])
+    if key and key.has_rank:
+        op.require_shape(value, key.dims, "value")
+    if past_key and not (past_sequence_length and op.attribute("past_present_share_buffer")):
+        op.fail("a past_sequence_length and 'past_present_share_buffer' with a past")
     operands = (bias, mask, attention_bias, past_key, past_value, past_sequence_length)
     return multi_head_attention(op, query, key, value, *operands, num_heads=num_heads)

@@ -1,6 +1,7 @@
 """Mixtures of experts, and residual streams that are mixed in the same way."""
 
-from shapeir.dims import Dim, le, product
+from shapeir.dims import Dim, any_of, eq, le, product
+from shapeir.findings.operators import DIM_MISMATCH
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
@@ -11,6 +12,7 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_any_shape,
+    require_elements,
     require_positive,
     share,
 )
@@ -69,16 +71,35 @@ def quantized_mixture(
     fc2_bias: Operand = None,
     *rest: Operand,
     k: int = 1,
+    expert_weight_bits: int = 4,
+    quant_type: str = "int",
 ) -> TensorShape:
-    """The layout of the weights depends on the device, so only their number is checked."""
+    """The layout of the weights depends on the device, so only how many there are is checked."""
     one_type(op, FLOATS, "x router_probs fc1_bias fc2_bias")
     one_type(op, (DType.UINT8, DType.FLOAT8E4M3FN), "fc1 fc2")
     experts = _routed(op, x, router_probs, k)
     for name, weights in given(op, "fc1 fc2"):
         op.require_shape(weights, (experts, None, None), name)
-    op.require_shape(fc1_bias, (experts, None), "fc1_bias")
     op.require_shape(fc2_bias, (experts, x[-1]), "fc2_bias")
+    if quant_type == "int" and fc1_scales and fc2_scales:
+        one_type(op, FLOATS, "fc1_scales fc2_scales")
+        op.require_choice("expert_weight_bits", expert_weight_bits, (2, 3, 4, 8))
+        for name, scales, rows in (("fc1", fc1_scales, None), ("fc2", fc2_scales, x[-1])):
+            op.require_rank(scales, 2, 3, name=f"{name}_scales")
+            op.require_shape(scales, (experts, rows, None)[: scales.rank], f"{name}_scales")
+        op.require_shape(fc1_bias, (experts, fc1_scales[1]), "fc1_bias")
+        _require_packed(op, fc1, "fc1", fc1_scales[1] * x[-1], expert_weight_bits)
+        _require_packed(op, fc2, "fc2", fc1_scales[1] * x[-1], expert_weight_bits)
     return x
+
+
+def _require_packed(op: Op, weights: TensorShape, name: str, count: Dim, bits: int) -> None:
+    """Require `count` weights for each expert. A fused gate leaves `fc2` half as many."""
+    bits = (op.numbers(f"{name}_expert_weight_bits") or (bits,))[0]
+    stored = 8 * weights.elements(1)
+    fits = any_of(eq(stored, count * bits), name == "fc2" and eq(2 * stored, count * bits))
+    need = f"{name} weights that suit its input and scales, but gets {weights}"
+    op.require(fits, need, code=DIM_MISMATCH, spoils=False)
 
 
 @rule("MoEPacked", domain=DOMAIN)
@@ -97,10 +118,10 @@ def group_router(
     one_type(op, FLOATS, "x projection")
     one_type(op, FLOAT, "expert_bias")
     require_positive(op, top_k=top_k)
-    op.require_rank(x, at_least=1)
+    op.require_rank(x, at_least=2)
     experts = op.ranked(projection, 2, "projection")[0] if projection else x[-1]
     op.require_shape(projection, (experts, x[-1]), "projection")
-    op.require_shape(expert_bias, (experts,), "expert_bias")
+    require_elements(op, expert_bias, experts, "expert_bias")
     op.require(le(top_k, experts), f"at least {top_k} experts to choose from", experts)
     scores = TensorShape((product(x[:-1]), experts))
     return scores.with_dtype(x.dtype), scores, scores

@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import (
-    Dim,
-    ge,
-    le,
-)
+from shapeir.dims import Dim, ge, le
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     FLOATS,
@@ -24,10 +20,15 @@ from shapeir.tensor import DType, TensorShape, Type
 _LAST_DRAFT = 9  # ONNX dropped its experimental operators in opset 10
 
 
-@rule("Affine", "ParametricSoftplus", "Scale", "ScaledTanh", until=_LAST_DRAFT, unofficial=True)
+@rule("Affine", "Scale", until=_LAST_DRAFT, unofficial=True)
 def activation(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     return x
+
+
+@rule("ParametricSoftplus", "ScaledTanh", until=_LAST_DRAFT, unofficial=True)
+def parametric(op: Op, x: TensorShape, *, alpha: float, beta: float) -> TensorShape:
+    return activation(op, x)
 
 
 early_thresholded_relu = rule("ThresholdedRelu", until=_LAST_DRAFT, unofficial=True)(activation)

@@ -74,7 +74,7 @@ def beam_search(
     op: Op,
     input_ids: TensorShape,
     max_length: TensorShape,
-    min_length: Operand,
+    min_length: TensorShape,
     num_beams: TensorShape,
     num_return_sequences: TensorShape,
     length_penalty: Operand = None,
@@ -84,6 +84,7 @@ def beam_search(
     pad_token_id: int,
     model_type: int | None = None,
 ) -> Outputs:
+    """The schema lets `min_length` be omitted, but the kernel does not."""
     is_speech = model_type == _WHISPER or (model_type is None and op.op_type != "BeamSearch")
     one_type(op, FLOATS if is_speech else INT32, "input_ids")
     dtype = one_type(op, FLOATS, "length_penalty repetition_penalty")
@@ -118,8 +119,9 @@ def bifurcation_detector(
     op: Op, source: TensorShape, current: TensorShape, match: TensorShape, predicted: Operand = None
 ) -> Outputs:
     one_type(op, INT64, "source current match predicted")
-    op.require_rank(current, at_least=1, name="cur_tokens")
-    return current.with_dims(op.fresh() if predicted else current[0]), match
+    (sources,), (length,) = op.ranked(source, 1, "src_tokens"), op.ranked(current, 1, "cur_tokens")
+    op.require_shape(predicted, (sources + 1 - op.scalar("match"),), "list of predicted tokens")
+    return current.with_dims(op.fresh() if predicted else length), match
 
 
 @rule("DynamicTimeWarping", domain=DOMAIN)

@@ -89,11 +89,12 @@ def group_query_attention(
     one_type(op, INT32, "seqlens_k total_sequence_length query_seqlens")
     one_type(op, INT64, "position_ids")
     one_type(op, FLOAT, "k_scale v_scale")
-    op.require_choice("kv_cache_bit_width", kv_cache_bit_width, (0, 4, 8))
+
     require_together(op, "key value")
     require_single(op, "total_sequence_length")
     batch, sequence, _ = query = op.ranked(query, 3, "query")
     size = _head_size(op, query, key, value, num_heads, kv_num_heads)
+    _require_cache_scales(op, kv_cache_bit_width, kv_num_heads * size)
     length = op.scalar("total_sequence_length")
     new = key[1] if key and key.has_rank else sequence
     cache = TensorShape((batch, kv_num_heads, 0, size // 2 if kv_cache_bit_width == 4 else size))
@@ -103,7 +104,7 @@ def group_query_attention(
         op.require_shape(past_value, cache.dims, "past_value")
     if new != 0 or not past_key:  # a layer that shares another's cache brings no keys
         op.require_equal(sequence, new, "lengths of query and key")
-    if sliding_window_cache:
+    if sliding_window_cache == 1:
         require_positive(op, local_window_size=local_window_size)
         need = "a cache that holds its window, but gets {} for {}"
         op.require(ge(cache[2], local_window_size), need, cache[2], local_window_size)
@@ -115,7 +116,7 @@ def group_query_attention(
     require_vectors(op, batch, "query_seqlens")
     require_vectors(op, num_heads, "head_sink")
     require_vectors(op, size, "q_norm_weight k_norm_weight")
-    if do_rotary and not cos_cache:
+    if do_rotary == 1 and not cos_cache:
         op.fail("a cos_cache and a sin_cache for 'do_rotary'", code=WRONG_ARITY)
     _require_rotary_caches(op, cos_cache, sin_cache, size, length)
     if position_ids and position_ids.has_rank:
@@ -123,17 +124,29 @@ def group_query_attention(
         op.require(ge(position_ids[1], sequence), "a position for each token", position_ids[1])
     scores = batch, num_heads, sequence, length
     require_attention_bias(op, attention_bias, scores)
-    if bool(qk_output) != op.has_output(3):
-        op.fail("'qk_output' together with a fourth output, or neither")
+    op.require_choice("qk_output", qk_output, (0, 1, 2))
+    # onnxruntime misses a fourth output that has no 'qk_output' only where the node has no past.
+    if bool(qk_output) != op.has_output(3) and (qk_output or past_key):
+        op.fail("'qk_output' together with a fourth output", code=WRONG_ARITY)
     y, present = TensorShape((batch, sequence, num_heads * size), dtype), cache.with_dtype(cached)
     return y, present, present, y.with_dims(*scores)
 
 
+def _require_cache_scales(op: Op, bits: int, channels: Dim) -> None:
+    """Require a scale for each cache that is quantised. Only a GPU lets the two differ."""
+    kinds = {f"{side}_scale": op.attribute(f"{side}_quant_type", "NONE") for side in "kv"}
+    is_plain = set(kinds.values()) == {"NONE"}
+    op.require_choice("kv_cache_bit_width", bits, (0,) if is_plain else (4, 8))
+    for name, kind in kinds.items():
+        op.require_choice(f"{name[0]}_quant_type", kind, ("NONE", "PER_TENSOR", "PER_CHANNEL"))
+        if kind != "NONE":
+            scale = op.value(name) or op.fail(f"a {name} for its cache", code=WRONG_ARITY)
+            require_elements(op, scale.shape, 1 if kind == "PER_TENSOR" else channels, name)
+
+
 def _present_length(op: Op, past: Dim, new: Dim, length: Dim) -> Dim:
     """A cache either grows by the new tokens, or is a buffer with room for all of them."""
-    need = "a total length that covers the new tokens, but gets {} for {}"
-    op.require(ge(length, new), need, length, new, spoils=False)
-    if op.has("past_key") and not op.has("query_seqlens"):
+    if not op.has("query_seqlens"):
         need = (
             "a total length that is the past and the new tokens together, or fits in the cache, "
             "but gets {} with a past of {} and {} new"
@@ -145,6 +158,8 @@ def _present_length(op: Op, past: Dim, new: Dim, length: Dim) -> Dim:
 def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
     op.require(ge(length, 1), "a total length of 1 or more", length, spoils=False)
     if not op.has("query_seqlens"):
+        need = "a total length that covers the new tokens, but gets {} for {}"
+        op.require(ge(length, sequence), need, length, sequence, spoils=False)
         is_plain = any_of(eq(sequence, 1), eq(sequence, length))
         need = "a batch of 1 for several tokens that follow a past, but gets {}"
         op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)

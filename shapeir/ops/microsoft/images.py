@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import (
-    ge,
-)
+from shapeir.dims import ge
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
@@ -16,6 +14,7 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
+    require_scalars,
 )
 from shapeir.ops.microsoft.quantized import requantized
 from shapeir.ops.standard.convolutions import conv, conv_transpose, qlinear_conv
@@ -121,7 +120,7 @@ def quantized_pool(
     op: Op,
     x: TensorShape,
     x_scale: TensorShape,
-    x_zero_point: Operand,
+    x_zero_point: TensorShape,
     y_scale: TensorShape,
     y_zero_point: Operand = None,
     *,
@@ -129,6 +128,7 @@ def quantized_pool(
     ceil_mode: int = 0,
 ) -> TensorShape:
     requantized(op, x, x_scale, x_zero_point, y_scale, y_zero_point)
+    require_scalars(op, "x_scale x_zero_point y_scale y_zero_point")
     return nhwc_max_pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 

@@ -2,19 +2,10 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import (
-    divisible,
-    ge,
-    round_up,
-)
+from shapeir.dims import any_of, divisible, eq, round_up
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.images import fused_conv
-from shapeir.ops.microsoft.operands import (
-    FLOAT,
-    Operand,
-    one_type,
-    require_positive,
-)
+from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_positive
 from shapeir.ops.standard.pooling import global_pool, pool
 from shapeir.ops.windows import channels_first, channels_last, per_axis
 from shapeir.tensor import TensorShape
@@ -26,6 +17,12 @@ _NARROW, _WIDE = 8, 16  # the channels in a block: AVX has the first, AVX-512 an
 def _image(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOAT, "x")
     return op.ranked(x, 4)
+
+
+def _blocked(op: Op, x: TensorShape) -> TensorShape:
+    x = _image(op, x)
+    op.require(divisible(x[1], _NARROW), "channels in whole blocks", x[1], spoils=False)
+    return x
 
 
 @rule("ReorderInput", domain=_DOMAIN)
@@ -41,7 +38,8 @@ def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorSh
 def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     require_positive(op, channels=channels)
     x = _image(op, x)
-    op.require(ge(x[1], channels), f"at least {channels} channels", x[1], spoils=False)
+    fits = any_of(*(eq(x[1], round_up(channels, block)) for block in (_NARROW, _WIDE)))
+    op.require(fits, f"{channels} channels padded to a whole block", x[1], spoils=False)
     y = x.with_dim(1, channels)
     return channels_last(y) if op.attribute("channels_last") else y
 
@@ -50,23 +48,23 @@ def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
 def blocked_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
-    return fused_conv(op, _image(op, x), w, b, z, group=group)
+    return _blocked(op, fused_conv(op, _image(op, x), w, b, z, group=group))
 
 
 @rule("MaxPool", "AveragePool", domain=_DOMAIN)
 def blocked_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
-    return pool(op, _image(op, x), kernel_shape=kernel_shape, ceil_mode=ceil_mode)
+    return pool(op, _blocked(op, x), kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 
 @rule("GlobalMaxPool", "GlobalAveragePool", domain=_DOMAIN)
 def blocked_global_pool(op: Op, x: TensorShape) -> TensorShape:
-    return global_pool(op, _image(op, x))
+    return global_pool(op, _blocked(op, x))
 
 
 @rule("Upsample", domain=_DOMAIN)
 def blocked_upsample(op: Op, x: TensorShape, *, scales: Sequence[int]) -> TensorShape:
     if per_axis(op, "scales", 4, 1)[:2] != (1, 1):
         op.fail(f"'scales' of 1 for the batch and the channels, but it is {list(scales)}")
-    return x.with_dims(*(size * scale for size, scale in zip(_image(op, x), scales)))
+    return x.with_dims(*(size * scale for size, scale in zip(_blocked(op, x), scales)))

@@ -1,6 +1,6 @@
 """Normalisation, alone or fused with a residual sum, a gate or the embeddings before it."""
 
-from shapeir.dims import divisible, ge, le
+from shapeir.dims import all_of, divisible, ge, le, ne
 from shapeir.findings.operators import INDEX_RANGE
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
@@ -66,8 +66,11 @@ def skip_layer_norm(
     op.require_rank(x, 2, 3)
     if not x.has_rank:
         return x, x.with_dtype(DType.FLOAT), x.with_dtype(DType.FLOAT), x
-    shared = (x[1:], (1, *x[1:])) if x.rank == 3 else ()
-    require_any_shape(op, skip, "skip", x.dims, *shared)
+    op.require_rank(skip, *range(2, x.rank + 1), name="skip")
+    if skip.has_rank:
+        op.require_shape(skip, (None, *x[-2:])[-skip.rank :], "skip")
+        if skip.rank == 3 and op.proves(all_of(ne(skip[0], x[0]), ne(skip[0], 1))):
+            op.warn(f"adds a batch of {skip[0]} to one of {x[0]}: only the CPU kernel runs that")
     require_vectors(op, x[-1], "gamma beta bias")
     statistic = TensorShape((*x[:-1], 1))
     return x, statistic, statistic, x
@@ -180,6 +183,7 @@ def quantized_embed_layer_norm(
     one_type(op, BYTES, f"word_embedding position_embedding segment_embedding gamma beta {zeros}")
     one_type(op, FLOAT, scales)
     require_single(op, f"{scales} {zeros}")
+    require_together(op, "segment_ids segment_embedding segment_scale segment_zero")
     return _embedded(op, input_ids, word_embedding, position_embedding, DType.FLOAT)
 
 
@@ -187,7 +191,8 @@ def _embedded(
     op: Op, ids: TensorShape, words: TensorShape, positions: TensorShape, dtype: DType
 ) -> Outputs:
     one_type(op, INT32, "input_ids segment_ids mask position_ids")
-    require_together(op, "segment_ids segment_embedding")
+    if op.has("segment_ids"):
+        require_together(op, "segment_ids segment_embedding")
     batch, sequence = op.ranked(ids, 2, "input_ids")
     hidden = op.ranked(words, 2, "word_embedding")[1]
     for name, x in given(op, "segment_ids mask"):

@@ -5,7 +5,7 @@ Inputs are named by the rule's parameters, with spaces between them. Omitted one
 
 from collections.abc import Iterator, Sequence
 
-from shapeir.dims import Dim, all_of, any_of, divisible, eq
+from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op
 from shapeir.ops.standard.indexing import require_indices
@@ -49,6 +49,11 @@ def require_single(op: Op, names: str) -> None:
     """Require each input to be a scalar, or a vector of one element."""
     for name, x in given(op, names):
         require_one_or_each(op, x, 1, name)
+
+
+def require_scalars(op: Op, names: str) -> None:
+    for name, x in given(op, names):
+        op.require_rank(x, 0, name=name)
 
 
 def require_one_or_each(op: Op, x: Operand, count: Dim, name: str) -> None:
@@ -111,3 +116,13 @@ def require_rows(op: Op, indices: str, table: str) -> None:
     picks, rows = op.value(indices), op.value(table)
     if picks and rows and picks.shape.has_rank and rows.shape.has_rank:
         require_indices(op, picks.span, picks.shape.elements(), rows.shape[0])
+
+
+def count_sequences(op: Op, starts: TensorShape, tokens: Dim) -> Dim:
+    """Return how many sequences are packed into `tokens`, given their cumulative lengths."""
+    one_type(op, INT32, "starts")
+    count = op.ranked(starts, 1, "cumulative sequence lengths")[0] - 1
+    op.require(ge(count, 1), "at least one sequence")
+    if known := op.numbers("starts"):
+        op.require_equal(tokens, known[-1], "numbers of tokens in the input and in its sequences")
+    return count

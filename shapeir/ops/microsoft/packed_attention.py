@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import (
-    divisible,
-)
+from shapeir.dims import divisible
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.attention import projection_widths, require_attention_bias
 from shapeir.ops.microsoft.operands import (

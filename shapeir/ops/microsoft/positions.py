@@ -2,16 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import (
-    Dim,
-    all_of,
-    any_of,
-    divisible,
-    eq,
-    ge,
-    le,
-    maximum,
-)
+from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, maximum
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
@@ -67,7 +58,11 @@ def multimodal_rotary_embedding(
 ) -> TensorShape:
     if len(mrope_section) != 3:
         op.fail("three numbers in 'mrope_section'", len(mrope_section))
+    if x.has_rank and x.rank == 3:
+        require_positive(op, num_heads=num_heads)
     batch, sequence, _ = _rotated(op, x, cos_cache, num_heads, rotary_embedding_dim)
+    turned = rotary_embedding_dim or x[-1] // (num_heads if x.rank == 3 else 1)
+    op.require(divisible(turned, 2), "an even number of elements to rotate", turned, spoils=False)
     op.require_shape(position_ids, (3, batch, sequence), "position_ids")
     return x
 
@@ -82,12 +77,13 @@ def _rotated(op: Op, x: TensorShape, cos: TensorShape, heads: int, turned: int) 
     rows, half = op.ranked(cos, 2, "cos_cache")
     for name, sin in given(op, "sin_cache"):
         op.require_shape(sin, (rows, half), name)
-    sequence, width = (x[1], x[2]) if x.rank == 3 else (x[2], x[1] * x[3])
-    if turned:
-        size = share(op, width, heads)
+    sequence, width = x[-2:]
+    if heads or x.rank == 4:
+        size = width if x.rank == 4 else share(op, width, heads)
         op.require(le(turned, size), "heads no narrower than what it rotates", size, turned)
-        fits = any_of(eq(half, size // 2), eq(half, turned // 2))
-        op.require(fits, "caches half as wide as what it rotates", half, turned, code=DIM_MISMATCH)
+        fits = any_of(eq(half, size // 2), eq(half, (turned or size) // 2))
+        need = "caches half as wide as what it rotates, but gets {} for {}"
+        op.require(fits, need, half, turned or size, code=DIM_MISMATCH, spoils=False)
     else:
         fits = all_of(ge(half, 1), divisible(width, 2 * maximum(half, 1)))
         need = "whole heads, each twice as wide as its caches, but gets {} for caches of {}"

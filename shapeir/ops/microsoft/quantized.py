@@ -16,6 +16,7 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_any_shape,
+    require_scalars,
     require_single,
 )
 from shapeir.ops.standard.linear import matmul
@@ -112,14 +113,15 @@ def quantized_binary(
     op: Op,
     a: TensorShape,
     a_scale: TensorShape,
-    a_zero_point: Operand,
+    a_zero_point: TensorShape,
     b: TensorShape,
     b_scale: TensorShape,
-    b_zero_point: Operand,
+    b_zero_point: TensorShape,
     c_scale: TensorShape,
     c_zero_point: Operand = None,
 ) -> TensorShape:
     _require_per_tensor(op, "a b", "a b c")
+    require_scalars(op, "a_scale a_zero_point b_scale b_zero_point c_scale c_zero_point")
     return a.with_dims(*op.broadcast(a, b))
 
 

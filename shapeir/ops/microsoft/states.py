@@ -1,15 +1,17 @@
 """Layers that carry a state of fixed size from one step to the next."""
 
-from shapeir.dims import gt, maximum
+from collections.abc import Sequence
+
+from shapeir.dims import Dim, gt, maximum
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
     FLOATS,
-    INT32,
     Operand,
     Outputs,
+    count_sequences,
     one_type,
     require_any_shape,
     require_positive,
@@ -30,6 +32,15 @@ _GPU_ONLY = {
     "input_channel_offset": 0,
 }
 """Attributes of CausalConvWithState that change its shapes on a GPU, with their plain values."""
+
+
+def _require_gate(op: Op, name: str, *shapes: Sequence[Dim]) -> None:
+    """Require the input `decay` or `beta` to have one of `shapes`, if the update rule reads it."""
+    update = op.attribute("update_rule", "gated_delta")
+    op.require_choice("update_rule", update, _UPDATE_RULES)
+    if ("gated" if name == "decay" else "delta") in update:
+        gate = op.value(name) or op.fail(f"a {name} for '{update}'", code=WRONG_ARITY)
+        require_any_shape(op, gate.shape, name, *shapes)
 
 
 def _windowed(op: Op, state: TensorShape, past: Operand, window: int) -> TensorShape:
@@ -53,12 +64,11 @@ def linear_attention(
     *,
     q_num_heads: int,
     kv_num_heads: int,
-    update_rule: str = "gated_delta",
     state_window: int = 0,
 ) -> Outputs:
     """Unlike ONNX's operator, this allows fewer heads in the query or the key than in the value."""
     dtype = one_type(op, FLOATS, "query key value decay beta")
-    op.require_choice("update_rule", update_rule, _UPDATE_RULES)
+
     require_positive(op, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
     fewer, more = sorted((q_num_heads, kv_num_heads))
     if more % fewer:
@@ -70,14 +80,12 @@ def linear_attention(
     counts = (count for count in range(1, min(kv_num_heads, _MOST_HEADS) + 1))
     keys = ((batch, length, count * depth) for count in counts if kv_num_heads % count == 0)
     require_any_shape(op, key, "key", *keys, (batch, length, kv_num_heads * depth))
-    gates = (("gated", "decay", decay, kv_num_heads * depth), ("delta", "beta", beta, 1))
-    for word, name, gate, other in gates:
-        if word in update_rule:
-            if not gate:
-                op.fail(f"a {name} for '{update_rule}'", code=WRONG_ARITY)
-            require_any_shape(op, gate, name, (batch, length, kv_num_heads), (batch, length, other))
+    per_head = batch, length, kv_num_heads
+    _require_gate(op, "decay", per_head, (batch, length, kv_num_heads * depth))
+    _require_gate(op, "beta", per_head, (batch, length, 1))
     state = TensorShape(
-        (batch, kv_num_heads, depth, size), past_state.dtype if past_state else dtype
+        (batch, kv_num_heads, depth, size),
+        one_type(op, FLOATS, "past_state") if past_state else dtype,
     )
     return query.with_dims(batch, length, more * size), _windowed(
         op, state, past_state, state_window
@@ -90,7 +98,7 @@ def gated_delta_net(
     query: TensorShape,
     key: Operand = None,
     value: Operand = None,
-    cu_seqlens: Operand = None,
+    starts: Operand = None,
     decay: Operand = None,
     beta: Operand = None,
     initial_state: Operand = None,
@@ -99,11 +107,12 @@ def gated_delta_net(
 ) -> Outputs:
     one_type(op, FLOATS, "query key value")
     one_type(op, FLOAT, "initial_state")
-    one_type(op, INT32, "cu_seqlens")
+    one_type(op, FLOATS, "decay beta")
+
     if require_together(op, "key value") and key and value:
         op.require_rank(query, 3, 4, name="query")
         tokens, (heads, size) = query[:-2], op.ranked(value, query.rank, "value")[-2:]
-        op.require_shape(key, (*tokens, None, query[-1]), "key")
+        op.require_shape(key, query.dims, "key")
         op.require_shape(value, (*tokens, None, None), "value")
         y, per_sequence = (*tokens, maximum(query[-2], heads), size), (heads, size, query[-1])
     elif initial_state:
@@ -112,13 +121,15 @@ def gated_delta_net(
         y = (*tokens, *per_sequence[:2])
     else:
         op.fail("a key and a value, or else an initial_state", code=WRONG_ARITY)
-    if cu_seqlens:
-        batch = op.ranked(cu_seqlens, 1, "cu_seqlens")[0] - 1
+    if starts:
+        batch = count_sequences(op, starts, tokens[0])
     else:
         is_batched = len(tokens) == 2
         batch = tokens[0] if is_batched else initial_state[0] if initial_state else op.unknown()
     op.require_shape(initial_state, (batch, *per_sequence), "initial_state")
-    op.require_shape(beta, (*tokens, per_sequence[0]), "beta")
+    heads, _, depth = per_sequence
+    _require_gate(op, "decay", (*tokens, heads), (*tokens, heads, depth))
+    _require_gate(op, "beta", (*tokens, heads))
     update = TensorShape((batch, op.unknown() if state_update_capacity else 0))
     return query.with_dims(*y), TensorShape((batch, *per_sequence)), update
 
@@ -139,6 +150,7 @@ def causal_conv_with_state(
 ) -> Outputs:
     dtype = one_type(op, FLOATS, "x weight bias past_state")
     op.require_choice("ndim", ndim, (1, 2, 3))
+    op.require_choice("channels_last", channels_last, (0, 1))
     if ndim > 1 or any(op.attribute(name, plain) != plain for name, plain in _GPU_ONLY.items()):
         return (TensorShape(None, dtype),) * 3
     op.require_rank(x, 3, at_least=3 if channels_last else None)
@@ -162,9 +174,9 @@ def packed_causal_conv(
     state_update_capacity: int = 0,
 ) -> Outputs:
     one_type(op, FLOATS, "x weight bias initial_state")
-    one_type(op, INT32, "starts")
+
     tokens, channels = op.ranked(x, 2)
-    batch = op.ranked(starts, 1, "cumulative_sequence_length")[0] - 1
+    batch = count_sequences(op, starts, tokens)
     padded = x.with_dims(batch, channels, tokens)
     _, state = causal_conv(
         op, padded, weight, bias, initial_state, dilation=dilation, activation=activation

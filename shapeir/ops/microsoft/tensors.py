@@ -11,6 +11,7 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
+    require_elements,
     require_positive,
     require_rows,
     require_single,
@@ -47,6 +48,7 @@ def early_pad(
 ) -> TensorShape:
     one_type(op, FLOATS, "x value")
     one_type(op, INT64, "pads")
+    require_elements(op, value, 1, "value")
     return pad(op, x, pads, mode=mode)
 
 
@@ -77,7 +79,9 @@ def early_unique(op: Op, x: TensorShape) -> Outputs:
 
 @rule("UnfoldTensor", domain=DOMAIN)
 def unfold(op: Op, x: TensorShape, *, size: int, dim: int = -1, step: int = 1) -> TensorShape:
-    require_positive(op, size=size, step=step)
+    require_positive(op, step=step)
+    if size < 0:
+        op.fail(f"a 'size' of 0 or more, but it is {size}")
     axis = op.axis(dim, x, "dim")
     op.require(ge(x[axis], size), f"an axis no shorter than its window of {size}", x[axis])
     return x.with_dims(*x.with_dim(axis, (x[axis] - size) // step + 1), size)

@@ -11,6 +11,7 @@ from shapeir.ops.microsoft.operands import (
     INT32,
     Operand,
     Outputs,
+    count_sequences,
     given,
     one_type,
     require_positive,
@@ -57,10 +58,12 @@ def word_conv_embedding(
 ) -> TensorShape:
     one_type(op, INT32, "words")
     one_type(op, FLOAT, "w bias characters")
-    filters, _, _, width = op.ranked(w, 4, "weight")
+    filters, _, window, width = op.ranked(w, 4, "weight")
     op.require_shape(characters, (None, width), "character embedding")
     op.require_shape(bias, (filters,), "bias")
-    return TensorShape((op.ranked(words, 2)[0], filters))
+    op.require_rank(words, at_least=2)
+    op.require(ge(words[1], window), "words no shorter than its window", words[1], window)
+    return TensorShape((words[0], filters))
 
 
 @rule("NGramHashMapping", domain=DOMAIN)
@@ -93,9 +96,8 @@ def packed_ngram_hashes(
     pad_id: int,
     state_update_capacity: int = 0,
 ) -> Outputs:
-    one_type(op, INT32, "starts")
-    batch = op.ranked(starts, 1, "cumulative_sequence_length")[0] - 1
-    op.require(ge(batch, 1), "at least one sequence")
+
+    batch = count_sequences(op, starts, op.ranked(ids, 1)[0])
     hashes, present = _hashed(op, op.ranked(ids, 1), batch, max_ngram_size, n_head_per_ngram)
     updates = present.with_dims(batch, max(state_update_capacity, 0), present[1])
     return hashes, present, present.with_dtype(DType.INT32), updates

@@ -63,9 +63,10 @@ def array_feature_extractor(op: Op, x: TensorShape, indices: TensorShape) -> Ten
 
 @rule("FeatureVectorizer", domain=DOMAIN)
 def feature_vectorizer(
-    op: Op, *inputs: TensorShape, inputdimensions: Sequence[int] = ()
+    op: Op, *operands: TensorShape | None, inputdimensions: Sequence[int] = ()
 ) -> TensorShape:
     """Each input is cut or padded to its width."""
+    inputs = [each for each in operands if each]
     if len(inputs) != len(inputdimensions):
         need = "one of 'inputdimensions' for each input, but has {} for {}"
         op.fail(need, len(inputdimensions), len(inputs), code=WRONG_ARITY)

@@ -3,17 +3,10 @@
 from collections.abc import Sequence
 from itertools import compress
 
-from shapeir.dims import Dim, gt
-from shapeir.findings.operators import INDEX_RANGE
+from shapeir.dims import Dim, gt, le, lt
+from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Op, rule
-from shapeir.ops.ml.tables import (
-    DOMAIN,
-    Column,
-    column,
-    length,
-    require_lengths,
-    rows_and_features,
-)
+from shapeir.ops.ml.tables import DOMAIN, Column, column, length, require_lengths, rows_and_features
 from shapeir.tensor import DType, TensorShape
 
 _NODES = ("nodes_featureids", "nodes_truenodeids", "nodes_falsenodeids", "nodes_modes")
@@ -31,6 +24,12 @@ def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]
     classes = length(op, "intercepts")
     if not classes:
         op.fail("an intercept for each class, but has none")
+    if (count := length(op, "coefficients")) % classes:
+        op.fail(f"the same number of coefficients for each of {classes} classes", count)
+    if classes > 1 and labels.length < classes:
+        op.fail("a label for each class, but has {} for {}", labels.length, classes)
+    if classes == 1 and labels.length not in (0, 2):
+        op.fail("two labels for its one score", labels.length)
     rows, features = rows_and_features(op, x)
     _require_coefficients(op, classes, features)
     return _classified(rows, labels, 2 if (classes, labels.length) == (1, 2) else classes)
@@ -46,9 +45,11 @@ def linear_regressor(op: Op, x: TensorShape, *, targets: int) -> TensorShape:
 
 def _require_coefficients(op: Op, outputs: int, features: Dim) -> None:
     count = length(op, "coefficients")
-    if count % outputs:
-        op.fail(f"the same number of coefficients for each of {outputs} outputs", count)
-    op.require_equal(features, count // outputs, "numbers of features and coefficients")
+    need = "a coefficient for each feature, but gets {} features for {}"
+    fits = le(features, count // outputs)
+    op.require(fits, need, features, count // outputs, code=DIM_MISMATCH, spoils=False)
+    if op.proves(lt(features * outputs, count)):
+        op.warn(f"has {count} coefficients, and onnxruntime reads only {features * outputs}")
 
 
 @rule("SVMClassifier", domain=DOMAIN)
@@ -57,6 +58,8 @@ def svm_classifier(
 ) -> tuple[TensorShape, TensorShape]:
     labels = column(op, "classlabels_ints", "classlabels_strings")
     classes, vectors = labels.length, sum(vectors_per_class)
+    if vectors and len(vectors_per_class) != classes:
+        op.fail("one of 'vectors_per_class' for each label", len(vectors_per_class), classes)
     has_probabilities = require_lengths(op, "prob_a", "prob_b")
     rows = _svm_rows(op, x, vectors, classes)
     is_pairwise = vectors > 0 and not has_probabilities
@@ -75,8 +78,12 @@ def _svm_rows(op: Op, x: TensorShape, vectors: int, outputs: int) -> Dim:
     for name in ("coefficients", "rho"):
         if not length(op, name):
             op.fail(f"'{name}' that is not empty")
+    if not op.has("kernel_params") or length(op, "kernel_params") not in (0, 3):
+        op.fail("'kernel_params' of gamma, coef0 and degree")
     rows, features = rows_and_features(op, x)
     name, count = ("support_vectors", vectors) if vectors > 0 else ("coefficients", outputs)
+    if vectors > 0 and length(op, name) % count:
+        op.fail(f"'{name}' in {count} rows of one length", length(op, name))
     op.require_equal(features, length(op, name) // count, "numbers of features")
     return rows
 
@@ -99,6 +106,8 @@ def _forest_rows(op: Op, x: TensorShape, leaf: str, outputs: int) -> Dim:
     _require_targets(op, f"{leaf}_ids", outputs)
     branches = (mode != "LEAF" for mode in op.attribute("nodes_modes", ()))
     last = max(compress(op.attribute("nodes_featureids", ()), branches), default=0)
+    if op.opset < 3 and x.has_rank and x.rank == 1:  # onnxruntime reads only the first element
+        x = x.with_dims(1, 1)
     return _rows_with_feature(op, x, last)
 
 
@@ -112,12 +121,12 @@ def tree_ensemble(
     _require_targets(op, "leaf_targetids", n_targets)
     for name in ("nodes_splits", "leaf_weights"):
         op.require_dtype(x, Column.of(op.attribute(name)).dtype)
-    rows = _rows_with_feature(op, op.ranked(x, 2), max(nodes_featureids, default=0))
+    rows = _rows_with_feature(op, x, max(nodes_featureids, default=0))
     return x.with_dims(rows, n_targets)
 
 
 def _rows_with_feature(op: Op, x: TensorShape, last: int) -> Dim:
-    rows, features = rows_and_features(op, x)
+    rows, features = op.ranked(x, 2)
     need = "every feature that its trees test, but they test number {} of {}"
     op.require(gt(features, last), need, last, features, code=INDEX_RANGE, spoils=False)
     return rows
