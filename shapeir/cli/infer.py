@@ -4,11 +4,15 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from shapeir.api.pinning import pin_implied, refusal
+from shapeir.api.report import Report
 from shapeir.cli.analysis import report_on, show_errors, status_of
 from shapeir.cli.status import Status
 from shapeir.files import write_model
 from shapeir.graph.annotation import annotate
+from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document
+from shapeir.reports.pinning import loose_rows
 from shapeir.reports.shapes import shape_rows, shapes_json
 from shapeir.reports.terminal import show
 
@@ -16,12 +20,23 @@ from shapeir.reports.terminal import show
 def run(arguments: Namespace) -> Status:
     report = report_on(arguments.model, arguments)
     graph = report.graph
+    if arguments.output and (reason := refusal(report)):
+        show(finding_rows(report.verdict.failures or [reason]), sys.stderr)
+        show([f"{arguments.output} was not written"], sys.stderr)
+        return Status.FAILED
     if arguments.output:
-        annotate(graph)
-        write_model(graph.file, graph.file.proto, Path(arguments.output))
+        _write(report, Path(arguments.output))
     if arguments.format == "json":
         sys.stdout.write(document({"tensors": shapes_json(graph)}))
     elif not arguments.output:
         show(shape_rows(graph))
     show_errors(report)
     return status_of(report)
+
+
+def _write(report: Report, path: Path) -> None:
+    inference, graph = pin_implied(report), report.graph
+    annotate(graph)
+    write_model(graph.file, graph.file.proto, path)
+    if inference.sizes:
+        show(loose_rows(inference), sys.stderr)

@@ -1,0 +1,54 @@
+"""`shapeir diff`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from shapeir.api.options import Options
+from shapeir.api.spellings import parse_sizes
+from shapeir.cli.analysis import options_of, report_on, status_for
+from shapeir.cli.releases import cost_of, faults_of, verdict_on
+from shapeir.cli.status import Status
+from shapeir.errors import OptionError, UnreadableModelError
+from shapeir.inference import Sizes
+from shapeir.releases.callers import restricted
+from shapeir.releases.comparison import compare
+from shapeir.releases.reading import read_saved
+from shapeir.releases.release import Release
+from shapeir.releases.saved import as_saved
+from shapeir.reports.releases import diff_json, diff_rows
+from shapeir.reports.terminal import show
+
+
+def run(arguments: Namespace) -> Status:
+    given = options_of(arguments, arguments.new)
+    sizes = parse_sizes(given.shape, given.dim, given.value)
+    options = replace(given, shape=(), dim=(), value=())  # the sizes are the callers'
+    old = _saved(arguments.old) or _analysed(arguments, options, sizes)
+    if Path(arguments.new).is_file() and _saved(arguments.new):
+        raise OptionError(f"{arguments.new}: is a saved contract, but NEW must be a model")
+    new = report_on(arguments.new, arguments, options)
+    errors = [] if new.inference.fails else faults_of(new)  # `compare` says why no size works
+    old = restricted(old, sizes, new.inference.declared)
+    changes = compare(old, new.inference, cost_of(new, options))
+    verdict = verdict_on([*errors, *changes], new)
+    if arguments.format == "json":
+        sys.stdout.write(diff_json(verdict))
+    else:
+        show(diff_rows(arguments.new, verdict))
+    return status_for(verdict)
+
+
+def _saved(path: str) -> Release | None:
+    try:
+        return read_saved(Path(path))
+    except UnreadableModelError as error:
+        raise UnreadableModelError(f"{path}: {error}") from None
+
+
+def _analysed(arguments: Namespace, options: Options, sizes: Sizes) -> Release:
+    report = report_on(arguments.old, arguments, options)
+    ranks = {name: len(shape) for name, shape in sizes.shapes.items()}
+    inference = report.inference.with_ranks(ranks)
+    return as_saved(Release.in_full(inference, cost_of(report, options)))

@@ -1,0 +1,35 @@
+"""What `contract`, `diff` and `verify` share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from shapeir.api.gate import Verdict
+from shapeir.api.options import Options
+from shapeir.api.report import Report
+from shapeir.dims import Dim, Origin, origin_of
+from shapeir.findings import Finding, Severity
+from shapeir.pipeline import PassManager
+from shapeir_passes import Cost
+from shapeir_passes.costs.result import Total
+
+
+def cost_of(report: Report, options: Options) -> dict[str, Dim]:
+    """Return the totals that are exact formulas of the input dims, with no padding."""
+    if report.inference.fails:
+        return {}
+    manager = replace(options, layout=None).manager()
+    costs = PassManager([*manager.passes, Cost()], manager.registry).run(report.graph).result(Cost)
+    doubtful = {each.total for each in costs.caveats}
+    totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
+    return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}
+
+
+def faults_of(report: Report) -> list[Finding]:
+    """Return the errors that are the model's own, and not checks that could not be made."""
+    errors = (each for each in report.findings if each.severity is Severity.ERROR)
+    return [each for each in errors if not report.gate.is_unchecked(each)]
+
+
+def verdict_on(findings: Sequence[Finding], report: Report) -> Verdict:
+    """Judge a command's own findings. A config's `select` and baseline are about `check`."""
+    return replace(report.gate, select=frozenset(), baseline=None).judge(findings, None)

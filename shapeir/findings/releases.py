@@ -1,0 +1,58 @@
+"""Codes for what a new release of a model does to the callers of the old one."""
+
+from shapeir.findings.finding import Code, Severity
+
+INPUT_CHANGED = Code(
+    "input-changed",
+    "An input was renamed, removed or retyped, or a new one is required.",
+    reason="Callers feed inputs by name, and a runtime refuses a name, a dtype or a rank that the "
+    "model does not declare. For an input with a default this is a warning, as few callers "
+    "feed one.",
+    fix="Export with the old `input_names` and dtypes. Give a new input a default value.",
+)
+OUTPUT_CHANGED = Code(
+    "output-changed",
+    "An output was renamed, removed or retyped.",
+    reason="Callers fetch outputs by name or by position. An output that only moved is a warning, "
+    "and a new one is a note.",
+    fix="Export with the old `output_names`, and put new outputs last.",
+)
+FORMULA_CHANGED = Code(
+    "formula-changed",
+    "An output has another shape for the same inputs.",
+    reason="Dims are matched by their place in the inputs, so renaming one changes nothing. It is "
+    "only a warning where the old model broke its own declared shape and the new one keeps it.",
+    fix="Look for a size that the export turned into a constant, or for a changed stride or head.",
+)
+CONTRACT_NARROWED = Code(
+    "contract-narrowed",
+    "A size that used to work no longer does.",
+    reason="The size in the message is one that the old contract accepts, and at which the rules "
+    "of the new model fail. Only the sizes given with `--shape` and `--dim` count, if any are.",
+    fix="Export with the axis dynamic or the table as large as before. If no caller uses such "
+    "sizes, say which they do use with `--dim`.",
+)
+UNDECIDED_CHANGE = Code(
+    "undecided-change",
+    "A change could be neither proven harmless nor shown to break a caller.",
+    Severity.WARNING,
+    reason="Where the prover gave up on a condition of the input dims, this is an error and the "
+    "command exits with 2. Where the answer rests on data, or on a shape that is unknown, it is a "
+    "warning, which fails `--strict`.",
+    fix="Give the sizes that callers use with `--dim`, and a plugin for operators with no rule.",
+    unchecked=True,
+)
+OPSET_RAISED = Code(
+    "opset-raised",
+    "The new model needs a newer opset, another domain or a newer IR version.",
+    Severity.INFO,
+    reason="Callers' code is not affected, but an older runtime may refuse to load the model.",
+    fix="Run `shapeir check --target` with the oldest runtime that you support.",
+)
+COST_CHANGED = Code(
+    "cost-changed",
+    "The new model has other parameter bytes, work or peak memory.",
+    Severity.INFO,
+    reason="The totals are those of `shapeir cost`, at a size that both models accept.",
+    fix="Run `shapeir cost` on each model to see which nodes differ.",
+)

@@ -1,0 +1,1 @@
+"""What a model promises its callers, and what a new release of it breaks."""

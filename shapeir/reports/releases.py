@@ -1,0 +1,35 @@
+"""The result of `diff`."""
+
+from collections.abc import Iterator
+
+from shapeir.api.gate import Verdict
+from shapeir.reports.findings import finding_rows, tally
+from shapeir.reports.json_format import document, finding_json
+from shapeir.reports.terminal import Row, Styled, heading
+
+
+def diff_rows(path: str, verdict: Verdict) -> Iterator[Row]:
+    yield from finding_rows(verdict.findings)
+    yield verdict_row(path, verdict)
+
+
+def diff_json(verdict: Verdict) -> str:
+    return document(verdict_fields(verdict))
+
+
+def verdict_row(path: str, verdict: Verdict) -> Row:
+    if verdict.is_undecided:
+        word = Styled("not checked", "bold yellow")
+    else:
+        word = Styled("failed", "bold red") if verdict.failures else Styled("passed", "bold green")
+    counts = f" with {tally(verdict.findings)}" if verdict.findings else ""
+    ignored = f"; {tally(verdict.ignored)} ignored" if verdict.ignored else ""
+    return heading(f"{path}: "), word, counts, ignored
+
+
+def verdict_fields(verdict: Verdict) -> dict[str, object]:
+    return {
+        "ok": not verdict.failures,
+        "findings": [*map(finding_json, verdict.findings)],
+        "ignored": len(verdict.ignored),
+    }

@@ -1,0 +1,1 @@
+"""Running a model in onnxruntime, to hold every tensor against its formula."""

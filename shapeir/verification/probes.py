@@ -1,0 +1,169 @@
+"""A copy of a model with one more output: a trace of the shape of every tensor that ran.
+
+Only shapes leave the runtime, so it frees each tensor as usual, and any dtype can be watched.
+A trace is int64: a negative mark and then dims for each tensor, in an order that can run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from shapeir.graph import Body, Node
+from shapeir.graph.functions import domain_of
+from shapeir.inference import Inference
+from shapeir.tensor import SequenceType, TensorShape, Type
+
+ENTER, LEAVE = -1, -2
+"""The marks around each iteration of a loop."""
+
+_FIRST_MARK = -3
+_INT64 = onnx.TensorProto.INT64
+_DEFAULT_OPSET = 13
+_Scope = onnx.GraphProto | onnx.FunctionProto
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A tensor that is watched. Of a sequence, only the length is."""
+
+    tensor: str
+    node: Node
+    type: Type
+
+
+class Probed:
+    """The `model` gives its trace as the output named `trace`. Each node is named by its key."""
+
+    def __init__(self, inference: Inference) -> None:
+        self._inference, source = inference, inference.graph.file.proto
+        self._prefix = _unused_prefix(
+            [*inference.graph.producers, *(f.name for f in source.functions)]
+        )
+        self._numbers = count()
+        self.probes: list[Probe] = []
+        self.model = onnx.ModelProto()
+        self.model.CopyFrom(source)
+        self._opset = inference.graph.main.opsets.get("", _DEFAULT_OPSET)
+        self._import_default(self.model)
+        graph = self.model.graph
+        self.trace = self._joined(graph, self._instrument(inference.graph.main, graph))
+        graph.output.append(_vector(self.trace))
+
+    def records(self, trace: Sequence[int]) -> Iterator[tuple[Probe, tuple[int, ...]] | int]:
+        """Yield each probe that ran with its dims, and each `ENTER` and `LEAVE`."""
+        starts = [index for index, number in enumerate(trace) if number < 0]
+        for start, end in zip(starts, [*starts[1:], len(trace)]):
+            mark, dims = trace[start], tuple(trace[start + 1 : end])
+            yield (self.probes[_FIRST_MARK - mark], dims) if mark <= _FIRST_MARK else mark
+
+    def _instrument(self, body: Body, scope: _Scope) -> list[str]:
+        """Rebuild the nodes of `scope`, a copy of `body`, and return the parts of its trace."""
+        del scope.node[:]
+        del scope.value_info[:]  # these are claims, and the runtime would plan its memory by them
+        parts: list[str] = []
+        results = {each if isinstance(each, str) else each.name for each in scope.output}
+        for node in body.nodes:
+            copy = onnx.NodeProto()
+            copy.CopyFrom(node.proto)
+            copy.name = node.key.encode(errors="replace").decode()
+            names = [*copy.output]
+            parts += self._descend(node, copy, scope)
+            scope.node.append(copy)
+            for tensor, name in zip(node.outputs, names):
+                if tensor and isinstance(name, str):
+                    parts += self._watch(node, tensor, name, scope, name not in results)
+        return parts
+
+    def _watch(self, node: Node, tensor: str, name: str, scope: _Scope, declare: bool) -> list[str]:
+        kind = self._inference.final_type(tensor)
+        if isinstance(kind, TensorShape) and kind.dtype:
+            if declare and node.op_type != "Constant":
+                # The runtime then refuses to load if it finds another dtype.
+                scope.value_info.append(helper.make_tensor_value_info(name, kind.dtype, None))
+            dims = self._add(scope, "Shape", name)
+        elif isinstance(kind, SequenceType) and isinstance(kind.element, TensorShape):
+            length = self._add(scope, "SequenceLength", name)
+            dims = self._add(scope, "Reshape", length, self._constant(scope, 1))
+        else:
+            return []
+        self.probes.append(Probe(tensor, node, kind))
+        return [self._constant(scope, _FIRST_MARK + 1 - len(self.probes)), dims]
+
+    def _descend(self, node: Node, copy: onnx.NodeProto, scope: _Scope) -> list[str]:
+        """Make a node that has bodies give their trace as one more output."""
+        if not node.bodies:
+            return []
+        graphs = {each.name: each.g for each in copy.attribute if each.name in node.bodies}
+        trace = self._name()
+        if "" in node.bodies:
+            self._call(node.bodies[""], copy, trace)
+        elif (node.domain, node.op_type) == ("", "If"):
+            for name, graph in graphs.items():
+                parts = self._instrument(node.bodies[name], graph)
+                graph.output.append(_vector(self._joined(graph, parts)))
+            copy.output.append(trace)
+        elif (node.domain, node.op_type) == ("", "Loop"):
+            self._loop(node.bodies["body"], graphs["body"], copy, trace, scope)
+        else:
+            return []
+        return [trace]
+
+    def _call(self, body: Body, call: onnx.NodeProto, trace: str) -> None:
+        """Give a call a function of its own, since each call has its own shapes."""
+        assert isinstance(body.proto, onnx.FunctionProto)
+        function = onnx.FunctionProto()
+        function.CopyFrom(body.proto)
+        call.op_type = function.name = self._name()
+        del call.attribute[:], function.attribute[:], function.attribute_proto[:]  # bound already
+        self._import_default(function)
+        result = self._joined(function, self._instrument(body, function))
+        function.output.insert(0, result)
+        call.output.insert(0, trace)
+        self.model.functions.append(function)
+
+    def _loop(
+        self, body: Body, graph: onnx.GraphProto, loop: onnx.NodeProto, trace: str, scope: _Scope
+    ) -> None:
+        """Carry the trace through the loop as its first variable."""
+        so_far, parts = self._name(), self._instrument(body, graph)
+        marked = [so_far, self._constant(graph, ENTER), *parts, self._constant(graph, LEAVE)]
+        graph.input.insert(2, _vector(so_far))
+        graph.output.insert(1, _vector(self._joined(graph, marked)))
+        loop.input.extend([""] * (2 - len(loop.input)))
+        loop.input.insert(2, self._joined(scope, []))
+        loop.output.insert(0, trace)
+
+    def _joined(self, scope: _Scope, parts: Sequence[str]) -> str:
+        return self._add(scope, "Concat", *parts, axis=0) if parts else self._constant(scope)
+
+    def _constant(self, scope: _Scope, *numbers: int) -> str:
+        return self._add(
+            scope, "Constant", value=helper.make_tensor("", _INT64, [len(numbers)], numbers)
+        )
+
+    def _add(self, scope: _Scope, op_type: str, *inputs: str, **attributes: Any) -> str:
+        name = self._name()
+        scope.node.append(helper.make_node(op_type, inputs, [name], **attributes))
+        return name
+
+    def _name(self) -> str:
+        return f"{self._prefix}{next(self._numbers)}"
+
+    def _import_default(self, owner: onnx.ModelProto | onnx.FunctionProto) -> None:
+        if all(domain_of(each.domain) for each in owner.opset_import):
+            owner.opset_import.append(helper.make_opsetid("", self._opset))
+
+
+def _vector(name: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, _INT64, [None])
+
+
+def _unused_prefix(names: Iterable[str | bytes]) -> str:
+    taken = {name.rstrip("0123456789") for name in names if isinstance(name, str)}
+    return next(prefix for n in count() if (prefix := f"shapeir_{n}_") not in taken)

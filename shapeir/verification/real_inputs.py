@@ -1,0 +1,80 @@
+"""Inputs from an .npz file. Nothing in one is ever unpickled."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import helper
+
+from shapeir.errors import OptionError
+from shapeir.tensor import DType, OptionalType, TensorShape, Type, describe
+from shapeir.wording import suggestion
+
+MAX_BYTES = 1 << 32
+
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+
+_HOW = "write it with numpy.savez(FILE, input_name=array)"
+
+
+def read_inputs(path: Path, declared: Mapping[str, Type]) -> Arrays:
+    """Return the arrays in a file, each in the dtype of the input that it is named after."""
+    try:
+        arrays = _arrays(path)
+        return {name: _converted(name, array, declared) for name, array in arrays.items()}
+    except OptionError as error:
+        raise OptionError(f"{path}: {error}") from None
+
+
+def _arrays(path: Path) -> Arrays:
+    try:
+        with ZipFile(path) as archive:
+            members = archive.infolist()
+            if sum(each.file_size for each in members) > MAX_BYTES:
+                raise OptionError(f"holds more than the limit of {MAX_BYTES >> 30} GiB")
+            if not members:
+                raise OptionError(f"holds no arrays; {_HOW}")
+            return {
+                each.filename.removesuffix(".npy"): _array(archive, each.filename)
+                for each in members
+            }
+    except OSError as error:
+        raise OptionError(f"cannot be read: {str(error.strerror).lower()}") from None
+    except (BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise OptionError(f"is not an .npz file, or is damaged; {_HOW}") from None
+
+
+def _array(archive: ZipFile, member: str) -> NDArray[Any]:
+    try:
+        with archive.open(member) as stream:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+    except (ValueError, MemoryError) as error:
+        if "allow_pickle" in str(error):
+            reason = "holds pickled objects, which are never loaded; save strings with dtype=str"
+            raise OptionError(f"'{member}' {reason}") from None
+        raise OptionError(f"'{member}' is not an array; {_HOW}") from None
+
+
+def _converted(name: str, array: NDArray[Any], declared: Mapping[str, Type]) -> NDArray[Any]:
+    if name not in declared:
+        hint = _HOW if name.startswith("arr_") else suggestion(name, declared)
+        raise OptionError(f"the model has no input '{name}': {hint}")
+    kind = declared[name]
+    kind = kind.element if isinstance(kind, OptionalType) else kind
+    if not isinstance(kind, TensorShape) or not kind.dtype:
+        raise OptionError(f"input '{name}' is {describe(kind)}, which an array cannot give")
+    if kind.dtype is DType.STRING:
+        if array.dtype.kind == "U":
+            return array.astype(object)
+    elif array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            converted = array.astype(helper.tensor_dtype_to_np_dtype(kind.dtype), order="C")
+        if kind.dtype.is_float or np.array_equal(converted, array):
+            return converted
+    raise OptionError(
+        f"input '{name}' is {kind.dtype}, which cannot hold these {array.dtype} values"
+    )

@@ -1,0 +1,105 @@
+"""Which runs to make."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+
+from shapeir.contract import Contract, Terms
+from shapeir.contract.samples import Place, Sampler, with_values_as_dims
+from shapeir.contract.search import example
+from shapeir.dims import Symbol, symbols_of
+from shapeir.dims.substitution import Substitution
+from shapeir.errors import OptionError
+from shapeir.inference import Inference
+from shapeir.tensor import DType, SequenceType, TensorShape, Type, describe
+from shapeir.tensor.notation import format_dims
+from shapeir.verification.real_inputs import Arrays
+from shapeir.wording import listed
+
+MAX_TENSOR_BYTES = 1 << 29
+MAX_TOTAL_BYTES = 1 << 33
+"""Past either limit a made-up size is not run."""
+
+_ALLOWANCE_OF_LEAST = 8
+"""The least sizes may take this many times more, since no smaller run could stand in."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    place: Place
+    sizes: Mapping[str, int]
+    real: Arrays = field(default_factory=dict)
+
+
+class Planner:
+    def __init__(self, inference: Inference) -> None:
+        self._inference = inference
+        graph = inference.graph
+        nodes = (*graph.inputs, *(n for n in graph.operators() if n not in inference.never_run))
+        tensors = [name for node in nodes for name in node.outputs if name]
+        self._types: Counter[Type] = Counter(inference.value(name).type for name in tensors)
+        self.tensors = len(tensors) - len(graph.inputs)
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The contract, with a dim for each value that decides a size or a branch."""
+        inference, terms = self._inference, Contract(self._inference).terms
+        shapes = (each for each in self._types if isinstance(each, TensorShape) and each.has_rank)
+        used = symbols_of(*{dim for shape in shapes for dim in shape}).union(
+            *(clause.symbols for clause in terms.clauses)
+        )
+        values = [
+            each
+            for name, elements in inference.input_elements.items()
+            if not used.isdisjoint(elements) or inference.value(name).shape.dtype is DType.BOOL
+            for each in elements
+        ]
+        lists = (each for each in terms.inputs.values() if isinstance(each, SequenceType))
+        lengths = [each.length for each in lists if isinstance(each.length, Symbol)]
+        return with_values_as_dims(terms, [*values, *lengths])
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.terms)
+
+    def made_up(self) -> list[Trial]:
+        """Return small sizes, the contract's edges, and sizes just outside it."""
+        samples = (*self.sampler.inside(), *self.sampler.outside())
+        return [Trial(each.place, each.sizes) for each in samples]
+
+    def given(self, real: Arrays) -> Trial:
+        """Return the run of some real inputs, with working sizes for any dims that they leave."""
+        terms = self.terms
+        sizes = terms.bind({name: array.shape for name, array in real.items()})
+        if sizes is None:
+            both = (
+                f"'{name}' is {format_dims(array.shape)} for {describe(terms.inputs[name])}"
+                for name, array in real.items()
+            )
+            raise OptionError(f"the arrays do not fit the declared inputs: {listed(both)}")
+        for name, array in real.items():
+            elements = self._inference.input_elements.get(name, ())
+            sizes.update((each.name, int(n)) for each, n in zip(elements, array.flat))
+        rest = example(terms, sizes) or example(terms, {}) or {}
+        return Trial(Place.GIVEN, {**rest, **sizes}, real)
+
+    def excess(self, sizes: Mapping[str, int], is_least: bool) -> str | None:
+        """Return why `sizes` are too large to run, if they are."""
+        substitute, largest, total = Substitution.of(sizes), 0, 0
+        for kind, count in self._types.items():
+            if isinstance(kind, TensorShape) and kind.has_rank:
+                dims: Sequence[object] = [*map(substitute, kind)]
+                size = (
+                    prod(dim for dim in dims if isinstance(dim, int)) * (kind.dtype.bits or 64) // 8
+                )
+                largest, total = max(largest, size), total + count * size
+        allowance = _ALLOWANCE_OF_LEAST if is_least else 1
+        if largest > allowance * MAX_TENSOR_BYTES:
+            return f"one tensor would take {largest >> 20:,} MiB"
+        if total > allowance * MAX_TOTAL_BYTES:
+            return f"its tensors would take {total >> 20:,} MiB in all"
+        return None

@@ -1,0 +1,178 @@
+"""Making the runs, and saying what they show."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnx
+
+from shapeir.contract.samples import Place
+from shapeir.contract.terms import format_sizes
+from shapeir.dims import Origin
+from shapeir.findings import Finding, Severity
+from shapeir.findings.inputs import INPUT_SIZE
+from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
+from shapeir.inference import Inference
+from shapeir.verification.feeds import Feeder
+from shapeir.verification.judging import Judge
+from shapeir.verification.probes import Probed
+from shapeir.verification.real_inputs import Arrays
+from shapeir.verification.runtime import Answer, Ending, Runtime
+from shapeir.verification.trials import Planner, Trial
+from shapeir.wording import listed
+
+_WRONG_DTYPE = re.compile(
+    r"Type \((.*?)\) of output arg \((.*?)\) of node \((.*?)\) "
+    r"does not match expected type \((.*)\)"
+)
+_MAX_MESSAGE = 400
+
+
+class Result(StrEnum):
+    AGREES = "agrees"
+    DISAGREES = "disagrees"
+    REFUSED = "refused"  # by the runtime and by the contract alike
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Run:
+    trial: Trial
+    result: Result
+
+
+@dataclass(frozen=True)
+class Verification:
+    runs: Sequence[Run]
+    findings: Sequence[Finding]
+    tensors: int  # those that nodes produce, but for branches that are never taken
+    compared: int  # those that some run held against a formula
+
+    @classmethod
+    def none(cls, errors: Sequence[Finding]) -> Verification:
+        """Return the result for a model that is known not to run."""
+        return cls((), errors, 0, 0)
+
+
+def verify(inference: Inference, real: Sequence[Arrays] = ()) -> Verification:
+    """Run the model on `real` inputs, or else on made-up ones at sizes from its contract."""
+    ranks = {name: array.ndim for arrays in real for name, array in arrays.items()}
+    with TemporaryDirectory(prefix="shapeir-") as folder, closing(Runtime(Path(folder))) as runtime:
+        return _Verifier(inference.with_ranks(ranks), runtime).verify(real)
+
+
+class _Verifier:
+    def __init__(self, inference: Inference, runtime: Runtime) -> None:
+        self.inference, self.runtime = inference, runtime
+        self.planner, self.feeder = Planner(inference), Feeder(inference)
+        self.probed = Probed(inference)
+        self.findings: dict[tuple[str, object], Finding] = {}  # the first of each code and subject
+        self.compared: set[str] = set()
+
+    def verify(self, real: Sequence[Arrays]) -> Verification:
+        trials = [*map(self.planner.given, real)] or self.planner.made_up()
+        runs = (
+            [Run(each, self._run(each, each is trials[0])) for each in trials]
+            if self._load()
+            else []
+        )
+        if not real and (names := self.planner.sampler.left_out):
+            self._add(NOT_VERIFIED.at(None, f"the edges of {listed(names)} were not tried"))
+        found = [*self.findings.values()]
+        if not any(run.result in (Result.AGREES, Result.DISAGREES) for run in runs):
+            found.append(NOT_VERIFIED.at(None, "no run was completed", severity=Severity.ERROR))
+        found.sort(key=lambda finding: list(Severity).index(finding.severity))
+        return Verification(runs, found, self.planner.tensors, len(self.compared))
+
+    def _load(self) -> bool:
+        file = self.inference.graph.file
+        answer = self.runtime.load(file, self.probed.model)
+        if answer.ending is Ending.DONE:
+            return True
+        untouched = onnx.ModelProto()
+        untouched.CopyFrom(file.proto)
+        plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load(file, untouched)
+        if plain.ending in (Ending.ERROR, Ending.CRASH):
+            self._add(
+                RUN_FAILED.at(self._blamed(plain), f"the model does not load: {_said(plain)}")
+            )
+        elif match := _WRONG_DTYPE.search(answer.message):
+            inferred, tensor, node, actual = match.groups()
+            message = f"'{tensor}' is {actual.removesuffix('.')}, but was inferred as {inferred}"
+            self._add(WRONG_FORMULA.at(self._key(node), message))
+        else:
+            self._add(NOT_VERIFIED.at(None, f"its tensors cannot be watched: {_said(answer)}"))
+        return False
+
+    def _run(self, trial: Trial, is_first: bool) -> Result:
+        where = f" at {format_sizes(trial.sizes)}" if trial.sizes else ""
+        may_skip = trial.place is not Place.GIVEN
+        if excess := may_skip and self.planner.excess(trial.sizes, is_first):
+            return self._skip(where, excess)
+        answer = self.runtime.run(self.probed.trace, self.feeder.feeds(trial.sizes, trial.real))
+        if answer.ending is Ending.TIMEOUT:
+            return self._skip(where, answer.message)
+        if clause := self.planner.terms.broken_by(trial.sizes):
+            if answer.ending is Ending.DONE:
+                message = f"the model runs{where}, but this node was said to need {clause.need}"
+                self._add(WRONG_CONTRACT.at(clause.node, message))
+                return Result.DISAGREES
+            if trial.place is Place.GIVEN:
+                message = f"the model fails{where}: it needs {clause.need} ({clause.condition})"
+                self._add(INPUT_SIZE.at(clause.node, message))
+            return Result.REFUSED
+        if answer.ending is not Ending.DONE:
+            return self._fail(trial, where, answer)
+        return self._judge(trial, where, answer)
+
+    def _judge(self, trial: Trial, where: str, answer: Answer) -> Result:
+        judge, result = Judge(trial.sizes), Result.AGREES
+        for mismatch in judge.mismatches(self.probed.records(answer.trace)):
+            probe, result = mismatch.probe, Result.DISAGREES
+            message = f"{probe.node.op_type}'s output '{probe.tensor}' {mismatch.phrase}"
+            help = f"seen{where}" if where else None
+            self._add(WRONG_FORMULA.at(probe.node.key, message, help=help), probe.tensor)
+        self.compared |= judge.compared
+        return result
+
+    def _fail(self, trial: Trial, where: str, answer: Answer) -> Result:
+        node = self._blamed(answer)
+        doubtful = {c.node for c in self.planner.terms.clauses if c.origin > Origin.INPUT}
+        doubtful.update(each.key for each in self.inference.unchecked)
+        is_made_up = trial.place is not Place.GIVEN
+        code = NOT_VERIFIED if is_made_up and node in doubtful else RUN_FAILED
+        help = (
+            "if the made-up inputs are at fault, give real ones with --inputs"
+            if is_made_up
+            else None
+        )
+        self._add(code.at(node, f"the run{where} failed: {_said(answer)}", help=help), node)
+        return Result.FAILED
+
+    def _skip(self, where: str, reason: str) -> Result:
+        self._add(NOT_VERIFIED.at(None, f"the run{where} was skipped: {reason}"))
+        return Result.SKIPPED
+
+    def _add(self, finding: Finding, subject: str | None = None) -> None:
+        self.findings.setdefault((finding.code, subject or finding.message), finding)
+
+    def _blamed(self, answer: Answer) -> str | None:
+        return self._key(answer.node or "")
+
+    def _key(self, name: str) -> str | None:
+        """Return the key of a node, less what the runtime puts before one that it inlines."""
+        endings = (name[start:] for start in (0, *(m.end() for m in re.finditer("_", name))))
+        return next((each for each in endings if each in self.inference.graph.by_key), None)
+
+
+def _said(answer: Answer) -> str:
+    """Return the runtime's message, less the nodes that only passed a failure on."""
+    message = answer.message.rpartition("Status Message: ")[2]
+    return message if len(message) <= _MAX_MESSAGE else f"{message[:_MAX_MESSAGE]}..."
