@@ -15,3 +15,8 @@ class OptionError(ShapeirError, ValueError):
 
 class PluginError(ShapeirError):
     """A plugin failed to load, raised, or returned nonsense. `__cause__` is what it raised."""
+
+
+def crash(subject: str, error: BaseException) -> PluginError:
+    """Return what to raise, `from error`, when a plugin's code has raised `error`."""
+    return PluginError(f"{subject}: {type(error).__name__}: {error}".removesuffix(": "))

@@ -64,6 +64,8 @@ class Orders:
             or not isinstance(perm := transpose.attribute("perm", ()), tuple)
         ):
             return None
+        if not perm and transpose.attributes:  # a dialect's own spelling of the order
+            return None
         return self._permutation(perm, shape.rank)
 
     def of(self, tensor: str) -> Order | None:

@@ -2,26 +2,42 @@
 
 import sys
 from argparse import Namespace
+from typing import Any
 
 from shapeir.cli.analysis import options_of
 from shapeir.cli.status import Status
+from shapeir.pipeline import Pass, PassManager
+from shapeir.pipeline.passes import names_of
+from shapeir.pipeline.settings import option_names
 from shapeir.reports.json_format import document
-from shapeir.reports.terminal import heading, show, table
+from shapeir.reports.terminal import Piece, faint, heading, show, table
 
 
 def run(arguments: Namespace) -> Status:
     manager = options_of(arguments).manager()
-    origin = manager.registry.origin
+    running = manager.runnable()
+    names = {each.name for each in running}
+    others = [each for each in manager.registry.passes.values() if each.name not in names]
+    listing = [(each, each.name in names) for each in (*running, *others)]
     if arguments.format == "json":
-        listing = [
-            {"name": each.name, "requires": each.requires, "origin": origin(each)}
-            for each in manager.passes
-        ]
-        sys.stdout.write(document({"passes": listing}))
+        sys.stdout.write(document({"passes": [_entry(manager, *each) for each in listing]}))
     else:
-        rows = [
-            (each.name, ", ".join(each.requires), origin(each), each.summary)
-            for each in manager.passes
-        ]
-        show(table([[*map(heading, ("pass", "requires", "from", "job"))], *rows]))
+        titles = [*map(heading, ("pass", "runs", "requires", "from", "job"))]
+        show(table([titles, *(_row(manager, *each) for each in listing)]))
     return Status.PASSED
+
+
+def _entry(manager: PassManager, source: Pass[Any], runs: bool) -> dict[str, Any]:
+    return {
+        "name": source.name,
+        "runs": runs,
+        "requires": names_of(source.requires),
+        "origin": manager.registry.origin(source),
+        "options": option_names(source),
+        "summary": source.summary,
+    }
+
+
+def _row(manager: PassManager, source: Pass[Any], runs: bool) -> list[Piece]:
+    requires, origin = ", ".join(names_of(source.requires)), manager.registry.origin(source)
+    return [source.name, "yes" if runs else faint("no"), requires, origin, source.summary]

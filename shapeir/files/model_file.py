@@ -77,6 +77,15 @@ class ModelFile:
         except (OSError, ValueError, ShapeirError):
             return None
 
+    def data_field(self, tensor: TensorProto) -> str:
+        """Return the name of the field that holds a tensor's data in the file."""
+        if tensor.data_location == _EXTERNAL:
+            return "external_data"
+        if not tensor.HasField("raw_data") and tensor.data_type in _STORAGE:
+            return _STORAGE[tensor.data_type].field
+        payload = None if self.payloads is None else self.payloads.find(tensor.raw_data)
+        return payload.field if payload else "raw_data"
+
     def data_fault(self, tensor: TensorProto, size: int, dtype: int) -> DataFault | None:
         """Return why a tensor's data is not `size` elements of `dtype`, if it is not."""
         if (storage := _STORAGE.get(dtype)) is None:

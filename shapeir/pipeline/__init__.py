@@ -3,8 +3,8 @@
 from shapeir.pipeline.context import Context
 from shapeir.pipeline.manager import PassManager
 from shapeir.pipeline.mask import EnumMask
-from shapeir.pipeline.passes import Pass
+from shapeir.pipeline.passes import Pass, as_pass
 from shapeir.pipeline.registry import Registry
 from shapeir.pipeline.state import PassState
 
-__all__ = ["Context", "EnumMask", "Pass", "PassManager", "PassState", "Registry"]
+__all__ = ["Context", "EnumMask", "Pass", "PassManager", "PassState", "Registry", "as_pass"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -10,50 +10,72 @@ from shapeir.findings import Code, Finding, Severity
 from shapeir.graph import Graph, Node
 from shapeir.graph.provenance import source_of
 from shapeir.inference import Inference, Value
-from shapeir.pipeline.passes import Pass
+from shapeir.pipeline.passes import INFERENCE, Pass
 from shapeir.pipeline.registry import Registry
 from shapeir.pipeline.state import PassState
 from shapeir.tensor import TensorShape
 
 if TYPE_CHECKING:
     from shapeir.contract import Contract
+    from shapeir.graph.edits import Edits
 
 _R = TypeVar("_R")
 
 
 class Context:
-    """The graph, the results of earlier passes, and a place for findings."""
+    """The graph, the results of other passes, and a place for findings and edits."""
 
-    def __init__(self, graph: Graph, registry: Registry) -> None:
+    def __init__(
+        self, graph: Graph, registry: Registry, provide: Callable[[str], None] | None = None
+    ) -> None:
         self.graph = graph
         self.registry = registry
         self.findings: list[Finding] = []
+        self._provide = provide  # brings the result of a pass up to date
+        self._results: dict[str, Any] = {}
+        self._edits: Edits | None = None
 
     @overload
     def result(self, source: type[Pass[_R]]) -> _R: ...
     @overload
     def result(self, source: str) -> Any: ...
     def result(self, source: type[Pass[Any]] | str) -> Any:
-        """Return the result of a pass that this one requires."""
-        return PassState.of(self.graph).result(source)
+        """Return the result of another pass, which runs now unless it has."""
+        name = source if isinstance(source, str) else source.name
+        if name not in self._results:
+            if self._provide:
+                self._provide(name)
+            self._results[name] = PassState.of(self.graph).result(name)
+        return self._results[name]
 
     @property
     def inference(self) -> Inference:
-        found: Inference = self.result("shape-inference")
+        found: Inference = self.result(INFERENCE)
         return found
 
     @property
     def contract(self) -> Contract:
-        """The sizes that work. A pass that reads it requires `input-contract`."""
+        """The sizes that work."""
         found: Contract = self.result("input-contract")
         return found
 
+    @property
+    def edit(self) -> Edits:
+        """The changes to the graph. They are made together, once the pass has returned."""
+        if self._edits is None:
+            from shapeir.graph.edits import Edits
+
+            self._edits = Edits(self.graph)
+        return self._edits
+
     def shape(self, tensor: str) -> TensorShape:
-        return self.graph.shape(tensor)
+        """Return a tensor's shape, which has no rank if it is unknown or omitted."""
+        self.result(INFERENCE)
+        return self.graph.shape(_tensor(tensor))
 
     def value(self, tensor: str) -> Value:
         """Return what is known of a tensor's elements."""
-        return self.inference.value(tensor)
+        return self.inference.value(_tensor(tensor))
 
     def report(
         self,
@@ -67,14 +89,37 @@ class Context:
         severity: Severity | None = None,
     ) -> None:
         """Report a finding at a node, given as itself or by its key, or for the whole model."""
-        key, keys = None if node is None else _key(node), map(_key, related)
+        if not isinstance(code, Code):
+            raise TypeError(f"a finding needs a Code, not {code!r}")
+        key = None if node is None else _key(node)
+        keys = map(_key, [related] if isinstance(related, Node | str) else related)
         self.add(code.at(key, message, related=keys, cause=cause, help=help, severity=severity))
 
     def add(self, finding: Finding) -> None:
         """Report a finding that is already made."""
+        _vet(finding, self.graph)
         source = None if finding.node is None else source_of(self.graph.node(finding.node))
         self.findings.append(replace(finding, source=source) if source else finding)
 
 
 def _key(node: Node | str) -> str:
-    return node if isinstance(node, str) else node.key
+    return node.key if isinstance(node, Node) else node
+
+
+def _tensor(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a tensor is given by its name, such as node.outputs[0], not by {name!r}")
+    return name
+
+
+def _vet(finding: object, graph: Graph) -> None:
+    if not isinstance(finding, Finding) or not isinstance(finding.severity, Severity):
+        raise TypeError(f"a finding must be a Finding with a Severity, not {finding!r}")
+    for text in (finding.code, finding.message, finding.cause or "", finding.help or ""):
+        if not isinstance(text, str):
+            raise TypeError(f"the words of a finding must be text, not {text!r}")
+    if finding.node is not None and finding.node not in graph.by_key:
+        raise LookupError(f"there is no node with the key {finding.node!r}")
+    for key in finding.related:
+        if not isinstance(key, str):
+            raise TypeError(f"a related node must be a Node or its key, not {key!r}")

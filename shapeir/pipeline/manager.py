@@ -1,20 +1,21 @@
-"""Ordering passes and running them."""
+"""Choosing passes and ordering them."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shapeir.errors import OptionError, PluginError, ShapeirError
+from shapeir.errors import OptionError, PluginError
+from shapeir.findings import Finding
+from shapeir.findings.passes import PASS_NOT_RUN
 from shapeir.graph import Graph
 from shapeir.graph.loading import collection_paused
-from shapeir.inference import Rule
-from shapeir.pipeline.context import Context
-from shapeir.pipeline.passes import Pass
-from shapeir.pipeline.registry import BUILT_IN, Plugin, Registry
-from shapeir.pipeline.state import Outcome, PassState, Timing
-from shapeir.wording import suggestion
+from shapeir.pipeline.passes import INFERENCE, Names, Pass, names_of
+from shapeir.pipeline.registry import Plugin, Registry
+from shapeir.pipeline.run import Run
+from shapeir.pipeline.settings import require_options, with_defaults
+from shapeir.pipeline.state import PassState
+from shapeir.wording import listed, suggestion
 
 
 class PassManager:
@@ -22,56 +23,86 @@ class PassManager:
 
     def __init__(
         self,
-        passes: Iterable[Pass[Any] | str] | None = None,
-        plugins: Iterable[Plugin] | Registry = (),
+        passes: Iterable[Pass[Any] | type[Pass[Any]] | str] | None = None,
+        plugins: Plugin | Iterable[Plugin] | Registry = (),
+        skip: Names = (),
     ) -> None:
-        """Take the default passes, or else `passes` and whatever they require."""
+        """Take the default passes, or else `passes`, and whatever they require."""
         self.registry = plugins if isinstance(plugins, Registry) else Registry(plugins)
-        known = dict(self.registry.passes)
+        self._known = dict(self.registry.passes)
         if passes is None:
-            passes = [each for each in known.values() if each.by_default]
-        wanted = list(passes)
-        known.update((each.name, each) for each in wanted if isinstance(each, Pass))
-        self.passes = _ordered(
-            [each if isinstance(each, str) else each.name for each in wanted], known
-        )
+            passes = [each for each in self._known.values() if each.by_default]
+        is_many = isinstance(passes, Iterable) and not isinstance(passes, str)
+        wanted = [name for each in (passes if is_many else [passes]) for name in self._add(each)]
+        self._skipped = frozenset(names_of(skip))
+        for name in sorted(self._skipped - self._known.keys()):
+            raise OptionError(f"there is no pass '{name}' to skip: {suggestion(name, self._known)}")
+        self.passes = _ordered(wanted, self._known, self._skipped)
+        self._omissions: list[Finding] = []
+        for each in self.passes:
+            require_options(each)
+
+    @classmethod
+    def choosing(cls, registry: Registry, passes: Names, skip: Names) -> PassManager:
+        """Return the manager for the flags `--passes` and `--skip`.
+
+        Naming a pass that is off by default switches it on. Naming one that is on leaves out the
+        default passes that are not named, and a finding says so.
+        """
+        named, skipped = [*map(registry.require, names_of(passes))], names_of(skip)
+        defaults = [each for each in registry.passes.values() if each.by_default]
+        is_narrowed = any(each.by_default for each in named)
+        needed = _ordered([INFERENCE, *names_of(map(type, named))], registry.passes)
+        for each in needed:
+            if each.name in skipped:
+                raise OptionError(f"cannot skip {each.name}: {_why_needed(each, needed, named)}")
+        manager = cls(needed if is_narrowed else [*defaults, *named], registry, skipped)
+        kept = {*skipped, *names_of(map(type, manager.passes))}
+        if left_out := [each.name for each in defaults if each.name not in kept]:
+            message = f"only the passes named have run, and not {listed(left_out, 'or', most=20)}"
+            manager._omissions.append(PASS_NOT_RUN.at(None, message))
+        return manager
+
+    def runnable(self) -> list[Pass[Any]]:
+        """Return the passes in order, less those that require a skipped one."""
+        found: dict[str, Pass[Any]] = {}
+        for each in self.passes:
+            if all(name in found for name in names_of(each.requires)):
+                found[each.name] = each
+        return [*found.values()]
 
     def run(self, graph: Graph) -> PassState:
         """Bring every pass's result up to date, and return the state that the graph keeps."""
-        state = PassState.of(graph)
-        if state.rules != (rules := tuple(self.registry.find(Rule))):
-            state.rules = rules
-            state.invalidate("shape-inference")
+        if not isinstance(graph, Graph):
+            raise TypeError("passes run on the graph that shapeir.load returns")
+        run = Run(graph, self.registry, self._known, self._skipped)
         with collection_paused():
-            for each in self.passes:
-                if each.name not in state.valid or state.outcomes[each.name].source != each:
-                    self._run(each, graph, state)
-        return state
+            run.complete(self.passes)
+        run.state.omissions = [*self._omissions, *run.omissions.values()]
+        return run.state
 
-    def _run(self, source: Pass[Any], graph: Graph, state: PassState) -> None:
-        state.invalidate(source.name)
-        context = Context(graph, self.registry)
-        start = time.perf_counter()
-        try:
-            if not (state.valid.all_set(*source.requires) and source.applies(graph)):
-                return
-            result = source.run(context)
-        except ShapeirError:
-            raise
-        except Exception as error:
-            origin = self.registry.origin(source)
-            if origin == BUILT_IN:
-                raise
-            reason = f"{type(error).__name__}: {error}"
-            raise PluginError(f"the pass {source.name} ({origin}) failed: {reason}") from error
-        before = state.timings.get(source.name, Timing())
-        seconds = before.seconds + time.perf_counter() - start
-        state.timings[source.name] = Timing(before.calls + 1, seconds)
-        state.outcomes[source.name] = Outcome(source, result, tuple(context.findings))
-        state.ran, state.valid = state.ran.set(source.name), state.valid.set(source.name)
+    def _add(self, given: Any) -> tuple[str, ...]:
+        """Learn a pass that is given as an object or a class, and return the names asked for."""
+        names = names_of(given)
+        if isinstance(given, Pass):
+            self._known[given.name] = given
+        elif isinstance(given, type) and type(self._known.get(names[0])) is not given:
+            self._known[names[0]] = with_defaults(given)
+        return names
 
 
-def _ordered(wanted: Iterable[str], known: dict[str, Pass[Any]]) -> list[Pass[Any]]:
+def _why_needed(source: Pass[Any], needed: list[Pass[Any]], named: list[Pass[Any]]) -> str:
+    if source.name == INFERENCE:
+        return "every command needs its shapes"
+    if source in named:
+        return "it is asked for too"
+    user = next(each for each in needed if source.name in names_of(each.requires))
+    return f"{user.name} requires it"
+
+
+def _ordered(
+    wanted: Iterable[str], known: Mapping[str, Pass[Any]], skipped: frozenset[str] = frozenset()
+) -> list[Pass[Any]]:
     """Return the passes in the order wanted, each after those that it requires."""
     done: dict[str, Pass[Any]] = {}
 
@@ -83,9 +114,13 @@ def _ordered(wanted: Iterable[str], known: dict[str, Pass[Any]]) -> list[Pass[An
             subject = f"{path[-1]} requires '{name}', but there is no such pass" if path else ""
             subject = subject or f"there is no pass '{name}'"
             raise OptionError(f"{subject}: {suggestion(name, known)}")
-        if name not in done:
-            for required in known[name].requires:
+        if name not in done and name not in skipped:
+            for required in names_of(known[name].requires):
                 visit(required, (*path, name))
+            for kept in names_of(known[name].preserves):
+                if kept not in known:
+                    subject = f"{name} preserves '{kept}', but there is no such pass"
+                    raise OptionError(f"{subject}: {suggestion(kept, known)}")
             done[name] = known[name]
 
     for name in wanted:

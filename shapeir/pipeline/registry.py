@@ -2,98 +2,106 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
-import inspect
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
-from shapeir.errors import PluginError
-from shapeir.findings import Code, inputs, operators, structure
-from shapeir.inference import Rule, RuleBook
+from shapeir.errors import OptionError, PluginError
+from shapeir.findings import Code, inputs, operators, passes, releases, runs, structure
+from shapeir.inference import Dialect, Rule, RuleBook
 from shapeir.ops import rule_book
 from shapeir.pipeline.passes import Pass
+from shapeir.pipeline.plugins import Plugin, Source, installed, members_of, named
+from shapeir.pipeline.settings import configured, is_default
+from shapeir.wording import suggestion
 
-Plugin: TypeAlias = str | os.PathLike[str] | ModuleType
+__all__ = ["BUILT_IN", "Plugin", "Registry"]
+
 BUILT_IN = "built in"
 
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class Source:
-    origin: str
-    members: tuple[object, ...]
-
-
 class Registry:
     """The objects that plugin modules hold. Nothing is registered anywhere else."""
 
-    def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
-        builtin = importlib.import_module("shapeir_passes").modules()
-        self.sources = [
-            Source(BUILT_IN, tuple(_members(module)))
-            for module in (structure, operators, inputs, *builtin)
-        ]
-        self.sources += [Source(_name(each), tuple(_members(_load(each)))) for each in plugins]
+    def __init__(self, plugins: Plugin | Iterable[Plugin] = ()) -> None:
+        if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+            plugins = [plugins]
+        added = {each.file or id(each): each for each in [*installed(), *named(plugins)]}
+        self._sources = [_built_in(), *added.values()]
+        self.passes = self._passes()
+        if added:  # so that a clash is an error whatever the model
+            _ = self.codes, self.rules
 
     def find(self, kind: type[_T]) -> list[_T]:
         """Return every object of a type that a plugin holds, such as `Layout`."""
-        found = (each for source in self.sources for each in source.members)
+        found = (each for source in self._sources for each in source.members)
         return [*{id(each): each for each in found if isinstance(each, kind)}.values()]
 
     def origin(self, member: object) -> str:
-        """Return the plugin that brings `member`."""
-        holders = (s for s in self.sources if any(type(m) is type(member) for m in s.members))
-        return next((source.origin for source in holders), "given")
+        """Return the plugin that brings `member`. A pass may have other options there."""
+        is_pass = isinstance(member, Pass)
+        for source in self._sources:
+            for each in source.members:
+                if each is member or (is_pass and type(each) is type(member)):
+                    return source.origin
+        return "given"
 
-    @cached_property
-    def passes(self) -> dict[str, Pass[Any]]:
-        return {each.name: each for each in self.find(Pass)}  # type: ignore[type-abstract]
+    def require(self, name: str) -> Pass[Any]:
+        """Return the pass of that name, or say that there is none."""
+        if name not in self.passes:
+            raise OptionError(f"there is no pass '{name}': {suggestion(name, self.passes)}")
+        return self.passes[name]
+
+    def configure(self, options: Mapping[str, Mapping[str, Any]]) -> None:
+        """Set the options of passes, from a table for each by its name."""
+        if not isinstance(options, Mapping):
+            raise OptionError("options must be a table for each pass, by its name")
+        for name, settings in options.items():
+            self.passes[name] = configured(self.require(name), settings)
+
+    def _passes(self) -> dict[str, Pass[Any]]:
+        found: dict[str, Pass[Any]] = {}
+        for each in self.find(Pass):  # type: ignore[type-abstract]
+            first = found.setdefault(each.name, each)
+            if type(first) is not type(each):
+                raise self._clash("a pass", each.name, first, each)
+            if first is not each and not is_default(each):
+                found[each.name] = each
+        return found
 
     @cached_property
     def codes(self) -> dict[str, Code]:
-        return {each.name: each for each in self.find(Code)}
+        found: dict[str, Code] = {}
+        for each in self.find(Code):
+            if found.setdefault(each.name, each) != each:
+                raise self._clash("a code", each.name, found[each.name], each)
+        return found
 
     @cached_property
     def rules(self) -> RuleBook:
-        return rule_book(self.find(Rule))
+        return rule_book(self.find(Rule), self.find(Dialect))
+
+    def _clash(self, noun: str, name: str, *members: object) -> PluginError:
+        first, second = map(self.origin, members)
+        other = "shapeir" if first == BUILT_IN else "itself" if first == second else first
+        return PluginError(f"the plugin {second} has {noun} '{name}', as {other} has: rename it")
 
 
-def _members(module: ModuleType) -> Iterator[object]:
-    for member in vars(module).values():
-        if not (inspect.isclass(member) and issubclass(member, Pass)):
-            yield member
-        elif member.__module__ == module.__name__ and not inspect.isabstract(member):
-            yield member()
+@cache
+def _built_in() -> Source:
+    modules: list[ModuleType] = [structure, operators, inputs, passes, releases, runs]
+    modules += import_module("shapeir_passes").modules()
+    members = (each for module in modules for each in members_of(_own_values(module)))
+    return Source(BUILT_IN, tuple(members))
 
 
-def _name(plugin: Plugin) -> str:
-    return plugin.__name__ if isinstance(plugin, ModuleType) else os.fspath(plugin)
-
-
-def _load(plugin: Plugin) -> ModuleType:
-    if isinstance(plugin, ModuleType):
-        return plugin
-    name = _name(plugin)
-    try:
-        return _run_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
-    except Exception as error:
-        raise PluginError(f"the plugin {name} failed to load: {error}") from error
-
-
-def _run_file(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"shapeir_plugin_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    finally:
-        del sys.modules[spec.name]
-    return module
+def _own_values(module: ModuleType) -> list[object]:
+    """Return what a module holds, less the classes that it imports, which come in their turn."""
+    values = vars(module).values()
+    return [
+        v for v in values if not isinstance(v, type) or v.__module__.startswith(module.__name__)
+    ]

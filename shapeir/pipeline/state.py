@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
+from shapeir.errors import OptionError
 from shapeir.findings import Finding, Severity
 from shapeir.graph import Graph
 from shapeir.pipeline.mask import EnumMask
-from shapeir.pipeline.passes import Pass
+from shapeir.pipeline.passes import Pass, names_of
 
 _R = TypeVar("_R")
+
+
+class NoResultError(OptionError, LookupError):
+    """The result of a pass is needed, but the pass did not run."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class Outcome:
     source: Pass[Any]
     result: Any
     findings: tuple[Finding, ...]
+    rests_on: frozenset[str] = frozenset()  # the passes that it requires, or asked for a result
+    edited: bool = False
 
 
 @dataclass
@@ -39,6 +50,7 @@ class PassState:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     timings: dict[str, Timing] = field(default_factory=dict)
     rules: Hashable = ()  # the plugins' shape rules that the outcomes rest on
+    omissions: list[Finding] = field(default_factory=list)  # what the last run left out, and why
 
     @classmethod
     def of(cls, graph: Graph) -> PassState:
@@ -52,6 +64,7 @@ class PassState:
         """The findings of loading and of each valid pass, errors first."""
         valid = (outcome for name, outcome in self.outcomes.items() if name in self.valid)
         found = [*self.structural, *(each for outcome in valid for each in outcome.findings)]
+        found += self.omissions
         return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
 
     @overload
@@ -62,12 +75,36 @@ class PassState:
         """Return what a pass returned. Raise `LookupError` unless that is still valid."""
         name = source if isinstance(source, str) else source.name
         if name not in self.valid:
-            raise LookupError(f"the pass '{name}' has no valid result: list it in `requires`")
+            raise NoResultError(f"the pass '{name}' did not run, but its result is needed", name)
         return self.outcomes[name].result
+
+    def record(self, outcome: Outcome) -> None:
+        name = outcome.source.name
+        self.outcomes[name] = outcome
+        self.ran, self.valid = self.ran.set(name), self.valid.set(name)
 
     def invalidate(self, name: str) -> None:
         """Clear the flag of a pass, and of all that rest on it."""
         self.valid = self.valid.clear(name)
         for other, outcome in self.outcomes.items():
-            if other in self.valid and name in outcome.source.requires:
+            if other in self.valid and name in outcome.rests_on and not outcome.edited:
                 self.invalidate(other)
+
+    def follow_edit(self, graph: Graph, editor: Pass[Any]) -> None:
+        """Clear the flags that `editor` does not preserve. Edits stay made, so theirs stay set."""
+        editors = (name for name, outcome in self.outcomes.items() if outcome.edited)
+        self.valid &= EnumMask(*names_of(editor.preserves), *editors)
+        self.structural = graph.findings
+        for name in self.valid:
+            findings = (_located(each, graph) for each in self.outcomes[name].findings)
+            self.outcomes[name] = replace(self.outcomes[name], findings=tuple(findings))
+
+
+def _located(finding: Finding, graph: Graph) -> Finding:
+    """Return `finding` with no mention of nodes and tensors that are gone."""
+    return replace(
+        finding,
+        node=finding.node if finding.node in graph.by_key else None,
+        related=tuple(key for key in finding.related if key in graph.by_key),
+        marks=tuple(mark for mark in finding.marks if mark[0] in graph.producers),
+    )

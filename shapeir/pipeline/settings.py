@@ -1,0 +1,103 @@
+"""Setting the options of a pass, as a config gives them."""
+
+import inspect
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from shapeir.errors import OptionError, ShapeirError
+from shapeir.pipeline.passes import Pass
+from shapeir.wording import listed, suggestion
+
+_DEFAULT = "_has_defaults"
+_COLLECTIONS = (tuple, list, set, frozenset)
+_PLAIN = {kind.__name__: kind for kind in (bool, int, float, str, dict, *_COLLECTIONS)}
+_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def with_defaults(kind: type[Pass[Any]]) -> Pass[Any]:
+    """Return a pass with its default options. If one has no default, the pass awaits it."""
+    blank = kind.__new__(kind)
+    is_complete = all(each.default is not each.empty for each in _options(blank).values())
+    made = kind() if is_complete else blank
+    vars(made)[_DEFAULT] = is_complete
+    return made
+
+
+def is_default(source: Pass[Any]) -> bool:
+    """Return whether `with_defaults` made a pass, and not a plugin that chose its options."""
+    return _DEFAULT in vars(source)
+
+
+def require_options(source: Pass[Any]) -> None:
+    """Refuse a pass that still awaits an option."""
+    if vars(source).get(_DEFAULT) is False:
+        _require(source, {})
+
+
+def configured(source: Pass[Any], settings: Mapping[str, Any]) -> Pass[Any]:
+    """Return `source` with other options. In their names, `-` may stand for `_`."""
+    if not isinstance(settings, Mapping):
+        raise OptionError(f"the options of the pass {source.name} must be a table of values")
+    options = _options(source)
+    values = {name: getattr(source, name) for name in options if hasattr(source, name)}
+    for spelt, value in settings.items():
+        if (name := spelt.replace("-", "_")) not in options:
+            hint = suggestion(name, options)
+            raise OptionError(f"the pass {source.name} has no option '{spelt}': {hint}")
+        values[name] = _converted(value, options[name], f"'{spelt}' of the pass {source.name}")
+    _require(source, values)
+    try:
+        return type(source)(**values)
+    except ShapeirError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise OptionError(f"the pass {source.name} refuses its options: {error}") from error
+
+
+def option_names(source: Pass[Any]) -> list[str]:
+    return [*_options(source)]
+
+
+def _options(source: Pass[Any]) -> dict[str, inspect.Parameter]:
+    _, *parameters = inspect.signature(type(source).__init__).parameters.values()
+    named = (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+    return {each.name: each for each in named if each.name not in Pass.__annotations__}
+
+
+def _require(source: Pass[Any], values: Mapping[str, Any]) -> None:
+    needed = (name for name, each in _options(source).items() if each.default is each.empty)
+    if missing := [f"'{name}'" for name in needed if name not in values]:
+        raise OptionError(f"the pass {source.name} needs a value for {listed(missing)}")
+
+
+def _converted(value: Any, option: inspect.Parameter, subject: str) -> Any:
+    """Return `value` as the type that the option has, if that is a plain one."""
+    kind = _type_of(option)
+    if kind is None or type(value) is kind or (value is None and option.default is None):
+        return value
+    if kind in _COLLECTIONS and isinstance(value, (*_COLLECTIONS, str)):
+        return kind([value] if isinstance(value, str) else value)
+    if kind is float and type(value) is int:
+        return float(value)
+    if issubclass(kind, Enum):
+        members = {each.name.lower(): each for each in kind}
+        if (name := str(value).lower()) in members:
+            return members[name]
+        raise OptionError(f"{subject} cannot be {value!r}: {suggestion(name, members)}")
+    if isinstance(value, kind) and not isinstance(value, bool):
+        return value
+    noun = "a list" if kind in _COLLECTIONS else _NOUNS.get(kind, f"a {kind.__name__}")
+    raise OptionError(f"{subject} must be {noun}, not {value!r}")
+
+
+def _type_of(option: inspect.Parameter) -> type | None:
+    """Return the type that the annotation names, or else that of the default."""
+    if isinstance(option.default, Enum):
+        return type(option.default)
+    if option.annotation is option.empty:
+        return _PLAIN.get(type(option.default).__name__)
+    if isinstance(option.annotation, type):
+        return option.annotation if option.annotation not in (Any, object) else None
+    text = str(option.annotation).removesuffix(" | None")
+    return None if "|" in text else _PLAIN.get(text.partition("[")[0])
