@@ -20,7 +20,9 @@ def likelihood_loss(
         op.require_shape(weights, [scores[1]], "list of weights")
     if reduction != "none":
         return scores.with_dims()
-    return scores.with_dims(scores[0], *scores[2:]) if scores.has_rank else labels
+    if not scores.has_rank:
+        return labels.with_dtype(scores.dtype)
+    return scores.with_dims(scores[0], *scores[2:])
 
 
 @rule("SoftmaxCrossEntropyLoss")

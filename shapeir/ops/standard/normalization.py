@@ -119,7 +119,7 @@ def dropout(
 ) -> tuple[TensorShape, TensorShape]:
     op.require_shape(ratio, (), "ratio")
     op.require_shape(training_mode, (), "training mode")
-    return x, x.with_dtype(DType.BOOL)
+    return x, x.with_dtype(DType.BOOL) if op.opset >= 10 else x
 
 
 @rule("SwiGLU", "GeGLU")

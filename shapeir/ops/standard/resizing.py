@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from shapeir.dims import Dim, all_of, any_of, eq, ge, lt, maximum, minimum, ne, select
+from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, lt, maximum, minimum, ne, select
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference import Element, Op, Ratio, rule
@@ -102,10 +102,21 @@ def _scaled(op: Op, size: Dim, scale: Element) -> Dim:
         product = floats.computed(np.multiply, DType.FLOAT, size, scale)
         return int(product) if product is not None and product < 1 << 63 else op.unknown()
     factor = floats.as_factor(scale, DType.FLOAT) or _just_below(scale)
-    if factor is None or factor.rounded:
+    if factor and factor.rounded:
+        factor = _cancelled(op, factor)
+    if factor is None:
         return op.unknown()
     op.require(ge(factor.numerator, 1), "scales above 0", factor.numerator, code=INVALID_OPERAND)
     return size * factor.numerator // factor.denominator
+
+
+def _cancelled(op: Op, quotient: Ratio) -> Ratio | None:
+    """Return a quotient of sizes, such as `2*height / height`, if float32 holds it exactly."""
+    for denominator in (1, 2, 4, 8):
+        numerator = quotient.numerator * denominator
+        if op.proves(divisible(numerator, quotient.denominator)):
+            return Ratio(numerator // quotient.denominator, denominator)
+    return None
 
 
 def _just_below(scale: Element) -> Ratio | None:
@@ -122,7 +133,7 @@ def _by_sizes(op: Op, old: Sequence[Dim], policy: str) -> Sequence[Dim]:
     for before, after in zip(old, new):
         both = any_of(all_of(ge(before, 1), ge(after, 1)), all_of(eq(before, 0), eq(after, 0)))
         need = "sizes of 1 or more, but would take {} to {}"
-        op.require(both, need, before, after, code=INVALID_OPERAND)
+        op.require(before == after or both, need, before, after, code=INVALID_OPERAND)
     if policy == "stretch" or len(old) == 1:
         return new
     numbers = [each for each in (*old, *new) if isinstance(each, int) and each > 0]

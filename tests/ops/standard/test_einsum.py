@@ -24,7 +24,9 @@ def test_einsum_agrees(source, equation, sizes, spare):
 
 
 def test_labels_keep_their_names():
-    text = 'g (float[B,Q,8] a, float[B,K,8] b) => (y) { y = Einsum <equation = "bqd,bkd->bqk"> (a, b) }'
+    text = """g (float[B,Q,8] a, float[B,K,8] b) => (y) {
+        y = Einsum <equation = "bqd,bkd->bqk"> (a, b)
+    }"""
     assert shape(text) == "[B, Q, K]"
 
 

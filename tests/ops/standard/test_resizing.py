@@ -60,5 +60,19 @@ def test_simple_scales_have_simple_formulas():
     assert [shape(by_scale("N", s)) for s in (2, 0.5, 0.6)] == ["[2*N]", "[N//2]", "[3*N//5]"]
 
 
+def test_a_scale_that_divides_sizes_is_exact_only_if_it_cancels():
+    text = """g (float[N] x, float[{}] like) => (y) {{
+        twice = Concat <axis = 0> (like, like)
+        have = Shape (x)
+        want = Shape (twice)
+        a = Cast <to = 1> (want)
+        b = Cast <to = 1> (have)
+        scales = Div (a, b)
+        y = Resize (x, , scales)
+    }}"""
+    assert shape(text.format("N")) == "[2*N]"
+    assert "M" not in shape(text.format("M"))
+
+
 def test_scales_and_sizes_exclude_each_other():
     assert codes("g (float[2] x) => (y) { y = Resize (x) }") == ["invalid-operand"]
