@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import onnx
-from onnx import defs, helper, inliner, shape_inference
+from onnx import defs
 
 from shapeir.plugin import DType, Graph, MapType, Node, OptionalType, TensorShape, Type, innermost
 
 OMITTED, UNKNOWN = "", "?"
+Sizes = tuple[int | None, ...] | None
+
 _NEWEST = 2**31 - 1
-_ONNX_ERRORS = (
-    shape_inference.InferenceError,
-    onnx.checker.ValidationError,
-    RuntimeError,
-    ValueError,
-)
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,9 @@ class Call:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: tuple[str, ...]
-    settings: tuple[bytes, ...]  # the attributes' values, where a function body depends on them
+    # The attributes' values and the static sizes count only where a function body rests on them.
+    settings: tuple[bytes, ...]
+    sizes: tuple[Sizes, ...]
     proto: onnx.NodeProto = field(compare=False)
 
 
@@ -42,10 +39,18 @@ def call_of(graph: Graph, node: Node) -> Call:
         return tuple(spell(graph.type_of(name)) if name else OMITTED for name in names)
 
     operands = spellings(node.inputs), spellings(node.outputs)
-    return _call(node.proto, node.domain, node.op_type, node.opset, *operands)
+    call = make_call(node.proto, node.domain, node.op_type, node.opset, *operands)
+    schema = onnx_schema(node.domain, node.op_type, node.opset)
+    if schema and schema.has_context_dependent_function:
+        return replace(call, sizes=tuple(_sizes(graph.shape(name)) for name in node.inputs))
+    return call
 
 
-def _call(
+def _sizes(shape: TensorShape) -> Sizes:
+    return tuple(dim if isinstance(dim, int) else None for dim in shape) if shape.has_rank else None
+
+
+def make_call(
     proto: onnx.NodeProto,
     domain: str,
     op_type: str,
@@ -55,9 +60,9 @@ def _call(
 ) -> Call:
     attributes = proto.attribute
     names = tuple(str(each.name) for each in attributes)
-    matter = names and _is_function(domain, op_type, opset)
+    matter = names and is_function(domain, op_type, opset)
     settings = tuple(each.SerializeToString() for each in attributes) if matter else ()
-    return Call(domain, op_type, opset, inputs, outputs, names, settings, proto)
+    return Call(domain, op_type, opset, inputs, outputs, names, settings, (), proto)
 
 
 def spell(kind: Type) -> str:
@@ -91,79 +96,6 @@ def onnx_schema(domain: str, op_type: str, opset: int | None) -> Any:
         return None
 
 
-def _is_function(domain: str, op_type: str, opset: int | None) -> bool:
+def is_function(domain: str, op_type: str, opset: int | None) -> bool:
     schema = onnx_schema(domain, op_type, opset)
     return bool(schema and (schema.has_function or schema.has_context_dependent_function))
-
-
-def expansion(call: Call, opset: int) -> list[Call] | None:
-    """Return the calls that onnxruntime would inline for an operator, or None if it has no body.
-
-    The list is empty if there is a body, but its calls cannot be told.
-    """
-    if call.domain or not _is_function("", call.op_type, opset):
-        return None
-    if any(each == UNKNOWN or "(" in each for each in call.inputs):
-        return []
-    try:
-        function = _body(call, opset)
-        if not function.node:
-            return None
-        model = shape_inference.infer_shapes(_inlined(call, function, opset))
-    except _ONNX_ERRORS:
-        return []
-    return [*dict.fromkeys(_calls_in(model.graph, {"": OMITTED}, opset))]
-
-
-def _body(call: Call, opset: int) -> onnx.FunctionProto:
-    schema = onnx_schema("", call.op_type, opset)
-    if schema.has_context_dependent_function:
-        types = [_type_proto(each).SerializeToString() for each in call.inputs]
-        data = schema.get_context_dependent_function(call.proto.SerializeToString(), types)
-    else:
-        versions = [each for each in schema.function_opset_versions if each <= opset]
-        data = schema.get_function_with_opset_version(versions[0]) if versions else b""
-    return onnx.FunctionProto.FromString(data)
-
-
-def _inlined(call: Call, function: onnx.FunctionProto, opset: int) -> onnx.ModelProto:
-    inputs = [each and f"input{slot}" for slot, each in enumerate(call.inputs)]
-    outputs = [each and f"output{slot}" for slot, each in enumerate(call.outputs)]
-    node = helper.make_node(function.name, inputs, outputs, domain="body")
-    node.attribute.extend(call.proto.attribute)
-    for name, attribute in onnx_schema("", call.op_type, opset).attributes.items():
-        if attribute.default_value.type and name not in call.attributes:
-            node.attribute.append(attribute.default_value)
-    imports = [helper.make_opsetid("", opset), helper.make_opsetid("body", 1)]
-    function.domain = "body"
-    del function.opset_import[:]
-    function.opset_import.extend(imports)
-    typed = (
-        [helper.make_value_info(name, _type_proto(each)) for name, each in pairs if name]
-        for pairs in (zip(inputs, call.inputs), zip(outputs, call.outputs))
-    )
-    graph = helper.make_graph([node], "body", *typed)
-    return inliner.inline_local_functions(
-        helper.make_model(graph, opset_imports=imports, functions=[function])
-    )
-
-
-def _type_proto(spelling: str) -> onnx.TypeProto:
-    if spelling in (OMITTED, UNKNOWN):
-        return onnx.TypeProto()
-    return helper.make_tensor_type_proto(DType.parse(spelling), None)
-
-
-def _calls_in(graph: onnx.GraphProto, outer: Mapping[str, str], opset: int) -> Iterator[Call]:
-    types = dict(outer)
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        types[value.name] = spell(TensorShape(None, DType.of(value.type.tensor_type.elem_type)))
-    for node in graph.node:
-        inputs, outputs = (
-            tuple(types.get(name, UNKNOWN) for name in names) for names in (node.input, node.output)
-        )
-        if node.op_type != "Constant":
-            yield _call(node, node.domain, node.op_type, opset, inputs, outputs)
-        for attribute in node.attribute:
-            if attribute.type == attribute.GRAPH:
-                yield from _calls_in(attribute.g, types, opset)

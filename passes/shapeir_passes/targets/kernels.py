@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from shapeir.plugin import listed
-from shapeir_passes.targets.calls import UNKNOWN, Call, expansion, readable
+from shapeir_passes.targets.calls import UNKNOWN, Call, onnx_schema, readable
 from shapeir_passes.targets.catalogue import Constraints, Release, Signature, catalogue
 from shapeir_passes.targets.codes import TARGET_DTYPE, TARGET_OPERATOR, TARGET_UNCHECKED
+from shapeir_passes.targets.inlining import expansion, is_well_formed
 from shapeir_passes.targets.survey import UNTYPED, Objection
 
+_BODIES_BY_OPSET = "1.17"
 _UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
 
 
@@ -18,7 +20,7 @@ class Kernels:
     def __init__(self) -> None:
         self._catalogue = catalogue()
         self._answers: dict[tuple[Call, Release], Objection | None] = {}
-        self._bodies: dict[tuple[Call, int], list[Call] | None] = {}
+        self._bodies: dict[tuple[Call, int, bool], list[Call] | None] = {}
 
     def objection(self, call: Call, release: Release) -> Objection | None:
         """Return why a release cannot run a call, or may not."""
@@ -34,7 +36,7 @@ class Kernels:
         kernels = self._catalogue.kernels(call, signature.version, release)
         if _serving(kernels, _bindings(call, signature)):
             return None
-        key = call, release.opset_for(call)
+        key = call, release.opset_for(call), release.is_at_least(_BODIES_BY_OPSET)
         if key not in self._bodies:
             self._bodies[key] = expansion(*key)
         return self._bodies[key]
@@ -52,19 +54,24 @@ class Kernels:
         kernels = self._catalogue.kernels(call, signature.version, release)
         types = _bindings(call, signature)
         serving = _serving(kernels, types)
-        if not serving and "float16" in call.inputs:  # it casts to float32 around the node
+        can_cast = "float16" in call.inputs and not any("(float16" in each for each in call.outputs)
+        if not serving and can_cast:  # it casts tensors to float32 around the node
             widened = {name: "float" if each == "float16" else each for name, each in types.items()}
             serving = _serving(kernels, widened)
         if serving:
             is_sure = any(UNKNOWN not in map(types.get, kernel) for kernel in serving)
             return None if is_sure else UNTYPED
         if kernels:
-            return _wrong_types(call, kernels, types)
-        return self._no_kernel(call, signature.version, release)
+            return replace(_wrong_types(call, kernels, types), is_late=True)
+        return replace(self._no_kernel(call, signature.version, release), is_late=True)
 
     def _judge_body(self, call: Call, body: Sequence[Call], release: Release) -> Objection | None:
         if not body:  # SequenceMap becomes a Loop, whose sequence operators take every type
             return None if call.op_type == "SequenceMap" else _UNKNOWN_BODY
+        if not all(map(is_well_formed, body)):
+            types = listed(dict.fromkeys(map(readable, filter(None, call.inputs))))
+            phrase = f"{call.op_type} has no CPU kernel for {types}, and its body is invalid here"
+            return Objection(TARGET_DTYPE, phrase)
         found = [*filter(None, (self.objection(each, release) for each in body))]
         for each in found:
             if each.code is not TARGET_UNCHECKED:
@@ -74,7 +81,9 @@ class Kernels:
     def _no_kernel(self, call: Call, version: int, release: Release) -> Objection:
         others = self._catalogue.kernel_versions(call, release)
         if not others:
-            return Objection(TARGET_OPERATOR, f"{_title(call)} has no CPU kernel")
+            schema = onnx_schema(call.domain, call.op_type, call.opset)
+            advice = f"it is inlined at opset {version}" if schema and schema.has_function else None
+            return Objection(TARGET_OPERATOR, f"{_title(call)} has no CPU kernel", advice)
         nearest = min(others, key=lambda each: abs(each - version))
         return Objection(
             TARGET_OPERATOR,

@@ -40,7 +40,7 @@ def main_operand(node: Node) -> str:
 
 
 class Origins:
-    """The tensors that are `constant` once folded, and the `sizes`, made of shapes and constants."""
+    """The tensors that fold to a `constant`, and the `sizes`, made of shapes and constants."""
 
     def __init__(self, graph: Graph) -> None:
         self.constant = {node.outputs[0] for node in graph.stored}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from shapeir.plugin import Context, Graph, Inference, Node, Severity, Sizes
+from shapeir_passes.targets.attributes import attribute_objections
 from shapeir_passes.targets.calls import Call, call_of
 from shapeir_passes.targets.catalogue import Release, catalogue
 from shapeir_passes.targets.codes import (
@@ -18,6 +19,8 @@ from shapeir_passes.targets.storage import storage_objections
 from shapeir_passes.targets.survey import Objection, Survey, spans
 
 Objections = list[tuple[Node | None, Objection]]
+
+_FOLDS_BRANCHES = "1.17"
 
 
 def check(context: Context, versions: Sequence[str]) -> None:
@@ -40,7 +43,8 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
         if node.op_type != "Constant" or node.domain:  # it becomes an initializer
             alike.setdefault(call_of(graph, node), []).append(node)
     imports = dict.fromkeys(each for body in graph.bodies for each in body.opsets.items())
-    stored, unimported = [*storage_objections(survey)], [*_unimported_functions(graph)]
+    stored = [*storage_objections(survey)]
+    always = [*_unimported_functions(graph), *attribute_objections(survey)]
     # The runtime knows nothing of the sizes that were given.
     inference = survey.context.inference
     as_loaded = cache(lambda: inference.replay(Sizes()) if inference.sizes else inference)
@@ -48,13 +52,15 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
     for release in releases:
         objections = found[release.name] = [
             *((None, each) for each in _past_ceilings(graph, [*imports], release)),
-            *((node, each) for node, each, since in stored if release.index >= since),
-            *unimported,
+            *((node, each) for node, each, since in stored if release.is_at_least(since)),
+            *always,
         ]
         for call, nodes in alike.items():
             is_too_new = release.opset_for(call) > release.opsets.get(call.domain, float("inf"))
             if not is_too_new and (objection := kernels.objection(call, release)):
-                objections += ((each, _softened(objection, each, as_loaded())) for each in nodes)
+                for node in nodes:
+                    may_go = objection.is_late and _is_removable(node, as_loaded(), release)
+                    objections.append((node, _softened(objection) if may_go else objection))
     return found
 
 
@@ -82,14 +88,14 @@ def _unimported_functions(graph: Graph) -> Iterator[tuple[Node, Objection]]:
             yield node, Objection(TARGET_OPERATOR, phrase, "add it to `opset_import`")
 
 
-def _softened(objection: Objection, node: Node, inference: Inference) -> Objection:
-    """Make a warning of a missing kernel for a node that the optimiser may remove."""
-    if not (objection.is_error and "CPU kernel" in objection.phrase):
-        return objection
-    if not (_is_only_measured(node, inference) or _is_in_dead_branch(node, inference)):
-        return objection
+def _softened(objection: Objection) -> Objection:
     phrase = f"{objection.phrase}, so the model loads only if the optimiser removes the node"
     return replace(objection, phrase=phrase, severity=Severity.WARNING)
+
+
+def _is_removable(node: Node, inference: Inference, release: Release) -> bool:
+    folds_branches = release.is_at_least(_FOLDS_BRANCHES)
+    return _is_only_measured(node, inference) or (folds_branches and _is_dead(node, inference))
 
 
 def _is_only_measured(node: Node, inference: Inference) -> bool:
@@ -98,7 +104,7 @@ def _is_only_measured(node: Node, inference: Inference) -> bool:
     return {each.op_type for each in readers} == {"Shape"} and all(s.is_static for s in shapes)
 
 
-def _is_in_dead_branch(node: Node, inference: Inference) -> bool:
+def _is_dead(node: Node, inference: Inference) -> bool:
     while node.owner and node in inference.never_run:
         node = node.owner
         if node.op_type == "If" and inference.graph.constant(node.inputs[0]) is not None:
@@ -115,7 +121,8 @@ def _name_oldest(context: Context, found: dict[str, Objections]) -> None:
         context.report(OLDEST_RELEASE, None, message)
         return
     index = names.index(oldest)
-    message = f"onnxruntime {oldest} is the oldest{'' if index else ' known'} release that loads the model"
+    among = "" if index else " known"
+    message = f"onnxruntime {oldest} is the oldest{among} release that loads the model"
     if any(each.code is TARGET_UNCHECKED for _, each in found[oldest]):
         message += ", as far as could be checked"
     if later := [name for name in names[index:] if refusals[name]]:

@@ -5,21 +5,20 @@ from collections.abc import Iterator
 from onnx import TensorProto
 
 from shapeir.plugin import Node
-from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import TARGET_LIMIT
 from shapeir_passes.targets.operands import shape_operands
 from shapeir_passes.targets.survey import Objection, Survey
 
+_ALWAYS = "0"
 _READ_SINCE = {"OneHot": "1.21"}
 _READ_AT_ANY_RANK = ("Reshape",)
 _KEYS = ("location", "offset", "length", "checksum", "prepacked")
 _HELP = "save it with `size_threshold=1024`, which keeps small tensors in the model"
 
 
-def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, int]]:
-    """Yield each objection with its node, and the index of the first release that has it."""
+def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
+    """Yield each objection with its node, and the first release that has it."""
     graph = survey.graph
-    names = [each.name for each in catalogue().releases]
     for node in survey.operators:
         for name in shape_operands(node):
             # onnx's inference reads these before any external data is loaded.
@@ -27,14 +26,18 @@ def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, int]]:
             source = graph.producers.get(name)
             if is_read and source and not source.declared and _external(source):
                 phrase = f"{node.op_type} cannot take a shape operand from external data"
-                since = names.index(_READ_SINCE.get(node.op_type, names[0]))
+                since = _READ_SINCE.get(node.op_type, _ALWAYS)
                 yield node, Objection(TARGET_LIMIT, phrase, _HELP), since
                 break
     for node in graph.stored:
         tensor = _external(node)
         keys = (str(each.key) for each in tensor.external_data) if tensor else ()
         if not all(key.startswith(_KEYS) for key in keys) and graph.readers(node.outputs[0]):
-            yield node, Objection(TARGET_LIMIT, "external data cannot have keys of its own"), 0
+            yield (
+                node,
+                Objection(TARGET_LIMIT, "external data cannot have keys of its own"),
+                _ALWAYS,
+            )
 
 
 def _external(node: Node) -> TensorProto | None:

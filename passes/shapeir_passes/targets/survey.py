@@ -19,6 +19,7 @@ class Objection:
     phrase: str
     help: str | None = field(default=None, compare=False)
     severity: Severity | None = None
+    is_late: bool = False  # raised after the graph is optimised, so a removed node escapes it
 
     @property
     def is_error(self) -> bool:
@@ -64,8 +65,7 @@ class Survey:
             message = f"on {self.label(versions)}, {each.phrase}"
             self.context.report(each.code, node, message, help=each.help, severity=each.severity)
         for each, (nodes, versions) in self._doubts.items():
-            kinds = listed(dict.fromkeys(node.op_type for node in nodes), most=4)
-            subject = f"{counted(len(nodes), 'node')} ({kinds}) could not be checked"
+            subject = f"{counted(len(nodes), 'node')} could not be checked in full"
             message = f"on {self.label(versions)}, {subject}: {each.phrase}"
             self.context.report(each.code, next(iter(nodes)), message, help=each.help)
 

@@ -119,6 +119,8 @@ class Import:
         tensor = main_operand(node)
         given, documented = self.graph.shape(tensor).dtype, self.parser.operators[node.op_type]
         dtype = self.parser.narrowed.get(given, given)
+        if not isinstance(self.graph.type_of(tensor), TensorShape):
+            return
         if tensor and not given:
             yield UNTYPED
         elif dtype in documented or node.op_type == "Constant":
@@ -192,7 +194,7 @@ class Import:
         )
 
     def _shape_tensors(self) -> Found:
-        """Yield the tensors that are too long for the arithmetic on sizes that they take part in."""
+        """Yield the tensors that decide a shape, and are too long for that."""
         most = self.parser.max_shape_tensor
         deciding: set[str] = set()
         for node in reversed(self.survey.operators) if most else ():
