@@ -73,6 +73,15 @@ def divide(op: Op, a: Ratio, b: Ratio) -> Ratio | None:
     return None
 
 
+def power(dtype: DType, base: Element, exponent: Element) -> Element:
+    """Return a power only where it is exact, since libraries round the others differently."""
+    if isinstance(base, float) and isinstance(exponent, int | float):
+        found = computed(np.power, dtype, base, exponent)
+        is_exact = found == computed(np.power, DType.DOUBLE, base, exponent) and as_ratio(found)
+        return found if is_exact else None
+    return multiply(base, base) if isinstance(base, Ratio) and exponent == 2 else None
+
+
 def _ratio(numerator: Dim, denominator: Dim) -> Ratio:
     is_dyadic = isinstance(denominator, int) and denominator.bit_count() == 1
     return Ratio(numerator, denominator, not is_dyadic)

@@ -14,6 +14,7 @@ from shapeir.dims import (
     Expr,
     all_of,
     any_of,
+    bounds,
     eq,
     ge,
     gt,
@@ -95,8 +96,10 @@ def arithmetic(op: Op, first: Value, *others: Value) -> Contents:
 
     if (elements := _each(op, fold, first, *others)) is not None:
         return elements
+    if op.op_type == "Neg" and (a := first.span):
+        return _unwrapped(Span(-a.high, -a.low, a.attained), op.result.dtype)
     if len(others) == 1 and (a := first.span) and (b := others[0].span):
-        return _on_spans(op, a, b, first, others[0])
+        return _unwrapped(_on_spans(op, a, b, first, others[0]), op.result.dtype)
     return None
 
 
@@ -137,14 +140,33 @@ def _on_integers(op: Op, a: Dim, *others: Any) -> Dim | None:
 
 def _wrapped(number: Dim | None, dtype: DType) -> Dim | None:
     """Return a number as an integer of `dtype` holds it."""
-    if not isinstance(number, int) or 0 <= number <= 1 or not dtype.is_integer:
+    if number is None or dtype is DType.BOOL:
+        return number
+    if isinstance(number, Expr):
+        return number if _holds(dtype, number) else None
+    if 0 <= number <= 1 or not dtype.is_integer:
         return number
     low, high = dtype.limits
     return (number - low) % (high - low + 1) + low
 
 
+def _holds(dtype: DType, number: Dim) -> bool:
+    """Return whether `number` fits an integer type. Any size is taken to fit 32 bits."""
+    if isinstance(number, Expr) and (dtype is DType.INT64 or dtype is DType.INT32):
+        return True
+    (low, high), (least, most) = dtype.limits, bounds(number)
+    return low <= least and (most <= high or (most == math.inf and dtype.bits >= 32))
+
+
+def _unwrapped(span: Span | None, dtype: DType) -> Span | None:
+    """Return `span`, unless some of its elements may wrap around in `dtype`."""
+    return span if span and _holds(dtype, span.low) and _holds(dtype, span.high) else None
+
+
 def _on_floats(op: Op, dtype: DType, operands: Sequence[Element]) -> Element:
     name = op.op_type
+    if name == "Pow":
+        return floats.power(dtype, *operands)
     numbers = [each for each in operands if isinstance(each, float)]
     if len(numbers) == len(operands):
         found = floats.computed(_NUMPY[name], dtype, *numbers) if name in _NUMPY else None
@@ -189,8 +211,10 @@ def _on_ratios(op: Op, a: Ratio, b: Ratio | None = None) -> Element:
 def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | None:
     if op.op_type in _COMPARISONS:
         return _compared(op, a, b)
-    if op.op_type in ("Add", "Mul") and a.low == a.high:
+    if op.op_type in ("Add", "Mul", "Min", "Max") and a.low == a.high:
         a, b, first = b, a, second
+    elif op.op_type == "Sub" and a.low == a.high:
+        return Span(a.low - b.high, a.low - b.low, b.attained)
     if b.low != b.high or not a.attained:
         return None
     number = b.low
@@ -201,8 +225,13 @@ def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | N
     if op.op_type == "Mul" and op.proves(ge(number, 1)):
         scaled = step * number if step and isinstance(number, int) else None
         return Span(a.low * number, a.high * number, step=scaled)
+    if op.op_type == "Mul" and op.proves(le(number, 0)):
+        return Span(a.high * number, a.low * number)
+    if op.op_type == "Div" and op.proves(ge(number, 1)):
+        return Span(floats.truncate(op, a.low, number), floats.truncate(op, a.high, number))
     if op.op_type in ("Min", "Max"):
-        return Span(*(_INTEGER[op.op_type](end, number) for end in (a.low, a.high)))  # type: ignore[arg-type]
+        extreme = _INTEGER[op.op_type]
+        return Span(extreme(a.low, number), extreme(a.high, number))
     return None
 
 
@@ -252,7 +281,9 @@ def cast(op: Op, x: Value) -> Contents:
     if source is target:
         return x.contents
     if x.elements is None:
-        return x.contents if target in (DType.INT32, DType.INT64) else None
+        if target not in (DType.INT32, DType.INT64):
+            return None
+        return _unwrapped(x.contents, target) if isinstance(x.contents, Span) else x.contents
     found = tuple([_cast(op, each, target) for each in x.elements])
     return found if target.is_float or None not in found else None
 
@@ -273,12 +304,4 @@ def _cast(op: Op, element: Element, target: DType) -> Element:
         return indicator(truth(element.numerator if isinstance(element, Ratio) else element))
     if isinstance(element, Ratio):
         element = floats.truncate(op, element.numerator, element.denominator)
-    if isinstance(element, int):
-        return _wrapped(element, target) if target.bits >= 8 else None
-    low, high = target.limits
-    holds_any_size = target.bits >= 32 and (low < 0 or op.proves(ge(element, 0)))
-    return (
-        element
-        if holds_any_size or op.proves(all_of(ge(element, low), le(element, high)))
-        else None
-    )
+    return _wrapped(element, target) if target.bits >= 8 else None

@@ -18,9 +18,10 @@ from shapeir.dims import (
 from shapeir.findings.operators import DTYPE_MISMATCH
 from shapeir.inference import Contents, Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
-from shapeir.inference.joins import join
+from shapeir.inference.joins import join, type_clash
 from shapeir.tensor import TensorShape
 from shapeir.tensor.containers import innermost
+from shapeir.wording import listed
 
 
 @rule("If")
@@ -28,15 +29,16 @@ def if_(op: Op, cond: TensorShape) -> Sequence[Value]:
     then, otherwise = (
         Subgraph(op, name, 0, op.output_count) for name in ("then_branch", "else_branch")
     )
-    if cond.has_rank:
-        op.require(eq(cond.elements(), 1), "a condition of one element", cond.elements())
+    op.require_single(cond, "condition")
     value = op.value("cond")
     test = truth(value.integers[0] if value and value.integers else op.fresh(0, 1))
     for taken, other, case in ((then, otherwise, test), (otherwise, then, negate(test))):
         if op.proves(case):
-            other.skip()
-            return taken.run_surely()
+            unused, results = other.skip(), taken.run_surely()
+            _require_one_type(op, results, unused)
+            return results
     a, b = then.run(test), otherwise.run(negate(test))
+    _require_one_type(op, a.outputs, b.outputs)
     if a.failure and b.failure:
         then.report(a)
         otherwise.report(b)
@@ -53,6 +55,12 @@ def if_(op: Op, cond: TensorShape) -> Sequence[Value]:
     return [_either(op, test, x, y) for x, y in zip(a.outputs, b.outputs)]
 
 
+def _require_one_type(op: Op, a: Sequence[Value], b: Sequence[Value]) -> None:
+    for x, y in zip(a, b):
+        if clash := type_clash(x.type, y.type):
+            op.fail(f"branches of one type, but they give {listed(clash)}", code=DTYPE_MISMATCH)
+
+
 def _differ_in_rank(a: Value, b: Value) -> bool:
     return a.shape.has_rank and b.shape.has_rank and a.shape.rank != b.shape.rank
 
@@ -66,9 +74,6 @@ def _require_of_both(subgraph: Subgraph, a: Run, b: Run) -> None:
 
 
 def _either(op: Op, test: Condition, a: Value, b: Value) -> Value:
-    first, second = innermost(a.type).dtype, innermost(b.type).dtype
-    if first and second and first is not second:
-        op.fail(f"branches of one type, but they give {first} and {second}", code=DTYPE_MISMATCH)
     is_formula = origin_of(*symbols_in(test)) is Origin.INPUT
 
     def pick(x: Dim, y: Dim) -> Dim:

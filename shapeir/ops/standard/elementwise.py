@@ -1,6 +1,5 @@
 """Operators that work element by element."""
 
-from shapeir.dims import eq
 from shapeir.inference import Op, rule
 from shapeir.tensor import DType, TensorShape
 
@@ -53,9 +52,8 @@ def clip(
     op: Op, x: TensorShape, low: TensorShape | None = None, high: TensorShape | None = None
 ) -> TensorShape:
     for bound in (low, high):
-        if bound and bound.has_rank:
-            op.require_rank(bound, 0, 1, name="bound")
-            op.require(eq(bound.elements(), 1), "bounds of one element", bound.elements())
+        op.require_rank(bound, 0, 1, name="bound")
+        op.require_single(bound, "bound")
     return x
 
 

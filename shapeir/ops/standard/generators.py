@@ -45,6 +45,8 @@ def constant_of_shape(
 ) -> TensorShape:
     if value is not None and math.prod(value.dims) != 1:
         op.fail(f"a value of one element, but it has the dims {list(value.dims)}")
+    if value is not None and len(value.dims) != 1:
+        op.warn(f"has a value of rank {len(value.dims)}, and onnxruntime takes only rank 1")
     op.require_rank(shape, 1, name="shape")
     dims = op.ints("shape")
     require_sizes(op, dims or (), "a shape")
@@ -59,12 +61,16 @@ def filled(op: Op, *, value: onnx.TensorProto | None = None) -> Contents:
 
 @rule("Range")
 def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -> TensorShape:
-    for name, operand in {"start": start, "limit": limit, "delta": delta}.items():
-        op.require_rank(operand, 0, 1, name=name)
+    operands = {"start": start, "limit": limit, "delta": delta}
+    for name, operand in operands.items():
         if operand.has_rank and operand.dims:
-            op.require_shape(operand, [1], name)
+            # onnxruntime takes a vector of one, except where it can count at load.
+            is_constant = all(op.array(each) is not None for each in operands)
+            op.require_rank(operand, *((0,) if is_constant else (0, 1)), name=name)
+            op.require_single(operand, name)
+            op.warn(f"has a {name} of rank 1, where the spec asks for a scalar")
     read = op.floats if start.dtype.is_float else op.ints
-    first, stop, step = ((read(name) or (None,))[0] for name in ("start", "limit", "delta"))
+    first, stop, step = ((read(name) or (None,))[0] for name in operands)
     if step == 0:
         op.fail("a step other than 0", code=INVALID_OPERAND)
     count = _count(op, (first, stop, step))

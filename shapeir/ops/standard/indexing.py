@@ -1,6 +1,8 @@
 """Operators that read or write by index."""
 
-from shapeir.dims import Dim, any_of, eq, ge, le, lt
+from collections.abc import Sequence
+
+from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, lt, product
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Columns, Contents, Op, Span, Value, folds, rule
 from shapeir.ops.elements import as_array, flat, static_dims
@@ -79,13 +81,24 @@ def gather_nd(
 ) -> TensorShape:
     if batch_dims < 0:
         op.fail(f"'batch_dims' of 0 or more, but it is {batch_dims}")
-    op.require_rank(indices, at_least=batch_dims + 1, name="indices")
-    op.require_rank(data, at_least=batch_dims + 1, name="data")
+    op.require_rank(indices, at_least=max(batch_dims, 1), name="indices")
+    op.require_rank(data, at_least=max(batch_dims, 1), name="data")
     depth = _depth(op, data, indices, batch_dims)
     if depth is None:
         return TensorShape(None, data.dtype)
-    batch = [op.require_equal(a, b, "batch sizes") for a, b in zip(indices[:batch_dims], data)]
-    return data.with_dims(*batch, *indices[batch_dims:-1], *data[batch_dims + depth :])
+    tuples, batch = indices[:-1], data[:batch_dims]
+    result = data.with_dims(*tuples, *data[batch_dims + depth :])
+    _require_tuples(op, data[batch_dims:], depth, result.elements())
+    if tuples[:batch_dims] != batch:  # onnxruntime only deals the tuples out evenly
+        count, batches = product(tuples), product(batch)
+        is_even = any_of(
+            eq(result.elements(), 0), all_of(ge(batches, 1), divisible(count, batches))
+        )
+        need = "as many index tuples for each batch, but gets {} for {}"
+        differ = len(tuples) < batch_dims or all_of(*map(eq, tuples, batch)) is False
+        if op.require(is_even, need, count, batches, code=DIM_MISMATCH) and differ:
+            op.warn(f"has indices {indices} for {data}, and the spec asks for equal batch sizes")
+    return result
 
 
 @rule("ScatterND")
@@ -96,20 +109,22 @@ def scatter_nd(
     op.require_rank(data, at_least=1, name="data")
     depth = _depth(op, data, indices, 0) if data.has_rank and indices.has_rank else None
     if depth is not None:
+        _require_tuples(op, data.dims, depth, indices.elements())
         op.require_shape(updates, (*indices[:-1], *data[depth:]), "tensor of updates")
     return data
 
 
 def _depth(op: Op, data: TensorShape, indices: TensorShape, first_axis: int) -> int | None:
-    """Require index tuples that fit `data`, and return their length if it is a number."""
+    """Require index tuples no longer than the rank, and return their length if it is a number."""
     depth, most = indices[-1], data.rank - first_axis
     if not op.require(le(depth, most), f"index tuples no longer than {most}", depth):
         return None
-    if not isinstance(depth := op.simplify(depth), int):
-        return None
-    for span, size in zip(_columns(op.value("indices"), depth), data[first_axis:]):
-        require_indices(op, span, indices.elements(), size)
-    return depth
+    return depth if isinstance(depth := op.simplify(depth), int) else None
+
+
+def _require_tuples(op: Op, sizes: Sequence[Dim], depth: int, count: Dim) -> None:
+    for span, size in zip(_columns(op.value("indices"), depth), sizes):
+        require_indices(op, span, count, size)
 
 
 def _columns(indices: Value | None, depth: int) -> tuple[Span | None, ...]:

@@ -87,11 +87,22 @@ def concat(op: Op, first: TensorShape, *others: TensorShape, axis: int = 1) -> T
     shapes = [op.ranked(x, rank) for x in shapes]
     axis = op.axis(axis, shapes[0])
 
-    def agreed(a: Dim, b: Dim) -> Dim:
-        return a if a == b else op.require_equal(a, b, f"sizes on all axes but {axis}")
+    dims = list(shapes[0].dims)
+    for index, column in enumerate(zip(*(x.dims for x in shapes))):
+        if index == axis:
+            dims[index] = total(column)
+        elif column.count(column[0]) < len(column):
+            dims[index] = _agreed(op, shapes, index, f"sizes on all axes but {axis}")
+    return first.with_dims(*dims)
 
-    columns = enumerate(zip(*(x.dims for x in shapes)))
-    return first.with_dims(*(total(c) if i == axis else reduce(agreed, c) for i, c in columns))
+
+def _agreed(op: Op, parts: Sequence[TensorShape], axis: int, what: str) -> Dim:
+    """Return the size that parts share on an axis. onnxruntime does not look at an empty one."""
+    filled = [x for x in parts if not x.is_empty] or parts[:1]
+    size = reduce(lambda a, b: op.require_equal(a, b, what), (x[axis] for x in filled))
+    if odd := next((x for x in parts if x.is_empty and eq(x[axis], size) is False), None):
+        op.warn(f"needs equal {what} by the spec, but the empty {odd} meets {size}")
+    return size
 
 
 @folds("Concat")
@@ -145,7 +156,7 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
     sizes = op.ints("split")
     if sizes is None and op.has("split"):
         return [op.fresh(high=whole) for _ in range(count)]
-    if sizes:
+    if sizes or (sizes is not None and op.opset < 13):
         if len(sizes) != count:
             need = f"a size for each of {counted(count, 'output')}, but gets {len(sizes)}"
             op.fail(need, *sizes, code=INVALID_OPERAND)
@@ -160,7 +171,7 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
         op.fail(f"'num_outputs' to count its outputs, but it is {num_outputs} for {count}")
     size = ceildiv(whole, count)
     last = whole - size * (count - 1)
-    op.require(ge(last, 1), f"a size that leaves something for each of {count} pieces", whole)
+    op.require(ge(last, 0), f"a size that fills all but the last of {count} pieces", whole)
     return [size] * (count - 1) + [last]
 
 

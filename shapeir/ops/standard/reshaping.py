@@ -67,12 +67,13 @@ def reshape(
     open_axes = [axis for axis, dim in enumerate(dims) if dim is None]
     known = [dim for dim in dims if dim is not None]
     if len(open_axes) > 1:
-        return x.with_dims(*(op.fresh() if dim is None else dim for dim in dims))
+        return _undecided(op, x, target, dims)
     have, want, shared = _cancelled(x.dims, known)
     clashing = (*want[:1], *have, *want[1:])
 
     def error() -> tuple[str, str | None]:
-        return f"cannot turn {x} into {format_dims(target)}", _help(have, want, bool(open_axes))
+        meant = (dim if size == 0 and dim is not None else size for size, dim in zip(target, dims))
+        return f"cannot turn {x} into {format_dims([*meant])}", _help(have, want, bool(open_axes))
 
     if not open_axes:
         same = any_of(eq(product(have), product(want)), *(eq(dim, 0) for dim in shared))
@@ -80,7 +81,7 @@ def reshape(
         return x.with_dims(*known)
     (axis,) = open_axes
     if target[axis] != -1 and not op.proves(all_of(*(ge(dim, 1) for dim in known))):
-        return x.with_dims(*known[:axis], op.fresh(), *known[axis:])
+        return _undecided(op, x, target, dims)
     for dim in known:
         op.require(ge(dim, 1), "no empty axis beside a -1", dim, code=RESHAPE_SIZE, error=error)
     whole = divisible(product(have), product(want))
@@ -91,6 +92,14 @@ def reshape(
         fits = any_of(eq(size, -1), all_of(eq(size, rest), ge(size, 1 - allowzero)), copied)
         op.require(fits, _SAME_COUNT, size, code=RESHAPE_SIZE, error=error)
     return x.with_dims(*known[:axis], rest, *known[axis:])
+
+
+def _undecided(
+    op: Op, x: TensorShape, target: Sequence[Dim], dims: Sequence[Dim | None]
+) -> TensorShape:
+    """Return a result with a symbol for each size that may or may not be the -1."""
+    mint = op.unknown if origin_of(*target) is Origin.INPUT else op.fresh
+    return x.with_dims(*(mint() if dim is None else dim for dim in dims))
 
 
 def _target_dim(
@@ -159,12 +168,14 @@ def squeeze(op: Op, x: TensorShape, axes: TensorShape | None = None) -> TensorSh
     op.require_rank(axes, 1, name="axes")
     given = op.numbers("axes")
     if given is None and axes:
-        return _of_rank(op, x, x.rank - axes[0])
+        return _of_rank(op, x, x.rank - 1 if axes[0] == 1 else op.unknown())  # axes may repeat
     if not given:
         ones = [op.decide(eq(dim, 1)) for dim in x]
         kept = (dim for dim, is_one in zip(x, ones) if not is_one)
         return TensorShape(None if None in ones else kept, x.dtype)
     dropped = {op.axis(axis, x) for axis in given}
+    if len(dropped) < len(given):
+        op.warn(f"names an axis twice in {list(given)}, which other runtimes refuse")
     for axis in sorted(dropped):
         need = f"a size of 1 to drop, but axis {axis} has {{}}"
         op.require(eq(x[axis], 1), need, x[axis], code=DIM_MISMATCH)

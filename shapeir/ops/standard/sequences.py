@@ -162,7 +162,7 @@ def sequence_map(op: Op, first: Type, *others: Type) -> list[SequenceType]:
     ]
     own = [*(_symbols(elements) - _symbols(kinds))]
     entered = ge(op.fresh() if length is None else length, 1)
-    run = body.run(entered, [*map(op.value_of, elements)], own)
+    run = body.run(entered, elements, own)
     body.adopt(run)
     results = (
         map_dims(each.type, lambda d: d if run.is_invariant(d) else VARIES) for each in run.outputs

@@ -1,0 +1,82 @@
+"""Scan, whose body runs once for each slice of its inputs and keeps the shapes of its states."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from shapeir.dims import Dim, all_of, any_of, eq, ge
+from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH
+from shapeir.inference import Op, rule
+from shapeir.inference.bodies import Run, Subgraph
+from shapeir.inference.joins import type_clash
+from shapeir.tensor import TensorShape
+
+
+@rule("Scan", since=9)
+def scan(op: Op, *operands: TensorShape, num_scan_inputs: int) -> Sequence[TensorShape]:
+    if not 0 < num_scan_inputs <= len(operands) <= num_scan_inputs + op.output_count:
+        op.fail(f"'num_scan_inputs' to fit its inputs and outputs, but it is {num_scan_inputs}")
+    states, scanned = operands[:-num_scan_inputs], operands[-num_scan_inputs:]
+    body = Subgraph(op, "body", len(operands), op.output_count)
+    input_axes = _axes(op, "input", len(scanned))
+    output_axes = _axes(op, "output", op.output_count - len(states))
+    trips: Dim | None = None
+    rows = []
+    for x, axis in zip(scanned, input_axes):
+        if x.has_rank:
+            axis = op.axis(axis, x)
+            trips = x[axis] if trips is None else op.require_equal(trips, x[axis], "lengths")
+        rows.append(x.with_dims(*x[:axis], *x[axis + 1 :]) if x.has_rank else x)
+    trips = op.unknown() if trips is None else trips
+    if trips == 0:
+        op.warn("scans an empty axis, which the spec allows and onnxruntime refuses")
+    run = body.run(ge(trips, 1), [*states, *rows])
+    results = [each.shape for each in run.outputs]
+    if not body.adopt(run):
+        return [*states, *(TensorShape(None, x.dtype) for x in results[len(states) :])]
+    for before, after in zip(states, results):
+        _require_kept(op, before, after, trips)
+    collected = zip(results[len(states) :], output_axes)
+    return [*states, *(_stacked(op, run, x, axis, trips) for x, axis in collected)]
+
+
+def _axes(op: Op, side: str, count: int) -> Sequence[int]:
+    """Return the scanned axis of each input or output."""
+    directions = "directions" if op.opset < 9 and side == "input" else f"scan_{side}_directions"
+    for name in (f"scan_{side}_axes", directions):
+        if (found := len(op.attribute(name, ()))) not in (0, count):
+            op.fail(f"one entry of '{name}' for each scan {side}, but has {found} for {count}")
+    return op.attribute(f"scan_{side}_axes") or [0] * count
+
+
+def _require_kept(op: Op, before: TensorShape, after: TensorShape, trips: Dim) -> None:
+    if clash := type_clash(before, after):
+        op.fail(
+            "states that keep their type, but {} becomes {}".format(*clash), code=DTYPE_MISMATCH
+        )
+    if before.has_rank and after.has_rank:
+        need = f"states that keep their shape, but {before} becomes {after}"
+        is_kept = before.rank == after.rank and all_of(*map(eq, before, after))
+        op.require(any_of(is_kept, eq(trips, 0)), need, code=DIM_MISMATCH, spoils=False)
+
+
+def _stacked(op: Op, run: Run, x: TensorShape, axis: int, trips: Dim) -> TensorShape:
+    if not x.has_rank:
+        return x
+    dims = [dim if run.is_invariant(dim) else op.fresh() for dim in x]
+    dims.insert(op.axis(axis, x.rank + 1), trips)
+    return x.with_dims(*dims)
+
+
+@rule("Scan", until=8)
+def batched_scan(
+    op: Op, lengths: TensorShape | None, *operands: TensorShape, num_scan_inputs: int
+) -> Sequence[TensorShape]:
+    """Every input and output has a batch axis in front."""
+    for x in operands:
+        op.require_rank(x, at_least=1)
+    sizes = [x[0] for x in operands if x.has_rank] or [op.unknown()]
+    batch = reduce(lambda a, b: op.require_equal(a, b, "batch sizes"), sizes)
+    op.require_shape(lengths, [batch], "tensor of lengths")
+    samples = (x.with_dims(*x[1:]) if x.has_rank else x for x in operands)
+    results = scan(op, *samples, num_scan_inputs=num_scan_inputs)
+    return [x.with_dims(batch, *x) if x.has_rank else x for x in results]
