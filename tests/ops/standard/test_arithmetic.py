@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shapeir.tensor import DType
+from tests.notation import shape
+from tests.ops.runs import Runs
+from tests.oracle import Const, node_model
+
+INTEGERS = st.integers(-9, 9) | st.sampled_from([127, -128, 2**31 - 1, 2**31, 2**40, -(2**40)])
+FLOATS = st.sampled_from([0, 1, -1, 2, 0.5, -2.5, 0.7, 3, 196, 1e-3, 1e20, np.inf])
+SHARED = ["Add", "Sub", "Mul", "Div", "Min", "Max", "Equal", "Less", "GreaterOrEqual"]
+
+
+def assert_folds(op_type, operands, **attributes):
+    runs = Runs(node_model(op_type, operands, **attributes)[0])
+    assert runs.agree()
+    return runs.inference.value("y0").elements
+
+
+def sized(steps, kind="float"):
+    """Return a model whose output is as long as `result`, which `steps` make of the size `n`."""
+    return f"""g (float[N] x) => (y) {{
+        size = Shape(x)
+        n = Cast <to = {int(DType.parse(kind))}> (size)
+        {steps}
+        length = Cast <to = 7> (result)
+        y = ConstantOfShape(length)
+    }}"""
+
+
+@given(
+    st.sampled_from([*SHARED, "Mod"]),
+    st.lists(INTEGERS, min_size=1, max_size=3),
+    INTEGERS,
+    st.sampled_from([np.int64, np.int32]),
+    st.integers(0, 1),
+)
+def test_integers_fold_as_they_run(op_type, left, right, dtype, fmod):
+    a, b = (np.array(each).astype(dtype) for each in (left, right))
+    if op_type in ("Div", "Mod") and b in (0, -1):  # these can end onnxruntime's process
+        b = dtype(-2)
+    attributes = {"fmod": fmod} if op_type == "Mod" else {}
+    assert assert_folds(op_type, [Const(a, dtype), Const(b, dtype)], **attributes)
+
+
+@given(st.sampled_from([*SHARED, "Pow"]), FLOATS, FLOATS, st.sampled_from([np.float32, np.float64]))
+def test_floats_fold_as_they_run(op_type, a, b, dtype):
+    assert_folds(op_type, [Const(a, dtype), Const(b, dtype)])
+
+
+@given(st.sampled_from(["Abs", "Neg", "Floor", "Ceil", "Round", "Sqrt", "Reciprocal"]), FLOATS)
+def test_unary_floats_fold_as_they_run(op_type, a):
+    assert None not in assert_folds(op_type, [Const(a, np.float32)])
+
+
+@given(INTEGERS.map(Const) | FLOATS.map(lambda a: Const(a, np.float32)), st.integers(1, 13))
+def test_casts_fold_as_they_run(number, to):
+    assert_folds("Cast", [number], to=to)
+
+
+def test_an_exact_root_is_folded():
+    assert assert_folds("Pow", [Const(196, np.float32), Const(0.5, np.float32)]) == (14.0,)
+
+
+@pytest.mark.parametrize("kind", ["float", "double"])
+@pytest.mark.parametrize("rounding", ["Floor", "Ceil"])
+@pytest.mark.parametrize("operator", ["Mul", "Div"])
+@pytest.mark.parametrize("factor", [0.5, 0.7, 0.1, 1.1, 1 / 3, 7.0, 0.58])
+def test_a_scaled_size_is_exact_or_left_open(kind, rounding, operator, factor):
+    steps = f"""factor = Constant <value = {kind} {{{factor}}}> ()
+        scaled = {operator}(n, factor)
+        result = {rounding}(scaled)"""
+    runs = Runs(sized(steps, kind))
+    assert all(runs.agree(exact=factor in (0.5, 7), N=n) for n in (1, 3, 7, 30, 33, 50, 90, 110))
+
+
+@pytest.mark.parametrize(
+    ("steps", "kind", "expected"),
+    [
+        ("k = Constant <value = float {32}> () q = Div(n, k) result = Floor(q)", "float", "N//32"),
+        ("k = Constant <value = float {2}> () result = Pow(n, k)", "float", "N*N"),
+        ("k = Constant <value = int32 {4}> () result = Mod(n, k)", "int32", "N%4"),
+        ("k = Constant <value = int64 {9}> () result = Clip(n, , k)", "int64", "min(N, 9)"),
+    ],
+)
+def test_formulas_stay_short(steps, kind, expected):
+    assert shape(sized(steps, kind)).replace(" % ", "%") == f"[{expected}]"
+
+
+def test_a_size_that_may_wrap_around_is_left_open():
+    assert Runs(sized("result = Identity(n)", "uint8")).agree(exact=False, N=300)
+    steps = "k = Constant <value = uint8 {4}> () m = Cast <to = 2> (n) result = Sub(m, k)"
+    bounded = "four = Constant <value = int64 {4}> () n = Mod(size, four)"
+    text = sized(steps, "int64").replace("n = Cast <to = 7> (size)", bounded)
+    assert Runs(text).agree(exact=False, N=1)
