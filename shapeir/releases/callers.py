@@ -22,6 +22,7 @@ from shapeir.tensor import TensorShape, Type
 from shapeir.wording import counted, suggestion
 
 _MAX_SEARCHES = 256
+_MAX_RAISED_ALONE = 4
 _LARGE_SIZES = (1 << 6, 1 << 10, 1 << 16, 1 << 24)
 
 
@@ -68,16 +69,18 @@ class Callers:
         try:
             return complete(opposite, {})
         except GaveUpError:
-            for sizes in self._scattered(opposite, condition):
+            for sizes in self._scattered(condition):
                 if Substitution.of(sizes).condition(condition) is False and terms.admits(sizes):
                     return dict(sizes)
             raise
 
-    def _scattered(self, opposite: Terms, condition: Condition) -> Iterator[Mapping[str, int]]:
+    def _scattered(self, condition: Condition) -> Iterator[Mapping[str, int]]:
         """Yield calls far from the small ones at which a search starts."""
         yield from self._samples
-        names = [each.name for each in symbols_in(condition)]
-        found = (example(opposite, {}, dict.fromkeys(names, size)) for size in _LARGE_SIZES)
+        names = sorted(each.name for each in symbols_in(condition))
+        groups = (names, *([name] for name in names[:_MAX_RAISED_ALONE]))
+        wishes = (dict.fromkeys(group, size) for size in _LARGE_SIZES for group in groups)
+        found = (example(self.terms, {}, near) for near in wishes)
         yield from filter(None, found)
 
     @cached_property
