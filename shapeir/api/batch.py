@@ -21,6 +21,7 @@ from shapeir.errors import OptionError
 from shapeir.files import read_model
 from shapeir.graph.loading import collection_paused
 from shapeir.pipeline import PassManager
+from shapeir.pipeline.plugins import is_file
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -60,7 +61,9 @@ class Job:
         try:
             with collection_paused():
                 report = analyse(read_model(self.location), self.options, manager)
-                return Summary.of(report, self.found.path)
+                summary = Summary.of(report, self.found.path)
+                report.graph.release()
+            return summary
         except (Exception, SystemExit) as error:
             return Summary(self.found.path, reason_for(error), plugin_traceback(error))
 
@@ -95,14 +98,15 @@ def validate(jobs: Sequence[Job]) -> None:
 
 
 def _submit(job: Job, executor: Executor) -> Future[Summary] | Exception:
-    plugins = [
-        Path(each).absolute() if str(each).endswith(".py") else each
-        for each in plugins_in(job.options.plugin)
-    ]
+    plugins = [_located(each) if is_file(each) else each for each in plugins_in(job.options.plugin)]
     try:
         return executor.submit(replace(job, options=replace(job.options, plugin=plugins)).run)
     except RuntimeError as error:  # a pool that a dead worker has already broken
         return error
+
+
+def _located(path: PathLike) -> str:
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
 
 
 def _result(job: Job, future: Future[Summary] | Exception) -> Summary:

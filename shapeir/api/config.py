@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 from shapeir.api.options import Options
 from shapeir.api.paths import matches, name_from, with_slashes
 from shapeir.errors import OptionError
+from shapeir.pipeline.plugins import is_file
 from shapeir.wording import suggestion
 
 VERSION = 1
@@ -73,8 +75,8 @@ class Config:
 
     @classmethod
     def _of(cls, table: dict[str, Any], path: Path) -> Config:
-        if (version := table.pop("version", VERSION)) != VERSION:
-            raise OptionError(f"it is of version {version!r}, and this shapeir reads {VERSION}")
+        if (version := str(table.pop("version", VERSION))) != str(VERSION):
+            raise OptionError(f"it is of version {version}, and this shapeir reads {VERSION}")
         overrides = table.pop("overrides", [])
         if not _list_of(_is(dict))(overrides):
             raise OptionError("'overrides' must be a list of tables, each under [[overrides]]")
@@ -133,12 +135,12 @@ def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
         layer["baseline"] = _located(layer["baseline"], folder)
     if "plugin" in layer:
         names = _listed(layer["plugin"])
-        layer["plugin"] = [_located(n, folder) if n.endswith(".py") else n for n in names]
+        layer["plugin"] = [_located(n, folder) if is_file(n) else n for n in names]
     return layer
 
 
 def _located(path: str, folder: Path) -> str:
-    return str(folder / with_slashes(_unescaped(path)))
+    return str(folder / os.path.expanduser(with_slashes(_unescaped(path))))  # noqa: PTH111
 
 
 def _unescaped(path: str) -> str:

@@ -33,7 +33,7 @@ def plugin_traceback(error: BaseException) -> str | None:
     from traceback import TracebackException
 
     folders = (Path(file).parent for file in (shapeir.__file__, importlib.__file__))
-    ours = ("<frozen ", *(f"{folder}{os.sep}" for folder in folders))
+    ours = ("<frozen ", "<string>", *(f"{folder}{os.sep}" for folder in folders))
     whole = TracebackException.from_exception(error.__cause__)
     link: TracebackException | None = whole
     while link:

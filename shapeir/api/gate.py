@@ -58,13 +58,13 @@ class Gate:
                 raise OptionError(
                     f"'{code.name}' cannot be ignored, as it says that a check was not made"
                 )
-        if options.fail_on not in [*Severity]:
-            advice = suggestion(str(options.fail_on), Severity)
+        if (fail_on := str(options.fail_on).strip().lower()) not in [*Severity]:
+            advice = suggestion(fail_on, Severity)
             raise OptionError(f"there is no severity '{options.fail_on}' to fail on: {advice}")
         baseline = options.baseline
         if not isinstance(baseline, Baseline | None):
             baseline = Baseline.read(Path(baseline))
-        return cls(codes, select, ignore, Severity(options.fail_on), options.strict, baseline)
+        return cls(codes, select, ignore, Severity(fail_on), options.strict, baseline)
 
     def judge(self, findings: Sequence[Finding], model: Path | None) -> Verdict:
         undecided = [*filter(self._is_undecided, findings)]

@@ -11,11 +11,11 @@ from shapeir.api.gate import Gate, Verdict
 from shapeir.contract import Contract
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import UNDECIDED_RANGE
-from shapeir.findings.operators import UNRESOLVED_TENSOR
 from shapeir.graph import Graph
 from shapeir.inference import Inference
 from shapeir.pipeline import PassState
 from shapeir.wording import counted, listed
+from shapeir_passes.budget import UNDECIDED_BUDGET, Budget
 
 
 class Report:
@@ -41,10 +41,6 @@ class Report:
         """Whether the model passed: no finding is an error, or as severe as `fail_on`."""
         return not self.verdict.failures
 
-    @property
-    def has_shapes(self) -> bool:
-        return "shape-inference" in self.passes.valid
-
     @cached_property
     def contract(self) -> Contract:
         """The input sizes that work."""
@@ -65,39 +61,28 @@ class Report:
     def _judge(self) -> Verdict:
         found = self.passes.findings
         if self.gate.strict:
-            found = [*found, *self._gaps(found)]
+            found = [*found, *gaps(self.inference, self.contract, self._explained(found))]
         verdict = self.gate.judge(found, self.path)
         if any(each.severity is Severity.ERROR for each in verdict.findings):
             return verdict
-        skipped = [*self._skipped_ranges()]
+        skipped = [*self._never_judged()]
         return self.gate.judge([*found, *skipped], self.path) if skipped else verdict
 
-    def _gaps(self, found: Sequence[Finding]) -> Iterator[Finding]:
-        if not self.has_shapes:
-            yield UNRESOLVED_TENSOR.at(
-                None, "no shape was inferred, as shape-inference did not run"
-            )
-            return
-        explained = {
-            each.node
-            for each in filter(self.gate.shows, found)
-            if each.severity is Severity.ERROR or self.gate.is_unchecked(each)
-        }
-        yield from gaps(self.inference, self.contract, explained)
+    def _explained(self, found: Sequence[Finding]) -> set[str | None]:
+        """Return the nodes at which a finding already says why their outputs are unknown."""
+        shown = filter(self.gate.shows, found) if self.inference.fails else ()
+        errors = (each.node for each in shown if each.severity is Severity.ERROR)
+        return {*errors, *(node.key for node in self.inference.unchecked)}
 
-    def _skipped_ranges(self) -> Iterator[Finding]:
-        """Say so if given ranges were never judged, which would otherwise look like a pass."""
-        if not self.has_shapes:
-            return
+    def _never_judged(self) -> Iterator[Finding]:
+        """Yield what was asked for but left out, which would otherwise look like a pass."""
+        fails = self.inference.fails
+        why = "an error is ignored or in the baseline" if fails else "input-contract did not run"
         names = [name for name, sizes in self.inference.given.items() if sizes.low != sizes.high]
-        if self.inference.fails:
-            why = "the model has an error that is ignored or in the baseline"
-        elif "input-contract" not in self.passes.valid:
-            why = "input-contract did not run"
-        else:
-            return
-        if names:
+        if names and (fails or "input-contract" not in self.passes.valid):
             yield UNDECIDED_RANGE.at(None, f"the range of {listed(names)} was not checked: {why}")
+        if fails and Budget.name in self.passes.valid:
+            yield UNDECIDED_BUDGET.at(None, f"the budget was not checked: {why}")
 
     def __repr__(self) -> str:
         return f"<Report {'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}>"

@@ -54,11 +54,5 @@ def _merged(option: str, below: Any, above: Any) -> Any:
     if option == "options" and isinstance(above, Mapping):
         return {name: {**below.get(name, {}), **above.get(name, {})} for name in (*below, *above)}
     if option == "plugin":
-        return [
-            *{_identity(each): each for each in (*plugins_in(below), *plugins_in(above))}.values()
-        ]
+        return [*plugins_in(below), *plugins_in(above)]
     return above
-
-
-def _identity(plugin: object) -> object:
-    return Path(str(plugin)).resolve() if str(plugin).endswith(".py") else plugin

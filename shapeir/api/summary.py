@@ -33,8 +33,8 @@ class Summary:
         return cls(
             path,
             verdict=report.verdict,
-            lines=report.contract.lines if report.has_shapes else (),
-            coverage=report.coverage if report.has_shapes else None,
+            lines=report.contract.lines,
+            coverage=report.coverage,
             codes=[known[name] for name in used if name in known],
             timings=report.passes.timings,
         )

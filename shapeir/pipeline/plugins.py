@@ -62,7 +62,8 @@ def named(plugins: Iterable[Plugin]) -> Iterator[Source]:
         yield from sources
 
 
-def _is_file(plugin: Plugin) -> bool:
+def is_file(plugin: Plugin) -> bool:
+    """Return whether a plugin is given by its path."""
     if isinstance(plugin, str):
         return plugin.endswith(".py") or not all(map(str.isidentifier, plugin.split(".")))
     return isinstance(plugin, os.PathLike)
@@ -71,7 +72,7 @@ def _is_file(plugin: Plugin) -> bool:
 def _folder_of(plugin: Plugin) -> Path | None:
     if not isinstance(plugin, str | os.PathLike):
         return None
-    return _file(plugin).parent if _is_file(plugin) else Path.cwd()
+    return _file(plugin).parent if is_file(plugin) else Path.cwd()
 
 
 def _file(plugin: str | os.PathLike[str]) -> Path:
@@ -120,7 +121,7 @@ def _named(plugin: Plugin) -> Source:
     if not isinstance(plugin, str | os.PathLike):
         return _source(getattr(plugin, "origin", None) or "given", lambda: plugin)
     name = os.fspath(plugin)
-    if _is_file(plugin):
+    if is_file(plugin):
         return _source(name, partial(_run_file, name, _file(plugin)))
     return _source(name, partial(_import, name))
 
@@ -163,6 +164,9 @@ def _source(origin: str, load: Callable[[], object]) -> Source:
         raise
     except (Exception, SystemExit) as error:
         raise crash(f"the plugin {origin} failed to load", error) from error
+    for each in members:
+        if isinstance(each, Rule) and not inspect.signature(each.function).parameters:
+            raise PluginError(f"the rule for {each.op_types[0]} in {origin} must take an Op")
     if not members:
         raise PluginError(
             f"the plugin {origin} defines nothing for shapeir: a function needs @as_pass or @rule"

@@ -34,7 +34,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
         [*map(_text, (subject(each), statement(each), remark(each)))] for each in summary.lines
     )
     yield from _table(("Dims", "Sizes that work", "Why"), sizes)
-    if not summary.error:
+    if summary.coverage:
         yield _text(coverage_text(summary.coverage))
 
 

@@ -43,7 +43,7 @@ def summary_rows(summary: Summary) -> Iterator[Row]:
         yield from short_rows(summary.lines)
         yield ""
     yield _verdict_row(summary)
-    if not summary.error:
+    if summary.coverage:
         yield faint(f"  {coverage_text(summary.coverage)}")
 
 
@@ -71,9 +71,7 @@ def totals(summaries: Sequence[Summary]) -> str:
     return f"{counted(len(summaries), 'model')}: {', '.join(parts)}"
 
 
-def coverage_text(coverage: Coverage | None) -> str:
-    if coverage is None:
-        return "no shape was inferred"
+def coverage_text(coverage: Coverage) -> str:
     names = f" ({listed(coverage.without_rule)})" if coverage.without_rule else ""
     return ", ".join(
         (
