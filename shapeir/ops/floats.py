@@ -77,8 +77,9 @@ def power(dtype: DType, base: Element, exponent: Element) -> Element:
     """Return a power only where it is exact, since libraries round the others differently."""
     if isinstance(base, float) and isinstance(exponent, int | float):
         found = computed(np.power, dtype, base, exponent)
-        is_exact = found == computed(np.power, DType.DOUBLE, base, exponent) and as_ratio(found)
-        return found if is_exact else None
+        is_simple = found is not None and abs(found) < 1 << 24 and as_ratio(found)
+        wide = computed(np.power, DType.DOUBLE, base, exponent)
+        return found if is_simple and found == wide else None
     return multiply(base, base) if isinstance(base, Ratio) and exponent == 2 else None
 
 

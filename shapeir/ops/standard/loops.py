@@ -29,7 +29,7 @@ from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
 from shapeir.inference.joins import Pick, join, type_clash
 from shapeir.inference.values import UNKNOWN, element_bounds, is_size_like, map_elements
-from shapeir.tensor import DType, SequenceType, TensorShape, Type
+from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, map_dims
 
 _MAX_WIDENINGS = 6
@@ -124,7 +124,7 @@ class _Repetition:
             return changing
 
         wider = _joined(old, new, pick, lambda a, b: pick(a, b, *element_bounds(old.shape.dtype)))
-        if not isinstance(wider.type, SequenceType):
+        if not isinstance(wider.type, SequenceType | OptionalType):
             return wider
         # A size that arises in the body differs between the elements that a sequence collects.
         element = map_dims(wider.type.element, lambda d: d if self.last.is_invariant(d) else VARIES)

@@ -2,7 +2,20 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import Dim, Symbol, all_of, ceildiv, divisible, eq, ge, le, lt, symbols_of, total
+from shapeir.dims import (
+    Dim,
+    Symbol,
+    all_of,
+    any_of,
+    ceildiv,
+    divisible,
+    eq,
+    ge,
+    le,
+    lt,
+    symbols_of,
+    total,
+)
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, INVALID_OPERAND
 from shapeir.graph.declarations import read_type
 from shapeir.inference import Op, Value, rule
@@ -10,6 +23,7 @@ from shapeir.inference.bodies import Subgraph
 from shapeir.inference.joins import common
 from shapeir.inference.values import UNKNOWN
 from shapeir.ops.standard.rearranging import concat, require_sizes
+from shapeir.ops.standard.reductions import reduced
 from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
 
@@ -108,12 +122,17 @@ def split_to_sequence(
     axis = op.axis(axis, x)
     whole = x[axis]
     if split is None:
-        return SequenceType(x.with_dims(*x[:axis], *[1] * keepdims, *x[axis + 1 :]), whole)
+        return SequenceType(reduced(x, [axis], keepdims), whole)
     if split.is_scalar:
         size = op.scalar("split")
         if not op.require(ge(size, 1), "pieces of 1 or more", size, code=INVALID_OPERAND):
             return SequenceType(TensorShape(None, x.dtype))
         count = ceildiv(whole, size)
+        if not keepdims:
+            op.warn("drops the axis, though by the spec 'keepdims' is ignored with a split")
+            is_single = any_of(eq(size, 1), eq(whole, 1), eq(x.elements(), 0))
+            op.require(is_single, "pieces of 1 to drop their axis", size, code=INVALID_OPERAND)
+            return SequenceType(reduced(x, [axis], keepdims), count)
         if isinstance(count, int) and 0 < count <= _MOST_ITEMS:
             sizes: Sequence[Dim] = [*[size] * (count - 1), whole - size * (count - 1)]
             return _of([x.with_dim(axis, each) for each in sizes], x.dtype)
