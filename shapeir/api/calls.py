@@ -49,17 +49,22 @@ def infer(
         model.CopyFrom(given)
     file = read_model(model, weights=output is None)
     with collection_paused():
-        report = analyse(file, Settings.of(options).options(file.path))
-        if output is not None and (reason := refusal(report)):
-            raise OptionError(f"the model does not work at the given sizes: {reason.message}")
-        graph = pin_implied(report).graph
-        annotate(graph)
-        file = graph.file  # a pass may have edited it
-        graph.release()
+        file = _annotated(file, Settings.of(options).options(file.path), output is not None)
     if output is None:
         return file.proto
     write_model(file, file.proto, Path(output))
     return None
+
+
+def _annotated(file: ModelFile, options: Options, must_work: bool) -> ModelFile:
+    report = analyse(file, options)
+    if must_work and (reason := refusal(report)):
+        raise OptionError(f"the model does not work at the given sizes: {reason.message}")
+    graph = pin_implied(report).graph
+    annotate(graph, pinned=bool(report.inference.sizes))
+    file = graph.file  # a pass may have edited it
+    graph.release()
+    return file
 
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:

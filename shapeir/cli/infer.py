@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> Status:
 
 def _write(report: Report, path: Path) -> None:
     inference, graph = pin_implied(report), report.graph
-    annotate(graph)
+    annotate(graph, pinned=bool(inference.sizes))
     write_model(graph.file, graph.file.proto, path)
     if inference.sizes:
         show(loose_rows(inference), sys.stderr)

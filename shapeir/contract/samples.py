@@ -28,6 +28,7 @@ _STEPS = ((1, 2, 4, 6, 3, 5), (2, 16, 10, 7, 12, 8))
 """How far up its working sizes each dim goes, so that different dims get different sizes."""
 
 _MAX_NAMED_VALUES = 4
+_ROOM = 8
 
 
 class Place(StrEnum):
@@ -72,6 +73,12 @@ class Sampler:
         found = [Sample(Place.SMALL, sizes) for sizes in self._small]
         found += (Sample(Place.EDGE, sizes) for _, sizes in self._edges)
         return _distinct(found)
+
+    def roomy(self) -> list[Sample]:
+        """Return sizes well clear of the lower edges, if there are any others."""
+        wishes = ({name: _ROOM * size for name, size in each.items()} for each in self._small[-1:])
+        found = (example(self.terms, {}, near) for near in wishes)
+        return [Sample(Place.SMALL, each) for each in found if each and each not in self._small]
 
     def outside(self) -> list[Sample]:
         """Return sizes that a clause refuses, each one step from sizes that work."""

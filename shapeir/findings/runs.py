@@ -27,8 +27,8 @@ NOT_VERIFIED = Code(
     "not-verified",
     "A size was not run, or its run settles nothing.",
     Severity.WARNING,
-    reason="The run would take too much memory or time, or it failed at a node whose needs the "
-    "contract already calls undecided. If no run is left, this is an error and the command exits "
+    reason="The run would take too much memory or time, or it failed at a node whose needs rest "
+    "on data, as indices do. If no run is left, this is an error and the command exits "
     "with 2.",
     fix="Bound the dims with `--dim`, or give real inputs with `--inputs FILE.npz`.",
     unchecked=True,

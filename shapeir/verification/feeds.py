@@ -54,6 +54,14 @@ _FIRST_ONLY = frozenset({
 _STEP_COUNTS = {("LSTM", 4), ("GRU", 4), ("RNN", 4), ("DynamicQuantizeLSTM", 4)}
 
 
+def indexes_by_data(inference: Inference, node: Node) -> bool:
+    """Return whether a node takes indices that no contract can vouch for."""
+    slots = (slot for op_type, slot in (*_TABLES, *_FIRST_ONLY) if op_type == node.op_type)
+    indices = (inference.value(name) for slot in slots for name in node.inputs[slot : slot + 1])
+    spans = [each.span for each in indices if each.shape.dtype.is_integer]
+    return any(not (span and span.attained) for span in spans)
+
+
 class Feeder:
     """Makes the feeds of one model, by what the nodes that read each input do with it."""
 

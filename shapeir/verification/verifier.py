@@ -19,7 +19,7 @@ from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
 from shapeir.inference import Inference
-from shapeir.verification.feeds import Feeder
+from shapeir.verification.feeds import Feeder, indexes_by_data
 from shapeir.verification.judging import Judge
 from shapeir.verification.probes import Probed
 from shapeir.verification.real_inputs import Arrays
@@ -40,6 +40,9 @@ class Result(StrEnum):
     REFUSED = "refused"  # by the runtime and by the contract alike
     FAILED = "failed"
     SKIPPED = "skipped"
+
+
+_IN_VAIN = (Result.FAILED, Result.REFUSED)
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,7 @@ class _Verifier:
 
     def verify(self, real: Sequence[Arrays]) -> Verification:
         trials = [*map(self.planner.given, real)] or self.planner.made_up()
-        runs = (
-            [Run(each, self._run(each, each is trials[0])) for each in trials]
-            if self._load()
-            else []
-        )
+        runs = self._runs(trials) if self._load() else []
         if not real and (names := self.planner.sampler.left_out):
             self._add(NOT_VERIFIED.at(None, f"the edges of {listed(names)} were not tried"))
         found = [*self.findings.values()]
@@ -90,6 +89,14 @@ class _Verifier:
             found.append(NOT_VERIFIED.at(None, "no run was completed", severity=Severity.ERROR))
         found.sort(key=lambda finding: list(Severity).index(finding.severity))
         return Verification(runs, found, self.planner.tensors, len(self.compared))
+
+    def _runs(self, trials: Sequence[Trial]) -> list[Run]:
+        runs = [Run(each, self._run(each, each is trials[0])) for each in trials]
+        if runs and all(r.trial.place is not Place.GIVEN and r.result in _IN_VAIN for r in runs):
+            # Contents may need more room than shapes do, as a window cut at a given length does.
+            roomy = (Trial(each.place, each.sizes) for each in self.planner.sampler.roomy())
+            runs += [Run(each, self._run(each, False)) for each in roomy]
+        return runs
 
     def _load(self) -> bool:
         file = self.inference.graph.file
@@ -144,10 +151,8 @@ class _Verifier:
 
     def _fail(self, trial: Trial, where: str, answer: Answer) -> Result:
         node = self._blamed(answer)
-        doubtful = {c.node for c in self.planner.terms.clauses if c.origin > Origin.INPUT}
-        doubtful.update(each.key for each in self.inference.unchecked)
         is_made_up = trial.place is not Place.GIVEN
-        code = NOT_VERIFIED if is_made_up and node in doubtful else RUN_FAILED
+        code = NOT_VERIFIED if is_made_up and node and self._is_doubtful(node) else RUN_FAILED
         help = (
             "if the made-up inputs are at fault, give real ones with --inputs"
             if is_made_up
@@ -155,6 +160,12 @@ class _Verifier:
         )
         self._add(code.at(node, f"the run{where} failed: {_said(answer)}", help=help), node)
         return Result.FAILED
+
+    def _is_doubtful(self, key: str) -> bool:
+        """Return whether the contract never claimed to know when a node fails."""
+        inference, node = self.inference, self.inference.graph.node(key)
+        undecided = (c.node for c in self.planner.terms.clauses if c.origin > Origin.INPUT)
+        return key in undecided or node in inference.unchecked or indexes_by_data(inference, node)
 
     def _skip(self, where: str, reason: str) -> Result:
         self._add(NOT_VERIFIED.at(None, f"the run{where} was skipped: {reason}"))
