@@ -1,6 +1,6 @@
 """Mixtures of experts, and residual streams that are mixed in the same way."""
 
-from shapeir.dims import Dim, any_of, eq, le, product
+from shapeir.dims import Dim, any_of, eq, gt, le, product
 from shapeir.findings.operators import DIM_MISMATCH
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
@@ -16,6 +16,7 @@ from shapeir.ops.microsoft.operands import (
     require_positive,
     share,
 )
+from shapeir.ops.standard.linear import matmul
 from shapeir.tensor import DType, TensorShape
 
 
@@ -127,6 +128,15 @@ def group_router(
     return scores.with_dtype(x.dtype), scores, scores
 
 
+@rule("RouterGateUpProj", domain=DOMAIN)
+def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: int) -> Outputs:
+    one_type(op, FLOATS, "x w")
+    require_positive(op, router_size=router_size)
+    y = matmul(op, x, op.ranked(w, 2, "weight"))
+    op.require(gt(y[-1], router_size), "columns beyond those of the router", y[-1])
+    return y.with_dim(-1, router_size), y.with_dim(-1, share(op, y[-1] - router_size, 2, "halves"))
+
+
 def _branches(op: Op, streams: TensorShape, count: int) -> tuple[tuple[Dim, ...], Dim, Dim]:
     """Return the leading dims, the number of branches and their width, grouped or flattened."""
     one_type(op, FLOATS, "streams")
@@ -180,6 +190,13 @@ def post_mix(
     lead, count, _ = _branches(op, streams, num_branches)
     op.require_shape(mix, (*lead, count, count), "stream_mix")
     return streams
+
+
+@rule("HyperConnectionLowRankMix", domain=DOMAIN)
+def low_rank_mix(op: Op, streams: TensorShape, *rest: Operand, num_branches: int) -> Outputs:
+    require_positive(op, num_branches=num_branches)
+    lead, count, width = _branches(op, streams, num_branches)
+    return streams.with_dims(*lead, width), streams.with_dims(*lead, count), streams
 
 
 @rule("EngramGate", domain=DOMAIN)

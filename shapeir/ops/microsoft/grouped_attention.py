@@ -206,3 +206,26 @@ def sparse_attention(
     if do_rotary:
         _require_rotary_caches(op, cos_cache, sin_cache, size, length)
     return query.with_dim(2, num_heads * size), cache, cache
+
+
+@rule("DynamicSparseAttention", domain=DOMAIN)
+def dynamic_sparse_attention(
+    op: Op,
+    query: TensorShape,
+    key: Operand,
+    value: Operand,
+    past_key: Operand,
+    past_value: Operand,
+    *rest: Operand,
+    num_heads: int,
+    kv_num_heads: int,
+    output_bf16: int = 0,
+) -> Outputs:
+    dtype = DType.BFLOAT16 if output_bf16 else one_type(op, FLOATS, "query key")
+    require_positive(op, num_heads=num_heads, kv_num_heads=kv_num_heads)
+    batch, sequence, width = op.ranked(query, 3, "query")
+    size = share(op, width, num_heads if key else num_heads + 2 * kv_num_heads)
+    op.require_shape(key, (batch, sequence, kv_num_heads * size), "key")
+    cache = (past_key or query).with_dims(batch, kv_num_heads, op.fresh(), size)
+    y = TensorShape((batch, sequence, num_heads * size), dtype)
+    return y, cache, cache, TensorShape(None, DType.INT32)

@@ -7,6 +7,7 @@ from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
+    FLOAT,
     FLOATS,
     INT64,
     Operand,
@@ -19,7 +20,7 @@ from shapeir.ops.microsoft.operands import (
     share,
 )
 from shapeir.ops.standard.rearranging import require_sizes
-from shapeir.tensor import TensorShape
+from shapeir.tensor import DType, TensorShape
 
 
 @rule("RotaryEmbedding", domain=DOMAIN)
@@ -151,3 +152,21 @@ def gated_position_bias(
     op.require_shape(weight, (share(op, query[-1], num_heads), None), "weight")
     op.require_shape(positions, (1, num_heads, length, length), "table of positions")
     return query.with_dims(batch, num_heads, length, length)
+
+
+@rule("RMSNormRotary", domain=DOMAIN)
+def normalized_rotary_embedding(
+    op: Op,
+    x: TensorShape,
+    scale: TensorShape,
+    *rest: Operand,
+    output_fp16: int = 0,
+    flatten_batch: int = 0,
+) -> Outputs:
+    one_type(op, FLOAT, "scale")
+    dtype = DType.FLOAT16 if output_fp16 else DType.BFLOAT16
+
+    (batch, length, heads, _), (width,) = op.ranked(x, 4), op.ranked(scale, 1, "scale")
+    normalized = TensorShape((batch, length, heads, width))
+    tokens = (1, batch * length) if flatten_batch else (batch, length)
+    return TensorShape((*tokens, heads * width), dtype), normalized

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import Dim, gt, maximum
+from shapeir.dims import Dim, maximum
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
     FLOATS,
+    INT32,
     Operand,
     Outputs,
     count_sequences,
@@ -109,6 +110,7 @@ def gated_delta_net(
     one_type(op, FLOAT, "initial_state")
     one_type(op, FLOATS, "decay beta")
 
+    per_sequence: tuple[Dim, ...]
     if require_together(op, "key value") and key and value:
         op.require_rank(query, 3, 4, name="query")
         tokens, (heads, size) = query[:-2], op.ranked(value, query.rank, "value")[-2:]
@@ -195,12 +197,29 @@ def attention_lstm(
     initial_h: Operand = None,
     initial_c: Operand = None,
     p: Operand = None,
-    *attention: Operand,
+    qw: Operand = None,
+    mw: Operand = None,
+    v: Operand = None,
+    memory: Operand = None,
+    memory_lens: Operand = None,
+    aw: Operand = None,
+    *,
     hidden_size: int,
     direction: str = "forward",
 ) -> Outputs:
-    one_type(op, FLOATS, "x w r b initial_h initial_c p")
-    x, w = op.ranked(x, 3), op.ranked(w, 3, "weights")
-    op.require(gt(w[2], x[2]), "weights for its input and for its attention", w[2], x[2])
+    one_type(op, FLOATS, "x w r b initial_h initial_c p qw mw v memory aw")
+    one_type(op, INT32, "sequence_lens memory_lens")
+    if not (qw and mw and v and memory):
+        op.fail("a memory and its three weights", code=WRONG_ARITY)
+    x, w, memory = op.ranked(x, 3), op.ranked(w, 3, "weights"), op.ranked(memory, 3, "memory")
+    size = op.ranked(mw, 3, "memory weights")[2]
+    op.require_shape(memory, (x[1], None, None), "memory")
+    op.require_shape(memory_lens, (x[1],), "list of memory lengths")
+    op.require_shape(mw, (w[0], memory[2], size), "tensor of memory weights")
+    op.require_shape(qw, (w[0], hidden_size, size), "tensor of query weights")
+    op.require_shape(v, (w[0], size), "v")
+    op.require_shape(aw, (w[0], memory[2] + hidden_size, None), "tensor of attention weights")
+    context = op.ranked(aw, 3, "attention weights")[2] if aw else memory[2]
+    op.require_equal(w[2], x[2] + context, "widths of the weights and of input with attention")
     operands = (x, w.with_dim(2, x[2]), r, b, sequence_lens, initial_h, initial_c, p)
     return recurrent(op, *operands, hidden_size=hidden_size, direction=direction)

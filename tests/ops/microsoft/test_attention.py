@@ -1,8 +1,10 @@
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import shapeir
 from tests.ops.variations import Case, check_recipe, int32, sparingly, zeros
 from tests.oracle import Const, data
 
@@ -77,7 +79,8 @@ def buffered_attention(pick):
     new, cache = data(2, 1, 8), data(2, 2, 9, 4)
     operands = [new, new, new, None, None, cache, cache, int32([pick(0, 3)])]
     attributes = {"num_heads": 2, "past_present_share_buffer": 1}
-    return Case("DecoderMaskedMultiHeadAttention", operands, attributes, 3)
+    # onnxruntime calls a narrower value not implemented, as if it had no kernel.
+    return Case("DecoderMaskedMultiHeadAttention", operands, attributes, 3, ((2, "one 2"),))
 
 
 def group_query_attention(pick):
@@ -186,7 +189,6 @@ def multimodal_rotary_embedding(pick):
 
 
 RECIPES = [
-    sparse_attention,
     attention,
     quantized_attention,
     multi_head_attention,
@@ -199,6 +201,24 @@ RECIPES = [
     rotary_embedding,
     multimodal_rotary_embedding,
 ]
+
+
+@pytest.mark.parametrize("choice", [0, 1])
+def test_sparse_attention_writes_into_its_cache(choice):
+    model, feeds = sparse_attention(lambda *options: options[choice]).model()
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    binding = session.io_binding()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_output("y0")
+    binding.bind_ortvalue_output("y1", values["x3"])
+    binding.bind_ortvalue_output("y2", values["x4"])
+    session.run_with_iobinding(binding)
+    report = shapeir.check(model)
+    assert report.ok
+    for slot, actual in enumerate(binding.get_outputs()):
+        assert [*report.graph.type_of(f"y{slot}")] == actual.shape()
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

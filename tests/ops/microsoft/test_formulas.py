@@ -88,6 +88,8 @@ ON_A_GPU = [
     ),
     ("LongformerAttention<num_heads=2, window=4>", "[b,16,8]", "[b, 16, 8]", "[b,12,8]"),
     ("MatMulNBitsMlp<K=32, N=8>", "[b,32]", "[b, 8]", "[b,16]"),
+    ("RouterGateUpProj<router_size=4>", "[b,8] [8,10]", "[b, 4]", "[b,8] [8,9]"),
+    ("HyperConnectionLowRankMix<num_branches=4>", "[b,8]", "[b, 2]", "[b,9]"),
     ("Rfft", "[b,10]", "[b, 6, 2]", "int32[b,10]"),
     ("EfficientNMS_TRT<max_output_boxes=9>", "[b,n,4] [b,n,80]", "[b, 1]", "[b,n,5] [b,n,80]"),
 ]

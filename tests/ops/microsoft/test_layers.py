@@ -127,7 +127,9 @@ def attention_lstm(pick):
     cell = data(3, 2, 5), data(count, 16, 5 + 6), data(count, 16, 4), data(count, 32), *[None] * 4
     attention = data(count, 4, 7), data(count, 6, 7), data(count, 7), data(2, 9, 6)
     attributes = {"hidden_size": 4, "direction": direction}
-    return Case("AttnLSTM", [*cell, *attention], attributes, 3)
+    # onnxruntime aborts without the attention, or on an input of rank 2.
+    fixed = ((0, "flat"), *((slot, "omitted") for slot in range(8, 12)))
+    return Case("AttnLSTM", [*cell, *attention], attributes, 3, fixed)
 
 
 def mixture(pick):

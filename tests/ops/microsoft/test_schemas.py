@@ -80,6 +80,8 @@ def arbitrary_node(schema, rng):
         for axis, dim in enumerate(value.type.tensor_type.shape.dim):
             if rng.random() < 0.3:
                 dim.dim_param = f"{value.name}_{axis}"
+        if rng.random() < 0.1:
+            value.type.tensor_type.ClearField("shape")
     return model
 
 
