@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from shapeir.errors import PluginError
+from shapeir.errors import PluginError, crash
 from shapeir.graph import Node
 from shapeir.inference.values import Element
 from shapeir.tensor import Layout, TensorShape
@@ -102,6 +102,5 @@ class Engine:
         """Call an entry of one of its tables, which may come from a plugin."""
         try:
             return entry(step)
-        except Exception as error:
-            subject = f"the engine {self.name} failed at {step.node.key}"
-            raise PluginError(f"{subject}: {type(error).__name__}: {error}") from error
+        except (Exception, SystemExit) as error:
+            raise crash(f"the engine {self.name} failed at {step.node.key}", error) from error

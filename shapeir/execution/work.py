@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from shapeir.dims import Dim, Expr
-from shapeir.errors import PluginError
+from shapeir.errors import PluginError, crash
 from shapeir.graph import Graph, Node
 from shapeir.tensor import AxisError, UnknownRankError
 
@@ -25,9 +25,8 @@ class MacTable:
             found: object = self.counts[operator](node, *shapes)
         except (UnknownRankError, AxisError):
             return None
-        except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            raise PluginError(f"counting the work of {operator} failed: {reason}") from error
+        except (Exception, SystemExit) as error:
+            raise crash(f"counting the work of {operator} failed", error) from error
         if found is None or isinstance(found, int | Expr):
             return found
         raise PluginError(f"the work of {operator} was counted as {found!r}, which is no size")

@@ -1,8 +1,8 @@
 """Each tensor's padding and the reorders, as text or as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from shapeir.dims import Dim, total
 from shapeir.dims.printing import format_size
@@ -18,6 +18,10 @@ from shapeir_passes.layout_padding import Plan, Reorder
 from shapeir_passes.schedule import Schedule
 
 _MOST_ROWS = 40
+_TENSOR_TITLES = ("wasted", "", "layout", "shape", "stored as", "tensor")
+_REORDER_TITLES = ("copied", "from", "to", "tensor", "for")
+
+_T = TypeVar("_T")
 
 
 class Storage(NamedTuple):
@@ -63,14 +67,8 @@ class Padding:
         return self._storage(reorder.target).padded_bytes
 
     def rows(self) -> Iterator[Row]:
-        titles = ("wasted", "", "layout", "shape", "stored as", "tensor")
-        yield from _listing(
-            titles, [*map(self._tensor_cells, self.tensors[:_MOST_ROWS])], len(self.tensors)
-        )
-        titles = ("copied", "from", "to", "tensor", "for")
-        yield from _listing(
-            titles, [*map(self._reorder_cells, self.reorders[:_MOST_ROWS])], len(self.reorders)
-        )
+        yield from _listing(_TENSOR_TITLES, self.tensors, self._tensor_cells)
+        yield from _listing(_REORDER_TITLES, self.reorders, self._reorder_cells)
         wasted, least = self.padded_bytes - self.bytes, "at least " * bool(self.unsized)
         share = self._scale.share(wasted, self.padded_bytes)
         padded = sum(each.wasted != 0 for _, each in self.tensors)
@@ -155,9 +153,11 @@ def _amount(size: Dim) -> str:
     return in_bytes(size) if isinstance(size, int) else f"{in_bytes(size)} bytes"
 
 
-def _listing(titles: Sequence[str], rows: Sequence[Sequence[Piece]], count: int) -> Iterator[Row]:
-    if rows:
-        yield from table([[*map(heading, titles)], *rows])
-        if count > len(rows):
-            yield faint(f"and {count - len(rows):,} more, which --format json lists")
+def _listing(
+    titles: Sequence[str], items: Sequence[_T], cells: Callable[[_T], Sequence[Piece]]
+) -> Iterator[Row]:
+    if items:
+        yield from table([[*map(heading, titles)], *map(cells, items[:_MOST_ROWS])])
+        if rest := items[_MOST_ROWS:]:
+            yield faint(f"and {len(rest):,} more, which --format json lists")
         yield ""

@@ -30,6 +30,9 @@ from shapeir_passes.schedule import Schedule, operator_of
 
 _NOTHING = Size(0, 0)
 
+_LARGEST_CONSULTED = 40
+"""Larger formulas are compared without the contract's help, which would take long."""
+
 
 class Ledger:
     def __init__(self, context: Context) -> None:
@@ -55,8 +58,7 @@ class Ledger:
             for name in {*main.outputs}.intersection(inputs):
                 self.timeline.take(self._size(name))
             self.timeline.mark()
-        proves = self.inference.facts.proves
-        found = summits(self.timeline, lambda a, b: proves(le(a, b)))
+        found = summits(self.timeline, self._proves_le)
         peaks, work = [*map(self._peak, found)], total(each.macs for each in self.entries)
         self._note_symbols(Total.MACS, [work])
         self._note_symbols(Total.PEAK, [peak.bytes for peak in peaks])
@@ -163,6 +165,12 @@ class Ledger:
             node = self.graph.producers.get(tensor)
             self._note(Total.PEAK, Effect.TOO_SMALL, "a tensor has no known size", node)
         return size or _NOTHING
+
+    def _proves_le(self, a: Dim, b: Dim) -> bool:
+        gap = b - a
+        if isinstance(gap, int) or gap.size <= _LARGEST_CONSULTED:
+            return self.inference.facts.proves(le(a, b))
+        return min(gap.probes) >= 0 and le(a, b) is True
 
     def _peak(self, summit: Summit) -> Peak:
         if not summit.is_reached:

@@ -103,9 +103,9 @@ def group_query_attention(node: Node, *inputs: Operand) -> Dim:
 def projected_attention(node: Node, *inputs: Operand, past: int = 4) -> Dim:
     """onnxruntime's Attention makes its own queries, keys and values first."""
     x, weights, y = _at(inputs, 0), _at(inputs, 1), _result(node)
-    tokens, width = x[0] * x[1], node.attribute("qkv_hidden_sizes", (y[-1],))[0]
+    width: Dim = node.attribute("qkv_hidden_sizes", (y[-1],))[0]
     keys = _keys(node, inputs, past, x[1], axis=3)
-    return tokens * (weights.elements() + (width + y[-1]) * keys)
+    return x[0] * x[1] * (weights.elements() + (width + y[-1]) * keys)
 
 
 def linear_attention(node: Node, *inputs: Operand) -> Dim:

@@ -35,9 +35,12 @@ def _is_number(operand: Operand, number: float) -> bool:
 
 
 def _drop(step: Step) -> None:
-    is_same = step.inputs[0].shape.dtype is step.outputs[0].shape.dtype
-    if is_same and not any(each.readers or each.is_output for each in step.outputs[1:]):
-        step.bypass(step.inputs[0])
+    """A graph output keeps its name, so its source must be free to take that name."""
+    x, y, *extras = step.inputs[0], *step.outputs
+    is_needed = y.is_output and (bool(y.readers) or not (x.producer and x.only_reader))
+    is_needed |= any(each.readers or each.is_output for each in extras)
+    if x.shape.dtype is y.shape.dtype and not is_needed:
+        step.bypass(x)
 
 
 def _fold(step: Step) -> None:

@@ -11,6 +11,8 @@ Slots = Sequence[int] | None
 _ALIGNMENT = 4
 """A reorder into blocks moves this many channels at once."""
 
+_LONGEST_CHAIN = 256
+
 
 def _conv(step: Step) -> Slots:
     counts = filter_of(step)
@@ -48,7 +50,23 @@ def _product(step: Step) -> Slots:
     for slot, (x, other) in enumerate(zip(step.inputs, step.inputs[::-1])):
         if x.is_blocked and is_per_channel(other, x):
             return (slot,)
-    return step.follow_all() if len({each.shape for each in step.inputs}) == 1 else None
+    if not step.follow_all() or len({each.shape for each in step.inputs}) > 1:
+        return None
+    is_fixed = all(isinstance(size, int) for size in step.inputs[0].shape[2:])
+    return step.follow_all() if is_fixed or len({*map(_sized_by, step.inputs)}) == 1 else None
+
+
+def _sized_by(x: Operand) -> Operand:
+    """Return the first blocked tensor of a chain. Only within one are open sizes seen as equal."""
+    for _ in range(_LONGEST_CHAIN):
+        maker = x.producer
+        if not maker or maker.operator in ("Resize", "Upsample"):
+            break
+        sources = [each for each in maker.inputs if each.is_blocked]
+        if not sources or (maker.operator in ("Conv", FUSED_CONV) and not _conv(maker)):
+            break
+        x = sources[0]
+    return x
 
 
 def _concat(step: Step) -> Slots:

@@ -20,6 +20,8 @@ class Placement:
         self._failed = {fault.node for fault in inference.errors} | graph.broken
         # An engine sees the sizes that the file declares, not those that were given.
         self._sees_sizes = not inference.given
+        returned = self._schedule.sources([node.inputs[0] for node in graph.outputs])
+        self._ends = dict(zip(returned, graph.outputs))
         self.layouts: dict[str, Layout] = {}
         self.reorders: list[Reorder] = []
         self.steps: list[Step] = []
@@ -89,13 +91,9 @@ class Placement:
                 need(x, slot in (slots or ()), step.node)
             for x in step.outputs:
                 x.is_blocked = slots is not None
-        graph = self._context.graph
-        ends = {
-            name: node for node in graph.outputs for name in self._schedule.sources(node.inputs)
-        }
         for name in outputs:
             if (x := _resolved(known[name])).producer:
-                need(x, False, ends.get(name, x.producer.node))
+                need(x, False, self._ends.get(name, x.producer.node))
         self.steps += steps
 
     def _is_exit(self, step: Step) -> bool:
