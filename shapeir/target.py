@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shapeir.errors import PluginError, ShapeirError
+from shapeir.errors import ShapeirError, crash
 
 if TYPE_CHECKING:
     from shapeir.pipeline import Context
@@ -36,6 +36,5 @@ class Target:
             self.check(context, versions)
         except ShapeirError:
             raise
-        except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            raise PluginError(f"the target {self.name} failed: {reason}") from error
+        except (Exception, SystemExit) as error:
+            raise crash(f"the target {self.name} failed", error) from error

@@ -78,7 +78,8 @@ class Options:
             registry.passes[name] = replace(registry.passes[name], **values)
         registry.configure(self.options or {})
         passes = self.passes if self.budget is None else self.with_passes("budget").passes
-        return PassManager.choosing(registry, passes, self.skip)
+        implied = {"target-support": targets, "input-contract": self.shape or self.dim}
+        return PassManager.choosing(registry, passes, self.skip, filter(implied.get, implied))
 
     def with_passes(self, *names: str) -> Options:
         """Return these options with some passes that are off by default switched on."""

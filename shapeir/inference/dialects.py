@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from shapeir.errors import crash
 from shapeir.graph import Graph
 from shapeir.inference.rules import AnyRule, Rule, RuleBook
 from shapeir.tensor import Type
@@ -23,10 +24,13 @@ class Dialect:
     domain: str = ""
     inputs: Callable[[Graph], Mapping[str, Type]] | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.operators, str):
+            object.__setattr__(self, "operators", (self.operators,))
+
     def is_spoken(self, graph: Graph) -> bool:
         """Return whether a model is in this dialect. A function of its own name does not count."""
-        names = [self.operators] if isinstance(self.operators, str) else self.operators
-        nodes = (node for name in names for node in graph.by_type.get(name, ()))
+        nodes = (node for name in self.operators for node in graph.by_type.get(name, ()))
         return any(node.domain == self.domain and "" not in node.bodies for node in nodes)
 
     def _rules(self) -> Sequence[AnyRule]:
@@ -37,9 +41,12 @@ class Dialect:
 
 def in_dialects(rules: RuleBook, graph: Graph) -> tuple[RuleBook, dict[str, Type]]:
     """Return the rules for one model, and the types of the inputs that its dialects correct."""
-    spoken = [each for each in rules.dialects if each.is_spoken(graph)]
-    inputs = (each.inputs(graph) for each in spoken if each.inputs)
-    return (
-        rules.redefining(rule for each in spoken for rule in each._rules()) if spoken else rules,
-        {name: kind for corrected in inputs for name, kind in corrected.items()},
-    )
+    own: list[AnyRule] = []
+    corrected: dict[str, Type] = {}
+    for each in (each for each in rules.dialects if each.is_spoken(graph)):
+        try:
+            own += each._rules()
+            corrected.update(each.inputs(graph) if each.inputs else {})
+        except (Exception, SystemExit) as error:
+            raise crash(f"the dialect of {each.operators[0]} failed", error) from error
+    return rules.redefining(own) if own else rules, corrected

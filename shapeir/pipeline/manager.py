@@ -43,21 +43,25 @@ class PassManager:
             require_options(each)
 
     @classmethod
-    def choosing(cls, registry: Registry, passes: Names, skip: Names) -> PassManager:
+    def choosing(
+        cls, registry: Registry, passes: Names, skip: Names, implied: Iterable[str] = ()
+    ) -> PassManager:
         """Return the manager for the flags `--passes` and `--skip`.
 
         Naming a pass that is off by default switches it on. Naming one that is on leaves out the
-        default passes that are not named, and a finding says so.
+        default passes that are not named, and a finding says so. Those that other flags have
+        `implied` are never left out in that way.
         """
         named, skipped = [*map(registry.require, names_of(passes))], names_of(skip)
         defaults = [each for each in registry.passes.values() if each.by_default]
         is_narrowed = any(each.by_default for each in named)
-        needed = _ordered([INFERENCE, *names_of(map(type, named))], registry.passes)
+        needed = _ordered([INFERENCE, *(each.name for each in named)], registry.passes)
         for each in needed:
             if each.name in skipped:
                 raise OptionError(f"cannot skip {each.name}: {_why_needed(each, needed, named)}")
-        manager = cls(needed if is_narrowed else [*defaults, *named], registry, skipped)
-        kept = {*skipped, *names_of(map(type, manager.passes))}
+        wanted = [each.name for each in (needed if is_narrowed else [*defaults, *named])]
+        manager = cls([*wanted, *implied], registry, skipped)
+        kept = {*skipped, *(each.name for each in manager.passes)}
         if left_out := [each.name for each in defaults if each.name not in kept]:
             message = f"only the passes named have run, and not {listed(left_out, 'or', most=20)}"
             manager._omissions.append(PASS_NOT_RUN.at(None, message))
@@ -84,6 +88,8 @@ class PassManager:
     def _add(self, given: Any) -> tuple[str, ...]:
         """Learn a pass that is given as an object or a class, and return the names asked for."""
         names = names_of(given)
+        if isinstance(given, str):
+            return names
         if isinstance(given, Pass):
             self._known[given.name] = given
         elif isinstance(given, type) and type(self._known.get(names[0])) is not given:

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -16,7 +16,7 @@ from itertools import groupby
 from pathlib import Path
 from threading import RLock
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from shapeir.errors import PluginError, crash
 from shapeir.inference import Rule
@@ -27,6 +27,7 @@ ENTRY_POINTS = "shapeir.plugins"
 _OURS = ("shapeir", "shapeir_passes")
 
 Plugin: TypeAlias = str | os.PathLike[str] | ModuleType | Rule[..., Any] | Pass[Any] | type
+_T = TypeVar("_T")
 _importing = RLock()
 
 
@@ -37,6 +38,12 @@ class Source:
     origin: str
     members: tuple[object, ...]
     file: Path | None = None
+    _by_kind: dict[type, list[Any]] = field(default_factory=dict)
+
+    def find(self, kind: type[_T]) -> list[_T]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [each for each in self.members if isinstance(each, kind)]
+        return self._by_kind[kind]
 
 
 def installed() -> Iterator[Source]:

@@ -38,8 +38,8 @@ class Registry:
 
     def find(self, kind: type[_T]) -> list[_T]:
         """Return every object of a type that a plugin holds, such as `Layout`."""
-        found = (each for source in self._sources for each in source.members)
-        return [*{id(each): each for each in found if isinstance(each, kind)}.values()]
+        found = (each for source in self._sources for each in source.find(kind))
+        return [*{id(each): each for each in found}.values()]
 
     def origin(self, member: object) -> str:
         """Return the plugin that brings `member`. A pass may have other options there."""

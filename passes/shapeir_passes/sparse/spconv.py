@@ -14,9 +14,11 @@ def per_axis(op: Op, name: str, values: Sequence[int] | None, rank: int, least: 
     """Return an attribute with a number for each axis. `least` is also its default."""
     if values is None:
         return (least,) * rank
-    if not isinstance(values, tuple) or len(values) != rank or min(values, default=least) < least:
-        op.fail(f"'{name}' to be {rank} numbers of {least} or more, but it is {values}")
-    return values
+    axes = values if isinstance(values, tuple) else ()
+    if len(axes) != rank or not all(isinstance(each, int) and each >= least for each in axes):
+        shown = list(axes) or type(values).__name__
+        op.fail(f"'{name}' to be {rank} integers of {least} or more, but it is {shown}")
+    return axes
 
 
 def kernel_of(op: Op, name: str, size: Sequence[int], is_submanifold: bool) -> Kernel:
