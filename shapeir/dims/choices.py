@@ -15,6 +15,7 @@ from shapeir.dims.conditions import (
     negate,
 )
 from shapeir.dims.expr import Apply, Dim, Function, apply, bounds, order, size
+from shapeir.dims.memory import remembered
 from shapeir.dims.proofs import prove_le
 
 
@@ -33,6 +34,7 @@ def clamp(dim: Dim, low: Dim, high: Dim) -> Dim:
     return minimum(maximum(dim, low), high)
 
 
+@remembered
 def _extreme(function: Function, a: Dim, b: Dim) -> Dim:
     def beats(x: Dim, y: Dim) -> bool:
         return prove_le(x, y) if function is Function.MIN else prove_le(y, x)

@@ -19,6 +19,7 @@ from shapeir.dims.expr import (
     split,
     symbols_of,
 )
+from shapeir.dims.memory import remembered
 from shapeir.dims.proofs import prove_nonnegative
 
 _MAX_CASE_SPLIT_SIZE = 24
@@ -120,6 +121,7 @@ def negate(condition: Condition) -> Condition:
     return Compare(opposite, condition.difference)
 
 
+@remembered
 def compare(relation: Relation, difference: Dim) -> Condition:
     """Return the simplest condition that `difference` stands in `relation` to zero."""
     if relation is Relation.NE:

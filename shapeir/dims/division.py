@@ -15,6 +15,7 @@ from shapeir.dims.expr import (
     apply,
     polynomial,
 )
+from shapeir.dims.memory import remembered
 from shapeir.dims.proofs import prove_le, prove_lt
 
 _MAX_QUOTIENT_TERMS = 256
@@ -43,6 +44,7 @@ def round_up(a: Dim, multiple: Dim) -> Dim:
     return ceildiv(a, multiple) * multiple
 
 
+@remembered
 def _by_number(a: Expr, divisor: int) -> Dim:
     whole = polynomial({m: c // divisor for m, c in a.terms if c % divisor == 0})
     whole += a.constant // divisor
@@ -73,6 +75,7 @@ def _lies_in(a: Dim, start: Dim, length: Dim) -> bool:
     return prove_le(start, a) and prove_lt(a, start + length)
 
 
+@remembered
 def _by_formula(a: Dim, b: Expr) -> Dim:
     if isinstance(a, Expr):
         scale = gcd(content(b), b.constant)

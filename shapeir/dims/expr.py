@@ -11,12 +11,14 @@ import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable
 from enum import IntEnum
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from shapeir.dims import intervals
 from shapeir.dims.intervals import Interval
+from shapeir.dims.memory import remembered
 
 MAX_PRODUCT_TERMS = 20_000
 """Multiplying out past this many terms raises `OverflowError`."""
@@ -59,6 +61,7 @@ class Expr:
         "bounds",
         "constant",
         "order",
+        "origin",
         "probes",
         "size",
         "symbols",
@@ -68,11 +71,13 @@ class Expr:
     terms: Terms
     constant: int
     symbols: frozenset[Symbol]
+    origin: Origin  # the least known among its symbols
     bounds: Interval
     size: int  # nodes in the formula when written out
     order: tuple[Any, ...]  # sorts by name, so that output is reproducible
     probes: tuple[int, ...]  # values at a few fixed points, which refute most false claims at once
 
+    @remembered
     def __add__(self, other: Dim) -> Dim:
         return total((self, other)) if other != 0 else self
 
@@ -81,12 +86,15 @@ class Expr:
     def __neg__(self) -> Dim:
         return self * -1
 
+    @remembered
     def __sub__(self, other: Dim) -> Dim:
         return 0 if other is self else combine(((self, 1), (other, -1)))
 
+    @remembered
     def __rsub__(self, other: Dim) -> Dim:
         return combine(((other, 1), (self, -1)))
 
+    @remembered
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):
             return self if other == 1 else combine(((self, other),))
@@ -119,10 +127,9 @@ class Expr:
 class Symbol(Expr):
     """A named integer in an interval, which a formula `at_most` may limit further."""
 
-    __slots__ = ("at_most", "name", "origin")
+    __slots__ = ("at_most", "name")
 
     name: str
-    origin: Origin
     at_most: Expr | None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -193,7 +200,7 @@ def apply(function: Function, *arguments: Dim) -> Apply:
     new.function, new.arguments = function, arguments
     new.terms, new.constant = (((new,), 1),), 0
     new.size = 1 + sum(map(size, arguments))
-    new.symbols = symbols_of(*arguments)
+    new.symbols, new.origin = symbols_of(*arguments), origin_of(*arguments)
     new.order = (2, function, tuple(map(order, arguments)))
     new.bounds = _BOUND[function](*map(bounds, arguments[-2:]))
     new.probes = tuple(map(COMPUTE[function], *map(probes, arguments)))
@@ -216,11 +223,15 @@ def polynomial(coefficients: dict[Monomial, int], constant: int = 0) -> Dim:
     if not terms:
         return constant
     if len(terms) > 1:
-        terms.sort(key=lambda term: (-len(term[0]), *map(_order, term[0])))
+        terms.sort(key=_term_order)
     elif constant == 0 and terms[0][1] == 1 and len(terms[0][0]) == 1:
         return terms[0][0][0]
     key = (constant, *terms)
     return _interned.get(key) or _intern(key, _new_sum(tuple(terms), constant))
+
+
+def _term_order(term: tuple[Monomial, int]) -> tuple[Any, ...]:
+    return (-len(term[0]), *map(_order, term[0]))
 
 
 def _new_sum(terms: Terms, constant: int) -> Sum:
@@ -242,6 +253,7 @@ def _new_sum(terms: Terms, constant: int) -> Sum:
         low, high = low + span[0], high + span[1]
         first, second, third = first + a, second + b, third + c
     new.bounds, new.probes, new.symbols = (low, high), (first, second, third), frozenset(symbols)
+    new.origin = max([each.origin for each in symbols])
     new.order = (3, [([atom.order for atom in m], factor) for m, factor in terms], constant)
     return new
 
@@ -267,7 +279,7 @@ def combine(weighted: Iterable[tuple[Dim, int]]) -> Dim:
 
 def total(dims: Iterable[Dim]) -> Dim:
     """Return the sum of `dims`."""
-    return combine((dim, 1) for dim in dims)
+    return combine(zip(dims, repeat(1)))
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -321,7 +333,7 @@ def symbols_of(*dims: Dim) -> frozenset[Symbol]:
 
 def origin_of(*dims: Dim) -> Origin:
     """Return the least known origin among the symbols of `dims`."""
-    return max((each.origin for each in symbols_of(*dims)), default=Origin.INPUT)
+    return max([Origin.INPUT, *[dim.origin for dim in dims if isinstance(dim, Expr)]])
 
 
 def bounds(dim: Dim) -> Interval:

@@ -1,5 +1,6 @@
 """The contents of constants. Only those that could be sizes, indices or scales are read."""
 
+import struct
 from math import prod
 from typing import Any
 
@@ -19,6 +20,7 @@ _MOST_READ = {
     **dict.fromkeys((DType.INT8, DType.UINT8, DType.INT16, DType.UINT16), MAX_FLOATS),
     **dict.fromkeys((DType.UINT32, DType.UINT64), MAX_FLOATS),
 }
+_PACKED = {DType.INT64: ("q", MAX_ELEMENTS), DType.FLOAT: ("f", MAX_FLOATS)}
 
 
 def is_followed(shape: TensorShape) -> bool:
@@ -29,7 +31,14 @@ def is_followed(shape: TensorShape) -> bool:
 
 
 def read_contents(file: ModelFile, tensor: onnx.TensorProto, shape: TensorShape) -> Contents:
-    array = file.array(tensor) if is_followed(shape) else None
+    if not is_followed(shape):
+        return None
+    code, most = _PACKED.get(shape.dtype, ("", -1))
+    count = prod(tensor.dims[:])
+    is_inline = 0 < count <= most and file.data_field(tensor) == "raw_data"
+    if is_inline and len(data := tensor.raw_data) == count * shape.dtype.bits // 8:
+        return struct.unpack(f"<{count}{code}", data)
+    array = file.array(tensor)
     return None if array is None else contents_of(array)
 
 

@@ -166,6 +166,8 @@ class Operands:
         assert isinstance(count, int)
         if span and span.low == span.high:
             return Value(shape, (span.low,) * count)
+        if span and count > 1:
+            return value
         low, high = element_bounds(shape.dtype)
         low, top = (span.low, span.high) if span and isinstance(span.low, int) else (low, high)
         return Value(shape, tuple(self._mint(low, top, Origin.DATA) for _ in range(count)))

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from shapeir.dims import Dim, Origin, Symbol
 from shapeir.dims.facts import Facts
+from shapeir.dims.memory import forget
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
 from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
@@ -30,8 +31,10 @@ from shapeir.tensor.containers import map_formulas
 
 def infer_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
     """Infer every tensor's type, and put it on the node that produces it."""
+    forget()
     inference = Inference(graph, rules, sizes)
     inference.publish()
+    forget()
     return inference
 
 

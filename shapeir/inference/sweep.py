@@ -118,11 +118,13 @@ class Sweep:
         for index, node in enumerate(nodes):
             outputs = node.outputs
             plain = len(outputs) == 1 and outputs[0]
-            form: Hashable = node
-            if not node.bodies:
-                attributes = node.proto.attribute
-                spelt = tuple(map(_serialized, attributes[:])) if attributes else ()
-                form = (node.op_type, node.domain, spelt, not plain and tuple(map(bool, outputs)))
+            form: Hashable = node.op_type
+            if node.bodies:
+                form = node
+            elif attributes := node.proto.attribute[:]:
+                form = (form, *map(_serialized, attributes))
+            if node.domain or not plain:
+                form = (form, node.domain, *map(bool, outputs))
             key = (form, *map(find, node.inputs))
             outcome = memo.get(key) or memo.get((form, *node.inputs))
             if outcome is None:

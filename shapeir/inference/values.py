@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import TypeAlias, cast, final
 
-from shapeir.dims import Dim, Expr, maximum, minimum
+from shapeir.dims import Dim, Expr, Origin, maximum, minimum, origin_of
 from shapeir.tensor import DType, TensorShape, Type
 
 MAX_ELEMENTS = 128
@@ -109,6 +109,8 @@ class Value:
         numbers = [each for each in distinct if isinstance(each, int)]
         formulas = [each for each in distinct if isinstance(each, Expr)]
         if not distinct or len(formulas) > _MAX_SYMBOLIC_SPAN:
+            return None
+        if len(distinct) > 1 and origin_of(*formulas) is Origin.DATA:
             return None
         ends: list[Dim] = [*formulas, *([min(numbers), max(numbers)] if numbers else ())]
         gaps = {b - a for a, b in pairwise(self.integers or ())}

@@ -5,10 +5,12 @@ from functools import reduce
 from itertools import combinations
 
 from shapeir.dims import Condition, Dim, any_of, broadcast, eq
+from shapeir.dims.memory import remembered
 from shapeir.tensor.shape import TensorShape
 from shapeir.wording import listed
 
 
+@remembered
 def broadcastable(a: Dim, b: Dim) -> Condition:
     """Return the condition that two sizes are equal, or that one of them is 1."""
     return a == b or a == 1 or b == 1 or any_of(eq(a, b), eq(a, 1), eq(b, 1))
