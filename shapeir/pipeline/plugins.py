@@ -97,13 +97,13 @@ def _importing_from(folder: Path | None) -> Iterator[None]:
         yield
         return
     path, before = sys.path[:], {*sys.modules}
-    is_installed = str(folder) in path
+    is_installed = any(Path(each).resolve() == folder for each in path)
     sys.path.append(str(folder))  # last, so that a neighbour hides no installed package
     try:
         yield
     finally:
         new = [name for name in sys.modules if name not in before]
-        local = {name for name in new if _lies_in(sys.modules[name], folder)}
+        local = {name for name in new if _is_local(sys.modules[name], folder, is_installed)}
         for name in new:
             if name in local or name.partition(".")[0] in local:
                 del sys.modules[name]
@@ -112,14 +112,13 @@ def _importing_from(folder: Path | None) -> Iterator[None]:
             sys.path_importer_cache.pop(str(folder), None)
 
 
-def _lies_in(module: ModuleType, folder: Path) -> bool:
-    """Return whether a module is a plugin file, or a top-level module or package of `folder`."""
+def _is_local(module: ModuleType, folder: Path, is_installed: bool) -> bool:
+    """Return whether a module is a plugin's file, or could be imported only for a plugin."""
     own = getattr(module, "__dict__", {})
-    if own.get("__package__") not in ("", own.get("__name__")) or own.get("__name__") in _OURS:
+    if own.get("__spec__") and (is_installed or "." in own["__spec__"].name):
         return False
     places = own.get("__path__") or [own.get("__file__") or ""]
-    is_top_level = not own.get("__path__") or "." not in module.__name__
-    return is_top_level and any(Path(place).parent == folder for place in places)
+    return any(Path(place).parent == folder for place in places)
 
 
 def _named(plugin: Plugin) -> Source:

@@ -89,6 +89,12 @@ def test_a_plugin_leaves_no_trace_and_is_read_afresh(folder):
     assert ({*sys.modules}, sys.path) == (modules, path)
 
 
+def test_a_file_on_the_path_is_read_afresh_too(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    assert codes(write("house.py", RULE, PASS)) == ["seen"]
+    assert codes(write("house.py", RULE)) == []
+
+
 def test_rules_of_one_manager_do_not_outlast_it_on_a_graph():
     graph = shapeir.load("model.onnx")
     assert not shapeir.PassManager(plugins=write("house.py", RULE)).run(graph).findings
