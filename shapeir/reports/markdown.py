@@ -14,7 +14,7 @@ _MOST_ROWS = 50
 """For each table. GitHub refuses a comment of more than 65,536 characters."""
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|_(?![^\W_])|(?<![^\W_])_")
-_LINKED = re.compile(r"@|\\#|:(?=[^\s\d])|www(?=\.)", re.IGNORECASE)
+_LINKED = re.compile(r"@|\\#|:(?=//|[\w+\\-]+:)|www(?=\.)", re.IGNORECASE)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
