@@ -1,5 +1,6 @@
 """The command line. Each command is a module, which is imported only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -14,9 +15,13 @@ from shapeir.cli.status import Status
 from shapeir.errors import ShapeirError
 from shapeir.reports.terminal import plain
 
+_YOUNG_OBJECTS = 200_000
+"""More than the imports make, so that starting up takes no garbage collection."""
+
 
 def run() -> NoReturn:
     """The entry point. Only a model's own failure gives the status 1, and nothing a traceback."""
+    gc.set_threshold(_YOUNG_OBJECTS)
     _prepare_streams()
     try:
         status = _finish()
@@ -29,6 +34,7 @@ def run() -> NoReturn:
         with suppress(OSError):
             complain(_unforeseen(error))
     _drop_unwritten_output()
+    gc.freeze()  # or exiting first scans all that is about to go
     sys.exit(status)
 
 
