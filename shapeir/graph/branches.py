@@ -36,7 +36,7 @@ def hazards(graph: Graph, spell: Spell) -> Iterator[tuple[Body, dict[str, str]]]
 def sources(graph: Graph, tensors: Mapping[str, str]) -> set[str]:
     """Return `tensors` and those of operators from which a runtime could work their shapes out."""
     keys = {graph.producers[tensor].key for tensor in tensors}
-    layers = nx.bfs_layers(nx.reverse_view(graph), [*keys]) if keys else ()
+    layers = nx.bfs_layers(graph.reverse(copy=False), [*keys]) if keys else ()
     nodes = (graph.node(key) for layer in layers for key in layer)
     return {tensor for node in nodes if node.is_operator for tensor in node.outputs}
 

@@ -39,11 +39,9 @@ class _Comparison:
         # Through the saved form, as the old one came, so that equal formulas are spelt alike.
         self.new = as_saved(Release.of(self.inference))
         self.cost = cost
-        before, after = old.terms.inputs, self.new.terms.inputs
+        before, after = old.fed, self.new.terms.inputs
         self.shared = [
-            name
-            for name, kind in before.items()
-            if name not in old.terms.optional and name in after and fits(kind, after[name])
+            name for name, kind in before.items() if name in after and fits(kind, after[name])
         ]
         self.matching = Matching(old, self.new, self.shared)
         self.callers = Callers(old.terms)

@@ -23,6 +23,7 @@ def cost_changes(
     """Yield each total that differs at some size of `terms`. `old_dims` are by the new names."""
     known = [name for name in _TOTALS if name in old and name in new]
     samples = Sampler(terms).inside() if known else []
+    samples = [*samples[2::-1], *samples[3:]]  # the least sizes say the least
     for name in known:
         before, after = old[name], Substitution.of(old_dims)(new[name])
         for sample in samples if before != after else ():

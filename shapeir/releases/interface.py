@@ -69,7 +69,7 @@ def opset_changes(old: Release, new: Release) -> Iterator[Finding]:
     for domain, version in new.opsets.items():
         name, before = domain or "ai.onnx", old.opsets.get(domain)
         if before is None:
-            yield OPSET_RAISED.at(None, f"the model now imports {name} {version}")
+            yield OPSET_RAISED.at(None, f"the model now uses {name} {version}")
         elif version > before:
             yield OPSET_RAISED.at(None, f"the opset of {name} rose from {before} to {version}")
     if new.ir_version > old.ir_version:

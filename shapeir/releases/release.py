@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from shapeir.contract import Contract, Terms
 from shapeir.contract.samples import Sampler, with_values_as_dims
-from shapeir.dims import Dim, Origin, Symbol, evaluate, symbols_of
+from shapeir.dims import Dim, Origin, Symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import Substitution
 from shapeir.graph.declarations import stated_size
 from shapeir.inference import Inference, Sizes
 from shapeir.tensor import TensorShape, Type
@@ -50,12 +51,13 @@ class Release:
         """Return what the model promises at the sizes that `inference` was given."""
         terms, elements = with_elements(Contract(inference).terms, inference.input_elements)
         graph = inference.graph
+        domains = {node.domain for node in graph.operators()}  # tools import many more
         return cls(
             terms,
             elements,
             inference.sizes.values,
             dict(_declared_outputs(inference)),
-            dict(sorted(graph.main.opsets.items())),
+            {name: graph.main.opsets[name] for name in sorted(domains & {*graph.main.opsets})},
             graph.file.proto.ir_version,
             works=not inference.fails,
         )
@@ -68,12 +70,21 @@ class Release:
             return replace(release, witnesses=[*_witnesses(release, inference)])
         return release
 
+    @property
+    def fed(self) -> dict[str, Type]:
+        """The inputs that decide sizes: those with no default, or with dims that are open."""
+        return {
+            name: kind
+            for name, kind in self.terms.inputs.items()
+            if name not in self.terms.optional or not innermost(kind).is_static
+        }
+
     def shapes_at(self, sizes: Mapping[str, int]) -> dict[str, Numbers]:
         """Return the shape of each tensor that a caller feeds, where it has a rank."""
         return {
             name: numbers(kind, sizes)
-            for name, kind in self.terms.inputs.items()
-            if name not in self.terms.optional and isinstance(kind, TensorShape) and kind.has_rank
+            for name, kind in self.fed.items()
+            if isinstance(kind, TensorShape) and kind.has_rank
         }
 
     def call_at(self, sizes: Mapping[str, int]) -> Sizes:
@@ -103,7 +114,7 @@ def with_elements(
 
 
 def numbers(shape: TensorShape, sizes: Mapping[str, int]) -> Numbers:
-    dims = (evaluate(dim, sizes) for dim in shape)
+    dims = map(Substitution(lambda each: sizes.get(each.name, each)), shape)
     return tuple(dim if isinstance(dim, int) else None for dim in dims)
 
 

@@ -47,7 +47,7 @@ def release_fields(release: Release) -> dict[str, Any]:
         "opsets": dict(release.opsets),
         "ir_version": release.ir_version,
         "cost": {name: writer.dim(total) for name, total in release.cost.items()},
-        "witnesses": release.witnesses and [vars(each) for each in release.witnesses],
+        "witnesses": None if release.witnesses is None else [*map(vars, release.witnesses)],
     }
     head = {"version": VERSION, "format": FORMAT, "works": release.works}
     return {**head, "dims": writer.table(), **body}

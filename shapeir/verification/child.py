@@ -5,7 +5,6 @@ Requests and answers are pickles on its own pipes. An answer is a result and an 
 
 import os
 import pickle
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,10 @@ import onnxruntime as ort
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the runtime prints must not mix with the answers
-    session = None
-    while sys.stdin.buffer.peek(1):
-        request, *arguments = pickle.load(sys.stdin.buffer)
+    requests, session = os.fdopen(0, "rb"), None
+    answer: tuple[list[int], str | None]
+    while requests.peek(1):
+        request, *arguments = pickle.load(requests)
         try:
             if request == "load":
                 session = None  # frees the weights of the one before

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import helper
 
-from shapeir.dims import Dim, Symbol, evaluate
+from shapeir.dims import Dim, Symbol
+from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.graph import Node
 from shapeir.inference import Inference
@@ -67,9 +68,10 @@ class Feeder:
 
     def __init__(self, inference: Inference) -> None:
         self._inference, self._graph = inference, inference.graph
-        self._types = {
-            node.outputs[0]: inference.value(node.outputs[0]).type for node in self._graph.inputs
-        }
+        kinds = {name: inference.value(name).type for name in inference.declared}
+        defaults = {node.outputs[0]: shape for node, shape in self._graph.stored.items()}
+        # An input with a default is fed only where the default may not have the sizes asked for.
+        self._types = {name: kind for name, kind in kinds.items() if defaults.get(name) != kind}
         self._uses = cache(lambda name: [*self._follow(name)])
         self._sizes: Mapping[str, int] = {}
         self._random = np.random.default_rng(0)
@@ -156,8 +158,11 @@ class Feeder:
         return self._number(shape[axis], 1) if is_known else 1
 
     def _number(self, dim: Dim | None, default: int) -> int:
-        size = None if dim is None else evaluate(dim, self._sizes)
+        size = None if dim is None else Substitution(self._size)(dim)
         return size if isinstance(size, int) else default
+
+    def _size(self, unknown: Symbol) -> Dim:
+        return self._sizes.get(unknown.name, unknown)
 
     def _follow(self, name: str) -> Iterator[tuple[Node, int]]:
         """Yield each slot that the elements of an input reach unchanged."""

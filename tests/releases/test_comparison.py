@@ -184,13 +184,19 @@ def test_a_new_model_that_never_works(diff):
     assert (result.status, serious(result)) == (1, ["error contract-narrowed"])
 
 
+def test_the_open_dims_of_an_input_with_a_default_are_matched(diff):
+    text = "g (float[n] x) => (float[?] y) <float[2] x = {1, 2}> { y = Relu(x) }"
+    assert found(diff(text, text)) == []
+    assert diff(text, text.replace("Relu(x)", "Concat<axis=0>(x, x)")).status == 1
+
+
 def test_cost_is_noted(diff):
     product = """g (float[n,2] x) => (float[n,2] y) <float[2,2] w = {{1, 2, 3, 4}}>
         {{ h = MatMul(x, w)  y = {} }}"""
     result = diff(product.format("Relu(h)"), product.format("MatMul(h, w)"))
     assert result.status == 0
     assert [each["message"] for each in result.json["findings"]] == [
-        "multiply-accumulates went from 4 to 8 (+100.0%) at n=1"
+        "multiply-accumulates went from 12 to 24 (+100.0%) at n=3"
     ]
 
 

@@ -40,6 +40,7 @@ def test_lengths_match_and_scales_are_ones():
 @pytest.mark.parametrize(
     "text",
     [
+        "g (float[n] x) => (float[?] y) <float[2] x = {1, 2}> { y = Relu(x) }",
         "g (string[n] x) => (string[n] y) { y = Identity(x) }",
         "g (bfloat16[n] x) => (float[n] y) { z = Identity(x)  y = Cast<to=1>(z) }",
         "g (seq(float[2]) x) => (int64 y) { z = Identity(x)  y = SequenceLength(z) }",
