@@ -9,5 +9,5 @@ def is_within(size: Dim, limit: int, inference: Inference) -> bool | None:
     if isinstance(settled, bool):
         return settled
     largest = {name: each.high for name, each in inference.given.items() if each.high is not None}
-    reached = evaluate(size, largest)
-    return False if inference.facts.reduce(le(reached, limit)) is False else None
+    passes_it = largest and inference.facts.reduce(le(evaluate(size, largest), limit)) is False
+    return False if passes_it else None

@@ -82,7 +82,7 @@ class Catalogue:
                 Formals([each.type_str for each in operands], True)
                 for operands in (schema.inputs, schema.outputs)
             )
-            types = {} if schema.deprecated else None
+            types: Constraints | None = {} if schema.deprecated else None
             found.append(Signature(schema.since_version, inputs, outputs, types))
         newest = max(found, key=lambda each: each.version, default=None)
         return None if newest is None or newest.types == {} else newest

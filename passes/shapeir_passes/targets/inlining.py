@@ -88,11 +88,11 @@ def _inlined(call: Call, function: onnx.FunctionProto, opset: int) -> onnx.Model
     function.domain = "body"
     del function.opset_import[:]
     function.opset_import.extend(imports)
-    typed = (
+    fed, returned = (
         [helper.make_value_info(name, _type_proto(each)) for name, each in pairs if name]
         for pairs in (zip(inputs, call.inputs), zip(outputs, call.outputs))
     )
-    graph = helper.make_graph([node], "body", *typed)
+    graph = helper.make_graph([node], "body", fed, returned)
     return inliner.inline_local_functions(
         helper.make_model(graph, opset_imports=imports, functions=[function])
     )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
+from onnx import defs
+
 from shapeir.plugin import Code, Context, Node, Severity, counted, listed
 from shapeir_passes.targets.codes import TARGET_UNCHECKED
 
@@ -42,10 +44,11 @@ class Survey:
     @cached_property
     def operators(self) -> list[Node]:
         """The operators to judge: not the calls of functions, nor those reported as malformed."""
-        errors = self.context.inference.errors
-        left_out = self.graph.broken | {
-            each.node for each in errors if each.code.name in _MALFORMED
-        }
+        inference, newest = self.context.inference, defs.onnx_opset_version()
+        left_out = {each.node for each in inference.errors if each.code.name in _MALFORMED}
+        # In an opset from the future, a node that does not fit its schema is only unchecked.
+        left_out.update(node for node in inference.unchecked if (node.opset or 0) > newest)
+        left_out.update(self.graph.broken)
         return [
             node
             for node in self.graph.operators()

@@ -77,7 +77,7 @@ class Import:
         self.graph: Graph = survey.graph
         self.boundary = {*self.graph.main.outputs, *(each.outputs[0] for each in self.graph.inputs)}
         self.refused = {node for node in survey.operators if not self._has(node)}
-        self.inherited: dict[str, set[Objection]] = {}
+        self.inherited: dict[str, list[Objection]] = {}
         self.size_faults: dict[TensorShape, Objection | None] = {}
 
     def objections(self) -> Found:
@@ -147,7 +147,7 @@ class Import:
 
     def _tensors(self, node: Node) -> Found:
         known = self._pass_on(node)
-        own = (each for name in node.outputs if name for each in self._faults(name))
+        own = (each for name in node.outputs for each in self.inherited.get(name, ()))
         yield from (
             (node, each) for each in dict.fromkeys(own) if each not in known or not each.is_error
         )
@@ -155,7 +155,7 @@ class Import:
     def _pass_on(self, node: Node) -> set[Objection]:
         """Record the faults of a node's outputs, and return those that its inputs already had."""
         for name in filter(None, node.outputs):
-            self.inherited[name] = {*self._faults(name)}
+            self.inherited[name] = [*self._faults(name)]
         return {each for name in node.inputs for each in self.inherited.get(name, ())}
 
     def _faults(self, tensor: str) -> Iterator[Objection]:

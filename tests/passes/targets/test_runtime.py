@@ -177,3 +177,8 @@ def test_a_fault_of_the_plain_check_is_not_reported_again(call, target):
     text = f"g (float[4] x, float16[4] h) => (y) {{ t = {call}\n y = Tan(t) }}"
     assert not check(text, 17).ok
     assert not findings(text, target)
+
+
+def test_a_node_of_a_future_opset_is_not_held_to_the_schemas_of_today():
+    text = unary("MaxPool<kernel_shape=2, pads=1>")
+    assert objections(text, NEWEST, 99) == ["error[target-version] opset 99 of ai.onnx is too new"]
