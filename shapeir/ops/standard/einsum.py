@@ -58,5 +58,6 @@ def _labelled(op: Op, term: str, x: TensorShape) -> dict[str, tuple[Dim, ...]]:
     end = x.rank - len(after)
     found = {_ELLIPSIS: x[len(before) : end]}
     for label, dim in (*zip(before, x), *zip(after, x[end:])):
-        found[label] = (op.require_equal(*found.get(label, (dim,)), dim, "sizes on a diagonal"),)
+        (earlier,) = found.get(label, (dim,))
+        found[label] = (op.require_equal(earlier, dim, "sizes on a diagonal"),)
     return found

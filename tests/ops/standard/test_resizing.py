@@ -62,9 +62,9 @@ def test_simple_scales_have_simple_formulas():
 
 def test_a_scale_that_divides_sizes_is_exact_only_if_it_cancels():
     text = """g (float[N] x, float[{}] like) => (y) {{
-        twice = Concat <axis = 0> (like, like)
         have = Shape (x)
-        want = Shape (twice)
+        half = Shape (like)
+        want = Add (half, half)
         a = Cast <to = 1> (want)
         b = Cast <to = 1> (have)
         scales = Div (a, b)
