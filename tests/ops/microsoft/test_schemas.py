@@ -10,7 +10,7 @@ from onnxruntime.capi._pybind_state import get_all_operator_schema, get_all_opke
 
 import shapeir
 from shapeir.ops import rule_book
-from tests.oracle import node_model
+from tests.ops.variations import Case
 
 STANDARD = {(each.domain, each.name) for each in onnx.defs.get_all_schemas_with_history()}
 SCHEMAS = {
@@ -75,7 +75,7 @@ def arbitrary_node(schema, rng):
         if each.type.name in makers and (each.required or rng.random() < 0.2)
     }
     details = {"opset": schema.since_version, "domain": schema.domain}
-    model, _ = node_model(schema.name, operands, **details, **attributes)
+    model, _ = Case(schema.name, operands, attributes, **details).model()
     for value in model.graph.input:
         for axis, dim in enumerate(value.type.tensor_type.shape.dim):
             if rng.random() < 0.3:
