@@ -29,7 +29,7 @@ class Keywords(TypedDict, total=False):
     layout: str | Layout | None
     engine: str | Engine | None
     budget: str | int | None
-    target: Names
+    target: str | Iterable[str]
     select: str | Iterable[str]
     ignore: str | Iterable[str]
     fail_on: str
@@ -50,7 +50,7 @@ class Options:
     layout: str | Layout | None = None
     engine: str | Engine | None = None
     budget: str | int | None = None
-    target: Names = ()
+    target: str | Iterable[str] = ()
     select: str | Iterable[str] = ()
     ignore: str | Iterable[str] = ()
     fail_on: str = "error"

@@ -61,6 +61,8 @@ class Run:
         self.omissions.pop(source.name, None)
         self._running.append(source.name)
         try:
+            for required in names_of(source.requires):
+                self._provide(required)
             return source.applies(self._graph) and self._run(source)
         except NoResultError as error:
             self._omit(source, error.name)

@@ -165,6 +165,14 @@ def test_the_config_loads_a_plugin_and_sets_its_options_under_jobs():
     assert (result.status, said) == (1, [["hello"], ["hello"]])
 
 
+def test_a_crash_in_a_worker_keeps_its_traceback():
+    write("house.py", "@as_pass\ndef p(context): 1 / 0")
+    onnx.save(model(CUSTOM), "other.onnx")
+    result = command.shapeir("check", "model.onnx", "other.onnx", "--jobs=2", "--plugin=house.py")
+    assert result.status == 2
+    assert 'house.py", line 3, in p' in result.err
+
+
 @pytest.mark.parametrize(
     ("source", "reason"),
     [

@@ -1,6 +1,7 @@
 import pytest
 
 import shapeir
+from shapeir.plugin import as_pass
 from tests import notation
 from tests.passes.sparse.variants import changed, faults, load, network, reading
 
@@ -21,6 +22,13 @@ def test_the_encoder_checks_clean_with_new_rows_after_the_strided_layer():
     assert rows.bounds == (0, 8000)
     assert shape("down_pairs")[0] == 27
     assert not report.contract.undecided
+
+
+def test_its_result_is_there_for_a_pass_that_asks_before_anything_has_run():
+    count = as_pass(name="count", requires=())(
+        lambda c: len(c.result("sparse-networks").kernel_maps)
+    )
+    assert shapeir.PassManager([count]).run(shapeir.load(encoder())).result(count) == 3
 
 
 def test_the_exporters_annotation_is_corrected():
