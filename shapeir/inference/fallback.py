@@ -80,14 +80,22 @@ def _expand(op: Op, function: onnx.FunctionProto) -> list[Value]:
     return results
 
 
+def _as_constant(name: str, value: Value) -> onnx.TensorProto | None:
+    numbers = [each for each in value.elements or () if isinstance(each, int | float)]
+    if not numbers or len(numbers) != value.shape.elements():
+        return None
+    dims = [dim for dim in value.shape if isinstance(dim, int)]
+    return helper.make_tensor(name, value.shape.dtype, dims, numbers)
+
+
 def _ask_onnx(op: Op, schema: Schema, kinds: Sequence[Type]) -> list[Type]:
     proto = op._node.proto
     writer = TypeWriter()
     types = {name: writer.proto(kind) for name, kind in zip(proto.input, kinds) if name}
     constants = {
-        name: helper.make_tensor(name, value.shape.dtype, value.shape.dims, value.elements)
+        name: tensor
         for name, value in zip(proto.input, op._values)
-        if value and value.elements and all(isinstance(x, int | float) for x in value.elements)
+        if value and (tensor := _as_constant(name, value))
     }
     known: dict[int | str | None, Dim] = {
         writer.size(dim): dim

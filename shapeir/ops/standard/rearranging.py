@@ -113,8 +113,10 @@ def concatenated(op: Op, *parts: Value, axis: int = 1) -> Contents:
             if all(piece is not None for piece in pieces):
                 return tuple([each for piece in pieces for each in piece or ()])
         arrays = [array for array in map(as_array, parts) if array is not None]
+        filled = [array for array in arrays if array.size]  # an empty part need not fit
         if len(arrays) == len(parts):
-            return flat(np.concatenate(arrays, axis))
+            elements = flat(np.concatenate(filled, axis)) if filled else ()
+            return elements if len(elements) == op.result.elements() else None
     if len(parts) > _MOST_JOINED_SPANS:
         return None
     spans = [part.span for part in parts]
@@ -156,7 +158,8 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
     sizes = op.ints("split")
     if sizes is None and op.has("split"):
         return [op.fresh(high=whole) for _ in range(count)]
-    if sizes or (sizes is not None and op.opset < 13):
+    # onnxruntime takes an empty list of sizes for none, unless it can see that at load.
+    if sizes or (sizes is not None and (op.opset < 13 or op.array("split") is not None)):
         if len(sizes) != count:
             need = f"a size for each of {counted(count, 'output')}, but gets {len(sizes)}"
             op.fail(need, *sizes, code=INVALID_OPERAND)

@@ -64,16 +64,18 @@ def test_an_exact_root_is_folded():
     assert assert_folds("Pow", [Const(196, np.float32), Const(0.5, np.float32)]) == (14.0,)
 
 
-@pytest.mark.parametrize("kind", ["float", "double"])
-@pytest.mark.parametrize("rounding", ["Floor", "Ceil"])
-@pytest.mark.parametrize("operator", ["Mul", "Div"])
-@pytest.mark.parametrize("factor", [0.5, 0.7, 0.1, 1.1, 1 / 3, 7.0, 0.58])
+@given(
+    st.sampled_from(["float", "double"]),
+    st.sampled_from(["Floor", "Ceil"]),
+    st.sampled_from(["Mul", "Div"]),
+    st.sampled_from([0.5, 1 / 3, 7.0]) | st.integers(1, 200).map(lambda n: n / 100),
+)
 def test_a_scaled_size_is_exact_or_left_open(kind, rounding, operator, factor):
     steps = f"""factor = Constant <value = {kind} {{{factor}}}> ()
         scaled = {operator}(n, factor)
         result = {rounding}(scaled)"""
     runs = Runs(sized(steps, kind))
-    assert all(runs.agree(exact=factor in (0.5, 7), N=n) for n in (1, 3, 7, 30, 33, 50, 90, 110))
+    assert all(runs.agree(exact=factor in (0.5, 7), N=n) for n in (1, 7, 30, 33, 50, 90, 100, 700))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tests.notation import codes, shape
 from tests.ops.operands import SIZES, axes_of, lists_of, moved, near, shapes, tensors
 from tests.ops.runs import assert_agrees_at_run_time, assert_exact
-from tests.oracle import Const
+from tests.oracle import Const, data
 
 COUNTS = st.sampled_from([1, 2, 3, 1, 2, 3, 0, -1])
 
@@ -39,7 +39,10 @@ def test_concat_agrees(source, dims, count, opset):
         draw(near(draw(SIZES) if axis in (i, i - len(dims)) else d for i, d in enumerate(dims)))
         for _ in range(count)
     ]
-    assert_agrees_at_run_time("Concat", [draw(tensors(x)) for x in parts], opset=opset, axis=axis)
+    # onnxruntime lets an empty part differ only in sizes that it does not know at load.
+    has_empty = any(0 in x for x in parts)
+    operands = [data(*x) if has_empty else draw(tensors(x)) for x in parts]
+    assert_agrees_at_run_time("Concat", operands, opset=opset, axis=axis)
 
 
 @given(st.data(), shapes(1, 4), shapes(0, 2), st.sampled_from([11, 13, 18]))
@@ -67,6 +70,19 @@ def test_an_empty_part_that_does_not_fit_only_warns():
     text = "g (float[B, 0] cache, float[C, 3] x) => (y) { y = Concat <axis = 1> (cache, x) }"
     assert assert_exact(text, B=[1], C=[2])
     assert codes(text, dim={"B": 1, "C": 2}) == ["runtimes-differ"]
+
+
+def test_the_elements_of_an_empty_part_that_does_not_fit_are_not_made_up():
+    text = """g (float[N] x) => (y)
+    <int64[2, 1] a = {1, 2}, int64[1] one = {1}, int64[1] zero = {0}> {
+        size = Shape(x)
+        none = Sub(size, one)
+        dims = Concat <axis = 0> (none, one)
+        b = Expand(zero, dims)
+        y = Concat <axis = 1> (a, b)
+    }"""
+    assert codes(text, dim={"N": 1}) == ["runtimes-differ"]
+    assert shape(text, dim={"N": 1}) == "2x2"
 
 
 def test_the_last_piece_of_a_split_may_be_empty():

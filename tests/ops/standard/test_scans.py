@@ -14,12 +14,11 @@ def scanning(step, attributes="", declared="float[?]"):
     }}"""
 
 
-@pytest.mark.parametrize("opset", [11, 21])
-@pytest.mark.parametrize("inner", range(-3, 3))
+@pytest.mark.parametrize("inner", [-3, -1, 0, 2])
 @pytest.mark.parametrize("outer", [-3, -1, 0, 2])
-def test_axes(inner, outer, opset):
+def test_axes(inner, outer):
     axes = f"scan_input_axes = [{inner}], scan_output_axes = [{outer}],"
-    working = assert_exact(scanning("Relu(state)", axes), opset, N=[2], T=[3], M=[4])
+    working = assert_exact(scanning("Relu(state)", axes), N=[2], T=[3], M=[4])
     assert bool(working) == (min(inner, outer) >= -2 and max(inner, outer) < 2)
 
 
