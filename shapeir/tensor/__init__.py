@@ -1,7 +1,6 @@
 """Tensor shapes with their dtypes, layouts and padding."""
 
 from shapeir.tensor.axes import AxisError, normalize_axis
-from shapeir.tensor.broadcasting import broadcast_shapes
 from shapeir.tensor.containers import MapType, OptionalType, SequenceType, Type, describe
 from shapeir.tensor.dtypes import DType
 from shapeir.tensor.layouts import Layout
@@ -19,7 +18,6 @@ __all__ = [
     "TensorShape",
     "Type",
     "UnknownRankError",
-    "broadcast_shapes",
     "describe",
     "normalize_axis",
 ]

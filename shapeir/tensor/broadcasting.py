@@ -6,8 +6,6 @@ from itertools import combinations
 
 from shapeir.dims import Condition, Dim, any_of, broadcast, eq
 from shapeir.dims.memory import remembered
-from shapeir.tensor.shape import TensorShape
-from shapeir.wording import listed
 
 
 @remembered
@@ -22,13 +20,10 @@ def aligned(shapes: Sequence[Sequence[Dim]]) -> Iterator[tuple[Dim, ...]]:
     return zip(*((1,) * (rank - len(dims)) + tuple(dims) for dims in shapes))
 
 
-def broadcast_shapes(first: TensorShape, *others: TensorShape) -> TensorShape:
-    """Return the shape that all broadcast to, or raise `ValueError` if they never can."""
-    shapes = (first, *others)
-    columns = [*aligned([shape.dims for shape in shapes if shape.has_rank])]
-    for column in columns:
-        if any(broadcastable(a, b) is False for a, b in combinations(set(column), 2)):
-            raise ValueError(f"{listed(shapes)} cannot be broadcast together")
-    if not all(shape.has_rank for shape in shapes):
-        return TensorShape(None, first.dtype, first.layout)
-    return first.with_dims(*(reduce(broadcast, column) for column in columns))
+def broadcast_dims(shapes: Sequence[Sequence[Dim]]) -> tuple[Dim, ...] | None:
+    """Return the dims that all broadcast to, or None if they never can."""
+    columns = [*aligned(shapes)]
+    pairs = (pair for column in columns for pair in combinations(set(column), 2))
+    if any(broadcastable(a, b) is False for a, b in pairs):
+        return None
+    return tuple(reduce(broadcast, column) for column in columns)

@@ -7,10 +7,12 @@ from typing import Any, NoReturn, TypeAlias, overload
 
 from shapeir.dims import Dim, ceildiv, product, prove_lt, round_up
 from shapeir.tensor.axes import normalize_axis
+from shapeir.tensor.broadcasting import broadcast_dims
 from shapeir.tensor.dtypes import DType
 from shapeir.tensor.layouts import Layout
 from shapeir.tensor.notation import format_dims, parse_dims
 from shapeir.tensor.permutations import Permutation
+from shapeir.wording import listed
 
 Padding: TypeAlias = tuple[tuple[Dim, Dim], ...]
 
@@ -155,6 +157,16 @@ class TensorShape:
             Permutation(order)
             return self
         return self.with_dims(*Permutation(order, self.rank).apply(self._dims))
+
+    def broadcast(self, *others: TensorShape) -> TensorShape:
+        """Return the shape that all broadcast to, or raise `ValueError` if they never can."""
+        shapes = (self, *others)
+        dims = broadcast_dims([shape.dims for shape in shapes if shape.has_rank])
+        if dims is None:
+            raise ValueError(f"{listed(shapes)} cannot be broadcast together")
+        if all(shape.has_rank for shape in shapes):
+            return self.with_dims(*dims)
+        return TensorShape(None, self._dtype, self._layout)
 
     def elements(self, start: int = 0, stop: int | None = None, *, padded: bool = False) -> Dim:
         """Return the number of elements: of the whole, from axis `start`, or before axis `stop`."""
