@@ -1,0 +1,1 @@
+"""shapeir measured beside its peers. docs/benchmarks.md gives the method."""

@@ -1,0 +1,32 @@
+"""`python -m benchmarks [PART]` prints the tables of docs/benchmarks.md."""
+
+import argparse
+import logging
+import os
+import warnings
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import machine
+
+PARTS = ("speed", "scale", "accuracy")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("part", nargs="?", choices=PARTS, help="default: all of them")
+    chosen = parser.parse_args().part
+    # Set before any part imports numpy, whose idle threads would count as CPU time.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
+    logging.disable()
+    warnings.simplefilter("ignore")
+    print(machine.describe(), flush=True)
+    for part in [chosen] if chosen else PARTS:
+        with TemporaryDirectory(prefix="shapeir-bench-") as folder:
+            for block in import_module(f"benchmarks.{part}").run(Path(folder)):
+                print(f"\n{block}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
