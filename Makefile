@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test lint
+.PHONY: bench demo docs lint test
 
 demo: .venv/test
 	$(BIN)/shapeir check models/unet.onnxtxt
@@ -18,6 +18,9 @@ lint: .venv/test .venv/lint
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks
+
+docs: .venv/test
+	$(BIN)/python scripts/generate_docs.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import TypeVar
 
 from shapeir.contract.examples import breaking, outside
 from shapeir.contract.phrasing import phrase
@@ -16,7 +17,9 @@ from shapeir.dims.conditions import Junction
 from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
 
+_T = TypeVar("_T")
 _MAX_TRIALS = 2
+_MANY_CLAUSES = 400
 _MAX_ILLUSTRATED = 16
 """How many lines get a failing size, as each takes a replay of the rules."""
 
@@ -45,7 +48,7 @@ Confirm = Callable[[Mapping[str, int]], bool]
 class Writer:
     def __init__(self, terms: Terms, explain: Explain, confirm: Confirm) -> None:
         self.terms, self.explain, self.confirm = terms, explain, confirm
-        self.budget = _MAX_ILLUSTRATED
+        self.budget = _MAX_ILLUSTRATED if len(terms.clauses) <= _MANY_CLAUSES else _MAX_TRIALS
 
     def lines(self) -> list[Line]:
         terms = self.terms
@@ -97,7 +100,7 @@ class Writer:
     ) -> Line:
         """Add to the line of one dim a size that fails, and the node at which it does."""
         (name,) = line.dims
-        for size in islice(trials, _MAX_TRIALS) if self.budget > 0 else ():
+        for size in self._affordable(trials):
             sizes = {name: size}
             if (broken := terms.broken_by(sizes)) and self._confirmed(sizes, values):
                 line = replace(line, failing=sizes, nearest=(*nearest(terms, sizes, name),))
@@ -114,15 +117,19 @@ class Writer:
     ) -> Line:
         """Add to a line that ties dims together a size for each at which it fails."""
         trials = breaking(terms, solution.facts, clause)
-        for sizes in islice(trials, _MAX_TRIALS) if self.budget > 0 else ():
+        for sizes in self._affordable(trials):
             if self._confirmed(sizes, values):
                 names = {each.name for each in clause.symbols}
                 line = replace(line, failing={k: v for k, v in sizes.items() if k in names})
                 break
         return self._explained(line, clause)
 
-    def _confirmed(self, sizes: Mapping[str, int], values: Mapping[str, int] | None) -> bool:
+    def _affordable(self, trials: Iterator[_T]) -> Iterator[_T]:
+        """Return the first few trials for one more line, or none once the budget is spent."""
         self.budget -= 1
+        return islice(trials, _MAX_TRIALS if self.budget >= 0 else 0)
+
+    def _confirmed(self, sizes: Mapping[str, int], values: Mapping[str, int] | None) -> bool:
         return self.confirm({**sizes, **(values or {})})
 
     def _explained(self, line: Line, clause: Clause) -> Line:

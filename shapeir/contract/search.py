@@ -37,8 +37,10 @@ def complete(
         else next(_around(domain, near.get(each.name, 1)))
         for each, domain in terms.domains.items()
     }
+    substitute, first_guess = Substitution.of(fixed), Substitution.of(dict(sizes))
     for part in terms.parts():
-        substitute = Substitution.of(fixed)
+        if all(first_guess.condition(clause.condition) is True for clause in part.clauses):
+            continue
         conditions = [substitute.condition(clause.condition) for clause in part.clauses]
         free = [each for each in part.domains if each.name not in fixed]
         found = _Search(part, near).extend(conditions, free)

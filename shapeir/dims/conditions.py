@@ -168,6 +168,11 @@ def _zero(expr: Expr) -> Condition:
             test = condition_of(atom)
             then, otherwise = eq(factor * a + rest, 0), eq(factor * b + rest, 0)
             return any_of(all_of(test, then), all_of(negate(test), otherwise))
+        if isinstance(b, int) and isinstance(rest, int) and atom.function < Function.BROADCAST:
+            # An extreme of `a` and a number can be another number only where `a` is.
+            beyond = -rest * factor - b * factor * factor
+            if beyond < 0 if atom.function is Function.MIN else beyond > 0:
+                return eq(factor * a + rest, 0)
         for winner, loser in ((a, b), (b, a)):
             if factor * winner + rest == 0:
                 if atom.function is Function.BROADCAST:

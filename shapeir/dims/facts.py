@@ -13,6 +13,7 @@ from shapeir.dims.conditions import (
     Relation,
     any_of,
     compare,
+    comparisons,
     condition_of,
     eq,
     ge,
@@ -42,6 +43,11 @@ from shapeir.dims.substitution import BUILD, map_atoms
 
 _MAX_RELATED = 24
 """How many facts about each symbol a question consults, which keeps the work linear."""
+
+_LARGEST_CHOICE = {**dict.fromkeys(Function, 80), Function.BROADCAST: 16}
+"""No proof is tried of which side a larger atom takes."""
+
+_LARGEST_CONSULTED = 80
 
 Open = Compare | Junction
 
@@ -217,7 +223,7 @@ class Facts:
         return self.simplify(combine([*parts, (expr.constant, 1)]))
 
     def _choose(self, atom: Apply) -> Dim | None:
-        if atom.function is Function.FLOORDIV:
+        if atom.function is Function.FLOORDIV or atom.size > _LARGEST_CHOICE[atom.function]:
             return None
         a, b = atom.arguments[-2:]
         if atom.function >= Function.IF_ZERO:
@@ -235,6 +241,7 @@ class Facts:
     def _reduce(self, condition: Open) -> Condition:
         if isinstance(condition, Junction):
             reduced = junction(condition.needs_all, map(self.reduce, condition.parts))
+            reduced = self._widest(reduced)
         else:
             difference = self.simplify(condition.difference)
             same = difference is condition.difference
@@ -250,6 +257,16 @@ class Facts:
             verdict = self._consult(reduced)
         return reduced if verdict is None else verdict
 
+    def _widest(self, condition: Condition) -> Condition:
+        """Drop each alternative `n == 1` that another, such as `n <= 512`, takes in."""
+        if not isinstance(condition, Junction) or condition.needs_all:
+            return condition
+        plain = [part for part in condition.parts[:_MAX_RELATED] if isinstance(part, Compare)]
+        bounds = [part for part in plain if part.relation is Relation.GE]
+        points = (part for part in plain if part.relation is Relation.EQ and bounds)
+        covered = [point for point in points if any(self._implies(point, b) for b in bounds)]
+        return any_of(*(p for p in condition.parts if p not in covered)) if covered else condition
+
     def _ease(self, condition: Compare) -> Condition | None:
         """Return an equivalent of an equation between products that is easier to solve."""
         if condition.relation is Relation.GE or len(condition.difference.symbols) < 2:
@@ -263,7 +280,7 @@ class Facts:
         """Decide `condition` by one fact that shares a symbol with it."""
         symbols = sorted(symbols_in(condition), key=lambda symbol: symbol.order)[:_MAX_RELATED]
         facts = dict.fromkeys(fact for each in symbols for fact in self._related.get(each, ()))
-        if not facts:
+        if not facts or any(c.difference.size > _LARGEST_CONSULTED for c in comparisons(condition)):
             return None
         for claim, verdict in ((condition, True), (negate(condition), False)):
             if not isinstance(claim, bool) and any(self._implies(fact, claim) for fact in facts):

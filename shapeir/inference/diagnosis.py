@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
-from shapeir.dims import Dim, Expr, symbols_in, symbols_of
+from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Finding
 from shapeir.findings.operators import (
     AT_LOAD,
@@ -22,6 +23,7 @@ from shapeir.wording import listed
 
 _MOST_TRACED = 8
 _MOST_RIVALS = 2
+_MANY_FAULTS, _SHORT_REACH = 200, 16
 _DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
 
 
@@ -66,6 +68,8 @@ class Diagnosis:
             if fault.silent or identity in seen:
                 continue
             seen.add(identity)
+            if len(seen) == _MANY_FAULTS:
+                self._lineage.reach = _SHORT_REACH
             trails = self.trails(fault)
             if not fault.is_error or not self._follows_from_another(fault, trails):
                 yield self._finding(fault, trails)
@@ -125,8 +129,18 @@ class Diagnosis:
         symbols = symbols_in(fault.condition)
         dims = (step.dim for trail in trails for step in trail.steps if isinstance(step.dim, Expr))
         symbols |= symbols_of(*(dim for dim in dims if self._lineage.is_settled(dim)))
-        sharing = (each for each in self._requirements if symbols & symbols_in(each.holds))
-        return [*islice(sharing, 64)][::-1][:_MOST_RIVALS] if symbols else []
+        places = {
+            place for each in symbols for place in self._by_symbol.get(each, [])[:_MOST_TRACED]
+        }
+        return [self._requirements[place] for place in sorted(places, reverse=True)[:_MOST_RIVALS]]
+
+    @cached_property
+    def _by_symbol(self) -> dict[Symbol, list[int]]:
+        found: dict[Symbol, list[int]] = {}
+        for place, requirement in enumerate(self._requirements):
+            for each in symbols_in(requirement.holds):
+                found.setdefault(each, []).append(place)
+        return found
 
 
 def suspects(trails: Sequence[Trail]) -> list[Node]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice, product
 
 from shapeir.dims import Dim
@@ -55,6 +55,8 @@ class _Place:
 class Lineage:
     def __init__(self, graph: Graph, value: Callable[[str], Value], facts: Facts) -> None:
         self._graph, self._value, self._facts = graph, value, facts
+        self.reach = _MAX_STEPS  # how many nodes a trace goes back
+        self._dims, self._elements = cache(self._read_dims), cache(self._read_elements)
 
     def of_dims(
         self, node: Node, dims: Sequence[Dim], lined_up: bool = False
@@ -104,7 +106,7 @@ class Lineage:
         self, tensor: str, trait: Callable[[TensorShape], object], suspects: frozenset[str]
     ) -> list[Step]:
         steps: list[Step] = []
-        while len(steps) < _MAX_STEPS and (node := self._graph.producers.get(tensor)):
+        while len(steps) < self.reach and (node := self._graph.producers.get(tensor)):
             sources = self._sources(node, tensor)
             if not sources:
                 return [*steps, Step(node, Role.HOLDS, tensor)]
@@ -121,7 +123,7 @@ class Lineage:
     def _follow(self, place: _Place | None) -> list[Step]:
         steps: list[Step] = []
         while (
-            place and len(steps) < _MAX_STEPS and (node := self._graph.producers.get(place.tensor))
+            place and len(steps) < self.reach and (node := self._graph.producers.get(place.tensor))
         ):
             here = place
             if not (sources := self._sources(node, here.tensor)):
@@ -203,11 +205,11 @@ class Lineage:
             if each == dim
         ]
 
-    def _dims(self, tensor: str) -> list[Dim]:
+    def _read_dims(self, tensor: str) -> list[Dim]:
         shape = self._value(tensor).shape
         return [*map(self._facts.simplify, shape.dims)] if shape.has_rank else []
 
-    def _elements(self, tensor: str) -> list[Dim]:
+    def _read_elements(self, tensor: str) -> list[Dim]:
         return [*map(self._facts.simplify, self._value(tensor).integers or ())]
 
     def _is_constant(self, tensor: str) -> bool:

@@ -14,6 +14,7 @@ from shapeir.dims import (
     any_of,
     broadcast,
     eq,
+    ne,
     origin_of,
     symbols_in,
 )
@@ -194,6 +195,9 @@ class Op(Operands):
             return b
         if origin_of(a, b) is Origin.FAULT:
             return min(a, b, key=origin_of)
+        if origin_of(a, b) is Origin.UNKNOWN and not (isinstance(a, int) or isinstance(b, int)):
+            known = min(a, b, key=origin_of)
+            return known if self.proves(ne(known, 1)) else self.unknown()
         need = "sizes that broadcast, but {} meets {}"
         if self._demand(broadcastable(a, b), need, (a, b), BROADCAST_MISMATCH):
             return broadcast(a, b)
