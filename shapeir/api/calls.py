@@ -77,4 +77,4 @@ def analyse(file: ModelFile, options: Options, manager: PassManager | None = Non
     gate = Gate.of(options, manager.registry.codes)
     with collection_paused():
         graph = build(file)
-        return Report(graph, manager.run(graph), gate)
+        return Report(graph, manager.run(graph), gate, manager.registry)

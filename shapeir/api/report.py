@@ -13,7 +13,7 @@ from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import UNDECIDED_RANGE
 from shapeir.graph import Graph
 from shapeir.inference import Inference
-from shapeir.pipeline import PassState
+from shapeir.pipeline import PassState, Registry
 from shapeir.wording import counted, listed
 from shapeir_passes.budget import UNDECIDED_BUDGET, Budget
 
@@ -21,10 +21,11 @@ from shapeir_passes.budget import UNDECIDED_BUDGET, Budget
 class Report:
     """The findings, the contract, and the graph with its shapes."""
 
-    def __init__(self, graph: Graph, passes: PassState, gate: Gate | None = None) -> None:
+    def __init__(self, graph: Graph, passes: PassState, gate: Gate, registry: Registry) -> None:
         self.graph = graph
         self.passes = passes
-        self.gate = gate or Gate()
+        self.gate = gate
+        self.registry = registry
         self.verdict = self._judge()
 
     @property
@@ -83,6 +84,12 @@ class Report:
             yield UNDECIDED_RANGE.at(None, f"the range of {listed(names)} was not checked: {why}")
         if fails and Budget.name in self.passes.valid:
             yield UNDECIDED_BUDGET.at(None, f"the budget was not checked: {why}")
+
+    def _repr_html_(self) -> str:
+        """Return the report's page, which is how a notebook shows it."""
+        from shapeir.reports.page import framed
+
+        return framed(self)
 
     def __repr__(self) -> str:
         return f"<Report {'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}>"

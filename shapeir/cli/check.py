@@ -27,18 +27,11 @@ _MODULES = {"json": "json_format"}
 
 
 def run(arguments: Namespace) -> Status:
-    settings = settings_of(arguments)
-    jobs = plan(arguments.models, settings, updating=arguments.update_baseline)
-    if arguments.update_baseline and not any(job.options.baseline for job in jobs):
-        raise OptionError("--update-baseline needs a file: add --baseline FILE")
-    if arguments.output:
-        _guard(Path(arguments.output), jobs, settings.config)
-    if settings.config and any(map(os.path.isdir, arguments.models)):
-        _note_idle_overrides(settings.config, jobs)
+    jobs = jobs_for(arguments.models, arguments)
     with redirect_stdout(sys.stderr):  # what a plugin prints must not break the report
         summaries = _check(jobs, arguments.jobs)
     if arguments.update_baseline:
-        summaries = _update_baselines(jobs, summaries)
+        summaries = update_baselines(jobs, summaries)
     for each in summaries:
         if each.error:
             complain(f"{each.path}: {each.error}", each.traceback)
@@ -46,6 +39,19 @@ def run(arguments: Namespace) -> Status:
             show(timing_rows(each.timings), sys.stderr)
     _write(summaries, arguments.format, arguments.output)
     return max(Status.NOT_CHECKED if each.error else status_for(each.verdict) for each in summaries)
+
+
+def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:
+    """Return a job for each model, unless the flags ask for what cannot be done."""
+    settings = settings_of(arguments)
+    jobs = plan(models, settings, updating=arguments.update_baseline)
+    if arguments.update_baseline and not any(job.options.baseline for job in jobs):
+        raise OptionError("--update-baseline needs a file: add --baseline FILE")
+    if arguments.output:
+        _guard(Path(arguments.output), jobs, settings.config)
+    if settings.config and any(map(os.path.isdir, models)):
+        _note_idle_overrides(settings.config, jobs)
+    return jobs
 
 
 def _check(jobs: Sequence[Job], processes: int) -> list[Summary]:
@@ -62,7 +68,7 @@ def _check(jobs: Sequence[Job], processes: int) -> list[Summary]:
     return [summary for _, summary in sorted(done)]
 
 
-def _update_baselines(jobs: Sequence[Job], summaries: Sequence[Summary]) -> list[Summary]:
+def update_baselines(jobs: Sequence[Job], summaries: Sequence[Summary]) -> list[Summary]:
     """Accept what was found. A model that could not be read keeps its entries."""
     updated = [*summaries]
     by_file: dict[Path, list[Summary]] = {}

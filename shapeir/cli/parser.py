@@ -35,9 +35,6 @@ def _check(parser: ArgumentParser) -> None:
     """Find faults, and say which input sizes work."""
     parser.add_argument("models", nargs="+", metavar="MODEL_OR_DIR")
     _analysis(parser)
-    parser.add_argument(
-        "--target", action="append", metavar="NAME", help="also check for, say, 'onnxruntime>=1.18'"
-    )
     _gate(parser)
     _format(parser, "sarif", "junit", "github", "markdown")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the report here")
@@ -97,6 +94,14 @@ def _cost(parser: ArgumentParser) -> None:
     _format(parser)
 
 
+def _report(parser: ArgumentParser) -> None:
+    """Check a model, and write the result as an HTML page that works offline."""
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="write the page here")
+    _analysis(parser)
+    _gate(parser)
+
+
 def _explain(parser: ArgumentParser) -> None:
     """Explain a finding's code, or list them all."""
     parser.add_argument("code", nargs="?", metavar="CODE")
@@ -124,6 +129,7 @@ _COMMANDS: tuple[Callable[[ArgumentParser], None], ...] = (
     _cost,
     _diff,
     _verify,
+    _report,
     _explain,
     _passes,
     _targets,
@@ -148,6 +154,9 @@ def _analysis(parser: ArgumentParser) -> None:
 
 
 def _gate(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--target", action="append", metavar="NAME", help="also check for, say, 'onnxruntime>=1.18'"
+    )
     add = parser.add_argument_group("what fails a model").add_argument
     add("--select", action="append", metavar="CODE,...", help="report only these codes")
     add("--ignore", action="append", metavar="CODE,...", help="do not report these codes")

@@ -68,9 +68,8 @@ def cost_rows(costs: Costs) -> Iterator[Row]:
     scale = Scale()
     yield from table(_total_cells(costs))
     yield ""
-    for caveat in costs.caveats:
-        yield f"{_TITLES[caveat.total]}: {_explained(caveat)}"
-    yield faint(_PADDED_NOTE if costs.is_padded else _PLAIN_NOTE)
+    yield from map(caveat_text, costs.caveats)
+    yield faint(peak_note(costs))
     if not costs.nodes:
         return
     columns = ("multiply-accumulates", "", "parameters", "outputs")
@@ -88,6 +87,14 @@ def cost_rows(costs: Costs) -> Iterator[Row]:
     ]
     yield ""
     yield from table([[*map(heading, ("heaviest", *columns, "node"))], *nodes], right=(2, 3))
+
+
+def caveat_text(caveat: Caveat) -> str:
+    return f"{_TITLES[caveat.total]}: {_explained(caveat)}"
+
+
+def peak_note(costs: Costs) -> str:
+    return _PADDED_NOTE if costs.is_padded else _PLAIN_NOTE
 
 
 def _total_cells(costs: Costs) -> Iterator[Sequence[Piece]]:

@@ -1,0 +1,30 @@
+"""`shapeir report`."""
+
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from shapeir.api.summary import Summary
+from shapeir.cli.analysis import report_on, status_for
+from shapeir.cli.check import jobs_for, update_baselines
+from shapeir.cli.status import Status
+from shapeir.errors import OptionError
+from shapeir.files import write_atomically
+from shapeir.reports.page import render
+from shapeir.reports.terminal import show
+from shapeir.reports.text import verdict_rows
+
+
+def run(arguments: Namespace) -> Status:
+    if Path(arguments.model).is_dir():
+        raise OptionError(f"a page is about one model, and {arguments.model} is a folder")
+    (job,) = jobs_for([arguments.model], arguments)
+    with redirect_stdout(sys.stderr):  # the page may be going to /dev/stdout
+        report = report_on(arguments.model, arguments, job.options)
+    summary = Summary.of(report, job.found.path)
+    if arguments.update_baseline:
+        (summary,) = update_baselines([job], [summary])
+    write_atomically(Path(arguments.output), render(report, summary).encode())
+    show(verdict_rows([summary]), sys.stderr)
+    return status_for(summary.verdict)

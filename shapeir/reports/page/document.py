@@ -1,0 +1,109 @@
+"""Putting a page together."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from shapeir import __version__
+from shapeir.api.report import Report
+from shapeir.api.summary import Summary
+from shapeir.findings import Finding
+from shapeir.graph.loading import collection_paused
+from shapeir.reports import contract, text
+from shapeir.reports.cost import caveat_text, peak_note
+from shapeir.reports.findings import grouped
+from shapeir.reports.page.memory import costs_of, memory_fields
+from shapeir.reports.page.sizes import size_fields
+from shapeir.reports.page.structure import Structure
+from shapeir.reports.page.tables import Tables
+from shapeir.tensor import describe
+from shapeir.wording import counted, printable
+from shapeir_passes.costs.result import Costs
+
+_MOST_GROUPS = 500
+_STYLES = ("page", "drawing")
+_SCRIPTS = (
+    *("elements", "formulas", "model", "sizes", "layout", "drawing", "excerpts"),
+    *("findings", "outline", "explorer", "memory", "tensors", "start"),
+)
+"""They are joined in this order and share one scope, since a page cannot import from itself."""
+
+
+def render(report: Report, summary: Summary | None = None) -> str:
+    """Return the page. A `summary` gives the path to show, and the verdict."""
+    summary = summary or Summary.of(report, report.path or Path("model"))
+    groups = grouped(summary.findings)
+    with collection_paused():
+        costs = costs_of(report)
+        data = _data(report, groups[:_MOST_GROUPS], costs)
+    style, script = _joined("styles", _STYLES, "css"), _joined("scripts", _SCRIPTS, "js")
+    return _template("page.html").render(
+        report=report,
+        summary=summary,
+        groups=groups[:_MOST_GROUPS],
+        left_out=sum(map(len, groups[_MOST_GROUPS:])),
+        unchecked=grouped(filter(report.gate.is_unchecked, report.passes.findings)),
+        undecided=[*dict.fromkeys((each.node, each.need) for each in report.contract.undecided)],
+        costs=costs,
+        data=data,
+        style=style,
+        script=script,
+        policy=_policy(style, script),
+    )
+
+
+def framed(report: Report) -> str:
+    """Return the page in a frame, which keeps its styles, ids and script out of a notebook."""
+    return _template("frame.html").render(page=escape(render(report)))
+
+
+def _data(
+    report: Report, groups: Sequence[Sequence[Finding]], costs: Costs | None
+) -> dict[str, Any]:
+    tables, structure = Tables(), Structure(report.inference)
+    return {
+        **structure.fields(tables),
+        **size_fields(report, structure, tables),
+        "findings": [*map(structure.finding_fields, groups)],
+        "memory": costs and memory_fields(costs, structure, tables),
+        **tables.fields(),
+    }
+
+
+def _joined(folder: str, names: Sequence[str], suffix: str) -> Markup:
+    sources = (files(__package__) / folder / f"{name}.{suffix}" for name in names)
+    return Markup("\n".join(source.read_text(encoding="utf-8") for source in sources))
+
+
+def _policy(style: str, script: str) -> str:
+    """Return a Content-Security-Policy that allows this style and this script, and nothing else."""
+    style, script = (b64encode(sha256(each.encode()).digest()).decode() for each in (style, script))
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+def _template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    phrases = (
+        *(contract.subject, contract.statement, contract.remark, text.outcome, text.particulars),
+        *(caveat_text, peak_note, counted, describe),
+    )
+    environment.filters.update({each.__name__: each for each in phrases})
+    return environment.get_template(name, globals={"version": __version__})

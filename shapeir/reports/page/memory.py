@@ -1,0 +1,37 @@
+"""What each node costs, and the bytes that it takes and frees."""
+
+from typing import Any
+
+from shapeir.api.report import Report
+from shapeir.pipeline.context import Context
+from shapeir.reports.page.structure import Structure
+from shapeir.reports.page.tables import Table, Tables
+from shapeir_passes import Cost
+from shapeir_passes.costs.result import Costs
+from shapeir_passes.costs.timeline import Change
+
+
+def costs_of(report: Report) -> Costs | None:
+    """Count the costs apart from the check, whose verdict must not depend on having a page."""
+    if Cost.name in report.passes.valid:
+        return report.passes.result(Cost)
+    if report.inference.fails or not all(name in report.passes.valid for name in Cost.requires):
+        return None
+    return Cost().run(Context(report.graph, report.registry))
+
+
+def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[str, Any]:
+    """Return columns with an entry for each node that runs. Layers repeat the same changes."""
+    changes: Table[tuple[Change, ...]] = Table(
+        lambda moment: [[*map(tables.formula, size), sign] for size, sign in moment]
+    )
+    return {
+        "nodes": [structure.nodes[each.node.key] for each in costs.nodes],
+        "macs": [tables.formula(each.macs) for each in costs.nodes],
+        "outputs": [tables.formula(each.output_bytes) for each in costs.nodes],
+        "parameters": [each.parameter_bytes for each in costs.nodes],
+        "moments": [*map(changes, costs.timeline)],
+        "changes": changes.rows,
+        "allMacs": tables.formula(costs.macs),
+        "allParameters": costs.parameter_bytes,
+    }

@@ -1,0 +1,144 @@
+// The outline as a tree to walk, beside a drawing of the chosen part.
+
+const MOST_WIRES = 2;
+const expanded = new Set([outline]);
+let chosen = outline;
+
+const sizeOf = (group) => (group.count ? counted(group.count, "node") : `${nodesIn(group).length}`);
+
+function partBox(part) {
+  const open = () => choose(part, { focus: true });
+  if (!part.children) return { ...nodeBox(part.node), open };
+  const kind = `module ${part.severity ?? ""}`;
+  return { title: tail(part.name, 28), detail: sizeOf(part), tip: part.name, kind, open };
+}
+
+/** Returns what flows between a group's children, as a map from box to tensor to readers. */
+function flowsIn(boxOf, entry, exit) {
+  const flows = new Map();
+  const add = (from, tensor, to) => {
+    if (from === to || isConstant(producerOf(tensor))) return;
+    const carried = flows.get(from) ?? flows.set(from, new Map()).get(from);
+    (carried.get(tensor) ?? carried.set(tensor, new Set()).get(tensor)).add(to);
+  };
+  for (const [node, box] of boxOf) {
+    for (const read of nodes.reads[node]) add(boxOf.get(producerOf(read)) ?? entry, read, box);
+    for (const made of outputsOf[node]) {
+      if (readersOf[made].some((reader) => !boxOf.has(reader))) add(box, made, exit);
+    }
+  }
+  return flows;
+}
+
+/** Returns the wires from one box: one for each tensor, or one for them all if they are many. */
+function wiresFrom(from, carried) {
+  const wires = [...carried].map(([tensor, readers]) => ({ from, tensor, to: [...readers] }));
+  if (wires.length <= MOST_WIRES) return wires;
+  const to = [...new Set(wires.flatMap((wire) => wire.to))];
+  return [{ from, to, text: counted(wires.length, "tensor") }];
+}
+
+/** Modules can feed each other, so a wire that leads upwards is laid out the other way round. */
+function downwards(wire, order) {
+  const isLater = (box) => order.get(box) > order.get(wire.from);
+  const back = wire.to.filter((box) => !isLater(box));
+  const onward = { ...wire, to: wire.to.filter(isLater) };
+  const reversed = back.map((from) => ({ ...wire, from, to: [wire.from], isReversed: true }));
+  return onward.to.length ? [onward, ...reversed] : reversed;
+}
+
+function overview(group) {
+  const parts = group.children.filter((part) => part.last >= 0).sort((a, b) => a.last - b.last);
+  const inner = parts.map(partBox);
+  const boxOf = new Map(parts.flatMap((part, i) => nodesIn(part).map((node) => [node, inner[i]])));
+  const [entry, exit] = ["from outside", "to outside"].map((title) => ({ title, kind: "quiet" }));
+  const flows = [...flowsIn(boxOf, entry, exit)].flatMap((flow) => wiresFrom(...flow));
+  const isUsed = (box) => flows.some((wire) => wire.from === box || wire.to.includes(box));
+  const boxes = [...[entry].filter(isUsed), ...inner, ...[exit].filter(isUsed)];
+  const order = new Map(boxes.map((box, index) => [box, index]));
+  return { boxes, wires: flows.flatMap((wire) => downwards(wire, order)) };
+}
+
+function showStage() {
+  const steps = trailTo(chosen.parent).map((part) => [
+    link(part.name, () => choose(part, { focus: true })),
+    faint(" / "),
+  ]);
+  fill(find("#trail"), steps, html("b", {}, chosen.name ?? keyOf(chosen.node)));
+  const picture = chosen.children ? overview(chosen) : excerpt(chosen.node, { depth: 3 });
+  draw(find("#model .canvas"), picture);
+}
+
+const visibleIn = (part) => [part, ...(expanded.has(part) ? part.children.flatMap(visibleIn) : [])];
+
+function treeRow(part) {
+  const attributes = {
+    role: "treeitem",
+    tabindex: part === chosen ? 0 : -1,
+    title: part.name ?? keyOf(part.node),
+    "aria-level": part.depth + 1,
+    "aria-selected": part === chosen,
+    "aria-expanded": part.children && expanded.has(part),
+    click: () => choose(part, { focus: true, expand: part !== chosen || !expanded.has(part) }),
+  };
+  const row = html(
+    "div",
+    attributes,
+    html("span", { class: "name" }, part.alias ?? labelOf(part)),
+    part.severity && html("span", { class: `badge ${part.severity}` }, part.severity),
+    faint(part.children ? sizeOf(part) : operatorOf(part.node)),
+  );
+  row.style.setProperty("--depth", part.depth);
+  return row;
+}
+
+function choose(part, { focus = false, expand = true } = {}) {
+  chosen = part;
+  for (const ancestor of trailTo(part.parent)) expanded.add(ancestor);
+  if (expand && part.children) expanded.add(part);
+  else expanded.delete(part);
+  const tree = fill(find("#outline"), visibleIn(outline).map(treeRow));
+  const row = find('[aria-selected="true"]', tree);
+  const [top, bottom] = [row.offsetTop, row.offsetTop + row.offsetHeight - tree.clientHeight];
+  tree.scrollTop = Math.min(top, Math.max(tree.scrollTop, bottom));
+  if (focus) row.focus({ preventScroll: true });
+  showStage();
+}
+
+/** Shows a node in the explorer, from anywhere on the page. */
+function reveal(node) {
+  choose(partOf[node], { focus: true });
+  find("#model").scrollIntoView();
+}
+
+function walkTree(event) {
+  const rows = visibleIn(outline);
+  const [at, isOpen] = [rows.indexOf(chosen), expanded.has(chosen)];
+  const go = (part) => part && choose(part, { focus: true, expand: expanded.has(part) });
+  const toggle = () => choose(chosen, { focus: true, expand: !isOpen });
+  const action = {
+    ArrowDown: () => go(rows[at + 1]),
+    ArrowUp: () => go(rows[at - 1]),
+    ArrowRight: () => (isOpen ? go(rows[at + 1]) : toggle()),
+    ArrowLeft: () => (isOpen ? toggle() : go(chosen.parent)),
+    Home: () => go(rows[0]),
+    End: () => go(rows.at(-1)),
+    Enter: toggle,
+    " ": toggle,
+  }[event.key];
+  if (!action || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  action();
+}
+
+/** Returns the first group that is more than a wrapper around one module. */
+function firstOfInterest(group) {
+  const working = group.children.filter((part) => part.count);
+  return working.length === 1 && working[0].children ? firstOfInterest(working[0]) : group;
+}
+
+function startExplorer() {
+  find("#outline").addEventListener("keydown", walkTree);
+  choose(firstOfInterest(outline));
+  watch(showStage);
+}

@@ -1,0 +1,47 @@
+// The model's nodes and tensors. Each is a number, and nodes are numbered in running order.
+
+const data = JSON.parse(find("#data").textContent);
+const { texts, nodes, tensors } = data;
+
+const nameIn = (names, number) => texts[names[2 * number]] + texts[names[2 * number + 1]];
+const keyOf = (node) => nameIn(nodes.names, node);
+const nameOf = (tensor) => nameIn(tensors.names, tensor);
+const operatorOf = (node) => texts[nodes.operators[node]];
+const producerOf = (tensor) => tensors.producers[tensor];
+const isConstant = (node) => ["Constant", "initializer"].includes(operatorOf(node));
+
+const outputsOf = nodes.reads.map(() => []);
+const readersOf = tensors.producers.map(() => []);
+tensors.producers.forEach((node, tensor) => outputsOf[node].push(tensor));
+nodes.reads.forEach((reads, node) => reads.forEach((tensor) => readersOf[tensor].push(node)));
+
+/** The severity of the worst finding at each node. Findings come worst first. */
+const severityAt = new Map(
+  data.findings.flatMap((each) => each.nodes.map((node) => [node, each.severity])).reverse(),
+);
+
+/** Returns the end of a node's key, without what its operator already says. */
+function shortNameOf(node) {
+  const operator = operatorOf(node);
+  const key = keyOf(node);
+  if (key.startsWith(`${operator}:`)) return key.slice(operator.length + 1);
+  return key.split("/").filter(Boolean).slice(-2).join("/");
+}
+
+/** Returns a tensor's type, with each dim's formula, text and size at the typed `sizes`. */
+function typeOf(tensor, sizes) {
+  // Past the node that breaks nothing runs. Before it, only the early types hold.
+  const isReached = producerOf(tensor) < sizes.reached;
+  const row = (sizes.clause && isReached ? tensors.early : tensors.types)[tensor];
+  const [dtype, formulas, spellings, padded] = data.types[row];
+  const dims = formulas?.map((formula, axis) => {
+    const isFixed = data.formulas[formula][0] === "number";
+    const size = isReached || isFixed ? sizes.values[formula] : null;
+    return { formula, isFixed, size, text: texts[spellings[axis]] };
+  });
+  const stored = isReached ? padded?.map((formula) => sizes.values[formula] ?? "?") : null;
+  return { dtype, dims, stored, isReached };
+}
+
+const formulaText = (dims) => (dims ? `[${dims.map((dim) => dim.text).join(", ")}]` : "[...]");
+const sizeText = (dims) => dims?.map((dim) => dim.size ?? "?").join("×") || (dims ? "scalar" : "?");

@@ -1,0 +1,94 @@
+"""The sizes that a reader can type, and the conditions that judge them."""
+
+from math import inf
+from typing import Any
+
+from shapeir.api.report import Report
+from shapeir.dims import Dim, Expr, Origin, Symbol
+from shapeir.dims.sets import IntegerSet
+from shapeir.inference import Inference, Requirement
+from shapeir.reports.amounts import formula
+from shapeir.reports.page.structure import Structure
+from shapeir.reports.page.tables import Tables
+from shapeir.tensor.containers import innermost
+from shapeir.wording import printable
+
+_TYPICAL_LENGTH = 128
+_TYPICAL_SIDE = 224
+_IMAGE_RANK = 4
+_LONGEST_CONDITION = 300
+
+
+def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[str, Any]:
+    inference = report.inference
+    near = _typical(inference)
+    working = {} if inference.fails else report.contract.example(near=near) or {}
+    dims = [
+        _field(name, dim, inference, working.get(name, near.get(name, 1)), tables)
+        for name, dim in inference.dims.items()
+    ]
+    elements = (each for symbols in inference.input_elements.values() for each in symbols)
+    needs = () if inference.fails else inference.requirements
+    return {
+        "dims": dims + [_field(each.name, each, inference, None, tables) for each in elements],
+        "clauses": [_clause(each, structure, tables) for each in needs],
+        "fails": inference.fails,
+        "partial": report.contract.is_partial,
+    }
+
+
+def _typical(inference: Inference) -> dict[str, int]:
+    """Return sizes that look like real ones: a batch of 1, an image or a sentence."""
+    sizes: dict[str, int] = {}
+    for shape in map(innermost, inference.declared.values()):
+        for axis, dim in enumerate(shape if shape.has_rank else ()):
+            if isinstance(dim, Symbol):
+                size = _TYPICAL_SIDE if shape.rank >= _IMAGE_RANK else _TYPICAL_LENGTH
+                sizes.setdefault(dim.name, 1 if axis == 0 and shape.rank > 1 else size)
+    return sizes
+
+
+def _field(
+    name: str, dim: Dim, inference: Inference, start: int | None, tables: Tables
+) -> dict[str, Any]:
+    """Describe the input for one dim. With no `start` it is a value, and may stay empty."""
+    names = {"name": name, "label": printable(name)}
+    if not isinstance(dim, Symbol):
+        return {**names, "start": str(dim), "pinned": True}
+    low, high = dim.bounds
+    sizes = inference.given.get(name) or IntegerSet(int(low), None if high == inf else int(high))
+    if start is not None and start not in sizes:
+        start = sizes.nearest(start)[0]
+    follows = _definition(dim, inference)
+    return {
+        **names,
+        "start": None if start is None else str(start),
+        "low": str(sizes.low),
+        "high": None if sizes.high is None else str(sizes.high),
+        "step": str(sizes.period),
+        "follows": follows and [tables.formula(follows), printable(formula(follows))],
+    }
+
+
+def _definition(dim: Symbol, inference: Inference) -> Expr | None:
+    """Return the formula of other input dims that this one must equal, if there is one."""
+    if inference.fails or dim.origin is not Origin.INPUT:
+        return None
+    simplify = inference.facts.simplify
+    found = simplify(dim)
+    if isinstance(found, int) or found.origin is not Origin.INPUT:
+        return None
+    return found if all(simplify(each) is each for each in found.symbols) else None
+
+
+def _clause(requirement: Requirement, structure: Structure, tables: Tables) -> dict[str, Any]:
+    node, holds = requirement.node, requirement.holds
+    text = str(holds)
+    return {
+        "holds": tables.formula(holds),
+        "node": structure.nodes[node.key],
+        "from": structure.start_of(node),
+        "need": tables.text(requirement.need),
+        "text": tables.text(text if len(text) <= _LONGEST_CONDITION else ""),
+        "dims": [tables.formula(dim) for dim in requirement.dims if isinstance(dim, Expr)],
+    }

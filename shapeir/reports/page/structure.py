@@ -1,0 +1,91 @@
+"""A model's nodes and tensors as columns of numbers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from shapeir.findings import Finding
+from shapeir.graph import Node
+from shapeir.graph.nodes import Body
+from shapeir.graph.provenance import module_path
+from shapeir.inference import Inference
+from shapeir.reports.page.tables import Table, Tables
+from shapeir.tensor import Type
+
+_DEEPEST_MODULE = 32
+
+
+class Structure:
+    """Numbers the nodes in running order, and the tensors in the order of their producers."""
+
+    def __init__(self, inference: Inference) -> None:
+        self._inference, graph = inference, inference.graph
+        self._nodes = [*dict.fromkeys((*_walk(graph.main), *graph.by_key.values()))]
+        self.nodes = {node.key: number for number, node in enumerate(self._nodes)}
+        self._made = [
+            (name, number)
+            for number, node in enumerate(self._nodes)
+            for name in node.outputs
+            if name
+        ]
+        self.tensors = {name: number for number, (name, _) in enumerate(self._made)}
+
+    def start_of(self, node: Node) -> int:
+        """Return the number of the first node inside this one, or else its own."""
+        inner = (each for body in node.bodies.values() for each in _walk(body))
+        return self.nodes[next(inner, node).key]
+
+    def fields(self, tables: Tables) -> dict[str, Any]:
+        modules: Table[tuple[str, ...]] = Table(lambda path: [*map(tables.text, path)])
+        nodes, inference = self._nodes, self._inference
+        names = [name for name, _ in self._made]
+        return {
+            "nodes": {
+                "names": [part for node in nodes for part in tables.name(node.key)],
+                "operators": [tables.text(node.op_type) for node in nodes],
+                "modules": [modules(_module_of(node)) for node in nodes],
+                "reads": [self._reads(node) for node in nodes],
+            },
+            "tensors": {
+                "names": [part for name in names for part in tables.name(name)],
+                "producers": [producer for _, producer in self._made],
+                "types": [*map(tables.type, self._types())],
+                # Before the contract simplifies them, types rest on earlier requirements alone.
+                "early": [tables.type(inference.value(name).type) for name in names],
+            },
+            "modules": modules.rows,
+        }
+
+    def finding_fields(self, group: Sequence[Finding]) -> dict[str, Any]:
+        """Return where the findings of a group are, and what to draw for the first."""
+        first, nodes, tensors = group[0], self.nodes, self.tensors
+        return {
+            "severity": first.severity,
+            "nodes": [nodes[each.node] for each in group if each.node in nodes],
+            "causes": [nodes[key] for key in first.related if key in nodes],
+            "marks": [(tensors[name], axis) for name, axis in first.marks if name in tensors],
+        }
+
+    def _types(self) -> Iterator[Type]:
+        # `Graph.type_of` searches a node's outputs, which is quadratic for a wide Split.
+        unknown = self._inference.graph.type_of("")
+        for node in self._nodes:
+            kinds = dict(zip(node.outputs, node.shapes))
+            yield from (kinds.get(name) or unknown for name in node.outputs if name)
+
+    def _reads(self, node: Node) -> list[int]:
+        returned = (name for body in node.bodies.values() for name in body.outputs)
+        names = dict.fromkeys((*node.inputs, *node.captures, *returned))
+        return [self.tensors[name] for name in names if name in self.tensors]
+
+
+def _module_of(node: Node) -> tuple[str, ...]:
+    return module_path(node)[:_DEEPEST_MODULE]
+
+
+def _walk(body: Body) -> Iterator[Node]:
+    yield from body.inputs
+    yield from body.initializers
+    for node in body.nodes:
+        for inner in node.bodies.values():
+            yield from _walk(inner)
+        yield node
