@@ -37,12 +37,14 @@ class Contract:
             return False
         if not self.is_partial:
             return True
-        pinned = {name: tuple(map(_only, shape)) for name, shape in shapes.items()}
-        tensors = {k: v for k, v in pinned.items() if isinstance(self.terms.inputs[k], TensorShape)}
+        pinned = {
+            name: tuple(map(_only, shape))
+            for name, shape in shapes.items()
+            if isinstance(self.terms.inputs[name], TensorShape)
+        }
         before = self._inference.sizes
-        return not self._inference.replay(
-            replace(before, shapes={**before.shapes, **tensors})
-        ).fails
+        replayed = self._inference.replay(replace(before, shapes={**before.shapes, **pinned}))
+        return not replayed.fails
 
     @property
     def is_empty(self) -> bool:
@@ -125,19 +127,21 @@ class Contract:
         if self._given.fails:
             return
         given = {self._given.dims[name]: sizes for name, sizes in self._given.given.items()}
-        for part in self.terms.parts() if given else ():
+        if not given:
+            if self._given.requirements:
+                yield from frozen_dims(self._given, self.terms)
+            return
+        for part in self.terms.parts():
             if asked := {each: given[each] for each in part.domains if each in given}:
                 yield from self._judge(part, asked)
         if asked := {each: sizes for each, sizes in given.items() if isinstance(each, Symbol)}:
             yield from self._enumerate(asked)
-        if self._given.requirements and not self._given.given:
-            yield from frozen_dims(self._given, self.terms)
 
     @cached_property
     def _inference(self) -> Inference:
         """The sweep that it is about: without the given sizes, if those are what fails."""
-        if self._given.fails and self._given.given:
-            return self._unbounded if not self._unbounded.fails else self._given
+        if self._given.fails and self._given.given and not self._unbounded.fails:
+            return self._unbounded
         return self._given
 
     @cached_property
@@ -159,9 +163,11 @@ class Contract:
         """Replay the rules at each given size, where a formula had to give way to a symbol."""
         inference = self._given
         blind = [each for each in self.undecided if inference.hides_a_formula(each.symbols)]
+        if not blind:
+            return
         most = max(2, _MAX_REPLAYED_NODES // (len(inference.graph) + 100))
         try:
-            for sizes in ranges.combinations(asked, most) if blind else ():
+            for sizes in ranges.combinations(asked, most):
                 if self.terms.admits(sizes) and self._fails_at(sizes):
                     yield self._refusal(sizes, blind[0])
                     return
@@ -170,15 +176,7 @@ class Contract:
             yield UNDECIDED_RANGE.at(blind[0].node, message, help="give narrower ranges, or a step")
 
     def _refusal(self, sizes: Mapping[str, int], clause: Clause) -> Finding:
-        errors = self._at(sizes).errors
-        seen = next(
-            (
-                each
-                for each in self._at(sizes).findings
-                if errors and each.node == errors[0].node.key
-            ),
-            None,
-        )
+        seen = _first_error(self._at(sizes))
         detail = seen.message if seen else f"it needs {clause.need} ({clause.condition})"
         pinned = {name: size for name, size in self._given.dims.items() if isinstance(size, int)}
         return INPUT_SIZE.at(
@@ -229,6 +227,13 @@ class Contract:
         return inference.replay(
             Sizes(before.shapes, {**inference.given, **dims}, {**before.values, **values})
         )
+
+
+def _first_error(inference: Inference) -> Finding | None:
+    if not inference.errors:
+        return None
+    key = inference.errors[0].node.key
+    return next((each for each in inference.findings if each.node == key), None)
 
 
 def _only(size: int) -> IntegerSet:

@@ -14,13 +14,16 @@ from shapeir.inference.diagnosis import cause_of, suspects
 
 
 def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
-    pending = {each: None for each in terms.domains if _only_sizes(inference.facts, each)}
+    """Yield a finding for each such dim, at the first requirement that leaves it no other size."""
+    pending = {each for each in terms.domains if _only_sizes(inference.facts, each)}
+    if not pending:
+        return
     facts = terms.facts()
-    for requirement in inference.requirements if pending else ():
+    for requirement in inference.requirements:
         facts.assume(requirement.holds)
         for unknown in sorted(symbols_in(requirement.holds), key=lambda each: each.name):
             if unknown in pending and _only_sizes(facts, unknown):
-                del pending[unknown]
+                pending.remove(unknown)
                 yield _finding(inference, unknown, requirement)
 
 

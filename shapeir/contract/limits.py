@@ -41,7 +41,7 @@ def worst_case(
 ) -> WorstCase:
     """Find the greatest value of `formula` among the sizes that work, by branch and bound."""
     box = {name: contract.sizes_of(name) for name in _input_dims(formula)}
-    box |= {name: IntegerSet(size, size) for name, size in (fixed or {}).items()}
+    box |= _point(fixed or {})
     open_dims = tuple(name for name, sizes in box.items() if sizes.high is None)
     closed = box | {name: box[name].between(0, box[name].low) for name in open_dims}
     sizes, bound = _highest(contract, formula, closed)
@@ -148,10 +148,8 @@ def _works(contract: Contract, dim: str, size: int) -> bool:
     if (sizes := contract.example({**fixed, dim: size})) is None:
         return False
     shapes = {
-        name: [evaluate(each, sizes) for each in kind]
+        name: [n for each in kind if isinstance(n := evaluate(each, sizes), int)]
         for name, kind in contract.terms.inputs.items()
         if isinstance(kind, TensorShape) and kind.has_rank
     }
-    return contract.accepts(
-        {k: [each for each in v if isinstance(each, int)] for k, v in shapes.items()}
-    )
+    return contract.accepts(shapes)

@@ -46,6 +46,8 @@ Confirm = Callable[[Mapping[str, int]], bool]
 
 
 class Writer:
+    """Solves some terms, and gives each line its reason and a size that fails."""
+
     def __init__(self, terms: Terms, explain: Explain, confirm: Confirm) -> None:
         self.terms, self.explain, self.confirm = terms, explain, confirm
         self.budget = _MAX_ILLUSTRATED if len(terms.clauses) <= _MANY_CLAUSES else _MAX_TRIALS
@@ -153,11 +155,11 @@ def _by_guard(clauses: Sequence[Clause]) -> dict[Condition, list[Clause]]:
         whole = clause.condition
         parts = whole.parts if isinstance(whole, Junction) and not whole.needs_all else (whole,)
         on_sizes = [part for part in parts if origin_of(*symbols_in(part)) is Origin.INPUT]
-        guard = (
-            negate(any_of(*(part for part in parts if part not in on_sizes))) if on_sizes else True
-        )
-        inner = replace(clause, condition=any_of(*on_sizes)) if on_sizes else clause
-        groups.setdefault(guard, []).append(inner)
+        if on_sizes:
+            guard = negate(any_of(*(part for part in parts if part not in on_sizes)))
+            groups.setdefault(guard, []).append(replace(clause, condition=any_of(*on_sizes)))
+        else:
+            groups.setdefault(True, []).append(clause)
     return groups
 
 

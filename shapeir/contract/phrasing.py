@@ -15,13 +15,7 @@ def phrase(sizes: IntegerSet) -> str:
     if sizes.only is not None:
         return str(low)
     if period == 1 and not sizes.exceptions:
-        return (
-            f"{low} or more"
-            if high is None
-            else f"{low} or {high}"
-            if high == low + 1
-            else f"{low}..{high}"
-        )
+        return f"{low} or {high}" if high == low + 1 else _run(low, high)
     runs = list(islice(_runs(sizes), _MOST_RUNS + 1))
     if len(runs) <= _MOST_RUNS and (high is not None or period == 1):
         return listed(runs, "or")
@@ -45,9 +39,12 @@ def _multiples(sizes: IntegerSet) -> str:
     missing = sorted(each for each in sizes.exceptions if each not in sizes)
     start = next(each for each in sizes if each % sizes.period == 0)
     text = f"multiples of {sizes.period}"
-    text += f" from {start}" if start > sizes.period else ""
-    text += "" if sizes.high is None else f" up to {sizes.high}"
-    text += f" but not {listed(missing, 'or')}" if missing else ""
+    if start > sizes.period:
+        text += f" from {start}"
+    if sizes.high is not None:
+        text += f" up to {sizes.high}"
+    if missing:
+        text += f" but not {listed(missing, 'or')}"
     if extra:
         few = IntegerSet(extra[0], extra[-1], 1, frozenset(), frozenset(extra))
         text += f", or {listed(_runs(few), 'or')}"
@@ -59,10 +56,14 @@ def _runs(sizes: IntegerSet) -> Iterator[str]:
     start: int | None = sizes.low
     while start is not None:
         end = _end_of_run(sizes, start)
-        yield (
-            f"{start} or more" if end is None else str(start) if end == start else f"{start}..{end}"
-        )
+        yield _run(start, end)
         start = None if end is None else next(sizes.ascending(end + 1), None)
+
+
+def _run(start: int, end: int | None) -> str:
+    if end is None:
+        return f"{start} or more"
+    return str(start) if end == start else f"{start}..{end}"
 
 
 def _end_of_run(sizes: IntegerSet, start: int) -> int | None:

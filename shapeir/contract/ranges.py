@@ -53,11 +53,12 @@ def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
 def combinations(given: Ranges, most: int) -> Iterator[dict[str, int]]:
     """Yield every combination. If there are too many, yield a sample and raise `GaveUpError`."""
     names = [each.name for each in given]
-    members = _members(given, most)
-    for sizes in product(*members) if members else islice(_sample(given), min(most, _SAMPLES)):
+    if members := _members(given, most):
+        yield from (dict(zip(names, sizes)) for sizes in product(*members))
+        return
+    for sizes in islice(_sample(given), min(most, _SAMPLES)):
         yield dict(zip(names, sizes))
-    if not members:
-        raise GaveUpError
+    raise GaveUpError
 
 
 def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
@@ -86,7 +87,9 @@ def _violation(condition: Condition, given: Ranges) -> dict[str, int] | None:
         grids = [grid.ravel() for grid in np.meshgrid(*members, indexing="ij")]
         holds = holds_at(condition, dict(zip(involved, grids)))
         first = int(np.argmin(holds))
-        return None if holds[first] else {s.name: int(g[first]) for s, g in zip(involved, grids)}
+        if holds[first]:
+            return None
+        return {each.name: int(grid[first]) for each, grid in zip(involved, grids)}
     samples = combinations(involved, MAX_SEARCHED)
     return next(each for each in samples if not Substitution.of(each).condition(condition))
 

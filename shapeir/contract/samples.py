@@ -88,7 +88,7 @@ class Sampler:
         for unknown, sizes in (*self._edges, *typical):
             for step in (1, -1):
                 moved = {**sizes, unknown.name: sizes[unknown.name] + step}
-                clause = terms.within_domains(moved) and terms.broken_by(moved)
+                clause = terms.broken_by(moved) if terms.within_domains(moved) else None
                 if clause and (unknown, clause) not in refused:
                     refused.add((unknown, clause))
                     found.append(Sample(Place.OUTSIDE, moved))
@@ -130,9 +130,11 @@ class Sampler:
 
     @cached_property
     def _edges(self) -> list[tuple[Symbol, dict[str, int]]]:
+        if not self._small:
+            return []
         found = (
             (each, example(self.terms, {each.name: size}))
-            for each in (self._dims if self._small else ())
+            for each in self._dims
             for size in self._edges_of(each)
         )
         return [(each, sizes) for each, sizes in found if sizes is not None]

@@ -15,6 +15,7 @@ _MAX_TRIES = 600
 """How many sizes are tried for one group of dims."""
 
 _MAX_DEPTH = 64
+_NEIGHBOURS = 64
 
 
 class GaveUpError(Exception):
@@ -31,12 +32,11 @@ def complete(
     if not terms.within_domains(fixed):
         return None
     near = near or {}
-    sizes = {
-        each.name: fixed[each.name]
-        if each.name in fixed
-        else next(_around(domain, near.get(each.name, 1)))
-        for each, domain in terms.domains.items()
-    }
+
+    def guess(name: str, domain: IntegerSet) -> int:
+        return fixed[name] if name in fixed else next(_around(domain, near.get(name, 1)))
+
+    sizes = {each.name: guess(each.name, domain) for each, domain in terms.domains.items()}
     substitute, first_guess = Substitution.of(fixed), Substitution.of(dict(sizes))
     for part in terms.parts():
         if all(first_guess.condition(clause.condition) is True for clause in part.clauses):
@@ -70,12 +70,13 @@ def nearest(terms: Terms, sizes: Mapping[str, int], name: str) -> list[int]:
     if not all(facts.assume(substitute.condition(each.condition)) for each in clauses):
         return []
     possible = facts.values_of(unknown)
+
+    def works(size: int) -> bool:
+        return part is None or bool(example(part, {**others, name: size}))
+
     found: list[int] = []
     for run in (possible.descending(sizes[name] - 1), possible.ascending(sizes[name] + 1)):
-        working = (
-            size for size in islice(run, 64) if not part or example(part, {**others, name: size})
-        )
-        found += islice(working, 1)
+        found += islice(filter(works, islice(run, _NEIGHBOURS)), 1)
     return found
 
 

@@ -59,9 +59,9 @@ def _untangle(solution: Solution) -> bool:
 
 
 def _conjuncts(condition: Condition) -> Sequence[Condition]:
-    return (
-        condition.parts if isinstance(condition, Junction) and condition.needs_all else [condition]
-    )
+    if isinstance(condition, Junction) and condition.needs_all:
+        return condition.parts
+    return [condition]
 
 
 def _take(solution: Solution, clause: Clause) -> None:
@@ -80,15 +80,21 @@ def _take(solution: Solution, clause: Clause) -> None:
 def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
     """Drop each clause that the others imply, and simplify it by them."""
     distinct = {facts.reduce(clause.condition): clause for clause in reversed(clauses)}
-    kept = [
-        replace(clause, condition=c) for c, clause in reversed(distinct.items()) if c is not True
-    ]
-    for clause in kept[::-1] if len(kept) <= _MAX_COMPARED else ():
+    distinct.pop(True, None)
+    kept = [replace(clause, condition=reduced) for reduced, clause in reversed(distinct.items())]
+    if len(kept) <= _MAX_COMPARED:
+        kept = _independent(facts, kept)
+    return [replace(each, condition=_tidied(facts, each.condition)) for each in kept]
+
+
+def _independent(facts: Facts, clauses: list[Clause]) -> list[Clause]:
+    kept = clauses
+    for clause in reversed(clauses):
         others = facts.copy()
         agree = all(others.assume(each.condition) for each in kept if each is not clause)
         if agree and others.proves(clause.condition):
             kept = [each for each in kept if each is not clause]
-    return [replace(each, condition=_tidied(facts, each.condition)) for each in kept]
+    return kept
 
 
 def _tidied(facts: Facts, condition: Condition) -> Condition:
@@ -113,7 +119,6 @@ def _by_cases(facts: Facts, condition: Condition) -> Condition:
         return condition
     least = -condition.difference.constant
     atom = condition.difference + least
-    is_min = isinstance(atom, Apply) and atom.function is Function.MIN
-    if isinstance(atom, Apply) and is_min and facts.proves(ge(atom, least)):
+    if isinstance(atom, Apply) and atom.function is Function.MIN and facts.proves(ge(atom, least)):
         return any_of(*(eq(each, least) for each in atom.arguments))
     return condition

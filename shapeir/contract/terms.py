@@ -62,7 +62,8 @@ class Terms:
             if declared.rank != len(shape):
                 return None
             for dim, size in zip(declared, map(int, shape)):
-                if (sizes.setdefault(dim.name, size) if isinstance(dim, Symbol) else dim) != size:
+                wanted = sizes.setdefault(dim.name, size) if isinstance(dim, Symbol) else dim
+                if wanted != size:
                     return None
         return sizes
 
@@ -77,9 +78,10 @@ class Terms:
     def broken_by(self, sizes: Mapping[str, int]) -> Clause | None:
         """Return the first clause that cannot hold at `sizes`."""
         facts, substitute = self.facts(), Substitution.of(sizes)
-        return next(
-            (c for c in self.clauses if not facts.assume(substitute.condition(c.condition))), None
-        )
+        for clause in self.clauses:
+            if not facts.assume(substitute.condition(clause.condition)):
+                return clause
+        return None
 
     def facts(self, first: Iterable[Symbol] = ()) -> Facts:
         """Return what is assumed of the dims. Those that come `first` name any that equal them."""
@@ -95,13 +97,14 @@ class Terms:
         groups: nx.utils.UnionFind[Symbol] = nx.utils.UnionFind()
         for clause in clauses:
             groups.union(*clause.symbols)
-        found: dict[Symbol, tuple[dict[Symbol, IntegerSet], list[Clause]]] = {}
+        tied: dict[Symbol, list[Clause]] = {}
         for clause in clauses:
-            found.setdefault(groups[next(iter(clause.symbols))], ({}, []))[1].append(clause)
+            tied.setdefault(groups[next(iter(clause.symbols))], []).append(clause)
+        domains: dict[Symbol, dict[Symbol, IntegerSet]] = {group: {} for group in tied}
         for unknown, sizes in self.domains.items():
-            if groups[unknown] in found:
-                found[groups[unknown]][0][unknown] = sizes
-        return (Terms({}, {}, domains, tied) for domains, tied in found.values())
+            if groups[unknown] in domains:
+                domains[groups[unknown]][unknown] = sizes
+        return (Terms({}, {}, domains[group], tied[group]) for group in tied)
 
 
 def format_sizes(sizes: Mapping[str, Dim]) -> str:
