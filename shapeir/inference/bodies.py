@@ -41,10 +41,10 @@ class Subgraph:
 
     def __init__(self, op: Op, name: str, inputs: int | None, outputs: int | None = None) -> None:
         """Stop the rule unless the subgraph has that many inputs and outputs."""
-        self.op, self.name = op, name
-        if name not in op._node.bodies:
+        self.op, self.name, self._site = op, name, op.site
+        if name not in self._site.node.bodies:
             op.fail(f"the subgraph '{name}'")
-        self.body = op._node.bodies[name]
+        self.body = self._site.node.bodies[name]
         for noun, wanted, found in (
             ("input", inputs, len(self.body.inputs)),
             ("output", outputs, len(self.body.outputs)),
@@ -56,12 +56,12 @@ class Subgraph:
     @property
     def has_time_to_spare(self) -> bool:
         """Whether the body may be run several times to learn more."""
-        return self.op._sweep.steps_left > 0
+        return self._site.sweep.steps_left > 0
 
     @property
     def operands(self) -> Sequence[Value]:
         """The values of the node's own inputs."""
-        return [each or self.op._sweep.unknown for each in self.op._values]
+        return [each or self._site.sweep.unknown for each in self._site.values]
 
     def declared_rank(self, slot: int) -> int | None:
         """Return the rank with which an input is declared."""
@@ -78,18 +78,18 @@ class Subgraph:
     def counter(self, high: Dim | None) -> Symbol:
         """Return a symbol for the number of an iteration, from 0 to `high`."""
         new = self.op.fresh(0, high)
-        self.op._sweep.counters.add(new)
+        self._site.sweep.counters.add(new)
         return new
 
     def run_surely(self, inputs: Sequence[Value] = ()) -> list[Value]:
         """Run a body that always runs, as a part of the graph around it."""
-        return self.op._sweep.run(self.body, self.op._scope, inputs)
+        return self._site.sweep.run(self.body, self._site.scope, inputs)
 
     def run(
         self, guard: Condition, inputs: Sequence[Value | Type] = (), own: Sequence[Symbol] = ()
     ) -> Run:
         """Run the body where `guard` holds. An input given as a type may hold anything."""
-        sweep, outer = self.op._sweep, self.op._scope
+        sweep, outer = self._site.sweep, self._site.scope
         scope = outer.given(guard) or Scope(outer.facts.copy())
         start = len(sweep.minted)
         values = [each if isinstance(each, Value) else self.op.value_of(each) for each in inputs]
@@ -99,13 +99,13 @@ class Subgraph:
     def skip(self, inputs: Sequence[Value] = ()) -> Sequence[Value]:
         """Look through a body that never runs, for the faults that stop a model from loading."""
         run = self.run(True, inputs)
-        self.op._scope.errors += (each for each in run.scope.errors if each.code in AT_LOAD)
+        self._site.scope.errors += (each for each in run.scope.errors if each.code in AT_LOAD)
         self._forget()
         return run.outputs
 
     def adopt(self, run: Run) -> bool:
         """Hand on what `run` needs. Return False if it fails, so that it must not be entered."""
-        op, scope = self.op, self.op._scope
+        scope = self._site.scope
         scope.warnings += run.scope.warnings
         fault = run.failure
         if fault is None:
@@ -116,7 +116,7 @@ class Subgraph:
         if any(each.code in AT_LOAD for each in run.scope.errors) or not scope.learn(avoidance):
             self.report(run)
         elif origin_of(*symbols_in(run.guard)) is not Origin.INPUT:
-            message = f"{fault.message}, whenever {op._node.key} runs its {self.name}"
+            message = f"{fault.message}, whenever {self._site.node.key} runs its {self.name}"
             scope.warnings.append(
                 replace(fault, code=FAILING_BRANCH, message=message, severity=None)
             )
@@ -124,10 +124,10 @@ class Subgraph:
 
     def report(self, run: Run) -> None:
         """Make the failures of `run` the model's."""
-        self.op._scope.errors += run.scope.errors
+        self._site.scope.errors += run.scope.errors
 
     def require(self, requirement: Requirement) -> None:
-        scope, node = self.op._scope, requirement.node
+        scope, node = self._site.scope, requirement.node
         if not scope.learn(requirement):
             message = f"{node.op_type} needs {requirement.need}"
             scope.record(
@@ -136,7 +136,7 @@ class Subgraph:
 
     def _forget(self) -> None:
         """Keep only the dtypes of what never runs, as nothing can be said of its shapes."""
-        sweep = self.op._sweep
+        sweep = self._site.sweep
         bodies = [self.body]
         for body in bodies:
             sweep.never_run.update(body.nodes)

@@ -16,9 +16,8 @@ def cache_dims(graph: Graph, rules: RuleBook) -> set[Symbol]:
     found = set()
     for tensor, axis in _grown(graph, rules):
         node, axis = _source(graph, tensor, axis)
-        shape = node and graph.declared.get(node)
-        is_ranked = isinstance(shape, TensorShape) and shape.has_rank
-        if isinstance(shape, TensorShape) and is_ranked and -shape.rank <= axis < shape.rank:
+        shape = graph.declared.get(node) if node else None
+        if isinstance(shape, TensorShape) and shape.has_rank and -shape.rank <= axis < shape.rank:
             found.add(shape[axis])
     return {dim for dim in found if isinstance(dim, Symbol)}
 
@@ -33,7 +32,9 @@ def _grown(graph: Graph, rules: RuleBook) -> Iterator[tuple[str, int]]:
         if tensors and isinstance(axis := node.attribute("axis"), int):
             yield from ((tensor, axis) for tensor in tensors)
     for op_type, nodes in graph.by_type.items():
-        for node in nodes if "Att" in op_type or nodes[0].domain else ():
+        if "Att" not in op_type and not nodes[0].domain:  # of ONNX's own, only attention has a past
+            continue
+        for node in nodes:
             if rule := rules.rule(node.domain, op_type, node.opset or 1):
                 named = dict(zip(rule.parameters.inputs, node.inputs))
                 yield from ((named.get(name, ""), axis) for name, axis in rule.past.items())
@@ -51,7 +52,7 @@ def _source(graph: Graph, tensor: str, axis: int) -> tuple[Node | None, int]:
                 return None, axis
             axis = order[axis]
         elif _drops_first_axis(graph, node):
-            axis += axis >= 0
+            axis = axis + 1 if axis >= 0 else axis
         elif node.op_type not in _KEEP_AXES:
             break
         node = graph.producers.get(node.inputs[0])
@@ -67,4 +68,5 @@ def _drops_first_axis(graph: Graph, node: Node) -> bool:
     operand = graph.constant(node.inputs[-1])
     if node.op_type == "Gather":
         return node.attribute("axis", 0) == 0 and operand is not None and operand.ndim == 0
-    return bool(node.attribute("axes", operand is not None and (*operand.flat,)) == (0,))
+    axes = node.attribute("axes", None if operand is None else tuple(operand.flat))
+    return bool(axes == (0,))

@@ -25,6 +25,7 @@ _MOST_TRACED = 8
 _MOST_RIVALS = 2
 _MANY_FAULTS, _SHORT_REACH = 200, 16
 _DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
+_DOUBT_OF_AN_INPUT = 2.0
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,8 @@ class Diagnosis:
     def findings(self, faults: Sequence[Fault]) -> Iterator[Finding]:
         seen: set[tuple[Node, str]] = set()
         for fault in faults:
-            identity = (
-                fault.node,
-                "" if fault.is_error and fault.code not in AT_LOAD else fault.message,
-            )
+            stops_the_node = fault.is_error and fault.code not in AT_LOAD  # so one is enough
+            identity = fault.node, "" if stops_the_node else fault.message
             if fault.silent or identity in seen:
                 continue
             seen.add(identity)
@@ -94,9 +93,8 @@ class Diagnosis:
             passed: set[Node] = set()
             for step in trail.steps:
                 victims = self._blamed.get(step.node, {}) if step.role is Role.MAKES else {}
-                if not passed.isdisjoint(victims) or (
-                    step is trail.prime and dims in victims.values()
-                ):
+                is_alike = step is trail.prime and dims in victims.values()
+                if is_alike or not passed.isdisjoint(victims):
                     return True
                 passed.add(step.node)
         for prime in (trail.prime for trail in trails):
@@ -150,7 +148,9 @@ def suspects(trails: Sequence[Trail]) -> list[Node]:
         distance = 0.0
         for step in trail.steps:
             if step.role is not Role.PASSES:
-                doubt = distance + _DOUBT[step.role] + 2 * (step.node.op_type == "input")
+                doubt = distance + _DOUBT[step.role]
+                if step.node.op_type == "input":
+                    doubt += _DOUBT_OF_AN_INPUT
                 doubts[step.node] = min(doubt, doubts.get(step.node, doubt))
                 distance += 1 if step.role is Role.MAKES else 0.5
     return sorted(doubts, key=doubts.__getitem__)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import onnx
 from onnx import helper, shape_inference
 
 from shapeir.dims import Dim
 from shapeir.findings.operators import UNCHECKED_OPERATOR
+from shapeir.graph import Node
 from shapeir.graph.annotation import TypeWriter
 from shapeir.graph.declarations import read_type
 from shapeir.graph.loading import detached_body
 from shapeir.inference.op import Op
+from shapeir.inference.operands import Site
+from shapeir.inference.records import Fault
 from shapeir.inference.schemas import Schema
 from shapeir.inference.values import UNKNOWN, Value
 from shapeir.tensor import TensorShape, Type
@@ -24,29 +28,30 @@ _ONNX_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, Va
 
 def infer_without_rule(op: Op) -> Sequence[Type | Value]:
     """Expand the schema's function body, or else ask onnx, or else admit that nothing is known."""
-    schema = op._binding.schema
-    kinds = [value.type if value else UNKNOWN for value in op._values]
-    if schema and (function := _function_of(op, schema, kinds)):
-        return _expand(op, function)
-    domain = f" of {op._node.domain}" if op._node.domain else ""
+    site = op.site
+    schema = site.binding.schema
+    kinds = [value.type if value else UNKNOWN for value in site.values]
+    if schema and (function := _function_of(site, schema, kinds)):
+        return _expand(site, op.node, function)  # reading `op.node` keeps the outcome unshared
+    domain = f" of {site.node.domain}" if site.node.domain else ""
     found = _ask_onnx(op, schema, kinds) if schema else []
     lack = "its inputs are not checked" if found else "its outputs are unknown"
     op.warn(f"{domain} has no shape rule, so {lack}".lstrip(), UNCHECKED_OPERATOR)
     return found
 
 
-def _function_of(op: Op, schema: Schema, kinds: Sequence[Type]) -> onnx.FunctionProto | None:
-    source = schema.source
-    plain: list[int] = source.function_opset_versions  # type: ignore[attr-defined]
-    dependent: list[int] = source.context_dependent_function_opset_versions  # type: ignore[attr-defined]
-    version = max((each for each in (*plain, *dependent) if each <= op.opset), default=None)
+def _function_of(site: Site, schema: Schema, kinds: Sequence[Type]) -> onnx.FunctionProto | None:
+    source: Any = schema.source  # onnx's stubs lack what concerns function bodies
+    plain = source.function_opset_versions
+    versions = (*plain, *source.context_dependent_function_opset_versions)
+    version = max((each for each in versions if each <= site.binding.opset), default=None)
     if version in plain:
-        data = source.get_function_with_opset_version(version)  # type: ignore[attr-defined]
-    elif version and all(innermost(v.type).dtype for v in op._values if v):
+        data = source.get_function_with_opset_version(version)
+    elif version and all(innermost(value.type).dtype for value in site.values if value):
         types = [TypeWriter().proto(kind).SerializeToString() for kind in kinds]
         try:
-            data = source.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
-                version, op._node.proto.SerializeToString(), types
+            data = source.get_context_dependent_function_with_opset_version(
+                version, site.node.proto.SerializeToString(), types
             )
         except (*_ONNX_ERRORS, RuntimeError):
             return None
@@ -60,23 +65,21 @@ def _function_of(op: Op, schema: Schema, kinds: Sequence[Type]) -> onnx.Function
     return function if function.node else None
 
 
-def _expand(op: Op, function: onnx.FunctionProto) -> list[Value]:
-    """Run the body, and put what its nodes need or lack down to the operator itself."""
-    scope, node = op._scope, op._node
-    body = detached_body(op._sweep.graph, function, node)
-    marks = len(scope.requirements), len(scope.errors), len(scope.warnings)
-    results = op._sweep.run(body, scope)
-    for index in range(marks[0], len(scope.requirements)):
-        scope.requirements[index] = replace(scope.requirements[index], node=node)
+def _expand(site: Site, node: Node, function: onnx.FunctionProto) -> list[Value]:
+    """Run the body, and put what its nodes need or lack down to `node` itself."""
+
+    def adopted(fault: Fault) -> Fault:
+        message = f"inside {node.op_type}, {fault.message}"
+        return replace(fault, node=node, operands=(), message=message)
+
+    scope = site.scope
+    needs, errors, warnings = len(scope.requirements), len(scope.errors), len(scope.warnings)
+    results = site.sweep.run(detached_body(site.sweep.graph, function, node), scope)
+    scope.requirements[needs:] = [replace(each, node=node) for each in scope.requirements[needs:]]
+    scope.errors[errors:] = map(adopted, scope.errors[errors:])
     # How onnx spells the body is no fault of the model's.
-    unchecked = [each for each in scope.warnings[marks[2] :] if each.code is UNCHECKED_OPERATOR]
-    scope.warnings[marks[2] :] = unchecked
-    for faults, start in ((scope.errors, marks[1]), (scope.warnings, marks[2])):
-        faults[start:] = [
-            replace(each, node=node, operands=(), message=f"inside {node.op_type}, {each.message}")
-            for each in faults[start:]
-        ]
-    op._shareable = False
+    unchecked = [each for each in scope.warnings[warnings:] if each.code is UNCHECKED_OPERATOR]
+    scope.warnings[warnings:] = map(adopted, unchecked)
     return results
 
 
@@ -89,12 +92,13 @@ def _as_constant(name: str, value: Value) -> onnx.TensorProto | None:
 
 
 def _ask_onnx(op: Op, schema: Schema, kinds: Sequence[Type]) -> list[Type]:
-    proto = op._node.proto
+    site = op.site
+    proto = site.node.proto
     writer = TypeWriter()
     types = {name: writer.proto(kind) for name, kind in zip(proto.input, kinds) if name}
     constants = {
         name: tensor
-        for name, value in zip(proto.input, op._values)
+        for name, value in zip(proto.input, site.values)
         if value and (tensor := _as_constant(name, value))
     }
     known: dict[int | str | None, Dim] = {
@@ -105,7 +109,9 @@ def _ask_onnx(op: Op, schema: Schema, kinds: Sequence[Type]) -> list[Type]:
     }
 
     def dim_of(_: int, size: int | str | None) -> Dim:
-        return size if isinstance(size, int) else (size and known.get(size)) or op.unknown()
+        if isinstance(size, int):
+            return size
+        return known[size] if size and size in known else op.unknown()
 
     try:
         found = shape_inference.infer_node_outputs(schema.source, proto, types, constants)

@@ -109,11 +109,12 @@ class Inputs:
             return symbol(dim.name, 0) if may_be_empty else dim
         return symbol(dim.name, sizes.low, sizes.high) if sizes.only is None else sizes.only
 
+    def _as_given(self, dim: Dim) -> Dim:
+        return self.dims.get(dim.name, dim) if _is_named(dim) else dim
+
     def _value(self, node: Node) -> Value:
-        name, dims = node.outputs[0], self.dims
-        kind = map_dims(
-            self.declared[name], lambda dim: dims.get(dim.name, dim) if _is_named(dim) else dim
-        )
+        name = node.outputs[0]
+        kind = map_dims(self.declared[name], self._as_given)
         if isinstance(kind, SequenceType):
             length = self.names.claim(f"{identifier(name)}_length")
             return Value(SequenceType(kind.element, symbol(length, 0, origin=Origin.VALUE)))
@@ -140,16 +141,21 @@ class Inputs:
             raise OptionError(f"input '{name}' is {shape}: only a small, fixed input takes a value")
         if len(numbers) not in (1, count):
             raise OptionError(f"input '{name}' has {counted(count, 'element')}, not {len(numbers)}")
-        numbers *= count if len(numbers) == 1 else 1
+        if len(numbers) == 1:
+            numbers *= count
         if shape.dtype.is_float:
             wide = shape.dtype is DType.DOUBLE
             return contents_of(np.array(numbers, np.float64 if wide else np.float32))
         is_whole = shape.dtype.is_integer or shape.dtype is DType.BOOL
-        low, high = shape.dtype.limits if is_whole else (1, 0)
         for number in numbers:
-            if not low <= number <= high or number != int(number):
+            if not (is_whole and _holds(shape.dtype, number)):
                 raise OptionError(f"input '{name}' is {shape.dtype}, which cannot hold {number}")
         return tuple(map(int, numbers))
+
+
+def _holds(dtype: DType, number: float) -> bool:
+    low, high = dtype.limits
+    return low <= number <= high and number == int(number)
 
 
 def _is_named(dim: Dim) -> TypeGuard[Symbol]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice, product
 
 from shapeir.dims import Dim
@@ -56,7 +56,8 @@ class Lineage:
     def __init__(self, graph: Graph, value: Callable[[str], Value], facts: Facts) -> None:
         self._graph, self._value, self._facts = graph, value, facts
         self.reach = _MAX_STEPS  # how many nodes a trace goes back
-        self._dims, self._elements = cache(self._read_dims), cache(self._read_elements)
+        self._dims = cache(partial(_dims_of, value, facts))
+        self._elements = cache(partial(_elements_of, value, facts))
 
     def of_dims(
         self, node: Node, dims: Sequence[Dim], lined_up: bool = False
@@ -97,7 +98,7 @@ class Lineage:
         return innermost(self._value(tensor).type).dtype
 
     def of_rank(self, tensor: str) -> list[Step]:
-        return self._trace(tensor, lambda shape: shape.has_rank and shape.rank, REARRANGERS)
+        return self._trace(tensor, lambda shape: shape.rank if shape.has_rank else 0, REARRANGERS)
 
     def of_dtype(self, tensor: str) -> list[Step]:
         return self._trace(tensor, lambda shape: shape.dtype, frozenset({"Cast"}))
@@ -113,19 +114,17 @@ class Lineage:
             wanted = trait(self._value(tensor).shape)
             candidates = sources[:1] if node.op_type in REARRANGERS else sources
             same = [name for name in candidates if trait(self._value(name).shape) == wanted]
-            role = (
-                Role.MAKES if not same else Role.KEEPS if node.op_type in suspects else Role.PASSES
-            )
-            steps.append(Step(node, role, tensor))
+            handing_on = Role.KEEPS if node.op_type in suspects else Role.PASSES
+            steps.append(Step(node, handing_on if same else Role.MAKES, tensor))
             tensor = (same or sources)[0]
         return steps
 
     def _follow(self, place: _Place | None) -> list[Step]:
         steps: list[Step] = []
-        while (
-            place and len(steps) < self.reach and (node := self._graph.producers.get(place.tensor))
-        ):
-            here = place
+        while place and len(steps) < self.reach:
+            here, node = place, self._graph.producers.get(place.tensor)
+            if node is None:
+                break
             if not (sources := self._sources(node, here.tensor)):
                 role, place = Role.HOLDS, None
             elif here.is_element:
@@ -134,9 +133,8 @@ class Lineage:
                 role, place = self._axis_step(node, sources, here)
             found = self._at(here)
             dim = found[here.index] if here.index < len(found) else None
-            steps.append(
-                Step(node, role, here.tensor, None if here.is_element else here.index, dim)
-            )
+            axis = None if here.is_element else here.index
+            steps.append(Step(node, role, here.tensor, axis, dim))
         return steps
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
@@ -155,21 +153,24 @@ class Lineage:
             order = node.attribute("perm") or Permutation.reversal(len(dims))
             if isinstance(order, tuple) and not Permutation.fault(order, len(dims)):
                 return Role.MAKES, _Place(sources[0], order[at.index])
-        if (slot := _TAKE_A_SHAPE.get(node.op_type, len(node.inputs))) < len(node.inputs):
+        slot = _TAKE_A_SHAPE.get(node.op_type)
+        if slot is not None and slot < len(node.inputs):
             target = self._elements(node.inputs[slot])
             if from_end <= len(target) and (target[-from_end] == dim or node.op_type == "Reshape"):
                 return Role.MAKES, _Place(node.inputs[slot], len(target) - from_end, True)
+        carriers = sources[:1] if node.op_type in REARRANGERS - {"Concat"} else sources
         lined_up = [
             _Place(name, len(self._dims(name)) - from_end)
-            for name in (sources if node.op_type not in REARRANGERS - {"Concat"} else sources[:1])
+            for name in carriers
             if len(self._dims(name)) >= from_end
         ]
         if same := [place for place in lined_up if self._dims(place.tensor)[place.index] == dim]:
             # The earliest source is the skip connection, which is the shortest way back.
             place = min(same, key=self._distance_from_inputs)
-            is_weight = place.tensor != sources[0] and self._is_constant(place.tensor)
+            if place.tensor != sources[0] and self._is_constant(place.tensor):  # a weight
+                return Role.MAKES, place
             role = Role.KEEPS if node.op_type in REARRANGERS else Role.PASSES
-            return Role.MAKES if is_weight else role, place
+            return role, place
         return Role.MAKES, self._locate(sources, dim) or next(iter(lined_up), None)
 
     def _element_step(
@@ -181,16 +182,19 @@ class Lineage:
         dim = elements[at.index]
         if node.op_type == "Shape":
             dims = self._dims(sources[0])
-            axis = at.index if len(dims) == len(elements) else dim in dims and dims.index(dim)
-            return Role.PASSES, _Place(sources[0], axis)
+            if len(dims) == len(elements):
+                return Role.PASSES, _Place(sources[0], at.index)
+            return Role.PASSES, _Place(sources[0], dims.index(dim) if dim in dims else 0)
         if node.op_type == "Concat":
             places = (_Place(s, i, True) for s in sources for i in range(len(self._elements(s))))
             return Role.MAKES, next(islice(places, at.index, None), None)
-        for name in sources[node.op_type == "Where" :][:: -1 if node.op_type == "Where" else 1]:
+        carriers = sources[1:][::-1] if node.op_type == "Where" else sources
+        for name in carriers:
             if dim in (found := self._elements(name)):
                 role = Role.KEEPS if node.op_type in ("Gather", "Slice") else Role.PASSES
                 return role, _Place(name, found.index(dim), True)
-        return Role.MAKES, _Place(sources[0], 0, True) if self._elements(sources[0]) else None
+        first = _Place(sources[0], 0, True) if self._elements(sources[0]) else None
+        return Role.MAKES, first
 
     def _locate(self, tensors: list[str], dim: Dim) -> _Place | None:
         return next(iter(self._places(tensors, dim)), None)
@@ -204,13 +208,6 @@ class Lineage:
             for index, each in reversed(list(enumerate(read(name))))
             if each == dim
         ]
-
-    def _read_dims(self, tensor: str) -> list[Dim]:
-        shape = self._value(tensor).shape
-        return [*map(self._facts.simplify, shape.dims)] if shape.has_rank else []
-
-    def _read_elements(self, tensor: str) -> list[Dim]:
-        return [*map(self._facts.simplify, self._value(tensor).integers or ())]
 
     def _is_constant(self, tensor: str) -> bool:
         node = self._graph.producers.get(tensor)
@@ -226,3 +223,12 @@ class Lineage:
     @cached_property
     def _position(self) -> dict[Node, int]:
         return {node: index for index, node in enumerate(self._graph.by_key.values())}
+
+
+def _dims_of(value: Callable[[str], Value], facts: Facts, tensor: str) -> list[Dim]:
+    shape = value(tensor).shape
+    return [*map(facts.simplify, shape.dims)] if shape.has_rank else []
+
+
+def _elements_of(value: Callable[[str], Value], facts: Facts, tensor: str) -> list[Dim]:
+    return [*map(facts.simplify, value(tensor).integers or ())]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import onnx
@@ -24,6 +25,17 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
+@dataclass(frozen=True)
+class Site:
+    """Where in a sweep a node runs. It serves what runs bodies; a rule has no need of it."""
+
+    sweep: Sweep
+    scope: Scope
+    node: Node
+    binding: Binding
+    values: Sequence[Value | None]
+
+
 class Operands:
     """Reads operands by the name of the rule's parameter.
 
@@ -42,6 +54,10 @@ class Operands:
         self._binding, self._values = binding, values
         self._minted = 0
         self._shareable = True  # whether a node with the same inputs may reuse the outcome
+
+    @property
+    def site(self) -> Site:
+        return Site(self._sweep, self._scope, self._node, self._binding, self._values)
 
     @property
     def op_type(self) -> str:
