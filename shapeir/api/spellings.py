@@ -128,7 +128,8 @@ def _size(size: Size) -> IntegerSet | None:
     if not (match := _RANGE.fullmatch(text)):
         raise OptionError(f"cannot read the size '{text}': write it like 8, 1..512 or 32..1024:32")
     low, step = int(match[1]), int(match[4] or 1)
-    high = int(match[3]) if match[3] else None if match[2] else low
+    is_open = match[2] and not match[3]
+    high = None if is_open else int(match[3] or low)
     if max(low, step, high or 0) > _LARGEST:
         raise OptionError(f"the size '{text}' does not fit in 64 bits")
     if step < 1 or (high is not None and high < low):

@@ -23,7 +23,8 @@ def run(arguments: Namespace) -> Status:
         raise OptionError(
             f"there is no code '{arguments.code}': {suggestion(arguments.code, known)}"
         )
-    codes = [known[name] for name in ([arguments.code] if arguments.code else sorted(known))]
+    names = [arguments.code] if arguments.code else sorted(known)
+    codes = [known[name] for name in names]
     if arguments.format == "json":
         sys.stdout.write(document({"codes": [*map(asdict, codes)]}))
     elif arguments.code:

@@ -45,4 +45,6 @@ def claims(graph: Graph) -> Iterator[Claim]:
 
 
 def _claimed(_: int, size: int | str | None) -> Dim:
-    return VARIES if size is None else size if isinstance(size, int) else symbol(size, 0)
+    if size is None:
+        return VARIES
+    return size if isinstance(size, int) else symbol(size, 0)

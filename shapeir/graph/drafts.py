@@ -59,7 +59,9 @@ class Drafts:
 
     def redirect(self, old: str, new: str, spared: Container[Draft] = ()) -> None:
         """Make all that reads `old` read `new`."""
-        for draft in self._take_readers(old) if old != new else ():
+        if old == new:
+            return
+        for draft in self._take_readers(old):
             if draft in spared:
                 self._note_reads(draft)
             elif old in draft.inputs and not draft.is_removed:

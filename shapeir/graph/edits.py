@@ -93,7 +93,9 @@ class Edits:
         if readers is None:
             self._drafts.redirect(old, new, spared=self._drafts.makers_of(new))
             return
-        for node in [readers] if isinstance(readers, Node) else readers:
+        if isinstance(readers, Node):
+            readers = [readers]
+        for node in readers:
             is_output = isinstance(node, Node) and node.op_type == OUTPUT and not node.is_operator
             draft = self._drafts.ends[self._graph.main] if is_output else self._editable(node)
             if old not in draft.inputs:

@@ -1,7 +1,7 @@
 """The built-in shape rules: a folder for each domain, and in it a module for each family."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -27,6 +27,7 @@ def builtin_rules() -> list[AnyRule]:
     return [each for each in dict.fromkeys(found) if isinstance(each, Rule)]
 
 
+@lru_cache(maxsize=1024)
 def _find(domain: str, op_type: str) -> Sequence[AnyRule | AnyFold]:
     """Look in the domain's own folder first, so that the others need not be imported."""
     if not domain and op_type in _DRAFTED:
@@ -42,7 +43,10 @@ def _index(folder: str) -> _Index:
     for info in iter_modules(package.__path__):
         module = import_module(f"{package.__name__}.{info.name}")
         for each in vars(module).values():
-            for op_type in each.op_types if isinstance(each, Rule | Fold) else ():
+            if not isinstance(each, Rule | Fold):
+                continue
+            for op_type in each.op_types:
                 group = index.setdefault((each.domain, op_type), [])
-                group += [] if each in group else [each]
+                if each not in group:
+                    group.append(each)
     return index

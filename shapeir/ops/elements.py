@@ -1,6 +1,7 @@
 """Rearranging the elements that are followed one by one."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def rearranged(value: Value, result: TensorShape, arrange: Callable[[Array], Any
     """Return the contents of a tensor that holds all the elements of `value`, moved or repeated."""
     if static_dims(result) is not None and (array := as_array(value)) is not None:
         return flat(arrange(array))
-    return value.span and value.span.shuffled()
+    return value.span.shuffled() if value.span else None
 
 
 def reshaped(value: Value, result: TensorShape) -> Contents:
@@ -53,7 +54,7 @@ def stretched(value: Value, result: TensorShape) -> tuple[Element, ...] | None:
     elements = value.elements
     if elements is None or (dims := static_dims(result)) is None:
         return None
-    count = int(np.prod(dims)) if len(dims) > 1 else dims[0] if dims else 1
+    count = prod(dims)
     if len(elements) in (1, count):
         return elements if len(elements) == count else elements * count
     array = as_array(value)

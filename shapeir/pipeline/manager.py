@@ -32,8 +32,9 @@ class PassManager:
         self._known = dict(self.registry.passes)
         if passes is None:
             passes = [each for each in self._known.values() if each.by_default]
-        is_many = isinstance(passes, Iterable) and not isinstance(passes, str)
-        wanted = [name for each in (passes if is_many else [passes]) for name in self._add(each)]
+        if isinstance(passes, str) or not isinstance(passes, Iterable):
+            passes = [passes]
+        wanted = [name for each in passes for name in self._add(each)]
         self._skipped = frozenset(names_of(skip))
         for name in sorted(self._skipped - self._known.keys()):
             raise OptionError(f"there is no pass '{name}' to skip: {suggestion(name, self._known)}")
@@ -59,8 +60,8 @@ class PassManager:
         for each in needed:
             if each.name in skipped:
                 raise OptionError(f"cannot skip {each.name}: {_why_needed(each, needed, named)}")
-        wanted = [each.name for each in (needed if is_narrowed else [*defaults, *named])]
-        manager = cls([*wanted, *implied], registry, skipped)
+        wanted = needed if is_narrowed else [*defaults, *named]
+        manager = cls([*(each.name for each in wanted), *implied], registry, skipped)
         kept = {*skipped, *(each.name for each in manager.passes)}
         if left_out := [each.name for each in defaults if each.name not in kept]:
             message = f"only the passes named have run, and not {listed(left_out, 'or', most=20)}"

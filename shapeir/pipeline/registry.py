@@ -87,7 +87,7 @@ class Registry:
 
     def _clash(self, noun: str, name: str, *members: object) -> PluginError:
         first, second = map(self.origin, members)
-        other = "shapeir" if first == BUILT_IN else "itself" if first == second else first
+        other = {second: "itself", BUILT_IN: "shapeir"}.get(first, first)
         return PluginError(f"the plugin {second} has {noun} '{name}', as {other} has: rename it")
 
 

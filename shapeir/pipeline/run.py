@@ -115,10 +115,12 @@ class Run:
         self._timed += seconds
 
     def _omit(self, source: Pass[Any], lacking: str) -> None:
-        earlier = self.omissions.get(lacking)
-        is_skipped = lacking in self._skipped
-        reason = "is skipped" if is_skipped else "did not run" if earlier else "does not apply here"
-        severity = None if is_skipped else earlier.severity if earlier else Severity.INFO
+        if lacking in self._skipped:
+            reason, severity = "is skipped", PASS_NOT_RUN.severity
+        elif earlier := self.omissions.get(lacking):
+            reason, severity = "did not run", earlier.severity
+        else:
+            reason, severity = "does not apply here", Severity.INFO
         message = f"{source.name} did not run: it requires {lacking}, which {reason}"
         self.omissions[source.name] = PASS_NOT_RUN.at(None, message, severity=severity)
 

@@ -26,7 +26,9 @@ def cost_changes(
     samples = [*samples[2::-1], *samples[3:]]  # the least sizes say the least
     for name in known:
         before, after = old[name], Substitution.of(old_dims)(new[name])
-        for sample in samples if before != after else ():
+        if before == after:
+            continue
+        for sample in samples:
             a, b = map(Substitution.of(sample.sizes), (before, after))
             if isinstance(a, int) and isinstance(b, int) and a != b:
                 used = {each.name for each in symbols_of(before, after)}

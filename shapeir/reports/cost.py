@@ -113,7 +113,8 @@ def _total_cells(costs: Costs) -> Iterator[Sequence[Piece]]:
     yield cells(Total.PEAK, f"the greatest of these, in bytes{most}")
     for peak in costs.peaks[:_MOST_PEAKS]:
         yield "", formula(peak.bytes)
-        yield "", faint(f"  at {peak.node and peak.node.key}")
+        if peak.node:
+            yield "", faint(f"  at {peak.node.key}")
     if rest := costs.peaks[_MOST_PEAKS:]:
         yield "", faint(f"and {len(rest)} more for other sizes, which --format json has")
 
@@ -131,13 +132,9 @@ def _at_most(size: Dim, spell: Callable[[Dim], str]) -> str:
 
 def _cells(cost: Share | NodeCost, costs: Costs, scale: Scale) -> tuple[Piece, ...]:
     def short(size: Dim, spell: Callable[[Dim], str]) -> str:
-        return (
-            formula(size, _LONGEST_CELL - 4)
-            if not isinstance(size, int)
-            else spell(size)
-            if size
-            else ""
-        )
+        if not isinstance(size, int):
+            return formula(size, _LONGEST_CELL - 4)
+        return spell(size) if size else ""
 
     return (
         short(cost.macs, in_units),
@@ -167,7 +164,7 @@ def cost_json(costs: Costs, graph: Graph) -> dict[str, Any]:
         "macs": size(costs.macs),
         "parameter_bytes": costs.parameter_bytes,
         "peak_activation_bytes": size(costs.peak_activation_bytes),
-        "peak_node": costs.peak_node and costs.peak_node.key,
+        "peak_node": costs.peak_node.key if costs.peak_node else None,
         "exact": not costs.caveats,
         "caveats": [
             {"total": each.total, "effect": each.effect, "message": _explained(each)}

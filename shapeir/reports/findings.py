@@ -57,8 +57,10 @@ def finding_lines(finding: Finding, label: str = "", with_node: bool = True) -> 
 
 def place(group: Sequence[Finding]) -> str | None:
     """Return the first node of a group, and how many more there are."""
-    others = f", and {len(group) - 1:,} more like it ({len(group):,} in all)" if group[1:] else ""
-    return group[0].node and group[0].node + others
+    first, count = group[0].node, len(group)
+    if not first or count == 1:
+        return first
+    return f"{first}, and {count - 1:,} more like it ({count:,} in all)"
 
 
 def _details(finding: Finding, at: str | None) -> list[tuple[str, str]]:

@@ -50,5 +50,5 @@ def _model(summary: Summary) -> dict[str, Any]:
         "ignored": len(summary.verdict.ignored),
         "in_baseline": len(summary.verdict.accepted),
         "contract": [*map(asdict, summary.lines)],
-        "coverage": summary.coverage and vars(summary.coverage),
+        "coverage": vars(summary.coverage) if summary.coverage else None,
     }

@@ -48,21 +48,24 @@ def summary_rows(summary: Summary) -> Iterator[Row]:
 
 
 def outcome(summary: Summary) -> str:
-    return "passed" if summary.ok else "failed" if summary.checked else "not checked"
+    if summary.ok:
+        return "passed"
+    return "failed" if summary.checked else "not checked"
 
 
 def particulars(summary: Summary) -> str:
     """Return what follows the outcome. Whatever is left out of a report is counted here."""
     if summary.error:
         return f": {summary.error}"
-    verdict, unused = summary.verdict, summary.verdict.unused_entries
-    hidden = (
-        verdict.ignored and f"{tally(verdict.ignored)} ignored",
-        verdict.accepted and f"{tally(verdict.accepted)} in the baseline",
-        unused and f"{counted(unused, 'entry', 'entries')} of the baseline no longer found",
-    )
-    counts = f" with {tally(summary.findings)}" if summary.findings else ""
-    return counts + "".join(f"; {each}" for each in hidden if each)
+    verdict = summary.verdict
+    text = f" with {tally(summary.findings)}" if summary.findings else ""
+    if verdict.ignored:
+        text += f"; {tally(verdict.ignored)} ignored"
+    if verdict.accepted:
+        text += f"; {tally(verdict.accepted)} in the baseline"
+    if unused := verdict.unused_entries:
+        text += f"; {counted(unused, 'entry', 'entries')} of the baseline no longer found"
+    return text
 
 
 def totals(summaries: Sequence[Summary]) -> str:

@@ -62,7 +62,8 @@ class TensorShape:
         dims = parse_dims(text)
         if dims is None:
             return cls(None, dtype)
-        rank = (_IMAGE_RANK if image_order else len(dims)) if rank is None else rank
+        if rank is None:
+            rank = _IMAGE_RANK if image_order else len(dims)
         if len(dims) > rank:
             raise ValueError(f"'{text}' has more than {rank} axes")
         if any(prove_lt(dim, 0) for dim in dims):

@@ -125,9 +125,10 @@ def gated_delta_net(
         op.fail("a key and a value, or else an initial_state", code=WRONG_ARITY)
     if starts:
         batch = count_sequences(op, starts, tokens[0])
+    elif len(tokens) == 2:
+        batch = tokens[0]
     else:
-        is_batched = len(tokens) == 2
-        batch = tokens[0] if is_batched else initial_state[0] if initial_state else op.unknown()
+        batch = initial_state[0] if initial_state else op.unknown()
     op.require_shape(initial_state, (batch, *per_sequence), "initial_state")
     heads, _, depth = per_sequence
     _require_gate(op, "decay", (*tokens, heads), (*tokens, heads, depth))

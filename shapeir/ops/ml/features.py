@@ -54,7 +54,7 @@ def array_feature_extractor(op: Op, x: TensorShape, indices: TensorShape) -> Ten
     count = indices.elements() if indices.has_rank else op.unknown()
     op.require(ge(count, 1), "at least one index")
     value = op.value("indices")
-    span = value and value.span
+    span = value.span if value else None
     require_indices(op, span, count, x[-1])
     if span and span.attained and isinstance(span.low, int):
         op.require(span.low >= 0, "indices of 0 or more", span.low, code=INDEX_RANGE, spoils=False)

@@ -30,8 +30,9 @@ def _read(op: Op, name: str) -> Column:
     found = op.attribute(name, ()) or op.attribute(f"{name}_as_tensor", ())
     if isinstance(found, onnx.TensorProto):
         return Column.of(found)
-    dtype = DType.STRING if "string" in name else DType.FLOAT if "float" in name else DType.INT64
-    return Column(dtype, len(found))
+    if "string" in name:
+        return Column(DType.STRING, len(found))
+    return Column(DType.FLOAT if "float" in name else DType.INT64, len(found))
 
 
 def length(op: Op, name: str) -> int:

@@ -131,10 +131,12 @@ def _on_integers(op: Op, a: Dim, *others: Any) -> Dim | None:
         return None
     if op.op_type == "Mod" and not op.attribute("fmod"):
         return a % b
-    sign = 1 if op.proves(ge(b, 0)) else -1 if op.proves(le(b, 0)) else None
-    if sign is None:
+    if op.proves(ge(b, 0)):
+        quotient = floats.truncate(op, a, b)
+    elif op.proves(le(b, 0)):
+        quotient = -floats.truncate(op, a, -b)
+    else:
         return None
-    quotient = sign * floats.truncate(op, a, sign * b)
     return quotient if op.op_type == "Div" else a - b * quotient
 
 
@@ -252,7 +254,9 @@ def where(op: Op, condition: Value, x: Value, y: Value) -> Contents:
     def pick(test: Dim, a: Element, b: Element) -> Element:
         if isinstance(a, int | Expr) and isinstance(b, int | Expr):
             return select(truth(test), a, b)
-        return a if test == 1 else b if test == 0 else None
+        if test not in (0, 1):
+            return None
+        return a if test == 1 else b
 
     if (elements := _each(op, pick, condition, x, y)) is not None:
         return elements

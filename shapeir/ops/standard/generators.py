@@ -83,7 +83,7 @@ def _count(op: Op, operands: Sequence[Element]) -> Dim | None:
         steps = (stop - first) / step
         return math.ceil(steps) if math.isfinite(steps) else None
     a, b, stride = map(floats.as_ratio, operands)
-    length = a and b and floats.add(b, floats.negative(a))
+    length = floats.add(b, floats.negative(a)) if a and b else None
     if not length or not stride or length.rounded or stride.rounded:
         return None
     numerator = length.numerator * stride.denominator

@@ -26,7 +26,7 @@ def require_indices(op: Op, span: Span | None, count: Dim, size: Dim) -> None:
 
 def _span_of(op: Op, name: str = "indices") -> Span | None:
     value = op.value(name)
-    return value and value.span
+    return value.span if value else None
 
 
 @rule("Gather")

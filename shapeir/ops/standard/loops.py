@@ -140,9 +140,8 @@ class _Repetition:
         grown = Substitution.of(
             {each: self._changing[each] + step * iteration for each, step in self._growth.items()}
         )
-        return Value(
-            map_dims(value.type, grown), value.elements and map_elements(value.elements, grown)
-        )
+        elements = None if value.elements is None else map_elements(value.elements, grown)
+        return Value(map_dims(value.type, grown), elements)
 
     def count(self, most: Dim | None) -> Dim | None:
         """Return the number of trips of a loop that is entered, if the sizes decide it."""
@@ -177,9 +176,10 @@ class _Repetition:
         if self.first.failure:
             self.body.adopt(self.first)
             return self.initial
-        for each in self.first.scope.requirements if self.last is not self.first else ():
-            if origin_of(*symbols_in(each.holds)) is Origin.INPUT:
-                self.body.require(each.guarded(self.entered))
+        if self.last is not self.first:
+            for each in self.first.scope.requirements:
+                if origin_of(*symbols_in(each.holds)) is Origin.INPUT:
+                    self.body.require(each.guarded(self.entered))
         if self.last.failure:  # the first iteration can run, and a later one cannot
             self.body.adopt(replace(self.last, guard=ge(trips, 2)))
             return [*map(_forgotten, self.initial)]

@@ -74,7 +74,7 @@ def tile(op: Op, x: TensorShape, repeats: TensorShape) -> TensorShape:
 def tiled(op: Op, x: Value) -> Contents:
     counts = op.numbers("repeats")
     if counts is None:
-        return x.span and x.span.shuffled()
+        return x.span.shuffled() if x.span else None
     return rearranged(x, op.result, lambda array: np.tile(array, counts))
 
 

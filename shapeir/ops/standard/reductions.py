@@ -77,8 +77,8 @@ def arg_extreme(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> TensorSh
 def cumulative(op: Op, x: TensorShape, axis: TensorShape) -> TensorShape:
     op.require_rank(axis, 0, 1, name="axis")
     op.require_single(axis, "axis")
-    for each in op.numbers("axis") or () if x.has_rank else ():
-        op.axis(each, x)
+    if x.has_rank and (axes := op.numbers("axis")):
+        op.axis(axes[0], x)
     return x
 
 

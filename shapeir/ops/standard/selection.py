@@ -26,7 +26,7 @@ def non_zero(op: Op, x: TensorShape) -> Value:
     if x.is_scalar:
         op.warn("gives one row for a scalar in onnxruntime, and none by the spec")
     value = op.value("x")
-    elements = value and value.elements
+    elements = value.elements if value else None
     if x.rank == 1 and elements and all(isinstance(each, int | float) for each in elements):
         places = tuple(index for index, each in enumerate(elements) if each)
         return Value(x.with_dims(1, len(places)), places)

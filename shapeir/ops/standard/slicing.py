@@ -125,7 +125,7 @@ def sliced(op: Op, x: Value) -> Contents:
     if span and span.low == span.high:
         return span
     if not (span and span.step and isinstance(span.high, int) and len(cuts) == 1 and taken[0]):
-        return span and span.sampled()
+        return span.sampled() if span else None
     (first, count), step = taken[0], cuts[0].step
     if x.shape[cuts[0].axis] != x.shape.elements() or not isinstance(step, int) or step < 0:
         return None
