@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
-from functools import cache, partial
-from itertools import chain, compress
+from collections.abc import Container
+from functools import cache
 
 import onnx
 
 from shapeir.dims import Dim, Origin, Symbol, origin_of
 from shapeir.dims.printing import format_size
 from shapeir.files.wire import header
+from shapeir.graph.attributes import text
 from shapeir.graph.declarations import Names, stated_size
 from shapeir.graph.graph import Graph
-from shapeir.graph.nodes import Body, Node
+from shapeir.graph.naming import resolve
+from shapeir.graph.nodes import Body
 from shapeir.tensor import MapType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost
 
@@ -34,8 +35,8 @@ class TypeWriter:
             return dim if 0 <= dim <= _INT64_MAX else None
         if dim not in self._sizes:
             says_nothing = origin_of(dim) is Origin.FAULT or VARIES in dim.symbols
-            text = str(format_size(dim, self._reserved)).encode(errors="backslashreplace").decode()
-            self._sizes[dim] = None if says_nothing else text
+            spelt = str(format_size(dim, self._reserved)).encode(errors="backslashreplace").decode()
+            self._sizes[dim] = None if says_nothing else spelt
         return self._sizes[dim]
 
     def proto(self, kind: Type) -> onnx.TypeProto:
@@ -43,9 +44,9 @@ class TypeWriter:
         self.update(proto, kind)
         return proto
 
-    def field(self, kind: Type) -> bytes:
+    def field(self, kind: Type | None) -> bytes:
         """Return the `type` field of a ValueInfoProto, or nothing if the dtype is not known."""
-        if not innermost(kind).dtype:
+        if kind is None or not innermost(kind).dtype:
             return b""
         if not (isinstance(kind, TensorShape) and kind.has_rank):
             return onnx.ValueInfoProto(type=self.proto(kind)).SerializeToString()
@@ -143,45 +144,41 @@ def _annotate_body(graph: Graph, body: Body, proto: onnx.GraphProto, writer: Typ
     for node in body.inputs if body.owner else ():
         if node.declared and node.shapes and node.shapes[0]:
             writer.update(node.declared.type, node.shapes[0])
-    kinds = _types_by_name(body.nodes, renamed=bool(body.names))
-    sources = [*body.inputs, *body.initializers] if proto.value_info else []
-    known = _types_by_name(sources, renamed=bool(body.names))
+    listed = {declared.name for declared in proto.output}
     for declared in proto.value_info:
-        if kind := kinds.pop(declared.name, None) or known.get(declared.name):
-            known[declared.name] = kind
-            writer.update(declared.type, kind)
-    for declared in proto.output:
-        kinds.pop(declared.name, None)
-    proto.MergeFromString(_entries(kinds, writer))
+        listed.add(declared.name)
+        tensor = resolve(body, text(declared.name))
+        if tensor in graph.producers and graph.producers[tensor].body is body:
+            writer.update(declared.type, graph.type_of(tensor))
+    proto.MergeFromString(b"".join(_entries(body, listed, writer)))
 
 
-def _types_by_name(nodes: list[Node], renamed: bool) -> dict[str | bytes, Type | None]:
-    """Return the type of each output under the name that the file gives it."""
-    shapes = [node.data["shapes"] for node in nodes]
-    if renamed or () in shapes:
-        return {name: kind for n in nodes for name, kind in zip(_names_in_file(n), n.shapes)}
-    names = chain.from_iterable([node.outputs for node in nodes])
-    return dict(zip(names, chain.from_iterable(shapes)))
+def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> list[bytes]:
+    """Return a `value_info` field for each output that is not `listed` yet.
+
+    Writing bytes is many times faster than building messages.
+    """
+    start = cache(_start_of_entry)
+    renamed = bool(body.names)
+    encoded: dict[int, bytes] = {}
+    parts: list[bytes] = []
+    for node in body.nodes:
+        names = node.proto.output[:] if renamed else node.outputs
+        for name, kind in zip(names, node.data["shapes"]):
+            tail = encoded.get(id(kind))
+            if tail is None:
+                tail = encoded[id(kind)] = writer.field(kind)
+            if tail and name not in listed:
+                head = name if isinstance(name, bytes) else name.encode()
+                parts += (start(len(head), len(tail)), head, tail)
+    return parts
 
 
-def _names_in_file(node: Node) -> list[str | bytes]:
-    if node.is_operator:
-        return [*node.proto.output]
-    return [getattr(node.proto, "values", node.proto).name]
-
-
-def _entries(kinds: Mapping[str | bytes, Type | None], writer: TypeWriter) -> bytes:
-    """Return `value_info` fields as bytes, which is many times faster than building messages."""
-    identities = [*map(id, kinds.values())]
-    distinct = dict(zip(identities, kinds.values()))
-    encoded = {key: writer.field(kind) if kind else b"" for key, kind in distinct.items()}
-    tails = [*map(encoded.__getitem__, identities)]
-    names = [name.encode() if isinstance(name, str) else name for name in compress(kinds, tails)]
-    tails = [*filter(None, tails)]
-    starts = [*map(cache(partial(header, onnx.ValueInfoProto.NAME_FIELD_NUMBER)), map(len, names))]
-    entries = [*map(b"".join, zip(starts, names, tails))]
-    start = cache(partial(header, onnx.GraphProto.VALUE_INFO_FIELD_NUMBER))
-    return b"".join(chain.from_iterable(zip(map(start, map(len, entries)), entries)))
+def _start_of_entry(name_length: int, type_length: int) -> bytes:
+    """Return all of a `value_info` field that comes before its name."""
+    start = header(onnx.ValueInfoProto.NAME_FIELD_NUMBER, name_length)
+    length = len(start) + name_length + type_length
+    return header(onnx.GraphProto.VALUE_INFO_FIELD_NUMBER, length) + start
 
 
 def _start_of_type(dtype: int, shape_length: int) -> bytes:

@@ -28,11 +28,11 @@ from shapeir.graph.functions import (
     MAX_NESTING,
     Functions,
     callee,
-    domain_of,
     instantiate,
     opsets_of,
 )
 from shapeir.graph.graph import Graph
+from shapeir.graph.indexing import Index, read_nodes
 from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node
 from shapeir.tensor import DType, TensorShape
 
@@ -84,6 +84,7 @@ class Builder:
         self.graph, self.model = graph, file.proto
         self.functions = Functions(self.model)
         self.shapes: dict[tuple[int, ...], tuple[TensorShape]] = {}
+        self._is_sorted = False  # whether it is known that there is nothing to put in order
         graph.file, graph.findings, graph.broken, graph.unimported = file, [], set(), {}
         graph.by_key, graph.by_type, graph.producers, graph.stored = {}, {}, {}, {}
 
@@ -116,7 +117,8 @@ class Builder:
                 )
             bodies += [(inner, depth + 1) for inner in self._fill(body)]
         for body, _ in reversed(bodies):
-            self._order(body)
+            if not self._is_sorted:
+                self._order(body)
         return [body for body, _ in bodies]
 
     def _fill(self, body: Body) -> Iterator[Body]:
@@ -124,9 +126,12 @@ class Builder:
         proto = body.proto
         if isinstance(proto, onnx.GraphProto):
             self._read_sources(body, proto)
-        body.nodes = [Node(p, body, p.op_type, p.input[:], p.output[:]) for p in proto.node]
-        owners = self._classify(body)
-        if body.owner or not naming.name_plainly(self.graph, body):
+        index = read_nodes(body)
+        owners = self._classify(body, index)
+        if body.owner is None and index.is_plain:
+            self.graph.by_key, self.graph.producers = index.by_key, index.producers
+            self._is_sorted = index.is_sorted
+        else:
             naming.name_uniquely(self.graph, body)
         names = [each if isinstance(each, str | bytes) else each.name for each in proto.output]
         body.outputs = [naming.resolve(body, text(name)) for name in names]
@@ -134,6 +139,7 @@ class Builder:
             self._describe_initializer(node)
         for node in owners:
             node.bodies = self._bodies_of(node)
+            self._is_sorted &= not node.bodies
             yield from node.bodies.values()
 
     def _read_sources(self, body: Body, proto: onnx.GraphProto) -> None:
@@ -149,30 +155,23 @@ class Builder:
             if node.op_type == INPUT or self.model.ir_version >= _FIRST_IR_WITH_DEFAULTS:
                 node.declared = value
 
-    def _classify(self, body: Body) -> list[Node]:
-        """Index the operators by type, and return those that may own a body."""
-        by_type: dict[str, list[Node]] = {}
-        owners = []
-        for node in body.nodes:
-            if domain := node.proto.domain:
-                node.domain = domain_of(text(domain))
-            if domain or node.op_type in _WITH_SUBGRAPHS or self.functions.by_id:
-                owners.append(node)
-                if node.opset is None:
-                    self.graph.unimported.setdefault(node.domain, node)
-            if node.op_type in by_type:
-                by_type[node.op_type].append(node)
-            else:
-                by_type[node.op_type] = [node]
-        for node in body.nodes if "" not in body.opsets else ():
-            if not node.domain:
-                self.graph.unimported.setdefault("", node)
-        for op_type, nodes in by_type.items():
+    def _classify(self, body: Body, index: Index) -> list[Node]:
+        """Add the operators to the graph's index by type, and return those that may own a body."""
+        graph = self.graph
+        for op_type, nodes in index.by_type.items():
             name = text(op_type)
-            self.graph.by_type.setdefault(name, []).extend(nodes)
-            for node in nodes if name != op_type else ():
-                node.op_type = node.data["op_type"] = name
-        return owners
+            graph.by_type.setdefault(name, []).extend(nodes)
+            if name != op_type:
+                for node in nodes:
+                    node.op_type = node.data["op_type"] = name
+        for node in index.foreign if "" in body.opsets else body.nodes:
+            if node.opset is None:
+                graph.unimported.setdefault(node.domain, node)
+        if self.functions.by_id:
+            return body.nodes
+        if not index.foreign and _WITH_SUBGRAPHS.isdisjoint(index.by_type):
+            return []
+        return [node for node in body.nodes if node.domain or node.op_type in _WITH_SUBGRAPHS]
 
     def _bodies_of(self, node: Node) -> dict[str, Body]:
         called = callee(node.proto)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container
-from itertools import chain, count
+from itertools import count
 
 import onnx
 
@@ -14,21 +14,6 @@ from shapeir.graph.nodes import INITIALIZER, Body, Node
 
 SEPARATOR = " > "
 """Stands between an owner's key and a name inside it."""
-
-
-def name_plainly(graph: Graph, body: Body) -> bool:
-    """Take the main graph's names as they stand, unless one is repeated, missing or not text."""
-    nodes = [*body.inputs, *body.initializers, *body.nodes]
-    by_key = {node.key: node for node in nodes}
-    outputs = [node.outputs for node in nodes]
-    owners = nodes if {*map(len, outputs)} == {1} else [n for n in nodes for _ in n.outputs]
-    producers = dict(zip(chain.from_iterable(outputs), owners))
-    if len(by_key) < len(nodes) or len(producers) < len(owners) or "" in by_key or "" in producers:
-        return False
-    if {*map(type, by_key), *map(type, producers)} - {str}:
-        return False
-    graph.by_key, graph.producers = by_key, producers
-    return True
 
 
 def name_uniquely(graph: Graph, body: Body) -> None:

@@ -166,11 +166,12 @@ class Inference:
     @cached_property
     def findings(self) -> list[Finding]:
         """The independent faults, each with its causes, and the warnings."""
+        faults = [*self._scope.errors, *self._scope.warnings]
         return [
             *self._inputs.findings,
             *self._opset_findings(),
             *self._sweep.constant_faults.values(),
-            *self.diagnosis.findings([*self._scope.errors, *self._scope.warnings]),
+            *(self.diagnosis.findings(faults) if faults else ()),
         ]
 
     def _opset_findings(self) -> Iterator[Finding]:
@@ -190,10 +191,9 @@ class Inference:
         for node, outcome in self._sweep.outcomes.items():
             if (kinds := shapes.get(outcome)) is None:
                 kinds = shapes[outcome] = tuple([self._final(value.type) for value in outcome])
-            if "" in node.outputs:
-                node.data["shapes"] = tuple(k if n else None for n, k in zip(node.outputs, kinds))
-            else:
-                node.data["shapes"] = kinds
+            node.data["shapes"] = kinds
+        for node in self._sweep.with_gaps:
+            node.data["shapes"] = tuple(k if n else None for n, k in zip(node.outputs, node.shapes))
         self.graph.notes = self._sweep.notes
         for node in self.graph.outputs:
             node.data["shapes"] = (self.graph.type_of(node.inputs[0]),)

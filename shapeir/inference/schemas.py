@@ -113,6 +113,12 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
         source = defs.get_schema(op_type, max(0, min(opset, newest_opsets()[domain])), domain)
     except defs.SchemaError:
         return None
+    return _summary(domain, op_type, source.since_version)
+
+
+@cache
+def _summary(domain: str, op_type: str, version: int) -> Schema:
+    source = defs.get_schema(op_type, version, domain)
     attributes = source.attributes
     return Schema(
         source,

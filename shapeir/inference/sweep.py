@@ -52,6 +52,7 @@ class Sweep:
         self.counters: set[Symbol] = set()
         self.never_run: set[Node] = set()
         self.announced: set[object] = set()  # the rules that have had their one warning
+        self.with_gaps: set[Node] = set()  # those that omit an output
         self.kept: set[Expr] = set()  # formulas that are large for a good reason
         self.stand_ins: dict[Expr, Symbol] = {}
         self.constant_faults: dict[Node, Finding] = {}
@@ -145,6 +146,8 @@ class Sweep:
                 values[plain] = outcome[0]
             else:
                 values.update(pair for pair in zip(outputs, outcome) if pair[0])
+                if "" in outputs:
+                    self.with_gaps.add(node)
 
     def _compute(
         self, node: Node, scope: Scope, form: Hashable, final: bool = False
