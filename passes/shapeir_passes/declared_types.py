@@ -72,10 +72,8 @@ class _Judge:
         verdicts: dict[tuple[int, int, bool], tuple[Code, str] | None] = {}
         for claim in claims(self.context.graph):
             actual, node = self.context.graph.type_of(claim.tensor), claim.producer
-            is_strict = (
-                node.op_type == "input" and node.owner is not None and node.owner.op_type != "Loop"
-            )
-            key = (id(claim.type), id(actual), is_strict)
+            is_strict = _rank_is_enforced(node)
+            key = (id(claim.type), id(actual), is_strict)  # equal types are mostly one object
             if key not in verdicts:
                 verdicts[key] = self._verdict(claim.type, actual, is_strict)
             if verdict := verdicts[key]:
@@ -89,21 +87,31 @@ class _Judge:
         if not (isinstance(actual, TensorShape) and claimed.has_rank and found.has_rank):
             return None
         if claimed.rank != found.rank:
-            return DECLARED_TYPE if is_strict else DECLARED_SHAPE, ""
-        details = (self._dim(a, b) for a, b in zip(claimed, found))
-        return next(((DECLARED_SHAPE, each) for each in details if each is not None), None)
+            code = DECLARED_TYPE if is_strict else DECLARED_SHAPE
+            return code, ""
+        for claimed_dim, found_dim in zip(claimed, found):
+            if (detail := self._dim(claimed_dim, found_dim)) is not None:
+                return DECLARED_SHAPE, detail
+        return None
 
     def _dim(self, claimed: Dim, actual: Dim) -> str | None:
         """Return what to add about a dim that is declared wrongly, or None if it may be right."""
         if claimed is Claim.OPEN or origin_of(actual) >= Origin.UNKNOWN:
             return None
         meant = self.inference.dims.get(claimed.name) if isinstance(claimed, Symbol) else claimed
-        holds = meant is None or self.inference.facts.reduce(eq(meant, actual))
-        if holds is True or (isinstance(claimed, Symbol) and holds is not False):
+        if meant is None:
             return None
+        holds = self.inference.facts.reduce(eq(meant, actual))
         if holds is False:
             return ""
+        if holds is True or isinstance(claimed, Symbol):
+            return None
         return f", which agrees only where {holds}" if origin_of(actual) is Origin.INPUT else None
+
+
+def _rank_is_enforced(node: Node) -> bool:
+    """Return whether it is the input of a subgraph, whose rank onnxruntime checks but in a Loop."""
+    return node.op_type == "input" and node.owner is not None and node.owner.op_type != "Loop"
 
 
 def _downstream(context: Context, wrong: Iterable[str]) -> set[str]:

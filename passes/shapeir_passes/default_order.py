@@ -57,12 +57,10 @@ class Orders:
 
     def permutation(self, transpose: Node) -> Permutation | None:
         """Return the order that a Transpose applies. Without `perm`, it reverses the axes."""
-        shape = self._graph.shape(transpose.inputs[0]) if transpose.inputs else None
-        if (
-            shape is None
-            or not shape.has_rank
-            or not isinstance(perm := transpose.attribute("perm", ()), tuple)
-        ):
+        if not transpose.inputs:
+            return None
+        shape, perm = self._graph.shape(transpose.inputs[0]), transpose.attribute("perm", ())
+        if not shape.has_rank or not isinstance(perm, tuple):
             return None
         if not perm and transpose.attributes:  # a dialect's own spelling of the order
             return None
@@ -73,9 +71,8 @@ class Orders:
         path = []
         while tensor not in self._known:
             node, shape = self._graph.producers.get(tensor), self._graph.shape(tensor)
-            self._known[tensor] = (
-                Order(tensor, self._default(shape.rank)) if shape.has_rank else None
-            )
+            own = Order(tensor, self._default(shape.rank)) if shape.has_rank else None
+            self._known[tensor] = own
             if node and node.inputs and not node.domain and _hands_on_order(node):
                 path.append((node, tensor))
                 tensor = node.inputs[0]
@@ -83,7 +80,9 @@ class Orders:
         for node, output in reversed(path):
             if order and node.op_type == "Transpose":
                 order = self._after(order, node)
-            order = self._known[output] = order or self._known[output]
+            if order is None:  # the way is lost, so the output is its own source
+                order = self._known[output]
+            self._known[output] = order
         return order
 
     def _after(self, order: Order, transpose: Node) -> Order | None:

@@ -25,7 +25,7 @@ class UnusedInputs(Pass[None]):
         graph = context.graph
         unread = {node.outputs[0]: node for node in graph.inputs}
         for node in graph.by_key.values():
-            for tensor in (*node.inputs, *node.captures) if node.captures else node.inputs:
+            for tensor in (*node.inputs, *node.captures):
                 unread.pop(tensor, None)
             if not unread:
                 return

@@ -220,5 +220,5 @@ def _size_of(kind: Type) -> Size | None:
             return Size(total(sizes), total(sizes)) if len(sizes) == len(items) else None
         case SequenceType(length=length) if length is not None:
             each = _size_of(kind.element)
-            return each and Size(each.plain * length, each.plain * length)
+            return Size(each.plain * length, each.plain * length) if each else None
     return None

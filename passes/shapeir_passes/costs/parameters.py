@@ -28,9 +28,10 @@ class Parameters:
         self._bytes = {
             n: size for n, shape in shapes.items() if isinstance(size := sizes[shape], int)
         }
-        for node in graph.by_key.values() if "ai.onnx.ml" in graph.main.opsets else ():
-            if node.domain == "ai.onnx.ml":
-                self._bytes[node] = sum(map(_attribute_bytes, node.attributes.values()))
+        if "ai.onnx.ml" in graph.main.opsets:
+            for node in graph.by_key.values():
+                if node.domain == "ai.onnx.ml":
+                    self._bytes[node] = sum(map(_attribute_bytes, node.attributes.values()))
         self.total = sum(self._bytes.values())
         self._unclaimed = schedule.constants - {""}
 

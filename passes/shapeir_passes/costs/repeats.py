@@ -17,8 +17,10 @@ class Repeats:
 def branch_taken(context: Context, node: Node) -> Dim | None:
     """Return 1 where an If takes `then_branch` and 0 elsewhere, if the input dims decide it."""
     test = _scalar(context, node.inputs[0]) if node.inputs else None
-    if test is None or isinstance(test, int):
-        return test and 1
+    if test is None:
+        return None
+    if isinstance(test, int):
+        return int(test != 0)
     is_flag = test.bounds[0] >= 0 and test.bounds[1] <= 1
     return test if is_flag and origin_of(test) is Origin.INPUT else None
 

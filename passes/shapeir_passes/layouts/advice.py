@@ -91,10 +91,10 @@ def _remedy(counts: Filter, block: int, works: Callable[[Filter], bool]) -> tupl
     groups, inputs, outputs = counts
     if groups == 1:
         near = _nearest(inputs, block, lambda n: works(Filter(1, n, outputs)))
-        return f"Conv has {inputs} input channels", near and f"{near} input channels"
+        return f"Conv has {inputs} input channels", f"{near} input channels" if near else None
     if counts.is_depthwise:
         near = _nearest(groups, block, lambda n: n > 1 and works(Filter(n, 1, 1)))
-        return f"depthwise Conv has {groups} channels", near and f"{near} channels"
+        return f"depthwise Conv has {groups} channels", f"{near} channels" if near else None
     whole = Filter(groups, inputs + -inputs % block, outputs + -outputs % block)
     has = f"Conv has {groups} groups of {inputs} input and {outputs} output channels"
     remedy = f"{groups * whole.inputs} input and {groups * whole.outputs} output channels in all"

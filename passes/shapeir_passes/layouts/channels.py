@@ -77,7 +77,9 @@ class _Links:
 
     def of(self, name: str, through_reshapes: bool) -> Iterator[_Link]:
         yield from self._links.get(name, ())
-        for other in self._reshapes.get(name, ()) if through_reshapes else ():
+        if not through_reshapes:
+            return
+        for other in self._reshapes.get(name, ()):
             old, new = self._shapes[name].dims, self._shapes[other].dims
             if self._across_ranks or len(old) == len(new):
                 yield other, self._places(old, new)
@@ -107,7 +109,8 @@ class _Links:
         """Say that axis `i` of `y` is axis `order[i]` of `x`."""
         a, b = self._shapes.get(x), self._shapes.get(y)
         if a and b and a.rank == b.rank:
-            self._links.setdefault(x, []).append((y, order and [*map(order.index, range(a.rank))]))
+            inverse = None if order is None else [*map(order.index, range(a.rank))]
+            self._links.setdefault(x, []).append((y, inverse))
             self._links.setdefault(y, []).append((x, order))
 
 

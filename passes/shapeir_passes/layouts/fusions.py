@@ -186,10 +186,11 @@ def _activation(step: Step) -> None:
 def _gelu(step: Step) -> None:
     """`x * (1 + erf(x / sqrt(2))) / 2` is one step, which leaves the layout as `x * x` does."""
     for gate, other in (step.inputs, step.inputs[::-1]):
-        add = _made_by(gate, "Add")
-        erf = add and next(filter(None, (_made_by(each, "Erf") for each in add.inputs)), None)
-        div = erf and _made_by(erf.inputs[0], "Div")
-        if not (add and erf and div and _is_number(div.inputs[1], sqrt(2))):
+        if not (add := _made_by(gate, "Add")):
+            continue
+        erf = next(filter(None, (_made_by(each, "Erf") for each in add.inputs)), None)
+        div = _made_by(erf.inputs[0], "Div") if erf else None
+        if not (erf and div and _is_number(div.inputs[1], sqrt(2))):
             continue
         x = div.inputs[0]
         half = step.outputs[0].only_reader if other is x else _made_by(other, "Mul")
@@ -204,12 +205,10 @@ def _quick_gelu(step: Step) -> None:
     """So is `x * sigmoid(a * x)`."""
     for gate, x in (step.inputs, step.inputs[::-1]):
         sigmoid = _made_by(gate, "Sigmoid")
-        scaling = sigmoid and _made_by(sigmoid.inputs[0], "Mul")
-        if (
-            scaling
-            and x in scaling.inputs
-            and any(len(a.elements or ()) == 1 for a in scaling.inputs)
-        ):
+        scaling = _made_by(sigmoid.inputs[0], "Mul") if sigmoid else None
+        if scaling is None or x not in scaling.inputs:
+            continue
+        if any(len(each.elements or ()) == 1 for each in scaling.inputs):
             return scaling.bypass(x)
     return None
 

@@ -60,8 +60,9 @@ def make_call(
 ) -> Call:
     attributes = proto.attribute
     names = tuple(str(each.name) for each in attributes)
-    matter = names and is_function(domain, op_type, opset)
-    settings = tuple(each.SerializeToString() for each in attributes) if matter else ()
+    settings: tuple[bytes, ...] = ()
+    if names and is_function(domain, op_type, opset):
+        settings = tuple(each.SerializeToString() for each in attributes)
     return Call(domain, op_type, opset, inputs, outputs, names, settings, (), proto)
 
 

@@ -77,8 +77,8 @@ def _body(call: Call, opset: int, by_opset: bool) -> onnx.FunctionProto:
 
 
 def _inlined(call: Call, function: onnx.FunctionProto, opset: int) -> onnx.ModelProto:
-    inputs = [each and f"input{slot}" for slot, each in enumerate(call.inputs)]
-    outputs = [each and f"output{slot}" for slot, each in enumerate(call.outputs)]
+    inputs = [f"input{slot}" if each else "" for slot, each in enumerate(call.inputs)]
+    outputs = [f"output{slot}" if each else "" for slot, each in enumerate(call.outputs)]
     node = helper.make_node(function.name, inputs, outputs, domain="body")
     node.attribute.extend(call.proto.attribute)
     for name, attribute in onnx_schema("", call.op_type, opset).attributes.items():

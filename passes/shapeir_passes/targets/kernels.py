@@ -129,8 +129,9 @@ def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:
     ):
         if not formals.takes(count):
             yield Objection(TARGET_OPERATOR, f"{_title(call)} cannot have {count} {noun}")
-    for name in call.attributes if signature.attributes is not None else ():
-        if name not in (signature.attributes or ()) and not name.startswith("__"):
+    known = signature.attributes
+    for name in call.attributes:
+        if known is not None and name not in known and not name.startswith("__"):
             yield Objection(TARGET_OPERATOR, f"{_title(call)} has no attribute '{name}'")
     for name, spelling in _operands(call, signature):
         if _refused(signature.types, {name: spelling}):

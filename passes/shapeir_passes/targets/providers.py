@@ -139,7 +139,9 @@ class Placement:
         if provider.types is None or node.op_type == "Shape" or node.bodies:
             return
         tensors = node.outputs[:1] if node.op_type in _UNPACKING else [main_operand(node)]
-        for tensor in (*tensors, *node.outputs) if node.op_type == "Cast" else tensors:
+        if node.op_type == "Cast":
+            tensors = [*tensors, *node.outputs]
+        for tensor in tensors:
             if not (dtype := self.graph.shape(tensor).dtype):
                 yield UNTYPED
             elif dtype not in provider.types:

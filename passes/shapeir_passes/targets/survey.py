@@ -79,11 +79,11 @@ class Survey:
     def _spoilt(self) -> set[Node]:
         """The nodes at or after a fault that is already reported, of which little is known."""
         spoilt = {each.node for each in self.context.inference.errors} | self.graph.broken
-        producers = self.graph.producers
-        for node in self.graph.operators() if spoilt or self.graph.findings else ():
-            if any(
-                name not in producers or producers[name] in spoilt for name in node.inputs if name
-            ):
+        if not spoilt and not self.graph.findings:
+            return spoilt
+        for node in self.graph.operators():
+            sources = (self.graph.producers.get(name) for name in node.inputs if name)
+            if any(each is None or each in spoilt for each in sources):
                 spoilt.add(node)
         return spoilt
 
@@ -91,6 +91,5 @@ class Survey:
 def spans(versions: Collection[str], known: Iterable[str]) -> str:
     """Return `1.16 to 1.20 and 1.25`."""
     runs = ([*run] for wanted, run in groupby(known, versions.__contains__) if wanted)
-    return listed(
-        each for run in runs for each in (run if len(run) < 4 else [f"{run[0]} to {run[-1]}"])
-    )
+    shortened = (run if len(run) < 4 else [f"{run[0]} to {run[-1]}"] for run in runs)
+    return listed(each for run in shortened for each in run)

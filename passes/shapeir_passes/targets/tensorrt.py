@@ -196,14 +196,16 @@ class Import:
     def _shape_tensors(self) -> Found:
         """Yield the tensors that decide a shape, and are too long for that."""
         most = self.parser.max_shape_tensor
+        if not most:
+            return
         deciding: set[str] = set()
-        for node in reversed(self.survey.operators) if most else ():
+        for node in reversed(self.survey.operators):
             outputs = deciding.intersection(node.outputs) & self.origins.sizes
             deciding.update(shape_operands(node))
             if outputs and node.op_type not in ("Shape", "Size"):
                 deciding.update(node.inputs)
             counts = (each.elements() for each in map(self.graph.shape, outputs) if each.has_rank)
-            if most and any(isinstance(count, int) and count > most for count in counts):
+            if any(isinstance(count, int) and count > most for count in counts):
                 phrase = f"a tensor that decides a shape has at most {most} elements"
                 yield node, Objection(TARGET_LIMIT, phrase)
 
