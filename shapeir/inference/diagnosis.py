@@ -58,6 +58,7 @@ class Diagnosis:
         self._lineage = lineage
         self._requirements = requirements
         self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
+        self._failed: dict[Node, Fault] = {}
 
     def findings(self, faults: Sequence[Fault]) -> Iterator[Finding]:
         seen: set[tuple[Node, str]] = set()
@@ -89,17 +90,29 @@ class Diagnosis:
     def _follows_from_another(self, fault: Fault, trails: Sequence[Trail]) -> bool:
         """Return whether a node that an earlier fault points to also explains this one."""
         dims = frozenset(fault.dims)
-        for trail in trails:
-            passed: set[Node] = set()
-            for step in trail.steps:
-                victims = self._blamed.get(step.node, {}) if step.role is Role.MAKES else {}
-                is_alike = step is trail.prime and dims in victims.values()
-                if is_alike or not passed.isdisjoint(victims):
-                    return True
-                passed.add(step.node)
+        follows = any(self._leads_to_another(fault, trail) for trail in trails)
+        self._failed[fault.node] = fault
+        if follows:
+            return True
         for prime in (trail.prime for trail in trails):
             if prime and (prime.node.op_type in REARRANGERS or prime.node.op_type == "Cast"):
                 self._blamed.setdefault(prime.node, {})[fault.node] = dims
+        return False
+
+    def _leads_to_another(self, fault: Fault, trail: Trail) -> bool:
+        passed: set[Node] = set()
+        for step in trail.steps:
+            victims = {} if step.role is Role.PASSES else self._blamed.get(step.node, {})
+            if step is trail.prime and frozenset(fault.dims) in victims.values():
+                return True
+            if not passed.isdisjoint(victims):
+                return True
+            earlier = self._failed.get(step.node)
+            if earlier and earlier.message != fault.message:  # or each layer has the same fault
+                is_remade = step.role is Role.MAKES and step.node.op_type in REARRANGERS
+                if is_remade or step.dim in earlier.dims:
+                    return True
+                passed.add(step.node)
         return False
 
     def _finding(self, fault: Fault, trails: list[Trail]) -> Finding:

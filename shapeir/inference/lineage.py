@@ -135,6 +135,9 @@ class Lineage:
             dim = found[here.index] if here.index < len(found) else None
             axis = None if here.is_element else here.index
             steps.append(Step(node, role, here.tensor, axis, dim))
+            if node.op_type == "Reshape" and place and not place.is_element and sources[1:]:
+                target = self._graph.producers.get(sources[1])
+                steps += [Step(target, Role.KEEPS, sources[1])] if target else []
         return steps
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
@@ -156,8 +159,12 @@ class Lineage:
         slot = _TAKE_A_SHAPE.get(node.op_type)
         if slot is not None and slot < len(node.inputs):
             target = self._elements(node.inputs[slot])
-            if from_end <= len(target) and (target[-from_end] == dim or node.op_type == "Reshape"):
+            if from_end <= len(target) and target[-from_end] == dim:
                 return Role.MAKES, _Place(node.inputs[slot], len(target) - from_end, True)
+            if node.op_type == "Reshape":  # a 0 or a -1, so the size comes from the input
+                left = [i for i, each in enumerate(self._dims(sources[0])) if each not in dims]
+                rest = _Place(sources[0], left[-1]) if left else None
+                return Role.MAKES, self._locate(sources[:1], dim) or rest
         carriers = sources[:1] if node.op_type in REARRANGERS - {"Concat"} else sources
         lined_up = [
             _Place(name, len(self._dims(name)) - from_end)

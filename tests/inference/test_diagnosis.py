@@ -92,3 +92,19 @@ def test_a_repeated_axis_is_reported_by_one_pass_only():
     assert finding(text).message == (
         "Transpose has the perm [1, 1], which repeats 1 and leaves out 0"
     )
+
+
+def test_a_size_that_was_refused_once_is_not_refused_again_downstream():
+    assert codes("""g (float[1,3,8,8] x, float[5,3,1,1] w, float[4] b, float[2,4,1,1] v)
+      => (float[?,?,?,?] y) {
+      c = Conv(x, w, b)
+      y = Conv(c, v) }""") == ["dim-mismatch"]
+
+
+def test_a_size_that_a_reshape_works_out_is_traced_on_through_its_input():
+    found = finding("""g (float[2,5,3,4] x, float[12,6] w) => (float[?,?,?] y)
+      <int64[3] merged = {0, 0, -1}> {
+      [swap] t = Transpose<perm=[0,2,1,3]>(x)
+      [merge] r = Reshape(t, merged)
+      y = MatMul(r, w) }""")
+    assert {"merge", "swap"} <= set(found.related)
