@@ -31,7 +31,7 @@ def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[st
     needs = () if inference.fails else inference.requirements
     return {
         "dims": dims + [_field(each.name, each, inference, None, tables) for each in elements],
-        "clauses": [_clause(each, structure, tables) for each in needs],
+        "clauses": [_clause(each, inference, structure, tables) for each in needs],
         "fails": inference.fails,
         "partial": report.contract.is_partial,
     }
@@ -76,19 +76,22 @@ def _definition(dim: Symbol, inference: Inference) -> Expr | None:
         return None
     simplify = inference.facts.simplify
     found = simplify(dim)
-    if isinstance(found, int) or found.origin is not Origin.INPUT:
+    if found is dim or isinstance(found, int) or found.origin is not Origin.INPUT:
         return None
     return found if all(simplify(each) is each for each in found.symbols) else None
 
 
-def _clause(requirement: Requirement, structure: Structure, tables: Tables) -> dict[str, Any]:
+def _clause(
+    requirement: Requirement, inference: Inference, structure: Structure, tables: Tables
+) -> dict[str, Any]:
     node, holds = requirement.node, requirement.holds
     text = str(holds)
+    dims = (*requirement.dims, *map(inference.facts.simplify, requirement.dims))  # as in shapes
     return {
         "holds": tables.formula(holds),
         "node": structure.nodes[node.key],
         "from": structure.start_of(node),
         "need": tables.text(requirement.need),
         "text": tables.text(text if len(text) <= _LONGEST_CONDITION else ""),
-        "dims": [tables.formula(dim) for dim in requirement.dims if isinstance(dim, Expr)],
+        "dims": [tables.formula(dim) for dim in dims if isinstance(dim, Expr)],
     }

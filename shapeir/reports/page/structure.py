@@ -58,10 +58,12 @@ class Structure:
     def finding_fields(self, group: Sequence[Finding]) -> dict[str, Any]:
         """Return where the findings of a group are, and what to draw for the first."""
         first, nodes, tensors = group[0], self.nodes, self.tensors
+        named = [key for key in first.related if key in (first.cause or "")]
         return {
             "severity": first.severity,
             "nodes": [nodes[each.node] for each in group if each.node in nodes],
             "causes": [nodes[key] for key in first.related if key in nodes],
+            "named": [nodes[key] for key in named or first.related[:1] if key in nodes],
             "marks": [(tensors[name], axis) for name, axis in first.marks if name in tensors],
         }
 

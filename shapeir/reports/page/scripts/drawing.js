@@ -1,25 +1,24 @@
 // Boxes and wires as SVG.
 //
 // A box has a `title`, a `detail`, a `tip`, a `kind`, and may have a `role` and an `open` action.
-// A wire goes `from` a box `to` others, and carries a `tensor` or else a `text`.
+// A wire goes `from` a box `to` others, and may show a `tensor`, a `text` and an `aside`.
 
 const [LETTER, LINE, BOX_HEIGHT, LONGEST_SHAPE] = [6.9, 14, 26, 46];
 
 function dimSpans(dims, isMarked, spell, between) {
   return dims.flatMap((dim, axis) => {
-    const kind = isMarked(dim, axis) ? "marked" : dim.isFixed ? undefined : "dynamic";
+    const kind = isMarked(axis) ? "marked" : dim.isFixed ? undefined : "dynamic";
     return [...(axis ? [[between]] : []), [spell(dim), kind]];
   });
 }
 
-/** Returns a wire's label as lines of spans: the formulas unless they are long, then the sizes. */
-function labelLines({ tensor, text }, isMarked) {
-  if (tensor === undefined) return [[[text, "aside"]]];
+/** Returns a shape as lines of spans: the formulas unless they are long, then the sizes. */
+function shapeLines(tensor, isMarked) {
   const { dims } = typeOf(tensor, sizes);
   if (!dims?.length) return [[[dims ? "scalar" : "unknown shape", "aside"]]];
-  const spans = (spell, between) =>
-    dimSpans(dims, (dim, axis) => isMarked(tensor, axis, dim), spell, between);
-  const numbers = spans((dim) => `${dim.size ?? "?"}`, "×");
+  const spans = (spell, between) => dimSpans(dims, (axis) => isMarked(tensor, axis), spell, between);
+  const product = spans((dim) => `${dim.size ?? "?"}`, "×");
+  const numbers = dims.length > 1 ? product : [["["], ...product, ["]"]];
   if (dims.every((dim) => dim.isFixed)) return [numbers];
   const isLong = formulaText(dims).length > LONGEST_SHAPE;
   const formulas = [["["], ...spans((dim) => head(dim.text, isLong ? 14 : 99), ", "), ["]"]];
@@ -29,14 +28,15 @@ function labelLines({ tensor, text }, isMarked) {
 }
 
 function measureLabel(wire, isMarked) {
-  const lines = labelLines(wire, isMarked);
+  const remarks = [wire.text, wire.aside].filter(Boolean).map((text) => [[text, "aside"]]);
+  const lines = [...(wire.tensor === undefined ? [] : shapeLines(wire.tensor, isMarked)), ...remarks];
   const letters = lines.map((line) => line.reduce((sum, [text]) => sum + text.length, 0));
   wire.label = { lines, width: greatest(letters) * LETTER + 8, height: lines.length * LINE + 2 };
   wire.isMarked = lines.flat().some(([, kind]) => kind === "marked");
 }
 
 function measureBox(box) {
-  Object.assign(box, { title: head(box.title, 28), detail: tail(box.detail ?? "", 26) });
+  Object.assign(box, { title: head(box.title, 32), detail: tail(box.detail ?? "", 26) });
   const words = [box.title, box.detail, box.role].filter(Boolean).join(" ");
   Object.assign(box, { width: words.length * LETTER + 26, height: BOX_HEIGHT });
 }
@@ -113,9 +113,12 @@ function boxElement(box) {
   );
 }
 
-/** Draws into `canvas`. `isMarked` is asked of a tensor, an axis and its dim. */
+/** Draws into `canvas`. `isMarked` is asked of a tensor and an axis. */
 function draw(canvas, { boxes, wires }, isMarked = () => false) {
-  if (!boxes.length) return fill(canvas, faint("There are only constants here."));
+  if (!boxes.length) {
+    fill(canvas, faint("There are only constants here."));
+    return;
+  }
   boxes.forEach(measureBox);
   for (const wire of wires) measureLabel(wire, isMarked);
   const { width, height } = layOut(boxes, wires);
@@ -128,5 +131,4 @@ function draw(canvas, { boxes, wires }, isMarked = () => false) {
   const scale = picture.clientWidth / width;
   canvas.scrollLeft = centre.x * scale - canvas.clientWidth / 2;
   canvas.scrollTop = centre.y * scale - canvas.clientHeight * 0.7;
-  return canvas;
 }

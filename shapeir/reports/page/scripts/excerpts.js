@@ -6,7 +6,7 @@ function nodeBox(node) {
   const isEnd = ["input", "output"].includes(operatorOf(node));
   return {
     title: operatorOf(node),
-    detail: shortNameOf(node),
+    detail: shortNameOf(node) === operatorOf(node) ? "" : shortNameOf(node),
     tip: keyOf(node),
     kind: severityAt.get(node) ?? (isConstant(node) || isEnd ? "quiet" : ""),
     open: () => reveal(node),
@@ -62,7 +62,8 @@ function wiresAmong(boxOf, focus) {
 }
 
 /** Returns the boxes and wires around `focus`: `depth` steps up, one down, and from its causes. */
-function excerpt(focus, { causes = [], marked = [], depth = 1, kind = "chosen", role }) {
+function excerpt(focus, options) {
+  const { causes = [], named = [], marked = [], depth = 1, kind = "chosen", role } = options;
   const { kept, gaps } = pathsTo(focus, causes);
   let sources = sourcesOf(focus, MOST_SOURCES);
   kept.push(focus, ...sources, ...marked.slice(0, MOST_SOURCES).map(producerOf));
@@ -75,7 +76,8 @@ function excerpt(focus, { causes = [], marked = [], depth = 1, kind = "chosen", 
   kept.push(...readers.slice(0, role ? 1 : MOST_READERS));
 
   const boxOf = new Map([...new Set(kept)].sort((a, b) => a - b).map((n) => [n, nodeBox(n)]));
-  for (const cause of causes) Object.assign(boxOf.get(cause), { kind: "cause", role: "cause" });
+  for (const cause of causes) boxOf.get(cause).kind = "related";
+  for (const cause of named) Object.assign(boxOf.get(cause), { kind: "cause", role: "cause" });
   const centre = Object.assign(boxOf.get(focus), { kind, role, isFocus: true });
   const [boxes, wires] = [[...boxOf.values()], wiresAmong(boxOf, focus)];
   for (const { from, to, skipped } of gaps.filter((gap) => gap.from < gap.to)) {

@@ -1,16 +1,17 @@
 // The outline as a tree to walk, beside a drawing of the chosen part.
 
-const MOST_WIRES = 2;
+const MOST_BRANCHES = 6;
 const expanded = new Set([outline]);
 let chosen = outline;
 
+const fullNameOf = (part) => (part.children ? part.name : keyOf(part.node));
 const sizeOf = (group) => (group.count ? counted(group.count, "node") : `${nodesIn(group).length}`);
 
 function partBox(part) {
   const open = () => choose(part, { focus: true });
   if (!part.children) return { ...nodeBox(part.node), open };
   const kind = `module ${part.severity ?? ""}`;
-  return { title: tail(part.name, 28), detail: sizeOf(part), tip: part.name, kind, open };
+  return { title: tail(part.name, 32), detail: sizeOf(part), tip: part.name, kind, open };
 }
 
 /** Returns what flows between a group's children, as a map from box to tensor to readers. */
@@ -30,12 +31,28 @@ function flowsIn(boxOf, entry, exit) {
   return flows;
 }
 
-/** Returns the wires from one box: one for each tensor, or one for them all if they are many. */
-function wiresFrom(from, carried) {
-  const wires = [...carried].map(([tensor, readers]) => ({ from, tensor, to: [...readers] }));
-  if (wires.length <= MOST_WIRES) return wires;
-  const to = [...new Set(wires.flatMap((wire) => wire.to))];
-  return [{ from, to, text: counted(wires.length, "tensor") }];
+/** Returns one wire for all that a box makes, with the shape of the likeliest activation. */
+function wireFrom(from, carried, exit) {
+  const weigh = ([tensor, readers]) => {
+    const [dtype, dims] = data.types[tensors.types[tensor]];
+    const staysInside = readers.size > 1 || !readers.has(exit);
+    return 100 * staysInside + 10 * dtype.includes("float") + (dims?.length ?? 0);
+  };
+  const [tensor] = [...carried].reduce((best, each) => (weigh(each) > weigh(best) ? each : best));
+  const to = [...new Set([...carried.values()].flatMap((readers) => [...readers]))];
+  const text = carried.size > 1 ? `and ${counted(carried.size - 1, "more tensor")}` : undefined;
+  return { from, to, tensor, text };
+}
+
+/** What goes to every layer, or leaves from each, would hide the rest, so it is only told. */
+function thinned(wire, order, exit, isExitCrowded) {
+  const readers = wire.to.toSorted((a, b) => order.get(a) - order.get(b));
+  const isCut = isExitCrowded && readers.length > 1 && readers.at(-1) === exit;
+  const inner = isCut ? readers.slice(0, -1) : readers;
+  const to = inner.length > MOST_BRANCHES ? inner.slice(0, 2) : inner;
+  const unseen = [inner.length > to.length && `${inner.length - 2} more parts`, isCut && "outside"];
+  const aside = unseen.some(Boolean) && `also to ${unseen.filter(Boolean).join(" and ")}`;
+  return { ...wire, to, aside };
 }
 
 /** Modules can feed each other, so a wire that leads upwards is laid out the other way round. */
@@ -52,11 +69,13 @@ function overview(group) {
   const inner = parts.map(partBox);
   const boxOf = new Map(parts.flatMap((part, i) => nodesIn(part).map((node) => [node, inner[i]])));
   const [entry, exit] = ["from outside", "to outside"].map((title) => ({ title, kind: "quiet" }));
-  const flows = [...flowsIn(boxOf, entry, exit)].flatMap((flow) => wiresFrom(...flow));
+  const flows = [...flowsIn(boxOf, entry, exit)].map((flow) => wireFrom(...flow, exit));
   const isUsed = (box) => flows.some((wire) => wire.from === box || wire.to.includes(box));
   const boxes = [...[entry].filter(isUsed), ...inner, ...[exit].filter(isUsed)];
   const order = new Map(boxes.map((box, index) => [box, index]));
-  return { boxes, wires: flows.flatMap((wire) => downwards(wire, order)) };
+  const isExitCrowded = flows.filter((wire) => wire.to.includes(exit)).length > MOST_BRANCHES;
+  const wires = flows.map((wire) => thinned(wire, order, exit, isExitCrowded));
+  return { boxes, wires: wires.flatMap((wire) => downwards(wire, order)) };
 }
 
 function showStage() {
@@ -64,7 +83,7 @@ function showStage() {
     link(part.name, () => choose(part, { focus: true })),
     faint(" / "),
   ]);
-  fill(find("#trail"), steps, html("b", {}, chosen.name ?? keyOf(chosen.node)));
+  fill(find("#trail"), steps, html("b", {}, fullNameOf(chosen)));
   const picture = chosen.children ? overview(chosen) : excerpt(chosen.node, { depth: 3 });
   draw(find("#model .canvas"), picture);
 }
@@ -75,7 +94,7 @@ function treeRow(part) {
   const attributes = {
     role: "treeitem",
     tabindex: part === chosen ? 0 : -1,
-    title: part.name ?? keyOf(part.node),
+    title: fullNameOf(part),
     "aria-level": part.depth + 1,
     "aria-selected": part === chosen,
     "aria-expanded": part.children && expanded.has(part),
@@ -84,7 +103,7 @@ function treeRow(part) {
   const row = html(
     "div",
     attributes,
-    html("span", { class: "name" }, part.alias ?? labelOf(part)),
+    html("span", { class: "name" }, labelOf(part)),
     part.severity && html("span", { class: `badge ${part.severity}` }, part.severity),
     faint(part.children ? sizeOf(part) : operatorOf(part.node)),
   );
@@ -133,12 +152,16 @@ function walkTree(event) {
 
 /** Returns the first group that is more than a wrapper around one module. */
 function firstOfInterest(group) {
-  const working = group.children.filter((part) => part.count);
-  return working.length === 1 && working[0].children ? firstOfInterest(working[0]) : group;
+  const bulk = group.children.find((part) => part.children && part.count > 0.9 * group.count);
+  return bulk ? firstOfInterest(bulk) : group;
 }
 
 function startExplorer() {
   find("#outline").addEventListener("keydown", walkTree);
   choose(firstOfInterest(outline));
-  watch(showStage);
+  watch(() => {
+    const { scrollLeft, scrollTop } = find("#model .canvas");
+    showStage();
+    find("#model .canvas").scrollTo(scrollLeft, scrollTop);
+  });
 }

@@ -4,12 +4,12 @@ const MOST_REPEATS = 60;
 
 const nodeLink = (node) => link(keyOf(node), () => reveal(node));
 
-function drawFinding(canvas, { nodes: [focus], causes, marks, severity }) {
+function drawFinding(canvas, { nodes: [focus], causes, named, marks, severity }) {
   const marked = marks.map(([tensor]) => tensor);
   const role = severity === "error" ? "fails" : "here";
   const depth = causes.length ? 1 : 2;
   const isMarked = (tensor, axis) => marks.some(([t, a]) => t === tensor && a === axis);
-  draw(canvas, excerpt(focus, { causes, marked, depth, kind: severity, role }), isMarked);
+  draw(canvas, excerpt(focus, { causes, named, marked, depth, kind: severity, role }), isMarked);
 }
 
 function repeatsOf(others) {
@@ -51,7 +51,8 @@ function showRefusal() {
     html("p", { class: "faint" }, REFUSED_SHAPES),
   );
   const reads = new Set(nodes.reads[clause.node]);
-  const isMarked = (tensor, _, dim) => reads.has(tensor) && clause.dims.includes(dim.formula);
+  const isMarked = (tensor, axis) =>
+    reads.has(tensor) && clause.dims.includes(data.types[tensors.types[tensor]][1]?.[axis]);
   const around = excerpt(clause.node, { kind: "error", role: "fails" });
   draw(find("#refusal .canvas"), around, isMarked);
 }

@@ -124,11 +124,13 @@ function showRanking(table, weigh, spell) {
 }
 
 function showMemory() {
-  const { values, isAccepted } = sizes;
-  const lead = levels ? "These figures are for the last sizes" : "Figures need sizes";
-  note(find("#memory-note"), isAccepted ? null : `${lead} that the contract accepted.`);
+  const { given, values, isAccepted } = sizes;
+  const stale = levels
+    ? `These figures are for the last sizes that the contract accepted: ${spelled(levels.given)}.`
+    : "Type sizes that the contract accepts to see figures.";
+  note(find("#memory-note"), isAccepted ? null : stale);
   if (!isAccepted) return;
-  levels = levelsAt(values);
+  levels = { ...levelsAt(values), given };
   showTotals(values);
   drawChart();
   const outputs = (at) => values[memory.outputs[at]] ?? 0n;

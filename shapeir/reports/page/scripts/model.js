@@ -8,12 +8,20 @@ const keyOf = (node) => nameIn(nodes.names, node);
 const nameOf = (tensor) => nameIn(tensors.names, tensor);
 const operatorOf = (node) => texts[nodes.operators[node]];
 const producerOf = (tensor) => tensors.producers[tensor];
-const isConstant = (node) => ["Constant", "initializer"].includes(operatorOf(node));
 
 const outputsOf = nodes.reads.map(() => []);
 const readersOf = tensors.producers.map(() => []);
 tensors.producers.forEach((node, tensor) => outputsOf[node].push(tensor));
 nodes.reads.forEach((reads, node) => reads.forEach((tensor) => readersOf[tensor].push(node)));
+
+/** The nodes that rest on stored values alone. */
+const constants = new Set();
+const isConstant = (node) => constants.has(node);
+nodes.reads.forEach((reads, node) => {
+  const operator = operatorOf(node);
+  const isDerived = reads.length && operator !== "output" && reads.map(producerOf).every(isConstant);
+  if (isDerived || operator === "Constant" || operator === "initializer") constants.add(node);
+});
 
 /** The severity of the worst finding at each node. Findings come worst first. */
 const severityAt = new Map(
@@ -28,7 +36,7 @@ function shortNameOf(node) {
   return key.split("/").filter(Boolean).slice(-2).join("/");
 }
 
-/** Returns a tensor's type, with each dim's formula, text and size at the typed `sizes`. */
+/** Returns a tensor's type, with each dim's formula as text and its size at the typed `sizes`. */
 function typeOf(tensor, sizes) {
   // Past the node that breaks nothing runs. Before it, only the early types hold.
   const isReached = producerOf(tensor) < sizes.reached;
@@ -37,7 +45,7 @@ function typeOf(tensor, sizes) {
   const dims = formulas?.map((formula, axis) => {
     const isFixed = data.formulas[formula][0] === "number";
     const size = isReached || isFixed ? sizes.values[formula] : null;
-    return { formula, isFixed, size, text: texts[spellings[axis]] };
+    return { isFixed, size, text: texts[spellings[axis]] };
   });
   const stored = isReached ? padded?.map((formula) => sizes.values[formula] ?? "?") : null;
   return { dtype, dims, stored, isReached };

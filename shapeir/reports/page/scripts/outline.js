@@ -8,18 +8,42 @@ const partOf = [];
 
 const groupOf = (name, children = []) => ({ name, children });
 
-function pathOf(node) {
-  const operator = operatorOf(node);
-  if (operator === "input" || operator === "output") return [`${operator}s`];
-  if (operator === "initializer") return ["initializers"];
-  return data.modules[nodes.modules[node]].map((text) => texts[text]);
+const isOperator = (node) => !["input", "initializer", "output"].includes(operatorOf(node));
+
+function sharedStart(a, b) {
+  const parting = a.findIndex((name, depth) => name !== b[depth]);
+  return parting < 0 ? a : a.slice(0, parting);
+}
+
+/** Exporters name no module for constants and shape arithmetic, so those join their readers. */
+function modulePaths() {
+  const known = data.modules.map((path) => path.map((text) => texts[text]));
+  const paths = nodes.modules.map((row, n) => (isOperator(n) ? known[row] : [`${operatorOf(n)}s`]));
+  const isIndex = (tensor) => data.types[tensors.types[tensor]][0] === "int64";
+  for (let node = paths.length - 1; node >= 0; node--) {
+    if (paths[node].length || !(isConstant(node) || outputsOf[node].every(isIndex))) continue;
+    const readers = outputsOf[node].flatMap((tensor) => readersOf[tensor]).filter(isOperator);
+    if (readers.length) paths[node] = readers.map((reader) => paths[reader]).reduce(sharedStart);
+  }
+  return paths;
+}
+
+/** Returns the nodes in running order, but with each computed constant where it is first read. */
+function inOrderOfUse() {
+  const turns = [...nodes.reads.keys()];
+  for (let node = turns.length - 1; node >= 0; node--) {
+    if (!isConstant(node) || !isOperator(node)) continue;
+    const uses = outputsOf[node].flatMap((tensor) => readersOf[tensor]).map((n) => turns[n]);
+    if (uses.length) turns[node] = uses.reduce((a, b) => Math.min(a, b));
+  }
+  return [...turns.keys()].sort((a, b) => turns[a] - turns[b]);
 }
 
 function byModule() {
-  const root = groupOf("model");
-  nodes.reads.forEach((_, node) => {
+  const [root, paths] = [groupOf(""), modulePaths()];
+  for (const node of inOrderOfUse()) {
     let group = root;
-    for (const name of pathOf(node)) {
+    for (const name of paths[node]) {
       group.inner ??= new Map();
       if (!group.inner.has(name)) {
         group.inner.set(name, groupOf(name));
@@ -27,17 +51,17 @@ function byModule() {
       }
       group = group.inner.get(name);
     }
-    group.children.push((partOf[node] = { node }));
-  });
+    group.children.push({ node });
+  }
   return root;
 }
 
-const labelOf = (part) => part.name ?? (keyOf(part.node).split("/").at(-1) || keyOf(part.node));
+const labelOf = (part) => part.name ?? shortNameOf(part.node).split("/").at(-1);
 
 function rangeOf(parts) {
   if (parts.length === 1) return parts[0];
   const ends = [parts[0].ends?.[0] ?? parts[0], parts.at(-1).ends?.[1] ?? parts.at(-1)];
-  return { ...groupOf(ends.map((end) => tail(labelOf(end), 18)).join(" … "), parts), ends };
+  return { ...groupOf(ends.map((end) => tail(labelOf(end), 14)).join(" … "), parts), ends };
 }
 
 function inRanges(parts) {
@@ -52,7 +76,7 @@ function folded(parts) {
   if (parts.length <= MOST_CHILDREN) return parts;
   const runs = [];
   for (const part of parts) {
-    if (part.children || !runs.length || runs.at(-1)[0].children) runs.push([part]);
+    if (part.name || !runs.length || runs.at(-1)[0].name) runs.push([part]);
     else runs.at(-1).push(part);
   }
   return inRanges(runs.length > 1 ? runs.map((run) => rangeOf(inRanges(run))) : parts);
@@ -64,15 +88,14 @@ function tidied(part) {
   const children = folded(part.children.map(tidied));
   if (children.length !== 1) return groupOf(part.name, children);
   const [only] = children;
-  if (!only.children) return { ...only, name: undefined, alias: part.name };
-  return groupOf(`${part.name}/${only.name}`, only.children);
+  return { ...only, name: `${part.name}/${labelOf(only)}`, ends: undefined };
 }
 
 /** Gives each part its parent, its count of operators, its last node and its worst finding. */
 function survey(part, parent) {
   Object.assign(part, { parent, depth: parent ? parent.depth + 1 : 0 });
   if (!part.children) {
-    const count = ["input", "initializer", "output"].includes(operatorOf(part.node)) ? 0 : 1;
+    const count = isOperator(part.node) ? 1 : 0;
     const last = isConstant(part.node) ? -1 : part.node;
     partOf[part.node] = Object.assign(part, { count, last, severity: severityAt.get(part.node) });
     return part;
@@ -84,7 +107,7 @@ function survey(part, parent) {
   return part;
 }
 
-const outline = survey(groupOf("model", folded(byModule().children.map(tidied))));
+const outline = survey(groupOf("whole model", folded(byModule().children.map(tidied))));
 
 const nodesIn = (part) => (part.children ? part.children.flatMap(nodesIn) : [part.node]);
 const trailTo = (part) => (part ? [...trailTo(part.parent), part] : []);

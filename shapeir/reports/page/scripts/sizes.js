@@ -22,8 +22,8 @@ function parsed(text) {
 
 /** Returns why the contract cannot judge what is typed for a dim, if it cannot. */
 function complaintAbout(dim, size) {
-  const isEmpty = !typed.get(dim).trim();
-  if (dim.pinned || (isEmpty && (dim.follows || dim.start === null))) return null;
+  const mayBeEmpty = dim.follows || dim.start === null;
+  if (dim.pinned || (size === null && mayBeEmpty && !typed.get(dim).trim())) return null;
   if (size === null) return `${dim.label} needs a whole number of up to ${LONGEST_SIZE} digits.`;
   const [low, step] = [BigInt(dim.low), BigInt(dim.step)];
   const isWithin = size >= low && (dim.high === null || size <= BigInt(dim.high));
@@ -34,16 +34,23 @@ function complaintAbout(dim, size) {
 
 function judged() {
   const given = new Map(data.dims.map((dim) => [dim.name, parsed(typed.get(dim))]));
-  const wrong = data.dims.find((dim) => complaintAbout(dim, given.get(dim.name)));
   const followers = data.dims.filter((dim) => dim.follows && !typed.get(dim).trim());
   if (followers.length) {
     const leaders = evaluate(data.formulas, given);
     for (const dim of followers) given.set(dim.name, leaders[dim.follows[0]]);
   }
+  const wrong = data.dims.find((dim) => complaintAbout(dim, given.get(dim.name)));
   const values = evaluate(data.formulas, given);
   const clause = wrong ? undefined : data.clauses.find((each) => values[each.holds] === 0n);
   const reached = wrong ? 0 : (clause?.from ?? Infinity);
   return { given, values, wrong, clause, reached, isAccepted: !wrong && !clause };
+}
+
+/** Returns the first few sizes as text, such as `batch=1, sequence=128`. */
+function spelled(given) {
+  const known = data.dims.filter((dim) => given.get(dim.name) !== null);
+  const first = known.slice(0, DIMS_IN_SIGHT).map((dim) => `${dim.label}=${given.get(dim.name)}`);
+  return first.join(", ") + (known[DIMS_IN_SIGHT] ? ", …" : "");
 }
 
 function retype(dim, text) {
