@@ -16,7 +16,7 @@ from tests.command import shapeir
 from tests.notation import check, model
 from tests.saving import found, saved
 
-SAMPLE = Path(__file__).with_name("contract_v1.json")
+SAMPLE = Path(__file__).parent / "samples" / "contract-1.json"
 MODEL = """g (float["batch size",n,2] x, int64[1] k) => (float[?,?,?] y, int64[?,?] hits)
     <int64[4] s = {0, -1, 4, 2}, float[2,2] w = {1, 2, 3, 4}> {
     fours = Reshape(x, s)

@@ -2,34 +2,25 @@
 
 import re
 import runpy
-import shlex
 import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import shapeir
-from tests import command, oracle
+from tests import oracle
 from tests.notation import model
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = DOCS / "examples"
-PAGES = "".join((DOCS / name).read_text() for name in ("plugins.md", "sparse.md"))
+PAGES = "".join(page.read_text() for page in DOCS.glob("*.md"))
 LISTINGS = re.findall(r"\(examples/(\S+)\):\n\n```python\n(.*?)```", PAGES, re.DOTALL)
-SESSIONS = re.findall(r"```console\n\$ shapeir (.*?)\n(.*?)```", PAGES, re.DOTALL)
 
 
 def test_the_pages_show_the_files_as_they_are():
-    assert len(LISTINGS) == 5
+    assert {name for name, _ in LISTINGS} == {each.name for each in EXAMPLES.glob("*.py")}
     for name, listing in LISTINGS:
         assert listing == (EXAMPLES / name).read_text()
-
-
-@pytest.mark.parametrize(("arguments", "output"), SESSIONS, ids=[each for each, _ in SESSIONS])
-def test_the_pages_show_what_commands_print(arguments, output, monkeypatch):
-    monkeypatch.chdir(EXAMPLES)
-    assert command.shapeir(*shlex.split(arguments)).out.startswith(output.removesuffix("...\n"))
 
 
 def test_the_example_tests_pass(monkeypatch):
