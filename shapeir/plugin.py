@@ -3,7 +3,6 @@
 from shapeir.contract import Contract
 from shapeir.contract.limits import WorstCase, worst_case
 from shapeir.dims import (
-    Condition,
     Dim,
     Origin,
     Symbol,
@@ -30,7 +29,7 @@ from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
-from shapeir.inference import Dialect, Inference, Op, Sizes, Value, infer_shapes, rule
+from shapeir.inference import Dialect, Inference, Op, Sizes, infer_shapes, rule
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
 from shapeir.target import Target
@@ -54,7 +53,6 @@ __all__ = [
     "UNARY",
     "Claim",
     "Code",
-    "Condition",
     "Context",
     "Contract",
     "DType",
@@ -83,7 +81,6 @@ __all__ = [
     "Target",
     "TensorShape",
     "Type",
-    "Value",
     "WorstCase",
     "all_of",
     "any_of",
