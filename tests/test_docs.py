@@ -14,13 +14,13 @@ from tests.command import shapeir
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WITH_TESTS_OF_THEIR_OWN = {"plugins.md", "sparse.md"}
+EXAMPLES = {each.read_text() for each in ROOT.glob("docs/examples/*.py")}  # see test_examples.py
 
 
 def blocks(language):
     for page in PAGES:
         for body in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.M):
-            if page.name not in WITH_TESTS_OF_THEIR_OWN:
+            if body not in EXAMPLES:
                 yield page.name, body
 
 
