@@ -36,14 +36,15 @@ def _only_sizes(facts: Facts, unknown: Symbol) -> list[int]:
 
 def _finding(inference: Inference, unknown: Symbol, culprit: Requirement) -> Finding:
     size, *others = _only_sizes(inference.facts, unknown)
-    numbers = [dim for dim in (*culprit.dims, size) if isinstance(dim, int)]
+    numbers = [dim for dim in (size, *culprit.dims) if isinstance(dim, int)]
     found = inference.diagnosis.trails(replace(culprit, dims=(*dict.fromkeys(numbers),)))
     trails = [each for each in found if each.origin and each.origin.node.op_type != "input"]
     origins = (each.origin.node for each in trails if each.origin)
+    baked_in = [each for each in trails if each.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
     return FROZEN_DIM.at(
         culprit.node.key,
         f"{unknown} is declared dynamic, but {culprit.node.op_type} {needs}",
         related=(node.key for node in (*origins, *suspects(trails))),
-        cause=cause_of(trails),
+        cause=cause_of(baked_in or trails),
     )

@@ -29,6 +29,9 @@ def _grown(graph: Graph, rules: RuleBook) -> Iterator[tuple[str, int]]:
         tensors = [
             t for t, source in zip(node.inputs, sources) if source and source.op_type in near
         ]
+        cuts = [source for source in sources if source and source.op_type == "Slice"]
+        if len(cuts) == 1 and _is_window(graph, cuts[0]):  # two cuts are a roll
+            tensors.append(cuts[0].inputs[0])
         if tensors and isinstance(axis := node.attribute("axis"), int):
             yield from ((tensor, axis) for tensor in tensors)
     for op_type, nodes in graph.by_type.items():
@@ -38,6 +41,13 @@ def _grown(graph: Graph, rules: RuleBook) -> Iterator[tuple[str, int]]:
             if rule := rules.rule(node.domain, op_type, node.opset or 1):
                 named = dict(zip(rule.parameters.inputs, node.inputs))
                 yield from ((named.get(name, ""), axis) for name, axis in rule.past.items())
+
+
+def _is_window(graph: Graph, cut: Node) -> bool:
+    """Return whether a Slice keeps the newest entries of an input, as a sliding window does."""
+    source = graph.producers.get(cut.inputs[0]) if len(cut.inputs) > 1 else None
+    starts = graph.constant(cut.inputs[1]) if source and source.op_type == "input" else None
+    return starts is not None and starts.dtype.kind == "i" and bool((starts < 0).any())
 
 
 def _source(graph: Graph, tensor: str, axis: int) -> tuple[Node | None, int]:

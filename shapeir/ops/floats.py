@@ -96,6 +96,14 @@ def ceil(a: Ratio) -> Dim:
     return ceildiv(a.numerator, a.denominator)
 
 
+def nearest(a: Ratio) -> Dim:
+    """Return the nearest integer, or the even one of two."""
+    if a.denominator == 1:
+        return a.numerator
+    twice, period = 2 * a.numerator, 4 * a.denominator
+    return (twice + a.denominator) // period + (twice + 3 * a.denominator - 1) // period
+
+
 def truncate(op: Op, numerator: Dim, denominator: Dim) -> Dim:
     """Return a quotient rounded towards 0, for a denominator that is not negative."""
     if op.proves(ge(numerator, 0)):

@@ -130,6 +130,26 @@ def test_a_frozen_axis_names_the_constant():
     assert found.related[0] == "initializer:traced_shape"
 
 
+def test_the_cause_of_a_frozen_axis_is_where_its_one_size_comes_from():
+    (found,) = check("""g (float[S, 8] x) => (y)
+    <int64[1] traced = {7}, int64[2] heads = {2, 4}> {
+        target = Concat <axis = 0> (traced, heads)
+        y = Reshape(x, target)
+    }""").findings
+    assert found.cause == "the 7 comes from initializer:traced"
+
+
+@pytest.mark.parametrize(("other", "may_be_empty"), [("new", True), ("rest", False)])
+def test_a_cache_behind_a_sliding_window_may_be_empty(other, may_be_empty):
+    contract = check(f"""g (float[past] cache, float[S] new) => (y)
+    <int64[1] back = {{-15}}, int64[1] front = {{0}}, int64[1] end = {{9223372036854775807}}> {{
+        window = Slice(cache, back, end)
+        rest = Slice(cache, front, back)
+        y = Concat <axis = 0> (window, {other})
+    }}""").contract
+    assert contract.accepts({"cache": [0]}) == may_be_empty
+
+
 def test_an_axis_that_only_broadcasting_lets_be_1_is_frozen_too():
     assert codes(
         "g (float[S] x, float[9] m = {1,1,1,1,1,1,1,1,1}) => (float[?] y) { y = Add(x, m) }"

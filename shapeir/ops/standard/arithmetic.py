@@ -32,7 +32,8 @@ from shapeir.dims import (
 from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds
 from shapeir.ops import floats
 from shapeir.ops.elements import stretched
-from shapeir.tensor import DType
+from shapeir.tensor import DType, TensorShape
+from shapeir.tensor.broadcasting import aligned
 
 _LARGEST_EXPONENT = 4
 _COMPARISONS: dict[str, Callable[[Dim, Dim], Condition]] = {
@@ -86,7 +87,7 @@ def arithmetic(op: Op, first: Value, *others: Value) -> Contents:
 
     def compute(*operands: Any) -> Element:
         if is_float:
-            return _on_floats(op, first.shape.dtype, operands)
+            return _on_floats(op, op.op_type, first.shape.dtype, operands)
         return _wrapped(_on_integers(op, *operands), op.result.dtype)
 
     def fold(*operands: Element) -> Element:
@@ -165,10 +166,11 @@ def _unwrapped(span: Span | None, dtype: DType) -> Span | None:
     return span if span and _holds(dtype, span.low) and _holds(dtype, span.high) else None
 
 
-def _on_floats(op: Op, dtype: DType, operands: Sequence[Element]) -> Element:
-    name = op.op_type
+def _on_floats(op: Op, name: str, dtype: DType, operands: Sequence[Element]) -> Element:
     if name == "Pow":
         return floats.power(dtype, *operands)
+    if name == "Relu":
+        name, operands = "Max", (*operands, 0.0)
     numbers = [each for each in operands if isinstance(each, float)]
     if len(numbers) == len(operands):
         found = floats.computed(_NUMPY[name], dtype, *numbers) if name in _NUMPY else None
@@ -178,23 +180,25 @@ def _on_floats(op: Op, dtype: DType, operands: Sequence[Element]) -> Element:
     else:
         ratios = [*map(floats.as_ratio, operands)]
     known = [each for each in ratios if each]
-    return _on_ratios(op, *known) if len(known) == len(operands) else None
+    return _on_ratios(op, name, *known) if len(known) == len(operands) else None
 
 
-def _on_ratios(op: Op, a: Ratio, b: Ratio | None = None) -> Element:
-    match op.op_type:
+def _on_ratios(op: Op, name: str, a: Ratio, b: Ratio | None = None) -> Element:
+    match name:
         case "Floor":
             return Ratio(floats.floor(a))
         case "Ceil":
             return Ratio(floats.ceil(a))
         case "Neg":
             return floats.negative(a)
-        case "Round" if a.denominator == 1:
-            return a
+        case "Abs":
+            return Ratio(_INTEGER[name](a.numerator), a.denominator, a.rounded)
+        case "Round":
+            return Ratio(floats.nearest(a))
         case "Reciprocal":
             return floats.divide(op, Ratio(1), a)
         case "Add" | "Sum" | "Sub" if b:
-            return floats.add(a, floats.negative(b) if op.op_type == "Sub" else b)
+            return floats.add(a, floats.negative(b) if name == "Sub" else b)
         case "Mul" if b:
             return floats.multiply(a, b)
         case "Div" if b:
@@ -202,10 +206,10 @@ def _on_ratios(op: Op, a: Ratio, b: Ratio | None = None) -> Element:
     if b is None or (a.rounded and b.rounded):
         return None
     left, right = a.numerator * b.denominator, b.numerator * a.denominator
-    if op.op_type in _COMPARISONS:
-        return indicator(_COMPARISONS[op.op_type](left, right))
-    if op.op_type in ("Min", "Max"):
-        extreme = _INTEGER[op.op_type](left, right)
+    if name in _COMPARISONS:
+        return indicator(_COMPARISONS[name](left, right))
+    if name in ("Min", "Max"):
+        extreme = _INTEGER[name](left, right)
         return Ratio(extreme, a.denominator * b.denominator, a.rounded or b.rounded)
     return None
 
@@ -217,7 +221,9 @@ def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | N
         a, b, first = b, a, second
     elif op.op_type == "Sub" and a.low == a.high:
         return Span(a.low - b.high, a.low - b.low, b.attained)
-    if b.low != b.high or not a.attained:
+    elif b.low != b.high:
+        return _on_grid(op, a, b) if _are_crossed(first.shape, second.shape) else None
+    if not a.attained:
         return None
     number = b.low
     step = a.step if op.result.elements() == first.shape.elements() else None
@@ -234,6 +240,20 @@ def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | N
     if op.op_type in ("Min", "Max"):
         extreme = _INTEGER[op.op_type]
         return Span(extreme(a.low, number), extreme(a.high, number))
+    return None
+
+
+def _are_crossed(a: TensorShape, b: TensorShape) -> bool:
+    """Return whether each element of one meets each of the other, as a row's and a column's do."""
+    return a.has_rank and b.has_rank and all(1 in pair for pair in aligned([a.dims, b.dims]))
+
+
+def _on_grid(op: Op, a: Span, b: Span) -> Span | None:
+    """Return the span of flat indices such as `row * width + column`, or of relative positions."""
+    if op.op_type == "Add":
+        return Span(a.low + b.low, a.high + b.high, a.attained and b.attained)
+    if op.op_type == "Sub":
+        return Span(a.low - b.high, a.high - b.low, a.attained and b.attained)
     return None
 
 
@@ -263,20 +283,35 @@ def where(op: Op, condition: Value, x: Value, y: Value) -> Contents:
     test = condition.span
     if test and test.low == test.high and isinstance(test.low, int):
         chosen = x if test.low else y
-        return stretched(chosen, op.result) or (chosen.span and chosen.span.shuffled())
+        span = chosen.span.shuffled() if chosen.span else None
+        return stretched(chosen, op.result) or span
     return None
 
 
 @folds("Clip")
 def clip(op: Op, x: Value, low: Value | None = None, high: Value | None = None) -> Contents:
-    if op.opset < 11 or (found := x.integers) is None:
+    dtype = x.shape.dtype
+    limits: list[tuple[str, Element]] = []
+    for name, attribute, operand in (("Max", "min", low), ("Min", "max", high)):
+        if operand:
+            limits.append((name, operand.elements[0] if operand.elements else None))
+        elif op.has(attribute):
+            limits.append((name, op.attribute(attribute)))
+    if x.contents is None or any(bound is None for _, bound in limits):
         return None
-    for bound, limit in ((low, maximum), (high, minimum)):
-        if bound and not bound.integers:
-            return None
-        if bound and bound.integers:
-            found = tuple(limit(each, bound.integers[0]) for each in found)
-    return found
+
+    def clipped(element: Any) -> Any:
+        for name, bound in limits:
+            if dtype.is_float:
+                element = _on_floats(op, name, dtype, (element, bound))
+            else:
+                element = _INTEGER[name](element, bound)
+        return element
+
+    if x.elements is not None:
+        return tuple(map(clipped, x.elements))
+    span = x.span
+    return Span(clipped(span.low), clipped(span.high), span.attained) if span else None
 
 
 @folds("Cast", "CastLike")
@@ -300,7 +335,9 @@ def _cast(op: Op, element: Element, target: DType) -> Element:
     if isinstance(element, float):
         if target is DType.BOOL:
             return int(element != 0)
-        low, high = target.limits if target.is_integer else (1, 0)
+        if not target.is_integer:
+            return None
+        low, high = target.limits
         return math.trunc(element) if low <= element <= high else None
     if element is None or not (target.is_integer or target is DType.BOOL):
         return None

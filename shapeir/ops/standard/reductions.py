@@ -5,7 +5,8 @@ from functools import reduce
 from itertools import accumulate
 
 from shapeir.dims import Dim, any_of, eq, ge, maximum, minimum, product, total
-from shapeir.inference import Contents, Op, Span, Value, folds, rule
+from shapeir.inference import Contents, Op, Ratio, Span, Value, folds, rule
+from shapeir.ops import floats
 from shapeir.tensor import TensorShape
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
@@ -53,6 +54,8 @@ def reduced_elements(op: Op, x: Value) -> Contents:
     if op.result.elements() != 1:
         return None
     is_extreme = op.op_type in ("ReduceMax", "ReduceMin")
+    if x.shape.dtype.is_float:
+        return _float_extreme(op, x) if is_extreme else None
     if x.integers and not (is_extreme and len(x.integers) > _MOST_COMPARED):
         return (_ON_INTEGERS[op.op_type](x.integers),)
     span, count = x.span, x.shape.elements()
@@ -61,6 +64,18 @@ def reduced_elements(op: Op, x: Value) -> Contents:
     if span and span.low == span.high and op.op_type == "ReduceSum":
         return (span.low * count,)
     return None
+
+
+def _float_extreme(op: Op, x: Value) -> Contents:
+    """Return the largest or least of some sizes, which exporters compare as floats."""
+    if x.elements is None or len(x.elements) == 1:
+        return x.elements
+    ratios = map(floats.as_ratio, x.elements)
+    sizes = [each.numerator for each in ratios if each and each.denominator == 1]
+    if not sizes or len(sizes) < len(x.elements):
+        return None
+    found = _ON_INTEGERS[op.op_type](sizes)
+    return (float(found) if isinstance(found, int) else Ratio(found),)
 
 
 @rule("ArgMax", "ArgMin")

@@ -28,6 +28,7 @@ from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
 
 _MOST_ITEMS = 256
+_ADD_UP = "pieces that add up to its input"
 
 
 def _sequence(kind: Type) -> SequenceType:
@@ -139,9 +140,13 @@ def split_to_sequence(
         is_even = op.proves(divisible(whole, size))
         return SequenceType(x.with_dim(axis, size if is_even else VARIES), count)
     if (given := op.ints("split")) is None:
-        return SequenceType(x.with_dim(axis, VARIES), split[0])
+        span = (value := op.value("split")) and value.span
+        if not span or span.low != span.high:
+            return SequenceType(x.with_dim(axis, VARIES), split[0])
+        op.require(eq(span.low * split[0], whole), _ADD_UP, whole, code=DIM_MISMATCH)
+        return SequenceType(x.with_dim(axis, span.low), split[0])
     require_sizes(op, given, "a split")
-    op.require(eq(total(given), whole), "pieces that add up to its input", whole, code=DIM_MISMATCH)
+    op.require(eq(total(given), whole), _ADD_UP, whole, code=DIM_MISMATCH)
     return _of([x.with_dim(axis, each) for each in given], x.dtype)
 
 

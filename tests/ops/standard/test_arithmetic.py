@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from shapeir.tensor import DType
 from tests.notation import shape
-from tests.ops.runs import Runs
+from tests.ops.runs import Runs, assert_exact
 from tests.oracle import Const, node_model
 
 INTEGERS = st.integers(-9, 9) | st.sampled_from([127, -128, 2**31 - 1, 2**31, 2**40, -(2**40)])
@@ -97,3 +97,62 @@ def test_a_size_that_may_wrap_around_is_left_open():
     bounded = "four = Constant <value = int64 {4}> () n = Mod(size, four)"
     text = sized(steps, "int64").replace("n = Cast <to = 7> (size)", bounded)
     assert Runs(text).agree(exact=False, N=1)
+
+
+@pytest.mark.parametrize("divisor", [2, 14, 32])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "result = Clip(q, low, high)",
+        "result = Clip(q, , high)",
+        "d = Sub(q, high) result = Relu(d)",
+        "d = Sub(q, high) result = Abs(d)",
+        "result = Round(q)",
+        "d = Sub(low, q) r = Round(d) result = Add(r, high)",
+        "f = Floor(q) both = Concat <axis = 0> (f, n) result = ReduceMin(both)",
+    ],
+)
+def test_sizes_are_followed_through_floats(steps, divisor):
+    constants = {"k": divisor, "low": 2, "high": 99}
+    given = " ".join(f"{k} = Constant <value = float {{{v}}}> ()" for k, v in constants.items())
+    runs = Runs(sized(f"{given} q = Div(n, k) {steps}"))
+    assert all(runs.agree(N=n) for n in (1, 3, 5, 7, 16, 21, 35, 48, 80, 199, 201))
+
+
+def test_an_old_clip_has_its_bounds_as_attributes():
+    runs = Runs(sized("result = Clip <min = 3.0> (n)"), opset=10)
+    assert runs.agree(N=1)
+    assert runs.agree(N=5)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "starts = Mul(column, width) at = Add(starts, row)",
+        "at = Sub(row, column)",
+        "offsets = Sub(row, column) at = Clip(offsets, zero, two)",
+    ],
+)
+def test_a_grid_of_indices_limits_the_sizes(steps):
+    text = f"""g (float[H, W] x, float[N] table) => (y)
+    <int64 zero = {{0}}, int64 one = {{1}}, int64 two = {{2}}, int64[1] last = {{1}}> {{
+        size = Shape(x)
+        height = Gather(size, zero)
+        width = Gather(size, one)
+        rows = Range(zero, height, one)
+        column = Unsqueeze(rows, last)
+        row = Range(zero, width, one)
+        {steps}
+        y = Gather(table, at)
+    }}"""
+    assert 0 < len(assert_exact(text, H=[1, 2, 4], W=[1, 3, 4], N=[1, 2, 3, 11, 12])) < 45
+
+
+def test_indices_that_move_together_set_no_limit():
+    text = """g (float[N] x, float[1] table) => (y) <int64 zero = {0}, int64 one = {1}> {
+        n = Size(x)
+        positions = Range(zero, n, one)
+        at = Sub(positions, positions)
+        y = Gather(table, at)
+    }"""
+    assert Runs(text).agree(N=5)

@@ -96,3 +96,13 @@ def test_optionals():
     }"""
     assert assert_exact(text, N=[3])
     assert codes(text.replace("Element(some)", "Element(none)")) == ["invalid-operand"]
+
+
+def test_any_number_of_equal_pieces_have_a_known_size():
+    text = """g (float[N, 3] x, float[M] counted) => (y) <int64 first = {0}> {
+        count = Shape(counted)
+        sizes = ConstantOfShape <value = int64[1] {2}> (count)
+        pieces = SplitToSequence(x, sizes)
+        y = SequenceAt(pieces, first)
+    }"""
+    assert len(assert_exact(text, N=[2, 3, 4], M=[1, 2])) == 2
