@@ -16,7 +16,8 @@ function dimSpans(dims, isMarked, spell, between) {
 function shapeLines(tensor, isMarked) {
   const { dims } = typeOf(tensor, sizes);
   if (!dims?.length) return [[[dims ? "scalar" : "unknown shape", "aside"]]];
-  const spans = (spell, between) => dimSpans(dims, (axis) => isMarked(tensor, axis), spell, between);
+  const spans = (spell, between) =>
+    dimSpans(dims, (axis) => isMarked(tensor, axis), spell, between);
   const product = spans((dim) => `${dim.size ?? "?"}`, "×");
   const numbers = dims.length > 1 ? product : [["["], ...product, ["]"]];
   if (dims.every((dim) => dim.isFixed)) return [numbers];
@@ -29,7 +30,8 @@ function shapeLines(tensor, isMarked) {
 
 function measureLabel(wire, isMarked) {
   const remarks = [wire.text, wire.aside].filter(Boolean).map((text) => [[text, "aside"]]);
-  const lines = [...(wire.tensor === undefined ? [] : shapeLines(wire.tensor, isMarked)), ...remarks];
+  const shape = wire.tensor === undefined ? [] : shapeLines(wire.tensor, isMarked);
+  const lines = [...shape, ...remarks];
   const letters = lines.map((line) => line.reduce((sum, [text]) => sum + text.length, 0));
   wire.label = { lines, width: greatest(letters) * LETTER + 8, height: lines.length * LINE + 2 };
   wire.isMarked = lines.flat().some(([, kind]) => kind === "marked");
@@ -86,7 +88,8 @@ function labelElement({ label, tensor }) {
       line.map(([text, kind]) => svg("tspan", { class: kind }, text)),
     ),
   );
-  const tip = type && svg("title", {}, `${nameOf(tensor)}\n${type.dtype} ${formulaText(type.dims)}`);
+  const about = type && `${nameOf(tensor)}\n${type.dtype} ${formulaText(type.dims)}`;
+  const tip = about && svg("title", {}, about);
   return svg("g", { class: "label", transform: placed(label) }, tip, frame(label, 3), lines);
 }
 

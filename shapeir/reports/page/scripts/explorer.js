@@ -1,11 +1,12 @@
 // The outline as a tree to walk, beside a drawing of the chosen part.
 
-const MOST_BRANCHES = 6;
+const [MOST_WIRES, MOST_BRANCHES] = [2, 6];
 const expanded = new Set([outline]);
 let chosen = outline;
 
 const fullNameOf = (part) => (part.children ? part.name : keyOf(part.node));
-const sizeOf = (group) => (group.count ? counted(group.count, "node") : `${nodesIn(group).length}`);
+const sizeOf = (group) =>
+  group.count ? counted(group.count, "node") : grouped(nodesIn(group).length);
 
 function partBox(part) {
   const open = () => choose(part, { focus: true });
@@ -31,28 +32,27 @@ function flowsIn(boxOf, entry, exit) {
   return flows;
 }
 
-/** Returns one wire for all that a box makes, with the shape of the likeliest activation. */
-function wireFrom(from, carried, exit) {
-  const weigh = ([tensor, readers]) => {
-    const [dtype, dims] = data.types[tensors.types[tensor]];
-    const staysInside = readers.size > 1 || !readers.has(exit);
-    return 100 * staysInside + 10 * dtype.includes("float") + (dims?.length ?? 0);
+/** Returns a wire for each tensor, or if they are many just one, with the main tensor's shape. */
+function wiresFrom(from, carried, order) {
+  const inOrder = (boxes) => [...new Set(boxes)].sort((a, b) => order.get(a) - order.get(b));
+  const wires = [...carried].map(([tensor, readers]) => ({ from, tensor, to: inOrder(readers) }));
+  if (wires.length <= MOST_WIRES) return wires;
+  const to = inOrder(wires.flatMap((wire) => wire.to));
+  const weigh = (wire) => {
+    const [dtype, dims] = data.types[tensors.types[wire.tensor]];
+    return 100 * (wire.to[0] === to[0]) + 10 * dtype.includes("float") + (dims?.length ?? 0);
   };
-  const [tensor] = [...carried].reduce((best, each) => (weigh(each) > weigh(best) ? each : best));
-  const to = [...new Set([...carried.values()].flatMap((readers) => [...readers]))];
-  const text = carried.size > 1 ? `and ${counted(carried.size - 1, "more tensor")}` : undefined;
-  return { from, to, tensor, text };
+  const { tensor } = wires.reduce((best, each) => (weigh(each) > weigh(best) ? each : best));
+  return [{ from, to, tensor, text: `and ${counted(wires.length - 1, "more tensor")}` }];
 }
 
 /** What goes to every layer, or leaves from each, would hide the rest, so it is only told. */
-function thinned(wire, order, exit, isExitCrowded) {
-  const readers = wire.to.toSorted((a, b) => order.get(a) - order.get(b));
-  const isCut = isExitCrowded && readers.length > 1 && readers.at(-1) === exit;
-  const inner = isCut ? readers.slice(0, -1) : readers;
-  const to = inner.length > MOST_BRANCHES ? inner.slice(0, 2) : inner;
-  const unseen = [inner.length > to.length && `${inner.length - 2} more parts`, isCut && "outside"];
-  const aside = unseen.some(Boolean) && `also to ${unseen.filter(Boolean).join(" and ")}`;
-  return { ...wire, to, aside };
+function thinned(wire, isCut) {
+  const inner = isCut ? wire.to.slice(0, -1) : wire.to;
+  const to = inner.length > MOST_BRANCHES ? inner.slice(0, 1) : inner;
+  const unseen = [inner.length > to.length && `${inner.length - 1} more parts`, isCut && "outside"];
+  const aside = unseen.some(Boolean) && `goes to ${unseen.filter(Boolean).join(" and ")}`;
+  return { ...wire, to, aside: aside && to.length ? `also ${aside}` : aside };
 }
 
 /** Modules can feed each other, so a wire that leads upwards is laid out the other way round. */
@@ -61,7 +61,7 @@ function downwards(wire, order) {
   const back = wire.to.filter((box) => !isLater(box));
   const onward = { ...wire, to: wire.to.filter(isLater) };
   const reversed = back.map((from) => ({ ...wire, from, to: [wire.from], isReversed: true }));
-  return onward.to.length ? [onward, ...reversed] : reversed;
+  return onward.to.length || !back.length ? [onward, ...reversed] : reversed;
 }
 
 function overview(group) {
@@ -69,12 +69,14 @@ function overview(group) {
   const inner = parts.map(partBox);
   const boxOf = new Map(parts.flatMap((part, i) => nodesIn(part).map((node) => [node, inner[i]])));
   const [entry, exit] = ["from outside", "to outside"].map((title) => ({ title, kind: "quiet" }));
-  const flows = [...flowsIn(boxOf, entry, exit)].map((flow) => wireFrom(...flow, exit));
-  const isUsed = (box) => flows.some((wire) => wire.from === box || wire.to.includes(box));
+  const order = new Map([entry, ...inner, exit].map((box, index) => [box, index]));
+  const flows = [...flowsIn(boxOf, entry, exit)].flatMap((flow) => wiresFrom(...flow, order));
+  const leaving = flows.filter((wire) => wire.to.at(-1) === exit);
+  const isCut = (wire) =>
+    leaving.length > MOST_BRANCHES && leaving.includes(wire) && wire.from !== inner.at(-1);
+  const wires = flows.map((wire) => thinned(wire, isCut(wire)));
+  const isUsed = (box) => wires.some((wire) => wire.from === box || wire.to.includes(box));
   const boxes = [...[entry].filter(isUsed), ...inner, ...[exit].filter(isUsed)];
-  const order = new Map(boxes.map((box, index) => [box, index]));
-  const isExitCrowded = flows.filter((wire) => wire.to.includes(exit)).length > MOST_BRANCHES;
-  const wires = flows.map((wire) => thinned(wire, order, exit, isExitCrowded));
   return { boxes, wires: wires.flatMap((wire) => downwards(wire, order)) };
 }
 

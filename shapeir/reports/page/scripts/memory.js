@@ -44,13 +44,15 @@ function areaOf(series, yOf, width) {
 function drawChart() {
   const { plain, padded, peak } = levels;
   const [width, floor] = [chartWidth(), CHART.height - CHART.bottom];
-  const most = Number(padded[peak] ?? 0) || 1;
+  const top = padded[peak] ?? 0n;
+  const most = Number(top) || 1;
   const yOf = (bytes) => floor - ((floor - CHART.top) * Number(bytes)) / most;
   const unit = 2 ** Math.max(0, Math.ceil(Math.log2(most / 4)));
   const ticks = [0, 1, 2, 3, 4].map((each) => each * unit).filter((tick) => tick <= most);
+  const round = (tick) => inBytes(tick).replace(".00", "");
   const grid = ticks.map((tick) => [
     svg("path", { class: "grid", d: `M${CHART.left} ${yOf(tick)}H${width}` }),
-    svg("text", { class: "tick", x: CHART.left - 8, y: yOf(tick) }, inBytes(tick).replace(".00", "")),
+    svg("text", { class: "tick", x: CHART.left - 8, y: yOf(tick) }, round(tick)),
   ]);
   const x = xOf(peak + 0.5);
   const side = x > width / 2 ? { x: x - 8, "text-anchor": "end" } : { x: x + 8 };
@@ -61,8 +63,8 @@ function drawChart() {
     svg("path", { class: "padding", d: areaOf(padded, yOf, width - CHART.left) }),
     svg("path", { class: "live", d: areaOf(plain, yOf, width - CHART.left) }),
     svg("path", { class: "cursor" }),
-    svg("circle", { class: "peak", cx: x, cy: yOf(padded[peak] ?? 0), r: 3.5 }),
-    svg("text", { class: "peak", y: CHART.top - 10, ...side }, `peak ${inBytes(padded[peak] ?? 0)}`),
+    svg("circle", { class: "peak", cx: x, cy: yOf(top), r: 3.5 }),
+    svg("text", { class: "peak", y: CHART.top - 10, ...side }, `peak ${inBytes(top)}`),
   );
   fill(find("#chart"), picture);
   showCursor(cursor ?? peak);

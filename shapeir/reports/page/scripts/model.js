@@ -19,8 +19,9 @@ const constants = new Set();
 const isConstant = (node) => constants.has(node);
 nodes.reads.forEach((reads, node) => {
   const operator = operatorOf(node);
-  const isDerived = reads.length && operator !== "output" && reads.map(producerOf).every(isConstant);
-  if (isDerived || operator === "Constant" || operator === "initializer") constants.add(node);
+  const isStored = operator === "Constant" || operator === "initializer";
+  const isDerived = reads.length > 0 && reads.map(producerOf).every(isConstant);
+  if (isStored || (isDerived && operator !== "output")) constants.add(node);
 });
 
 /** The severity of the worst finding at each node. Findings come worst first. */
@@ -52,4 +53,5 @@ function typeOf(tensor, sizes) {
 }
 
 const formulaText = (dims) => (dims ? `[${dims.map((dim) => dim.text).join(", ")}]` : "[...]");
-const sizeText = (dims) => dims?.map((dim) => dim.size ?? "?").join("×") || (dims ? "scalar" : "?");
+const sizeText = (dims) =>
+  dims?.map((dim) => dim.size ?? "?").join("×") || (dims ? "scalar" : "?");
