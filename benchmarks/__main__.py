@@ -24,8 +24,8 @@ def main() -> None:
     print(machine.describe(), flush=True)
     for part in [chosen] if chosen else PARTS:
         with TemporaryDirectory(prefix="shapeir-bench-") as folder:
-            for block in import_module(f"benchmarks.{part}").run(Path(folder)):
-                print(f"\n{block}", flush=True)
+            for text in import_module(f"benchmarks.{part}").run(Path(folder)):
+                print(text, flush=True)
 
 
 if __name__ == "__main__":

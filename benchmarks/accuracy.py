@@ -36,10 +36,10 @@ def _results(title: str, suites: Mapping[str, Sequence[Case]], folder: Path) -> 
         [name, f"{len(by_tool['shapeir']):,}", *map(_cell, by_tool.values())]
         for name, by_tool in graded.items()
     )
-    yield table(title, ["Exact, and wrong", "Tensors", *TOOLS], rows)
+    yield from table(title, ["Exact, and wrong", "Tensors", *TOOLS], rows)
     if wrong := _wrong(by_tool["shapeir"] for by_tool in graded.values()):
         more = f"\n- and {len(wrong) - _MOST_LISTED:,} more" if wrong[_MOST_LISTED:] else ""
-        yield "shapeir is wrong on:\n\n" + "\n".join(wrong[:_MOST_LISTED]) + more
+        yield "\nshapeir is wrong on:\n\n" + "\n".join(wrong[:_MOST_LISTED]) + more
 
 
 def _graded(cases: Iterable[Case], folder: Path) -> Mapping[str, _Grades]:

@@ -72,7 +72,8 @@ def _value(node: ast.expr, sizes: Mapping[str, int]) -> Any:
         case ast.Name(id=name):
             return Fraction(sizes[name])
         case ast.Constant(value=int() | float() as number):
-            return Fraction(repr(number))
+            # onnxruntime prints a scale of 1/300 as 0.00333333.
+            return Fraction(number).limit_denominator(10_000)
         case ast.Call(func=ast.Name(id=name), args=arguments):
             return _FUNCTIONS[name.lower()](*map(of, arguments))
         case ast.UnaryOp():

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 
 from benchmarks.cases import Feed, without_annotations
 
-SKIPPED = "The hub models were skipped: they could not be downloaded from the Hugging Face hub."
+SKIPPED = "\nThe hub models were skipped: they could not be downloaded from the Hugging Face hub."
 
 
 @dataclass(frozen=True, eq=False)

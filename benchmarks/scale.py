@@ -18,9 +18,9 @@ _PEER = (sys.executable, "-m", "benchmarks.tools")
 
 
 def run(folder: Path) -> Iterator[str]:
-    yield _start_up(generated.saved(generated.residual(4), folder))
+    yield from _start_up(generated.saved(generated.residual(4), folder))
     rows = (_row(name, generated.saved(model, folder)) for name, model in _models(folder))
-    yield table("Scale", ["CPU time and peak memory", "shapeir check", *PEERS], rows)
+    yield from table("Scale", ["CPU time and peak memory", "shapeir check", *PEERS], rows)
 
 
 def _models(folder: Path) -> Iterator[tuple[str, onnx.ModelProto]]:
@@ -48,7 +48,7 @@ def _cell(usage: Usage) -> str:
     return f"{duration(usage.seconds)}, {mebibytes(usage.peak_bytes)}"
 
 
-def _start_up(tiny: Path) -> str:
+def _start_up(tiny: Path) -> Iterator[str]:
     commands = {
         '`python -c "import onnx"`': (sys.executable, "-c", "import onnx"),
         "`shapeir check` on a tiny model": (*_SHAPEIR, "check", str(tiny)),

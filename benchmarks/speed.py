@@ -33,7 +33,7 @@ def run(folder: Path) -> Iterator[str]:
         **published,
     }
     rows = (_row(name, model, folder) for name, model in models.items())
-    yield table("Speed", ["CPU time, and its ratio to shapeir's", "Nodes", *TOOLS], rows)
+    yield from table("Speed", ["CPU time, and its ratio to shapeir's", "Nodes", *TOOLS], rows)
     if not published:
         yield hub.SKIPPED
 

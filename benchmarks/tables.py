@@ -1,13 +1,15 @@
 """Figures as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Return a table under its heading. Every column but the first holds figures."""
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """Yield a heading, then each line of a table as soon as its row has been measured."""
+    yield f"\n### {title}\n"
     rule = ["---", *["---:"] * (len(header) - 1)]
-    lines = (f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
-    return "\n".join([f"### {title}", "", *lines])
+    for cells in chain([header, rule], rows):
+        yield f"| {' | '.join(cells)} |"
 
 
 def duration(seconds: float) -> str:

@@ -47,9 +47,9 @@ def with_onnxruntime(path: Path) -> Answer:
     inference = SymbolicShapeInference(
         int_max=2**31 - 1, auto_merge=True, guess_output_rank=False, verbose=0
     )
+    inference._preprocess(onnx.load(path, load_external_data=False))
     finished = False
     try:
-        inference._preprocess(onnx.load(path, load_external_data=False))
         while inference.run_:
             finished = inference._infer_impl()
     except Exception:

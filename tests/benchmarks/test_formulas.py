@@ -27,7 +27,7 @@ SIZES = {"n": 7, "m": 1, "past + 1": 4}
         ("n**2", 49),
         ("n/2", 3),
         ("n/3 + 2*n/3", 7),
-        ("floor(0.1*n + 0.3)", 1),
+        ("floor(0.00333333*floor(300.0*n))", 7),
     ],
 )
 def test_a_formula_has_its_value(text, size):
