@@ -11,7 +11,7 @@ _RANDOM = frozenset(
 
 
 def operator_of(node: Node) -> str:
-    """Return the key of a node's type in a table of operators."""
+    """Return a node's operator with its domain, as tables and messages spell it."""
     return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
 
 

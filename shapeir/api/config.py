@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from shapeir.api.options import Options
 from shapeir.api.paths import matches, name_from, with_slashes
+from shapeir.api.spellings import texts_of
 from shapeir.errors import OptionError
 from shapeir.pipeline.plugins import is_file
 from shapeir.wording import suggestion
@@ -114,7 +115,7 @@ def _override(table: dict[str, Any], folder: Path) -> Override:
     options = _layer(table, folder, "models")
     if not (patterns and _TEXTS.fits(patterns)):
         raise OptionError('each override needs its models, as in models = ["nlp/*.onnx"]')
-    return Override([*map(_unescaped, _listed(patterns))], options)
+    return Override([*map(_unescaped, texts_of(patterns))], options)
 
 
 def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
@@ -134,7 +135,7 @@ def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
     if "baseline" in layer:
         layer["baseline"] = _located(layer["baseline"], folder)
     if "plugin" in layer:
-        names = _listed(layer["plugin"])
+        names = texts_of(layer["plugin"])
         layer["plugin"] = [_located(n, folder) if is_file(n) else n for n in names]
     return layer
 
@@ -148,10 +149,6 @@ def _unescaped(path: str) -> str:
     if re.search(r"[\b\t\n\f\r]", path):
         raise OptionError(f"a backslash in the path {path!r} was read as an escape; {_SLASHES}")
     return path
-
-
-def _listed(given: str | list[str]) -> list[str]:
-    return [given] if isinstance(given, str) else given
 
 
 _Test: TypeAlias = Callable[[object], bool]

@@ -34,10 +34,10 @@ _TRUTH = {"true": 1, "false": 0}
 
 def parse_sizes(shape: Shapes = (), dim: Dims = (), value: Values = ()) -> Sizes:
     """Return the sizes that the options `shape`, `dim` and `value` give."""
-    shapes = shape.items() if isinstance(shape, Mapping) else _shapes(_texts(shape))
-    dims = dim.items() if isinstance(dim, Mapping) else _assignments(_texts(dim), "batch=8")
+    shapes = shape.items() if isinstance(shape, Mapping) else _shapes(texts_of(shape))
+    dims = dim.items() if isinstance(dim, Mapping) else _assignments(texts_of(dim), "batch=8")
     values = (
-        value.items() if isinstance(value, Mapping) else _assignments(_texts(value), "sr=16000")
+        value.items() if isinstance(value, Mapping) else _assignments(texts_of(value), "sr=16000")
     )
     return Sizes(
         _once((name, _shape(sizes)) for name, sizes in shapes),
@@ -50,7 +50,7 @@ def by_name(option: str, given: Any) -> dict[str, Any]:
     """Return what the option `shape`, `dim` or `value` gives for each name, as it is spelt."""
     if isinstance(given, Mapping):
         return dict(given)
-    texts = _texts(given)
+    texts = texts_of(given)
     return _once(_shapes(texts) if option == "shape" else _assignments(texts, "name=8"))
 
 
@@ -69,7 +69,7 @@ def parse_bytes(size: str | int) -> int:
     return int(whole + fraction) * scale // parts
 
 
-def _texts(given: str | Iterable[str]) -> Iterable[str]:
+def texts_of(given: str | Iterable[str]) -> Iterable[str]:
     return [given] if isinstance(given, str) else given
 
 

@@ -137,7 +137,8 @@ class Lineage:
             steps.append(Step(node, role, here.tensor, axis, dim))
             if node.op_type == "Reshape" and place and not place.is_element and sources[1:]:
                 target = self._graph.producers.get(sources[1])
-                steps += [Step(target, Role.KEEPS, sources[1])] if target else []
+                if target:
+                    steps.append(Step(target, Role.KEEPS, sources[1]))
         return steps
 
     def _sources(self, node: Node, tensor: str) -> list[str]:

@@ -83,9 +83,7 @@ class Op(Operands):
     def named(self, dim: Dim) -> Dim:
         """Return a symbol for a size such as `max(x, 0)` that data alone decides, or else `dim`."""
         dim = self.simplify(dim)
-        if not isinstance(dim, Apply) or any(
-            each.origin is not Origin.DATA for each in dim.symbols
-        ):
+        if not isinstance(dim, Apply) or {each.origin for each in dim.symbols} != {Origin.DATA}:
             return dim
         new = self.fresh()
         self._scope.facts.assume(eq(dim, new))
@@ -140,9 +138,9 @@ class Op(Operands):
             return
         for axis, (actual, wanted) in enumerate(zip(x.dims, dims)):
             need = f"a {name} that fits, but its axis {axis} has {{}} and not {{}}"
-            if wanted is not None and not self._demand(
-                eq(actual, wanted), need, (actual, wanted), DIM_MISMATCH
-            ):
+            if wanted is None:
+                continue
+            if not self._demand(eq(actual, wanted), need, (actual, wanted), DIM_MISMATCH):
                 return
 
     def ranked(self, x: TensorShape, rank: int, name: str = "input") -> TensorShape:

@@ -94,7 +94,8 @@ def as_pass(
 ) -> Any:
     """Make a pass of a function. It takes a `Context`, and any other parameter is an option."""
     declared = {"requires": requires, "preserves": preserves, "by_default": by_default}
-    declared |= {"name": name} if name else {}
+    if name:
+        declared["name"] = name
     if function is None:
         return lambda function: _pass_of(function, declared)
     return _pass_of(function, declared)

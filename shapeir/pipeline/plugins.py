@@ -193,7 +193,8 @@ def members_of(values: Iterable[object]) -> tuple[object, ...]:
     members: list[object] = []
     for value in values:
         if not isinstance(value, type):
-            members += [value] if _is_ours(type(value)) else []
+            if _is_ours(type(value)):
+                members.append(value)
         elif value not in classes or value in given or value is Pass:
             continue
         elif not inspect.isabstract(value):

@@ -54,7 +54,8 @@ class Judge:
             return
         self._wrong.add(probe.tensor)
         said = format_dims(dims)
-        said += f", which is {format_dims(expected)} here" if expected != [*dims] else ""
+        if expected != [*dims]:
+            said += f", which is {format_dims(expected)} here"
         what = "has the length" if isinstance(probe.type, SequenceType) else "is"
         yield Mismatch(probe, f"{what} {format_dims(actual)}, but was inferred as {said}")
 

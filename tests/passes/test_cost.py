@@ -1,3 +1,5 @@
+from itertools import accumulate
+
 import numpy as np
 import onnx
 import pytest
@@ -20,10 +22,16 @@ def effects(found):
     return {(each.total, each.effect) for each in found.caveats}
 
 
+def levels(costs, padded=True):
+    """Return the bytes that are alive at each node."""
+    steps = (sum(size[padded] * sign for size, sign in changes) for changes in costs.timeline)
+    return [*accumulate(steps)]
+
+
 def test_a_tensor_lives_until_its_last_reader_and_an_output_to_the_end():
     found = costs("""g (float[N] x, float[99] unread) => (float[?] a, float[?] y) {
         a = Relu(x)  [wide] b = Concat<axis=0>(a, a, a)  c = ReduceSum(b)  y = Add(c, x) }""")
-    assert [*map(str, found.live_bytes())] == ["8*N", "20*N", "20*N + 4", "12*N + 4"]
+    assert [*map(str, levels(found))] == ["8*N", "20*N", "20*N + 4", "12*N + 4"]
     assert (str(found.peak_activation_bytes), found.peak_node.op_type) == ("20*N + 4", "ReduceSum")
 
 
@@ -42,7 +50,7 @@ def test_a_model_with_no_nodes_holds_its_input():
 
 def test_the_peak_includes_padding():
     found = costs("g (float[1,3,2,2] x) => (float[?,?,?,?] y) { y = Relu(x) }", layout="N16CX")
-    assert (found.live_bytes(padded=False), found.live_bytes()) == ([96], [512])
+    assert (levels(found, padded=False), levels(found)) == ([96], [512])
     assert found.peak_activation_bytes == 512
 
 
@@ -52,7 +60,7 @@ def test_only_the_formulas_that_can_win_are_kept():
         {{ t = Transpose(x0) {layers} y = MatMul(x50, w) }}""")
     assert len(found.peaks) == 2
     for size in (1, 30, 500):
-        at = [evaluate(each, {"S": size}) for each in found.live_bytes()]
+        at = [evaluate(each, {"S": size}) for each in levels(found)]
         assert evaluate(found.peak_activation_bytes, {"S": size}) == max(at)
 
 

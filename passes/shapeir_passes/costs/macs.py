@@ -50,7 +50,8 @@ def einsum(node: Node, *inputs: Operand) -> Dim:
     operands = [_labelled(term, _at(inputs, slot)) for slot, term in enumerate(left.split(","))]
     last_use = {label: slot for slot, sizes in enumerate(operands) for label in sizes}
     kept = {each for each in last_use if isinstance(each, int) or each in right}
-    kept |= set() if arrow else {label for label in left if left.count(label) == 1}
+    if not arrow:
+        kept |= {label for label in left if left.count(label) == 1}
     held, counts = operands[0], []
     for slot, sizes in enumerate(operands[1:], 1):
         both = held | {label: maximum(size, held.get(label, size)) for label, size in sizes.items()}

@@ -72,10 +72,6 @@ class Costs:
     def peak_node(self) -> Node | None:
         return self.peaks[0].node
 
-    def live_bytes(self, *, padded: bool = True) -> list[Dim]:
-        """Return the bytes that are alive at each of `nodes`."""
-        return self.timeline.levels(padded=padded)
-
     @property
     def memory(self) -> Dim:
         """The parameters and the peak together, which is what a budget limits."""

@@ -1,10 +1,9 @@
 """The bytes that are alive as a model runs."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
-from shapeir.plugin import Dim, total
+from shapeir.plugin import Dim
 
 
 class Size(NamedTuple):
@@ -36,13 +35,3 @@ class Timeline:
 
     def __iter__(self) -> Iterator[tuple[Change, ...]]:
         return iter(self._moments)
-
-    def levels(self, *, padded: bool) -> list[Dim]:
-        """Return the bytes that are alive at each moment."""
-
-        @cache
-        def after(level: Dim, changes: tuple[Change, ...]) -> Dim:
-            return total([level, *(size[padded] * sign for size, sign in changes)])
-
-        level: Dim = 0
-        return [level := after(level, changes) for changes in self._moments]

@@ -51,7 +51,8 @@ def advise(context: Context) -> None:
         if plan.engine and step.node.op_type in _CONVS and not step.outputs[0].is_blocked:
             found += _unblocked(plan.engine, step)
     for node in graph.operators(*_CONVS):
-        found += _wasteful(node, graph.shape(node.outputs[0])) if node.outputs else ()
+        if node.outputs:
+            found += _wasteful(node, graph.shape(node.outputs[0]))
     for node in graph.operators(*_PRODUCTS):
         if node.inputs and node.outputs:
             found += _misaligned(node, graph.shape(node.inputs[0]), graph.shape(node.outputs[0]))

@@ -86,7 +86,8 @@ class _Links:
 
     def _add(self, node: Node) -> None:
         for body in node.bodies.values():
-            for inner, outer in zip(body.outputs[node.op_type == "Loop" :], node.outputs):
+            results = body.outputs[1:] if node.op_type == "Loop" else body.outputs
+            for inner, outer in zip(results, node.outputs):
                 self._join(inner, outer)
             for outer, each in zip(node.inputs, body.inputs):
                 self._join(outer, each.outputs[0])

@@ -75,9 +75,8 @@ class Catalogue:
             )
             if version <= opset
         ]
-        if call.domain in release.opsets and (
-            schema := onnx_schema(call.domain, call.op_type, opset)
-        ):
+        is_known = call.domain in release.opsets
+        if is_known and (schema := onnx_schema(call.domain, call.op_type, opset)):
             inputs, outputs = (
                 Formals([each.type_str for each in operands], True)
                 for operands in (schema.inputs, schema.outputs)

@@ -133,10 +133,11 @@ def _symmetric_pads(site: Site) -> str | None:
 
 
 def _same_activations(site: Site) -> str | None:
-    node = site.node
-    if node.attribute("direction") != "bidirectional" or _halves_agree(
-        node.attribute("activations", ())
-    ):
+    direction, activations = (
+        site.node.attribute("direction"),
+        site.node.attribute("activations", ()),
+    )
+    if direction != "bidirectional" or _halves_agree(activations):
         return None
     return "the same activations in both directions"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from shapeir.plugin import Context, DType, Node, Severity, counted, listed
+from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets.calls import Call, call_of, onnx_schema
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES, TARGET_UNCHECKED
@@ -14,7 +15,7 @@ from shapeir_passes.targets.limits import Limits, Site, breaches
 from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.pieces import count_pieces
 from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
-from shapeir_passes.targets.tables import covers, read_table, table_key, title
+from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
@@ -89,9 +90,9 @@ class Placement:
         self.fallbacks: dict[Node, Objection] = {}
         self.on_device: dict[Node, bool] = {}
         for node in self.survey.operators:
-            if not (
-                self._is_optimised_away(node) or (sizes_stay_on_cpu and self._makes_sizes(node))
-            ):
+            if self._is_optimised_away(node):
+                continue
+            if not (sizes_stay_on_cpu and self._makes_sizes(node)):
                 self._place(node)
 
     def _is_optimised_away(self, node: Node) -> bool:
@@ -123,7 +124,7 @@ class Placement:
     def _objections(self, node: Node, provider: Provider) -> Iterator[Objection]:
         call = call_of(self.graph, node)
         if (lack := provider.lack(call)) and not self._takes_inlined(call, provider):
-            yield Objection(CPU_FALLBACK, f"{title(node)} {lack}")
+            yield Objection(CPU_FALLBACK, f"{operator_of(node)} {lack}")
             return
         yield from self._types(node, provider)
         yield from breaches(Site(self.context, self.origins, node), provider.limits)
@@ -145,7 +146,7 @@ class Placement:
             if not (dtype := self.graph.shape(tensor).dtype):
                 yield UNTYPED
             elif dtype not in provider.types:
-                yield Objection(CPU_FALLBACK, f"{title(node)} does not take {dtype}")
+                yield Objection(CPU_FALLBACK, f"{operator_of(node)} does not take {dtype}")
 
     def _shapes(self, node: Node, provider: Provider) -> Iterator[Objection]:
         if not (provider.is_static or provider.max_rank):
@@ -157,10 +158,12 @@ class Placement:
             elif provider.is_static and not shape.is_static:
                 yield _DYNAMIC
             elif provider.max_rank and shape.rank > provider.max_rank:
-                phrase = f"{title(node)} takes at most {provider.max_rank} axes, not {shape.rank}"
+                phrase = (
+                    f"{operator_of(node)} takes at most {provider.max_rank} axes, not {shape.rank}"
+                )
                 yield Objection(CPU_FALLBACK, phrase)
             elif provider.max_rank and shape.is_empty and name not in self.origins.constant:
-                yield Objection(CPU_FALLBACK, f"{title(node)} does not take an empty tensor")
+                yield Objection(CPU_FALLBACK, f"{operator_of(node)} does not take an empty tensor")
 
     def report(self) -> None:
         self._report_pieces()

@@ -4,13 +4,10 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from shapeir.plugin import Node
-
 
 def read_table(name: str) -> dict[str, Any]:
-    table: dict[str, Any] = json.loads(
-        (files(__package__) / "data" / f"{name}.json").read_text("utf-8")
-    )
+    path = files(__package__) / "data" / f"{name}.json"
+    table: dict[str, Any] = json.loads(path.read_text("utf-8"))
     return table
 
 
@@ -21,8 +18,3 @@ def table_key(domain: str, op_type: str) -> str:
 def covers(first: int, last: int | None, version: int) -> bool:
     """Return whether a kernel serves an operator's version. An open range is its first alone."""
     return first <= version <= (last or first)
-
-
-def title(node: Node) -> str:
-    """Return what messages call a node's operator."""
-    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from shapeir.plugin import Context, DType, Graph, Node, Severity, TensorShape, listed
+from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets import TENSORRT
 from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import onnx_schema
@@ -18,7 +19,7 @@ from shapeir_passes.targets.codes import (
 from shapeir_passes.targets.limits import Limits, Site, breaches
 from shapeir_passes.targets.operands import Origins, main_operand, shape_operands
 from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
-from shapeir_passes.targets.tables import read_table, title
+from shapeir_passes.targets.tables import read_table
 
 Found = Iterator[tuple[Node | None, Objection]]
 
@@ -29,6 +30,7 @@ _QUANTISING = ("QuantizeLinear", "DequantizeLinear", "Constant")
 class Parser:
     """One version of TensorRT."""
 
+    version: str
     opsets: range
     max_rank: int
     max_volume: int | None
@@ -44,6 +46,7 @@ class Parser:
 def parser(version: str) -> Parser:
     table = read_table(f"tensorrt-{version}")
     return Parser(
+        version,
         range(table["opsets"][0], table["opsets"][1] + 1),
         table["max_rank"],
         table["max_volume"],
@@ -84,10 +87,8 @@ class Import:
         opset, known = self.graph.main.opsets.get(""), self.parser.opsets
         if opset is not None and opset not in known:
             phrase = f"opset {opset} is too {'old' if opset < known[0] else 'new'}"
-            yield (
-                None,
-                Objection(TARGET_VERSION, phrase, f"it reads opsets {known[0]} to {known[-1]}"),
-            )
+            reach = f"{self.parser.version} reads opsets {known[0]} to {known[-1]}"
+            yield None, Objection(TARGET_VERSION, phrase, reach)
         for node in (*self.graph.inputs, *filter(self._is_used, self.graph.stored)):
             yield from self._tensors(node)
         for node in self.survey.operators:
@@ -110,7 +111,7 @@ class Import:
 
     def _unsupported(self, node: Node) -> Objection:
         if node.domain or not onnx_schema("", node.op_type, node.opset):
-            return Objection(TARGET_OPERATOR, f"{title(node)} needs a plugin")
+            return Objection(TARGET_OPERATOR, f"{operator_of(node)} needs a plugin")
         later = (each for each in TENSORRT.versions if node.op_type in parser(each).operators)
         advice = next((f"tensorrt {each} has it" for each in later), None)
         return Objection(TARGET_OPERATOR, f"{node.op_type} is not supported", advice)
@@ -179,19 +180,17 @@ class Import:
         if not shape.has_rank:
             return UNRANKED
         if shape.rank > most_axes:
-            return Objection(
-                TARGET_LIMIT, f"a tensor has at most {most_axes} axes, not {shape.rank}"
-            )
-        if most is None or (
-            fits := is_within(shape.elements(), most, self.survey.context.inference)
-        ):
+            phrase = f"a tensor has at most {most_axes} axes, not {shape.rank}"
+            return Objection(TARGET_LIMIT, phrase)
+        if most is None:
+            return None
+        if fits := is_within(shape.elements(), most, self.survey.context.inference):
             return None
         if fits is None:
             phrase = f"a tensor may pass the limit of {most:,} elements"
             return Objection(TARGET_UNCHECKED, phrase, "bound the sizes, as in --dim batch=1..32")
-        return Objection(
-            TARGET_LIMIT, f"a tensor has at most {most:,} elements", f"this one is {shape}"
-        )
+        phrase = f"a tensor has at most {most:,} elements"
+        return Objection(TARGET_LIMIT, phrase, f"this one is {shape}")
 
     def _shape_tensors(self) -> Found:
         """Yield the tensors that decide a shape, and are too long for that."""
@@ -213,11 +212,10 @@ class Import:
         """Yield each type that loses bits, once. Sizes are always int64, and do not count."""
         for wide, narrow in self.parser.narrowed.items():
             nodes = [*self.graph.inputs, *self.graph.outputs]
-            nodes += [*self.survey.operators] if wide.is_float else []
+            if wide.is_float:
+                nodes += self.survey.operators
             for node in nodes:
-                if any(
-                    isinstance(each, TensorShape) and each.dtype is wide for each in node.shapes
-                ):
+                if wide in (each.dtype for each in node.shapes if isinstance(each, TensorShape)):
                     phrase = f"{wide} is narrowed to {narrow}"
                     yield node, Objection(TARGET_DTYPE, phrase, severity=Severity.WARNING)
                     break

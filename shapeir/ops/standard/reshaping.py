@@ -148,9 +148,9 @@ def _help(have: Sequence[Dim], want: Sequence[Dim], has_rest: bool) -> str | Non
     count, wanted = product(have), product(want)
     if has_rest:
         return f"{count} is not a multiple of {wanted}" if wanted != 0 else None
-    for index in range(len(want) if len(want) > 1 else 0):
+    for index in range(len(want)):
         others = product((*want[:index], *want[index + 1 :]))
-        if others != 0 and divisible(count, others) is True:
+        if len(want) > 1 and others != 0 and divisible(count, others) is True:
             return f"{count} / {others} is {count // others}"
     return f"apart from the sizes they share, the input has {count} and the target {wanted}"
 

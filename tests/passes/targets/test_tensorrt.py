@@ -28,6 +28,12 @@ def test_opsets_have_both_ends():
     assert not objections(text, OLD, 8)
 
 
+def test_the_help_says_whose_opsets_it_gives():
+    (found,) = findings(graph(IMAGE, "y = Relu(x)"), "tensorrt>=8.6", 21)
+    assert found.message == "on tensorrt 8.6 and 10.1, opset 21 is too new"
+    assert found.help == "8.6 reads opsets 1 to 17"
+
+
 def test_an_operator_is_refused_once_for_all_the_versions_that_lack_it():
     (found,) = findings(graph("", "y = HannWindow(n)", "int64 n = {8}"), "tensorrt>=8.6")
     assert found.message == "on tensorrt 8.6 and 10.1, HannWindow is not supported"
