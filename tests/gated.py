@@ -39,14 +39,6 @@ class House(Pass):
 REPORTS = "context.report(RULE, None, f'{name} breaks the rule')"
 
 
-def save(path, text):
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    proto = model(text) if isinstance(text, str) else text
-    path.write_bytes(proto.SerializeToString())
-    return path
-
-
 def plugin(path, action=REPORTS, code=""):
     """Write a plugin whose pass is one statement, in which `name` is the model's file name."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)

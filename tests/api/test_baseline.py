@@ -7,7 +7,8 @@ import shapeir as package
 from shapeir import Finding, Severity
 from shapeir.api.baseline import Entry, accepted_by
 from tests.command import shapeir
-from tests.gated import BROKEN, BROKEN_TWICE, GOOD, UNKNOWN, WARNED, named, nodes, save
+from tests.gated import BROKEN, BROKEN_TWICE, GOOD, UNKNOWN, WARNED, named, nodes
+from tests.saving import saved
 
 SAMPLE = Path(__file__).parent / "samples" / "baseline-1.json"
 BASELINE = ("--baseline", "baseline.json")
@@ -17,7 +18,7 @@ UPDATE = (*BASELINE, "--update-baseline")
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    save("models/broken.onnx", BROKEN)
+    saved("models/broken.onnx", BROKEN)
 
 
 def entries():
@@ -30,17 +31,17 @@ def entries():
 def test_a_new_finding_of_the_same_code_still_fails():
     assert shapeir("check", "models", *UPDATE).status == 0
     assert "passed; 1 error in the baseline" in shapeir("check", "models", *BASELINE).out
-    report = package.check(save("models/broken.onnx", BROKEN_TWICE), baseline="baseline.json")
+    report = package.check(saved("models/broken.onnx", BROKEN_TWICE), baseline="baseline.json")
     assert (report.ok, nodes(report)) == (False, [("dim-mismatch", "another")])
 
 
 def test_another_model_is_not_covered():
     shapeir("check", "models", *UPDATE)
-    assert shapeir("check", save("other/broken.onnx", BROKEN), *BASELINE).status == 1
+    assert shapeir("check", saved("other/broken.onnx", BROKEN), *BASELINE).status == 1
 
 
 def test_it_works_from_any_folder_and_after_a_move(tmp_path, monkeypatch):
-    save("old/models/m.onnx", BROKEN)
+    saved("old/models/m.onnx", BROKEN)
     shapeir("check", tmp_path / "old/models", "--baseline", "old/b.json", "--update-baseline")
     Path("old").rename("new")
     Path("link").symlink_to("new")
@@ -51,9 +52,9 @@ def test_it_works_from_any_folder_and_after_a_move(tmp_path, monkeypatch):
 
 def test_updating_keeps_the_entries_of_other_models_and_of_unreadable_ones():
     for name in ("fixed", "damaged"):
-        save(f"models/{name}.onnx", WARNED)
+        saved(f"models/{name}.onnx", WARNED)
     shapeir("check", "models", *UPDATE)
-    save("models/fixed.onnx", GOOD)
+    saved("models/fixed.onnx", GOOD)
     assert "1 entry of the baseline no longer found" in shapeir("check", "models", *BASELINE).out
     Path("models/damaged.onnx").write_text("<html>")
     assert shapeir("check", "models/fixed.onnx", "models/damaged.onnx", *UPDATE).status == 2
@@ -62,13 +63,13 @@ def test_updating_keeps_the_entries_of_other_models_and_of_unreadable_ones():
 
 def test_updating_under_select_neither_adds_nor_drops_other_codes():
     shapeir("check", "models", *UPDATE)
-    save("models/broken.onnx", BROKEN_TWICE)
+    saved("models/broken.onnx", BROKEN_TWICE)
     shapeir("check", "models", "--select", "cycle", *UPDATE)
     assert entries() == {"models/broken.onnx": [("dim-mismatch", "product")]}
 
 
 def test_only_a_strict_baseline_accepts_a_gap_under_strict():
-    path = save("unknown.onnx", UNKNOWN)
+    path = saved("unknown.onnx", UNKNOWN)
     shapeir("check", path, *UPDATE)
     assert shapeir("check", path, "--strict", *BASELINE).status == 1
     shapeir("check", path, "--strict", *UPDATE)
@@ -77,7 +78,7 @@ def test_only_a_strict_baseline_accepts_a_gap_under_strict():
 
 
 def test_names_that_are_not_text_come_back():
-    path = save("odd\udce9.onnx", named("a\udce9\n\\b"))
+    path = saved("odd\udce9.onnx", named("a\udce9\n\\b"))
     shapeir("check", path, *UPDATE)
     assert shapeir("check", path, *BASELINE).status == 0
 

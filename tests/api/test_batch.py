@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 
 from shapeir import ShapeirError, check_all
-from tests.gated import BROKEN, GOOD, WARNED, plugin, save
+from tests.gated import BROKEN, GOOD, WARNED, plugin
+from tests.saving import saved
 
 
 @pytest.fixture(autouse=True)
 def zoo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in (("c.onnx", GOOD), ("a/z.ONNX", BROKEN), ("d.onnx", WARNED)):
-        save(f"zoo/{name}", text)
+        saved(f"zoo/{name}", text)
     Path("zoo/b.onnx").touch()
 
 
@@ -35,7 +36,7 @@ def test_a_folder_in_order_and_past_an_unreadable_file():
 def test_what_a_search_leaves_out():
     before = check_all("zoo")
     for name in (".cache/m.onnx", "._c.onnx", "env/m.onnx", "env/pyvenv.cfg", "config.json"):
-        save(f"zoo/{name}", BROKEN)
+        saved(f"zoo/{name}", BROKEN)
     Path("zoo/a/loop").symlink_to("..")
     assert check_all(["zoo", "./zoo/c.onnx"]) == before
 
@@ -65,7 +66,7 @@ def test_an_iterator_serves_every_model():
 
 def test_summaries_are_small():
     layers = "\n".join(f"t{n + 1} = Relu(t{n})" for n in range(500))
-    found = check_all(save("deep.onnx", f"g (float[n] t0) => (float[n] t500) {{ {layers} }}"))
+    found = check_all(saved("deep.onnx", f"g (float[n] t0) => (float[n] t500) {{ {layers} }}"))
     assert len(pickle.dumps(found)) < 2000
     assert pickle.loads(pickle.dumps(found)) == found
 

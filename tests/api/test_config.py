@@ -9,7 +9,8 @@ from shapeir.api.options import Options
 from shapeir.api.paths import matches
 from shapeir.api.settings import Settings
 from tests.command import shapeir
-from tests.gated import BROKEN, EVEN, GOOD, UNKNOWN, WARNED, plugin, save
+from tests.gated import BROKEN, EVEN, GOOD, UNKNOWN, WARNED, plugin
+from tests.saving import saved
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -32,7 +33,7 @@ def codes(*arguments):
 @pytest.mark.parametrize("folder", [".", "models/even"])
 def test_the_sample(windows, folder, tmp_path, monkeypatch):
     for name, text in (("even/a", EVEN), ("b", EVEN), ("broken", BROKEN), ("unknown", UNKNOWN)):
-        save(f"models/{name}.onnx", text)
+        saved(f"models/{name}.onnx", text)
     plugin("ci/rule.py")
     baseline = (SAMPLES / "baseline-1.json").read_text()
     Path("ci/baseline.json").write_text(baseline.replace("models/", "../models/"))
@@ -47,7 +48,7 @@ def test_the_sample(windows, folder, tmp_path, monkeypatch):
 
 
 def test_where_a_config_is_found(monkeypatch):
-    path = save("repository/inner/m.onnx", WARNED).absolute()
+    path = saved("repository/inner/m.onnx", WARNED).absolute()
     configure('[tool.shapeir]\nfail_on = "warning"', "pyproject.toml")
     configure('[project]\nname = "inner"', "repository/inner/pyproject.toml")
     monkeypatch.chdir("repository/inner")
@@ -61,13 +62,13 @@ def test_where_a_config_is_found(monkeypatch):
 
 
 def test_a_config_beside_a_model_is_not_read():
-    path = save("download/m.onnx", GOOD)
+    path = saved("download/m.onnx", GOOD)
     configure(f'plugin = "{Path(plugin("download/rule.py")).name}"', "download/shapeir.toml")
     assert codes(path) == {"m": []}
 
 
 def test_python_reads_only_the_config_that_it_is_given():
-    path = save("m.onnx", EVEN)
+    path = saved("m.onnx", EVEN)
     configure('[[overrides]]\nmodels = "m.onnx"\ndim = { width = 3 }')
     assert package.check(path).ok
     assert not package.check(path, config="shapeir.toml").ok
@@ -75,7 +76,7 @@ def test_python_reads_only_the_config_that_it_is_given():
 
 
 def test_flags_win_name_by_name_in_every_command():
-    path = save("m.onnx", EVEN)
+    path = saved("m.onnx", EVEN)
     configure('[[overrides]]\nmodels = "*.onnx"\ndim = ["batch=5", "width=3"]')
     assert [shapeir(each, path).status for each in ("check", "infer", "contract")] == [1, 1, 1]
     tensors = shapeir("infer", path, "--dim", "width=8", "--format", "json").json["tensors"]
@@ -83,7 +84,7 @@ def test_flags_win_name_by_name_in_every_command():
 
 
 def test_flags_win_over_what_fails():
-    path = save("m.onnx", UNKNOWN)
+    path = saved("m.onnx", UNKNOWN)
     configure("strict = true")
     assert [shapeir("check", path, *flags).status for flags in ((), ["--no-strict"])] == [1, 0]
     configure('ignore = "unchecked-operator"')
@@ -92,7 +93,7 @@ def test_flags_win_over_what_fails():
 
 
 def test_plugins_add_up_and_load_once():
-    path = save("m.onnx", GOOD)
+    path = saved("m.onnx", GOOD)
     configure(f'plugin = "{plugin("rule.py")}"')
     Path("more.py").write_text('from shapeir.plugin import Code\nMORE = Code("more", "More.")')
     assert codes(path, "--plugin", "more.py", "--ignore", "more") == {"m": ["house-rule"]}
@@ -110,7 +111,7 @@ def test_the_options_of_passes_merge_name_by_name():
 
 
 def test_a_target_and_a_budget():
-    path = save("m.onnx", GOOD)
+    path = saved("m.onnx", GOOD)
     configure('dim = "batch=8,width=8"\nbudget = 100\ntarget = "onnxruntime==1.16"')
     without = codes(path, "--budget", "1MB", "--target", "onnxruntime==1.20")["m"]
     assert "over-budget" in (found := codes(path)["m"]) and "over-budget" not in without
@@ -126,7 +127,7 @@ def test_every_option_is_a_setting():
 
 
 def test_an_override_that_matches_nothing_is_noted():
-    save("models/m.onnx", GOOD)
+    saved("models/m.onnx", GOOD)
     configure('[[overrides]]\nmodels = "modles/*"\nstrict = true')
     assert "the override for modles/* matches no model" in shapeir("check", "models").err
 
@@ -153,7 +154,7 @@ def test_an_override_that_matches_nothing_is_noted():
 )
 def test_a_bad_config_exits_2_with_one_line(text, message):
     configure(text)
-    result = shapeir("check", save("m.onnx", GOOD))
+    result = shapeir("check", saved("m.onnx", GOOD))
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert message in result.err
 

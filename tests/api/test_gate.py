@@ -2,8 +2,9 @@ import pytest
 
 from shapeir import ShapeirError
 from tests.command import shapeir
-from tests.gated import BROKEN, EVEN, GOOD, UNKNOWN, WARNED, nodes, plugin, save
+from tests.gated import BROKEN, EVEN, GOOD, UNKNOWN, WARNED, nodes, plugin
 from tests.notation import check
+from tests.saving import saved
 
 BY_DATA = """g (float[n] x, float[3] w) => (float[?,?] y) {
     found = NonZero(x)
@@ -66,7 +67,7 @@ def test_strict_sees_what_an_ignored_error_leaves_unknown():
 
 
 def test_a_range_is_not_passed_when_an_ignored_error_kept_it_from_being_judged(tmp_path):
-    path = save(tmp_path / "m.onnx", BROKEN_AND_EVEN)
+    path = saved(tmp_path / "m.onnx", BROKEN_AND_EVEN)
     assert shapeir("check", path, "--ignore", "dim-mismatch").status == 0
     result = shapeir("check", path, "--ignore", "dim-mismatch", "--dim", "width=2..9")
     assert result.status == 2
@@ -86,18 +87,18 @@ def test_nor_is_a_budget_or_a_range_whose_pass_is_skipped():
 def test_nothing_hides_that_a_check_asked_for_was_not_made(tmp_path, monkeypatch, flags):
     monkeypatch.chdir(tmp_path)
     gives_up = plugin("gives_up.py", code="unchecked=True")
-    result = shapeir("check", save("m.onnx", GOOD), "--plugin", gives_up, *flags)
+    result = shapeir("check", saved("m.onnx", GOOD), "--plugin", gives_up, *flags)
     assert result.status == 2
     assert "m.onnx: not checked with 1 error" in result.out
 
 
 def test_a_fault_outweighs_what_is_undecided(tmp_path):
     gives_up = plugin(tmp_path / "gives_up.py", code="unchecked=True")
-    assert shapeir("check", save(tmp_path / "m.onnx", BROKEN), "--plugin", gives_up).status == 1
+    assert shapeir("check", saved(tmp_path / "m.onnx", BROKEN), "--plugin", gives_up).status == 1
 
 
 def test_a_plugin_s_code_can_be_ignored(tmp_path):
-    path, rule = save(tmp_path / "m.onnx", EVEN), plugin(tmp_path / "rule.py")
+    path, rule = saved(tmp_path / "m.onnx", EVEN), plugin(tmp_path / "rule.py")
     result = shapeir("check", path, "--plugin", rule, "--ignore", "house-rule")
     assert (result.status, "passed; 1 error ignored" in result.out) == (0, True)
 

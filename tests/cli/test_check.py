@@ -5,14 +5,15 @@ import pytest
 
 from shapeir.api import batch
 from tests.command import shapeir
-from tests.gated import BROKEN, EVEN, GOOD, WARNED, plugin, save
+from tests.gated import BROKEN, EVEN, GOOD, WARNED, plugin
+from tests.saving import saved
 
 
 @pytest.fixture(autouse=True)
 def zoo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in (("a", GOOD), ("b", BROKEN), ("c", WARNED), ("d", EVEN)):
-        save(f"zoo/{name}.onnx", text)
+        saved(f"zoo/{name}.onnx", text)
 
 
 def errors(result):
@@ -89,7 +90,7 @@ def test_a_report_goes_to_a_file_and_the_verdicts_to_stderr():
 @pytest.mark.parametrize("output", ["zoo/b.onnx", "bare", "shapeir.toml", "baseline.json"])
 def test_a_report_never_replaces_a_model_or_a_setting(output):
     Path("shapeir.toml").write_text('baseline = "baseline.json"')
-    shapeir("check", save("bare", GOOD), "--update-baseline")
+    shapeir("check", saved("bare", GOOD), "--update-baseline")
     before = Path(output).read_bytes()
     assert shapeir("check", "-o", output, "bare").status == 2
     assert Path(output).read_bytes() == before

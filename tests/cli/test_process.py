@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.gated import BROKEN, BROKEN_TWICE, EVEN, GOOD, UNKNOWN, plugin, save
+from tests.gated import BROKEN, BROKEN_TWICE, EVEN, GOOD, UNKNOWN, plugin
+from tests.saving import saved
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and terminals")
 
@@ -23,8 +24,8 @@ def zoo(tmp_path, monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     monkeypatch.setenv("TERM", "xterm")
-    save("zoo/a.onnx", GOOD)
-    save("zoo/b.onnx", BROKEN)
+    saved("zoo/a.onnx", GOOD)
+    saved("zoo/b.onnx", BROKEN)
 
 
 def run(*command, **how):
@@ -102,7 +103,7 @@ def test_a_plain_check_imports_nothing_that_it_does_not_need():
 
 def test_every_format_is_the_same_whatever_the_hash_seed():
     for name, text in (("c", BROKEN_TWICE), ("d", EVEN), ("e", UNKNOWN)):
-        save(f"zoo/{name}.onnx", text)
+        saved(f"zoo/{name}.onnx", text)
     script = """
 from shapeir.cli import main
 for name in ("text", "json", "sarif", "junit", "github", "markdown"):

@@ -12,7 +12,8 @@ from markdown_it import MarkdownIt
 
 from shapeir.wording import printable
 from tests.command import shapeir
-from tests.gated import BROKEN_TWICE, EVEN, UNKNOWN, WARNED, named, save
+from tests.gated import BROKEN_TWICE, EVEN, UNKNOWN, WARNED, named
+from tests.saving import saved
 
 FORMATS = ("text", "json", "sarif", "junit", "github", "markdown")
 NAMES = [
@@ -32,7 +33,7 @@ NAMES = [
 def zoo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in (("a b", BROKEN_TWICE), ("b", EVEN), ("c", WARNED), ("d", UNKNOWN)):
-        save(f"zoo/{name}.onnx", text)
+        saved(f"zoo/{name}.onnx", text)
     Path("zoo/e.onnx").touch()
 
 
@@ -40,7 +41,7 @@ def zoo(tmp_path, monkeypatch):
 def name(request):
     """A name in a model and in its path, of which `odd` holds a copy."""
     stem = request.param.replace("/", "").replace("\0", "")
-    save(f"odd/{stem}.onnx", named(request.param))
+    saved(f"odd/{stem}.onnx", named(request.param))
     Path(f"odd/{stem}.empty.onnx").touch()
     return request.param
 
