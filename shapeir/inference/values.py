@@ -108,6 +108,9 @@ class Value:
         distinct = [*dict.fromkeys(self.integers or ())]
         numbers = [each for each in distinct if isinstance(each, int)]
         formulas = [each for each in distinct if isinstance(each, Expr)]
+        if len(formulas) > _MAX_SYMBOLIC_SPAN and len({each.terms for each in formulas}) == 1:
+            formulas.sort(key=lambda each: each.constant)  # one size, at several offsets
+            del formulas[1:-1]
         if not distinct or len(formulas) > _MAX_SYMBOLIC_SPAN:
             return None
         if len(distinct) > 1 and origin_of(*formulas) is Origin.DATA:

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from shapeir.dims import Dim, ge
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Op, rule
+from shapeir.inference import Contents, Op, Value, folds, rule
 from shapeir.ops import floats
+from shapeir.ops.elements import as_array, static_dims
 from shapeir.tensor import TensorShape
 
 
@@ -20,6 +23,18 @@ def one_hot(
     op.require(ge(size, 1), "a depth of 1 or more", size, code=INVALID_OPERAND)
     axis = op.axis(axis, indices.rank + 1)
     return values.with_dims(*indices[:axis], size, *indices[axis:])
+
+
+@folds("OneHot")
+def marked(op: Op, indices: Value, depth: Value, values: Value, *, axis: int) -> Contents:
+    """PyTorch spells the repeats of `repeat_interleave` so."""
+    dims, picks = static_dims(op.result), as_array(indices)
+    if dims is None or picks is None or values.integers is None:
+        return None
+    if not all(isinstance(each, int) and each >= 0 for each in picks.flat):
+        return None
+    is_on = np.moveaxis(picks[..., None] == np.arange(dims[axis]), -1, axis)
+    return tuple([values.integers[int(each)] for each in is_on.flat])
 
 
 def _depth(op: Op) -> Dim:

@@ -156,3 +156,12 @@ def test_indices_that_move_together_set_no_limit():
         y = Gather(table, at)
     }"""
     assert Runs(text).agree(N=5)
+
+
+def test_many_offsets_from_one_size_limit_it():
+    text = """g (float[N] x, float[9] table) => (y) <int64[6] offsets = {3, 5, 0, 1, 2, 4}> {
+        n = Size(x)
+        at = Add(offsets, n)
+        y = Gather(table, at)
+    }"""
+    assert len(assert_exact(text, N=[1, 3, 4])) == 2
