@@ -30,13 +30,21 @@ _TOO_LARGE = "is past protobuf's limit of 2 GiB; save the model with external da
 def read_model(source: ModelSource, *, weights: bool = False) -> ModelFile:
     """Return the model at `source`. Without `weights`, large tensor data stays in the file.
 
-    The message of an UnreadableModelError leaves the path for the caller to put before it.
+    The message of an UnreadableModelError leaves the path for the caller to put before it. A
+    traceback shows the path as a note.
     """
     if isinstance(source, ModelProto):
         if not _has_graph(source):
             raise UnreadableModelError("has no graph, so it is not an ONNX model")
         return ModelFile(source)
-    path = Path(source)
+    try:
+        return _read_path(Path(source), weights)
+    except UnreadableModelError as error:
+        error.add_note(f"while reading {source}")
+        raise
+
+
+def _read_path(path: Path, weights: bool) -> ModelFile:
     try:
         with _opened(path) as stream:
             return _read(stream, path, weights)

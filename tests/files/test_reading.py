@@ -207,3 +207,9 @@ def test_a_pipe_is_read_and_has_no_folder(tmp_path, weights):
     restore_weights(file, file.proto)
     assert file.proto == model
     assert file.data_fault(file.proto.graph.initializer[0], 4, 1) is None
+
+
+def test_a_traceback_names_the_file(tmp_path):
+    with pytest.raises(UnreadableModelError, match="no such file") as caught:
+        read_model(tmp_path / "absent.onnx")
+    assert caught.value.__notes__ == [f"while reading {tmp_path / 'absent.onnx'}"]
