@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from functools import cache
+from functools import lru_cache
 
 import onnx
 
@@ -27,7 +27,7 @@ class TypeWriter:
     def __init__(self, reserved: Container[str] = ()) -> None:
         self._reserved = reserved
         self._sizes: dict[Dim, int | str | None] = {VARIES: None}
-        self._dim, self._start = cache(self._dim_field), cache(_start_of_type)
+        self._fields: dict[Dim, bytes] = {}
 
     def size(self, dim: Dim) -> int | str | None:
         """Return a number, a name or a formula, or None for a dim that is best left blank."""
@@ -50,12 +50,17 @@ class TypeWriter:
             return b""
         if not (isinstance(kind, TensorShape) and kind.has_rank):
             return onnx.ValueInfoProto(type=self.proto(kind)).SerializeToString()
-        return self._start(kind.dtype, len(dims := b"".join(map(self._dim, kind.dims)))) + dims
+        dims = b"".join([self._fields.get(dim) or self._dim_field(dim) for dim in kind.dims])
+        return _start_of_type(kind.dtype, len(dims)) + dims
 
     def _dim_field(self, dim: Dim) -> bytes:
-        shape = onnx.TensorShapeProto()
-        self._update_dims(shape, TensorShape([dim]))
-        return shape.SerializeToString()
+        shape, size = onnx.TensorShapeProto(), self.size(dim)
+        if isinstance(size, int):
+            shape.dim.add(dim_value=size)
+        else:
+            shape.dim.add(dim_param=size)
+        self._fields[dim] = shape.SerializeToString()
+        return self._fields[dim]
 
     def update(self, proto: onnx.TypeProto, kind: Type) -> None:
         """Write what is known of `kind` over `proto`, and leave the rest of that as it is."""
@@ -158,7 +163,6 @@ def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> list[b
 
     Writing bytes is many times faster than building messages.
     """
-    start = cache(_start_of_entry)
     renamed = bool(body.names)
     encoded: dict[int, bytes] = {}
     parts: list[bytes] = []
@@ -170,10 +174,11 @@ def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> list[b
                 tail = encoded[id(kind)] = writer.field(kind)
             if tail and name not in listed:
                 head = name if isinstance(name, bytes) else name.encode()
-                parts += (start(len(head), len(tail)), head, tail)
+                parts += (_start_of_entry(len(head), len(tail)), head, tail)
     return parts
 
 
+@lru_cache(maxsize=1 << 13)
 def _start_of_entry(name_length: int, type_length: int) -> bytes:
     """Return all of a `value_info` field that comes before its name."""
     start = header(onnx.ValueInfoProto.NAME_FIELD_NUMBER, name_length)
@@ -181,6 +186,7 @@ def _start_of_entry(name_length: int, type_length: int) -> bytes:
     return header(onnx.GraphProto.VALUE_INFO_FIELD_NUMBER, length) + start
 
 
+@lru_cache(maxsize=1 << 12)
 def _start_of_type(dtype: int, shape_length: int) -> bytes:
     """Return all of a tensor's `type` field that comes before its dims."""
     start = onnx.TypeProto.Tensor(elem_type=dtype).SerializeToString()

@@ -16,7 +16,8 @@ class Index:
     producers: dict[str, Node]
     by_type: dict[str, list[Node]]
     foreign: list[Node]  # those that name a domain
-    is_plain: bool  # whether no name is repeated, missing or other than text
+    has_plain_keys: bool  # whether no name of a node is repeated, missing or other than text
+    has_plain_tensors: bool  # likewise
     is_sorted: bool  # whether each tensor is defined before it is read
 
 
@@ -42,11 +43,10 @@ def read_nodes(body: Body) -> Index:
         for name in node.outputs:
             producers[name] = node
             definitions += 1
-    is_plain = (
-        len(by_key) == len(sources) + len(nodes)
-        and len(producers) == definitions
-        and "" not in by_key
-        and "" not in producers
-        and {*map(type, by_key), *map(type, producers)} <= {str}
-    )
-    return Index(by_key, producers, by_type, foreign, is_plain, is_sorted)
+    plain_keys = _are_plain(by_key, len(sources) + len(nodes))
+    plain_tensors = _are_plain(producers, definitions)
+    return Index(by_key, producers, by_type, foreign, plain_keys, plain_tensors, is_sorted)
+
+
+def _are_plain(named: dict[str, Node], count: int) -> bool:
+    return len(named) == count and "" not in named and {*map(type, named)} <= {str}

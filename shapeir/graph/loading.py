@@ -65,12 +65,9 @@ def collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def data_finding(
-    file: ModelFile, tensor: onnx.TensorProto, shape: TensorShape, node: Node
-) -> Finding | None:
+def data_finding(file: ModelFile, tensor: onnx.TensorProto, node: Node) -> Finding | None:
     """Return what is wrong with the data of a constant, if anything is."""
-    size = prod(dim for dim in shape.dims if isinstance(dim, int))
-    fault = file.data_fault(tensor, size, tensor.data_type)
+    fault = file.data_fault(tensor, prod(tensor.dims[:]), tensor.data_type)
     if fault is None:
         return None
     subject = node.op_type if node.is_operator else f"initializer '{node.outputs[0]}'"
@@ -128,11 +125,7 @@ class Builder:
             self._read_sources(body, proto)
         index = read_nodes(body)
         owners = self._classify(body, index)
-        if body.owner is None and index.is_plain:
-            self.graph.by_key, self.graph.producers = index.by_key, index.producers
-            self._is_sorted = index.is_sorted
-        else:
-            naming.name_uniquely(self.graph, body)
+        self._name(body, index)
         names = [each if isinstance(each, str | bytes) else each.name for each in proto.output]
         body.outputs = [naming.resolve(body, text(name)) for name in names]
         for node in body.initializers:
@@ -141,6 +134,19 @@ class Builder:
             node.bodies = self._bodies_of(node)
             self._is_sorted &= not node.bodies
             yield from node.bodies.values()
+
+    def _name(self, body: Body, index: Index) -> None:
+        """Take the file's names as they stand where they will do, which they nearly always will."""
+        graph = self.graph
+        if body.owner or not index.has_plain_tensors:
+            naming.name_uniquely(graph, body)
+            return
+        graph.producers, self._is_sorted = index.producers, index.is_sorted
+        if index.has_plain_keys:
+            graph.by_key = index.by_key
+        else:
+            graph.by_key = {node.key: node for node in (*body.inputs, *body.initializers)}
+            naming.key_nodes(graph, body)
 
     def _read_sources(self, body: Body, proto: onnx.GraphProto) -> None:
         tensors = [*proto.initializer, *(each.values for each in proto.sparse_initializer)]
@@ -217,15 +223,13 @@ class Builder:
 
     def _describe_initializer(self, node: Node) -> None:
         proto = node.proto
-        dense = isinstance(proto, onnx.TensorProto)
-        key = ((proto if dense else proto.values).data_type, *proto.dims[:])
+        tensor = proto if isinstance(proto, onnx.TensorProto) else proto.values
+        key = (tensor.data_type, *proto.dims[:])
         if key not in self.shapes:
             self.shapes[key] = (TensorShape(key[1:], DType.of(key[0])),)
         node.data["shapes"] = (shape,) = self.shapes[key]
         self.graph.stored[node] = shape
-        if not dense:
-            proto, shape = proto.values, TensorShape(proto.values.dims)
-        if finding := data_finding(self.graph.file, proto, shape, node):
+        if finding := data_finding(self.graph.file, tensor, node):
             self.graph.findings.append(finding)
 
     def _declare_inputs(self, body: Body) -> None:

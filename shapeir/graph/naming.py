@@ -18,7 +18,7 @@ SEPARATOR = " > "
 
 def name_uniquely(graph: Graph, body: Body) -> None:
     """Give the nodes and tensors of `body` names that no other body has, and point reads there."""
-    _key_nodes(graph, body)
+    key_nodes(graph, body)
     for node in (*body.inputs, *reversed(body.initializers), *body.nodes):
         node.outputs = [name and _define(graph, node, text(name)) for name in node.outputs]
         if not node.is_operator:
@@ -37,7 +37,8 @@ def resolve(body: Body, name: str) -> str:
     return body.names.get(name, name)
 
 
-def _key_nodes(graph: Graph, body: Body) -> None:
+def key_nodes(graph: Graph, body: Body) -> None:
+    """Give the operators of `body` keys that no other node has."""
     uses = Counter(node.key for node in body.nodes)
     twins: dict[str, list[Node]] = {}
     for node in body.nodes:

@@ -113,7 +113,9 @@ class Application(Op):
                 kind = TensorShape(None, kind.dtype)
         if self._failed:
             return Value(self._salvage(kind))
-        return Value(map_formulas(kind, self._settle), contents)
+        first = self._values[0] if self._values else None
+        is_settled = first and first.type is kind  # as for every operator that keeps its shape
+        return Value(kind if is_settled else map_formulas(kind, self._settle), contents)
 
     def _salvage(self, kind: Type) -> Type:
         """Return what can still be known of an output of a node that cannot run."""

@@ -2,7 +2,7 @@
 
 import struct
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -25,9 +25,8 @@ _PACKED = {DType.INT64: ("q", MAX_ELEMENTS), DType.FLOAT: ("f", MAX_FLOATS)}
 
 def is_followed(shape: TensorShape) -> bool:
     """Return whether the contents of a constant of this shape are read."""
-    return prod(dim for dim in shape.dims if isinstance(dim, int)) <= _MOST_READ.get(
-        shape.dtype, -1
-    )
+    most = _MOST_READ.get(shape.dtype, -1)
+    return most >= 0 and prod(cast("tuple[int, ...]", shape.dims)) <= most
 
 
 def read_contents(file: ModelFile, tensor: onnx.TensorProto, shape: TensorShape) -> Contents:

@@ -269,7 +269,9 @@ class Op(Operands):
     def _record(self, code: Code, phrase: str, operand: object = None) -> None:
         slots = (i for i, value in enumerate(self._values) if value and value.type is operand)
         self._shareable, self._failed = False, True
-        self._scope.record(Fault(code, self._node, f"{self.op_type} {phrase}", (), tuple(slots)))
+        fault = Fault(code, self._node, f"{self.op_type} {phrase}", (), tuple(slots))
+        is_rank = code in (RANK_MISMATCH, AXIS_RANGE)
+        self._scope.record(replace(fault, need="a rank that it takes") if is_rank else fault)
 
 
 def _rank_need(x: TensorShape, wanted: str, name: str) -> str:

@@ -199,7 +199,7 @@ class Inference:
             node.data["shapes"] = (self.graph.type_of(node.inputs[0]),)
 
     def _final(self, kind: Type) -> Type:
-        if self.errors or not self.facts.count:
+        if self._scope.errors or not self._scope.facts.count:
             return kind
         simplify = self.facts.simplify
         return map_formulas(kind, lambda dim: dim if isinstance(dim, Symbol) else simplify(dim))

@@ -194,7 +194,7 @@ class Sweep:
             return None
         tensor, file = attributes[0].t, self.graph.file
         shape = TensorShape(tensor.dims[:], DType.of(tensor.data_type))
-        if finding := data_finding(file, tensor, shape, node):
+        if finding := data_finding(file, tensor, node):
             self.constant_faults[node] = finding
             return (self.intern(Value(TensorShape(None, shape.dtype))),), False
         value = self.intern(Value(shape, read_contents(file, tensor, shape)))
