@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shapeir.dims.conditions import Compare, Condition, Relation, comparisons
 from shapeir.dims.expr import Apply, Function
 from shapeir.findings.operators import (
     BROADCAST_MISMATCH,
@@ -25,7 +26,7 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
     if code is INDEX_RANGE:
         is_table = any(isinstance(size, int) for size in requirement.dims[1:])
         return "position table" if is_table else "index range", node.key
-    if code is RESHAPE_SIZE:
+    if code is RESHAPE_SIZE and not _is_least_size(requirement.condition):
         return "size fixed in a Reshape" if _is_fixed(requirement) else "Reshape", node.key
     if code not in (BROADCAST_MISMATCH, DIM_MISMATCH):
         return requirement.need, node.key
@@ -70,4 +71,16 @@ def _is_limit(requirement: Requirement) -> bool:
 
 
 def _is_fixed(requirement: Requirement) -> bool:
-    return "%" not in str(requirement.condition)
+    """Return whether sizes must come to a number, as opposed to dividing or matching others."""
+    parts = comparisons(requirement.condition)
+    is_one_sided = all(len(_signs(each)) == 1 for each in parts)
+    return is_one_sided and "%" not in str(requirement.condition)
+
+
+def _is_least_size(condition: Condition) -> bool:
+    is_bound = isinstance(condition, Compare) and condition.relation is Relation.GE
+    return is_bound and all(_signs(each) == {True} for each in comparisons(condition))
+
+
+def _signs(comparison: Compare) -> set[bool]:
+    return {factor > 0 for _, factor in comparison.difference.terms}

@@ -150,6 +150,27 @@ def test_a_cache_behind_a_sliding_window_may_be_empty(other, may_be_empty):
     assert contract.accepts({"cache": [0]}) == may_be_empty
 
 
+@pytest.mark.parametrize(
+    ("target", "reason"),
+    [
+        ("two, two", "size fixed in a Reshape"),
+        ("quarter, two", "Reshape"),
+        ("half, rest", "no empty axis beside a -1"),
+    ],
+)
+def test_a_reshape_is_called_fixed_only_if_it_holds_a_size(target, reason):
+    (line,) = check(f"""g (float[S] x) => (y)
+    <int64[1] zero = {{0}}, int64[1] two = {{2}}, int64[1] rest = {{-1}}> {{
+        size = Shape(x)
+        half = Div(size, two)
+        quarter = Div(half, two)
+        cut = Slice(x, zero, half)
+        target = Concat <axis = 0> ({target})
+        y = Reshape <allowzero = 1> (cut, target)
+    }}""").contract.lines
+    assert line.reason == reason
+
+
 def test_an_axis_that_only_broadcasting_lets_be_1_is_frozen_too():
     assert codes(
         "g (float[S] x, float[9] m = {1,1,1,1,1,1,1,1,1}) => (float[?] y) { y = Add(x, m) }"
