@@ -197,11 +197,12 @@ def _reduce(expr: Expr) -> Dim:
 
 def _linear_choices(expr: Expr) -> Iterator[tuple[Apply, int, Dim]]:
     """Yield each atom that picks one of two dims, with its constant factor and the other terms."""
-    for atom in atoms_of(expr) if expr.size <= _MAX_CASE_SPLIT_SIZE else ():
-        if isinstance(atom, Apply) and atom.function is not Function.FLOORDIV:
-            factor, rest = split(expr, atom)
-            if isinstance(factor, int):
-                yield atom, factor, rest
+    if expr.size <= _MAX_CASE_SPLIT_SIZE:
+        for atom in atoms_of(expr):
+            if isinstance(atom, Apply) and atom.function is not Function.FLOORDIV:
+                factor, rest = split(expr, atom)
+                if isinstance(factor, int):
+                    yield atom, factor, rest
 
 
 def condition_of(conditional: Apply) -> Condition:

@@ -179,11 +179,12 @@ def _term(factor: int, parts: list[_Text], after_unary_minus: bool) -> _Text:
 
 def _remainder_in(expr: Expr) -> tuple[Dim, Dim, Dim, Dim] | None:
     """Return `factor, a, b, rest` with `expr == factor*(a % b) + rest`, if that reads shorter."""
-    for atom in atoms_of(expr) if 1 < len(expr.terms) <= _MAX_REMAINDER_TERMS else ():
-        if isinstance(atom, Apply) and atom.function is Function.FLOORDIV:
-            a, b = atom.arguments
-            cofactor, others = split(expr, atom)
-            factor = exact_quotient(-cofactor, b)
-            if factor is not None and size(rest := others - factor * a) < size(others):
-                return factor, a, b, rest
+    if 1 < len(expr.terms) <= _MAX_REMAINDER_TERMS:
+        for atom in atoms_of(expr):
+            if isinstance(atom, Apply) and atom.function is Function.FLOORDIV:
+                a, b = atom.arguments
+                cofactor, others = split(expr, atom)
+                factor = exact_quotient(-cofactor, b)
+                if factor is not None and size(rest := others - factor * a) < size(others):
+                    return factor, a, b, rest
     return None

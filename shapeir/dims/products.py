@@ -25,10 +25,11 @@ _MAX_FACTOR = 1 << 10
 
 def whole_quotient(fact: Compare) -> Apply | None:
     """Return the floor division that `fact` says leaves no remainder, if that is what it says."""
-    for atom in atoms_of(fact.difference) if len(fact.difference.terms) <= _MAX_TERMS else ():
-        is_quotient = isinstance(atom, Apply) and atom.function is Function.FLOORDIV
-        if isinstance(atom, Apply) and is_quotient and divisible(*atom.arguments) == fact:
-            return atom
+    if len(fact.difference.terms) <= _MAX_TERMS:
+        for atom in atoms_of(fact.difference):
+            is_quotient = isinstance(atom, Apply) and atom.function is Function.FLOORDIV
+            if isinstance(atom, Apply) and is_quotient and divisible(*atom.arguments) == fact:
+                return atom
     return None
 
 

@@ -37,6 +37,8 @@ def read_model(source: ModelSource, *, weights: bool = False) -> ModelFile:
         if not _has_graph(source):
             raise UnreadableModelError("has no graph, so it is not an ONNX model")
         return ModelFile(source)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"a model is a path or a ModelProto, not {type(source).__name__}")
     try:
         return _read_path(Path(source), weights)
     except UnreadableModelError as error:

@@ -129,13 +129,16 @@ def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:
         else:
             captured.update(tensors)
     withheld = branches.sources(graph, captured)
-    for body in graph.bodies if withheld else ():
-        if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
-            pairs = (pair for node in body.nodes for pair in zip(node.outputs, node.proto.output))
-            hidden = {name for tensor, name in pairs if tensor in withheld}
-            for declared in (*body.proto.value_info, *body.proto.output):
-                if declared.name in hidden and declared.type.HasField("tensor_type"):
-                    _blank(declared.type.tensor_type.shape)
+    if withheld:
+        for body in graph.bodies:
+            if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
+                pairs = (
+                    pair for node in body.nodes for pair in zip(node.outputs, node.proto.output)
+                )
+                hidden = {name for tensor, name in pairs if tensor in withheld}
+                for declared in (*body.proto.value_info, *body.proto.output):
+                    if declared.name in hidden and declared.type.HasField("tensor_type"):
+                        _blank(declared.type.tensor_type.shape)
 
 
 def _blank(shape: onnx.TensorShapeProto) -> None:
@@ -146,10 +149,11 @@ def _blank(shape: onnx.TensorShapeProto) -> None:
 def _annotate_body(graph: Graph, body: Body, proto: onnx.GraphProto, writer: TypeWriter) -> None:
     for declared, tensor in zip(proto.output, body.outputs):
         writer.update(declared.type, graph.type_of(tensor))
-    for node in body.inputs if body.owner else ():
-        if node.declared and node.shapes and node.shapes[0]:
-            writer.update(node.declared.type, node.shapes[0])
-    listed = {declared.name for declared in proto.output}
+    if body.owner:
+        for node in body.inputs:
+            if node.declared and node.shapes and node.shapes[0]:
+                writer.update(node.declared.type, node.shapes[0])
+    listed: set[str | bytes] = {declared.name for declared in proto.output}
     for declared in proto.value_info:
         listed.add(declared.name)
         tensor = resolve(body, text(declared.name))

@@ -67,9 +67,10 @@ class Node:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Return one attribute, or `default` if the node does not spell it out."""
-        for each in self.proto.attribute if self.is_operator else ():
-            if each.name == name:
-                return attribute_value(each)
+        if self.is_operator:
+            for each in self.proto.attribute:
+                if each.name == name:
+                    return attribute_value(each)
         return default
 
     def __repr__(self) -> str:

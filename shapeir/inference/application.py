@@ -42,8 +42,12 @@ _MAX_SPAN_SIZE = 24
 class Application(Op):
     """Runs the rule of a node, and makes values of what it returns."""
 
-    def outcome(self) -> tuple[Value, ...]:
-        """Return a value for each output, and record what the node needs or lacks."""
+    def outcome(self, may_look_ahead: bool) -> tuple[tuple[Value, ...], bool]:
+        """Return a value for each output, and whether a like node may reuse them.
+
+        What the node needs or lacks is recorded in its scope.
+        """
+        self._may_look_ahead = may_look_ahead
         kinds = [value and value.type for value in self._values]
         typing = self._binding.typing(kinds, len(self._node.outputs))
         returned: Sequence[Type | Value | None] = ()
@@ -57,7 +61,8 @@ class Application(Op):
         values = [*map(self._finish, chain(returned, repeat(None)), typing.outputs)]
         if self._binding.fold and values and not self._failed:
             self._fold(self._binding.fold, values)
-        return tuple(map(self._sweep.intern, map(self._with_symbols, values)))
+        outcome = tuple(map(self._sweep.intern, map(self._with_symbols, values)))
+        return outcome, self._shareable and not self._node.bodies
 
     def _infer(self, kinds: Sequence[Type | None]) -> Sequence[Type | Value | None]:
         rule = self._binding.rule
@@ -193,6 +198,7 @@ def _vet(results: Sequence[object]) -> None:
         shape = innermost(kind)
         if not isinstance(shape.dtype, DType):
             raise TypeError(f"a dtype must be a DType, not {shape.dtype!r}")
-        for dim in shape.dims if shape.has_rank else ():
-            if not isinstance(dim, Expr) and (type(dim) is not int or dim < 0):
-                raise TypeError(f"a dim must be a formula or an int of 0 or more, not {dim!r}")
+        if shape.has_rank:
+            for dim in shape.dims:
+                if not isinstance(dim, Expr) and (type(dim) is not int or dim < 0):
+                    raise TypeError(f"a dim must be a formula or an int of 0 or more, not {dim!r}")

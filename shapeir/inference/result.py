@@ -181,9 +181,12 @@ class Inference:
                 name = f"{domain or 'ai.onnx'} {opsets[domain]}"
                 message = f"the model imports {name}, but the installed onnx ends at {newest}"
                 yield NEWER_OPSET.at(None, message)
-        for domain, node in self.graph.unimported.items() if opsets else ():
-            message = f"{node.op_type} is of {domain or 'ai.onnx'}, which the model does not import"
-            yield MISSING_OPSET.at(node.key, message)
+        if opsets:
+            for domain, node in self.graph.unimported.items():
+                message = (
+                    f"{node.op_type} is of {domain or 'ai.onnx'}, which the model does not import"
+                )
+                yield MISSING_OPSET.at(node.key, message)
 
     def publish(self) -> None:
         """Put the shapes on the graph, each as simple as all the requirements together allow."""

@@ -62,8 +62,9 @@ class Sweep:
         self._bindings: dict[Hashable, Binding] = {}
         self._symbol_names: dict[tuple[Node, int], str] = {}
         self.unknown = self.intern(Value(UNKNOWN))
-        for node in graph.by_key.values() if graph.findings else ():  # some may be undefined
-            self.values.update((name, self.unknown) for name in node.inputs if name)
+        if graph.findings:  # some may be undefined
+            for node in graph.by_key.values():
+                self.values.update((name, self.unknown) for name in node.inputs if name)
 
     def intern(self, value: Value) -> Value:
         return self._interned.setdefault((value.type, value.contents), value)
@@ -165,10 +166,8 @@ class Sweep:
         form = (form, *map(bool, values))
         if (binding := self._bindings.get(form)) is None:
             binding = self._bindings[form] = bind(node, self.rules)
-        application = Application(self, scope, node, binding, values)
-        application._may_look_ahead = not final and self.steps_left > 0
-        outcome = application.outcome()
-        return outcome, application._shareable and not node.bodies
+        may_look_ahead = not final and self.steps_left > 0
+        return Application(self, scope, node, binding, values).outcome(may_look_ahead)
 
     def refine(self, value: Value, scope: Scope) -> Value:
         """Return `value` simplified by what `scope` has learnt since it was made."""

@@ -23,8 +23,11 @@ def contract_rows(contract: Contract) -> Iterator[Row]:
     """Yield a row for each line, then what is assumed and what is undecided."""
     lines = contract.lines
     yield from _line_rows(lines, "")
+    if contract.is_empty:
+        yield "no size works"
+        return
     if not lines:
-        yield "no size works" if contract.is_empty else "the inputs have no dynamic dims"
+        yield "the inputs have no dynamic dims"
     notes = [f"assumes that {each}" for each in contract.assumptions] + [*_gaps(contract)]
     if notes:
         yield ""
