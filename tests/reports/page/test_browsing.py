@@ -76,7 +76,7 @@ def test_ten_thousand_nodes_make_a_small_page_on_which_each_can_be_found(visit, 
 def test_the_outline_and_the_chart_work_by_keyboard(visit):
     tab = visit(MODELS / "unet.onnxtxt")
     tab.page.get_by_label("width").focus()
-    tab.press("Tab", "End", "ArrowUp", "ArrowRight", "ArrowRight")
+    tab.press("Tab", "End", "ArrowUp", "ArrowRight", "ArrowRight", "ArrowDown")
     assert tab.text("#trail b") == "/out/Conv"
     tab.press("ArrowLeft")
     assert tab.text("#trail b") == "out"

@@ -1,15 +1,18 @@
 // The drawings of findings, and of the node that refuses the typed sizes.
 
 const MOST_REPEATS = 60;
+const REFUSED_SHAPES =
+  "The model's formulas hold only at sizes that the contract accepts, " +
+  "so from the node that breaks onwards no sizes are given.";
 
 const nodeLink = (node) => link(keyOf(node), () => reveal(node));
 
 function drawFinding(canvas, { nodes: [focus], causes, named, marks, severity }) {
   const marked = marks.map(([tensor]) => tensor);
-  const role = severity === "error" ? "fails" : "here";
   const depth = causes.length ? 1 : 2;
   const isMarked = (tensor, axis) => marks.some(([t, a]) => t === tensor && a === axis);
-  draw(canvas, excerpt(focus, { causes, named, marked, depth, kind: severity, role }), isMarked);
+  const around = excerpt(focus, { causes, named, marked, depth, kind: severity, role: severity });
+  draw(canvas, around, isMarked);
 }
 
 function repeatsOf(others) {
@@ -56,10 +59,6 @@ function showRefusal() {
   const around = excerpt(clause.node, { kind: "error", role: "fails" });
   draw(find("#refusal .canvas"), around, isMarked);
 }
-
-const REFUSED_SHAPES =
-  "The model's formulas hold only at sizes that the contract accepts, " +
-  "so from the node that breaks onwards no sizes are given.";
 
 function startFindings() {
   document.querySelectorAll(".finding").forEach(startFinding);

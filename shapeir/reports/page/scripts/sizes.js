@@ -101,7 +101,7 @@ function statusOf({ wrong, clause, given, values }) {
     return ["error", "refused", [nodeLink(clause.node), ` needs ${texts[clause.need]}.`]];
   }
   const isSure = !data.partial && data.clauses.every((each) => values[each.holds] !== null);
-  if (isSure) return ["good", "accepted", "These sizes work."];
+  if (isSure) return ["good", "accepted", "These sizes meet the contract."];
   return ["good", "not refused", "These sizes meet every condition that could be decided."];
 }
 
