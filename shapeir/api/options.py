@@ -9,7 +9,6 @@ from typing import Any, TypedDict
 from shapeir.api.baseline import Baseline
 from shapeir.api.paths import PathLike
 from shapeir.api.spellings import Dims, Shapes, Values, parse_bytes, parse_sizes
-from shapeir.errors import OptionError
 from shapeir.execution import Engine
 from shapeir.pipeline import PassManager, Registry
 from shapeir.pipeline.passes import Names, names_of

@@ -20,8 +20,8 @@ CACHED = """g (float[past] cache, float[sequence] x, float[mask] m) => (float y)
 PATCHES = """g (float[1,1,H,W] x, float[1,1,16,16] w) => (float[?] y) <int64[1] n = {196}> {
   p = Conv<strides=[16,16]>(x, w)
   [flatten] y = Reshape(p, n) }"""
-BY_RATE = """g (float[1,1,N] x, int64 sr, float[1,1,512] long, float[1,1,256] short) => (float[?,?,?] y)
-  <int64 wide = {16000}> {
+BY_RATE = """g (float[1,1,N] x, int64 sr, float[1,1,512] long, float[1,1,256] short)
+  => (float[?,?,?] y) <int64 wide = {16000}> {
   is_wide = Equal(sr, wide)
   y = If(is_wide) <then_branch = t () => (float[?,?,?] a) { [wide] a = Conv(x, long) },
                    else_branch = e () => (float[?,?,?] b) { [narrow] b = Conv(x, short) }> }"""
@@ -220,7 +220,8 @@ class TestGivenSizes:
         assert "H=48" in finding(PATCHES, dim="H=16..64").message
 
     def test_a_range_too_large_to_try_is_undecided(self):
-        text = """g (float[A,B] x) => (float[?,?] y) <int64[1] one = {1}, int64[2] pairs = {-1, 2}> {
+        text = """g (float[A,B] x) => (float[?,?] y)
+          <int64[1] one = {1}, int64[2] pairs = {-1, 2}> {
           a = Shape<end=1>(x)
           b = Shape<start=1>(x)
           s = Add(a, b)
