@@ -47,4 +47,5 @@ def _finding(inference: Inference, unknown: Symbol, culprit: Requirement) -> Fin
         f"{unknown} is declared dynamic, but {culprit.node.op_type} {needs}",
         related=(node.key for node in (*origins, *suspects(trails))),
         cause=cause_of(baked_in or trails),
+        help=f"take the size from the input's shape when exporting, or declare {unknown} as {size}",
     )

@@ -95,7 +95,7 @@ class _Search:
             return {}
         if len(free) > _MAX_DEPTH:
             return self._greedily(facts, open_, free)
-        unknown = min(free, key=lambda each: facts.simplify(each) is not each)
+        unknown = min(free, key=lambda s: (facts.simplify(s) is not s, s.name not in self.near))
         rest = [each for each in free if each is not unknown]
         for size in _around(facts.values_of(unknown), self.near.get(unknown.name, 1)):
             self.tries -= 1

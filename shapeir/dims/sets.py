@@ -84,6 +84,8 @@ class IntegerSet:
     @cached_property
     def stride(self) -> int:
         """The greatest number that divides every gap between members."""
+        if self.period == 1:
+            return 1
         offsets = (
             value - self.low for value in (*self.residues, *self.exceptions) if value in self
         )

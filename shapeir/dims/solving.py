@@ -174,13 +174,14 @@ def _trend(condition: Condition, unknown: Symbol) -> _Trend | None:
     """Return from where, and with which period, the truth of `condition` repeats."""
     trends = _Trends()
     found = [trends.of(each.difference) for each in comparisons(condition)]
-    if all(found):
-        return _weighted((trend.settled(), 0) for trend in found if trend)
-    for start in (1 << 6, 1 << 10, 1 << 14, MAX_POINTS // 2):  # a power outgrows the rest
+    settled = _weighted((trend.settled(), 0) for trend in found if trend) if all(found) else None
+    if settled and settled.start < MAX_POINTS // 2:
+        return settled
+    for start in (1 << 6, 1 << 10, 1 << 14, MAX_POINTS // 2):  # bounds may decide it sooner
         far = Substitution.of({unknown: symbol(unknown.name, start)})
         if isinstance(far.condition(condition), bool):
             return _Trend(start=start)
-    return None
+    return settled
 
 
 class _Trends:

@@ -231,3 +231,8 @@ class TestGivenSizes:
           y = Reshape(z, pairs) }"""
         assert check(text, dim="A=1..100,B=1..100").ok
         assert codes(text, dim="A=1..100000,B=1..100000") == ["undecided-range"]
+
+
+def test_the_failing_sizes_of_a_sum_lie_at_its_limit():
+    (line,) = [line for line in check(CACHED).contract.lines if line.is_formula]
+    assert sum(line.failing.values()) == 129

@@ -67,7 +67,9 @@ def quantized_pool(pick):
         "ceil_mode": pick(0, 1),
         **window(pick),
     }
-    return Case("QLinearAveragePool", [bytes_(2, 7, 6, 4), *(data(), bytes_()) * 2], attributes)
+    operands = [bytes_(2, 7, 6, 4), *(data(), bytes_()) * 2]
+    emptying = tuple((0, f"one {axis}") for axis in (1, 2, 3))  # onnxruntime then divides by 0
+    return Case("QLinearAveragePool", operands, attributes, fixed=emptying)
 
 
 def quantized_global_pool(pick):
