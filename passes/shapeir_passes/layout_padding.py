@@ -74,7 +74,7 @@ def _publish(graph: Graph, layouts: Mapping[str, Layout]) -> None:
 
 
 def _lay_out(node: Node, tensors: Sequence[str], layouts: Mapping[str, Layout]) -> None:
-    node.data["shapes"] = tuple(
+    node.shapes = tuple(
         kind.with_layout(layouts.get(name, Layout.NDARRAY))
         if isinstance(kind, TensorShape)
         else kind

@@ -24,9 +24,11 @@ class UnusedInputs(Pass[None]):
     def run(self, context: Context) -> None:
         graph = context.graph
         unread = {node.outputs[0]: node for node in graph.inputs}
+        names = unread.keys()
         for node in graph.by_key.values():
-            for tensor in (*node.inputs, *node.captures):
-                unread.pop(tensor, None)
+            if node.captures or not names.isdisjoint(node.inputs):
+                for tensor in (*node.inputs, *node.captures):
+                    unread.pop(tensor, None)
             if not unread:
                 return
         for tensor, node in unread.items():

@@ -172,7 +172,7 @@ def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> list[b
     parts: list[bytes] = []
     for node in body.nodes:
         names = node.proto.output[:] if renamed else node.outputs
-        for name, kind in zip(names, node.data["shapes"]):
+        for name, kind in zip(names, node.shapes):
             tail = encoded.get(id(kind))
             if tail is None:
                 tail = encoded[id(kind)] = writer.field(kind)

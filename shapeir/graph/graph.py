@@ -23,24 +23,37 @@ else:
 
 _UNKNOWN = TensorShape(None, DType.UNDEFINED)
 _VIEWS = ("adj", "succ", "pred", "edges", "in_edges", "out_edges", "degree", "in_degree")
-_CACHED = (*_VIEWS, "out_degree", "_readers")
+_CACHED = (*_VIEWS, "out_degree", "nodes", "_readers")
 
 
-class _Adjacency:
-    """One of networkx's tables of edges, which are filled in when they are first read."""
+class _Table:
+    """One of networkx's tables of nodes or edges, which is filled in when it is first read."""
 
-    def __init__(self, table: str) -> None:
-        self.table = table
+    def __init__(self, table: str, fill: str) -> None:
+        self.table, self.fill = table, fill
 
     def __get__(self, graph: Graph, owner: type | None = None) -> Any:
         if self.table not in vars(graph):
-            graph._connect()
+            getattr(graph, self.fill)()
         return vars(graph)[self.table]
 
     def __set__(self, graph: Graph, table: Any) -> None:
         vars(graph)[self.table] = table
         for view in _CACHED:
             vars(graph).pop(view, None)
+
+
+class _Attributes(dict[str, Any]):
+    """A node's attributes as networkx shows them. Setting `shapes` sets the node's own."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(op_type=node.op_type, shapes=node.shapes)
+        self._node = node
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)
+        if name == "shapes" and "_node" in vars(self):  # a copy is filled before it has a node
+            self._node.shapes = value
 
 
 class Graph(_Base):
@@ -64,8 +77,12 @@ class Graph(_Base):
     by_type: dict[str, list[Node]]
     notes: Mapping[type, Any] = MappingProxyType({})  # from `Op.notes`, once shapes are inferred
 
-    _adj = _succ = _Adjacency("_successors")
-    _pred = _Adjacency("_predecessors")
+    _node = _Table("_attributes", "_describe")
+    _adj = _succ = _Table("_successors", "_connect")
+    _pred = _Table("_predecessors", "_connect")
+
+    def __len__(self) -> int:
+        return len(vars(self).get("_attributes") or vars(self).get("by_key", ()))
 
     def node(self, key: str) -> Node:
         """Return the node with that key."""
@@ -126,9 +143,14 @@ class Graph(_Base):
 
     def publish(self) -> None:
         """Show the nodes in `by_key` to networkx, in place of any that it had."""
-        self._node = {key: node.data for key, node in self.by_key.items()}
-        for name in ("_successors", "_predecessors", *_CACHED):
+        for name in ("_attributes", "_successors", "_predecessors", *_CACHED):
             vars(self).pop(name, None)
+
+    def refresh(self) -> None:
+        """Show networkx the shapes that have been set on the nodes since it first asked."""
+        for key, attributes in vars(self).get("_attributes", {}).items():
+            if key in self.by_key:
+                attributes["shapes"] = self.by_key[key].shapes
 
     def release(self) -> None:
         """Break the graph's reference cycles, so that it is freed at once. It is useless after."""
@@ -143,6 +165,9 @@ class Graph(_Base):
             for tensor in filter(None, _read_by(node)):
                 readers.setdefault(tensor, []).append(node)
         return readers
+
+    def _describe(self) -> None:
+        vars(self)["_attributes"] = {key: _Attributes(node) for key, node in self.by_key.items()}
 
     def _connect(self) -> None:
         successors: dict[str, Any] = {key: {} for key in self.by_key}

@@ -1,11 +1,17 @@
 """Reading a body's nodes. All that is done for every node is done here, while it is at hand."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
+
+import onnx
 
 from shapeir.graph.attributes import text
 from shapeir.graph.functions import domain_of
-from shapeir.graph.nodes import Body, Node
+from shapeir.graph.nodes import Body, Form, Node
+
+_LARGEST_SHARED = 1 << 14
+_serialized = onnx.AttributeProto.SerializeToString
 
 
 @dataclass(frozen=True)
@@ -21,31 +27,51 @@ class Index:
     is_sorted: bool  # whether each tensor is defined before it is read
 
 
-def read_nodes(body: Body) -> Index:
-    """Fill `body.nodes`, given its inputs and initializers."""
+def read_nodes(body: Body, forms: dict[Hashable, Form]) -> Index:
+    """Fill `body.nodes`, given its inputs and initializers and the forms of its opsets."""
     sources = [*body.inputs, *body.initializers]
     by_key = {node.key: node for node in sources}
     producers = {node.outputs[0]: node for node in sources}
     by_type: dict[str, list[Node]] = defaultdict(list)
     nodes, foreign = body.nodes, []
     definitions, is_sorted = len(sources), True
-    for proto in body.proto.node:
-        node = Node(proto, body, proto.op_type, proto.input[:], proto.output[:])
+    for position, proto in enumerate(body.proto.node):
+        op_type, domain, outputs = proto.op_type, proto.domain, proto.output[:]
+        spelling: Hashable = op_type
+        if attributes := proto.attribute:
+            spelling = (op_type, *map(_serialized, attributes[:]))
+        if domain or len(outputs) != 1 or not outputs[0]:
+            spelling = (spelling, domain, *map(bool, outputs))
+        form = forms.get(spelling) or _new_form(forms, spelling, proto)
+        node = Node(proto.name, body, op_type, proto.input[:], outputs, form, position)
         nodes.append(node)
-        by_type[node.op_type].append(node)
+        by_type[op_type].append(node)
         by_key[node.key] = node
-        if proto.domain:
-            node.domain = domain_of(text(proto.domain))
+        if domain:
+            node.domain = domain_of(text(domain))
             foreign.append(node)
         for name in node.inputs:
             if name not in producers and name:
                 is_sorted = False
-        for name in node.outputs:
+        for name in outputs:
             producers[name] = node
             definitions += 1
     plain_keys = _are_plain(by_key, len(sources) + len(nodes))
     plain_tensors = _are_plain(producers, definitions)
     return Index(by_key, producers, by_type, foreign, plain_keys, plain_tensors, is_sorted)
+
+
+def _new_form(forms: dict[Hashable, Form], spelling: Hashable, proto: onnx.NodeProto) -> Form:
+    """Return a form for like nodes to share, unless remembering it would mean copying weights."""
+    form = Form(proto)
+    if not isinstance(spelling, tuple) or _size(spelling) < _LARGEST_SHARED:
+        forms[spelling] = form
+    return form
+
+
+def _size(spelling: tuple[object, ...]) -> int:
+    parts = spelling[0] if isinstance(spelling[0], tuple) else spelling
+    return sum([len(part) for part in parts if isinstance(part, bytes)])
 
 
 def _are_plain(named: dict[str, Node], count: int) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -33,7 +33,7 @@ from shapeir.graph.functions import (
 )
 from shapeir.graph.graph import Graph
 from shapeir.graph.indexing import Index, read_nodes
-from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node
+from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Form, Node
 from shapeir.tensor import DType, TensorShape
 
 _WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})
@@ -81,6 +81,7 @@ class Builder:
         self.graph, self.model = graph, file.proto
         self.functions = Functions(self.model)
         self.shapes: dict[tuple[int, ...], tuple[TensorShape]] = {}
+        self.forms: dict[Hashable, dict[Hashable, Form]] = {}
         self._is_sorted = False  # whether it is known that there is nothing to put in order
         graph.file, graph.findings, graph.broken, graph.unimported = file, [], set(), {}
         graph.by_key, graph.by_type, graph.producers, graph.stored = {}, {}, {}, {}
@@ -123,7 +124,7 @@ class Builder:
         proto = body.proto
         if isinstance(proto, onnx.GraphProto):
             self._read_sources(body, proto)
-        index = read_nodes(body)
+        index = read_nodes(body, self.forms.setdefault(tuple(body.opsets.items()), {}))
         owners = self._classify(body, index)
         self._name(body, index)
         names = [each if isinstance(each, str | bytes) else each.name for each in proto.output]
@@ -169,7 +170,7 @@ class Builder:
             graph.by_type.setdefault(name, []).extend(nodes)
             if name != op_type:
                 for node in nodes:
-                    node.op_type = node.data["op_type"] = name
+                    node.op_type = name
         for node in index.foreign if "" in body.opsets else body.nodes:
             if node.opset is None:
                 graph.unimported.setdefault(node.domain, node)
@@ -227,7 +228,7 @@ class Builder:
         key = (tensor.data_type, *proto.dims[:])
         if key not in self.shapes:
             self.shapes[key] = (TensorShape(key[1:], DType.of(key[0])),)
-        node.data["shapes"] = (shape,) = self.shapes[key]
+        node.shapes = (shape,) = self.shapes[key]
         self.graph.stored[node] = shape
         if finding := data_finding(self.graph.file, tensor, node):
             self.graph.findings.append(finding)
@@ -237,12 +238,13 @@ class Builder:
         kinds = input_types([node.declared for node in nodes if node.declared])
         self.graph.declared = dict(zip(nodes, kinds))
         for node, kind in self.graph.declared.items():
-            node.data["shapes"] = (kind,)
+            node.shapes = (kind,)
 
     def _output(self, declared: onnx.ValueInfoProto, tensor: str) -> Node:
         graph = self.graph
-        node = Node(declared, graph.main, OUTPUT, [tensor], [])
-        node.key, node.declared = naming.free(f"{OUTPUT}:{tensor}", graph.by_key), declared
+        key = naming.free(f"{OUTPUT}:{tensor}", graph.by_key)
+        node = Node(key, graph.main, OUTPUT, [tensor], [])
+        node.proto = node.declared = declared
         graph.by_key[node.key] = node
         if tensor not in graph.producers or graph.producers[tensor].body is not graph.main:
             self._undefined(tensor, node, "a graph output")
@@ -268,8 +270,9 @@ def _function_body(function: onnx.FunctionProto, call: Node) -> Body:
 
 
 def _source(proto: onnx.TensorProto | onnx.ValueInfoProto, body: Body, kind: str) -> Node:
-    node = Node(proto, body, kind, [], [proto.name])
-    node.key = f"{kind}:{node.key}"
+    name = proto.name
+    node = Node(f"{kind}:{name}", body, kind, [], [name])
+    node.proto = proto
     return node
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -16,38 +17,58 @@ INPUT, INITIALIZER, OUTPUT = "input", "initializer", "output"
 """The `op_type` of each node that is no operator."""
 
 
+class Form:
+    """What operators share that differ only in their names and in the tensors that they use."""
+
+    def __init__(self, example: onnx.NodeProto) -> None:
+        self.example = example
+        self._attributes: dict[str, Any] = {}
+
+    def attribute(self, name: str) -> Any:
+        if name not in self._attributes:
+            found = (each for each in self.example.attribute if each.name == name)
+            self._attributes[name] = next(map(attribute_value, found), None)
+        return self._attributes[name]
+
+
 class Node:
     """An operator, a graph input, an initializer or a graph output.
 
     Tensor names are unique across the whole model. An omitted input or output is `""`.
     """
 
-    key: str
     domain: str = ""
     bodies: Mapping[str, Body] = MappingProxyType({})  # by attribute; a function's is under ""
     captures: Sequence[str] = ()  # what its bodies read from outside
     declared: onnx.ValueInfoProto | None = None  # of an input, an output, or an input's default
 
     def __init__(
-        self, proto: Any, body: Body, op_type: str, inputs: list[str], outputs: list[str]
+        self,
+        key: str,
+        body: Body,
+        op_type: str,
+        inputs: list[str],
+        outputs: list[str],
+        form: Form | None = None,
+        position: int = 0,
     ) -> None:
-        self.proto = proto
+        self.key = key
         self.body = body
         self.op_type = op_type
         self.inputs = inputs
         self.outputs = outputs
-        self.key = proto.name
-        self.data: dict[str, Any] = {"op_type": op_type, "shapes": ()}  # its networkx attributes
+        self.form = form  # only an operator has one
+        self._position = position  # of an operator, among its body's in the file
+        self.shapes: tuple[Type | None, ...] = ()  # of each output, or None for an omitted one
 
-    @property
-    def shapes(self) -> tuple[Type | None, ...]:
-        """The type of each output, or None for one that is omitted."""
-        shapes: tuple[Type | None, ...] = self.data["shapes"]
-        return shapes
+    @cached_property
+    def proto(self) -> Any:
+        """Its message. Most operators' are never needed again, and holding them all is slow."""
+        return self.body.proto.node[self._position]
 
     @property
     def is_operator(self) -> bool:
-        return isinstance(self.proto, onnx.NodeProto)
+        return self.form is not None
 
     @property
     def opset(self) -> int | None:
@@ -67,11 +88,8 @@ class Node:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Return one attribute, or `default` if the node does not spell it out."""
-        if self.is_operator:
-            for each in self.proto.attribute:
-                if each.name == name:
-                    return attribute_value(each)
-        return default
+        found = self.form.attribute(name) if self.form else None
+        return default if found is None else found
 
     def __repr__(self) -> str:
         return f"<{self.op_type} {self.key!r}>"

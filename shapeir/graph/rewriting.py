@@ -16,7 +16,7 @@ from shapeir.graph import naming
 from shapeir.graph.drafts import Draft, Drafts
 from shapeir.graph.graph import Graph
 from shapeir.graph.loading import build
-from shapeir.graph.nodes import Body, Node
+from shapeir.graph.nodes import Body, Form, Node
 from shapeir.tensor import Type
 
 _STRUCTURE = (CYCLE.name, DUPLICATE_TENSOR.name, UNDEFINED_TENSOR.name)
@@ -55,7 +55,7 @@ def _carry(shapes: dict[str, Type], graph: Graph) -> bool:
     for node in graph.by_key.values():
         tensors = node.outputs if node.outputs or node.is_operator else node.inputs
         if all(name in shapes for name in tensors if name):
-            node.data["shapes"] = tuple(shapes.get(name) for name in tensors)
+            node.shapes = tuple(shapes.get(name) for name in tensors)
         else:
             is_whole = False
     return is_whole
@@ -112,7 +112,7 @@ class _Rewriter:
 
     def _identity(self, beside: Node, body: Body, tensor: str) -> str:
         if beside.body is not body:
-            beside = Node(onnx.NodeProto(), body, "Identity", [], [])
+            beside = Node("", body, "Identity", [], [], Form(onnx.NodeProto()))
         output = self._fresh(tensor)
         form = onnx.NodeProto(op_type="Identity")
         self._added.append(Draft(beside, [tensor], [output], form, is_new=True))

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx import AttributeProto
 
@@ -22,8 +22,7 @@ from shapeir.wording import counted, suggestion
 _TOLERATE_ANY_ATTRIBUTE = frozenset({"LayerNormalization"})  # as onnx's checker does
 
 
-@dataclass(frozen=True)
-class Typing:
+class Typing(NamedTuple):
     """What a schema makes of the dtypes of a node's inputs."""
 
     outputs: Sequence[DType | None]  # the dtype of each, where that settles it
@@ -31,7 +30,7 @@ class Typing:
     culprits: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Binding:
     opset: int
     rule: AnyRule | None
@@ -64,11 +63,15 @@ def bind(node: Node, rules: RuleBook) -> Binding:
         schema = None
     if rules.redefines(domain, op_type):
         schema = None
-    attributes = {text(each.name): each for each in node.proto.attribute}
+    assert node.form
+    spelt = node.form.example.attribute[:]
+    attributes = {text(each.name): each for each in spelt}
     is_ours = rule and (rule.unofficial or not rules.is_builtin(rule))
     faults: list[tuple[Code, str]] = []
     if schema:
         faults += _against_schema(node, schema, attributes)
+        if len(attributes) < len(spelt):
+            faults.append((INVALID_ATTRIBUTE, "has one attribute twice"))
     elif domain in newest_opsets() and opset <= newest and not is_ours:
         faults.append((UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
     elif rule:
@@ -109,8 +112,6 @@ def _against_schema(
         for name, formal in zip(names, chain(formals, cycle(formals[-1:]))):
             if not name and (formal.required or (formal.variadic and noun == "input")):
                 yield WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted"
-    if len(attributes) < len(node.proto.attribute):
-        yield INVALID_ATTRIBUTE, "has one attribute twice"
     yield from (_missing(name) for name in schema.required if name not in attributes)
     for name, attribute in attributes.items():
         if name in schema.attributes:

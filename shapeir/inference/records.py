@@ -63,7 +63,7 @@ class Scope:
     requirements: list[Requirement] = field(default_factory=list)
     errors: list[Fault] = field(default_factory=list)
     warnings: list[Fault] = field(default_factory=list)
-    memos: dict[Hashable, dict[Hashable, tuple[Value, ...]]] = field(default_factory=dict)
+    memo: dict[Hashable, tuple[Value, ...]] = field(default_factory=dict)
     refined: dict[Value, Value] = field(default_factory=dict)
     refined_at: int = 0  # the count of facts that `refined` reflects
 

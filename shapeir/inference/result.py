@@ -194,12 +194,13 @@ class Inference:
         for node, outcome in self._sweep.outcomes.items():
             if (kinds := shapes.get(outcome)) is None:
                 kinds = shapes[outcome] = tuple([self._final(value.type) for value in outcome])
-            node.data["shapes"] = kinds
+            node.shapes = kinds
         for node in self._sweep.with_gaps:
-            node.data["shapes"] = tuple(k if n else None for n, k in zip(node.outputs, node.shapes))
+            node.shapes = tuple(k if n else None for n, k in zip(node.outputs, node.shapes))
         self.graph.notes = self._sweep.notes
         for node in self.graph.outputs:
-            node.data["shapes"] = (self.graph.type_of(node.inputs[0]),)
+            node.shapes = (self.graph.type_of(node.inputs[0]),)
+        self.graph.refresh()
 
     def _final(self, kind: Type) -> Type:
         if self._scope.errors or not self._scope.facts.count:

@@ -36,9 +36,6 @@ _SPARE_STEPS = 20_000
 _SEARCHES = frozenset({"NonZero", "Compress", "Unique", "NonMaxSuppression", "ReduceMax"})
 """Data decides what these give, so only nodes that read the very same tensors share a symbol."""
 
-_LARGEST_SHARED_ATTRIBUTE = 1 << 16
-_serialized = onnx.AttributeProto.SerializeToString
-
 
 class Sweep:
     """Gives each tensor a value. Nodes with the same attributes and input values share the work."""
@@ -94,7 +91,7 @@ class Sweep:
         self._initialize(body)
         if self.never_run:
             self.never_run.difference_update(body.nodes)
-        self._run(body.nodes, scope, body)
+        self._run(body.nodes, scope)
         return [self.values.get(name) or self.unknown for name in body.outputs]
 
     def _initialize(self, body: Body) -> None:
@@ -112,47 +109,33 @@ class Sweep:
             else:
                 self.assign(node, Value(shape))
 
-    def _run(self, nodes: Sequence[Node], scope: Scope, body: Body, trial: bool = False) -> None:
-        dialect = tuple(body.opsets.items())
-        memo = scope.memos.setdefault(dialect, {})
-        values, outcomes, find = self.values, self.outcomes, self.values.get
+    def _run(self, nodes: Sequence[Node], scope: Scope, trial: bool = False) -> None:
+        memo, values, outcomes, find = scope.memo, self.values, self.outcomes, self.values.get
         self.steps_left -= len(nodes)
         for index, node in enumerate(nodes):
-            outputs = node.outputs
-            plain = len(outputs) == 1 and outputs[0]
-            form: Hashable = node.op_type
-            if node.bodies:
-                form = node
-            elif attributes := node.proto.attribute[:]:
-                form = (form, *map(_serialized, attributes))
-            if node.domain or not plain:
-                form = (form, node.domain, *map(bool, outputs))
-            key = (form, *map(find, node.inputs))
-            outcome = memo.get(key) or memo.get((form, *node.inputs))
+            key = (node.form, *map(find, node.inputs))
+            outcome = memo.get(key) or memo.get((node.form, *node.inputs))
             if outcome is None:
                 try:
-                    outcome, shareable = self._compute(node, scope, (dialect, form))
+                    outcome, shareable = self._compute(node, scope)
                 except UndecidedError as undecided:
-                    ahead = nodes[index : index + _LOOK_AHEAD]
-                    self._settle(undecided.condition, ahead, scope, body)
-                    outcome, shareable = self._compute(node, scope, (dialect, form), True)
+                    self._settle(undecided.condition, nodes[index : index + _LOOK_AHEAD], scope)
+                    outcome, shareable = self._compute(node, scope, final=True)
                 if shareable:
                     memo[key] = outcome
                 elif trial and scope.errors:
                     return
                 elif node.op_type in _SEARCHES and not scope.errors:
-                    memo[form, *node.inputs] = outcome
+                    memo[node.form, *node.inputs] = outcome
             outcomes[node] = outcome
-            if plain:
-                values[plain] = outcome[0]
+            if len(outcome) == 1 and (name := node.outputs[0]):
+                values[name] = outcome[0]
             else:
-                values.update(pair for pair in zip(outputs, outcome) if pair[0])
-                if "" in outputs:
+                values.update(pair for pair in zip(node.outputs, outcome) if pair[0])
+                if "" in node.outputs:
                     self.with_gaps.add(node)
 
-    def _compute(
-        self, node: Node, scope: Scope, form: Hashable, final: bool = False
-    ) -> tuple[Outcome, bool]:
+    def _compute(self, node: Node, scope: Scope, final: bool = False) -> tuple[Outcome, bool]:
         """Return the values of a node's outputs, and whether its like may reuse them."""
         if node.op_type == "Constant" and (constant := self._constant(node)):
             return constant
@@ -160,10 +143,10 @@ class Sweep:
             return (self.unknown,) * len(node.outputs), False
         if "" in node.bodies:
             return self._call(node, scope), False
-        values = [
-            value and self.refine(value, scope) for value in map(self.values.get, node.inputs)
-        ]
-        form = (form, *map(bool, values))
+        values = [*map(self.values.get, node.inputs)]
+        if scope.facts.count:
+            values = [value and self.refine(value, scope) for value in values]
+        form = (node.form, *map(bool, values))
         if (binding := self._bindings.get(form)) is None:
             binding = self._bindings[form] = bind(node, self.rules)
         may_look_ahead = not final and self.steps_left > 0
@@ -186,7 +169,8 @@ class Sweep:
 
     def _constant(self, node: Node) -> tuple[Outcome, bool] | None:
         """Take the short way for the usual Constant. Exported graphs are a third such nodes."""
-        attributes = node.proto.attribute
+        assert node.form
+        attributes = node.form.example.attribute[:]
         if node.domain or node.inputs or len(node.outputs) != 1 or len(attributes) != 1:
             return None
         if attributes[0].name != "value" or attributes[0].type != onnx.AttributeProto.TENSOR:
@@ -196,9 +180,7 @@ class Sweep:
         if finding := data_finding(file, tensor, node):
             self.constant_faults[node] = finding
             return (self.intern(Value(TensorShape(None, shape.dtype))),), False
-        value = self.intern(Value(shape, read_contents(file, tensor, shape)))
-        count = shape.elements()
-        return (value,), isinstance(count, int) and count < _LARGEST_SHARED_ATTRIBUTE
+        return (self.intern(Value(shape, read_contents(file, tensor, shape))),), True
 
     def _call(self, node: Node, scope: Scope) -> Outcome:
         body = node.bodies[""]
@@ -212,12 +194,12 @@ class Sweep:
         results = [*self.run(body, scope), *[self.unknown] * len(node.outputs)]
         return tuple(results[: len(node.outputs)])
 
-    def _settle(self, test: Condition, nodes: Sequence[Node], scope: Scope, body: Body) -> None:
+    def _settle(self, test: Condition, nodes: Sequence[Node], scope: Scope) -> None:
         """Try `nodes` with `test` true and false. If just one case fails, require the other."""
         failures: list[tuple[Condition, Fault]] = []
         for case in (test, negate(test)):
             if trial := scope.given(case):
-                self._run(nodes, trial, body, trial=True)
+                self._run(nodes, trial, trial=True)
                 failures += [(case, fault) for fault in trial.errors[:1]]
         if len(failures) == 1 and failures[0][1].code not in AT_LOAD:
             case, fault = failures[0]

@@ -81,6 +81,7 @@ class Run:
             context.result(required)
         start, timed, size = time.perf_counter(), self._timed, len(self._graph)
         result = _accepted(source.run(context), context)
+        self._graph.refresh()
         if len(self._graph) != size:
             raise TypeError("it changed the graph through networkx: use context.edit")
         edits, keeps_shapes = context._edits, True

@@ -1,9 +1,13 @@
+import gc
+
 import networkx as nx
 import onnx
 import pytest
 
 import shapeir
 from shapeir.errors import UnreadableModelError
+from shapeir.graph import Node
+from shapeir.graph.loading import collection_paused
 from tests.notation import codes, finding, model
 
 BRANCHES = """
@@ -157,3 +161,20 @@ def test_functions_that_expand_without_measure_are_refused_before_they_do():
 def test_an_input_of_too_high_a_rank_is_refused():
     with pytest.raises(UnreadableModelError, match="rank above the limit of 64"):
         shapeir.load(model(f"g (float[{','.join('1' * 65)}] x) => (float y) {{ y = Relu(x) }}"))
+
+
+def test_the_attribute_and_the_node_always_have_the_same_shapes():
+    graph = shapeir.load(model(BRANCHES))
+    attributes = graph.nodes["outer"]
+    shapeir.PassManager().run(graph)
+    assert str(*attributes["shapes"]) == "[N, 4]"
+    attributes["shapes"] = (shapeir.TensorShape([7]),)
+    assert str(graph.shape("s")) == "[7]"
+
+
+def test_an_analysed_graph_is_freed_without_the_garbage_collector():
+    gc.collect()
+    before = sum(isinstance(each, Node) for each in gc.get_objects())
+    with collection_paused():
+        shapeir.infer(model(CALLS))
+        assert sum(isinstance(each, Node) for each in gc.get_objects()) == before
