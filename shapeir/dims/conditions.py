@@ -15,6 +15,7 @@ from shapeir.dims.expr import (
     Function,
     Symbol,
     atoms_of,
+    bounds,
     polynomial,
     split,
     symbols_of,
@@ -76,6 +77,8 @@ def ne(a: Dim, b: Dim) -> Condition:
 
 def ge(a: Dim, b: Dim) -> Condition:
     """Return the condition `a >= b`."""
+    if isinstance(b, int) and bounds(a)[0] >= b:
+        return True
     return compare(Relation.GE, a - b)
 
 

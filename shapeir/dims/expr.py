@@ -102,6 +102,7 @@ class Expr:
 
     __rmul__ = __mul__
 
+    @remembered
     def __floordiv__(self, other: Dim) -> Dim:
         from shapeir.dims.division import floordiv
 
@@ -323,12 +324,12 @@ def split(expr: Expr, atom: Atom) -> tuple[Dim, Dim]:
 
 def atoms_of(expr: Expr) -> list[Atom]:
     """Return the atoms that `expr` is a polynomial of, each once."""
-    return list(dict.fromkeys(atom for monomial, _ in expr.terms for atom in monomial))
+    return [*{atom: None for monomial, _ in expr.terms for atom in monomial}]
 
 
 def symbols_of(*dims: Dim) -> frozenset[Symbol]:
     """Return every symbol in `dims`."""
-    return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Expr)))
+    return frozenset().union(*[dim.symbols for dim in dims if isinstance(dim, Expr)])
 
 
 def origin_of(*dims: Dim) -> Origin:

@@ -26,7 +26,7 @@ class Form:
 
     def attribute(self, name: str) -> Any:
         if name not in self._attributes:
-            found = (each for each in self.example.attribute if each.name == name)
+            found = (each for each in self.example.attribute[:] if each.name == name)
             self._attributes[name] = next(map(attribute_value, found), None)
         return self._attributes[name]
 

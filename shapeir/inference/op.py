@@ -181,10 +181,10 @@ class Op(Operands):
 
     def broadcast(self, *shapes: Sequence[Dim] | TensorShape) -> tuple[Dim, ...]:
         """Require that shapes can be broadcast together, and return the dims of the result."""
-        first, *others = distinct = dict.fromkeys(map(tuple, shapes))
-        if not others:
-            return first
-        return tuple(reduce(self._broadcast, sizes) for sizes in aligned([*distinct]))
+        distinct = {dims: None for each in shapes if (dims := tuple(each[:]))}
+        if len(distinct) < 2:
+            return next(iter(distinct), ())
+        return tuple([reduce(self._broadcast, sizes) for sizes in aligned([*distinct])])
 
     def _broadcast(self, a: Dim, b: Dim) -> Dim:
         if a == b or b == 1:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from shapeir.dims import Dim, Origin, Symbol, symbols_of
 from shapeir.graph import Node
-from shapeir.graph.attributes import attribute_value
 from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference.binding import Binding
 from shapeir.inference.constants import read_contents
@@ -94,8 +93,7 @@ class Operands:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Return an attribute that the node spells out, or else `default`."""
-        found = self._binding.attributes.get(name)
-        return default if found is None else attribute_value(found)
+        return self._node.attribute(name, default) if name in self._binding.attributes else default
 
     def has(self, name: str) -> bool:
         """Return whether the node has that attribute or input."""

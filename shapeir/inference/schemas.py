@@ -140,8 +140,13 @@ def _formal(source: defs.OpSchema.FormalParameter) -> Formal:
     variadic = source.option == _Option.Variadic
     shared = source.is_homogeneous or not variadic
     parameter = source.type_str if shared and "(" not in source.type_str else None
-    allowed = frozenset(map(_parse, source.types))
+    allowed = _spellings(frozenset(source.types))
     return Formal(source.name, parameter, allowed, source.option == _Option.Single, variadic)
+
+
+@cache
+def _spellings(type_texts: frozenset[str]) -> frozenset[Spelling]:
+    return frozenset(map(_parse, type_texts))
 
 
 @cache

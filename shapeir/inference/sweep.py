@@ -114,7 +114,9 @@ class Sweep:
         self.steps_left -= len(nodes)
         for index, node in enumerate(nodes):
             key = (node.form, *map(find, node.inputs))
-            outcome = memo.get(key) or memo.get((node.form, *node.inputs))
+            outcome = memo.get(key)
+            if outcome is None and node.op_type in _SEARCHES:
+                outcome = memo.get((node.form, *node.inputs))
             if outcome is None:
                 try:
                     outcome, shareable = self._compute(node, scope)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
+from math import prod
 from typing import TypeAlias, cast, final
 
 from shapeir.dims import Dim, Expr, Origin, maximum, minimum, origin_of
@@ -78,15 +79,12 @@ Contents: TypeAlias = tuple[Element, ...] | Span | Columns | None
 class Value:
     """A type and contents. Values are shared, so that identity can stand for equality."""
 
-    __slots__ = ("contents", "type")
+    __slots__ = ("contents", "shape", "type")
 
     def __init__(self, kind: Type, contents: Contents = None) -> None:
         self.type = kind
+        self.shape = kind if isinstance(kind, TensorShape) else UNKNOWN
         self.contents = contents
-
-    @property
-    def shape(self) -> TensorShape:
-        return self.type if isinstance(self.type, TensorShape) else UNKNOWN
 
     @property
     def elements(self) -> tuple[Element, ...] | None:
@@ -127,8 +125,7 @@ class Value:
 
 def has_at_most(shape: TensorShape, most: int) -> bool:
     """Return whether the number of elements is known, and no more than `most`."""
-    count = shape.elements() if shape.has_rank else None
-    return isinstance(count, int) and count <= most and shape.is_static
+    return shape.is_static and prod(cast("tuple[int, ...]", shape.dims)) <= most
 
 
 def is_size_like(shape: TensorShape) -> bool:

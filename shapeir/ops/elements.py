@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.inference import Columns, Contents, Element, Span, Value
-from shapeir.inference.values import MAX_ELEMENTS
+from shapeir.inference.values import MAX_ELEMENTS, has_at_most
 from shapeir.tensor import TensorShape
 
 Array = NDArray[np.object_]
@@ -17,9 +17,10 @@ _MAX_ARRAY_RANK = 32
 
 def static_dims(shape: TensorShape) -> tuple[int, ...] | None:
     """Return the dims of a tensor that is small enough to follow element by element."""
-    dims = tuple([dim for dim in shape.dims if isinstance(dim, int) and 0 <= dim <= MAX_ELEMENTS])
-    count = shape.elements() if len(dims) == shape.rank <= _MAX_ARRAY_RANK else None
-    return dims if isinstance(count, int) and count <= MAX_ELEMENTS else None
+    if shape.rank > _MAX_ARRAY_RANK or not has_at_most(shape, MAX_ELEMENTS):
+        return None
+    dims = cast("tuple[int, ...]", shape.dims)
+    return dims if not dims or 0 <= min(dims) <= max(dims) <= MAX_ELEMENTS else None
 
 
 def as_array(value: Value) -> Array | None:

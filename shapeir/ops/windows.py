@@ -57,12 +57,14 @@ def windows_of(op: Op, kernel: Sequence[Dim]) -> list[Window]:
 
 def per_axis(op: Op, name: str, count: int, least: int) -> tuple[int, ...]:
     """Return an attribute of `count` integers. Each is `least` by default, and never less."""
-    found = op.attribute(name, (least,) * count)
+    found = op.attribute(name)
+    if found is None:
+        return (least,) * count
     if not isinstance(found, tuple) or not all(isinstance(each, int) for each in found):
         op.fail(f"'{name}' to be a list of integers")
     if len(found) != count:
         op.fail(f"{counted(count, 'number')} in '{name}', but it is {list(found)}")
-    if any(each < least for each in found):
+    if min(found, default=least) < least:
         op.fail(f"'{name}' of {least} or more, but it is {list(found)}")
     return found
 

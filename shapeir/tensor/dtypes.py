@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import cached_property
 
 
 class DType(IntEnum):
@@ -64,15 +65,15 @@ class DType(IntEnum):
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self in _INTEGERS
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self in _FLOATS
 
-    @property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type, or of bool."""
         if self is DType.BOOL:

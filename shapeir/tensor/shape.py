@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, NoReturn, TypeAlias, overload
 
 from shapeir.dims import Dim, ceildiv, product, prove_lt, round_up
@@ -103,7 +104,7 @@ class TensorShape:
     @property
     def is_static(self) -> bool:
         """Whether every dim is a number."""
-        return self._dims is not None and all(isinstance(dim, int) for dim in self._dims)
+        return self._dims is not None and all(map(isinstance, self._dims, repeat(int)))
 
     @property
     def padding(self) -> Padding:
@@ -172,6 +173,8 @@ class TensorShape:
     def elements(self, start: int = 0, stop: int | None = None, *, padded: bool = False) -> Dim:
         """Return the number of elements: of the whole, from axis `start`, or before axis `stop`."""
         dims = self.padded_dims if padded else self.dims
+        if start == 0 and stop is None:
+            return product(dims)
         for axis in (start, stop):
             if axis is not None and axis != len(dims):
                 self.axis(axis)
