@@ -115,7 +115,9 @@ class Subgraph:
         avoidance = Requirement(False, fault.node, fault.code, fault.need, fault.dims, run.guard)
         if any(each.code in AT_LOAD for each in run.scope.errors) or not scope.learn(avoidance):
             self.report(run)
-        elif origin_of(*symbols_in(run.guard)) is not Origin.INPUT:
+            return False
+        self._forget()
+        if origin_of(*symbols_in(run.guard)) is not Origin.INPUT:
             message = f"{fault.message}, whenever {self._site.node.key} runs its {self.name}"
             scope.warnings.append(
                 replace(fault, code=FAILING_BRANCH, message=message, severity=None)

@@ -159,7 +159,10 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
     if sizes is None and op.has("split"):
         return [op.fresh(high=whole) for _ in range(count)]
     # onnxruntime takes an empty list of sizes for none, unless it can see that at load.
-    if sizes or (sizes is not None and (op.opset < 13 or op.array("split") is not None)):
+    is_seen = (
+        isinstance(whole, int) if op.opset < 13 else sizes == () and op.array("split") is not None
+    )
+    if sizes or (sizes is not None and is_seen):
         if len(sizes) != count:
             need = f"a size for each of {counted(count, 'output')}, but gets {len(sizes)}"
             op.fail(need, *sizes, code=INVALID_OPERAND)

@@ -176,7 +176,7 @@ def _padded(op: Op, x: TensorShape, axis: int, before: Dim, after: Dim, mode: st
     op.require(ge(padded, 0), "pads that remove no more than there is", size)
     if mode != "constant":
         kept = size + minimum(before, 0) + minimum(after, 0)
-        room = all_of(lt(before, kept), lt(after, kept)) if mode == "reflect" else ge(kept, 1)
+        room = all_of(ge(kept, 1), mode != "reflect" or all_of(lt(before, kept), lt(after, kept)))
         stays_empty = all_of(eq(x.elements(), 0), any_of(ge(size, 1), eq(padded, 0)))
         op.require(any_of(room, stays_empty), f"enough input for {mode} padding", size)
     return padded

@@ -1,5 +1,8 @@
+import numpy as np
 import pytest
 
+import shapeir
+from tests import notation, oracle
 from tests.notation import check, codes, shape
 from tests.ops.runs import Runs, assert_exact
 
@@ -175,3 +178,12 @@ def test_the_limit_has_one_element():
 def test_where_runtimes_differ(old, new):
     text = carrying("next = Relu(state)", goes_on="Less(one, zero)").replace(old, new)
     assert codes(text) == ["runtimes-differ"]
+
+
+def test_a_body_that_must_not_run_is_not_annotated_so_the_copy_still_loads():
+    text = """g (float[3] x, float[4] w, int64 n) => (float[] y) {
+      y = Loop(n, "", x) <body = b (int64 i, bool c, float[] s) => (bool d, float[] t) {
+        d = Identity(c)
+        t = Add(s, w) }> }"""
+    feeds = {"x": oracle.data(3), "w": oracle.data(4), "n": np.array(0)}
+    assert oracle.run(shapeir.infer(notation.model(text)), feeds)["y"].shape == (3,)

@@ -50,6 +50,8 @@ def test_split_agrees(source, pieces, others, opset):
     draw = source.draw
     dims = [*others, sum(pieces)]
     sizes = draw(st.none() | near(pieces, st.integers(-1, 3)))
+    if sizes == [] and opset < 13:  # whether onnxruntime refuses it depends on the dims' names
+        sizes = None
     operands, attributes = moved("split", sizes, opset, since=13)
     if opset >= 18 and sizes is None:
         attributes["num_outputs"] = len(pieces)
@@ -58,6 +60,11 @@ def test_split_agrees(source, pieces, others, opset):
     assert_agrees_at_run_time(
         "Split", operands, outputs=len(pieces), opset=opset, axis=axis, **attributes
     )
+
+
+def test_an_empty_list_of_sizes_splits_a_dynamic_axis_evenly():
+    text = "g (float[N] x) => (y, z) { y, z = Split <split: ints = []> (x) }"
+    assert shape(text, opset=11) == "[N//2]"
 
 
 def test_a_cache_grows_from_empty():

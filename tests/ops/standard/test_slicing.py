@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.ops.operands import axes_of, lists_of, near, shapes, tensors
 from tests.ops.runs import assert_agrees_at_run_time, assert_exact
-from tests.oracle import Const, data
+from tests.oracle import Const, assert_node_agrees, data
 
 FAR = [2**63 - 1, -(2**63), -(2**63) + 1, 2**31 - 1, -(2**31), 10**9, -(10**9)]
 ENDS = st.integers(-7, 7) | st.sampled_from([0, 1, -1, *FAR])
@@ -72,3 +72,7 @@ def test_padding_to_a_multiple():
 def test_an_edge_that_is_cropped_away_cannot_be_repeated():
     text = 'g (float[N] x) => (y) <int64[2] p = {-2, 0}> { y = Pad <mode = "edge"> (x, p) }'
     assert assert_exact(text, N=[1, 2, 3]) == [(3,)]
+
+
+def test_reflecting_needs_something_left_to_reflect():
+    assert not assert_node_agrees("Pad", [data(2), Const([-1, -1])], mode="reflect")
