@@ -117,10 +117,7 @@ class Contract:
         """The sizes nearest to given ones that fail, if the model works at any."""
         if self._inference is self._given:
             return None
-        given = {name: sizes.low for name, sizes in self._given.given.items()}
-        return self._instead(
-            {name: size for name, size in given.items() if name in self.terms.symbols}
-        )
+        return self._instead({name: sizes.low for name, sizes in self._given.given.items()})
 
     def findings(self) -> Iterator[Finding]:
         """Yield the given ranges that do not all work, and the dims that work at one size only."""

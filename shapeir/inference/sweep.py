@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import onnx
-from numpy.typing import NDArray
 
 from shapeir.dims import Condition, Dim, Expr, Origin, Symbol, negate, symbol
 from shapeir.findings import Finding
@@ -75,9 +74,6 @@ class Sweep:
         self.minted.append(new)
         self.makers[new] = node
         return new
-
-    def constant(self, tensor: str) -> NDArray[Any] | None:
-        return self.graph.constant(tensor)
 
     def assign(self, node: Node, value: Value) -> None:
         """Give an input or an initializer its value."""
