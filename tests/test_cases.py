@@ -20,8 +20,8 @@ def cases(verdict):
     return pytest.mark.parametrize("name", names)
 
 
-def check(name):
-    return shapeir.check(Path(__file__).parent / "cases" / name / "model.onnxtxt")
+def check(name, **options):
+    return shapeir.check(Path(__file__).parent / "cases" / name / "model.onnxtxt", **options)
 
 
 def names_node(finding, node):
@@ -59,3 +59,13 @@ def test_the_contract_knows_the_sizes_that_work(name):
     assert report.ok, report.findings
     assert all(map(report.contract.accepts, CASES[name]["works_at"]))
     assert not any(map(report.contract.accepts, CASES[name]["fails_at"]))
+    if "says" in CASES[name]:
+        said = {dim: line.statement for line in report.contract.lines for dim in line.dims}
+        assert said == CASES[name]["says"]
+    if "range" in CASES[name]:
+        assert not check(name, dim=CASES[name]["range"]).ok
+
+
+@cases("quiet")
+def test_a_correct_model_gets_no_error_and_no_warning(name):
+    assert {finding.severity for finding in check(name).findings} <= {"info"}

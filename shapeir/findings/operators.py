@@ -161,6 +161,16 @@ FAILING_BRANCH = Code(
     "    else_branch = b () => (float[?,?] e) { e = Relu(x) }>\n}",
     fix="Correct the node in the branch, or remove the branch if it is never meant to run.",
 )
+FAILS_ON_EMPTY = Code(
+    "fails-on-empty",
+    "A node fails when a search before it, such as NonMaxSuppression, finds nothing.",
+    Severity.WARNING,
+    reason="A picture with no object in it is ordinary data, but tests rarely have one.",
+    example="g (float[N,4] x, bool[N] keep) => (float[?,?] y) <int64[2] s = {0, -1}> {\n"
+    "  kept = Compress<axis=0>(x, keep)\n  y = Reshape(kept, s)\n}",
+    fix="In a Reshape, write the size in place of the -1, which has no value beside an empty "
+    "axis. For a TopK, take the smaller of k and the count. Or skip the empty case with an If.",
+)
 
 AT_LOAD = frozenset({UNKNOWN_OPERATOR, WRONG_ARITY, INVALID_ATTRIBUTE, DTYPE_MISMATCH})
 """Faults for which a runtime refuses a model even in a branch that never runs."""

@@ -17,6 +17,7 @@ from shapeir.graph.loading import collection_paused
 from shapeir.inference.caches import cache_dims
 from shapeir.inference.diagnosis import Diagnosis
 from shapeir.inference.dialects import in_dialects
+from shapeir.inference.empty_results import empty_result_findings
 from shapeir.inference.inputs import Inputs
 from shapeir.inference.lineage import Lineage
 from shapeir.inference.records import Fault, Requirement, Scope
@@ -172,6 +173,7 @@ class Inference:
             *self._opset_findings(),
             *self._sweep.constant_faults.values(),
             *(self.diagnosis.findings(faults) if faults else ()),
+            *empty_result_findings(self.requirements, self._sweep.makers),
         ]
 
     def _opset_findings(self) -> Iterator[Finding]:
