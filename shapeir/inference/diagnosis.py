@@ -26,6 +26,7 @@ _MOST_RIVALS = 2
 _MANY_FAULTS, _SHORT_REACH = 200, 16
 _DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
 _DOUBT_OF_AN_INPUT = 2.0
+_PLACE_AXES = ("Transpose", "Reshape")  # a dim on the wrong axis is their fault, not the input's
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,20 @@ class Trail:
 
     @property
     def origin(self) -> Step | None:
-        """The node to name: the prime one, or the constant from which that takes the size."""
+        """The node to name: the prime one, or the input or constant that it takes the size from."""
         prime = self.prime
         if prime is None or prime is self.steps[-1]:
             return prime
         *between, last = self.steps[self.steps.index(prime) + 1 :]
+        if last.node.op_type == "input":
+            makers = (step for step in (prime, *between) if step.role is Role.MAKES)
+            is_carried = all(
+                step.dim == last.dim and step.node.op_type not in _PLACE_AXES for step in makers
+            )
+            return last if is_carried and last.dim is not None else prime
         is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
-        is_constant = last.role is Role.HOLDS and last.node.op_type != "input"
         takes_it = prime.node.op_type != "Transpose" and last.dim == prime.dim
-        return last if is_direct and is_constant and takes_it else prime
+        return last if is_direct and last.role is Role.HOLDS and takes_it else prime
 
 
 class Diagnosis:

@@ -108,3 +108,11 @@ def test_a_size_that_a_reshape_works_out_is_traced_on_through_its_input():
       [merge] r = Reshape(t, merged)
       y = MatMul(r, w) }""")
     assert {"merge", "swap"} <= set(found.related)
+
+
+def test_a_size_that_comes_from_an_input_names_the_input():
+    text = """g (int64[B,S] ids, float[9,8] words, float[4,8] places) => (float[?,?,?] y) {
+      [embed] e = Gather(words, ids)
+      y = Add(e, places) }"""
+    found = finding(text, dim="S=5")
+    assert found.cause == "the 5 comes from input:ids, and the 4 from input:places"
