@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice, zip_longest
+from collections.abc import Mapping, Sequence
+from itertools import islice
 
+from shapeir.contract.propagation import around, propagate
 from shapeir.contract.terms import Terms
 from shapeir.dims import Condition, Symbol
 from shapeir.dims.facts import Facts
@@ -13,6 +14,12 @@ from shapeir.dims.substitution import Substitution
 
 _MAX_TRIES = 600
 """How many sizes are tried for one group of dims."""
+
+_MAX_WORK = 6000
+"""How many open conditions may be learnt, over all the tries for one group of dims."""
+
+_FEW_DIMS = 8
+"""For more dims than this, one quick pass is tried before the search."""
 
 _MAX_DEPTH = 64
 _NEIGHBOURS = 64
@@ -34,7 +41,7 @@ def complete(
     near = near or {}
 
     def guess(name: str, domain: IntegerSet) -> int:
-        return fixed[name] if name in fixed else next(_around(domain, near.get(name, 1)))
+        return fixed[name] if name in fixed else next(around(domain, near.get(name, 1)))
 
     sizes = {each.name: guess(each.name, domain) for each, domain in terms.domains.items()}
     substitute, first_guess = Substitution.of(fixed), Substitution.of(dict(sizes))
@@ -43,7 +50,13 @@ def complete(
             continue
         conditions = [substitute.condition(clause.condition) for clause in part.clauses]
         free = [each for each in part.domains if each.name not in fixed]
-        found = _Search(part, near).extend(conditions, free)
+        found = None
+        if len(free) > _FEW_DIMS:
+            found = propagate(
+                conditions, {unknown: part.domains[unknown] for unknown in free}, near
+            )
+        if found is None:
+            found = _Search(part, near).extend(conditions, free)
         if found is None:
             return None
         sizes.update(found)
@@ -83,11 +96,15 @@ def nearest(terms: Terms, sizes: Mapping[str, int], name: str) -> list[int]:
 class _Search:
     def __init__(self, terms: Terms, near: Mapping[str, int]) -> None:
         self.terms, self.near, self.tries = terms, near, _MAX_TRIES
+        self.work = 0
 
     def extend(
         self, conditions: Sequence[Condition], free: Sequence[Symbol]
     ) -> dict[str, int] | None:
         open_ = [each for each in conditions if each is not True]
+        if self.work > _MAX_WORK:
+            raise GaveUpError
+        self.work += len(open_)
         facts = self.terms.facts()
         if not all(map(facts.assume, open_)):
             return None
@@ -97,7 +114,7 @@ class _Search:
             return self._greedily(facts, open_, free)
         unknown = min(free, key=lambda s: (facts.simplify(s) is not s, s.name not in self.near))
         rest = [each for each in free if each is not unknown]
-        for size in _around(facts.values_of(unknown), self.near.get(unknown.name, 1)):
+        for size in around(facts.values_of(unknown), self.near.get(unknown.name, 1)):
             self.tries -= 1
             if self.tries < 0:
                 raise GaveUpError
@@ -112,7 +129,7 @@ class _Search:
     ) -> dict[str, int]:
         """Try just one size for each of very many dims."""
         chosen = Substitution(
-            lambda each: next(_around(facts.values_of(each), self.near.get(each.name, 1)))
+            lambda each: next(around(facts.values_of(each), self.near.get(each.name, 1)))
         )
         sizes = {each.name: chosen(facts.simplify(each)) for each in free}
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
@@ -120,9 +137,3 @@ class _Search:
         if not all(substitute.condition(each) is True for each in conditions):
             raise GaveUpError
         return numbers
-
-
-def _around(sizes: IntegerSet, centre: int) -> Iterator[int]:
-    """Yield the members from `centre` outwards."""
-    pairs = zip_longest(sizes.ascending(centre), sizes.descending(centre - 1))
-    return (size for size in chain.from_iterable(pairs) if size is not None)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
 from shapeir.dims.division import as_quotient, common_atoms, content, without
 from shapeir.dims.expr import (
@@ -16,9 +15,10 @@ from shapeir.dims.expr import (
     Symbol,
     atoms_of,
     bounds,
+    intern,
+    interned,
     polynomial,
     split,
-    symbols_of,
 )
 from shapeir.dims.memory import remembered
 from shapeir.dims.proofs import prove_nonnegative
@@ -34,7 +34,11 @@ class Relation(StrEnum):
 
 
 class _Open:
-    __slots__ = ()
+    """A condition that depends on the sizes. Like a formula it is interned, so `==` is identity."""
+
+    __slots__ = ("__weakref__", "symbols")
+
+    symbols: frozenset[Symbol]
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"'{self}' depends on the sizes: require it or prove it")
@@ -46,20 +50,45 @@ class _Open:
         return format_condition(self)
 
 
-@dataclass(frozen=True, slots=True, repr=False)
 class Compare(_Open):
     """`difference` stands in `relation` to zero."""
+
+    __slots__ = __match_args__ = ("relation", "difference")
 
     relation: Relation
     difference: Expr
 
+    def __new__(cls, relation: Relation, difference: Expr) -> Compare:
+        key = (cls, relation, difference)
+        if (known := interned(key)) is not None:
+            return cast(Compare, known)
+        new = super().__new__(cls)
+        new.relation, new.difference, new.symbols = relation, difference, difference.symbols
+        return intern(key, new)
 
-@dataclass(frozen=True, slots=True, repr=False)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compare, (self.relation, self.difference)
+
+
 class Junction(_Open):
     """All of `parts` hold, or at least one of them."""
 
+    __slots__ = __match_args__ = ("needs_all", "parts")
+
     needs_all: bool
     parts: tuple[Compare | Junction, ...]
+
+    def __new__(cls, needs_all: bool, parts: tuple[Compare | Junction, ...]) -> Junction:
+        key = (cls, needs_all, parts)
+        if (known := interned(key)) is not None:
+            return cast(Junction, known)
+        new = super().__new__(cls)
+        new.needs_all, new.parts = needs_all, parts
+        new.symbols = frozenset().union(*[part.symbols for part in parts])
+        return intern(key, new)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Junction, (self.needs_all, self.parts)
 
 
 Condition: TypeAlias = bool | Compare | Junction
@@ -112,6 +141,7 @@ def any_of(*conditions: Condition) -> Condition:
     return junction(False, conditions)
 
 
+@remembered
 def negate(condition: Condition) -> Condition:
     """Return the opposite of `condition`."""
     if isinstance(condition, bool):
@@ -226,7 +256,12 @@ def junction(needs_all: bool, conditions: Iterable[Condition]) -> Condition:
             parts[condition] = None
     if len(parts) < 2:
         return next(iter(parts), needs_all)
-    if any(isinstance(part, Compare) and negate(part) in parts for part in parts):
+    return _joined(needs_all, tuple(parts))
+
+
+@remembered
+def _joined(needs_all: bool, parts: tuple[Compare | Junction, ...]) -> Condition:
+    if not set(parts).isdisjoint(negate(part) for part in parts if isinstance(part, Compare)):
         return not needs_all
     return Junction(needs_all, tuple(sorted(parts, key=_order)))
 
@@ -248,4 +283,4 @@ def comparisons(condition: Condition) -> Iterator[Compare]:
 
 def symbols_in(condition: Condition) -> frozenset[Symbol]:
     """Return every symbol in `condition`."""
-    return symbols_of(*(each.difference for each in comparisons(condition)))
+    return frozenset() if isinstance(condition, bool) else condition.symbols

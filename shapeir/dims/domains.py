@@ -14,7 +14,6 @@ from shapeir.dims.conditions import (
     ge,
     le,
     ne,
-    symbols_in,
 )
 from shapeir.dims.division import as_quotient
 from shapeir.dims.expr import Apply, Dim, Expr, Symbol, atoms_of, product, size, symbol, total
@@ -39,6 +38,7 @@ class Domains:
         self._values: dict[Symbol, IntegerSet] = {}
         self._twins: dict[Symbol, Dim] = {}
         self._originals: dict[Symbol, Dim] = {}
+        self._is_shared = False
         self._reset()
 
     def _reset(self) -> None:
@@ -47,10 +47,10 @@ class Domains:
         self._widen = Substitution(lambda each: originals.get(each, each))
 
     def copy(self) -> Domains:
-        twin = Domains()
-        twin._values.update(self._values)
-        twin._twins.update(self._twins)
-        twin._originals.update(self._originals)
+        """Return domains that share these tables until either is restricted."""
+        twin = Domains.__new__(Domains)
+        self._is_shared = True
+        vars(twin).update(vars(self))
         return twin
 
     def of(self, unknown: Symbol) -> IntegerSet:
@@ -62,6 +62,9 @@ class Domains:
         high = None if values.high is None else values.high // stride
         limit = unknown.at_most if stride == 1 and high is None else None
         twin = symbol(f"{unknown.name}\0{stride}", values.low // stride, limit or high)
+        if self._is_shared:
+            self._values, self._twins = dict(self._values), dict(self._twins)
+            self._originals, self._is_shared = dict(self._originals), False
         self._values[unknown] = values
         self._twins[unknown] = stride * twin + offset
         self._originals[twin] = unknown // stride
@@ -85,8 +88,10 @@ class Domains:
 
     def solve(self, condition: Compare | Junction) -> tuple[Symbol, IntegerSet] | None:
         """Return the symbol of a condition on just one, and the values that then remain."""
-        unknown, *others = symbols_in(condition)
-        values = None if others else solve(condition, unknown, self.of(unknown))
+        if len(condition.symbols) > 1:
+            return None
+        (unknown,) = condition.symbols
+        values = solve(condition, unknown, self.of(unknown))
         return None if values is None else (unknown, values)
 
     def decide(self, condition: Compare | Junction) -> bool | None:

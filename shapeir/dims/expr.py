@@ -165,8 +165,9 @@ Atom: TypeAlias = Symbol | Apply
 Monomial: TypeAlias = tuple[Atom, ...]
 Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 
-_E = TypeVar("_E", bound=Expr)
-_interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_E = TypeVar("_E")
+_interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+interned = _interned.get
 _interning = threading.Lock()
 _order = attrgetter("order")
 
@@ -176,7 +177,7 @@ def symbol(
 ) -> Symbol:
     """Return the symbol `name`, which lies between `low` and `high`, both included."""
     key = (name, low, high, origin)
-    if known := _interned.get(key):
+    if known := interned(key):
         return cast(Symbol, known)
     new = Symbol()
     new.name, new.origin = name, origin
@@ -189,13 +190,13 @@ def symbol(
     points = (low, max(low, 0) + 1 + spread % 61, max(low, 0) + 1000 + spread % 9973)
     limits = points if high is None else probes(high)
     new.probes = tuple(max(low, min(pair)) for pair in zip(points, limits))
-    return _intern(key, new)
+    return intern(key, new)
 
 
 def apply(function: Function, *arguments: Dim) -> Apply:
     """Return the atom `function(*arguments)` as it stands, with no simplification."""
     key = (function, *arguments)
-    if known := _interned.get(key):
+    if known := interned(key):
         return cast(Apply, known)
     new = Apply()
     new.function, new.arguments = function, arguments
@@ -205,7 +206,7 @@ def apply(function: Function, *arguments: Dim) -> Apply:
     new.order = (2, function, tuple(map(order, arguments)))
     new.bounds = _BOUND[function](*map(bounds, arguments[-2:]))
     new.probes = tuple(map(COMPUTE[function], *map(probes, arguments)))
-    return _intern(key, new)
+    return intern(key, new)
 
 
 _BOUND: dict[Function, Callable[[Interval, Interval], Interval]] = {
@@ -228,7 +229,7 @@ def polynomial(coefficients: dict[Monomial, int], constant: int = 0) -> Dim:
     elif constant == 0 and terms[0][1] == 1 and len(terms[0][0]) == 1:
         return terms[0][0][0]
     key = (constant, *terms)
-    return _interned.get(key) or _intern(key, _new_sum(tuple(terms), constant))
+    return interned(key) or intern(key, _new_sum(tuple(terms), constant))
 
 
 def _term_order(term: tuple[Monomial, int]) -> tuple[Any, ...]:
@@ -259,7 +260,8 @@ def _new_sum(terms: Terms, constant: int) -> Sum:
     return new
 
 
-def _intern(key: Hashable, new: _E) -> _E:
+def intern(key: Hashable, new: _E) -> _E:
+    """Return the one object that stands for `key`, which is `new` if there is none yet."""
     with _interning:
         return cast(_E, _interned.setdefault(key, new))
 

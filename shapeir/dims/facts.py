@@ -37,6 +37,7 @@ from shapeir.dims.expr import (
     size,
     symbols_of,
 )
+from shapeir.dims.memory import remembered
 from shapeir.dims.proofs import prove_nonnegative
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import BUILD, map_atoms
@@ -48,6 +49,9 @@ _LARGEST_CHOICE = {**dict.fromkeys(Function, 80), Function.BROADCAST: 16}
 """No proof is tried of which side a larger atom takes."""
 
 _LARGEST_CONSULTED = 80
+
+_MAX_KEPT_CASES = 64
+"""How many results of `given` are kept for the next branch with the same condition."""
 
 Open = Compare | Junction
 
@@ -64,20 +68,29 @@ class Facts:
         self._whole: dict[Apply, None] = {}  # the quotients that leave no remainder
         self._simplified: dict[Expr, Dim] = {}
         self._reduced: dict[Open, Condition] = {}
+        self._cases: dict[Condition, Facts | None] = {}
+        self._consulted: dict[Open, set[Open]] = {}  # the facts that do not decide a condition
+        self._is_shared = False  # whether a copy reads the same tables
         self.count = 0  # grows with each fact learnt
 
     def copy(self) -> Facts:
-        """Return facts that can grow apart from these."""
-        twin = Facts()
-        twin._rank, twin._domains, twin.count = self._rank, self._domains.copy(), self.count
-        twin._rewrites, twin._related = dict(self._rewrites), dict(self._related)
-        twin._whole = dict(self._whole)
+        """Return facts that can grow apart from these. Tables are copied only once they do."""
+        self._is_shared = True
+        twin = Facts.__new__(Facts)
+        vars(twin).update(vars(self), _domains=self._domains.copy())
         return twin
 
     def given(self, condition: Condition) -> Facts | None:
         """Return these facts and `condition`, or None if they contradict each other."""
-        twin = self.copy()
-        return twin if twin.assume(condition) else None
+        if isinstance(verdict := self.reduce(condition), bool):
+            return self.copy() if verdict else None
+        if condition not in self._cases:
+            if len(self._cases) == _MAX_KEPT_CASES:
+                self._cases.clear()
+            twin = self.copy()
+            self._cases[condition] = twin if twin.assume(condition) else None
+        case = self._cases[condition]
+        return case and case.copy()
 
     def values_of(self, symbol: Symbol) -> IntegerSet:
         """Return the values that the facts about `symbol` alone leave it."""
@@ -85,7 +98,9 @@ class Facts:
 
     def restrict(self, symbol: Symbol, values: IntegerSet) -> None:
         """Learn that `symbol` is among `values`, a subset of those it had."""
+        self._unshare()
         self._domains.restrict(symbol, values)
+        self._consulted = {}
         if values.only is not None:
             self._rewrites[symbol,] = values.only
         self._changed()
@@ -127,8 +142,10 @@ class Facts:
         if isinstance(condition, bool):
             return condition
         pending: list[Condition] = [condition]
+        self._unshare()
         undo = _Undo(self)
-        for _ in range(8 * _MAX_RELATED):
+        width = len(condition.parts) if isinstance(condition, Junction) else 0
+        for _ in range(8 * _MAX_RELATED + width):
             if not pending:
                 break
             fact = self.reduce(pending.pop())
@@ -198,8 +215,13 @@ class Facts:
         (origin, _, _), monomial, value = max(options, key=lambda option: option[0])
         return (monomial, value) if origin >= origin_of(value) else None
 
+    def _unshare(self) -> None:
+        if self._is_shared:
+            self._rewrites, self._related = dict(self._rewrites), dict(self._related)
+            self._whole, self._is_shared = dict(self._whole), False
+
     def _changed(self) -> None:
-        self._simplified, self._reduced = {}, {}
+        self._simplified, self._reduced, self._cases = {}, {}, {}
         self.count += 1
 
     def _resolve(self, expr: Expr) -> Dim:
@@ -278,34 +300,56 @@ class Facts:
 
     def _consult(self, condition: Open) -> bool | None:
         """Decide `condition` by one fact that shares a symbol with it."""
-        symbols = sorted(symbols_in(condition), key=lambda symbol: symbol.order)[:_MAX_RELATED]
-        facts = dict.fromkeys(fact for each in symbols for fact in self._related.get(each, ()))
+        symbols: Iterable[Symbol] = condition.symbols
+        if len(condition.symbols) > _MAX_RELATED:
+            symbols = sorted(symbols, key=lambda symbol: symbol.order)[:_MAX_RELATED]
+        facts = set[Open]().union(*[self._related.get(symbol, ()) for symbol in symbols])
+        facts -= self._consulted.get(condition, set())
         if not facts or any(c.difference.size > _LARGEST_CONSULTED for c in comparisons(condition)):
             return None
         for claim, verdict in ((condition, True), (negate(condition), False)):
             if not isinstance(claim, bool) and any(self._implies(fact, claim) for fact in facts):
                 return verdict
+        self._consulted.setdefault(condition, set()).update(facts)
         return None
 
     def _implies(self, fact: Open, claim: Open) -> bool:
-        if fact == claim:
+        if fact is claim:
             return True
         if isinstance(fact, Junction):
-            return (any if fact.needs_all else all)(self._implies(p, claim) for p in fact.parts)
+            for part in fact.parts:
+                if self._implies(part, claim) == fact.needs_all:
+                    return fact.needs_all
+            return not fact.needs_all
         if isinstance(claim, Junction):
-            return (all if claim.needs_all else any)(self._implies(fact, p) for p in claim.parts)
+            for part in claim.parts:
+                if self._implies(fact, part) != claim.needs_all:
+                    return not claim.needs_all
+            return claim.needs_all
         if fact.relation is Relation.NE or claim.relation is Relation.EQ:
             return False
-        known, wanted = map(self._domains.narrow, (fact.difference, claim.difference))
-        signs = (1, -1) if fact.relation is Relation.EQ else (1,)
-        goals = ((1, 0),) if claim.relation is Relation.GE else ((1, -1), (-1, -1))
-        points = [*zip(probes(wanted), probes(known))]
-        return any(
-            all(scale * w + shift >= sign * k for w, k in points)
-            and prove_nonnegative(combine(((wanted, scale), (known, -sign), (shift, 1))))
-            for scale, shift in goals
-            for sign in signs
+        narrow = self._domains.narrow
+        return _follows(
+            fact.relation, narrow(fact.difference), claim.relation, narrow(claim.difference)
         )
+
+
+@remembered
+def _follows(given: Relation, known: Dim, asked: Relation, wanted: Dim) -> bool:
+    """Return whether `known` is `== 0` or `>= 0` only where `wanted` is `>= 0` or `!= 0`."""
+    signs = (1, -1) if given is Relation.EQ else (1,)
+    goals = ((1, 0),) if asked is Relation.GE else ((1, -1), (-1, -1))
+    (w0, w1, w2), (k0, k1, k2) = probes(wanted), probes(known)
+    for scale, shift in goals:
+        for sign in signs:
+            if (
+                scale * w2 + shift >= sign * k2
+                and scale * w1 + shift >= sign * k1
+                and scale * w0 + shift >= sign * k0
+                and prove_nonnegative(combine(((wanted, scale), (known, -sign), (shift, 1))))
+            ):
+                return True
+    return False
 
 
 class _Undo:
@@ -330,4 +374,5 @@ class _Undo:
         for symbol, (values, related) in self.saved.items():
             facts._domains.restrict(symbol, values)
             facts._related[symbol] = related
+        facts._consulted = {}
         facts._changed()

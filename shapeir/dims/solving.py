@@ -12,6 +12,7 @@ import numpy as np
 
 from shapeir.dims.conditions import Compare, Condition, Junction, Relation, comparisons
 from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, symbol
+from shapeir.dims.memory import remembered
 from shapeir.dims.sets import EMPTY, IntegerSet, Mask, Points
 from shapeir.dims.substitution import Substitution
 
@@ -21,6 +22,7 @@ MAX_POINTS = 1 << 18
 _LARGEST = 1 << 40  # keeps the arithmetic inside int64
 
 
+@remembered
 def solve(condition: Condition, unknown: Symbol, within: IntegerSet) -> IntegerSet | None:
     """Return the members of `within` at which a condition on one symbol holds.
 
@@ -58,6 +60,7 @@ def _solve_linear(condition: Compare, unknown: Symbol, within: IntegerSet) -> In
     return within.between(root, None) if factor > 0 else within.between(within.low, root)
 
 
+@remembered
 def fit_staircase(expr: Expr, unknown: Symbol, within: IntegerSet) -> Dim | None:
     """Return `rise*((unknown + shift)//run) + base` if that equals `expr` all over `within`."""
     trend = _Trends().of(expr)

@@ -75,7 +75,7 @@ class Op(Operands):
     def excludes(self, first: Condition, second: Condition) -> bool:
         """Return whether two conditions are proven never to hold together."""
         facts = self._scope.facts.given(first)
-        return facts is None or not facts.assume(second)
+        return facts is None or facts.given(second) is None
 
     def simplify(self, dim: Dim) -> Dim:
         return self._scope.facts.simplify(dim)

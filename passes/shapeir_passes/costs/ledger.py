@@ -33,6 +33,9 @@ _NOTHING = Size(0, 0)
 _LARGEST_CONSULTED = 40
 """Larger formulas are compared without the contract's help, which would take long."""
 
+_MAX_PROOF_WORK = 2_000
+"""The sizes of all such formulas that are tried. A level that is not compared stays in the peak."""
+
 
 class Ledger:
     def __init__(self, context: Context) -> None:
@@ -48,6 +51,7 @@ class Ledger:
         self.caveats: dict[tuple[Total, Effect, str], dict[Node, None]] = {}
         self._size_of = cache(_size_of)
         self._may_multiply: dict[str, bool] = {}
+        self._proof_work = 0
 
     def costs(self) -> Costs:
         main = self.graph.main
@@ -170,7 +174,10 @@ class Ledger:
         gap = b - a
         if isinstance(gap, int) or gap.size <= _LARGEST_CONSULTED:
             return self.inference.facts.proves(le(a, b))
-        return min(gap.probes) >= 0 and le(a, b) is True
+        if min(gap.probes) < 0 or self._proof_work > _MAX_PROOF_WORK:
+            return False
+        self._proof_work += gap.size
+        return le(a, b) is True
 
     def _peak(self, summit: Summit) -> Peak:
         if not summit.is_reached:

@@ -1,9 +1,9 @@
 """Finding the few moments that can hold the peak, among levels that are formulas."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from operator import le, mul
+from random import Random
 
 from shapeir.plugin import Dim, product, total
 from shapeir_passes.costs.timeline import Timeline
@@ -17,8 +17,14 @@ _MAX_COMPARED = 512
 _MAX_MONOMIALS = 512
 """With more kinds of term than this, levels are not even written out."""
 
-_Vector = tuple[int, ...]
-"""A level, as the coefficient of each monomial."""
+_MAX_WORK = 40_000
+"""How many terms may be written out or subtracted, in all, to compare levels."""
+
+_Vector = dict[int, int]
+"""A level, as the coefficient of each monomial that it has."""
+
+_Level = tuple[_Vector, int]
+"""A vector, and the first moment that has it."""
 
 
 @dataclass(frozen=True)
@@ -33,20 +39,27 @@ def summits(timeline: Timeline, proves_le: Callable[[Dim, Dim], bool]) -> list[S
     basis = _Basis(timeline)
     if len(basis.monomials) > _MAX_MONOMIALS:
         return [_envelope(timeline, basis)]
-    moments = _distinct_levels(timeline, basis)
-    front, rest = _undominated(sorted(moments, key=basis.weigh, reverse=True))
+    levels = _distinct_levels(timeline, basis)
+    front, rest = _undominated(sorted(levels, key=lambda pair: basis.weigh(pair[0]), reverse=True))
     winners: list[Summit] = []
-    for vector in _corners(front):
-        level = basis.formula(vector)
-        if any(proves_le(level, each.level) for each in winners):
+    work = 0
+    for vector, moment in _corners(front, len(basis.monomials)):
+        if len(winners) == _MAX_PEAKS and work > _MAX_WORK:
+            rest.append((vector, moment))
             continue
-        if len(winners) < _MAX_PEAKS:
-            winners.append(Summit(level, moments[vector]))
+        level = basis.formula(vector)
+        for winner in winners if work <= _MAX_WORK else ():
+            work += 2 * len(vector)
+            if proves_le(level, winner.level):
+                break
         else:
-            rest.append(vector)
+            if len(winners) < _MAX_PEAKS:
+                winners.append(Summit(level, moment))
+            else:
+                rest.append((vector, moment))
     if rest:
-        bound = basis.formula([*map(max, zip(*rest))])
-        winners.append(Summit(bound, moments[rest[0]], is_reached=len(rest) == 1))
+        bound = basis.formula(_greatest([vector for vector, _ in rest]))
+        winners.append(Summit(bound, rest[0][1], is_reached=len(rest) == 1))
     return winners
 
 
@@ -56,6 +69,7 @@ class _Basis:
     def __init__(self, timeline: Timeline) -> None:
         self.monomials: dict[tuple[Dim, ...], int] = {(): 0}
         self._weights = [1]  # each one's value where every dim is large
+        self._products: list[Dim] = [1]
         sizes = dict.fromkeys(size.padded for changes in timeline for size, _ in changes)
         self.terms = {size: [*self._split(size)] for size in sizes}
 
@@ -73,48 +87,88 @@ class _Basis:
         if monomial not in self.monomials:
             self.monomials[monomial] = len(self._weights)
             self._weights.append(weight)
+            self._products.append(product(monomial))
         return self.monomials[monomial]
 
     def weight(self, index: int) -> int:
         return self._weights[index]
 
-    def weigh(self, vector: Sequence[int]) -> tuple[int, int]:
+    def weigh(self, vector: _Vector) -> tuple[int, int]:
         """Return a key by which a level sorts above all those that it dominates."""
-        return sum(map(mul, vector, self._weights)), sum(vector)
+        return _dot(vector, self._weights), sum(vector.values())
 
-    def formula(self, vector: Sequence[int]) -> Dim:
-        return total(product(m) * factor for m, factor in zip(self.monomials, vector) if factor)
+    def formula(self, vector: _Vector) -> Dim:
+        return total(self._products[index] * factor for index, factor in vector.items() if factor)
 
 
-def _distinct_levels(timeline: Timeline, basis: _Basis) -> dict[_Vector, int]:
+def _dot(vector: _Vector, weights: Sequence[int]) -> int:
+    return sum([factor * weights[index] for index, factor in vector.items()])
+
+
+def _distinct_levels(timeline: Timeline, basis: _Basis) -> Iterable[_Level]:
     """Return each level with the first moment that has it."""
-    level, found = [0] * len(basis.monomials), dict[_Vector, int]()
+    level: _Vector = {}
+    found: dict[frozenset[tuple[int, int]], _Level] = {}
     for moment, changes in enumerate(timeline):
         for size, sign in changes:
-            for index, factor in basis.terms[size.padded]:
-                level[index] += sign * factor
-        found.setdefault(tuple(level), moment)
-    return found
+            for index, step in basis.terms[size.padded]:
+                if factor := level.pop(index, 0) + sign * step:
+                    level[index] = factor
+        if (key := frozenset(level.items())) not in found:
+            found[key] = (dict(level), moment)
+    return found.values()
 
 
-def _undominated(falling: Sequence[_Vector]) -> tuple[list[_Vector], list[_Vector]]:
+def _undominated(falling: Sequence[_Level]) -> tuple[list[_Level], list[_Level]]:
     """Return the levels that no other exceeds in every term, and those too many to compare."""
-    front: list[_Vector] = []
-    for count, vector in enumerate(falling):
+    front: list[_Level] = []
+    holders: dict[int, list[_Vector]] = {}  # the vectors of the front that have each monomial
+    for count, (vector, moment) in enumerate(falling):
         if len(front) == _MAX_COMPARED:
             return front, [*falling[count:]]
-        if not any(all(map(le, vector, other)) for other in front):
-            front.append(vector)
+        needed = [holders.get(index, []) for index, factor in vector.items() if factor > 0]
+        rivals = min(needed, key=len) if needed else [other for other, _ in front]
+        if not any(_is_below(vector, other) for other in rivals):
+            front.append((vector, moment))
+            for index in vector:
+                holders.setdefault(index, []).append(vector)
     return front, []
 
 
-def _corners(front: Sequence[_Vector]) -> Iterator[_Vector]:
+def _is_below(vector: _Vector, other: _Vector) -> bool:
+    return all(factor <= other.get(index, 0) for index, factor in vector.items()) and all(
+        other[index] > 0 for index in other.keys() - vector.keys()
+    )
+
+
+def _corners(front: Sequence[_Level], monomials: int) -> Iterator[_Level]:
     """Drop each level that lies midway between two others, as those of a stack of layers do."""
-    present = set(front)
-    for vector in front:
-        mirrored = (tuple(2 * a - b for a, b in zip(vector, other)) for other in front)
-        if vector is front[0] or not any(each != vector and each in present for each in mirrored):
-            yield vector
+    random = Random(0)  # a linear hash finds the candidates, which are then compared in full
+    weights = [random.getrandbits(48) for _ in range(monomials)]
+    hashes = [_dot(vector, weights) for vector, _ in front]
+    present = {key: vector for key, (vector, _) in zip(hashes, front)}
+    for place, (key, (vector, moment)) in enumerate(zip(hashes, front)):
+        ends = (end for end in present if 2 * key - end in present and end != key)
+        pairs = ((present[end], present[2 * key - end]) for end in ends)
+        if place == 0 or not any(_is_midway(vector, *pair) for pair in pairs):
+            yield vector, moment
+
+
+def _is_midway(vector: _Vector, a: _Vector, b: _Vector) -> bool:
+    indices = {*vector, *a, *b}
+    return all(2 * vector.get(index, 0) == a.get(index, 0) + b.get(index, 0) for index in indices)
+
+
+def _greatest(vectors: Sequence[_Vector]) -> _Vector:
+    """Return each coefficient at its greatest, where a monomial that is absent counts as 0."""
+    factors: dict[int, list[int]] = {}
+    for vector in vectors:
+        for index, factor in vector.items():
+            factors.setdefault(index, []).append(factor)
+    return {
+        index: max(found) if len(found) == len(vectors) else max(0, *found)
+        for index, found in factors.items()
+    }
 
 
 def _envelope(timeline: Timeline, basis: _Basis) -> Summit:
@@ -130,4 +184,5 @@ def _envelope(timeline: Timeline, basis: _Basis) -> Summit:
             highest[index] = max(highest[index], level[index])
         if weight > top:
             top, top_moment = weight, moment
-    return Summit(basis.formula(highest), top_moment, basis.weigh(highest)[0] == top)
+    bound = dict(enumerate(highest))
+    return Summit(basis.formula(bound), top_moment, basis.weigh(bound)[0] == top)
