@@ -7,7 +7,6 @@ from itertools import chain, repeat
 from typing import Any
 
 from shapeir.dims import Dim, Expr, Origin, origin_of
-from shapeir.dims.expr import size
 from shapeir.errors import ShapeirError, crash
 from shapeir.findings.operators import (
     DTYPE_MISMATCH,
@@ -35,8 +34,6 @@ from shapeir.wording import counted
 
 MAX_FORMULA_SIZE = 200
 """A new formula with more parts than this, and 8 for each input, gives way to a symbol."""
-
-_MAX_SPAN_SIZE = 24
 
 
 class Application(Op):
@@ -175,7 +172,7 @@ class Application(Op):
 
 def _slim(contents: Span | Columns | None) -> Contents:
     """Drop bounds that have grown into formulas from which nothing will follow."""
-    if isinstance(contents, Span) and size(contents.low) + size(contents.high) > _MAX_SPAN_SIZE:
+    if isinstance(contents, Span) and not contents.is_small:
         return None
     return contents
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import onnx
@@ -153,9 +154,12 @@ class Operands:
         return read_contents(self._sweep.graph.file, tensor, shape)
 
     def is_counter(self, dim: Dim) -> bool:
-        """Return whether `dim` rests only on input dims and on the iteration numbers of loops."""
-        counters = self._sweep.counters
-        return all(each.origin is Origin.INPUT or each in counters for each in symbols_of(dim))
+        """Return whether input dims and the iteration numbers of loops decide `dim`, not data."""
+        counters, from_sizes = self._sweep.counters, self._sweep.from_sizes
+        return all(
+            symbol.origin is Origin.INPUT or symbol in counters or symbol in from_sizes
+            for symbol in symbols_of(dim)
+        )
 
     def fresh(self, low: int = 0, high: Dim | None = None) -> Symbol:
         """Return a new symbol for a size that the data decides."""
@@ -189,7 +193,18 @@ class Operands:
     def _mint(self, low: int, high: Dim | None, origin: Origin) -> Symbol:
         self._shareable = False
         self._minted += 1
-        return self._sweep.mint(self._node, self._minted, low, high, origin)
+        new = self._sweep.mint(self._node, self._minted, low, high, origin)
+        if origin is not Origin.FAULT and self._reads_only_sizes:
+            self._sweep.from_sizes.add(new)
+        return new
+
+    @cached_property
+    def _reads_only_sizes(self) -> bool:
+        """Whether every input is a constant or is computed from sizes."""
+        inputs = [value for value in self._values if value]
+        if self._node.bodies or not inputs or any(value.elements is None for value in inputs):
+            return False
+        return all(self.is_counter(dim) for value in inputs for dim in value.integers or ())
 
     def _slot(self, name: str) -> int | None:
         assert self._binding.rule

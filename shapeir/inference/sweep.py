@@ -19,8 +19,8 @@ from shapeir.inference.constants import is_followed, read_contents
 from shapeir.inference.op import UndecidedError
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.rules import RuleBook
-from shapeir.inference.values import UNKNOWN, Contents, Value, map_elements
-from shapeir.tensor import DType, TensorShape, Type
+from shapeir.inference.values import UNKNOWN, Value, map_elements
+from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.containers import map_formulas
 from shapeir.wording import counted
 
@@ -46,6 +46,7 @@ class Sweep:
         self.minted: list[Symbol] = []  # in order, so that a body can tell its own
         self.makers: dict[Symbol, Node] = {}
         self.counters: set[Symbol] = set()
+        self.from_sizes: set[Symbol] = set()  # numbers that sizes decide, but by no known formula
         self.never_run: set[Node] = set()
         self.announced: set[object] = set()  # the rules that have had their one warning
         self.with_gaps: set[Node] = set()  # those that omit an output
@@ -54,7 +55,7 @@ class Sweep:
         self.constant_faults: dict[Node, Finding] = {}
         self.notes: dict[type, Any] = {}  # what the rules of plugins hand on to one another
         self.steps_left = _SPARE_STEPS + 4 * len(graph.by_key)
-        self._interned: dict[tuple[Type, Contents], Value] = {}
+        self._interned: dict[Hashable, Value] = {}
         self._bindings: dict[Hashable, Binding] = {}
         self._symbol_names: dict[tuple[Node, int], str] = {}
         self.unknown = self.intern(Value(UNKNOWN))
@@ -63,7 +64,7 @@ class Sweep:
                 self.values.update((name, self.unknown) for name in node.inputs if name)
 
     def intern(self, value: Value) -> Value:
-        return self._interned.setdefault((value.type, value.contents), value)
+        return self._interned.setdefault(value.key, value)
 
     def mint(self, node: Node, number: int, low: int, high: Dim | None, origin: Origin) -> Symbol:
         """Return a symbol that `node` gives rise to. Running it again reuses the name."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
-from math import prod
+from math import copysign, prod
 from typing import TypeAlias, cast, final
 
 from shapeir.dims import Dim, Expr, Origin, maximum, minimum, origin_of
+from shapeir.dims.expr import size
 from shapeir.tensor import DType, TensorShape, Type
 
 MAX_ELEMENTS = 128
@@ -20,6 +21,7 @@ MAX_FLOATS = 16
 _NUMBERS = {int, float}
 _MOST_NAMED = 8
 _MAX_SYMBOLIC_SPAN = 4
+_MAX_SPAN_SIZE = 24
 UNKNOWN = TensorShape(None, DType.UNDEFINED)
 
 
@@ -48,6 +50,11 @@ class Span:
     high: Dim
     attained: bool = True
     step: int | None = None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the formulas of the bounds are short enough to be worth following."""
+        return size(self.low) + size(self.high) <= _MAX_SPAN_SIZE
 
     def shuffled(self) -> Span:
         """Return the span of these elements in another order, or repeated."""
@@ -85,6 +92,15 @@ class Value:
         self.type = kind
         self.shape = kind if isinstance(kind, TensorShape) else UNKNOWN
         self.contents = contents
+
+    @property
+    def key(self) -> Hashable:
+        """What equal values share. It tells 0.0 from -0.0, which Python takes to be equal."""
+        contents = self.contents
+        if isinstance(contents, tuple) and self.shape.dtype.is_float and 0 in contents:
+            signs = [copysign(1, number) for number in contents if isinstance(number, float)]
+            return self.type, contents, *signs
+        return self.type, contents
 
     @property
     def elements(self) -> tuple[Element, ...] | None:

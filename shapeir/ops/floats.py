@@ -12,13 +12,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from shapeir.dims import Dim, ceildiv, ge, select
+from shapeir.dims import Dim, ceildiv, ge, lt, select
 from shapeir.inference import Element, Op, Ratio
 from shapeir.tensor import DType
 
 NUMPY_TYPES = {DType.FLOAT: np.float32, DType.DOUBLE: np.float64, DType.FLOAT16: np.float16}
 _HALF_ULP = {DType.FLOAT: Fraction(1, 1 << 25), DType.DOUBLE: Fraction(1, 1 << 54)}
 _LARGEST_DENOMINATOR = 1 << 10
+_LARGEST_PLAIN_TERM = 16
+_FLOAT32_ROUNDING = Fraction(1, 1 << 24)
 
 
 def computed(function: Callable[..., object], dtype: DType, *numbers: float) -> float | None:
@@ -47,6 +49,31 @@ def as_factor(element: Element, dtype: DType) -> Ratio | None:
     simple = Fraction(element).limit_denominator(_LARGEST_DENOMINATOR)
     is_near = abs(Fraction(element) - simple) < abs(simple) * _HALF_ULP.get(dtype, 0)
     return Ratio(simple.numerator, simple.denominator) if is_near else None
+
+
+def drift_limit(factor: float, simple: Fraction) -> int:
+    """Return a bound on `n * p` below which `n * factor` floors in float32 as `n * p/q` does.
+
+    A product that is not whole lies at least 1/q from an integer. Below the bound, the error of the
+    factor and the rounding of the product together are less than that.
+    """
+    return math.ceil(1 / (abs(Fraction(factor) / simple - 1) + _FLOAT32_ROUNDING))
+
+
+def without_drift(op: Op, result: Ratio, factor: float) -> Ratio:
+    """Return a float32 product or quotient with `factor`, left unknown at sizes where it may drift.
+
+    With a plain factor such as 7/10, that takes sizes of about a million, which are not expected.
+    """
+    simple = Fraction(factor).limit_denominator(_LARGEST_DENOMINATOR)
+    term = abs(simple.numerator if op.op_type == "Mul" else simple.denominator)
+    if simple == factor or term <= _LARGEST_PLAIN_TERM:
+        return result
+    is_exact = lt(result.numerator, drift_limit(factor, simple))
+    if op.proves(is_exact):
+        return result
+    numerator = select(is_exact, result.numerator, op.unknown())
+    return Ratio(numerator, result.denominator, result.rounded)
 
 
 def add(a: Ratio, b: Ratio) -> Ratio | None:

@@ -137,7 +137,7 @@ def _on_integers(op: Op, a: Dim, *others: Any) -> Dim | None:
     elif op.proves(le(b, 0)):
         quotient = -floats.truncate(op, a, -b)
     else:
-        return None
+        quotient = select(ge(b, 0), floats.truncate(op, a, b), -floats.truncate(op, a, -b))
     return quotient if op.op_type == "Div" else a - b * quotient
 
 
@@ -145,9 +145,7 @@ def _wrapped(number: Dim | None, dtype: DType) -> Dim | None:
     """Return a number as an integer of `dtype` holds it."""
     if number is None or dtype is DType.BOOL:
         return number
-    if isinstance(number, Expr):
-        return number if _holds(dtype, number) else None
-    if 0 <= number <= 1 or not dtype.is_integer:
+    if not dtype.is_integer or _holds(dtype, number):
         return number
     low, high = dtype.limits
     return (number - low) % (high - low + 1) + low
@@ -180,7 +178,10 @@ def _on_floats(op: Op, name: str, dtype: DType, operands: Sequence[Element]) -> 
     else:
         ratios = [*map(floats.as_ratio, operands)]
     known = [each for each in ratios if each]
-    return _on_ratios(op, name, *known) if len(known) == len(operands) else None
+    found = _on_ratios(op, name, *known) if len(known) == len(operands) else None
+    if isinstance(found, Ratio) and name in ("Mul", "Div") and dtype is DType.FLOAT and numbers:
+        return floats.without_drift(op, found, numbers[0])
+    return found
 
 
 def _on_ratios(op: Op, name: str, a: Ratio, b: Ratio | None = None) -> Element:
@@ -223,10 +224,13 @@ def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | N
         return Span(a.low - b.high, a.low - b.low, b.attained)
     elif b.low != b.high:
         return _on_grid(op, a, b) if _are_crossed(first.shape, second.shape) else None
-    if not a.attained:
-        return None
-    number = b.low
     step = a.step if op.result.elements() == first.shape.elements() else None
+    found = _with_number(op, a, b.low, step)
+    return found if found is None or a.attained else Span(found.low, found.high, attained=False)
+
+
+def _with_number(op: Op, a: Span, number: Dim, step: int | None) -> Span | None:
+    """Return the span of the results where each element of `a` meets the same `number`."""
     if op.op_type in ("Add", "Sub"):
         shift = number if op.op_type == "Add" else -number
         return Span(a.low + shift, a.high + shift, step=step)
@@ -237,6 +241,14 @@ def _on_spans(op: Op, a: Span, b: Span, first: Value, second: Value) -> Span | N
         return Span(a.high * number, a.low * number)
     if op.op_type == "Div" and op.proves(ge(number, 1)):
         return Span(floats.truncate(op, a.low, number), floats.truncate(op, a.high, number))
+    if op.op_type in ("Mul", "Div"):
+        first, last = (_on_integers(op, end, number) for end in (a.low, a.high))
+        if first is None or last is None:
+            return None
+        keeps_order = ge(number, 0)
+        if op.proves(keeps_order):
+            return Span(first, last)
+        return Span(select(keeps_order, first, last), select(keeps_order, last, first))
     if op.op_type in ("Min", "Max"):
         extreme = _INTEGER[op.op_type]
         return Span(extreme(a.low, number), extreme(a.high, number))

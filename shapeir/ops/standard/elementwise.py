@@ -1,6 +1,8 @@
 """Operators that work element by element."""
 
-from shapeir.inference import Op, rule
+from shapeir.dims import Condition, all_of, any_of, divisible, eq, gt, lt, ne, negate
+from shapeir.findings.operators import INVALID_OPERAND
+from shapeir.inference import Op, Span, rule
 from shapeir.tensor import DType, TensorShape
 
 _UNARY = """
@@ -9,12 +11,13 @@ _UNARY = """
     Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu
 """
 _BINARY = """
-    Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less
-    LessOrEqual Mod Mul Or Pow Sub Xor
+    Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Equal Greater GreaterOrEqual Less
+    LessOrEqual Mul Or Pow Sub Xor
 """
+_DIVISIONS = ("Div", "Mod")
 _VARIADIC = ("Max", "Mean", "Min", "Sum")
 UNARY = (*_UNARY.split(), "Cast", "Clip", "Identity")
-BROADCASTING = (*_BINARY.split(), *_VARIADIC, "Where")
+BROADCASTING = (*_BINARY.split(), *_DIVISIONS, *_VARIADIC, "Where")
 
 
 @rule(*_UNARY.split())
@@ -30,7 +33,28 @@ def multidirectional(op: Op, first: TensorShape, *others: TensorShape) -> Tensor
 variadic = rule(*_VARIADIC, since=8)(multidirectional)
 
 
-@rule(*_BINARY.split(), until=6)
+@rule(*_DIVISIONS, since=7)
+def division(op: Op, dividend: TensorShape, divisor: TensorShape) -> TensorShape:
+    """onnxruntime refuses an integer divisor that holds a 0, even if the result is empty."""
+    value = op.value("divisor") if divisor.dtype.is_integer else None
+    need = "an integer divisor other than 0"
+    if value and value.integers is not None:
+        for size in dict.fromkeys(value.integers):
+            op.require(ne(size, 0), need, size, code=INVALID_OPERAND, spoils=False)
+    elif value and (span := value.span) and span.attained and divisor.has_rank:
+        is_safe = any_of(_lacks_zero(span), eq(divisor.elements(), 0))
+        op.require(is_safe, need, code=INVALID_OPERAND, spoils=False)
+    return multidirectional(op, dividend, divisor)
+
+
+def _lacks_zero(span: Span) -> Condition:
+    """Return the condition that no element which is known to occur is 0."""
+    if span.step is None:
+        return all_of(ne(span.low, 0), ne(span.high, 0))
+    return any_of(gt(span.low, 0), lt(span.high, 0), negate(divisible(span.low, span.step)))
+
+
+@rule(*_BINARY.split(), *_DIVISIONS, until=6)
 def onto_first(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     return a
 

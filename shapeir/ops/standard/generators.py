@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from shapeir.dims import Dim, ceildiv, ge, lt, maximum
+from shapeir.dims import Dim, Expr, ceildiv, ge, lt, maximum, ne
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Contents, Element, Op, Span, Value, folds, rule
+from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds, rule
 from shapeir.inference.constants import contents_of
 from shapeir.ops import floats
 from shapeir.ops.elements import static_dims, uniform
@@ -73,6 +73,9 @@ def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -
     first, stop, step = ((read(name) or (None,))[0] for name in operands)
     if step == 0:
         op.fail("a step other than 0", code=INVALID_OPERAND)
+    stride = step.numerator if isinstance(step, Ratio) else step
+    if isinstance(stride, Expr):
+        op.require(ne(stride, 0), "a step other than 0", stride, code=INVALID_OPERAND)
     count = _count(op, (first, stop, step))
     return start.with_dims(op.fresh() if count is None else op.named(maximum(count, 0)))
 

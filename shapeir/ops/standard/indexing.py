@@ -12,16 +12,19 @@ from shapeir.tensor import TensorShape
 def require_indices(op: Op, span: Span | None, count: Dim, size: Dim) -> None:
     """Require `count` indices that lie in `span` to select from an axis of `size`.
 
-    Only a bound that is attained can be required, and one that data decides is left alone.
+    A bound that data decides is left alone. One that may not be attained can only prove that the
+    indices fit. Where it does not, the requirement stays undecided.
     """
-    if span is None or not span.attained:
+    if span is None:
         return
     need = "indices within the axis, but gets {} for a size of {}"
     for index, fits in ((span.high, lt(span.high, size)), (span.low, ge(span.low, -size))):
-        if fits is not True and (fits is False or op.is_counter(index)):
-            op.require(
-                any_of(fits, eq(count, 0)), need, index, size, code=INDEX_RANGE, spoils=False
-            )
+        if fits is True or not (fits is False or op.is_counter(index)):
+            continue
+        holds = any_of(fits, eq(count, 0))
+        if not span.attained and not op.proves(holds):
+            holds = any_of(holds, lt(op.unknown(), size))
+        op.require(holds, need, index, size, code=INDEX_RANGE, spoils=False)
 
 
 def _span_of(op: Op, name: str = "indices") -> Span | None:

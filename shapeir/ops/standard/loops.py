@@ -18,7 +18,6 @@ from shapeir.dims import (
     origin_of,
     select,
     symbols_in,
-    symbols_of,
     truth,
 )
 from shapeir.dims.conditions import Compare, Junction, Relation
@@ -215,22 +214,29 @@ class _Repetition:
         With no iteration, onnxruntime gives 0 for each size that it does not know beforehand.
         """
         shape = self.last.outputs[slot].shape
+        declared = self.body.declared_output(slot)
         if trips == 0:
-            declared = self.body.declared_output(slot)
             dims = [size or self.op.unknown() for size in declared or ()]
             return TensorShape(None if declared is None else (0, *dims), shape.dtype)
         if self.last.failure or not shape.has_rank:
             return TensorShape(None, shape.dtype)
-        return shape.with_dims(trips, *(self._collected(dim, trips) for dim in shape))
+        stated = declared if declared and len(declared) == shape.rank else [None] * shape.rank
+        dims = (self._collected(dim, size, trips) for dim, size in zip(shape, stated))
+        return shape.with_dims(trips, *dims)
 
-    def _collected(self, dim: Dim, trips: Dim) -> Dim:
+    def _collected(self, dim: Dim, declared: int | None, trips: Dim) -> Dim:
         first, second = (Substitution.of({self.counter: each})(dim) for each in (0, 1))
         if not (self.last.is_invariant(first) and self.last.is_invariant(second)):
             return self.op.fresh()
         need = "results of one shape to collect, but {} becomes {}"
         is_steady = any_of(eq(first, second), le(trips, 1))
         self.op.require(is_steady, need, first, second, code=DIM_MISMATCH)
-        return select(ge(trips, 1), first, 0) if symbols_of(dim) else dim
+        if self.op.proves(ge(trips, 1)):
+            return first
+        if declared is None and isinstance(dim, int):
+            # It is `dim` if onnxruntime can infer that at load, and else 0.
+            return select(ge(trips, 1), dim, self.op.fresh(high=dim))
+        return select(ge(trips, 1), first, declared or 0)
 
 
 def _joined(a: Value, b: Value, pick_dim: Pick, pick_element: Pick) -> Value:

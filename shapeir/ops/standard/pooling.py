@@ -9,7 +9,7 @@ from shapeir.ops.windows import per_axis, pooled, windows_of
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("AveragePool", "LpPool")
+@rule("LpPool")
 def pool(op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0) -> TensorShape:
     """The other attributes are read from the node, so that variants of pools can call this."""
     x, kernel = _with_kernel(op, x, kernel_shape)
@@ -23,12 +23,38 @@ def pool(op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int 
     return x.with_dims(*x[:2], *sizes)
 
 
+@rule("AveragePool")
+def average_pool(
+    op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
+) -> TensorShape:
+    y = pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
+    if op.opset < 19:
+        _require_padding(op, x, kernel_shape)
+    return y
+
+
 @rule("MaxPool")
 def max_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> tuple[TensorShape, TensorShape]:
     y = pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
+    is_plain = op.output_count == 1 and not op.attribute("storage_order")
+    if is_plain and max(op.attribute("dilations", ()), default=1) == 1:
+        _require_padding(op, x, kernel_shape)
     return y, y.with_dtype(DType.INT64)
+
+
+def _require_padding(op: Op, x: TensorShape, kernel: Sequence[int]) -> None:
+    """Require that SAME padding is not negative, as a stride beyond the kernel can make it.
+
+    Only onnxruntime's fast kernel for floats refuses that. Its general kernels crop the input.
+    """
+    if x.has_rank and x.dtype in (DType.FLOAT, DType.FLOAT16):
+        for size, window, length in zip(x[2:], windows_of(op, kernel), kernel):
+            if window.same and window.stride > length:
+                fits = any_of(ge(window.covered(window.count(size)), size), eq(x[0], 0))
+                need = "SAME padding that is not negative, but its last window ends before {}"
+                op.require(fits, need, size, spoils=False)
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")

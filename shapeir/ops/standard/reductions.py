@@ -100,10 +100,12 @@ def cumulative(op: Op, x: TensorShape, axis: TensorShape) -> TensorShape:
 @folds("CumSum")
 def running_total(op: Op, x: Value, *, exclusive: int, reverse: int) -> Contents:
     axes, span = op.numbers("axis"), x.span
+    if x.integers and x.shape.rank == 1:
+        direction = -1 if reverse else 1
+        sums = tuple(accumulate(x.integers[::direction], initial=0))
+        return (sums[:-1] if exclusive else sums[1:])[::direction]
     if exclusive or reverse or not axes:
         return None
-    if x.integers and x.shape.rank == 1:
-        return tuple(accumulate(x.integers))
     if span and span.low == span.high and op.proves(ge(span.low, 0)):
         return Span(span.low, span.low * x.shape[axes[0]])
     return None

@@ -10,6 +10,7 @@ from shapeir.dims import (
     divisible,
     eq,
     ge,
+    maximum,
     origin_of,
     product,
     select,
@@ -82,11 +83,18 @@ def reshape(
     (axis,) = open_axes
     if target[axis] != -1 and not op.proves(all_of(*(ge(dim, 1) for dim in known))):
         return _undecided(op, x, target, dims)
+    # onnxruntime lets `allowzero` keep an empty input empty, unless it sees the 0 at load.
+    may_be_empty = bool(allowzero) and not (0 in target and op.array("shape") is not None)
     for dim in known:
-        op.require(ge(dim, 1), "no empty axis beside a -1", dim, code=RESHAPE_SIZE, error=error)
-    whole = divisible(product(have), product(want))
-    op.require(whole, _SAME_COUNT, *clashing, code=RESHAPE_SIZE, error=error)
-    rest = product(have) // product(want) if 0 not in want else 0
+        fits = any_of(ge(dim, 1), may_be_empty and any_of(*(eq(size, 0) for size in x)))
+        may_be_empty &= op.require(
+            fits, "no empty axis beside a -1", dim, code=RESHAPE_SIZE, error=error
+        )
+    count, divisor = product(have), product(want)
+    if may_be_empty and not op.proves(all_of(*(ge(dim, 1) for dim in known))):
+        count, divisor = _counts_beside_zero(op, have, want, known)
+    op.require(divisible(count, divisor), _SAME_COUNT, *clashing, code=RESHAPE_SIZE, error=error)
+    rest = count // divisor if divisor != 0 else 0
     if origin_of(size := target[axis]) is Origin.INPUT:
         copied = not allowzero and axis < x.rank and all_of(eq(size, 0), eq(x[axis], rest))
         fits = any_of(eq(size, -1), all_of(eq(size, rest), ge(size, 1 - allowzero)), copied)
@@ -94,11 +102,24 @@ def reshape(
     return x.with_dims(*known[:axis], rest, *known[axis:])
 
 
+def _counts_beside_zero(
+    op: Op, have: Sequence[Dim], want: Sequence[Dim], known: Sequence[Dim]
+) -> tuple[Dim, Dim]:
+    """Return two counts whose quotient is the -1. Beside a 0, both leave out empty axes."""
+    has_zero = any_of(*(eq(dim, 0) for dim in known))
+    if op.proves(has_zero):
+        op.warn("has both a 0 and a -1 in its target with 'allowzero', which the spec forbids")
+    count, divisor = (
+        product(op.simplify(maximum(dim, 1)) for dim in dims) for dims in (have, want)
+    )
+    return select(has_zero, count, product(have)), divisor
+
+
 def _undecided(
     op: Op, x: TensorShape, target: Sequence[Dim], dims: Sequence[Dim | None]
 ) -> TensorShape:
     """Return a result with a symbol for each size that may or may not be the -1."""
-    mint = op.unknown if origin_of(*target) is Origin.INPUT else op.fresh
+    mint = op.unknown if all(map(op.is_counter, target)) else op.fresh
     return x.with_dims(*(mint() if dim is None else dim for dim in dims))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
@@ -24,6 +25,8 @@ _CHOICES = {
 }
 _LARGEST_DENOMINATOR = 100
 _FLOAT32_TELLS_APART = 1 << 22
+_LONGEST_SIGNAL = 1 << 23
+_LONGEST_IMAGE_SIDE = 1 << 15
 
 
 @rule("Upsample", since=7)
@@ -91,11 +94,13 @@ def _by_scales(op: Op, old: Sequence[Dim]) -> list[Dim]:
     scales = op.floats("scales")
     if scales is None:
         return [op.fresh() for _ in old]
-    return [_scaled(op, size, scale) for size, scale in zip(old, scales)]
+    is_image = sum(scale != 1 for scale in scales) > 1
+    longest = _LONGEST_IMAGE_SIDE if is_image else _LONGEST_SIGNAL
+    return [_scaled(op, size, scale, longest) for size, scale in zip(old, scales)]
 
 
-def _scaled(op: Op, size: Dim, scale: Element) -> Dim:
-    """Return the floor of a product in float32."""
+def _scaled(op: Op, size: Dim, scale: Element, longest: int) -> Dim:
+    """Return the floor of a product in float32, for sizes below `longest` before and after."""
     if isinstance(scale, float) and not 0 < scale < math.inf:
         op.fail(f"scales above 0, but gets {scale:g}", code=INVALID_OPERAND)
     if isinstance(scale, float) and isinstance(size, int):
@@ -107,7 +112,14 @@ def _scaled(op: Op, size: Dim, scale: Element) -> Dim:
     if factor is None:
         return op.unknown()
     op.require(ge(factor.numerator, 1), "scales above 0", factor.numerator, code=INVALID_OPERAND)
-    return size * factor.numerator // factor.denominator
+    scaled = size * factor.numerator // factor.denominator
+    if isinstance(scale, float):
+        simple = Fraction(scale).limit_denominator(cast("int", factor.denominator))
+        limit = floats.drift_limit(scale, simple)
+        is_exact = lt(size * simple.numerator, limit)
+        if limit < longest * min(simple.numerator, simple.denominator) and not op.proves(is_exact):
+            return select(is_exact, scaled, op.unknown())
+    return scaled
 
 
 def _cancelled(op: Op, quotient: Ratio) -> Ratio | None:
@@ -130,20 +142,28 @@ def _just_below(scale: Element) -> Ratio | None:
 
 def _by_sizes(op: Op, old: Sequence[Dim], policy: str) -> Sequence[Dim]:
     new = op.ints("sizes") or [op.fresh() for _ in old]
+    takes_largest = policy == "not_smaller" and len(old) > 1
     for before, after in zip(old, new):
-        both = any_of(all_of(ge(before, 1), ge(after, 1)), all_of(eq(before, 0), eq(after, 0)))
+        is_filled = all_of(ge(before, 1), takes_largest or ge(after, 1))
+        fits = before == after or any_of(is_filled, all_of(eq(before, 0), eq(after, 0)))
         need = "sizes of 1 or more, but would take {} to {}"
-        op.require(before == after or both, need, before, after, code=INVALID_OPERAND)
+        op.require(fits, need, before, after, code=INVALID_OPERAND)
     if policy == "stretch" or len(old) == 1:
         return new
-    numbers = [each for each in (*old, *new) if isinstance(each, int) and each > 0]
-    if len(numbers) < 2 * len(old):
+    # onnxruntime gives an empty axis the ratio 1.
+    ratios = [
+        (op.simplify(select(eq(before, 0), 1, after)), op.simplify(maximum(before, 1)))
+        for before, after in zip(old, new)
+    ]
+    if takes_largest:
+        has_scale = any_of(*(ge(after, 1) for after, _ in ratios))
+        op.require(has_scale, "at least one size of 1 or more", *new, code=INVALID_OPERAND)
+    if not all(isinstance(size, int) for size in (*old, *new)):
         extreme = minimum if policy == "not_larger" else maximum
-        ratios = [*zip(new, old)]
         return [extreme(*(_rounded(op, size, *ratio) for ratio in ratios)) for size in old]
-    have, want = np.array(numbers, np.float32).reshape(2, -1)
+    want, have = np.array(ratios, np.float32).T
     scale = (want / have).min() if policy == "not_larger" else (want / have).max()
-    return [math.floor(float(size) + 0.5) for size in have * scale]
+    return [math.floor(float(size) + 0.5) for size in np.array(old, np.float32) * scale]
 
 
 def _rounded(op: Op, size: Dim, numerator: Dim, denominator: Dim) -> Dim:

@@ -18,6 +18,7 @@ from shapeir.dims import (
     lt,
     maximum,
     minimum,
+    ne,
     origin_of,
     select,
 )
@@ -57,6 +58,7 @@ def slice_(
     for cut in cuts:
         if cut.step == 0:
             op.fail("steps other than 0", code=INVALID_OPERAND)
+        op.require(ne(cut.step, 0), "steps other than 0", cut.step, code=INVALID_OPERAND)
         if isinstance(cut.step, int) and cut.step < 0 and cut.end in (_INT32_MAX, _INT64_MAX):
             op.warn("steps back to the largest integer: all of the axis here, none by the spec")
         taken = _taken(op, dims[cut.axis], cut)
@@ -124,13 +126,15 @@ def sliced(op: Op, x: Value) -> Contents:
         return span.shuffled()
     if span and span.low == span.high:
         return span
-    if not (span and span.step and isinstance(span.high, int) and len(cuts) == 1 and taken[0]):
+    if not (span and span.step and len(cuts) == 1 and taken[0]):
         return span.sampled() if span else None
     (first, count), step = taken[0], cuts[0].step
-    if x.shape[cuts[0].axis] != x.shape.elements() or not isinstance(step, int) or step < 0:
-        return None
-    low = span.low + first * span.step
-    return Span(low, low + (count - 1) * step * span.step, step=step * span.step)
+    if x.shape[cuts[0].axis] != x.shape.elements() or not isinstance(step, int):
+        return span.sampled()
+    start = op.simplify(span.low + first * span.step)
+    last = op.simplify(start + (count - 1) * step * span.step)
+    exact = Span(start, last, step=step * span.step) if step > 0 else Span(last, start)
+    return exact if exact.is_small else span.sampled()
 
 
 def _picks(

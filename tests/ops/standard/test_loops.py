@@ -92,7 +92,7 @@ def test_a_while_loop_is_counted_from_what_it_carries(limit, stride, expected):
 
 
 def test_indices_from_the_iteration_number_limit_the_trips():
-    text = collecting("row = Gather(x, i)")
+    text = collecting("row = Gather(x, i)", "float[3]")
     assert shape(text) == "[T - 1, 3]"
     assert assert_exact(text, N=[2], T=range(1, 6)) == [(2, 1), (2, 2), (2, 3)]
 
@@ -103,8 +103,16 @@ def test_with_no_trip_a_collected_size_is_0_unless_it_is_fixed():
     assert shape(text, dim={"N": 2, "T": 1}) == "[0, unknown_0, 3]"
 
 
+@pytest.mark.parametrize("step", ["Gather(x, i)", "Slice(x, first, end)"])
+def test_with_no_trip_an_undeclared_size_is_left_open(step):
+    """onnxruntime can infer the 3 of the Gather at load, and gives 0 for that of the Slice."""
+    runs = Runs(collecting(f"end = Shape <end = 1> (x) row = {step}"))
+    assert runs.agree(exact=False, N=2, T=1)
+    assert runs.agree(N=2, T=3)
+
+
 def test_collected_results_have_one_shape():
-    text = collecting("end = Unsqueeze(i, first) row = Slice(x, first, end)")
+    text = collecting("end = Unsqueeze(i, first) row = Slice(x, first, end)", "float[?, 3]")
     assert assert_exact(text, N=[5], T=[2, 3]) == [(5, 2)]
 
 

@@ -19,11 +19,26 @@ def test_pools_agree(op_type, source, rank, ceil_mode, opset):
     kernel, attributes = source.draw(sliding(rank))
     x = data(*source.draw(near([2, 3, *source.draw(lists_of(LENGTHS, rank))])))
     outputs = source.draw(st.integers(1, 2)) if op_type == "MaxPool" else 1
-    if op_type == "MaxPool" and "SAME" in (attributes["auto_pad"] or ""):
-        # onnxruntime may refuse the negative padding that a stride beyond the kernel takes.
-        kernel = [max(size, *attributes["strides"] or [1]) for size in kernel]
     attributes |= {"kernel_shape": kernel, "ceil_mode": ceil_mode}
     assert_node_agrees(op_type, [x], outputs=outputs, opset=opset, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "details", "refuses"),
+    [
+        ("MaxPool", {}, True),
+        ("MaxPool", {"outputs": 2}, False),
+        ("MaxPool", {"storage_order": 1}, False),
+        ("MaxPool", {"dilations": [2]}, False),
+        ("AveragePool", {"opset": 18}, True),
+        ("AveragePool", {"opset": 19}, False),
+        ("LpPool", {}, False),
+    ],
+)
+def test_only_some_kernels_refuse_negative_same_padding(op_type, details, refuses):
+    window = {"kernel_shape": [1], "strides": [3], "auto_pad": "SAME_LOWER"}
+    ran = [assert_node_agrees(op_type, [data(1, 1, n)], **window, **details) for n in (4, 5, 6)]
+    assert ran == [True, not refuses, not refuses]
 
 
 @given(st.sampled_from(["Average", "Max", "Lp"]), shapes(2, 5))

@@ -1,11 +1,12 @@
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.notation import check, codes, finding, shape
 from tests.ops.operands import RARELY, axes_of, moved, near, shapes, tensors
-from tests.ops.runs import assert_agrees_at_run_time
+from tests.ops.runs import assert_agrees_at_run_time, assert_exact
 from tests.oracle import Const, assert_node_agrees, data
 
 
@@ -80,3 +81,22 @@ def test_a_copied_size_is_spelt_out_in_the_error():
 def test_an_axis_that_is_squeezed_twice_only_warns():
     text = "g (float[1, 1] x) => (y) <int64[2] axes = {0, -2}> { y = Squeeze(x, axes) }"
     assert (shape(text), codes(text)) == ("[1]", ["runtimes-differ"])
+
+
+@pytest.mark.parametrize("target", ["rows, rest", "rest, rows", "two, rows, rest", "other, rest"])
+def test_allowzero_lets_an_empty_axis_stand_beside_the_rest(target):
+    text = f"""g (float[N, M] x, float[K] like) => (y)
+        <int64[1] one = {{1}}, int64[1] two = {{2}},
+         int64[1] rest = {{-1}}, int64[1] end = {{99}}> {{
+        tail = Slice (x, one, end)
+        rows = Shape <end = 1> (tail)
+        length = Shape (like)
+        other = Sub (length, one)
+        target = Concat <axis = 0> ({target})
+        y = Reshape <allowzero = 1> (tail, target)
+    }}"""
+    assert (1, 4, 1) in assert_exact(text, N=[1, 2, 3], M=[3, 4], K=[1, 2, 4])
+
+
+def test_a_constant_0_beside_the_rest_stops_the_load():
+    assert not assert_node_agrees("Reshape", [data(0, 4), Const([0, -1])], allowzero=1)

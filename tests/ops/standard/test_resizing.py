@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -57,7 +59,33 @@ def test_a_formula_is_given_only_where_it_floors_like_float32(scale):
 
 
 def test_simple_scales_have_simple_formulas():
-    assert [shape(by_scale("N", s)) for s in (2, 0.5, 0.6)] == ["[2*N]", "[N//2]", "[3*N//5]"]
+    formulas = [shape(by_scale("N", scale)) for scale in (2, 300, 0.5, 1.5, 1 / 3)]
+    assert formulas == ["[2*N]", "[300*N]", "[N//2]", "[3*N//2]", "[N//3]"]
+
+
+def test_an_image_is_too_small_for_float32_to_drift():
+    text = "g (float[H, W] x) => (y) <float[2] s = {0.6, 0.7}> { y = Resize (x, , s) }"
+    assert shape(text) == "[3*H//5, 7*W//10]"
+
+
+@pytest.mark.parametrize("scale", [147 / 160, 160 / 441, 0.6, 0.75, 0.7, 1.1, 1.5, 1 / 3, 3])
+def test_a_formula_holds_at_the_lengths_of_audio(scale):
+    (dim,) = check(by_scale("N", scale)).graph.type_of("y")
+    sizes = np.arange(1, int((1 << 23) / max(scale, 1)), 7)
+    real = (sizes.astype(np.float32) * np.float32(scale)).astype(np.int64)
+    simple = Fraction(scale).limit_denominator(1000)
+    drifting = sizes[real != sizes * simple.numerator // simple.denominator]
+    assert not any(isinstance(evaluate(dim, {"N": int(size)}), int) for size in drifting[:50])
+    if scale != 160 / 441:  # its float32 is too far from the ratio for any formula
+        assert evaluate(dim, {"N": 1001}) == int(np.float32(1001) * np.float32(scale))
+
+
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+@pytest.mark.parametrize("image", [(3, 2), (0, 2), (0, 0), (1, 20)])
+@pytest.mark.parametrize("sizes", [[3, 0], [0, 0], [3, -1], [0, 4], [1, 2]])
+def test_a_policy_with_a_size_of_0_agrees(policy, image, sizes):
+    operands = [data(*image), None, None, Const(sizes)]
+    assert_node_agrees("Resize", operands, False, keep_aspect_ratio_policy=policy)
 
 
 def test_a_scale_that_divides_sizes_is_exact_only_if_it_cancels():
