@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shapeir.api.paths import name_from, with_slashes
+from shapeir.api.released_messages import RELEASED, is_reworded
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
 from shapeir.findings import Finding, Severity
@@ -25,9 +26,17 @@ class Entry(NamedTuple):
     severity: Severity
     message: str
 
-    @classmethod
-    def of(cls, finding: Finding) -> Entry:
-        return cls(finding.code, finding.node, finding.severity, finding.message)
+
+def entries_for(findings: Iterable[Finding]) -> list[Entry]:
+    """Return the entries that accept `findings`: one each, or one for each that it stands for."""
+    entries = []
+    for finding in findings:
+        parts = finding.stands_for or (finding,)
+        is_raised = all(part.severity is not finding.severity for part in parts)  # by `--strict`
+        for part in parts:
+            severity = finding.severity if is_raised else part.severity
+            entries.append(Entry(part.code, part.node, severity, part.message))
+    return entries
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ class Baseline:
 
     def updated(self, findings: Mapping[Path, Iterable[Finding]]) -> Baseline:
         """Return it with new entries for some models. The others keep theirs."""
-        new = {self._name(model): [*map(Entry.of, found)] for model, found in findings.items()}
+        new = {self._name(model): entries_for(found) for model, found in findings.items()}
         return replace(self, models={**self.models, **new})
 
     def write(self) -> None:
@@ -80,31 +89,57 @@ class Baseline:
         return name_from(self.path.parent, model)
 
 
-def accepted_by(entries: Sequence[Entry], findings: Sequence[Finding]) -> set[int]:
-    """Return the positions of the findings that the entries accept. Each entry accepts one.
+class Acceptance(NamedTuple):
+    """What some entries make of a model's findings."""
 
-    At a node the message may change. For the whole model, it is all that tells findings apart.
+    positions: set[int]  # of the findings that are accepted
+    unused_entries: int
+
+
+def accepted_by(
+    entries: Sequence[Entry], findings: Sequence[Finding], nodes_may_be_renamed: bool = False
+) -> Acceptance:
+    """Pair entries with findings, the closest pairs first. Each entry is used once.
+
+    A finding that stands for several is accepted only if each of those has an entry.
     """
-    unused = Counter(entries)
-    accepted = {at for at, each in enumerate(findings) if _take(unused, Entry.of(each))}
-    reworded = Counter(map(_place, unused.elements()))
-    for at, each in enumerate(findings):
-        # An entry also accepts a milder finding, as when it was written under `--strict`.
-        levels = (level for level in reversed(Severity) if level.at_least(each.severity))
-        places = (_place(Entry.of(each)._replace(severity=level)) for level in levels)
-        if at not in accepted and any(_take(reworded, place) for place in places):
-            accepted.add(at)
-    return accepted
+    unused = dict(enumerate(entries))
+    waiting = [(at, part) for at, found in enumerate(findings) for part in entries_for([found])]
+
+    def pair(
+        key: Callable[[Entry], Hashable], fits: Callable[[Entry, Entry], bool] = lambda *_: True
+    ) -> None:
+        candidates: defaultdict[Hashable, dict[int, Entry]] = defaultdict(dict)
+        for index, entry in unused.items():
+            candidates[key(entry), entry.severity][index] = entry
+
+        def take(part: Entry) -> bool:
+            # An entry also accepts a milder finding, as when it was written under `--strict`.
+            for level in (level for level in reversed(Severity) if level.at_least(part.severity)):
+                group = candidates[key(part), level]
+                for index, entry in group.items():
+                    if fits(entry, part):
+                        del group[index], unused[index]
+                        return True
+            return False
+
+        waiting[:] = [(at, part) for at, part in waiting if not take(part)]
+
+    pair(lambda entry: entry)
+    pair(lambda entry: (entry.code, entry.node, entry.message))
+    # A node identifies its finding. For the whole model, the facts in the message must.
+    pair(
+        _place,
+        lambda old, new: old.node is not None or is_reworded(old.code, old.message, new.message),
+    )
+    if nodes_may_be_renamed:
+        pair(lambda entry: (entry.code, entry.message))
+    return Acceptance(set(range(len(findings))) - {at for at, _ in waiting}, len(unused))
 
 
-def _place(entry: Entry) -> Entry:
-    return entry if entry.node is None else entry._replace(message="")
-
-
-def _take(unused: Counter[Entry], entry: Entry) -> bool:
-    if found := unused[entry] > 0:
-        unused[entry] -= 1
-    return found
+def _place(entry: Entry) -> Hashable:
+    may_change = entry.node is not None or entry.code in RELEASED
+    return entry.code, entry.node, None if may_change else entry.message
 
 
 def _order(entry: Entry) -> Entry:

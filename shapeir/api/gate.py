@@ -70,7 +70,7 @@ class Gate:
         undecided = [*filter(self._is_undecided, findings)]
         others = [self._raised(each) for each in findings if not self._is_undecided(each)]
         entries = self.baseline.entries(model) if self.baseline else ()
-        accepted = accepted_by(entries, others) if entries else set()
+        accepted, unused = accepted_by(entries, others) if entries else (set(), 0)
         new = [each for at, each in enumerate(others) if at not in accepted]
         order = [*Severity]
         shown = [*filter(self.shows, new), *undecided]
@@ -80,7 +80,7 @@ class Gate:
             [each for each in shown if each.severity.at_least(self.fail_on)],
             [others[at] for at in sorted(accepted)],
             [each for each in new if not self.shows(each)],
-            len(entries) - len(accepted),
+            unused,
             undecided,
         )
 

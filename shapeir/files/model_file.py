@@ -29,6 +29,8 @@ class DataFault:
     external: bool = False
     fatal: bool = True
     """Whether the data is unusable. onnxruntime then refuses the model if a node reads it."""
+    remedy: str | None = None
+    """What to do, if a whole data file is at fault. It is the same for each tensor there."""
 
 
 class _Storage(NamedTuple):
@@ -119,9 +121,13 @@ class ModelFile:
             return None
         try:
             location, offset, length, odd_key = reference_of(tensor)
-            available = self.folder.find(location).size
         except ExternalDataError as error:
             return DataFault(str(error), external=True)
+        try:
+            available = self.folder.find(location).size
+        except ExternalDataError as error:
+            remedy = f"'{location}' must be a readable file in the model's folder"
+            return DataFault(str(error), external=True, remedy=remedy)
         if length and length != needed:
             message = f"has {counted(length, 'byte')} of external data, but needs {needed:,}"
         elif offset + needed > available:
@@ -129,6 +135,8 @@ class ModelFile:
                 f"needs {counted(offset + needed, 'byte')} of '{location}', "
                 f"which has only {available:,}"
             )
+            remedy = f"'{location}' is cut short, or belongs to another export: copy it again"
+            return DataFault(message, external=True, remedy=remedy)
         elif odd_key is not None:
             message = f"has the external data key {odd_key!r}, which onnxruntime refuses"
             return DataFault(message, external=True, fatal=False)

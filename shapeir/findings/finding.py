@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import islice
 
@@ -34,6 +34,9 @@ class Finding:
     help: str | None = None
     source: str | None = None  # the line or module that the exporter recorded for the node
     marks: tuple[tuple[str, int], ...] = ()  # the tensor and axis of each offending dim
+    # A finding that was merged, moved or given a new code lists here what earlier releases
+    # reported in its place. Baselines store and match those, so that old entries keep working.
+    stands_for: tuple[Finding, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

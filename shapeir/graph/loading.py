@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from math import prod
 
 import onnx
 
@@ -23,6 +22,7 @@ from shapeir.findings.structure import (
 )
 from shapeir.graph import naming, ordering
 from shapeir.graph.attributes import text
+from shapeir.graph.data_faults import data_finding
 from shapeir.graph.declarations import input_types
 from shapeir.graph.functions import (
     MAX_NESTING,
@@ -63,17 +63,6 @@ def collection_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def data_finding(file: ModelFile, tensor: onnx.TensorProto, node: Node) -> Finding | None:
-    """Return what is wrong with the data of a constant, if anything is."""
-    fault = file.data_fault(tensor, prod(tensor.dims[:]), tensor.data_type)
-    if fault is None:
-        return None
-    subject = node.op_type if node.is_operator else f"initializer '{node.outputs[0]}'"
-    return (EXTERNAL_DATA if fault.external else TENSOR_DATA).at(
-        node.key, f"{subject} {fault.message}", severity=None if fault.fatal else Severity.WARNING
-    )
 
 
 class Builder:

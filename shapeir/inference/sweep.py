@@ -11,8 +11,8 @@ from shapeir.dims import Condition, Dim, Expr, Origin, Symbol, negate, symbol
 from shapeir.findings import Finding
 from shapeir.findings.operators import AT_LOAD, WRONG_ARITY
 from shapeir.graph import Body, Graph, Node
+from shapeir.graph.data_faults import data_finding
 from shapeir.graph.declarations import Names, identifier
-from shapeir.graph.loading import data_finding
 from shapeir.inference.application import Application
 from shapeir.inference.binding import Binding, bind
 from shapeir.inference.constants import is_followed, read_contents

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 from shapeir.errors import OptionError
 from shapeir.findings import Finding, Severity
 from shapeir.graph import Graph
+from shapeir.graph.data_faults import one_for_each_file
 from shapeir.pipeline.mask import EnumMask
 from shapeir.pipeline.passes import Pass, names_of
 
@@ -65,6 +66,7 @@ class PassState:
         valid = (outcome for name, outcome in self.outcomes.items() if name in self.valid)
         found = [*self.structural, *(each for outcome in valid for each in outcome.findings)]
         found += self.omissions
+        found = one_for_each_file(found)
         return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
 
     @overload

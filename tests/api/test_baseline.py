@@ -1,13 +1,15 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import shapeir as package
 from shapeir import Finding, Severity
-from shapeir.api.baseline import Entry, accepted_by
+from shapeir.api.baseline import accepted_by, entries_for
 from tests.command import shapeir
 from tests.gated import BROKEN, BROKEN_TWICE, GOOD, UNKNOWN, WARNED, named, nodes
+from tests.released.live import HERE
 from tests.saving import saved
 
 SAMPLE = Path(__file__).parent / "samples" / "baseline-1.json"
@@ -98,7 +100,69 @@ def test_each_entry_accepts_one_finding(old, new, accepted):
         node, message = text.split()
         return Finding("cycle", Severity.ERROR, message, None if node == "-" else node)
 
-    assert accepted_by([Entry.of(finding(each)) for each in old], [*map(finding, new)]) == accepted
+    assert accepted_by(entries_for(map(finding, old)), [*map(finding, new)]).positions == accepted
+
+
+def accepts(old, new):
+    return accepted_by(entries_for(old), [new]).positions == {0}
+
+
+OPSET = "the model imports ai.onnx 99, but the installed onnx ends at 29"
+PIECES = "on qnn, the accelerator runs 1 of 8 nodes, in 2 pieces"
+TOO_NEW = "on onnxruntime 1.16 and 1.17, IR version 10 is too new"
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new", "same"),
+    [
+        ("newer-opset", OPSET, "onnx knows ai.onnx up to 29, and this model needs 99", True),
+        ("newer-opset", OPSET, OPSET.replace("29", "30"), True),
+        ("newer-opset", OPSET, OPSET.replace("99", "100"), False),
+        ("newer-opset", OPSET, "onnx knows ai.onnx up to 29, and this model needs 990", False),
+        ("newer-opset", OPSET, "onnx knows ai.onnx.ml up to 5, and this model needs 99", False),
+        ("graph-pieces", PIECES, "qnn takes 2 pieces, with 1 of the 8 nodes", True),
+        ("graph-pieces", PIECES, "nnapi takes 2 pieces, with 1 of the 8 nodes", False),
+        ("graph-pieces", PIECES, "on qnn, the accelerator runs 2 of 8 nodes, in 1 piece", False),
+        ("target-version", TOO_NEW, "onnxruntime 1.16 and 1.17 cannot read IR version 10", True),
+        ("target-version", TOO_NEW, "onnxruntime 1.16 and 1.17 cannot read opset 10", False),
+        ("house-rule", "the licence is missing", "the author is missing", False),
+    ],
+)
+def test_a_finding_about_the_whole_model_may_be_reworded(code, old, new, same):
+    before, after = (Finding(code, Severity.ERROR, message) for message in (old, new))
+    assert accepts([before], after) is same
+    assert not accepts([replace(before, severity=Severity.WARNING)], after)
+
+
+def test_every_released_message_about_a_whole_model_may_be_reworded():
+    stored = json.loads((HERE / "project" / "baseline.json").read_text())["models"]
+    whole = [entry for found in stored.values() for entry in found if entry["node"] is None]
+    assert len(whole) > 10
+    for entry in whole:
+        before = Finding(entry["code"], Severity(entry["severity"]), entry["message"])
+        turned = " ".join(reversed(before.message.split()))
+        assert accepts([before], replace(before, message=turned))
+
+
+def test_a_finding_may_move_and_change_its_code():
+    before = Finding("dim-mismatch", Severity.ERROR, "old words", "reader")
+    moved = Finding("input-size", Severity.ERROR, "new words", "input:x", stands_for=(before,))
+    assert accepts([before], moved)
+    assert accepts([moved], moved)
+    assert not accepts([replace(before, node="other")], moved)
+
+
+def test_a_merged_finding_needs_an_entry_for_each_part():
+    parts = tuple(Finding("cycle", Severity.ERROR, "words", node) for node in "abc")
+    merged = replace(parts[0], stands_for=parts)
+    assert accepted_by(entries_for(parts), [merged]) == ({0}, 0)
+    assert not accepts(parts[:2], merged)
+
+
+def test_strict_raises_the_parts_with_their_finding():
+    part = Finding("unchecked-operator", Severity.WARNING, "words", "a")
+    raised = replace(part, node="b", severity=Severity.ERROR, stands_for=(part,))
+    assert (accepts([part], raised), accepts([raised], raised)) == (False, True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
