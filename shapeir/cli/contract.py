@@ -7,11 +7,10 @@ from pathlib import Path
 from shapeir.api.options import Options
 from shapeir.api.report import Report
 from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
-from shapeir.cli.releases import cost_of
+from shapeir.cli.releases import release_of
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
-from shapeir.releases.release import Release
 from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows
 from shapeir.reports.json_format import json_text, lines_json
@@ -44,6 +43,6 @@ def _save(report: Report, options: Options, path: Path) -> None:
 
 def _document(report: Report, options: Options) -> str:
     lines = lines_json(report.contract)
-    fields = release_fields(Release.in_full(report.inference, cost_of(report, options)))
+    fields = release_fields(release_of(report, options))
     head = {name: fields.pop(name) for name in ("version", "format")}
     return json_text({**head, "lines": lines, **fields})

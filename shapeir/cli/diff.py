@@ -5,10 +5,11 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from shapeir.api.baseline import accepted_by
 from shapeir.api.options import Options
 from shapeir.api.spellings import parse_sizes
 from shapeir.cli.analysis import options_of, report_on, status_for
-from shapeir.cli.releases import cost_of, faults_of, verdict_on
+from shapeir.cli.releases import cost_of, faults_of, release_of, verdict_on
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.inference import Sizes
@@ -30,9 +31,12 @@ def run(arguments: Namespace) -> Status:
         raise OptionError(f"{arguments.new}: is a saved contract, but NEW must be a model")
     new = report_on(arguments.new, arguments, options)
     errors = [] if new.inference.fails else faults_of(new)  # `compare` says why no size works
+    shared = accepted_by(old.errors, errors, nodes_may_be_renamed=True).positions
+    new_errors = [error for at, error in enumerate(errors) if at not in shared]
     old = restricted(old, sizes, new.inference.declared)
     changes = compare(old, new.inference, cost_of(new, options))
-    verdict = verdict_on([*errors, *changes], new)
+    verdict = verdict_on([*new_errors, *changes], new)
+    verdict = replace(verdict, accepted=[errors[at] for at in sorted(shared)])
     if arguments.format == "json":
         sys.stdout.write(diff_json(verdict))
     else:
@@ -50,5 +54,4 @@ def _saved(path: str) -> Release | None:
 def _analysed(arguments: Namespace, options: Options, sizes: Sizes) -> Release:
     report = report_on(arguments.old, arguments, options)
     ranks = {name: len(shape) for name, shape in sizes.shapes.items()}
-    inference = report.inference.with_ranks(ranks)
-    return as_saved(Release.in_full(inference, cost_of(report, options)))
+    return as_saved(release_of(report, options, ranks))

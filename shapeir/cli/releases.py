@@ -1,16 +1,26 @@
 """What `contract`, `diff` and `verify` share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from shapeir.api.baseline import entries_for
 from shapeir.api.gate import Verdict
 from shapeir.api.options import Options
 from shapeir.api.report import Report
 from shapeir.dims import Dim, Origin, origin_of
 from shapeir.findings import Finding, Severity
 from shapeir.pipeline import PassManager
+from shapeir.releases.release import Release
 from shapeir_passes import Cost
 from shapeir_passes.costs.result import Total
+
+
+def release_of(report: Report, options: Options, ranks: Mapping[str, int] | None = None) -> Release:
+    """Return all that `diff` needs of an old model. `ranks` are for inputs that declare none."""
+    inference = report.inference.with_ranks(ranks) if ranks else report.inference
+    found = (*faults_of(report), *report.verdict.accepted, *report.verdict.ignored)
+    errors = [entry for entry in entries_for(found) if entry.severity is Severity.ERROR]
+    return Release.in_full(inference, cost_of(report, options), errors)
 
 
 def cost_of(report: Report, options: Options) -> dict[str, Dim]:

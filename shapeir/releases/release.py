@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from shapeir.api.baseline import Entry
 from shapeir.contract import Contract, Terms
 from shapeir.contract.samples import Sampler, with_values_as_dims
 from shapeir.dims import Dim, Origin, Symbol, symbols_of
@@ -45,6 +46,7 @@ class Release:
     cost: Mapping[str, Dim] = field(default_factory=dict)  # the totals that are known
     works: bool = True  # False if no size does
     witnesses: Sequence[Witness] | None = None  # only where formulas do not tell all
+    errors: Sequence[Entry] = ()  # those that `check` gave, which are no break in a later model
 
     @classmethod
     def of(cls, inference: Inference) -> Release:
@@ -63,9 +65,11 @@ class Release:
         )
 
     @classmethod
-    def in_full(cls, inference: Inference, cost: Mapping[str, Dim]) -> Release:
+    def in_full(
+        cls, inference: Inference, cost: Mapping[str, Dim], errors: Sequence[Entry]
+    ) -> Release:
         """Like `of`, with all that a comparison needs once the model is gone."""
-        release = replace(cls.of(inference), cost=cost)
+        release = replace(cls.of(inference), cost=cost, errors=errors)
         if release.works and (inference.is_lossy or inference.unchecked):
             return replace(release, witnesses=[*_witnesses(release, inference)])
         return release

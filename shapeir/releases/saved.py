@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any, TypeVar
 
+from shapeir.api.baseline import Entry
 from shapeir.contract import Clause, Terms
 from shapeir.dims import Dim, Origin, Symbol, parse_dim, symbol
 from shapeir.dims.parsing import parse_condition
@@ -13,6 +14,7 @@ from shapeir.dims.printing import format_condition, format_size, is_plain_name
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import UnreadableModelError
+from shapeir.findings import Severity
 from shapeir.graph.declarations import MAX_RANK, Names, identifier
 from shapeir.releases.release import Numbers, Release, Witness
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
@@ -48,6 +50,10 @@ def release_fields(release: Release) -> dict[str, Any]:
         "ir_version": release.ir_version,
         "cost": {name: writer.dim(total) for name, total in release.cost.items()},
         "witnesses": None if release.witnesses is None else [*map(vars, release.witnesses)],
+        "errors": [
+            {"code": error.code, "node": error.node, "message": error.message}
+            for error in release.errors
+        ],
     }
     head = {"version": VERSION, "format": FORMAT, "works": release.works}
     return {**head, "dims": writer.table(), **body}
@@ -174,6 +180,7 @@ class _Reader:
             {name: self._dim(total) for name, total in _field(fields, "cost", dict).items()},
             _field(fields, "works", bool),
             witnesses and [*map(self._witness, witnesses)],
+            [*map(_error, _checked(fields.get("errors", []), list, "'errors'"))],  # 0.1.0 has none
         )
 
     def _declare(self, entry: object) -> None:
@@ -237,6 +244,11 @@ class _Reader:
             {each.name: _field(sizes, each.name, int) for each in self._domains},
             {name: _numbers(shape) for name, shape in outputs.items()},
         )
+
+
+def _error(entry: object) -> Entry:
+    code, message = _field(entry, "code", str), _field(entry, "message", str)
+    return Entry(code, _nullable(entry, "node", str), Severity.ERROR, message)
 
 
 def _field(entry: object, name: str, kind: type[_T]) -> _T:

@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from shapeir.api.gate import Verdict
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.json_format import document, finding_json
-from shapeir.reports.terminal import Row, Styled, heading
+from shapeir.reports.terminal import Piece, Row, Styled, heading
 
 
 def diff_rows(path: str, verdict: Verdict) -> Iterator[Row]:
     yield from finding_rows(verdict.findings)
-    yield verdict_row(path, verdict)
+    shared = f"; {tally(verdict.accepted)} that the old model had too" if verdict.accepted else ""
+    yield *verdict_row(path, verdict), shared
 
 
 def diff_json(verdict: Verdict) -> str:
-    return document(verdict_fields(verdict))
+    return document({**verdict_fields(verdict), "in_old_model": len(verdict.accepted)})
 
 
-def verdict_row(path: str, verdict: Verdict) -> Row:
+def verdict_row(path: str, verdict: Verdict) -> tuple[Piece, ...]:
     if verdict.is_undecided:
         word = Styled("not checked", "bold yellow")
     else:

@@ -237,7 +237,7 @@ def behaviour(inference, size):
 @given(STEPS, STEPS)
 def test_the_verdict_is_that_of_trying_each_size(first, second):
     old, new = (check(chain(steps)).inference for steps in (first, second))
-    findings = compare(as_saved(Release.in_full(old, {})), new, {})
+    findings = compare(as_saved(Release.in_full(old, {}, ())), new, {})
     errors = [each for each in findings if each.severity == "error"]
 
     def is_broken(size):

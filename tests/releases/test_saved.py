@@ -44,7 +44,7 @@ def test_what_is_saved_today_has_the_fields_of_the_sample(new, tmp_path):
     text = (tmp_path / "c.json").read_text()
     assert text == shapeir("contract", new, "--format", "json").out
     today, sample = json.loads(text), json.loads(SAMPLE.read_bytes())
-    assert today.keys() == sample.keys()
+    assert today.keys() >= sample.keys()
     for name in ("version", "format", "inputs", "outputs", "opsets"):
         assert today[name] == sample[name]
 
