@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 OVER_BUDGET = Code(
     "over-budget",
-    "The parameters and the peak of activations need more memory than `--budget` allows.",
-    reason="The sum is taken at the worst of the given sizes. A runtime's own workspace is extra, "
-    "so leave room for it.",
+    "The model needs more memory than `--budget` allows.",
+    reason="`check` and `cost` count tensors only: the parameters and the peak of activations, at "
+    "the worst of the given sizes. A runtime needs more, and `verify --budget` measures how much.",
     fix="Give smaller sizes: `shapeir cost --budget SIZE --largest DIM` finds the largest that "
     "fits. Or store weights and activations in a narrower type.",
 )
@@ -42,7 +42,7 @@ UNDECIDED_BUDGET = Code(
 
 
 @dataclass(frozen=True)
-class Budget(Pass[None]):
+class Budget(Pass[bool]):
     """Checks that the parameters and the peak of activations fit in a number of bytes."""
 
     limit: int | None = None
@@ -50,11 +50,12 @@ class Budget(Pass[None]):
     requires = ("cost", "input-contract")
     by_default = False
 
-    def run(self, context: Context) -> None:
+    def run(self, context: Context) -> bool:
+        """Return whether they are proven to fit."""
         if self.limit is None:
             raise OptionError("the pass budget needs a limit, such as --budget 2GiB")
         if context.inference.fails:
-            return
+            return False
         costs: Costs = context.result("cost")
         worst = worst_case(context.contract, costs.memory)
         reached = maximum(0, *(peak.bytes for peak in costs.peaks if peak.is_reached))
@@ -72,6 +73,9 @@ class Budget(Pass[None]):
             context.report(
                 UNDECIDED_BUDGET, None, f"{message}: {_doubt(costs, worst)}", help=advice
             )
+        else:
+            return True
+        return False
 
 
 def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int) -> None:
@@ -82,8 +86,8 @@ def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int)
     context.report(
         OVER_BUDGET,
         costs.peaks[lows.index(max(lows))].node,
-        f"the model needs {byte_size(worst.reached)}{f' at {sizes}' if sizes else ''}, which is "
-        f"{byte_size(worst.reached - limit)} over the budget of {byte_size(limit)}",
+        f"the tensors alone need {byte_size(worst.reached)}{f' at {sizes}' if sizes else ''}, "
+        f"which is {byte_size(worst.reached - limit)} over the budget of {byte_size(limit)}",
         cause=f"the parameters take {byte_size(costs.parameter_bytes)}, and the activations "
         f"{byte_size(worst.reached - costs.parameter_bytes)} at their peak",
     )

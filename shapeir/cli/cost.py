@@ -13,10 +13,12 @@ from shapeir.contract.limits import LARGEST_SIZE, largest, worst_case
 from shapeir.errors import OptionError
 from shapeir.reports.cost import cost_json, cost_rows
 from shapeir.reports.json_format import document
-from shapeir.reports.terminal import Row, heading, show
+from shapeir.reports.terminal import Row, faint, heading, show
 from shapeir.wording import byte_size, listed, suggestion
-from shapeir_passes import Cost, ShapeInference
+from shapeir_passes import Budget, Cost, ShapeInference
 from shapeir_passes.costs.result import Costs
+
+_MEASURE_NOTE = faint("onnxruntime needs more than its tensors: `verify --budget` measures it")
 
 
 def run(arguments: Namespace) -> Status:
@@ -33,12 +35,12 @@ def run(arguments: Namespace) -> Status:
         answer = {} if dim is None else {"largest": {dim: size}}
         sys.stdout.write(document({**cost_json(costs, report.graph), **answer}))
     else:
-        show(
-            [
-                *cost_rows(costs),
-                *([] if dim is None else ["", _answer(report, costs, limit, dim, size)]),
-            ]
-        )
+        rows = [*cost_rows(costs)]
+        if dim is not None:
+            rows += ["", _answer(report, costs, limit, dim, size)]
+        elif options.budget is not None:
+            rows += _fit(report, limit)
+        show(rows if options.budget is None else [*rows, _MEASURE_NOTE])
     return Status.FAILED if dim is not None and size is None else status
 
 
@@ -65,6 +67,13 @@ def _largest(report: Report, costs: Costs, limit: int, dim: str) -> int | None:
     return found
 
 
+def _fit(report: Report, limit: int) -> list[Row]:
+    """Return the verdict that the budget is kept. If it is not, a finding says so."""
+    if not report.passes.result(Budget):
+        return []
+    return ["", (heading(f"the model fits in {byte_size(limit)}"), ", counting tensors only")]
+
+
 def _answer(report: Report, costs: Costs, limit: int, dim: str, size: int | None) -> Row:
     contract, subject = report.contract, f"{dim} that fits in {byte_size(limit)}"
     if size is None and not report.ok:
@@ -72,10 +81,10 @@ def _answer(report: Report, costs: Costs, limit: int, dim: str, size: int | None
     at = contract.sizes_of(dim).low if size is None else size
     needed = byte_size(int(worst_case(contract, costs.memory, {dim: at}).bound))
     if size is None:
-        return heading(f"there is no {subject}"), f": {dim}={at} needs {needed}"
+        return heading(f"there is no {subject}"), f": at {dim}={at} the tensors alone need {needed}"
     is_last = contract.sizes_of(dim).high == size
     return (
         heading(f"the largest {subject} is {size}"),
-        f", which needs {needed}",
+        f", counting tensors only ({needed})",
         "; no larger one is accepted" * is_last,
     )

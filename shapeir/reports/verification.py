@@ -9,7 +9,7 @@ from shapeir.reports.json_format import document
 from shapeir.reports.releases import verdict_fields, verdict_row
 from shapeir.reports.terminal import Row, faint, table
 from shapeir.verification.verifier import Verification
-from shapeir.wording import counted
+from shapeir.wording import byte_size, counted
 
 
 def verification_rows(
@@ -27,6 +27,11 @@ def verification_rows(
         yield faint(f"  {verification.compared:,} of {total} compared with their formulas")
     else:
         yield faint("  nothing was run")
+    if peak := verification.peak:
+        yield (
+            f"  the process peaked at {byte_size(peak.bytes)}{peak.where}; "
+            f"the budget is {byte_size(peak.budget)}"
+        )
 
 
 def verification_json(verification: Verification, verdict: Verdict, version: str) -> str:
@@ -35,4 +40,7 @@ def verification_json(verification: Verification, verdict: Verdict, version: str
         for run in verification.runs
     ]
     counts = {"tensors": verification.tensors, "compared": verification.compared}
-    return document({**verdict_fields(verdict), "onnxruntime": version, "runs": runs, **counts})
+    peak = verification.peak
+    memory = {"peak": {"bytes": peak.bytes, "sizes": peak.sizes}} if peak else {}
+    fields = {"onnxruntime": version, "runs": runs, **counts, **memory}
+    return document({**verdict_fields(verdict), **fields})

@@ -1,6 +1,6 @@
 """The process in which onnxruntime runs. It is a script, and imports nothing of shapeir.
 
-Requests and answers are pickles on its own pipes. An answer is a result and an error message.
+Requests and answers are pickles on its own pipes. An answer is a list of ints and an error message.
 """
 
 import os
@@ -15,7 +15,8 @@ import onnxruntime as ort
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the runtime prints must not mix with the answers
-    requests, session = os.fdopen(0, "rb"), None
+    requests = os.fdopen(0, "rb")
+    session: Any = None
     answer: tuple[list[int], str | None]
     while requests.peek(1):
         request, *arguments = pickle.load(requests)
@@ -24,33 +25,59 @@ def main() -> None:
                 session = None  # frees the weights of the one before
                 session = load(*arguments)
                 answer = ([], None)
+            elif request == "idle":
+                answer = ([peak_bytes()], None)
+            elif request == "measure":
+                answer = ([measure(*arguments)], None)
             else:
-                answer = (run(session, *arguments), None)
+                output, *inputs = arguments
+                answer = (session.run([output], feeds_of(*inputs))[0].tolist(), None)
         except Exception as error:
             answer = ([], str(error) or type(error).__name__)
         pickle.dump(answer, answers)
         answers.flush()
 
 
-def load(path: str, data_folder: str) -> Any:
+def load(path: str, data_folder: str | None) -> Any:
+    """Open a session that runs the nodes as they are, in little memory."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # Shape first, which frees memory
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    return open_session(path, data_folder, options)
+
+
+def measure(path: str, data_folder: str | None, *inputs: Any) -> int:
+    """Run a model with the runtime's default settings, and return the peak of this process."""
+    session, feeds = open_session(path, data_folder, ort.SessionOptions()), feeds_of(*inputs)
+    for _ in range(2):  # the second run allocates by the plan that the first one made
+        session.run(None, feeds)
+    return peak_bytes()
+
+
+def peak_bytes() -> int:
+    # getrusage will not do: its peak starts at that of the parent process.
+    status = Path("/proc/self/status").read_bytes()
+    return int(status.partition(b"VmHWM:")[2].split()[0]) * 1024
+
+
+def open_session(path: str, data_folder: str | None, options: Any) -> Any:
     options.log_severity_level = 4
+    if data_folder is None:
+        return ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+    # The runtime looks in another folder only for a model that it is given as bytes.
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", data_folder
     )
     return ort.InferenceSession(Path(path).read_bytes(), options, ["CPUExecutionProvider"])
 
 
-def run(session: Any, output: str, feeds: dict[str, Any], dtypes: dict[str, int]) -> list[int]:
-    """Return one output. `dtypes` names the feeds whose type numpy itself does not have."""
+def feeds_of(arrays: dict[str, Any], dtypes: dict[str, int]) -> dict[str, Any]:
+    """Return the feeds of a run. `dtypes` names the arrays whose type numpy does not have."""
     for name, dtype in dtypes.items():
-        bits = feeds[name].view(np.dtype(f"u{feeds[name].itemsize}"))
-        feeds[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtype)
-    trace: list[int] = session.run([output], feeds)[0].tolist()
-    return trace
+        bits = arrays[name].view(np.dtype(f"u{arrays[name].itemsize}"))
+        arrays[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtype)
+    return arrays
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Inputs from an .npz file. Nothing in one is ever unpickled."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from zipfile import BadZipFile, ZipFile
@@ -78,3 +78,8 @@ def _converted(name: str, array: NDArray[Any], declared: Mapping[str, Type]) -> 
     raise OptionError(
         f"input '{name}' is {kind.dtype}, which cannot hold these {array.dtype} values"
     )
+
+
+def ranks_of(real: Sequence[Arrays]) -> dict[str, int]:
+    """Return the rank of each input that is given."""
+    return {name: array.ndim for arrays in real for name, array in arrays.items()}

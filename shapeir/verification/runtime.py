@@ -29,6 +29,7 @@ from shapeir.files.tensors import tensors_in
 MAX_SECONDS = 300
 """How long one load or one run may take."""
 
+_MAX_MESSAGE = 400
 _NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|cpp|h):\d+ (?:.*? was false\. )?"
@@ -53,6 +54,12 @@ class Answer:
         """The name of the innermost node that the message blames."""
         return next((a or b for a, b in reversed(_NODE.findall(self.message))), None)
 
+    @property
+    def brief_message(self) -> str:
+        """The runtime's message, less the nodes that only passed a failure on."""
+        message = self.message.rpartition("Status Message: ")[2]
+        return message if len(message) <= _MAX_MESSAGE else f"{message[:_MAX_MESSAGE]}..."
+
 
 def runtime_version() -> str:
     """Return the installed onnxruntime's version, or raise with how to install it."""
@@ -68,25 +75,29 @@ class Runtime:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "model.onnx"
-        self._data_folder = folder
+        self._data_folder: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
 
     def load(self, file: ModelFile, proto: onnx.ModelProto) -> Answer:
         """Load `proto`, which is an edited copy of the model in `file` and is changed here."""
-        self._data_folder = _point_at_real_files(file, proto) or self._path.parent
-        write_model(replace(file, folder=None), proto, self._path)
+        self._write(file, proto)
         return self._reload()
 
     def run(self, output: str, feeds: Mapping[str, Any]) -> Answer:
         if self._process is None and (loaded := self._reload()).ending is not Ending.DONE:
             return loaded
-        arrays = {name: each for name, each in feeds.items() if isinstance(each, np.ndarray)}
-        foreign = {
-            name: helper.np_dtype_to_tensor_dtype(each.dtype)
-            for name, each in arrays.items()
-            if each.dtype.isbuiltin == 2  # added to numpy by a package, as bfloat16 is
-        }
-        return self._ask("run", output, dict(feeds), foreign)
+        return self._ask("run", output, dict(feeds), _foreign_dtypes(feeds))
+
+    def measure(self, file: ModelFile, feeds: Mapping[str, Any]) -> Answer:
+        """Run the model as it is. The trace is the process's peak in bytes, before and after."""
+        proto = onnx.ModelProto()
+        proto.CopyFrom(file.proto)
+        self._write(file, proto)
+        if (idle := self._ask("idle")).ending is not Ending.DONE:
+            return idle
+        inputs = (dict(feeds), _foreign_dtypes(feeds))
+        answer = self._ask("measure", str(self._path), self._data_folder, *inputs)
+        return replace(answer, trace=(*idle.trace, *answer.trace))
 
     def close(self) -> None:
         if self._process:
@@ -95,8 +106,13 @@ class Runtime:
                 self._process.communicate()
             self._process = None
 
+    def _write(self, file: ModelFile, proto: onnx.ModelProto) -> None:
+        folder = _point_at_real_files(file, proto)
+        self._data_folder = str(folder) if folder else None
+        write_model(replace(file, folder=None), proto, self._path)
+
     def _reload(self) -> Answer:
-        return self._ask("load", str(self._path), str(self._data_folder))
+        return self._ask("load", str(self._path), self._data_folder)
 
     def _ask(self, *request: object) -> Answer:
         process = self._process = self._process or self._start()
@@ -104,7 +120,7 @@ class Runtime:
         timer = threading.Timer(MAX_SECONDS, process.kill)
         timer.start()
         try:
-            pickle.dump(request, process.stdin)
+            pickle.dump(request, process.stdin, protocol=5)  # arrays are read without a copy
             process.stdin.flush()
             trace, error = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -127,6 +143,15 @@ class Runtime:
             stderr=subprocess.DEVNULL,
             env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
         )
+
+
+def _foreign_dtypes(feeds: Mapping[str, Any]) -> dict[str, int]:
+    """Return the types of the arrays whose dtype a package added to numpy, such as bfloat16."""
+    return {
+        name: helper.np_dtype_to_tensor_dtype(array.dtype)
+        for name, array in feeds.items()
+        if isinstance(array, np.ndarray) and array.dtype.isbuiltin == 2
+    }
 
 
 def _cause_of_death(status: int) -> str:

@@ -21,8 +21,9 @@ from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRON
 from shapeir.inference import Inference
 from shapeir.verification.feeds import Feeder, indexes_by_data
 from shapeir.verification.judging import Judge
+from shapeir.verification.peak import Peak
 from shapeir.verification.probes import Probed
-from shapeir.verification.real_inputs import Arrays
+from shapeir.verification.real_inputs import Arrays, ranks_of
 from shapeir.verification.runtime import Answer, Ending, Runtime
 from shapeir.verification.trials import Planner, Trial
 from shapeir.wording import listed
@@ -31,7 +32,6 @@ _WRONG_DTYPE = re.compile(
     r"Type \((.*?)\) of output arg \((.*?)\) of node \((.*?)\) "
     r"does not match expected type \((.*)\)"
 )
-_MAX_MESSAGE = 400
 
 
 class Result(StrEnum):
@@ -57,6 +57,7 @@ class Verification:
     findings: Sequence[Finding]
     tensors: int  # those that nodes produce, but for branches that are never taken
     compared: int  # those that some run held against a formula
+    peak: Peak | None = None  # measured only against a budget
 
     @classmethod
     def none(cls, errors: Sequence[Finding]) -> Verification:
@@ -66,9 +67,8 @@ class Verification:
 
 def verify(inference: Inference, real: Sequence[Arrays] = ()) -> Verification:
     """Run the model on `real` inputs, or else on made-up ones at sizes from its contract."""
-    ranks = {name: array.ndim for arrays in real for name, array in arrays.items()}
     with TemporaryDirectory(prefix="shapeir-") as folder, closing(Runtime(Path(folder))) as runtime:
-        return _Verifier(inference.with_ranks(ranks), runtime).verify(real)
+        return _Verifier(inference.with_ranks(ranks_of(real)), runtime).verify(real)
 
 
 class _Verifier:
@@ -107,15 +107,16 @@ class _Verifier:
         untouched.CopyFrom(file.proto)
         plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load(file, untouched)
         if plain.ending in (Ending.ERROR, Ending.CRASH):
-            self._add(
-                RUN_FAILED.at(self._blamed(plain), f"the model does not load: {_said(plain)}")
-            )
+            message = f"the model does not load: {plain.brief_message}"
+            self._add(RUN_FAILED.at(self._blamed(plain), message))
         elif match := _WRONG_DTYPE.search(answer.message):
             inferred, tensor, node, actual = match.groups()
             message = f"'{tensor}' is {actual.removesuffix('.')}, but was inferred as {inferred}"
             self._add(WRONG_FORMULA.at(self._key(node), message))
         else:
-            self._add(NOT_VERIFIED.at(None, f"its tensors cannot be watched: {_said(answer)}"))
+            self._add(
+                NOT_VERIFIED.at(None, f"its tensors cannot be watched: {answer.brief_message}")
+            )
         return False
 
     def _run(self, trial: Trial, is_first: bool) -> Result:
@@ -158,7 +159,7 @@ class _Verifier:
             if is_made_up
             else None
         )
-        self._add(code.at(node, f"the run{where} failed: {_said(answer)}", help=help), node)
+        self._add(code.at(node, f"the run{where} failed: {answer.brief_message}", help=help), node)
         return Result.FAILED
 
     def _is_doubtful(self, key: str) -> bool:
@@ -181,9 +182,3 @@ class _Verifier:
         """Return the key of a node, less what the runtime puts before one that it inlines."""
         endings = (name[start:] for start in (0, *(m.end() for m in re.finditer("_", name))))
         return next((each for each in endings if each in self.inference.graph.by_key), None)
-
-
-def _said(answer: Answer) -> str:
-    """Return the runtime's message, less the nodes that only passed a failure on."""
-    message = answer.message.rpartition("Status Message: ")[2]
-    return message if len(message) <= _MAX_MESSAGE else f"{message[:_MAX_MESSAGE]}..."

@@ -59,7 +59,7 @@ def test_the_largest_size_that_fits_and_works(run, text, flags, largest):
 
 def test_nothing_fits(run):
     flags = ("--budget=100", "--dim=rows=10", "--largest=batch")
-    assert "batch=1 needs 272 B" in run(DENSE, *flags).out
+    assert "batch=1 the tensors alone need 272 B" in run(DENSE, *flags).out
     result = run(DENSE, *flags, "--format=json")
     assert (result.status, result.json["largest"]) == (1, {"batch": None})
 

@@ -28,7 +28,7 @@ def test_the_worst_given_size_must_fit(dim, expected):
 
 def test_the_finding_names_the_size_and_the_node():
     found = finding(RELU, budget="8KiB", dim="N=1..16")
-    assert "needs 16.00 KiB at N=16" in found.message
+    assert "tensors alone need 16.00 KiB at N=16" in found.message
     assert found.node == "Relu:y"
 
 
