@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import machine
 
-PARTS = ("speed", "scale", "accuracy")
+PARTS = ("speed", "scale", "growth", "accuracy")
 
 
 def main() -> None:

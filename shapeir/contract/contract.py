@@ -29,6 +29,7 @@ class Contract:
 
     def __init__(self, inference: Inference) -> None:
         self._given = inference
+        self._reasons: dict[tuple[str, str], tuple[str, str]] = {}
 
     def accepts(self, shapes: Mapping[str, Sequence[int]]) -> bool:
         """Return False if these shapes of some or all inputs are proven not to work."""
@@ -202,7 +203,10 @@ class Contract:
         return f"the nearest that work: {'; '.join(options)}" if options else None
 
     def _explain(self, clause: Clause) -> tuple[str, str]:
-        return reason_for(self._inference, self._requirements[clause.node, clause.need])
+        key = (clause.node, clause.need)
+        if key not in self._reasons:
+            self._reasons[key] = reason_for(self._inference, self._requirements[key])
+        return self._reasons[key]
 
     @cached_property
     def _requirements(self) -> Mapping[tuple[str, str], Requirement]:

@@ -50,7 +50,8 @@ class Writer:
 
     def __init__(self, terms: Terms, explain: Explain, confirm: Confirm) -> None:
         self.terms, self.explain, self.confirm = terms, explain, confirm
-        self.budget = _MAX_ILLUSTRATED if len(terms.clauses) <= _MANY_CLAUSES else _MAX_TRIALS
+        is_small = len(terms.clauses) + len(terms.domains) <= _MANY_CLAUSES
+        self.budget = _MAX_ILLUSTRATED if is_small else 1
 
     def lines(self) -> list[Line]:
         terms = self.terms

@@ -13,6 +13,7 @@ from shapeir.dims.facts import Facts
 
 _MAX_ROUNDS = 6
 _MAX_COMPARED = 24
+_MAX_TIDIED_DIMS = 12
 
 
 @dataclass
@@ -100,6 +101,8 @@ def _independent(facts: Facts, clauses: list[Clause]) -> list[Clause]:
 def _tidied(facts: Facts, condition: Condition) -> Condition:
     """Drop each alternative that the others cover, and put the degenerate ones last."""
     if not isinstance(condition, Junction) or condition.needs_all:
+        return condition
+    if len(condition.symbols) > _MAX_TIDIED_DIMS:
         return condition
     cases = any_of(*(facts.reduce(_by_cases(facts, part)) for part in condition.parts))
     if not isinstance(cases, Junction) or cases.needs_all or len(cases.parts) > _MAX_COMPARED:

@@ -70,6 +70,7 @@ class Facts:
         self._reduced: dict[Open, Condition] = {}
         self._cases: dict[Condition, Facts | None] = {}
         self._consulted: dict[Open, set[Open]] = {}  # the facts that do not decide a condition
+        self._unsettled: dict[Apply, set[Open]] = {}  # the same, for the side of a broadcast
         self._is_shared = False  # whether a copy reads the same tables
         self.count = 0  # grows with each fact learnt
 
@@ -100,7 +101,7 @@ class Facts:
         """Learn that `symbol` is among `values`, a subset of those it had."""
         self._unshare()
         self._domains.restrict(symbol, values)
-        self._consulted = {}
+        self._consulted, self._unsettled = {}, {}
         if values.only is not None:
             self._rewrites[symbol,] = values.only
         self._changed()
@@ -178,7 +179,7 @@ class Facts:
             return follows + (self._reconsider(name) if isinstance(name, Symbol) else [])
         quotient = products.whole_quotient(fact) if isinstance(fact, Compare) else None
         if quotient is not None and self.proves(negate(eq(quotient.arguments[1], 0))):
-            self._whole[quotient] = None
+            self._whole[quotient], self._unsettled = None, {}
         for symbol in symbols:
             self._related[symbol] = (*self._related.get(symbol, ())[1 - _MAX_RELATED :], fact)
         self._changed()
@@ -251,13 +252,28 @@ class Facts:
         if atom.function >= Function.IF_ZERO:
             verdict = self.reduce(condition_of(atom))
             return (a if verdict else b) if isinstance(verdict, bool) else None
-        for winner, loser in sorted(((a, b), (b, a)), key=lambda pair: size(pair[0])):
-            if atom.function is Function.BROADCAST:
-                yields = any_of(negate(eq(winner, 1)), eq(loser, 1))
-                if self.proves(yields) or self.proves(any_of(eq(loser, 1), eq(loser, winner))):
-                    return winner
-            elif self.proves((le if atom.function is Function.MIN else ge)(winner, loser)):
+        sides = sorted(((a, b), (b, a)), key=lambda pair: size(pair[0]))
+        if atom.function is Function.BROADCAST:
+            return self._choose_broadcast(atom, sides)
+        beats = le if atom.function is Function.MIN else ge
+        return next((winner for winner, loser in sides if self.proves(beats(winner, loser))), None)
+
+    def _choose_broadcast(self, atom: Apply, sides: Iterable[tuple[Dim, Dim]]) -> Dim | None:
+        """Try the proofs again only after a new bound, or a new fact on these symbols alone."""
+        telling = {
+            fact
+            for symbol in atom.symbols
+            for fact in self._related.get(symbol, ())
+            if fact.symbols <= atom.symbols
+            or (isinstance(fact, Compare) and fact.relation is Relation.GE)
+        }
+        if atom in self._unsettled and telling <= self._unsettled[atom]:
+            return None
+        for winner, loser in sides:
+            yields = any_of(negate(eq(winner, 1)), eq(loser, 1))
+            if self.proves(yields) or self.proves(any_of(eq(loser, 1), eq(loser, winner))):
                 return winner
+        self._unsettled[atom] = telling
         return None
 
     def _reduce(self, condition: Open) -> Condition:
@@ -305,6 +321,7 @@ class Facts:
             symbols = sorted(symbols, key=lambda symbol: symbol.order)[:_MAX_RELATED]
         facts = set[Open]().union(*[self._related.get(symbol, ()) for symbol in symbols])
         facts -= self._consulted.get(condition, set())
+        facts = {f for f in facts if f.symbols <= condition.symbols or not _lists_equations(f)}
         if not facts or any(c.difference.size > _LARGEST_CONSULTED for c in comparisons(condition)):
             return None
         for claim, verdict in ((condition, True), (negate(condition), False)):
@@ -332,6 +349,17 @@ class Facts:
         return _follows(
             fact.relation, narrow(fact.difference), claim.relation, narrow(claim.difference)
         )
+
+
+@remembered
+def _lists_equations(fact: Open) -> bool:
+    """Return whether `fact` is a choice among equations, as a broadcast needs.
+
+    Such a fact is consulted only by a question that has all its symbols.
+    """
+    if isinstance(fact, Compare) or fact.needs_all:
+        return False
+    return all(isinstance(part, Compare) and part.relation is Relation.EQ for part in fact.parts)
 
 
 @remembered
@@ -374,5 +402,5 @@ class _Undo:
         for symbol, (values, related) in self.saved.items():
             facts._domains.restrict(symbol, values)
             facts._related[symbol] = related
-        facts._consulted = {}
+        facts._consulted, facts._unsettled = {}, {}
         facts._changed()

@@ -1,5 +1,7 @@
 """Proofs from the bounds that symbols carry. False always means "not proven"."""
 
+from operator import le
+
 from shapeir.dims.expr import (
     Apply,
     Atom,
@@ -9,6 +11,7 @@ from shapeir.dims.expr import (
     Symbol,
     atoms_of,
     bounds,
+    probes,
     product,
     split,
     total,
@@ -22,7 +25,9 @@ _MAX_TERMS = 64
 
 def prove_le(a: Dim, b: Dim) -> bool:
     """Return whether `a <= b` holds for every value of their symbols."""
-    return a is b or bounds(a)[1] <= bounds(b)[0] or prove_nonnegative(b - a)
+    if a is b or bounds(a)[1] <= bounds(b)[0]:
+        return True
+    return all(map(le, probes(a), probes(b))) and prove_nonnegative(b - a)
 
 
 def prove_lt(a: Dim, b: Dim) -> bool:

@@ -137,29 +137,33 @@ class _Vectors:
 
 def _times(a: Any, b: Any) -> Any:
     """Multiply, in Python's integers where int64 might overflow."""
-    reach = int(np.max(np.abs(a))) * int(np.max(np.abs(b)))
+    reach = _magnitude(a) * _magnitude(b)
     return a * b if reach < _LARGEST << 12 else np.asarray(a, object) * np.asarray(b, object)
+
+
+def _magnitude(values: Any) -> int:
+    return abs(values) if isinstance(values, int) else int(max(values.max(), -values.min()))
 
 
 @dataclass(frozen=True)
 class _Trend:
     """From `start` on, a formula gains `rise` over each `period`.
 
-    It also stays within `slack` of the line through the origin with that slope.
+    It also stays within `slack` of the line with that slope that is `base` at 0.
     """
 
     rise: int = 0
     period: int = 1
     slack: int = 0
     start: int = 0
+    base: int = 0
 
     def settled(self) -> _Trend:
         """Return the trend of the formula's sign, which a slope fixes in the end."""
         if self.rise == 0:
             return _Trend(0, self.period, 1, self.start)
-        return _Trend(
-            0, 1, 1, max(self.start, (self.slack + 1) * self.period // abs(self.rise) + 1)
-        )
+        behind = self.slack + 1 + (-self.base if self.rise > 0 else self.base)
+        return _Trend(0, 1, 1, max(self.start, behind * self.period // abs(self.rise) + 1))
 
 
 def _weighted(parts: Iterable[tuple[_Trend, int]]) -> _Trend:
@@ -170,6 +174,7 @@ def _weighted(parts: Iterable[tuple[_Trend, int]]) -> _Trend:
         period,
         sum(abs(weight) * trend.slack for trend, weight in trends),
         max(trend.start for trend, _ in trends),
+        sum(weight * trend.base for trend, weight in trends),
     )
 
 
@@ -193,7 +198,7 @@ class _Trends:
 
     def of(self, dim: Dim) -> _Trend | None:
         if isinstance(dim, int):
-            return _Trend(slack=abs(dim))
+            return _Trend(base=dim)
         if isinstance(dim, Symbol):
             return _Trend(rise=1)
         if dim not in self.known:
@@ -201,7 +206,7 @@ class _Trends:
         return self.known[dim]
 
     def _sum(self, expr: Expr) -> _Trend | None:
-        parts = [(_Trend(slack=1), expr.constant)]
+        parts = [(_Trend(base=1), expr.constant)]
         for monomial, coefficient in expr.terms:
             if len(monomial) > 1 or not (trend := self.of(monomial[0])):
                 return None
@@ -219,7 +224,8 @@ class _Trends:
                 return None
             common = gcd(a.rise, divisor)
             period = a.period * divisor // common
-            return _Trend(a.rise // common, period, a.slack // divisor + 2, a.start)
+            slack = a.slack // divisor + 2
+            return _Trend(a.rise // common, period, slack, a.start, a.base // divisor)
         gap = _weighted([(a, 1), (b, -1)])
         test = trends[0] if atom.function >= Function.IF_ZERO else gap
         if atom.function is Function.BROADCAST and min(a.rise, b.rise) <= 0:
@@ -232,5 +238,8 @@ class _Trends:
             return replace(a if takes_first else b, start=start)
         if gap.rise:
             return None
+        if atom.function in (Function.MIN, Function.MAX) and gap.slack == 0:
+            takes_first = (gap.base > 0) == (atom.function is Function.MAX)
+            return replace(a if takes_first else b, start=gap.start)
         both = _weighted([(a, 1), (b, 0), (test, 0), (a.settled(), 0), (b.settled(), 0)])
-        return replace(both, slack=max(a.slack, b.slack))
+        return replace(both, slack=max(a.slack, b.slack + abs(gap.base)))

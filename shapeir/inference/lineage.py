@@ -56,6 +56,7 @@ class Lineage:
     def __init__(self, graph: Graph, value: Callable[[str], Value], facts: Facts) -> None:
         self._graph, self._value, self._facts = graph, value, facts
         self.reach = _MAX_STEPS  # how many nodes a trace goes back
+        self._steps: dict[_Place, tuple[list[Step], _Place | None]] = {}  # traces soon merge
         self._dims = cache(partial(_dims_of, value, facts))
         self._elements = cache(partial(_elements_of, value, facts))
 
@@ -122,24 +123,31 @@ class Lineage:
     def _follow(self, place: _Place | None) -> list[Step]:
         steps: list[Step] = []
         while place and len(steps) < self.reach:
-            here, node = place, self._graph.producers.get(place.tensor)
-            if node is None:
-                break
-            if not (sources := self._sources(node, here.tensor)):
-                role, place = Role.HOLDS, None
-            elif here.is_element:
-                role, place = self._element_step(node, sources, here)
-            else:
-                role, place = self._axis_step(node, sources, here)
-            found = self._at(here)
-            dim = found[here.index] if here.index < len(found) else None
-            axis = None if here.is_element else here.index
-            steps.append(Step(node, role, here.tensor, axis, dim))
-            if node.op_type == "Reshape" and place and not place.is_element and sources[1:]:
-                target = self._graph.producers.get(sources[1])
-                if target:
-                    steps.append(Step(target, Role.KEEPS, sources[1]))
+            if (found := self._steps.get(place)) is None:
+                found = self._steps[place] = self._step_back(place)
+            steps += found[0]
+            place = found[1]
         return steps
+
+    def _step_back(self, here: _Place) -> tuple[list[Step], _Place | None]:
+        """Return the steps at the node that makes `here`, and the place before it."""
+        node = self._graph.producers.get(here.tensor)
+        if node is None:
+            return [], None
+        if not (sources := self._sources(node, here.tensor)):
+            role, place = Role.HOLDS, None
+        elif here.is_element:
+            role, place = self._element_step(node, sources, here)
+        else:
+            role, place = self._axis_step(node, sources, here)
+        found = self._at(here)
+        dim = found[here.index] if here.index < len(found) else None
+        steps = [Step(node, role, here.tensor, None if here.is_element else here.index, dim)]
+        if node.op_type == "Reshape" and place and not place.is_element and sources[1:]:
+            target = self._graph.producers.get(sources[1])
+            if target:
+                steps.append(Step(target, Role.KEEPS, sources[1]))
+        return steps, place
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
         """Return what a node's output is made from: its inputs, or what its bodies return."""

@@ -20,6 +20,9 @@ _MAX_MONOMIALS = 512
 _MAX_WORK = 40_000
 """How many terms may be written out or subtracted, in all, to compare levels."""
 
+_PROOF_WORK = 20
+"""What one comparison counts for, apart from its terms."""
+
 _Vector = dict[int, int]
 """A level, as the coefficient of each monomial that it has."""
 
@@ -49,7 +52,7 @@ def summits(timeline: Timeline, proves_le: Callable[[Dim, Dim], bool]) -> list[S
             continue
         level = basis.formula(vector)
         for winner in winners if work <= _MAX_WORK else ():
-            work += 2 * len(vector)
+            work += _PROOF_WORK + 2 * len(vector)
             if proves_le(level, winner.level):
                 break
         else:
