@@ -51,6 +51,7 @@ def _extreme(function: Function, a: Dim, b: Dim) -> Dim:
     return apply(function, *sorted((a, b), key=order))
 
 
+@remembered
 def broadcast(a: Dim, b: Dim) -> Dim:
     """Return the size that `a` and `b` broadcast to, given that they can: 0 with 1 gives 0."""
     if a == b or b == 1:
@@ -66,6 +67,7 @@ def broadcast(a: Dim, b: Dim) -> Dim:
     return apply(Function.BROADCAST, *sorted((a, b), key=order))
 
 
+@remembered
 def _stretches_over(outer: Dim, inner: Dim) -> bool:
     """Return whether `outer` can be 1 only where `inner` is."""
     if isinstance(outer, Apply) and outer.function is Function.BROADCAST:

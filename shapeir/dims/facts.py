@@ -146,7 +146,7 @@ class Facts:
         self._unshare()
         undo = _Undo(self)
         width = len(condition.parts) if isinstance(condition, Junction) else 0
-        for _ in range(8 * _MAX_RELATED + width):
+        for _ in range(8 * (_MAX_RELATED + width)):
             if not pending:
                 break
             fact = self.reduce(pending.pop())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, lt, product
+from shapeir.dims.expr import probes
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Columns, Contents, Op, Span, Value, folds, rule
 from shapeir.ops.elements import as_array, flat, static_dims
@@ -18,8 +19,12 @@ def require_indices(op: Op, span: Span | None, count: Dim, size: Dim) -> None:
     if span is None:
         return
     need = "indices within the axis, but gets {} for a size of {}"
-    for index, fits in ((span.high, lt(span.high, size)), (span.low, ge(span.low, -size))):
-        if fits is True or not (fits is False or op.is_counter(index)):
+    for index, margin in ((span.high, size - 1 - span.high), (span.low, size + span.low)):
+        is_counter = op.is_counter(index)
+        if not is_counter and max(probes(margin)) >= 0:  # it fits for some data: spare the proof
+            continue
+        fits = ge(margin, 0)
+        if fits is True or not (fits is False or is_counter):
             continue
         holds = any_of(fits, eq(count, 0))
         if not span.attained and not op.proves(holds):
