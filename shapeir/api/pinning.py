@@ -27,7 +27,8 @@ def pin_implied(report: Report) -> Inference:
     if not inference.sizes or inference.fails:
         return inference
     open_ = (dim for dim in inference.dims.values() if isinstance(dim, Symbol))
-    sizes = {dim.name: inference.facts.simplify(dim) for dim in open_}
+    ties = report.contract.meant.terms.ties
+    sizes = {dim.name: inference.facts.simplify(ties.get(dim.name, dim)) for dim in open_}
     implied = {name: IntegerSet(n, n) for name, n in sizes.items() if isinstance(n, int)}
     if not implied:
         return inference

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from shapeir.dims.sets import IntegerSet
@@ -30,19 +31,31 @@ _SHAPE = re.compile(
 )
 _BYTES = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*(?:([KMGT])(I?B|I)?|B)?")
 _TRUTH = {"true": 1, "false": 0}
+_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
+_BETWEEN_DIMS = re.compile(r"(?<!\\),(?![^(]*\))(?=[^,=]*=)")
+
+
+@dataclass(frozen=True)
+class _BoundedTie:
+    """A formula and a range that are both given for one dim."""
+
+    formula: str
+    size: str
 
 
 def parse_sizes(shape: Shapes = (), dim: Dims = (), value: Values = ()) -> Sizes:
     """Return the sizes that the options `shape`, `dim` and `value` give."""
     shapes = shape.items() if isinstance(shape, Mapping) else _shapes(texts_of(shape))
-    dims = dim.items() if isinstance(dim, Mapping) else _assignments(texts_of(dim), "batch=8")
+    dims = dim.items() if isinstance(dim, Mapping) else _dims(texts_of(dim)).items()
+    apart = [(name, part) for name, given in dims for part in _parts(given)]
     values = (
         value.items() if isinstance(value, Mapping) else _assignments(texts_of(value), "sr=16000")
     )
     return Sizes(
         _once((name, _shape(sizes)) for name, sizes in shapes),
-        _once((name, _size(size) or _unbounded(name)) for name, size in dims),
+        _once((name, _size(size) or _unbounded(name)) for name, size in apart if not _is_tie(size)),
         _once((name, _numbers(numbers)) for name, numbers in values),
+        {name: str(formula).strip() for name, formula in apart if _is_tie(formula)},
     )
 
 
@@ -51,6 +64,8 @@ def by_name(option: str, given: Any) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return dict(given)
     texts = texts_of(given)
+    if option == "dim":
+        return _dims(texts)
     return _once(_shapes(texts) if option == "shape" else _assignments(texts, "name=8"))
 
 
@@ -103,6 +118,35 @@ def _assignments(texts: Iterable[str], example: str) -> Iterator[tuple[str, str]
             if not (equals and name.strip()):
                 raise OptionError(f"cannot read '{text}': write it like {example}")
             yield name.strip().replace("\\,", ","), given.strip()
+
+
+def _dims(texts: Iterable[str]) -> dict[str, Any]:
+    """Return what is given for each dim: a size, a formula, or both."""
+    pairs = [pair for text in texts for pair in _dim_assignments(text)]
+    found: dict[str, Any] = _once(pair for pair in pairs if not _is_tie(pair[1]))
+    for name, formula in _once(pair for pair in pairs if _is_tie(pair[1])).items():
+        found[name] = _BoundedTie(formula, found[name]) if name in found else formula
+    return found
+
+
+def _dim_assignments(text: str) -> Iterator[tuple[str, str]]:
+    """Split at the commas and the `=` that are no part of a formula, as in `min(a, b)` or `>=`."""
+    for part in _BETWEEN_DIMS.split(text) if _EQUALS.search(text) else [text]:
+        name, *rest = _EQUALS.split(part)
+        if len(rest) == 1 and name.strip() and _is_tie(rest[0]):
+            yield name.strip().replace("\\,", ","), rest[0].strip().replace("\\,", ",")
+        else:
+            yield from _assignments([part], "batch=8")
+
+
+def _parts(given: Size | _BoundedTie) -> tuple[Size, ...]:
+    return (given.formula, given.size) if isinstance(given, _BoundedTie) else (given,)
+
+
+def _is_tie(given: Size) -> bool:
+    if not isinstance(given, str) or given.strip() in _OPEN or re.search(r"\d\s*\.\.", given):
+        return False
+    return bool(re.search(r"""[^\W\d]|[(+*'"`]""", given))
 
 
 def _shape(sizes: str | Sequence[Size]) -> tuple[IntegerSet | None, ...]:

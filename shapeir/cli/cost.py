@@ -45,13 +45,16 @@ def run(arguments: Namespace) -> Status:
 
 
 def _largest(report: Report, costs: Costs, limit: int, dim: str) -> int | None:
-    contract, inference = report.contract, report.passes.result(ShapeInference)
+    contract, inference = report.contract.meant, report.passes.result(ShapeInference)
     if isinstance(inference.dims.get(dim), int):
         raise OptionError(f"--largest needs '{dim}' left open, but it is pinned")
     if dim not in inference.dims:
         raise OptionError(f"the inputs have no dim '{dim}': {suggestion(dim, inference.dims)}")
-    if inference.fails:
+    if inference.fails or contract.is_empty:
         return None
+    if dim in contract.terms.ties:
+        tie = contract.terms.ties[dim]
+        raise OptionError(f"--largest needs a dim of its own, but '{dim}' is tied to {tie}")
     least = worst_case(contract, costs.memory, {dim: contract.sizes_of(dim).low})
     if least.open_dims and least.bound == inf:
         raise OptionError(
@@ -75,7 +78,7 @@ def _fit(report: Report, limit: int) -> list[Row]:
 
 
 def _answer(report: Report, costs: Costs, limit: int, dim: str, size: int | None) -> Row:
-    contract, subject = report.contract, f"{dim} that fits in {byte_size(limit)}"
+    contract, subject = report.contract.meant, f"{dim} that fits in {byte_size(limit)}"
     if size is None and not report.ok:
         return heading(f"there is no {subject}, as the model fails")
     at = contract.sizes_of(dim).low if size is None else size

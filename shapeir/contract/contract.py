@@ -7,28 +7,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from shapeir.contract import ranges, search
+from shapeir.contract import ranges, replays, search
 from shapeir.contract.frozen import frozen_dims
 from shapeir.contract.lines import Line, Writer
 from shapeir.contract.reasons import reason_for
+from shapeir.contract.samples import with_values_as_dims
 from shapeir.contract.terms import Clause, Terms, format_sizes
-from shapeir.dims import Origin, Symbol
+from shapeir.contract.ties import implied_ties
+from shapeir.dims import Origin, Symbol, all_of, any_of, eq, ge, negate, symbols_in, symbols_of
+from shapeir.dims.conditions import Relation, comparisons
+from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.inference import Inference, Requirement, Sizes
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
 
-_MAX_REPLAYED_NODES = 1 << 19
-"""How many nodes may be replayed in all, to settle a range that formulas do not."""
+_NARROWER = "give narrower ranges, or a step"
+_TIED = "the tie that was given"
 
 
 class Contract:
     """The input sizes at which a model works, within any sizes that were given."""
 
-    def __init__(self, inference: Inference) -> None:
-        self._given = inference
+    def __init__(self, inference: Inference, *, loads: bool = True) -> None:
+        self._given, self._loads = inference, loads
         self._reasons: dict[tuple[str, str], tuple[str, str]] = {}
 
     def accepts(self, shapes: Mapping[str, Sequence[int]]) -> bool:
@@ -50,7 +55,7 @@ class Contract:
     @property
     def is_empty(self) -> bool:
         """Whether the model has an error at every size."""
-        return self._inference.fails
+        return self._inference.fails or not self._loads
 
     @cached_property
     def is_partial(self) -> bool:
@@ -93,25 +98,75 @@ class Contract:
         inference, graph = self._inference, self._inference.graph
         symbols = (dim for dim in inference.dims.values() if isinstance(dim, Symbol))
         return Terms(
-            {name: inference.value(name).type for name in inference.declared},
+            {name: inference.input_type(name) for name in inference.declared},
             {node.inputs[0]: inference.final_type(node.inputs[0]) for node in graph.outputs},
             {
                 each: inference.given.get(each.name) or IntegerSet(int(each.bounds[0]))
                 for each in symbols
             },
-            [Clause(each.holds, each.node.key, each.need) for each in inference.requirements],
+            [
+                *self._tie_clauses(),
+                *(Clause(each.holds, each.node.key, each.need) for each in inference.requirements),
+            ],
             frozenset(node.outputs[0] for node in graph.declared if node in graph.stored),
+            inference.ties,
         )
+
+    def _tie_clauses(self) -> Iterator[Clause]:
+        inference = self._inference
+        for name, formula in inference.ties.items():
+            if (holds := eq(inference.dims[name], formula)) is not True:
+                yield Clause(holds, inference.holder(name).key, _TIED, is_given=True)
+
+    @cached_property
+    def meant(self) -> Contract:
+        """The contract with the ties that the model implies, as if the user had given them."""
+        given, clauses = self._given, self.terms.clauses
+        asked = (test for c in clauses if not c.is_given for test in comparisons(c.condition))
+        if given.fails or not any(test.relation is Relation.EQ for test in asked):
+            return self
+        ties = implied_ties((Contract(self._unbounded) if given.given else self).terms.clauses)
+        # A size of 1 that the user asks for is meant to broadcast.
+        ties = {name: formula for name, formula in ties.items() if given.dims.get(name) != 1}
+        if not ties:
+            return self
+        tied = given.replay(replace(given.sizes, ties={**given.sizes.ties, **ties}))
+        return self if tied.fails else Contract(tied, loads=self._loads)
 
     def example(
         self, fixed: Mapping[str, int] | None = None, near: Mapping[str, int] | None = None
     ) -> dict[str, int] | None:
         """Return a working size for each dim: those `fixed`, and others small or `near` one."""
-        return None if self.is_empty else search.example(self.terms, fixed or {}, near)
+        if self.is_empty:
+            return None
+        fixed, meant = fixed or {}, self.meant
+        sizes = search.example(meant.terms, fixed, near)
+        if meant is self:
+            return sizes
+        tied = meant.terms.ties.items()
+        pinned = {name: n for name, n in tied if name in self.terms.symbols and isinstance(n, int)}
+        if sizes is not None and all(
+            fixed.get(name, size) == size for name, size in pinned.items()
+        ):
+            return {**sizes, **pinned}
+        return search.example(self.terms, fixed, near)
 
     def sizes_of(self, dim: str) -> IntegerSet:
         """Return the sizes of one dim that are not ruled out whatever the others are."""
-        return self._inference.facts.values_of(self.terms.symbols[dim])
+        return self._facts.values_of(self.terms.symbols[dim])
+
+    @cached_property
+    def _facts(self) -> Facts:
+        """What the sweep knows, and the limit that a limit on a sum puts on each of its dims."""
+        inference = self._inference
+        facts = inference.facts.copy()
+        least = {dim: facts.values_of(dim).low for dim in self.terms.domains}
+        for condition in (*inference.premises.values(), *(c.condition for c in self.terms.clauses)):
+            for limit in ranges.limits_on_sums(condition):
+                for dim in symbols_of(limit):
+                    others = {other: least[other] for other in symbols_of(limit) - {dim}}
+                    facts.assume(ge(Substitution.of(others)(limit), 0))
+        return facts
 
     @cached_property
     def advice(self) -> str | None:
@@ -124,16 +179,11 @@ class Contract:
         """Yield the given ranges that do not all work, and the dims that work at one size only."""
         if self._given.fails:
             return
-        given = {self._given.dims[name]: sizes for name, sizes in self._given.given.items()}
-        if not given:
+        if not self._given.given:
             if self._given.requirements:
                 yield from frozen_dims(self._given, self.terms)
-            return
-        for part in self.terms.parts():
-            if asked := {each: given[each] for each in part.domains if each in given}:
-                yield from self._judge(part, asked)
-        if asked := {each: sizes for each, sizes in given.items() if isinstance(each, Symbol)}:
-            yield from self._enumerate(asked)
+        elif any(sizes.only is None for sizes in self._given.given.values()):
+            yield from self.meant._range_findings()
 
     @cached_property
     def _inference(self) -> Inference:
@@ -144,43 +194,99 @@ class Contract:
 
     @cached_property
     def _unbounded(self) -> Inference:
-        return self._given.replay(Sizes(values=self._given.sizes.values))
+        sizes = self._given.sizes
+        return self._given.replay(Sizes(values=sizes.values, ties=sizes.ties))
 
-    def _judge(self, part: Terms, asked: ranges.Ranges) -> Iterator[Finding]:
-        try:
-            sizes = ranges.counter_example(part, asked)
-        except search.GaveUpError:
-            clause = part.clauses[-1]
-            message = f"cannot tell whether {clause.condition} holds for all the given sizes"
-            yield UNDECIDED_RANGE.at(clause.node, message, help="give narrower ranges, or a step")
-            return
-        if sizes is not None:
-            yield self._refusal(sizes, part.broken_by(sizes) or part.clauses[-1])
+    def _range_findings(self) -> Iterator[Finding]:
+        inference, given = self._given, self._given.given
+        asked = {
+            dim: given[name]
+            for name, dim in self.terms.symbols.items()
+            if name in given and name not in inference.ties
+        }
+        found = [*self._judge(self._within_ties(asked), asked)] or [*self._judge_ties(asked)]
+        yield from found
+        if asked and self.is_partial and not any(f.code == INPUT_SIZE.name for f in found):
+            yield from self._replayed(asked)
 
-    def _enumerate(self, asked: ranges.Ranges) -> Iterator[Finding]:
-        """Replay the rules at each given size, where a formula had to give way to a symbol."""
+    def _within_ties(self, asked: ranges.Ranges) -> Terms:
+        """Return terms that ask nothing where the given sizes put a tied dim out of its range."""
+        premises = self._given.premises.values()
+        outside = negate(all_of(*(test for test in premises if symbols_in(test) <= asked.keys())))
+        terms = self._searchable
+        if outside is False:
+            return terms
+        clauses = [replace(c, condition=any_of(outside, c.condition)) for c in terms.clauses]
+        return replace(terms, clauses=clauses)
+
+    @cached_property
+    def _searchable(self) -> Terms:
+        """The terms without the tied dims, and with the values of small inputs as dims."""
+        inference, terms = self._inference, self.terms
+        premises = (
+            Clause(premise, inference.holder(name).key, f"a size of '{name}' in its range", True)
+            for name, premise in inference.premises.items()
+        )
+        clauses = [*premises, *(clause for clause in terms.clauses if not clause.is_given)]
+        used = frozenset().union(*(clause.symbols for clause in clauses))
+        values = sorted((dim for dim in used if dim.origin is Origin.VALUE), key=lambda d: d.name)
+        return with_values_as_dims(replace(terms, clauses=clauses), values)
+
+    def _judge_ties(self, asked: ranges.Ranges) -> Iterator[Finding]:
+        """Yield a size that a tie leaves out of every combination, or that fails for a tied dim."""
         inference = self._given
-        blind = [each for each in self.undecided if inference.hides_a_formula(each.symbols)]
-        if not blind:
-            return
-        most = max(2, _MAX_REPLAYED_NODES // (len(inference.graph) + 100))
-        try:
-            for sizes in ranges.combinations(asked, most):
-                if self.terms.admits(sizes) and self._fails_at(sizes):
-                    yield self._refusal(sizes, blind[0])
-                    return
-        except search.GaveUpError:
-            message = f"cannot tell whether this node gets {blind[0].need} at all the given sizes"
-            yield UNDECIDED_RANGE.at(blind[0].node, message, help="give narrower ranges, or a step")
+        for name in (name for name in inference.ties if name in inference.given):
+            for dim in (dim for dim in asked if dim in symbols_of(inference.ties[name])):
+                yield from self._judge(self._searchable, {dim: asked[dim]})
+            whole, sizes = Contract(self._unbounded), inference.given[name]
+            if not whole.is_empty and name in whole.terms.symbols:
+                dim = whole.terms.symbols[name]
+                sizes = sizes.between(whole.terms.domains[dim].low, None)
+                needed = (part for part in whole.terms.parts() if dim in part.domains)
+                if any(not clause.is_given for part in needed for clause in part.clauses):
+                    yield from whole._judge(whole.terms, {dim: sizes})
 
-    def _refusal(self, sizes: Mapping[str, int], clause: Clause) -> Finding:
-        seen = _first_error(self._at(sizes))
-        detail = seen.message if seen else f"it needs {clause.need} ({clause.condition})"
+    def _judge(self, terms: Terms, given: ranges.Ranges) -> Iterator[Finding]:
+        for part in terms.parts():
+            asked = {dim: given[dim] for dim in part.domains if dim in given}
+            try:
+                sizes = ranges.counter_example(part, asked) if asked else None
+            except search.GaveUpError:
+                clause = part.clauses[-1]
+                message = f"cannot tell whether {clause.condition} holds for all the given sizes"
+                yield UNDECIDED_RANGE.at(clause.node, message, help=_NARROWER)
+                continue
+            if sizes is not None:
+                yield self._refusal(sizes, part.broken_by(sizes) or part.clauses[-1])
+
+    def _replayed(self, asked: ranges.Ranges) -> Iterator[Finding]:
+        outcome = replays.try_each(self._given, self.terms, asked, self._at)
+        if sizes := outcome.failing:
+            yield self._refusal(sizes, self.terms.broken_by(sizes))
+        elif doubt := outcome.doubt:
+            message = f"cannot tell whether this node gets {doubt.need} at all the given sizes"
+            advice = _NARROWER if outcome.is_too_wide else "try single sizes with `shapeir verify`"
+            yield UNDECIDED_RANGE.at(doubt.node, message, help=advice)
+
+    def _refusal(self, sizes: Mapping[str, int], clause: Clause | None) -> Finding:
+        """Return the finding for sizes that break `clause`, or else that fail in a replay."""
+        if clause and clause.is_given:
+            message = f"no sizes with {format_sizes(sizes)} keep to the ties: {clause.condition}"
+            return INPUT_SIZE.at(clause.node, message, help="make the ranges agree with each other")
+        replayed = self._at(sizes)
+        seen = _first_error(replayed)
+        if clause:
+            node, detail = clause.node, f"it needs {clause.need} ({clause.condition})"
+        else:
+            node, detail = replayed.errors[0].node.key, replayed.errors[0].message
         pinned = {name: size for name, size in self._given.dims.items() if isinstance(size, int)}
         return INPUT_SIZE.at(
-            seen.node if seen else clause.node,
-            f"the model fails at {format_sizes(sizes)}: {detail}",
-            related=(self._explain(clause)[1], *(seen.related if seen else ())),
+            seen.node if seen else node,
+            f"the model fails at {format_sizes(sizes)}: {seen.message if seen else detail}",
+            related=(
+                *(self._explain(clause)[1:] if clause else ()),
+                *(seen.related if seen else ()),
+            ),
             cause=seen.cause if seen else None,
             help=Contract(self._unbounded)._instead({**pinned, **sizes}),
             marks=seen.marks if seen else (),
@@ -203,6 +309,8 @@ class Contract:
         return f"the nearest that work: {'; '.join(options)}" if options else None
 
     def _explain(self, clause: Clause) -> tuple[str, str]:
+        if clause.is_given:
+            return clause.need, clause.node
         key = (clause.node, clause.need)
         if key not in self._reasons:
             self._reasons[key] = reason_for(self._inference, self._requirements[key])
@@ -213,7 +321,7 @@ class Contract:
         return {(each.node.key, each.need): each for each in reversed(self._inference.requirements)}
 
     def _fails_at(self, sizes: Mapping[str, int]) -> bool:
-        return self._at(sizes).fails
+        return bool(self._at(sizes).errors)
 
     def _at(self, sizes: Mapping[str, int]) -> Inference:
         """Replay the rules with some dims, and the elements of some small inputs, as numbers."""
@@ -226,7 +334,7 @@ class Contract:
         dims = {name: _only(size) for name, size in sizes.items() if name in inference.dims}
         before = inference.sizes
         return inference.replay(
-            Sizes(before.shapes, {**inference.given, **dims}, {**before.values, **values})
+            replace(before, dims={**inference.given, **dims}, values={**before.values, **values})
         )
 
 

@@ -40,6 +40,8 @@ def worst_case(
     contract: Contract, formula: Dim, fixed: Mapping[str, int] | None = None
 ) -> WorstCase:
     """Find the greatest value of `formula` among the sizes that work, by branch and bound."""
+    contract = contract.meant
+    formula = evaluate(formula, contract.terms.ties)
     box = {name: contract.sizes_of(name) for name in _input_dims(formula)}
     box |= _point(fixed or {})
     open_dims = tuple(name for name, sizes in box.items() if sizes.high is None)
@@ -111,6 +113,7 @@ def largest(contract: Contract, formula: Dim, limit: int, dim: str) -> int | Non
 
     The other dims stand at their worst. The formula is taken never to fall as `dim` grows.
     """
+    contract = contract.meant
     sizes = contract.sizes_of(dim)
     top = LARGEST_SIZE if sizes.high is None else sizes.high
 
@@ -144,6 +147,7 @@ def _works(contract: Contract, dim: str, size: int) -> bool:
     """Return whether the model takes that size, with the other dims as large as they get."""
     highs = {name: contract.sizes_of(name).high for name in contract.terms.symbols}
     given = {each.name for each, sizes in contract.terms.domains.items() if sizes.high is not None}
+    given -= contract.terms.ties.keys()
     fixed = {name: high for name, high in highs.items() if name in given and high is not None}
     if (sizes := contract.example({**fixed, dim: size})) is None:
         return False

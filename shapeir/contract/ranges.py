@@ -12,10 +12,13 @@ import numpy as np
 
 from shapeir.contract.search import GaveUpError, complete, example
 from shapeir.contract.terms import Terms
-from shapeir.dims import Condition, Symbol, all_of, ge, negate, symbols_in
+from shapeir.contract.ties import definitions
+from shapeir.dims import Condition, Dim, Origin, Symbol, all_of, negate, symbols_in
+from shapeir.dims.conditions import Compare, Junction, Relation
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import holds_at, solve
 from shapeir.dims.substitution import Substitution
+from shapeir.inference.ties import among
 
 MAX_EVALUATED = 1 << 22
 """The most combinations at which formulas are evaluated."""
@@ -24,6 +27,7 @@ MAX_SEARCHED = 1 << 12
 """The most combinations for which sizes of the other dims are looked for."""
 
 _SAMPLES = 128
+_MAX_SOLVED = 32
 
 Ranges = Mapping[Symbol, IntegerSet]
 
@@ -50,15 +54,30 @@ def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
     return None
 
 
-def combinations(given: Ranges, most: int) -> Iterator[dict[str, int]]:
+def combinations(given: Ranges, most: int, samples: int = _SAMPLES) -> Iterator[dict[str, int]]:
     """Yield every combination. If there are too many, yield a sample and raise `GaveUpError`."""
     names = [each.name for each in given]
     if members := _members(given, most):
         yield from (dict(zip(names, sizes)) for sizes in product(*members))
         return
-    for sizes in islice(_sample(given), min(most, _SAMPLES)):
+    for sizes in islice(_sample(given), min(most, samples)):
         yield dict(zip(names, sizes))
     raise GaveUpError
+
+
+def limits_on_sums(condition: Condition) -> Iterator[Dim]:
+    """Yield each formula that must be 0 or more, and falls as any of its several dims grows."""
+    if isinstance(condition, Junction) and condition.needs_all:
+        for part in condition.parts:
+            yield from limits_on_sums(part)
+    elif isinstance(condition, Compare) and condition.relation is not Relation.NE:
+        difference = condition.difference
+        atoms = (atom for monomial, _ in difference.terms for atom in monomial)
+        is_plain = difference.origin is Origin.INPUT and all(isinstance(a, Symbol) for a in atoms)
+        if is_plain and 1 < len(difference.symbols) <= _MAX_SOLVED:
+            for sign in (1, -1) if condition.relation is Relation.EQ else (1,):
+                if all(sign * factor < 0 for _, factor in difference.terms):
+                    yield sign * difference
 
 
 def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
@@ -70,8 +89,13 @@ def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
     defined = {each: facts.simplify(each) for each in part.domains if each not in given}
     defined = {each: value for each, value in defined.items() if value is not each}
     substitute = Substitution.of(defined)
-    in_domain = (value - part.domains[each].low for each, value in defined.items())
-    found = [*map(substitute.condition, conditions), *(ge(each, 0) for each in in_domain)]
+    in_domain = (among(value, part.domains[dim]) for dim, value in defined.items())
+    found = [*map(substitute.condition, conditions), *in_domain]
+    for index in range(min(len(found), _MAX_SOLVED)):
+        solved = (pair for pair in definitions(found[index]) if pair[0] not in given)
+        for dim, value in islice(solved, 1):
+            substitute = Substitution.of({dim: value})
+            found = [*map(substitute.condition, found), among(value, part.domains[dim])]
     return [each for each in found if each is not True]
 
 

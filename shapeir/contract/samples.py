@@ -87,9 +87,9 @@ class Sampler:
         refused = set()
         for unknown, sizes in (*self._edges, *typical):
             for step in (1, -1):
-                moved = {**sizes, unknown.name: sizes[unknown.name] + step}
+                moved = terms.tied({**sizes, unknown.name: sizes[unknown.name] + step})
                 clause = terms.broken_by(moved) if terms.within_domains(moved) else None
-                if clause and (unknown, clause) not in refused:
+                if clause and not clause.is_given and (unknown, clause) not in refused:
                     refused.add((unknown, clause))
                     found.append(Sample(Place.OUTSIDE, moved))
         return _distinct(found)

@@ -24,6 +24,7 @@ class Clause:
     condition: Condition
     node: str
     need: str
+    is_given: bool = False  # whether it is the user's tie, which the model does not need
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -43,6 +44,7 @@ class Terms:
     domains: Mapping[Symbol, IntegerSet]  # the sizes that each input dim is assumed to have
     clauses: Sequence[Clause]
     optional: frozenset[str] = field(default_factory=frozenset)  # the inputs with a default
+    ties: Mapping[str, Dim] = field(default_factory=dict)  # the formula of each tied dim
 
     @cached_property
     def symbols(self) -> Mapping[str, Symbol]:
@@ -66,6 +68,12 @@ class Terms:
                 if wanted != size:
                     return None
         return sizes
+
+    def tied(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """Return `sizes`, with each tied dim at the size that the others give it."""
+        substitute = Substitution.of(sizes)
+        found = {name: substitute(tie) for name, tie in self.ties.items() if name in self.symbols}
+        return {**sizes, **{name: size for name, size in found.items() if isinstance(size, int)}}
 
     def admits(self, sizes: Mapping[str, int]) -> bool:
         """Return False if the sizes of some or all dims are proven not to work."""

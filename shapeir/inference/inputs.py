@@ -9,7 +9,7 @@ from typing import TypeGuard
 import numpy as np
 import onnx
 
-from shapeir.dims import Dim, Origin, Symbol, symbol
+from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, ge, symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
 from shapeir.findings import Finding
@@ -18,6 +18,7 @@ from shapeir.graph import Graph, Node
 from shapeir.graph.declarations import Names, identifier
 from shapeir.inference.constants import contents_of, read_contents
 from shapeir.inference.sizes import Sizes
+from shapeir.inference.ties import among, known_name, read_ties
 from shapeir.inference.values import MAX_ELEMENTS, Contents, Value, element_bounds, is_size_like
 from shapeir.tensor import DType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
@@ -35,19 +36,26 @@ class Inputs:
         corrected: Mapping[str, Type],
     ) -> None:
         self.findings: list[Finding] = []
-        self.given: dict[str, IntegerSet] = dict(sizes.dims)  # by the name of a dim
+        self.given: dict[str, IntegerSet] = {}  # by the name of a dim
         self.elements: dict[str, tuple[Symbol, ...]] = {}  # the unknown values of small inputs
         self._graph, self._sizes = graph, sizes
         self.declared = {node.outputs[0]: kind for node, kind in graph.declared.items()}
         self.declared.update(corrected)
         self.names = Names(dim.name for dim in _symbols(self.declared.values()))
+        # A shape may give an input its rank, and so bring the names that `dims` has.
+        for node in graph.declared:
+            self._apply_rank(node)
+        self._check_names()
+        for name, asked in sizes.dims.items():
+            self.given[known_name(name, self.names.taken)] = asked
         for node in graph.declared:
             self._apply_shape(node)
-        self._check_names()
         self.dims: dict[str, Dim] = {
             each.name: self._narrowed(each, each in may_be_empty)
             for each in _symbols(self.declared.values())
         }
+        self.ties = read_ties(sizes.ties, self.dims) if sizes.ties else {}
+        self.premises = {name: self._tie(name, formula) for name, formula in self.ties.items()}
         self.values = {node: self._value(node) for node in graph.declared}
 
     def _check_names(self) -> None:
@@ -56,16 +64,40 @@ class Inputs:
                 raise OptionError(
                     f"the model has no input '{name}': {suggestion(name, self.declared)}"
                 )
-        for name in self._sizes.dims:
-            if name not in self.names.taken:
-                known = sorted(self.names.taken)
-                raise OptionError(f"the inputs have no dim '{name}': {suggestion(name, known)}")
 
-    def _apply_shape(self, node: Node) -> None:
-        name = node.outputs[0]
-        asked, declared = self._sizes.shapes.get(name), self.declared[name]
+    def _tie(self, name: str, formula: Dim) -> Condition:
+        """Fit a dim to its formula, and return what that asks of the dims in the formula."""
+        sizes = self.given.get(name)
+        premise = ge(formula, 0) if sizes is None else among(formula, sizes)
+        if premise is False:
+            self.refuse_tie(name)
+        elif isinstance(formula, int):
+            self.dims[name] = formula
+        elif sizes is None and bounds(formula)[0] < 1:
+            self.dims[name] = symbol(name, 0)
+        return premise
+
+    def refuse_tie(self, name: str) -> None:
+        """Report that a tied dim has none of the sizes that were given for it."""
+        sizes = self.given.get(name)
+        wanted = "a size" if sizes is None else sizes.only or "in the range given for it"
+        message = f"'{name}' is tied to other dims that make it {self.ties[name]}, not {wanted}"
+        self.findings.append(INPUT_SIZE.at(self.holder(name).key, message))
+
+    def holder(self, name: str) -> Node:
+        """Return the first input that has a dim."""
+        kinds = ((node, self.declared[node.outputs[0]]) for node in self._graph.declared)
+        return next(node for node, kind in kinds if name in (d.name for d in _symbols([kind])))
+
+    def _asked(self, name: str) -> tuple[IntegerSet | None, ...] | None:
+        asked = self._sizes.shapes.get(name)
         if asked is None and name in self._sizes.values:
-            asked = _shape_of_value(declared, len(self._sizes.values[name]))
+            return _shape_of_value(self.declared[name], len(self._sizes.values[name]))
+        return asked
+
+    def _apply_rank(self, node: Node) -> None:
+        name = node.outputs[0]
+        asked, declared = self._asked(name), self.declared[name]
         if asked is None:
             return
         if not isinstance(declared, TensorShape):
@@ -73,7 +105,13 @@ class Inputs:
         if not declared.has_rank:
             stems = (f"{identifier(name)}_dim{axis}" for axis in range(len(asked)))
             dims = (symbol(self.names.claim(stem)) for stem in stems)
-            declared = self.declared[name] = declared.with_dims(*dims)
+            self.declared[name] = declared.with_dims(*dims)
+
+    def _apply_shape(self, node: Node) -> None:
+        name = node.outputs[0]
+        asked, declared = self._asked(name), self.declared[name]
+        if asked is None or not isinstance(declared, TensorShape):
+            return
         if len(asked) != declared.rank:
             self._refuse(node, f"has rank {declared.rank}, not {len(asked)}")
             return
@@ -109,12 +147,16 @@ class Inputs:
             return symbol(dim.name, 0) if may_be_empty else dim
         return symbol(dim.name, sizes.low, sizes.high) if sizes.only is None else sizes.only
 
-    def _as_given(self, dim: Dim) -> Dim:
+    def as_given(self, dim: Dim) -> Dim:
         return self.dims.get(dim.name, dim) if _is_named(dim) else dim
+
+    def _as_tied(self, dim: Dim) -> Dim:
+        dim = self.as_given(dim)
+        return self.ties.get(dim.name, dim) if _is_named(dim) else dim
 
     def _value(self, node: Node) -> Value:
         name = node.outputs[0]
-        kind = map_dims(self.declared[name], self._as_given)
+        kind = map_dims(self.declared[name], self._as_tied)
         if isinstance(kind, SequenceType):
             length = self.names.claim(f"{identifier(name)}_length")
             return Value(SequenceType(kind.element, symbol(length, 0, origin=Origin.VALUE)))

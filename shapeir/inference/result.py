@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from shapeir.dims import Dim, Origin, Symbol
+from shapeir.dims import Condition, Dim, Origin, Symbol, ge
 from shapeir.dims.facts import Facts
 from shapeir.dims.memory import forget
 from shapeir.dims.sets import IntegerSet
+from shapeir.errors import OptionError
 from shapeir.findings import Finding
 from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
 from shapeir.findings.structure import MISSING_OPSET
@@ -27,13 +29,19 @@ from shapeir.inference.sizes import Sizes
 from shapeir.inference.sweep import Outcome, Sweep
 from shapeir.inference.values import Value
 from shapeir.tensor import TensorShape, Type
-from shapeir.tensor.containers import map_formulas
+from shapeir.tensor.containers import map_dims, map_formulas
 
 
 def infer_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
     """Infer every tensor's type, and put it on the node that produces it."""
     forget()
     inference = Inference(graph, rules, sizes)
+    for name, formula in inference.ties.items():
+        if name not in inference.given and ge(formula, 0) is not True:
+            raise OptionError(
+                f"'{name}' is tied to {formula}, which can be negative: narrow the other dims, or "
+                f"keep to the sizes where it is not with --dim {name}=0.. as well"
+            )
     inference.publish()
     forget()
     return inference
@@ -52,6 +60,9 @@ class Inference:
             for each in symbols:
                 if each.name in self.given and self.given[each.name].period > 1:
                     self._scope.facts.restrict(each, self.given[each.name])
+            for name, premise in self.premises.items():
+                if premise is not False and not self._scope.facts.assume(premise):
+                    self._inputs.refuse_tie(name)
             self._sweep = Sweep(graph, rules, self._inputs.names)
             for node, value in self._inputs.values.items():
                 self._sweep.assign(node, value)
@@ -68,7 +79,7 @@ class Inference:
             for name, kind in self.declared.items()
             if name in ranks and isinstance(kind, TensorShape) and not kind.has_rank
         }
-        sizes = Sizes({**self.sizes.shapes, **shapes}, self.sizes.dims, self.sizes.values)
+        sizes = replace(self.sizes, shapes={**self.sizes.shapes, **shapes})
         return self.replay(sizes) if shapes else self
 
     @property
@@ -85,6 +96,27 @@ class Inference:
     def given(self) -> Mapping[str, IntegerSet]:
         """The sizes that were given for each dim, whether by name or through a shape."""
         return self._inputs.given
+
+    @property
+    def ties(self) -> Mapping[str, Dim]:
+        """The formula that stands in shapes for each dim that was tied to others."""
+        return self._inputs.ties
+
+    @property
+    def premises(self) -> Mapping[str, Condition]:
+        """For each tied dim, the condition that its formula is among the sizes given for it."""
+        return self._inputs.premises
+
+    def holder(self, dim: str) -> Node:
+        """Return the first input that has a dim."""
+        return self._inputs.holder(dim)
+
+    def input_type(self, name: str) -> Type:
+        """Return the type of an input at the given sizes, in which a tied dim keeps its name."""
+        kind = self.value(name).type
+        if self.ties and isinstance(kind, TensorShape):
+            return map_dims(self.declared[name], self._inputs.as_given)
+        return kind
 
     @property
     def input_elements(self) -> Mapping[str, Sequence[Symbol]]:
@@ -140,16 +172,6 @@ class Inference:
         )
         kinds = (value.type for outcome in set(ran) for value in outcome)
         return any(isinstance(kind, TensorShape) and not kind.has_rank for kind in kinds)
-
-    def hides_a_formula(self, symbols: Iterable[Symbol]) -> bool:
-        """Return whether any of `symbols` stands for a size that numbers would settle."""
-        unknown = (each for each in symbols if each.origin is Origin.UNKNOWN)
-        makers = filter(None, map(self.maker, unknown))
-        return any(
-            all(self.value(name).shape.has_rank for name in node.inputs if name)
-            and node not in self.unchecked
-            for node in makers
-        )
 
     def maker(self, unknown: Symbol) -> Node | None:
         """Return the node at which a symbol that is no input's arises."""

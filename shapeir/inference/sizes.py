@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from shapeir.dims import Dim
 from shapeir.dims.sets import IntegerSet
 
 
@@ -13,9 +14,10 @@ class Sizes:
     shapes: Mapping[str, tuple[IntegerSet | None, ...]] = field(default_factory=dict)  # by input
     dims: Mapping[str, IntegerSet] = field(default_factory=dict)
     values: Mapping[str, tuple[int | float, ...]] = field(default_factory=dict)
+    ties: Mapping[str, str | Dim] = field(default_factory=dict)  # formulas of other dims
 
     def __bool__(self) -> bool:
-        return bool(self.shapes or self.dims or self.values)
+        return bool(self.shapes or self.dims or self.values or self.ties)
 
     def __hash__(self) -> int:
-        return hash((*self.shapes, *self.dims, *self.values))
+        return hash((*self.shapes, *self.dims, *self.values, *self.ties))

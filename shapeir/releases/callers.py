@@ -10,11 +10,11 @@ from itertools import cycle
 from shapeir.contract import Clause, Terms
 from shapeir.contract.samples import Sampler
 from shapeir.contract.search import GaveUpError, complete, example
-from shapeir.dims import Condition, Dim, Symbol, all_of, eq, ge, le, negate, symbols_in
-from shapeir.dims.sets import IntegerSet
+from shapeir.dims import Condition, Dim, Symbol, eq, negate, symbols_in
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.inference import Sizes
+from shapeir.inference.ties import among, read_ties
 from shapeir.releases.interface import fits
 from shapeir.releases.matching import pairs
 from shapeir.releases.release import Release
@@ -127,19 +127,15 @@ def _conditions(release: Release, sizes: Sizes, names: Mapping[str, Dim]) -> Ite
         if name not in names:
             hint = suggestion(name, names)
             raise OptionError(f"neither model has a dim '{name}': {hint}")
-        yield _among(names[name], allowed)
+        yield among(names[name], allowed)
+    yield from (eq(names[name], tie) for name, tie in read_ties(sizes.ties, names).items())
     for name, shape in sizes.shapes.items():
         kind = terms.inputs[name]
         if not (isinstance(kind, TensorShape) and kind.has_rank and kind.rank == len(shape)):
             raise OptionError(f"the old model does not declare '{name}' with rank {len(shape)}")
-        yield from (_among(dim, axis) for dim, axis in zip(kind, shape) if axis is not None)
+        yield from (among(dim, axis) for dim, axis in zip(kind, shape) if axis is not None)
     for name, numbers in sizes.values.items():
         yield from _holding(name, release.elements.get(name, ()), numbers)
-
-
-def _among(dim: Dim, sizes: IntegerSet) -> Condition:
-    below = sizes.high is None or le(dim, sizes.high)
-    return all_of(ge(dim, sizes.low), below, eq((dim - sizes.low) % sizes.period, 0))
 
 
 def _holding(

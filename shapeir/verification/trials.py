@@ -81,6 +81,8 @@ class Planner:
                 for name, array in real.items()
             )
             raise OptionError(f"the arrays do not fit the declared inputs: {listed(both)}")
+        if (clause := terms.broken_by(sizes)) and clause.is_given:
+            raise OptionError(f"the arrays do not keep to the tie {clause.condition}")
         for name, array in real.items():
             elements = self._inference.input_elements.get(name, ())
             sizes.update((each.name, int(n)) for each, n in zip(elements, array.flat))

@@ -206,7 +206,8 @@ class TestGivenSizes:
             ("sequence=1..64,past=0..65", False),
             ("mask=1..128", True),
             ("mask=1..129", False),
-            ("mask=1..8,sequence=1..8", False),
+            ("mask=1..8,sequence=1..8", True),
+            ("mask=1..8,sequence=1..9", False),
         ],
     )
     def test_every_combination_must_work_for_some_size_of_the_other_dims(self, dim, ok):

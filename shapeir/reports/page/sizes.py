@@ -32,7 +32,7 @@ def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[st
     return {
         "dims": dims + [_field(each.name, each, inference, None, tables) for each in elements],
         "clauses": [_clause(each, inference, structure, tables) for each in needs],
-        "fails": inference.fails,
+        "fails": inference.fails or report.contract.is_empty,
         "partial": report.contract.is_partial,
     }
 
@@ -75,7 +75,7 @@ def _definition(dim: Symbol, inference: Inference) -> Expr | None:
     if inference.fails or dim.origin is not Origin.INPUT:
         return None
     simplify = inference.facts.simplify
-    found = simplify(dim)
+    found = simplify(inference.ties.get(dim.name, dim))
     if found is dim or isinstance(found, int) or found.origin is not Origin.INPUT:
         return None
     return found if all(simplify(each) is each for each in found.symbols) else None
