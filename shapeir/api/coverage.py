@@ -38,10 +38,42 @@ def measure(inference: Inference, contract: Contract) -> Coverage:
     )
 
 
+@dataclass(frozen=True)
+class OpenQuestion:
+    """Something that could not be decided at a node, which makes the contract partial."""
+
+    node: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.node}: {self.message}"
+
+
+def open_questions(inference: Inference, contract: Contract) -> Iterator[OpenQuestion]:
+    """Yield each reason for which a size that the contract accepts may still fail."""
+    if contract.is_empty or not contract.is_partial:
+        return
+    for key, need in dict.fromkeys((clause.node, clause.need) for clause in contract.undecided):
+        yield OpenQuestion(key, f"cannot tell whether it gets {need}")
+    for node in inference.unchecked:
+        yield OpenQuestion(node.key, f"what {node.op_type} needs of its inputs was not checked")
+    if inference.is_lossy and not inference.fails:
+        for key, message in _unresolved(inference, {node.key for node in inference.unchecked}):
+            yield OpenQuestion(key, message)
+
+
 def gaps(
     inference: Inference, contract: Contract, explained: Container[str | None]
 ) -> Iterator[Finding]:
     """Yield where types become unknown, except at the nodes `explained`, and what is undecided."""
+    yield from (UNRESOLVED_TENSOR.at(*found) for found in _unresolved(inference, explained))
+    for key, need in dict.fromkeys((clause.node, clause.need) for clause in contract.undecided):
+        yield UNDECIDED_CONDITION.at(key, f"cannot tell whether this node gets {need}")
+
+
+def _unresolved(
+    inference: Inference, explained: Container[str | None]
+) -> Iterator[tuple[str, str]]:
     unknown: set[str] = set()
     for node in _running(inference):
         lost = {
@@ -49,10 +81,8 @@ def gaps(
         }
         if lost and node.key not in explained and unknown.isdisjoint(_read_by(node)):
             name, what = next(iter(lost.items()))
-            yield UNRESOLVED_TENSOR.at(node.key, f"{what} of '{name}' could not be inferred")
+            yield node.key, f"{what} of '{name}' could not be inferred"
         unknown.update(lost)
-    for key, need in dict.fromkeys((each.node, each.need) for each in contract.undecided):
-        yield UNDECIDED_CONDITION.at(key, f"cannot tell whether this node gets {need}")
 
 
 def _running(inference: Inference) -> Iterator[Node]:

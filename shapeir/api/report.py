@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+import shapeir_passes
 from shapeir.api.coverage import Coverage, gaps, measure
 from shapeir.api.gate import Gate, Verdict
 from shapeir.contract import Contract
@@ -45,6 +46,8 @@ class Report:
     @cached_property
     def contract(self) -> Contract:
         """The input sizes that work."""
+        if self._fails_at_every_size():
+            return Contract(self.inference, loads=False)
         if "input-contract" not in self.passes.valid:
             return Contract(self.inference)
         found: Contract = self.passes.result("input-contract")
@@ -58,6 +61,21 @@ class Report:
     def inference(self) -> Inference:
         found: Inference = self.passes.result("shape-inference")
         return found
+
+    def _fails_at_every_size(self) -> bool:
+        """Return whether an error that counts says that the model does not load.
+
+        The sweep's own errors are in the contract already. A plugin's may be a matter of taste, and
+        those of a pass that runs on request are about a target or a budget.
+        """
+        found = [*self.passes.structural]
+        for name, outcome in self.passes.outcomes.items():
+            is_built_in = type(outcome.source).__module__.split(".")[0] == shapeir_passes.__name__
+            is_about_sizes = isinstance(outcome.result, Inference | Contract)
+            if name in self.passes.valid and is_built_in and outcome.source.by_default:
+                found += () if is_about_sizes else outcome.findings
+        errors = (finding for finding in found if finding.severity is Severity.ERROR)
+        return any(self.gate.shows(error) and not self.gate.is_unchecked(error) for error in errors)
 
     def _judge(self) -> Verdict:
         found = self.passes.findings

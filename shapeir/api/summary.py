@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shapeir.api.coverage import Coverage
+from shapeir.api.coverage import Coverage, OpenQuestion, open_questions
 from shapeir.api.gate import Verdict
 from shapeir.api.report import Report
 from shapeir.contract import Line
@@ -26,6 +26,8 @@ class Summary:
     coverage: Coverage | None = field(default=None, repr=False)
     codes: Sequence[Code] = field(default=(), repr=False)  # those of the findings
     timings: Mapping[str, Timing] = field(default_factory=dict, repr=False, compare=False)
+    is_partial: bool = field(default=False, repr=False)  # whether the contract is
+    open_questions: Sequence[OpenQuestion] = field(default=(), repr=False)  # why it is
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
@@ -37,6 +39,8 @@ class Summary:
             coverage=report.coverage,
             codes=[known[name] for name in used if name in known],
             timings=report.passes.timings,
+            is_partial=report.contract.is_partial and not report.contract.is_empty,
+            open_questions=[*open_questions(report.inference, report.contract)],
         )
 
     @property

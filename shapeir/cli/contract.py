@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from shapeir.api.options import Options
@@ -35,7 +36,7 @@ def run(arguments: Namespace) -> Status:
 def _save(report: Report, options: Options, path: Path) -> None:
     if report.path and path.exists() and path.samefile(report.path):
         raise OptionError(f"cannot write {path}: that is the model itself")
-    if report.inference.fails:
+    if report.inference.fails or report.contract.is_empty:
         print(f"shapeir: {printable(str(path))} was not written: no size works", file=sys.stderr)
     else:
         write_atomically(path, _document(report, options).encode())
@@ -43,6 +44,7 @@ def _save(report: Report, options: Options, path: Path) -> None:
 
 def _document(report: Report, options: Options) -> str:
     lines = lines_json(report.contract)
-    fields = release_fields(release_of(report, options))
+    release = release_of(report, options)
+    fields = release_fields(replace(release, works=release.works and not report.contract.is_empty))
     head = {name: fields.pop(name) for name in ("version", "format")}
     return json_text({**head, "lines": lines, **fields})

@@ -7,7 +7,7 @@ from shapeir.findings import Severity
 from shapeir.reports.findings import finding_lines
 from shapeir.reports.locations import location
 from shapeir.reports.terminal import inert, plain
-from shapeir.reports.text import verdict_rows
+from shapeir.reports.text import partial_text, question_lines, verdict_rows
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
 _IN_DATA = str.maketrans({"%": "%25", "\n": "%0A"})
@@ -25,6 +25,9 @@ def _annotations(summary: Summary) -> Iterator[str]:
         yield _command("error", file, "not checked", [summary.error])
     for each in summary.findings:
         yield _command(_COMMANDS[each.severity], file, each.code, finding_lines(each))
+    if summary.is_partial:
+        lines = (partial_text(summary), *question_lines(summary))
+        yield _command("notice", file, "partial contract", lines)
 
 
 def _command(name: str, file: str, title: str, lines: Iterable[str]) -> str:

@@ -50,5 +50,7 @@ def _model(summary: Summary) -> dict[str, Any]:
         "ignored": len(summary.verdict.ignored),
         "in_baseline": len(summary.verdict.accepted),
         "contract": [*map(asdict, summary.lines)],
+        "partial": summary.is_partial,
+        "undecided": [*map(asdict, summary.open_questions)],
         "coverage": vars(summary.coverage) if summary.coverage else None,
     }

@@ -7,7 +7,7 @@ from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 from shapeir.reports.contract import remark, statement, subject
 from shapeir.reports.findings import finding_lines, grouped, place
-from shapeir.reports.text import coverage_text, outcome, particulars, totals
+from shapeir.reports.text import coverage_text, outcome, partial_text, particulars, totals
 from shapeir.wording import printable
 
 _MOST_ROWS = 50
@@ -33,7 +33,12 @@ def _blocks(summary: Summary) -> Iterator[str]:
     sizes = (
         [*map(_text, (subject(each), statement(each), remark(each)))] for each in summary.lines
     )
-    yield from _table(("Dims", "Sizes that work", "Why"), sizes)
+    title = "Sizes that work" + ", as far as could be decided" * summary.is_partial
+    yield from _table(("Dims", title, "Why"), sizes)
+    if summary.is_partial:
+        yield _text(partial_text(summary))
+        questions = ([_text(open_.node), _text(open_.message)] for open_ in summary.open_questions)
+        yield from _table(("Node", "Not decided"), questions)
     if summary.coverage:
         yield _text(coverage_text(summary.coverage))
 

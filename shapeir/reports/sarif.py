@@ -15,6 +15,7 @@ from shapeir.findings import Code, Severity
 from shapeir.reports.findings import finding_lines
 from shapeir.reports.json_format import json_text
 from shapeir.reports.locations import location
+from shapeir.reports.text import partial_text, question_lines
 from shapeir.wording import printable
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -26,11 +27,7 @@ def render(summaries: Sequence[Summary]) -> str:
     rules = [_rule(codes[name]) for name in sorted(codes)]
     invocation = {
         "executionSuccessful": all(each.checked for each in summaries),
-        "toolExecutionNotifications": [
-            {"level": "error", "message": _message(each.error), "locations": [_file(each.path)]}
-            for each in summaries
-            if each.error
-        ],
+        "toolExecutionNotifications": [note for summary in summaries for note in _notes(summary)],
     }
     run = {
         "tool": {"driver": {"name": "shapeir", "version": __version__, "rules": rules}},
@@ -38,6 +35,15 @@ def render(summaries: Sequence[Summary]) -> str:
         "results": [result for summary in summaries for result in _results(summary)],
     }
     return json_text({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _notes(summary: Summary) -> Iterator[dict[str, Any]]:
+    place = {"locations": [_file(summary.path)]}
+    if summary.error:
+        yield {"level": "error", "message": _message(summary.error), **place}
+    if summary.is_partial:
+        message = _message(partial_text(summary), *question_lines(summary))
+        yield {"level": "note", "message": message, **place}
 
 
 def _rule(code: Code) -> dict[str, Any]:

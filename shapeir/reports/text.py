@@ -11,6 +11,7 @@ from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.terminal import Row, Styled, faint, heading, plain, table
 from shapeir.wording import counted, listed
 
+_MOST_QUESTIONS = 5
 _STYLES = {"passed": "bold green", "failed": "bold red", "not checked": "bold yellow"}
 
 
@@ -39,12 +40,29 @@ def summary_rows(summary: Summary) -> Iterator[Row]:
     """Yield the findings, a short contract, the verdict, and how much was covered."""
     yield from finding_rows(summary.findings)
     if summary.lines:
-        yield "sizes that work"
+        yield "sizes that work" + ", as far as could be decided" * summary.is_partial
         yield from short_rows(summary.lines)
+        yield ""
+    if summary.is_partial:
+        yield partial_text(summary)
+        yield from (f"  {line}" for line in question_lines(summary))
         yield ""
     yield _verdict_row(summary)
     if summary.coverage:
         yield faint(f"  {coverage_text(summary.coverage)}")
+
+
+def partial_text(summary: Summary) -> str:
+    """Return what it means that the contract is partial."""
+    subject = "a size that it accepts" if summary.lines else "the model"
+    return f"not decided: the contract is partial, so {subject} may still fail"
+
+
+def question_lines(summary: Summary) -> Iterator[str]:
+    """Yield the first things that were not decided, each with its node."""
+    yield from map(str, summary.open_questions[:_MOST_QUESTIONS])
+    if rest := summary.open_questions[_MOST_QUESTIONS:]:
+        yield f"and {len(rest):,} more, which `--format json` lists"
 
 
 def outcome(summary: Summary) -> str:
@@ -59,6 +77,8 @@ def particulars(summary: Summary) -> str:
         return f": {summary.error}"
     verdict = summary.verdict
     text = f" with {tally(summary.findings)}" if summary.findings else ""
+    if summary.is_partial and summary.ok:
+        text += "; the contract is partial"
     if verdict.ignored:
         text += f"; {tally(verdict.ignored)} ignored"
     if verdict.accepted:
