@@ -9,6 +9,7 @@ from shapeir.api.report import Report
 from shapeir.api.spellings import parse_bytes
 from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
 from shapeir.cli.status import Status
+from shapeir.contract.ceilings import is_rising
 from shapeir.contract.limits import LARGEST_SIZE, largest, worst_case
 from shapeir.errors import OptionError
 from shapeir.reports.cost import cost_json, cost_rows
@@ -52,9 +53,11 @@ def _largest(report: Report, costs: Costs, limit: int, dim: str) -> int | None:
         raise OptionError(f"the inputs have no dim '{dim}': {suggestion(dim, inference.dims)}")
     if inference.fails or contract.is_empty:
         return None
-    if dim in contract.terms.ties:
-        tie = contract.terms.ties[dim]
-        raise OptionError(f"--largest needs a dim of its own, but '{dim}' is tied to {tie}")
+    tie = contract.terms.ties.get(dim)
+    if isinstance(tie, int):
+        raise OptionError(f"--largest needs '{dim}' left open, but the other dims make it {tie}")
+    if tie is not None and not is_rising(tie):
+        raise OptionError(f"'{dim}' is tied to {tie}: ask for the largest of a dim in that formula")
     least = worst_case(contract, costs.memory, {dim: contract.sizes_of(dim).low})
     if least.open_dims and least.bound == inf:
         raise OptionError(

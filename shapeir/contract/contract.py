@@ -6,19 +6,33 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 
 from shapeir.contract import ranges, replays, search
+from shapeir.contract.ceilings import ceilings, lowered
 from shapeir.contract.frozen import frozen_dims
 from shapeir.contract.lines import Line, Writer
+from shapeir.contract.phrasing import phrase
 from shapeir.contract.reasons import reason_for
 from shapeir.contract.samples import with_values_as_dims
 from shapeir.contract.terms import Clause, Terms, format_sizes
 from shapeir.contract.ties import implied_ties
-from shapeir.dims import Origin, Symbol, all_of, any_of, eq, ge, negate, symbols_in, symbols_of
+from shapeir.dims import (
+    Condition,
+    Origin,
+    Symbol,
+    all_of,
+    any_of,
+    bounds,
+    eq,
+    evaluate,
+    negate,
+    symbol,
+    symbols_in,
+    symbols_of,
+)
 from shapeir.dims.conditions import Relation, comparisons
-from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
-from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.inference import Inference, Requirement, Sizes
@@ -74,6 +88,8 @@ class Contract:
             return []
         dims = self._inference.dims
         pinned = [Line((name,), str(size)) for name, size in dims.items() if isinstance(size, int)]
+        given, tied = self._inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
+        pinned += (Line((name,), phrase(sizes)) for name, sizes in given.items() if name in tied)
         return pinned + Writer(self.terms, self._explain, self._fails_at).lines()
 
     @cached_property
@@ -153,20 +169,25 @@ class Contract:
 
     def sizes_of(self, dim: str) -> IntegerSet:
         """Return the sizes of one dim that are not ruled out whatever the others are."""
-        return self._facts.values_of(self.terms.symbols[dim])
+        return self._sizes[dim]
 
     @cached_property
-    def _facts(self) -> Facts:
-        """What the sweep knows, and the limit that a limit on a sum puts on each of its dims."""
-        inference = self._inference
-        facts = inference.facts.copy()
-        least = {dim: facts.values_of(dim).low for dim in self.terms.domains}
-        for condition in (*inference.premises.values(), *(c.condition for c in self.terms.clauses)):
-            for limit in ranges.limits_on_sums(condition):
-                for dim in symbols_of(limit):
-                    others = {other: least[other] for other in symbols_of(limit) - {dim}}
-                    facts.assume(ge(Substitution.of(others)(limit), 0))
-        return facts
+    def _sizes(self) -> Mapping[str, IntegerSet]:
+        facts, terms = self._inference.facts, self.terms
+        known = {name: facts.values_of(dim) for name, dim in terms.symbols.items()}
+        found = lowered(known, self.ceilings)
+        for name in terms.ties.keys() & found.keys():
+            ends = {k: symbol(k, sizes.low, sizes.high) for k, sizes in found.items()}
+            low, high = bounds(evaluate(terms.ties[name], ends))
+            found[name] = found[name].between(int(max(low, 0)), None if high == inf else int(high))
+        return {name: known[name] if sizes.is_empty else sizes for name, sizes in found.items()}
+
+    @cached_property
+    def ceilings(self) -> list[Condition]:
+        """The limits on sums of dims, such as `past + sequence <= 128`."""
+        asked = (*self._inference.premises.values(), *(c.condition for c in self.terms.clauses))
+        found = (limit for condition in asked for limit in ceilings(condition))
+        return [limit for limit in found if len(symbols_in(limit)) > 1]
 
     @cached_property
     def advice(self) -> str | None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from math import inf
 
+from shapeir.contract.ceilings import ceilings, lowered
 from shapeir.contract.contract import Contract
-from shapeir.dims import Dim, Origin, Symbol, bounds, evaluate, symbol, symbols_of
+from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, evaluate, le, symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.tensor import TensorShape
@@ -43,16 +44,30 @@ def worst_case(
     contract = contract.meant
     formula = evaluate(formula, contract.terms.ties)
     box = {name: contract.sizes_of(name) for name in _input_dims(formula)}
-    box |= _point(fixed or {})
+    ties, limits = contract.terms.ties, [*contract.ceilings]
+    for name, size in (fixed or {}).items():
+        if name in ties:
+            limits += ceilings(le(ties[name], size))
+        else:
+            box[name] = IntegerSet(size, size)
+    box = _within(box, limits) or box
     open_dims = tuple(name for name, sizes in box.items() if sizes.high is None)
     closed = box | {name: box[name].between(0, box[name].low) for name in open_dims}
-    sizes, bound = _highest(contract, formula, closed)
+    sizes, bound = _highest(contract, formula, closed, limits)
     reached = _span(formula, _point(sizes))[0] if contract.terms.admits(sizes) else 0
     bound = _span(formula, box)[1] if open_dims else bound
     return WorstCase(sizes, int(max(reached, 0)), bound, open_dims)
 
 
-def _highest(contract: Contract, formula: Dim, whole: _Box) -> tuple[dict[str, int], float]:
+def _within(box: _Box, limits: Sequence[Condition]) -> _Box | None:
+    """Return as much of a box as some limits on sums may allow, or None if they allow none."""
+    found = lowered(box, limits)
+    return None if any(sizes.is_empty for sizes in found.values()) else found
+
+
+def _highest(
+    contract: Contract, formula: Dim, whole: _Box, limits: Sequence[Condition]
+) -> tuple[dict[str, int], float]:
     """Return the best sizes found, and a bound on the formula in the whole box."""
     best, record = {name: sizes.low for name, sizes in whole.items()}, -inf
     order = count()
@@ -63,9 +78,13 @@ def _highest(contract: Contract, formula: Dim, whole: _Box) -> tuple[dict[str, i
         box = heapq.heappop(boxes)[2]
         corner = {name: sizes.high or sizes.low for name, sizes in box.items()}
         value = _span(formula, _point(corner))[1]
-        if value > record and contract.terms.admits(corner):
+        if (
+            value > record
+            and _within(_point(corner), limits) is not None
+            and contract.terms.admits(corner)
+        ):
             best, record = corner, value
-        for half in _halves(box):
+        for half in filter(None, (_within(half, limits) for half in _halves(box))):
             heapq.heappush(boxes, (-_span(formula, half)[1], -next(order), half))
     if record == -inf:  # no size was seen to work, so nothing is known to be ruled out
         return best, _span(formula, whole)[1]
@@ -147,7 +166,8 @@ def _works(contract: Contract, dim: str, size: int) -> bool:
     """Return whether the model takes that size, with the other dims as large as they get."""
     highs = {name: contract.sizes_of(name).high for name in contract.terms.symbols}
     given = {each.name for each, sizes in contract.terms.domains.items() if sizes.high is not None}
-    given -= contract.terms.ties.keys()
+    ties = contract.terms.ties
+    given -= {*ties, *(other.name for other in symbols_of(ties.get(dim, 0)))}
     fixed = {name: high for name, high in highs.items() if name in given and high is not None}
     if (sizes := contract.example({**fixed, dim: size})) is None:
         return False

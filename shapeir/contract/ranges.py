@@ -13,8 +13,7 @@ import numpy as np
 from shapeir.contract.search import GaveUpError, complete, example
 from shapeir.contract.terms import Terms
 from shapeir.contract.ties import definitions
-from shapeir.dims import Condition, Dim, Origin, Symbol, all_of, negate, symbols_in
-from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims import Condition, Symbol, all_of, negate, symbols_in
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import holds_at, solve
 from shapeir.dims.substitution import Substitution
@@ -63,21 +62,6 @@ def combinations(given: Ranges, most: int, samples: int = _SAMPLES) -> Iterator[
     for sizes in islice(_sample(given), min(most, samples)):
         yield dict(zip(names, sizes))
     raise GaveUpError
-
-
-def limits_on_sums(condition: Condition) -> Iterator[Dim]:
-    """Yield each formula that must be 0 or more, and falls as any of its several dims grows."""
-    if isinstance(condition, Junction) and condition.needs_all:
-        for part in condition.parts:
-            yield from limits_on_sums(part)
-    elif isinstance(condition, Compare) and condition.relation is not Relation.NE:
-        difference = condition.difference
-        atoms = (atom for monomial, _ in difference.terms for atom in monomial)
-        is_plain = difference.origin is Origin.INPUT and all(isinstance(a, Symbol) for a in atoms)
-        if is_plain and 1 < len(difference.symbols) <= _MAX_SOLVED:
-            for sign in (1, -1) if condition.relation is Relation.EQ else (1,):
-                if all(sign * factor < 0 for _, factor in difference.terms):
-                    yield sign * difference
 
 
 def _without_defined(part: Terms, given: Ranges) -> list[Condition]:

@@ -151,8 +151,9 @@ class Inputs:
         return self.dims.get(dim.name, dim) if _is_named(dim) else dim
 
     def _as_tied(self, dim: Dim) -> Dim:
-        dim = self.as_given(dim)
-        return self.ties.get(dim.name, dim) if _is_named(dim) else dim
+        return (
+            self.ties[dim.name] if _is_named(dim) and dim.name in self.ties else self.as_given(dim)
+        )
 
     def _value(self, node: Node) -> Value:
         name = node.outputs[0]

@@ -1,0 +1,52 @@
+"""What a limit on a sum, such as `past + sequence <= 128`, leaves to each of its dims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from shapeir.dims import Condition, Dim, Origin, Symbol, ge, symbols_in
+from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.solving import solve
+from shapeir.dims.substitution import Substitution
+
+_MAX_DIMS = 8
+
+
+def ceilings(condition: Condition) -> Iterator[Condition]:
+    """Yield what follows from `condition` and is about one dim, or is harder as any dim grows."""
+    if isinstance(condition, Junction) and condition.needs_all:
+        for part in condition.parts:
+            yield from ceilings(part)
+    elif isinstance(condition, Compare) and condition.relation is not Relation.NE:
+        difference = condition.difference
+        if difference.origin is not Origin.INPUT or len(difference.symbols) > _MAX_DIMS:
+            return
+        if len(difference.symbols) == 1:
+            yield condition
+        elif all(isinstance(atom, Symbol) for atoms, _ in difference.terms for atom in atoms):
+            for sign in (1, -1) if condition.relation is Relation.EQ else (1,):
+                if all(sign * factor < 0 for _, factor in difference.terms):
+                    yield ge(sign * difference, 0)
+
+
+def lowered(box: Mapping[str, IntegerSet], limits: Iterable[Condition]) -> dict[str, IntegerSet]:
+    """Return the sizes of each dim that keep to some `ceilings` while the others are least."""
+    found = dict(box)
+    for limit in limits:
+        dims = symbols_in(limit)
+        least = {dim: box[dim.name].low if dim.name in box else int(dim.bounds[0]) for dim in dims}
+        for dim in (dim for dim in dims if dim.name in box and not found[dim.name].is_empty):
+            others = Substitution.of({other: least[other] for other in dims - {dim}})
+            if (sizes := solve(others.condition(limit), dim, found[dim.name])) is not None:
+                found[dim.name] = sizes
+    return found
+
+
+def is_rising(formula: Dim) -> bool:
+    """Return whether a limit on `formula` is among the `ceilings`."""
+    if isinstance(formula, int) or len(formula.symbols) == 1:
+        return True
+    atoms = (atom for monomial, _ in formula.terms for atom in monomial)
+    is_plain = len(formula.symbols) <= _MAX_DIMS and all(isinstance(a, Symbol) for a in atoms)
+    return is_plain and all(factor > 0 for _, factor in formula.terms)
