@@ -48,6 +48,13 @@ class Summary:
         return self.verdict.findings
 
     @property
+    def has_unreported_questions(self) -> bool:
+        """Whether something was not decided at a node where no finding says so."""
+        unchecked = {code.name for code in self.codes if code.unchecked}
+        reported = {finding.node for finding in self.findings if finding.code in unchecked}
+        return any(question.node not in reported for question in self.open_questions)
+
+    @property
     def ok(self) -> bool:
         """Whether the model was checked, and passed."""
         return self.error is None and not self.verdict.failures

@@ -141,7 +141,11 @@ def _analysis(parser: ArgumentParser) -> None:
     sizes = parser.add_argument_group("sizes")
     for flag, metavar, purpose in (
         ("--shape", "INPUT:1x3x224x224", "the shape of an input; ? is any size, 1..512 a range"),
-        ("--dim", "NAME=SIZE", "pin a dim, or bound it as in height=32..1024:32"),
+        (
+            "--dim",
+            "NAME=SIZE",
+            "pin a dim, bound it (height=32..1024:32) or tie it (total=past+sequence)",
+        ),
         ("--value", "INPUT=VALUE", "fix the value of a small input"),
     ):
         sizes.add_argument(flag, action="append", metavar=metavar, help=purpose)

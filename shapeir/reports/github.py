@@ -25,7 +25,7 @@ def _annotations(summary: Summary) -> Iterator[str]:
         yield _command("error", file, "not checked", [summary.error])
     for each in summary.findings:
         yield _command(_COMMANDS[each.severity], file, each.code, finding_lines(each))
-    if summary.is_partial:
+    if summary.has_unreported_questions:
         lines = (partial_text(summary), *question_lines(summary))
         yield _command("notice", file, "partial contract", lines)
 

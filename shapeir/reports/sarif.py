@@ -41,7 +41,7 @@ def _notes(summary: Summary) -> Iterator[dict[str, Any]]:
     place = {"locations": [_file(summary.path)]}
     if summary.error:
         yield {"level": "error", "message": _message(summary.error), **place}
-    if summary.is_partial:
+    if summary.has_unreported_questions:
         message = _message(partial_text(summary), *question_lines(summary))
         yield {"level": "note", "message": message, **place}
 
