@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import inf
 
-from shapeir.dims import Condition, Dim, Origin, Symbol, ge, symbols_in
+from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, evaluate, ge, symbol, symbols_in
 from shapeir.dims.conditions import Compare, Junction, Relation
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import solve
@@ -40,6 +41,21 @@ def lowered(box: Mapping[str, IntegerSet], limits: Iterable[Condition]) -> dict[
             others = Substitution.of({other: least[other] for other in dims - {dim}})
             if (sizes := solve(others.condition(limit), dim, found[dim.name])) is not None:
                 found[dim.name] = sizes
+    return found
+
+
+def narrowed(
+    box: Mapping[str, IntegerSet], limits: Iterable[Condition], ties: Mapping[str, Dim]
+) -> dict[str, IntegerSet]:
+    """Like `lowered`, with each tied dim kept to what its formula can be. No dim is left empty."""
+    found = {
+        name: box[name] if left.is_empty else left for name, left in lowered(box, limits).items()
+    }
+    for name in ties.keys() & found.keys():
+        ends = {other: symbol(other, sizes.low, sizes.high) for other, sizes in found.items()}
+        low, high = bounds(evaluate(ties[name], ends))
+        reached = found[name].between(int(max(low, 0)), None if high == inf else int(high))
+        found[name] = found[name] if reached.is_empty else reached
     return found
 
 

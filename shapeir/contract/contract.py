@@ -6,28 +6,19 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import inf
 
 from shapeir.contract import ranges, replays, search
-from shapeir.contract.ceilings import ceilings, lowered
+from shapeir.contract.ceilings import ceilings, narrowed
 from shapeir.contract.frozen import frozen_dims
 from shapeir.contract.lines import Line, Writer
 from shapeir.contract.phrasing import phrase
 from shapeir.contract.reasons import reason_for
-from shapeir.contract.samples import with_values_as_dims
 from shapeir.contract.terms import Clause, Terms, format_sizes
-from shapeir.contract.ties import implied_ties
+from shapeir.contract.ties import implied_ties, searchable, tie_clauses
 from shapeir.dims import (
     Condition,
     Origin,
     Symbol,
-    all_of,
-    any_of,
-    bounds,
-    eq,
-    evaluate,
-    negate,
-    symbol,
     symbols_in,
     symbols_of,
 )
@@ -40,7 +31,6 @@ from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
 
 _NARROWER = "give narrower ranges, or a step"
-_TIED = "the tie that was given"
 
 
 class Contract:
@@ -121,18 +111,12 @@ class Contract:
                 for each in symbols
             },
             [
-                *self._tie_clauses(),
+                *tie_clauses(inference),
                 *(Clause(each.holds, each.node.key, each.need) for each in inference.requirements),
             ],
             frozenset(node.outputs[0] for node in graph.declared if node in graph.stored),
             inference.ties,
         )
-
-    def _tie_clauses(self) -> Iterator[Clause]:
-        inference = self._inference
-        for name, formula in inference.ties.items():
-            if (holds := eq(inference.dims[name], formula)) is not True:
-                yield Clause(holds, inference.holder(name).key, _TIED, is_given=True)
 
     @cached_property
     def meant(self) -> Contract:
@@ -175,12 +159,7 @@ class Contract:
     def _sizes(self) -> Mapping[str, IntegerSet]:
         facts, terms = self._inference.facts, self.terms
         known = {name: facts.values_of(dim) for name, dim in terms.symbols.items()}
-        found = lowered(known, self.ceilings)
-        for name in terms.ties.keys() & found.keys():
-            ends = {k: symbol(k, sizes.low, sizes.high) for k, sizes in found.items()}
-            low, high = bounds(evaluate(terms.ties[name], ends))
-            found[name] = found[name].between(int(max(low, 0)), None if high == inf else int(high))
-        return {name: known[name] if sizes.is_empty else sizes for name, sizes in found.items()}
+        return narrowed(known, self.ceilings, terms.ties)
 
     @cached_property
     def ceilings(self) -> list[Condition]:
@@ -225,40 +204,19 @@ class Contract:
             for name, dim in self.terms.symbols.items()
             if name in given and name not in inference.ties
         }
-        found = [*self._judge(self._within_ties(asked), asked)] or [*self._judge_ties(asked)]
+        found = [*self._judge(searchable(inference, self.terms, asked), asked)] or [
+            *self._judge_ties(asked)
+        ]
         yield from found
         if asked and self.is_partial and not any(f.code == INPUT_SIZE.name for f in found):
             yield from self._replayed(asked)
-
-    def _within_ties(self, asked: ranges.Ranges) -> Terms:
-        """Return terms that ask nothing where the given sizes put a tied dim out of its range."""
-        premises = self._given.premises.values()
-        outside = negate(all_of(*(test for test in premises if symbols_in(test) <= asked.keys())))
-        terms = self._searchable
-        if outside is False:
-            return terms
-        clauses = [replace(c, condition=any_of(outside, c.condition)) for c in terms.clauses]
-        return replace(terms, clauses=clauses)
-
-    @cached_property
-    def _searchable(self) -> Terms:
-        """The terms without the tied dims, and with the values of small inputs as dims."""
-        inference, terms = self._inference, self.terms
-        premises = (
-            Clause(premise, inference.holder(name).key, f"a size of '{name}' in its range", True)
-            for name, premise in inference.premises.items()
-        )
-        clauses = [*premises, *(clause for clause in terms.clauses if not clause.is_given)]
-        used = frozenset().union(*(clause.symbols for clause in clauses))
-        values = sorted((dim for dim in used if dim.origin is Origin.VALUE), key=lambda d: d.name)
-        return with_values_as_dims(replace(terms, clauses=clauses), values)
 
     def _judge_ties(self, asked: ranges.Ranges) -> Iterator[Finding]:
         """Yield a size that a tie leaves out of every combination, or that fails for a tied dim."""
         inference = self._given
         for name in (name for name in inference.ties if name in inference.given):
             for dim in (dim for dim in asked if dim in symbols_of(inference.ties[name])):
-                yield from self._judge(self._searchable, {dim: asked[dim]})
+                yield from self._judge(searchable(inference, self.terms), {dim: asked[dim]})
             whole, sizes = Contract(self._unbounded), inference.given[name]
             if not whole.is_empty and name in whole.terms.symbols:
                 dim = whole.terms.symbols[name]

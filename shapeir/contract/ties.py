@@ -1,12 +1,50 @@
-"""The ties between dims that a model's own conditions imply."""
+"""Ties between dims in a contract: those that were given, and those that the model implies."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
-from shapeir.contract.terms import Clause
-from shapeir.dims import Condition, Dim, Origin, Symbol, eq, symbols_of
+from shapeir.contract.samples import with_values_as_dims
+from shapeir.contract.terms import Clause, Terms
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Origin,
+    Symbol,
+    all_of,
+    any_of,
+    eq,
+    negate,
+    symbols_of,
+)
 from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.inference import Inference
+
+
+def tie_clauses(inference: Inference) -> Iterator[Clause]:
+    """Yield the equation of each tie that was given."""
+    for name, formula in inference.ties.items():
+        if (holds := eq(inference.dims[name], formula)) is not True:
+            yield Clause(holds, inference.holder(name).key, "the tie that was given", is_given=True)
+
+
+def searchable(inference: Inference, terms: Terms, asked: Collection[Symbol] = ()) -> Terms:
+    """Return terms to judge ranges by: with no tied dims, and with small inputs' values as dims.
+
+    They require nothing where the `asked` dims put a tied dim out of its range.
+    """
+    clauses = [
+        Clause(premise, inference.holder(name).key, f"'{name}' within its range", is_given=True)
+        for name, premise in inference.premises.items()
+    ]
+    inside = all_of(*(clause.condition for clause in clauses if clause.symbols.issubset(asked)))
+    clauses += (clause for clause in terms.clauses if not clause.is_given)
+    if inside is not True:
+        clauses = [replace(c, condition=any_of(negate(inside), c.condition)) for c in clauses]
+    used = frozenset().union(*(clause.symbols for clause in clauses))
+    values = sorted((dim for dim in used if dim.origin is Origin.VALUE), key=lambda dim: dim.name)
+    return with_values_as_dims(replace(terms, clauses=clauses), values)
 
 
 def implied_ties(clauses: Iterable[Clause]) -> dict[str, Dim]:

@@ -25,7 +25,8 @@ UNDECIDED_RANGE = Code(
     "undecided-range",
     "A given range could be neither proven nor refuted.",
     reason="The condition is beyond the prover and the range is too large to try size by size, or "
-    "it rests on data or on an unknown size as well as on the range. The check could not be made, so the command exits with 2.",
+    "it rests on data or on an unknown size as well as on the range. The check could not be made, "
+    "so the command exits with 2.",
     fix="Give narrower ranges or a step, or pin some of the dims. `shapeir verify` runs single "
     "sizes.",
     unchecked=True,
