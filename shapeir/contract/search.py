@@ -9,6 +9,7 @@ from shapeir.contract.propagation import around, propagate
 from shapeir.contract.terms import Terms
 from shapeir.dims import Condition, Symbol
 from shapeir.dims.facts import Facts
+from shapeir.dims.memory import remembered
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 
@@ -93,6 +94,15 @@ def nearest(terms: Terms, sizes: Mapping[str, int], name: str) -> list[int]:
     return found
 
 
+@remembered
+def _learnt(
+    domains: tuple[tuple[Symbol, IntegerSet], ...], conditions: tuple[Condition, ...]
+) -> Facts | None:
+    """Return the facts of `conditions`, to be read only. Searches near other sizes share them."""
+    facts = Terms({}, {}, dict(domains), ()).facts()
+    return facts if all(map(facts.assume, conditions)) else None
+
+
 class _Search:
     def __init__(self, terms: Terms, near: Mapping[str, int]) -> None:
         self.terms, self.near, self.tries = terms, near, _MAX_TRIES
@@ -105,8 +115,8 @@ class _Search:
         if self.work > _MAX_WORK:
             raise GaveUpError
         self.work += len(open_)
-        facts = self.terms.facts()
-        if not all(map(facts.assume, open_)):
+        facts = _learnt(tuple(self.terms.domains.items()), tuple(open_))
+        if facts is None:
             return None
         if not free:
             return {}

@@ -204,8 +204,11 @@ class Facts:
             return None
         options = []
         for monomial, factor in terms:
-            value = polynomial({monomial: 1}) - factor * fact.difference
-            if abs(factor) == 1 and not symbols_of(*monomial) & symbols_of(value):
+            if abs(factor) != 1:
+                continue
+            rest = {other: -factor * weight for other, weight in terms if other != monomial}
+            value = polynomial(rest, -factor * fact.difference.constant)
+            if not symbols_of(*monomial) & symbols_of(value):
                 adds_only = all(other * factor < 0 for m, other in terms if m != monomial)
                 rank = self._rank.get(monomial[0], inf) if isinstance(monomial[0], Symbol) else inf
                 weight = sum(atom.size for atom in monomial)

@@ -33,6 +33,8 @@ _FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "broadcast": broadcast,
 }
 _GROUP = re.compile(r"(?<!\w)\(([^()]+)\)")
+_BRACKET_OR_SIGN = re.compile(r"[()]| [+-] ")
+_RUN = 100
 _PLACEHOLDER = "\N{GREEK SMALL LETTER XI}"  # starts no plain name, as those are ASCII
 
 
@@ -92,7 +94,7 @@ class _Reader:
                 return self.symbols.get(name) or symbol(name)
             case ast.UnaryOp(ast.USub(), operand):
                 return -self.dim(operand)
-            case ast.BinOp(op=ast.Add() | ast.Sub()):
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.BitOr()):
                 return self._sum(node)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.dim(left), self.dim(right))
@@ -104,8 +106,8 @@ class _Reader:
 
     def _sum(self, node: ast.expr) -> Dim:
         terms = []
-        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            terms.append((self.dim(node.right), 1 if isinstance(node.op, ast.Add) else -1))
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.BitOr):
+            terms.append((self.dim(node.right), -1 if isinstance(node.op, ast.Sub) else 1))
             node = node.left
         return combine([*terms, (self.dim(node), 1)])
 
@@ -123,8 +125,31 @@ class _Reader:
         return ValueError(f"{self.text!r} is not a formula of sizes")
 
 
+def _in_runs(source: str) -> str:
+    """Cut each long sum into runs, joined by `|`, which binds less tightly and is read as `+`.
+
+    Python nests a sum one level for each term, and refuses a tree that is thousands deep.
+    """
+    counts = [0]  # the signs so far, within each open bracket
+
+    def cut(token: re.Match[str]) -> str:
+        if token[0] == "(":
+            counts.append(0)
+        elif token[0] == ")":
+            del counts[max(1, len(counts) - 1) :]
+        else:
+            counts[-1] += 1
+            if counts[-1] % _RUN == 0:
+                return f" | 0{token[0]}"
+        return token[0]
+
+    return _BRACKET_OR_SIGN.sub(cut, source)
+
+
 def _syntax(source: str) -> ast.expr | None:
+    if "|" in source:
+        return None
     try:
-        return ast.parse(source, mode="eval").body
+        return ast.parse(_in_runs(source), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

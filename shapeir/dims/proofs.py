@@ -14,6 +14,7 @@ from shapeir.dims.expr import (
     probes,
     product,
     split,
+    symbols_of,
     total,
 )
 
@@ -27,7 +28,16 @@ def prove_le(a: Dim, b: Dim) -> bool:
     """Return whether `a <= b` holds for every value of their symbols."""
     if a is b or bounds(a)[1] <= bounds(b)[0]:
         return True
+    if _is_monotonic(a) and _is_monotonic(b) and symbols_of(a).isdisjoint(symbols_of(b)):
+        return False  # each reaches its bounds, whatever the other is
     return all(map(le, probes(a), probes(b))) and prove_nonnegative(b - a)
+
+
+def _is_monotonic(dim: Dim) -> bool:
+    """Return whether `dim` is a free symbol, or a small min or max of such symbols."""
+    if isinstance(dim, Apply) and dim.function in (Function.MIN, Function.MAX):
+        return dim.size <= _MAX_TERMS and all(map(_is_monotonic, dim.arguments))
+    return isinstance(dim, Symbol) and dim.at_most is None
 
 
 def prove_lt(a: Dim, b: Dim) -> bool:

@@ -130,7 +130,8 @@ class Value:
         if len(distinct) > 1 and origin_of(*formulas) is Origin.DATA:
             return None
         ends: list[Dim] = [*formulas, *([min(numbers), max(numbers)] if numbers else ())]
-        gaps = {b - a for a, b in pairwise(self.integers or ())}
+        is_one_size = len({formula.terms for formula in formulas}) <= 1  # else no gap is a number
+        gaps = {b - a for a, b in pairwise(self.integers or ())} if is_one_size else set()
         step = gaps.pop() if len(gaps) == 1 else None
         rising = step if isinstance(step, int) and step > 0 else None
         return Span(reduce(minimum, ends), reduce(maximum, ends), step=rising)

@@ -21,13 +21,14 @@ def cost_changes(
     old: Mapping[str, Dim], new: Mapping[str, Dim], old_dims: Mapping[str, Dim], terms: Terms
 ) -> Iterator[Finding]:
     """Yield each total that differs at some size of `terms`. `old_dims` are by the new names."""
-    known = [name for name in _TOTALS if name in old and name in new]
-    samples = Sampler(terms).inside() if known else []
+    rename = Substitution.of(old_dims)
+    totals = [
+        (name, old[name], rename(new[name])) for name in _TOTALS if name in old and name in new
+    ]
+    changed = [(name, before, after) for name, before, after in totals if before != after]
+    samples = Sampler(terms).inside() if changed else []
     samples = [*samples[2::-1], *samples[3:]]  # the least sizes say the least
-    for name in known:
-        before, after = old[name], Substitution.of(old_dims)(new[name])
-        if before == after:
-            continue
+    for name, before, after in changed:
         for sample in samples:
             a, b = map(Substitution.of(sample.sizes), (before, after))
             if isinstance(a, int) and isinstance(b, int) and a != b:

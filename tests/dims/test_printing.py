@@ -2,7 +2,7 @@
 
 import pytest
 
-from shapeir.dims import format_dim, parse_dim, symbol
+from shapeir.dims import format_dim, parse_dim, symbol, total
 from shapeir.dims.parsing import parse_condition
 from shapeir.dims.printing import format_condition, format_size
 
@@ -65,3 +65,11 @@ def test_a_formula_is_never_read_as_a_name_that_is_spelt_like_it(text, names):
 def test_a_size_is_a_number_a_bare_name_or_a_formula():
     name = symbol("batch size")
     assert [*map(format_size, (3, name, name + 1))] == [3, "batch size", "(batch size) + 1"]
+
+
+def test_a_sum_of_thousands_of_terms_is_read_back():
+    dims = [symbol(f"d{index}") for index in range(5000)]
+    formula = total(dim // 2 * (-1) ** index for index, dim in enumerate(dims))
+    assert parse_dim(str(formula)) is formula
+    with pytest.raises(ValueError, match="not a formula"):
+        parse_dim("d0 | d1")
