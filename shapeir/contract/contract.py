@@ -14,7 +14,7 @@ from shapeir.contract.lines import Line, Writer
 from shapeir.contract.phrasing import phrase
 from shapeir.contract.reasons import reason_for
 from shapeir.contract.terms import Clause, Terms, format_sizes
-from shapeir.contract.ties import implied_ties, searchable, tie_clauses
+from shapeir.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
 from shapeir.dims import (
     Condition,
     Origin,
@@ -259,6 +259,10 @@ class Contract:
         else:
             node, detail = replayed.errors[0].node.key, replayed.errors[0].message
         pinned = {name: size for name, size in self._given.dims.items() if isinstance(size, int)}
+        advice = (
+            Contract(self._unbounded)._instead({**pinned, **sizes}),
+            tie_advice(clause.condition, self._given.given) if clause else None,
+        )
         return INPUT_SIZE.at(
             seen.node if seen else node,
             f"the model fails at {format_sizes(sizes)}: {seen.message if seen else detail}",
@@ -267,7 +271,7 @@ class Contract:
                 *(seen.related if seen else ()),
             ),
             cause=seen.cause if seen else None,
-            help=Contract(self._unbounded)._instead({**pinned, **sizes}),
+            help="; ".join(filter(None, advice)) or None,
             marks=seen.marks if seen else (),
         )
 

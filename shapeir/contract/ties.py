@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from shlex import quote
 
 from shapeir.contract.samples import with_values_as_dims
 from shapeir.contract.terms import Clause, Terms
@@ -74,6 +75,17 @@ def _sums(condition: Condition) -> Iterator[tuple[Symbol, Dim]]:
                 allowed = (option, eq(dim, 1), eq(formula, 1))
                 if all(other in allowed for other in options):
                     yield dim, formula
+
+
+def tie_advice(condition: Condition, given: Collection[str]) -> str | None:
+    """Return how to tie a dim that must be at least, or just, what other `given` dims make."""
+    if not isinstance(condition, Compare) or condition.relation is Relation.NE:
+        return None
+    if all(dim.name in given for dim in condition.difference.symbols):
+        for dim, formula in definitions(eq(condition.difference, 0)):
+            if _is_sum(formula) or isinstance(formula, Symbol):
+                return f"if callers tie these dims, add --dim {quote(f'{dim.name}={formula}')}"
+    return None
 
 
 def definitions(condition: Condition) -> Iterator[tuple[Symbol, Dim]]:

@@ -16,7 +16,7 @@ MAX_FORMULA = 1000
 """How many characters the formula of a tie may have."""
 
 _MAX_SIZE = 2000
-_ENCLOSURES = ("()", '""', "''", "``")
+_ENCLOSURES = (("(", ")"), ('"', '"'), ("'", "'"), ("`", "`"))
 
 
 def read_ties(ties: Mapping[str, str | Dim], dims: Mapping[str, Dim]) -> dict[str, Dim]:
@@ -43,7 +43,7 @@ def known_name(spelt: str, names: Collection[str]) -> str:
     """Return the dim that `spelt` names, bare or in the marks that a formula puts around it."""
     if spelt in names:
         return spelt
-    if spelt[:1] + spelt[-1:] in _ENCLOSURES and spelt[1:-1] in names:
+    if (spelt[:1], spelt[-1:]) in _ENCLOSURES and spelt[1:-1] in names:
         return spelt[1:-1]
     raise OptionError(f"the inputs have no dim '{spelt}': {suggestion(spelt, sorted(names))}")
 
@@ -80,7 +80,10 @@ def _parse(tied: str, text: str, names: Collection[str]) -> Dim:
             "32..1024:32, or a formula of other dims like past+sequence or height//8"
         ) from None
     used = sorted(dim.name for dim in symbols_of(formula))
-    meant = {word: known_name(aliases.get(word, word), names) for word in used}
+    try:
+        meant = {word: known_name(aliases.get(word, word), names) for word in used}
+    except OptionError as error:
+        raise OptionError(f"cannot tie '{tied}' to '{text}', as {error}") from None
     return evaluate(formula, {word: symbol(name, 0) for word, name in meant.items()})
 
 

@@ -172,3 +172,9 @@ def test_diff_compares_only_tied_sizes(tmp_path):
     new = saved(tmp_path, LOOSE.replace("Relu(mask)", "Add(mask, y)"), "new.onnx")
     assert run("diff", old, new).status == 1
     assert run("diff", old, new, "--dim", TIE).status == 0
+
+
+def test_dims_that_must_merely_be_equal_are_tied_only_by_the_flag():
+    text = "g (float[a] x, float[b] w) => (float y) { y = MatMul(x, w) }"
+    assert finding(text, dim="a=1..8,b=1..8").help.endswith("add --dim a=b")
+    assert check(text, dim=["a=1..8,b=1..8", "a=b"]).ok
