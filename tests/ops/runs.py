@@ -163,7 +163,7 @@ def _assert_number(dim, actual, sizes, exact, context):
     """A symbol that the data decides takes the value that it is first seen with."""
     found = evaluate(dim, sizes)
     if isinstance(found, int):
-        assert found == actual, (context, dim, actual, sizes)
+        assert (found - actual) % 2**64 == 0, (context, dim, actual, sizes)  # as int64 wraps
         return
     assert not exact, (context, dim)
     assert found.bounds[0] <= actual <= found.bounds[1], (context, dim, actual, sizes)

@@ -83,6 +83,11 @@ def test_a_running_total_of_sizes_is_followed(exclusive, reverse):
     assert len(assert_exact(text, N=[1, 4])) == 2
 
 
+def test_a_target_that_sizes_decide_by_no_formula_is_checked_at_each_size():
+    root = "f = Cast <to = 1> (n) r = Sqrt (f) k = Cast <to = 7> (r)"
+    assert working(f"{root} d = Add (k, two) y = Reshape (table, d)") == [4, 5, 6, 7]
+
+
 def test_the_two_zeros_of_floats_stay_apart():
     text = """g (float[1] x) => (y)
         <float[1] plus = {0.0}, float[1] minus = {-0.0}, int64[1] two = {2}, int64[1] six = {6}> {

@@ -178,10 +178,10 @@ def _on_floats(op: Op, name: str, dtype: DType, operands: Sequence[Element]) -> 
     else:
         ratios = [*map(floats.as_ratio, operands)]
     known = [each for each in ratios if each]
-    found = _on_ratios(op, name, *known) if len(known) == len(operands) else None
-    if isinstance(found, Ratio) and name in ("Mul", "Div") and dtype is DType.FLOAT and numbers:
-        return floats.without_drift(op, found, numbers[0])
-    return found
+    result = _on_ratios(op, name, *known) if len(known) == len(operands) else None
+    if isinstance(result, Ratio) and name in ("Mul", "Div") and dtype is DType.FLOAT and numbers:
+        return floats.without_drift(op, result, numbers[0])
+    return result
 
 
 def _on_ratios(op: Op, name: str, a: Ratio, b: Ratio | None = None) -> Element:

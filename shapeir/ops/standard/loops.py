@@ -221,8 +221,8 @@ class _Repetition:
         if self.last.failure or not shape.has_rank:
             return TensorShape(None, shape.dtype)
         stated = declared if declared and len(declared) == shape.rank else [None] * shape.rank
-        dims = (self._collected(dim, size, trips) for dim, size in zip(shape, stated))
-        return shape.with_dims(trips, *dims)
+        row = (self._collected(dim, size, trips) for dim, size in zip(shape, stated))
+        return shape.with_dims(trips, *row)
 
     def _collected(self, dim: Dim, declared: int | None, trips: Dim) -> Dim:
         first, second = (Substitution.of({self.counter: each})(dim) for each in (0, 1))

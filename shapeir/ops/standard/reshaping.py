@@ -95,7 +95,7 @@ def reshape(
         count, divisor = _counts_beside_zero(op, have, want, known)
     op.require(divisible(count, divisor), _SAME_COUNT, *clashing, code=RESHAPE_SIZE, error=error)
     rest = count // divisor if divisor != 0 else 0
-    if origin_of(size := target[axis]) is Origin.INPUT:
+    if op.is_counter(size := target[axis]):
         copied = not allowzero and axis < x.rank and all_of(eq(size, 0), eq(x[axis], rest))
         fits = any_of(eq(size, -1), all_of(eq(size, rest), ge(size, 1 - allowzero)), copied)
         op.require(fits, _SAME_COUNT, size, code=RESHAPE_SIZE, error=error)
