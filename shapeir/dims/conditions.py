@@ -59,7 +59,7 @@ class Compare(_Open):
     difference: Expr
 
     def __new__(cls, relation: Relation, difference: Expr) -> Compare:
-        key = (cls, relation, difference)
+        key = ("compare", relation, difference)
         if (known := interned(key)) is not None:
             return cast(Compare, known)
         new = super().__new__(cls)
@@ -79,7 +79,7 @@ class Junction(_Open):
     parts: tuple[Compare | Junction, ...]
 
     def __new__(cls, needs_all: bool, parts: tuple[Compare | Junction, ...]) -> Junction:
-        key = (cls, needs_all, parts)
+        key = ("junction", needs_all, parts)
         if (known := interned(key)) is not None:
             return cast(Junction, known)
         new = super().__new__(cls)
