@@ -34,7 +34,7 @@ class Target:
         """Call `check`. A crash becomes a `PluginError`, so that it never counts as a pass."""
         try:
             self.check(context, versions)
-        except ShapeirError:
+        except (ShapeirError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise crash(f"the target {self.name} failed", error) from error

@@ -6,6 +6,7 @@ those of `shapeir.check`.
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from shapeir.api.report import Report
 from shapeir.dims import Dim, bounds, evaluate
 from shapeir.files import ModelSource
 from shapeir.findings import Code, Finding
+from shapeir.findings.operators import DTYPE_MISMATCH, INVALID_ATTRIBUTE
 from shapeir.inference import Rule
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.terminal import plain
@@ -35,6 +37,19 @@ __tracebackhide__ = True  # pytest then shows a failure at the line of the test
 _OPSET, _IR_VERSION = 21, 10
 _DOMAIN_IN_TEXT = re.compile(r"=\s*([A-Za-z_][\w.]*)\.[A-Za-z_]\w*\s*[<(]")
 _NO_KERNEL = re.compile("is not a registered function/op|No Op registered|NOT_IMPLEMENTED")
+
+_BUGS = (
+    AttributeError,
+    ImportError,
+    MemoryError,
+    NameError,
+    NotImplementedError,
+    OSError,
+    RecursionError,
+    StopIteration,
+    SyntaxError,
+)
+"""What a reference raises because of its own code, never to refuse its inputs."""
 
 _Arrays = Sequence[NDArray[Any]]
 
@@ -198,7 +213,14 @@ def _call(
 ) -> _Arrays | Exception:
     try:
         results = reference(*arrays, **attributes)
+    except _BUGS as error:
+        raise AssertionError(f"the reference is broken: it raises {error!r}") from error
     except Exception as error:
+        traceback = error.__traceback__
+        if (
+            inspect.isfunction(reference) and traceback and not traceback.tb_next
+        ):  # its body never began
+            raise AssertionError(f"the reference cannot take these arguments: {error}") from error
         return error
     return [*map(np.asarray, results if isinstance(results, tuple | list) else [results])]
 
@@ -232,6 +254,11 @@ def _disagreements(
     if isinstance(truth, Exception):
         if accepts:
             yield f"the rule accepts these inputs, but the run fails with {truth!r}"
+        elif isinstance(truth, TypeError | KeyError) and not _explains(report, truth):
+            yield (
+                f"the run fails with {truth!r}, which looks like a bug in the reference; "
+                "to refuse a shape or an attribute, raise ValueError"
+            )
     elif not accepts:
         reasons = [each.message for each in report.findings if not report.ok]
         reasons = reasons or [f"{', '.join(n.dims)} {n.statement}" for n in report.contract.lines]
@@ -242,6 +269,13 @@ def _disagreements(
             if shape.dtype is not _dtype(actual) or not _fits(shape, actual.shape, sizes):
                 found = f"{_dtype(actual)} {TensorShape(actual.shape)}"
                 yield f"output {slot} is {found}, but the rule gives {shape.dtype} {shape}"
+
+
+def _explains(report: Report, error: TypeError | KeyError) -> bool:
+    """Return whether the rule refuses something that can make a sound reference raise `error`."""
+    codes = {finding.code for finding in report.findings}
+    is_unknown_mode = isinstance(error, KeyError) and INVALID_ATTRIBUTE.name in codes
+    return is_unknown_mode or DTYPE_MISMATCH.name in codes
 
 
 def _fits(shape: TensorShape, actual: Sequence[int], sizes: Mapping[str, int]) -> bool:

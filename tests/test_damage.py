@@ -70,8 +70,8 @@ def assert_answered(source):
         report = shapeir.check(source)
     except shapeir.ShapeirError as error:
         assert str(error) and "\n" not in str(error)
+        assert "internal error" not in str(error)
         return
-    assert not [each for each in report.findings if "could not be analysed" in each.message]
     assert all(line.statement for line in report.contract.lines)
     assert report.coverage.resolved <= report.coverage.tensors
     assert shapeir.infer(source).HasField("graph")

@@ -108,3 +108,25 @@ def test_onnxruntime_is_the_default_reference():
     assert_rule_agrees(top, X, [2], attributes={"axis": 0}, outputs=2)
     assert "the rule accepts" in failure(assert_rule_agrees, top, X, [7], outputs=2)
     assert "give a `reference`" in failure(assert_rule_agrees, custom(sound), X)
+
+
+@pytest.mark.parametrize(
+    ("reference", "reason"),
+    [
+        (lambda x: x.reshpe(-1, 4), "the reference is broken"),
+        (lambda x: numpy.reshape(x, (-1, 4)), "NameError"),  # noqa: F821
+        (lambda x, factor: x, "cannot take these arguments"),
+        (lambda x: x.reshape(size=4), "looks like a bug in the reference"),
+    ],
+)
+def test_a_bug_in_the_reference_is_no_refusal(reference, reason):
+    refuses = custom(lambda op, x: op.fail("a multiple of 4"))
+    assert reason in failure(assert_rule_agrees, refuses, X, reference=reference)
+
+
+def test_a_type_error_agrees_with_a_refused_dtype():
+    def integers_only(op, x):
+        op.require_dtype(x, DType.INT32)
+        return x
+
+    assert_rule_agrees(custom(integers_only), X, reference=np.invert)

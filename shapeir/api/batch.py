@@ -19,6 +19,7 @@ from shapeir.api.settings import Settings, plugins_in
 from shapeir.api.summary import Summary
 from shapeir.errors import OptionError
 from shapeir.files import read_model
+from shapeir.files.names import readable_path
 from shapeir.graph.loading import collection_paused
 from shapeir.pipeline import PassManager
 from shapeir.pipeline.plugins import is_file
@@ -64,7 +65,9 @@ class Job:
                 summary = Summary.of(report, self.found.path)
                 report.graph.release()
             return summary
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             return Summary(self.found.path, reason_for(error), plugin_traceback(error))
 
     def prepare(self) -> PassManager:
@@ -84,17 +87,21 @@ def plan(paths: Iterable[PathLike], settings: Settings, updating: bool = False) 
     for found in find_models(paths):
         options = settings.options(found.path)
         if isinstance(options.baseline, str | os.PathLike):
-            options = replace(options, baseline=read(Path(options.baseline)).only(found.path))
+            baseline = read(readable_path(options.baseline, "the baseline"))
+            options = replace(options, baseline=baseline.only(found.path))
         jobs.append(Job(found, found.path.absolute(), options))
     if not jobs:
         raise OptionError("no model was given")
+    settings.refuse_misspelt_overrides([job.location for job in jobs])
     return jobs
 
 
-def validate(jobs: Sequence[Job]) -> None:
-    """Raise here what every worker would raise."""
+def validate(jobs: Sequence[Job]) -> dict[Path, str]:
+    """Raise here what every worker would raise. Return the files that the plugins came from."""
+    files: dict[Path, str] = {}
     for job in {repr(replace(job.options, baseline=None)): job for job in jobs}.values():
-        job.prepare()
+        files |= job.prepare().registry.files()
+    return files
 
 
 def _submit(job: Job, executor: Executor) -> Future[Summary] | Exception:

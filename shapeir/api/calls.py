@@ -1,13 +1,13 @@
 """`check` and `infer`."""
 
 import os
-from pathlib import Path
 from typing import Unpack, overload
 
 import onnx
 
 from shapeir.api.gate import Gate
 from shapeir.api.options import Keywords, Options
+from shapeir.api.output import Output
 from shapeir.api.pinning import pin_implied, refusal
 from shapeir.api.report import Report
 from shapeir.api.settings import Settings
@@ -16,7 +16,7 @@ from shapeir.files import ModelFile, ModelSource, read_model, write_model
 from shapeir.graph import Graph
 from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build, collection_paused
-from shapeir.pipeline import PassManager
+from shapeir.pipeline import PassManager, PassState
 
 
 def check(model: ModelSource, **options: Unpack[Keywords]) -> Report:
@@ -24,8 +24,7 @@ def check(model: ModelSource, **options: Unpack[Keywords]) -> Report:
 
     Raises `ShapeirError` if the check cannot be made.
     """
-    file = read_model(model)
-    return analyse(file, Settings.of(options).options(file.path))
+    return _checked(read_model(model), Settings.of(options))
 
 
 @overload
@@ -47,17 +46,27 @@ def infer(
     if isinstance(model, onnx.ModelProto):
         given, model = model, onnx.ModelProto()
         model.CopyFrom(given)
+    target = None if output is None else Output.of(output, is_model=True)
     file = read_model(model, weights=output is None)
     with collection_paused():
-        file = _annotated(file, Settings.of(options).options(file.path), output is not None)
-    if output is None:
+        report = _checked(file, Settings.of(options))
+        if target:
+            guard_saving(report.graph, target)
+        file = _annotated(report, target is not None)
+    if target is None:
         return file.proto
-    write_model(file, file.proto, Path(output))
+    write_model(file, file.proto, target.path)
     return None
 
 
-def _annotated(file: ModelFile, options: Options, must_work: bool) -> ModelFile:
+def _checked(file: ModelFile, settings: Settings) -> Report:
+    options = settings.options_for_one(file.path)
     report = analyse(file, options)
+    report.passes.files_read |= settings.files(options)
+    return report
+
+
+def _annotated(report: Report, must_work: bool) -> ModelFile:
     if must_work and (reason := refusal(report)):
         raise OptionError(f"the model does not work at the given sizes: {reason.message}")
     graph = pin_implied(report).graph
@@ -69,7 +78,17 @@ def _annotated(file: ModelFile, options: Options, must_work: bool) -> ModelFile:
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:
     """Write the model of a graph, with the edits that passes have made and all its weights."""
-    write_model(graph.file, graph.file.proto, Path(path))
+    output = Output.of(path, is_model=True)
+    guard_saving(graph, output)
+    write_model(graph.file, graph.file.proto, output.path)
+
+
+def guard_saving(graph: Graph, output: Output) -> None:
+    """Refuse to save a model over its weights, or over a file that was read to check it."""
+    output.protect_models([graph.file.path] if graph.file.path else [])
+    if "passes" in graph.graph:
+        output.protect(PassState.of(graph).files_read)
+    output.protect_modules()
 
 
 def analyse(file: ModelFile, options: Options, manager: PassManager | None = None) -> Report:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from shapeir.api.options import Options
-from shapeir.api.paths import matches, name_from, with_slashes
+from shapeir.api.paths import PathLike, matches, name_from, with_slashes
 from shapeir.api.spellings import texts_of
 from shapeir.errors import OptionError
+from shapeir.files.names import path_fault, readable_path
 from shapeir.pipeline.plugins import is_file
 from shapeir.wording import suggestion
 
@@ -22,6 +23,7 @@ Layer: TypeAlias = Mapping[str, Any]
 """Some of the keywords of `Options`."""
 
 _OWN_FILE, _PROJECT_FILE = "shapeir.toml", "pyproject.toml"
+_MAX_BITS = 1024
 _SLASHES = "write a path with / or in 'single quotes'"
 
 
@@ -45,6 +47,7 @@ class Config:
         """
         for folder in (Path.cwd(), *Path.cwd().parents):
             for path in (folder / _OWN_FILE, folder / _PROJECT_FILE):
+                readable_path(path, "the config", pipes=False)
                 if (path.is_symlink() or path.exists()) and (config := cls._read(path)):
                     return config
             if (folder / ".git").exists():
@@ -52,7 +55,8 @@ class Config:
         return None
 
     @classmethod
-    def read(cls, path: Path) -> Config:
+    def read(cls, given: PathLike) -> Config:
+        path = readable_path(given, "the config")
         if config := cls._read(path):
             return config
         raise OptionError(f"{path}: has no [tool.shapeir] table")
@@ -76,6 +80,7 @@ class Config:
 
     @classmethod
     def _of(cls, table: dict[str, Any], path: Path) -> Config:
+        _refuse_huge_numbers(table)
         if (version := str(table.pop("version", VERSION))) != str(VERSION):
             raise OptionError(f"it is of version {version}, and this shapeir reads {VERSION}")
         overrides = table.pop("overrides", [])
@@ -110,6 +115,17 @@ def _table(path: Path) -> dict[str, Any] | None:
     return data if table is None else table
 
 
+def _refuse_huge_numbers(table: dict[str, Any]) -> None:
+    """Refuse an integer that is too long for Python to print, as one in hexadecimal can be."""
+    pending: list[object] = [table]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, int) and value.bit_length() > _MAX_BITS:
+            raise OptionError(f"has a number of more than {_MAX_BITS} bits")
+
+
 def _override(table: dict[str, Any], folder: Path) -> Override:
     patterns = table.pop("models", None)
     options = _layer(table, folder, "models")
@@ -134,6 +150,7 @@ def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
         layer[name] = value
     if "baseline" in layer:
         layer["baseline"] = _located(layer["baseline"], folder)
+        readable_path(layer["baseline"], "the baseline", pipes=False)
     if "plugin" in layer:
         names = texts_of(layer["plugin"])
         layer["plugin"] = [_located(n, folder) if is_file(n) else n for n in names]
@@ -146,6 +163,10 @@ def _located(path: str, folder: Path) -> str:
 
 def _unescaped(path: str) -> str:
     """Refuse a path such as "ci\\baseline.json", in which TOML has read a backspace."""
+    if not path:
+        raise OptionError("a path or a pattern is empty")
+    if fault := path_fault(path):
+        raise OptionError(f"the path {fault}")
     if re.search(r"[\b\t\n\f\r]", path):
         raise OptionError(f"a backslash in the path {path!r} was read as an escape; {_SLASHES}")
     return path

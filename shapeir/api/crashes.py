@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import shapeir
-from shapeir.errors import PluginError, ShapeirError
+from shapeir.errors import InternalError, PluginError, ShapeirError
 
 
 def reason_for(error: BaseException) -> str:
@@ -19,7 +19,7 @@ def reason_for(error: BaseException) -> str:
     places = (
         f" at {Path(f.filename).name}:{f.lineno}" for f in extract_tb(error.__traceback__)[-1:]
     )
-    return f"internal error, please report it as a bug: {named(error)}{''.join(places)}"
+    return str(InternalError(f"{named(error)}{''.join(places)}"))
 
 
 def named(error: BaseException) -> str:

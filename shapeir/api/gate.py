@@ -13,6 +13,7 @@ from pathlib import Path
 from shapeir.api.baseline import Baseline, accepted_by
 from shapeir.api.options import Options
 from shapeir.errors import OptionError
+from shapeir.files.names import readable_path
 from shapeir.findings import Code, Finding, Severity
 from shapeir.wording import suggestion
 
@@ -63,7 +64,7 @@ class Gate:
             raise OptionError(f"there is no severity '{options.fail_on}' to fail on: {advice}")
         baseline = options.baseline
         if not isinstance(baseline, Baseline | None):
-            baseline = Baseline.read(Path(baseline))
+            baseline = Baseline.read(readable_path(baseline, "the baseline"))
         return cls(codes, select, ignore, Severity(fail_on), options.strict, baseline)
 
     def judge(self, findings: Sequence[Finding], model: Path | None) -> Verdict:

@@ -1,12 +1,15 @@
 """Finding models in folders, and naming them the same from any working directory."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
+
+from shapeir.files.names import checked_path, special_kind
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -25,23 +28,34 @@ class Found:
 def find_models(paths: Iterable[PathLike]) -> list[Found]:
     """Return each file, and the models in each folder in sorted order, none of them twice."""
     found: dict[str, Found] = {}
-    for path in map(Path, paths):
-        inside = [*_search(path)] if os.path.isdir(path) else [Found(path)]  # noqa: PTH112
+    for path in (checked_path(given, "a model") for given in paths):
+        inside = [*_search(path, _is_wanted)] if os.path.isdir(path) else [Found(path)]  # noqa: PTH112
         for each in inside or [Found(path, "holds no model: no file in it ends in .onnx")]:
             found.setdefault(str(each.path.absolute()), each)
     return [*found.values()]
 
 
-def _search(root: Path) -> Iterator[Found]:
+def any_file_matches(pattern: str, folder: Path) -> bool:
+    """Return whether a pattern that is relative to `folder` covers a file of any kind."""
+    anchored = pattern.replace("\\", "/").rstrip("/")
+    parts = anchored.split("/") if "/" in anchored else []
+    root = folder.joinpath(*takewhile(lambda part: {*part}.isdisjoint("*?["), parts))
+    files = _search(root, lambda path: path.name != ".git" and not _is_environment(path))
+    names = (name_from(folder, found.path) for found in files if os.path.lexists(found.path))
+    return any(matches(pattern, name) for name in names)
+
+
+def _search(root: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Found]:
     pending, seen = [root], set()
     while pending:
         path = pending.pop()
         try:
             if not path.is_dir():
-                yield Found(path)
+                kind = special_kind(path)  # opening a pipe would wait for a writer for ever
+                yield Found(path, kind and f"is {kind}, not a model's file")
             elif (real := path.resolve()) not in seen:
                 seen.add(real)
-                pending += sorted(filter(_is_wanted, path.iterdir()), reverse=True)
+                pending += sorted(filter(is_wanted, path.iterdir()), reverse=True)
         except OSError as error:
             yield Found(path, f"cannot be read: {(error.strerror or str(error)).lower()}")
 
@@ -50,9 +64,12 @@ def _is_wanted(path: Path) -> bool:
     if path.name.startswith("."):
         return False
     if os.path.isdir(path):  # noqa: PTH112
-        # A virtual environment holds the thousands of test models that onnx ships.
-        return not os.path.lexists(path / "pyvenv.cfg")
+        return not _is_environment(path)  # it holds the thousands of test models that onnx ships
     return path.suffix.lower() in MODEL_SUFFIXES
+
+
+def _is_environment(path: Path) -> bool:
+    return os.path.lexists(path / "pyvenv.cfg")
 
 
 def name_from(folder: Path, path: Path) -> str:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any, cast
 
-from shapeir.api.config import Config, Layer
+from shapeir.api.baseline import Baseline
+from shapeir.api.config import Config, Layer, Override
 from shapeir.api.gate import code_names
 from shapeir.api.options import Keywords, Options
+from shapeir.api.paths import any_file_matches
 from shapeir.api.spellings import by_name
+from shapeir.errors import OptionError
+from shapeir.pipeline.plugins import any_installed
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,66 @@ class Settings:
         given = {k: [*v] if isinstance(v, Iterator) else v for k, v in keywords.items()}
         path = keywords.get("config")
         given.pop("config", None)
-        return cls(None if path is None else Config.read(Path(path)), given)
+        return cls(None if path is None else Config.read(path), given)
 
     def options(self, model: Path | None) -> Options:
         layers = [*(self.config.layers(model) if self.config else ()), self.given]
         return Options.of(cast(Keywords, reduce(_over, layers)))
+
+    @property
+    def has_plugins(self) -> bool:
+        """Whether a plugin may be loaded for some model."""
+        layers = [self.given]
+        if self.config:
+            layers += self.config.options, *(entry.options for entry in self.config.overrides)
+        return any(layer.get("plugin") for layer in layers) or any_installed()
+
+    def files(self, options: Options) -> dict[Path, str]:
+        """Return the config and the baseline that go with `options`, each with what it is."""
+        files = {self.config.path: "the config"} if self.config else {}
+        if baseline := options.baseline:
+            path = baseline.path if isinstance(baseline, Baseline) else Path(baseline)
+            files[path.absolute()] = "the baseline"
+        return files
+
+    def idle_overrides(self, models: Sequence[Path]) -> list[Override]:
+        """Return the overrides that cover none of `models`."""
+        if (config := self.config) is None:
+            return []
+        return [
+            override
+            for override in config.overrides
+            if not any(config.covers(override, model) for model in models)
+        ]
+
+    def refuse_misspelt_overrides(self, models: Sequence[Path]) -> None:
+        """Under `strict`, refuse a pattern that covers no file, in this run or outside it.
+
+        The models that it was meant for would be checked without its settings, and might pass.
+        """
+        if (config := self.config) is None or not config.overrides:
+            return
+        is_strict = (
+            any(self.options(model).strict for model in models)
+            if models
+            else self.options(None).strict
+        )
+        for override in config.overrides:
+            if not (is_strict or self.given.get("strict", override.options.get("strict"))):
+                continue
+            for pattern in override.patterns:
+                alone = replace(override, patterns=[pattern])
+                is_used = any(config.covers(alone, model) for model in models)
+                if not (is_used or any_file_matches(pattern, config.path.parent)):
+                    raise OptionError(
+                        f"{config.path}: the override for {pattern} matches no model, "
+                        "which a strict check does not allow; correct the pattern or remove it"
+                    )
+
+    def options_for_one(self, model: Path | None) -> Options:
+        """Return the options of a run that checks only `model`."""
+        self.refuse_misspelt_overrides([model] if model else [])
+        return self.options(model)
 
 
 def plugins_in(given: Any) -> list[Any]:

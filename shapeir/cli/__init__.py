@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from shapeir.api.crashes import plugin_traceback, reason_for
+from shapeir.cli.isolation import Supervisor
 from shapeir.cli.parser import build_parser
 from shapeir.cli.status import Status
 from shapeir.errors import ShapeirError
@@ -23,26 +24,34 @@ def run() -> NoReturn:
     """The entry point. Only a model's own failure gives the status 1, and nothing a traceback."""
     gc.set_threshold(_YOUNG_OBJECTS)
     _prepare_streams()
+    supervisor = Supervisor()
     try:
-        status = _finish()
+        status = _finish(supervisor)
     except KeyboardInterrupt:
         status = Status.INTERRUPTED
     except BrokenPipeError:
         status = Status.PIPE_CLOSED
-    except Exception as error:
+    except BaseException as error:
         status = Status.NOT_CHECKED
         with suppress(OSError):
             complain(_unforeseen(error))
     _drop_unwritten_output()
+    supervisor.finish(status)
     gc.freeze()  # or exiting first scans all that is about to go
     sys.exit(status)
 
 
-def main(arguments: Sequence[str] | None = None) -> Status:
-    """Run one command, and return its exit status."""
+def main(arguments: Sequence[str] | None = None, supervisor: Supervisor | None = None) -> Status:
+    """Run one command, and return its exit status. With a supervisor, plugins run in a child."""
     parsed = build_parser().parse_args(arguments)
+    command = import_module(f"{__name__}.{parsed.command}")
+    from shapeir.cli.analysis import settings_of  # not before, so that `--help` is instant
+
     try:
-        status: Status = import_module(f"{__name__}.{parsed.command}").run(parsed)
+        reported = supervisor.fork() if supervisor and settings_of(parsed).has_plugins else None
+        if reported is not None:
+            return Status(reported)
+        status: Status = command.run(parsed)
     except (ShapeirError, SystemExit) as error:
         complain(reason_for(error), plugin_traceback(error))
         return Status.NOT_CHECKED
@@ -54,25 +63,26 @@ def complain(reason: str, traceback: str | None = None) -> None:
     sys.stderr.write(plain([*(traceback or "").splitlines(), f"shapeir: {reason}"]))
 
 
-def _finish() -> int:
+def _finish(supervisor: Supervisor) -> int:
     try:
-        status: int = main()
+        status: int = main(supervisor=supervisor)
     except SystemExit as stop:  # argparse has printed help, or refused a flag
         status = Status.NOT_CHECKED if stop.code else Status.PASSED
     sys.stdout.flush()
     return status
 
 
-def _unforeseen(error: Exception) -> str:
+def _unforeseen(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'cannot go on'}: {error.strerror.lower()}"
     return reason_for(error)
 
 
 def _prepare_streams() -> None:
-    for name in ("stdout", "stderr"):
+    for descriptor, name in enumerate(("stdout", "stderr"), start=1):
         if (stream := getattr(sys, name)) is None:  # the shell closed it
             setattr(sys, name, io.StringIO())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)  # or a file would get its number
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 

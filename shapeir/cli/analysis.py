@@ -2,44 +2,88 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 
 from shapeir.api.calls import analyse
 from shapeir.api.config import Config
 from shapeir.api.gate import Verdict
 from shapeir.api.options import Options
+from shapeir.api.output import Output
 from shapeir.api.report import Report
 from shapeir.api.settings import Settings
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.errors import UnreadableModelError
 from shapeir.files import read_model
+from shapeir.pipeline import PassManager
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.terminal import show
 from shapeir.reports.text import timing_rows
 
 
 def settings_of(arguments: Namespace) -> Settings:
-    """Return the flags, over the config that is named or else found."""
-    named = getattr(arguments, "config", None)
-    config = Config.find() if named is None else Config.read(Path(named))
-    flags = {field.name: getattr(arguments, field.name, None) for field in fields(Options)}
-    return Settings(config, {name: value for name, value in flags.items() if value is not None})
+    """Return the flags, over the config that is named or else found. That is read only once."""
+    if "settings" not in arguments:
+        named = getattr(arguments, "config", None)
+        config = Config.find() if named is None else Config.read(named)
+        flags = {field.name: getattr(arguments, field.name, None) for field in fields(Options)}
+        given = {name: value for name, value in flags.items() if value is not None}
+        arguments.settings = Settings(config, given)
+    settings: Settings = arguments.settings
+    return settings
 
 
 def options_of(arguments: Namespace, path: str | None = None) -> Options:
     """Return the options for the model at `path`, which is by default the command's own."""
     path = path or getattr(arguments, "model", None)
-    return settings_of(arguments).options(Path(path) if path else None)
+    settings = settings_of(arguments)
+    return settings.options_for_one(Path(path)) if path else settings.options(None)
 
 
-def report_on(path: str, arguments: Namespace, options: Options | None = None) -> Report:
+@stdout_to_stderr()
+def manager_of(arguments: Namespace) -> PassManager:
+    """Load the plugins, for a command that takes no model."""
+    return options_of(arguments).manager()
+
+
+def guarded_output(
+    arguments: Namespace, models: Mapping[Path, Options], *, is_model: bool = False
+) -> Output | None:
+    """Return the file that `-o` names, if any. Refuse it if it is one of the run's inputs."""
+    if arguments.output is None:
+        return None
+    output, settings = Output.of(arguments.output, is_model=is_model), settings_of(arguments)
+    files = (settings.files(options).items() for options in models.values())
+    output.protect(dict(chain.from_iterable(files)))
+    output.protect_models(models)
+    return output
+
+
+@contextmanager
+def running_plugins(arguments: Namespace, output: Output | None = None) -> Iterator[None]:
+    """Send what the block prints to stderr. Afterwards, refuse `output` if a plugin has read it."""
+    is_watched = output and settings_of(arguments).has_plugins
+    with output.protect_opened() if output and is_watched else nullcontext(), stdout_to_stderr():
+        yield
+
+
+def report_on(
+    path: str, arguments: Namespace, options: Options | None = None, output: Output | None = None
+) -> Report:
     """Analyse one model, with the options of the config and the flags unless given others."""
     options = options or options_of(arguments, path)
     try:
-        report = analyse(read_model(path), options)
+        file = read_model(path)
+        with running_plugins(arguments, output):
+            report = analyse(file, options)
     except UnreadableModelError as error:
         raise UnreadableModelError(f"{path}: {error}") from None
+    if output:
+        output.protect(report.passes.files_read)
     if arguments.timings:
         show(timing_rows(report.passes.timings), sys.stderr)
     return report

@@ -4,18 +4,16 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from shapeir.api.baseline import Baseline
 from shapeir.api.batch import Job, plan, validate
-from shapeir.api.config import Config
-from shapeir.api.paths import MODEL_SUFFIXES
+from shapeir.api.output import Output
 from shapeir.api.summary import Summary
 from shapeir.cli import complain
-from shapeir.cli.analysis import settings_of, status_for
+from shapeir.cli.analysis import guarded_output, running_plugins, settings_of, status_for
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
@@ -28,8 +26,13 @@ _MODULES = {"json": "json_format"}
 
 def run(arguments: Namespace) -> Status:
     jobs = jobs_for(arguments.models, arguments)
-    with redirect_stdout(sys.stderr):  # what a plugin prints must not break the report
-        summaries = _check(jobs, arguments.jobs)
+    output = guarded_output(arguments, {job.location: job.options for job in jobs})
+    has_plugins = settings_of(arguments).has_plugins
+    with running_plugins(arguments, output):
+        loaded = validate(jobs) if arguments.jobs > 1 or (output and has_plugins) else {}
+        summaries = _check(jobs, arguments.jobs, output if has_plugins else None)
+    if output:
+        output.protect(loaded)
     if arguments.update_baseline:
         summaries = update_baselines(jobs, summaries)
     for each in summaries:
@@ -47,20 +50,20 @@ def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:
     jobs = plan(models, settings, updating=arguments.update_baseline)
     if arguments.update_baseline and not any(job.options.baseline for job in jobs):
         raise OptionError("--update-baseline needs a file: add --baseline FILE")
-    if arguments.output:
-        _guard(Path(arguments.output), jobs, settings.config)
-    if settings.config and any(map(os.path.isdir, models)):
-        _note_idle_overrides(settings.config, jobs)
+    if arguments.update_baseline:
+        _guard_baselines(jobs)
+    if any(map(os.path.isdir, models)):
+        for override in settings.idle_overrides([job.location for job in jobs]):
+            complain(f"note: the override for {listed(override.patterns)} matches no model here")
     return jobs
 
 
-def _check(jobs: Sequence[Job], processes: int) -> list[Summary]:
+def _check(jobs: Sequence[Job], processes: int, watched: Output | None) -> list[Summary]:
     done: Iterator[tuple[int, Summary]] = enumerate(job.run() for job in jobs)
     if processes > 1:
         from shapeir.cli.workers import in_processes
 
-        validate(jobs)
-        done = in_processes(jobs, processes)
+        done = in_processes(jobs, processes, watched)
     if len(jobs) > 1 and sys.stderr.isatty():
         from shapeir.cli.progress import with_progress
 
@@ -95,22 +98,9 @@ def _write(summaries: Sequence[Summary], format_name: str, output: str | None) -
         sys.stdout.write(text)
 
 
-def _guard(output: Path, jobs: Sequence[Job], config: Config | None) -> None:
-    """Refuse to write the report over a model, the config or a baseline."""
+def _guard_baselines(jobs: Sequence[Job]) -> None:
+    """Refuse a new baseline with a model's name. A file that exists was read as a baseline."""
     baselines = (job.options.baseline for job in jobs)
-    read = {
-        *(job.location for job in jobs),
-        *(each.path for each in baselines if isinstance(each, Baseline)),
-        *([config.path] if config else []),
-    }
-    if output.suffix.lower() in MODEL_SUFFIXES:
-        raise OptionError(f"-o names the report's file, and {output} is a name for a model")
-    if os.path.realpath(output) in map(os.path.realpath, read) and not output.is_char_device():
-        raise OptionError(f"-o would write the report over {output}, which the check reads")
-
-
-def _note_idle_overrides(config: Config, jobs: Sequence[Job]) -> None:
-    """A misspelt pattern would have its models checked at no particular size, and pass."""
-    for override in config.overrides:
-        if not any(config.covers(override, job.location) for job in jobs):
-            complain(f"note: the override for {listed(override.patterns)} matches no model here")
+    for path in {baseline.path for baseline in baselines if isinstance(baseline, Baseline)}:
+        if not path.exists():
+            Output(path).protect_models([])

@@ -8,6 +8,7 @@ from math import inf
 from shapeir.api.report import Report
 from shapeir.api.spellings import parse_bytes
 from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.contract.ceilings import is_rising
 from shapeir.contract.limits import LARGEST_SIZE, largest, worst_case
@@ -29,18 +30,22 @@ def run(arguments: Namespace) -> Status:
     limit = 0 if options.budget is None else parse_bytes(options.budget)
     asked = options if dim is None else replace(options, budget=None)
     report = report_on(arguments.model, arguments, asked.with_passes(Cost.name))
-    costs, status = report.passes.result(Cost), status_of(report)
-    size = _largest(report, costs, limit, dim) if dim is not None else None
+    with stdout_to_stderr():  # results are lazy, so a plugin's code may run only now
+        costs, status = report.passes.result(Cost), status_of(report)
+        size = _largest(report, costs, limit, dim) if dim is not None else None
+        if arguments.format == "json":
+            answer = {} if dim is None else {"largest": {dim: size}}
+            result = document({**cost_json(costs, report.graph), **answer})
+        else:
+            rows = [*cost_rows(costs)]
+            if dim is not None:
+                rows += ["", _answer(report, costs, limit, dim, size)]
+            elif options.budget is not None:
+                rows += _fit(report, limit)
     show_errors(report)
     if arguments.format == "json":
-        answer = {} if dim is None else {"largest": {dim: size}}
-        sys.stdout.write(document({**cost_json(costs, report.graph), **answer}))
+        sys.stdout.write(result)
     else:
-        rows = [*cost_rows(costs)]
-        if dim is not None:
-            rows += ["", _answer(report, costs, limit, dim, size)]
-        elif options.budget is not None:
-            rows += _fit(report, limit)
         show(rows if options.budget is None else [*rows, _MEASURE_NOTE])
     return Status.FAILED if dim is not None and size is None else status
 

@@ -9,6 +9,7 @@ from shapeir.api.baseline import accepted_by
 from shapeir.api.options import Options
 from shapeir.api.spellings import parse_sizes
 from shapeir.cli.analysis import options_of, report_on, status_for
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.releases import cost_of, faults_of, release_of, verdict_on
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError, UnreadableModelError
@@ -34,7 +35,8 @@ def run(arguments: Namespace) -> Status:
     shared = accepted_by(old.errors, errors, nodes_may_be_renamed=True).positions
     new_errors = [error for at, error in enumerate(errors) if at not in shared]
     old = restricted(old, sizes, new.inference.declared)
-    changes = compare(old, new.inference, cost_of(new, options))
+    with stdout_to_stderr():
+        changes = compare(old, new.inference, cost_of(new, options))
     verdict = verdict_on([*new_errors, *changes], new)
     verdict = replace(verdict, accepted=[errors[at] for at in sorted(shared)])
     if arguments.format == "json":
@@ -51,6 +53,7 @@ def _saved(path: str) -> Release | None:
         raise UnreadableModelError(f"{path}: {error}") from None
 
 
+@stdout_to_stderr()
 def _analysed(arguments: Namespace, options: Options, sizes: Sizes) -> Release:
     report = report_on(arguments.old, arguments, options)
     ranks = {name: len(shape) for name, shape in sizes.shapes.items()}

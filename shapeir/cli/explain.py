@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from textwrap import wrap
 
-from shapeir.cli.analysis import options_of
+from shapeir.cli.analysis import manager_of
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError
 from shapeir.findings import Code
@@ -18,7 +18,7 @@ _WIDTH = 88
 
 
 def run(arguments: Namespace) -> Status:
-    known = options_of(arguments).manager().registry.codes
+    known = manager_of(arguments).registry.codes
     if arguments.code and arguments.code not in known:
         raise OptionError(
             f"there is no code '{arguments.code}': {suggestion(arguments.code, known)}"

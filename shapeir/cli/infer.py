@@ -6,7 +6,8 @@ from pathlib import Path
 
 from shapeir.api.pinning import pin_implied, refusal
 from shapeir.api.report import Report
-from shapeir.cli.analysis import report_on, show_errors, status_of
+from shapeir.cli.analysis import guarded_output, options_of, report_on, show_errors, status_of
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.files import write_model
 from shapeir.graph.annotation import annotate
@@ -18,7 +19,9 @@ from shapeir.reports.terminal import show
 
 
 def run(arguments: Namespace) -> Status:
-    report = report_on(arguments.model, arguments)
+    options = options_of(arguments)
+    output = guarded_output(arguments, {Path(arguments.model): options}, is_model=True)
+    report = report_on(arguments.model, arguments, options, output)
     graph = report.graph
     if arguments.output and (reason := refusal(report)):
         show(finding_rows(report.verdict.failures or [reason]), sys.stderr)
@@ -35,7 +38,8 @@ def run(arguments: Namespace) -> Status:
 
 
 def _write(report: Report, path: Path) -> None:
-    inference, graph = pin_implied(report), report.graph
+    with stdout_to_stderr():  # a plugin's rules may run again
+        inference, graph = pin_implied(report), report.graph
     annotate(graph, pinned=bool(inference.sizes))
     write_model(graph.file, graph.file.proto, path)
     if inference.sizes:

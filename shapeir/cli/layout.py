@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 
 from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document, finding_json
@@ -16,12 +17,16 @@ def run(arguments: Namespace) -> Status:
     options = options_of(arguments).with_passes(LayoutAdvice.name)
     report = report_on(arguments.model, arguments, options)
     result = report.passes.result
-    padding = Padding(report.graph, result(ShapeInference), result(LayoutPadding))
+    with stdout_to_stderr():  # results are lazy, so a plugin's engine may run only now
+        padding = Padding(report.graph, result(ShapeInference), result(LayoutPadding))
+        fields, rows = (
+            (padding.json(), []) if arguments.format == "json" else ({}, [*padding.rows()])
+        )
     codes = {each.code for each in report.passes.outcomes[LayoutAdvice.name].findings}
     advice = [each for each in report.findings if each.code in codes]
     show_errors(report)
     if arguments.format == "json":
-        sys.stdout.write(document({**padding.json(), "findings": [*map(finding_json, advice)]}))
+        sys.stdout.write(document({**fields, "findings": [*map(finding_json, advice)]}))
     else:
-        show([*finding_rows(advice), *padding.rows()])
+        show([*finding_rows(advice), *rows])
     return status_of(report)

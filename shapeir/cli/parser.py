@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from shapeir import __version__
+from shapeir.files.names import path_fault, special_kind
 from shapeir.wording import printable
 
 _EPILOG = "exit status: 0 passed, 1 the model failed the check, 2 the check could not be made"
@@ -33,11 +35,11 @@ def build_parser() -> ArgumentParser:
 
 def _check(parser: ArgumentParser) -> None:
     """Find faults, and say which input sizes work."""
-    parser.add_argument("models", nargs="+", metavar="MODEL_OR_DIR")
+    parser.add_argument("models", nargs="+", type=_path, metavar="MODEL_OR_DIR")
     _analysis(parser)
     _gate(parser)
     _format(parser, "sarif", "junit", "github", "markdown")
-    parser.add_argument("-o", "--output", metavar="FILE", help="write the report here")
+    parser.add_argument("-o", "--output", type=_path, metavar="FILE", help="write the report here")
     parser.add_argument(
         "-j", "--jobs", type=_count, default=1, metavar="N", help="check in this many processes"
     )
@@ -45,24 +47,30 @@ def _check(parser: ArgumentParser) -> None:
 
 def _infer(parser: ArgumentParser) -> None:
     """List every tensor's shape, or write an annotated model."""
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("-o", "--output", metavar="OUT", help="write an annotated copy here")
+    parser.add_argument("model", type=_path, metavar="MODEL")
+    parser.add_argument(
+        "-o", "--output", type=_path, metavar="OUT", help="write an annotated copy here"
+    )
     _analysis(parser)
     _format(parser)
 
 
 def _contract(parser: ArgumentParser) -> None:
     """Say which input sizes work, and why others do not."""
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("-o", "--output", metavar="FILE", help="save it as JSON, for `diff`")
+    parser.add_argument("model", type=_path, metavar="MODEL")
+    parser.add_argument(
+        "-o", "--output", type=_path, metavar="FILE", help="save it as JSON, for `diff`"
+    )
     _analysis(parser)
     _format(parser)
 
 
 def _diff(parser: ArgumentParser) -> None:
     """Say what a new export breaks for the callers of an old one."""
-    parser.add_argument("old", metavar="OLD", help="a model, or a contract saved as JSON")
-    parser.add_argument("new", metavar="NEW", help="a model")
+    parser.add_argument(
+        "old", type=_path, metavar="OLD", help="a model, or a contract saved as JSON"
+    )
+    parser.add_argument("new", type=_path, metavar="NEW", help="a model")
     _analysis(parser)
     _strictness(parser)
     _format(parser)
@@ -70,9 +78,13 @@ def _diff(parser: ArgumentParser) -> None:
 
 def _verify(parser: ArgumentParser) -> None:
     """Run a model in onnxruntime, and compare every tensor with its formula."""
-    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("model", type=_path, metavar="MODEL")
     parser.add_argument(
-        "--inputs", action="append", metavar="FILE.npz", help="run on these, not on made-up inputs"
+        "--inputs",
+        action="append",
+        type=_archive,
+        metavar="FILE.npz",
+        help="run on these, not on made-up inputs",
     )
     _analysis(parser)
     _strictness(parser)
@@ -81,14 +93,14 @@ def _verify(parser: ArgumentParser) -> None:
 
 def _layout(parser: ArgumentParser) -> None:
     """Show how tensors are padded in a layout or an engine, and the reorders."""
-    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("model", type=_path, metavar="MODEL")
     _analysis(parser)
     _format(parser)
 
 
 def _cost(parser: ArgumentParser) -> None:
     """Count parameter bytes, multiply-accumulates and peak memory."""
-    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("model", type=_path, metavar="MODEL")
     parser.add_argument("--largest", metavar="DIM", help="find the largest size within --budget")
     _analysis(parser)
     _format(parser)
@@ -96,8 +108,10 @@ def _cost(parser: ArgumentParser) -> None:
 
 def _report(parser: ArgumentParser) -> None:
     """Check a model, and write the result as an HTML page that works offline."""
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="write the page here")
+    parser.add_argument("model", type=_path, metavar="MODEL")
+    parser.add_argument(
+        "-o", "--output", type=_path, metavar="FILE", required=True, help="write the page here"
+    )
     _analysis(parser)
     _gate(parser)
 
@@ -166,7 +180,7 @@ def _gate(parser: ArgumentParser) -> None:
     add("--ignore", action="append", metavar="CODE,...", help="do not report these codes")
     add("--fail-on", metavar="SEVERITY", help="error (the default), warning or info")
     add("--strict", action=BooleanOptionalAction, help="fail if anything could not be checked")
-    add("--baseline", metavar="FILE", help="accept the findings that this file lists")
+    add("--baseline", type=_path, metavar="FILE", help="accept the findings that this file lists")
     add("--update-baseline", action="store_true", help="write today's findings to the baseline")
 
 
@@ -177,6 +191,18 @@ def _strictness(parser: ArgumentParser) -> None:
     add("--strict", action=BooleanOptionalAction, help="fail if anything could not be checked")
 
 
+def _path(text: str) -> str:
+    if fault := path_fault(text):
+        raise ArgumentTypeError(f"the path {fault}")
+    return text
+
+
+def _archive(text: str) -> str:
+    if kind := special_kind(Path(_path(text))):  # an archive is read from its end
+        raise ArgumentTypeError(f"{text} is {kind}, not a file")
+    return text
+
+
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"'{text}' is not a number of 1 or more")
@@ -184,9 +210,15 @@ def _count(text: str) -> int:
 
 
 def _plugins(parser: ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="FILE", help="read this, not the nearest shapeir.toml")
     parser.add_argument(
-        "--plugin", action="append", metavar="FILE.py", help="load a plugin, by file or module name"
+        "--config", type=_path, metavar="FILE", help="read this, not the nearest shapeir.toml"
+    )
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        type=_path,
+        metavar="FILE.py",
+        help="load a plugin, by file or module name",
     )
     for flag, purpose in (
         ("--passes", "switch these passes on; if one is on by default, run only those named"),

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from shapeir.cli.analysis import options_of
+from shapeir.cli.analysis import manager_of
 from shapeir.cli.status import Status
 from shapeir.pipeline import Pass, PassManager
 from shapeir.pipeline.passes import names_of
@@ -14,7 +14,7 @@ from shapeir.reports.terminal import Piece, faint, heading, show, table
 
 
 def run(arguments: Namespace) -> Status:
-    manager = options_of(arguments).manager()
+    manager = manager_of(arguments)
     running = manager.runnable()
     names = {each.name for each in running}
     others = [each for each in manager.registry.passes.values() if each.name not in names]

@@ -2,12 +2,12 @@
 
 import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from shapeir.api.summary import Summary
-from shapeir.cli.analysis import report_on, status_for
+from shapeir.cli.analysis import guarded_output, report_on, running_plugins, status_for
 from shapeir.cli.check import jobs_for, update_baselines
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
@@ -20,11 +20,14 @@ def run(arguments: Namespace) -> Status:
     if Path(arguments.model).is_dir():
         raise OptionError(f"a page is about one model, and {arguments.model} is a folder")
     (job,) = jobs_for([arguments.model], arguments)
-    with redirect_stdout(sys.stderr):  # the page may be going to /dev/stdout
-        report = report_on(arguments.model, arguments, job.options)
-    summary = Summary.of(report, job.found.path)
+    output = guarded_output(arguments, {job.location: job.options})
+    report = report_on(arguments.model, arguments, job.options, output)
+    with stdout_to_stderr():
+        summary = Summary.of(report, job.found.path)
     if arguments.update_baseline:
         (summary,) = update_baselines([job], [summary])
-    write_atomically(Path(arguments.output), render(report, summary).encode())
+    with running_plugins(arguments, output):
+        page = render(report, summary)
+    write_atomically(Path(arguments.output), page.encode())
     show(verdict_rows([summary]), sys.stderr)
     return status_for(summary.verdict)

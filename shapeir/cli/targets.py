@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from shapeir.cli.analysis import options_of
+from shapeir.cli.analysis import manager_of
 from shapeir.cli.status import Status
 from shapeir.reports.json_format import document
 from shapeir.reports.terminal import heading, show, table
@@ -14,7 +14,7 @@ _MOST_LISTED = 4
 
 
 def run(arguments: Namespace) -> Status:
-    targets = options_of(arguments).manager().registry.find(Target)
+    targets = manager_of(arguments).registry.find(Target)
     if arguments.format == "json":
         listing = [
             {"name": each.name, "versions": [*each.versions], "summary": each.summary}

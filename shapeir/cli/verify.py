@@ -9,8 +9,10 @@ from pathlib import Path
 from shapeir.api.report import Report
 from shapeir.api.spellings import parse_bytes
 from shapeir.cli.analysis import options_of, report_on, status_for
+from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.releases import faults_of, verdict_on
 from shapeir.cli.status import Status
+from shapeir.files.termination import cleanup_on_termination
 from shapeir.reports.terminal import show
 from shapeir.reports.verification import verification_json, verification_rows
 from shapeir.verification.peak import judge_peak
@@ -27,9 +29,10 @@ def run(arguments: Namespace) -> Status:
     inference = report.inference
     real = [read_inputs(Path(path), inference.declared) for path in arguments.inputs or ()]
     errors = faults_of(report)
-    verification = Verification.none(errors) if errors else verify(inference, real)
-    if options.budget is not None and not errors:
-        verification = _with_peak(verification, report, real, parse_bytes(options.budget))
+    with stdout_to_stderr(), cleanup_on_termination():
+        verification = Verification.none(errors) if errors else verify(inference, real)
+        if options.budget is not None and not errors:
+            verification = _with_peak(verification, report, real, parse_bytes(options.budget))
     verdict = verdict_on(verification.findings, report)
     if arguments.format == "json":
         sys.stdout.write(verification_json(verification, verdict, version))

@@ -102,5 +102,7 @@ class Engine:
         """Call an entry of one of its tables, which may come from a plugin."""
         try:
             return entry(step)
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             raise crash(f"the engine {self.name} failed at {step.node.key}", error) from error

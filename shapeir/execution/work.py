@@ -25,7 +25,9 @@ class MacTable:
             found: object = self.counts[operator](node, *shapes)
         except (UnknownRankError, AxisError):
             return None
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             raise crash(f"counting the work of {operator} failed", error) from error
         if found is None or isinstance(found, int | Expr):
             return found

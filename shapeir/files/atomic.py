@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from shapeir.errors import ShapeirError
+from shapeir.files.termination import cleanup_on_termination
 from shapeir.wording import printable
 
 
@@ -63,16 +64,17 @@ def _own_output(path: Path) -> int | None:
 def _renamed_onto(target: Path) -> Iterator[BinaryIO]:
     earlier = _writable_status(target)
     draft = target.with_name(f".shapeir-{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if earlier:
-                _inherit(draft, earlier)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with cleanup_on_termination():
+        try:
+            with draft.open("xb") as stream:
+                if earlier:
+                    _inherit(draft, earlier)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _writable_status(target: Path) -> os.stat_result | None:

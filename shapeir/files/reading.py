@@ -14,6 +14,7 @@ from shapeir.errors import UnreadableModelError
 from shapeir.files import signatures, wire
 from shapeir.files.external import DataFolder
 from shapeir.files.model_file import ModelFile
+from shapeir.files.names import path_fault
 from shapeir.files.payloads import CHUNK_BYTES, LARGE_BYTES, Payloads
 from shapeir.files.text import TextError, text_format_of
 
@@ -39,6 +40,8 @@ def read_model(source: ModelSource, *, weights: bool = False) -> ModelFile:
         return ModelFile(source)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"a model is a path or a ModelProto, not {type(source).__name__}")
+    if fault := path_fault(source):
+        raise UnreadableModelError(f"no such file: the path {fault}")
     try:
         return _read_path(Path(source), weights)
     except UnreadableModelError as error:
@@ -61,8 +64,6 @@ def _read_path(path: Path, weights: bool) -> ModelFile:
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
     """Give a regular file with the content of `path`."""
-    if "\0" in str(path):
-        raise UnreadableModelError("no such file")
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
         raise UnreadableModelError("is a folder; give a model's file")

@@ -15,8 +15,10 @@ from shapeir.files import wire
 from shapeir.files.atomic import is_stream, replacing
 from shapeir.files.external import DataFolder, ExternalDataError, MissingDataError, reference_of
 from shapeir.files.model_file import ModelFile
+from shapeir.files.names import is_same_file
 from shapeir.files.payloads import CHUNK_BYTES
 from shapeir.files.tensors import tensors_in
+from shapeir.files.termination import cleanup_on_termination
 from shapeir.files.text import TextError, TextFormat, text_format_of
 from shapeir.wording import printable
 
@@ -33,7 +35,7 @@ def write_model(file: ModelFile, proto: ModelProto, out: Path) -> None:
     text_format = text_format_of(out)
     chunks = [_as_text(file, proto, text_format, out)] if text_format else _binary(file, proto, out)
     # The copies are withdrawn unless the model follows them into place.
-    with ExitStack() as undo:
+    with cleanup_on_termination(), ExitStack() as undo:
         with replacing(out) as stream:
             copies = [] if is_stream(out) else list(_needed_copies(file, proto, out))
             stream.writelines(chunks)
@@ -68,10 +70,13 @@ def _as_text(file: ModelFile, proto: ModelProto, text_format: TextFormat, out: P
 
 def _needed_copies(file: ModelFile, proto: ModelProto, out: Path) -> Iterator[tuple[Path, Path]]:
     """Yield each data file that `out` needs and does not have beside it, and where it goes."""
+    locations = data_locations(proto)
+    if any(is_same_file(out.parent / location, out) for location in locations):
+        raise _refusal(out, "the model's external data has that name; choose another")
     if file.folder is None:
         return
     folder, targets = DataFolder(out), set()
-    for location, name in _locations(proto).items():
+    for location, name in locations.items():
         try:
             source = file.folder.find(location).path
         except ExternalDataError as error:
@@ -84,8 +89,6 @@ def _needed_copies(file: ModelFile, proto: ModelProto, out: Path) -> Iterator[tu
         except ExternalDataError as error:
             reason = f"'{location}' there leads out of the folder, which runtimes refuse"
             raise _refusal(out, f"{reason}; choose another folder") from error
-        if target == Path(os.path.realpath(out)):
-            raise _refusal(out, "the model's external data has that name; choose another")
         if target.exists():
             if not _same_content(source, target):
                 reason = f"a different '{location}' is already there; choose another folder"
@@ -95,7 +98,7 @@ def _needed_copies(file: ModelFile, proto: ModelProto, out: Path) -> Iterator[tu
             yield source, target
 
 
-def _locations(proto: ModelProto) -> dict[str, str]:
+def data_locations(proto: ModelProto) -> dict[str, str]:
     """Return each file of external data, with the name of a tensor that is in it."""
     locations: dict[str, str] = {}
     for tensor in tensors_in(proto):

@@ -7,11 +7,10 @@ from itertools import chain, repeat
 from typing import Any
 
 from shapeir.dims import Dim, Expr, Origin, origin_of
-from shapeir.errors import ShapeirError, crash
+from shapeir.errors import InternalError, ShapeirError, crash
 from shapeir.findings.operators import (
     DTYPE_MISMATCH,
     RANK_MISMATCH,
-    UNCHECKED_OPERATOR,
     WRONG_ARITY,
 )
 from shapeir.graph.declarations import MAX_RANK
@@ -30,7 +29,7 @@ from shapeir.inference.values import (
 )
 from shapeir.tensor import AxisError, DType, TensorShape, Type, UnknownRankError, describe
 from shapeir.tensor.containers import innermost, map_dims, map_formulas
-from shapeir.wording import counted
+from shapeir.wording import counted, printable
 
 MAX_FORMULA_SIZE = 200
 """A new formula with more parts than this, and 8 for each input, gives way to a symbol."""
@@ -82,9 +81,9 @@ class Application(Op):
         except AxisError as error:
             if not self._failed:
                 self._record(RANK_MISMATCH, f"needs an input of higher rank: {error}")
-        except (UndecidedError, ShapeirError):
+        except (UndecidedError, ShapeirError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             self._crashed(rule, error)
         return ()
 
@@ -100,11 +99,13 @@ class Application(Op):
     def _crashed(self, rule: AnyRule | AnyFold, error: BaseException) -> None:
         if self._failed:  # it went on from a requirement that does not hold
             return
-        reason = f"{type(error).__name__}: {error}"
         if not self._binding.is_builtin:
             subject = f"the rule for {self.op_type} in {rule.origin}"
             raise crash(f"{subject} failed at {self._node.key}", error) from error
-        self.warn(f"could not be analysed ({reason})", UNCHECKED_OPERATOR)
+        if isinstance(error, MemoryError) or not isinstance(error, Exception):
+            raise error
+        subject = f"the rule for {self.op_type} failed at {self._node.key}"
+        raise InternalError(printable(f"{subject}: {type(error).__name__}: {error}")) from error
 
     def _finish(self, found: Type | Value | None, dtype: DType | None) -> Value:
         kind, contents = (found.type, found.contents) if isinstance(found, Value) else (found, None)

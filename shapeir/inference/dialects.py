@@ -47,6 +47,8 @@ def in_dialects(rules: RuleBook, graph: Graph) -> tuple[RuleBook, dict[str, Type
         try:
             own += each._rules()
             corrected.update(each.inputs(graph) if each.inputs else {})
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             raise crash(f"the dialect of {each.operators[0]} failed", error) from error
     return rules.redefining(own) if own else rules, corrected

@@ -81,6 +81,7 @@ class PassManager:
         if not isinstance(graph, Graph):
             raise TypeError("passes run on the graph that shapeir.load returns")
         run = Run(graph, self.registry, self._known, self._skipped)
+        run.state.files_read |= self.registry.files()
         with collection_paused():
             run.complete(self.passes)
         run.state.omissions = [*self._omissions, *run.omissions.values()]

@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 from shapeir.errors import PluginError, crash
+from shapeir.files.names import checked_path, special_kind
 from shapeir.inference import Rule
 from shapeir.pipeline.passes import Pass
 from shapeir.pipeline.settings import with_defaults
@@ -38,6 +39,7 @@ class Source:
     origin: str
     members: tuple[object, ...]
     file: Path | None = None
+    imports: tuple[Path, ...] = ()  # the files of the modules that loading it imported
     _by_kind: dict[type, list[Any]] = field(default_factory=dict)
 
     def find(self, kind: type[_T]) -> list[_T]:
@@ -50,6 +52,11 @@ def installed() -> Iterator[Source]:
     """Yield the plugins that installed packages announce."""
     for origin, point in _entry_points(tuple(sys.path)):
         yield _source(origin, point.load)
+
+
+def any_installed() -> bool:
+    """Return whether an installed package announces a plugin, without loading it."""
+    return bool(_entry_points(tuple(sys.path)))
 
 
 @lru_cache(maxsize=1)
@@ -83,9 +90,11 @@ def _folder_of(plugin: Plugin) -> Path | None:
 
 
 def _file(plugin: str | os.PathLike[str]) -> Path:
-    path = os.path.realpath(os.path.expanduser(plugin))  # noqa: PTH111 (this one never raises)
-    if not Path(path).is_file():
-        reason = "is a folder; name a .py file" if Path(path).is_dir() else "no such file"
+    path = os.path.realpath(os.path.expanduser(checked_path(plugin, "a plugin")))  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113 (these never raise)
+        reason = "no such file"
+        if os.path.exists(path):  # noqa: PTH110
+            reason = f"is {special_kind(Path(path)) or 'a folder'}; name a .py file"
         raise PluginError(f"plugin {os.fspath(plugin)}: {reason}")
     return Path(path)
 
@@ -161,14 +170,22 @@ def _file_of(module: object) -> Path | None:
     return Path(file).resolve() if file else None
 
 
+def module_files(modules: Iterable[object]) -> list[Path]:
+    """Return the files that modules were loaded from, without waking a module that is lazy."""
+    loaded = (module for module in modules if issubclass(type(module), ModuleType))
+    files = (object.__getattribute__(module, "__dict__").get("__file__") for module in loaded)
+    return [Path(file) for file in files if isinstance(file, str)]
+
+
 def _source(origin: str, load: Callable[[], object]) -> Source:
+    before = {*sys.modules}
     try:
         loaded = load()
         found = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
         members = members_of(each for value in found for each in _items(value))
-    except PluginError:
+    except (PluginError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         raise crash(f"the plugin {origin} failed to load", error) from error
     for each in members:
         if isinstance(each, Rule) and not inspect.signature(each.function).parameters:
@@ -177,7 +194,8 @@ def _source(origin: str, load: Callable[[], object]) -> Source:
         raise PluginError(
             f"the plugin {origin} defines nothing for shapeir: a function needs @as_pass or @rule"
         )
-    return Source(origin, members, _file_of(loaded))
+    imports = module_files(sys.modules.get(name) for name in {*sys.modules} - before)
+    return Source(origin, members, _file_of(loaded), tuple(imports))
 
 
 def _items(value: object) -> Iterable[object]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -40,6 +41,12 @@ class Registry:
         """Return every object of a type that a plugin holds, such as `Layout`."""
         found = (each for source in self._sources for each in source.find(kind))
         return [*{id(each): each for each in found}.values()]
+
+    def files(self) -> dict[Path, str]:
+        """Return the files that the plugins were loaded from, each with what it is."""
+        imports = (file for source in self._sources for file in source.imports)
+        plugins = (source.file for source in self._sources if source.file)
+        return dict.fromkeys(imports, "a plugin's module") | dict.fromkeys(plugins, "a plugin")
 
     def origin(self, member: object) -> str:
         """Return the plugin that brings `member`. A pass may have other options there."""

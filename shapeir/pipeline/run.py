@@ -67,7 +67,9 @@ class Run:
         except NoResultError as error:
             self._omit(source, error.name)
             return False
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             origin = self._registry.origin(source)
             if origin == BUILT_IN or isinstance(error, ShapeirError):
                 raise

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from shapeir.errors import OptionError, ShapeirError
+from shapeir.errors import OptionError, ShapeirError, crash
 from shapeir.pipeline.passes import Pass
 from shapeir.wording import listed, suggestion
 
@@ -49,10 +49,12 @@ def configured(source: Pass[Any], settings: Mapping[str, Any]) -> Pass[Any]:
     _require(source, values)
     try:
         return type(source)(**values)
-    except ShapeirError:
+    except (ShapeirError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         raise OptionError(f"the pass {source.name} refuses its options: {error}") from error
+    except BaseException as error:
+        raise crash(f"the pass {source.name} failed on its options", error) from error
 
 
 def option_names(source: Pass[Any]) -> list[str]:

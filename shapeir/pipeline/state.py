@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from shapeir.errors import OptionError
@@ -52,6 +53,7 @@ class PassState:
     timings: dict[str, Timing] = field(default_factory=dict)
     rules: Hashable = ()  # the plugins' shape rules that the outcomes rest on
     omissions: list[Finding] = field(default_factory=list)  # what the last run left out, and why
+    files_read: dict[Path, str] = field(default_factory=dict)  # which saving must not replace
 
     @classmethod
     def of(cls, graph: Graph) -> PassState:

@@ -77,7 +77,7 @@ def test_ctrl_c_is_quiet_and_ends_the_workers(jobs):
 
 def test_a_bug_of_ours_exits_2_with_one_line():
     result = run(
-        sys.executable, "-c", "from shapeir import cli; cli.main = lambda: 1 / 0; cli.run()"
+        sys.executable, "-c", "from shapeir import cli; cli.main = lambda **_: 1 / 0; cli.run()"
     )
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "please report it as a bug: ZeroDivisionError" in result.stderr

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.specifiers import Specifier, SpecifierSet
+from packaging.version import Version
 
 from shapeir.plugin import OptionError, Target, listed, suggestion
 
@@ -37,7 +37,7 @@ def _versions(target: Target, wanted: str) -> list[str]:
         clauses = list(SpecifierSet(wanted))
         floors = [_named(clause) for clause in clauses if clause.operator in _FROM_BELOW]
         found = [each for each in known if all(_admits(clause, each) for clause in clauses)]
-    except (InvalidSpecifier, InvalidVersion):
+    except ValueError:  # also what Python raises for a number of thousands of digits
         raise OptionError(f"cannot read the target '{name}{wanted}': {example}") from None
     # A shell takes an unquoted >= for a redirection, which leaves the bare name.
     if not floors:
@@ -52,7 +52,7 @@ def _versions(target: Target, wanted: str) -> list[str]:
 def _known(target: Target) -> Sequence[str]:
     try:
         return sorted(target.versions, key=Version)
-    except InvalidVersion as error:
+    except ValueError as error:
         raise OptionError(f"the target {target.name} lists a bad version: {error}") from None
 
 
