@@ -65,6 +65,7 @@ def test_a_step_is_never_0(use):
         ("i = Slice (positions, one, end, zero, two)", 5),
         ("i = Slice (positions, back, start, zero, back)", 4),
         ("h = Div (positions, two) g = Add (h, two) i = Slice (g, one, end)", 4),
+        ("d = Sub (n, end) a = Abs (d) s = Sign (a) k = Squeeze (s) i = Range (s0, count, k)", 4),
         ("d = Sub (two, n) i = Mul (positions, d)", 3),
         ("d = Sub (n, one) b = Cast <to = 2> (d) i = Cast <to = 7> (b)", 4),
         ("f = Cast <to = 1> (n) r = Sqrt (f) k = Cast <to = 7> (r) i = Add (k, two)", 3),
@@ -86,6 +87,13 @@ def test_a_running_total_of_sizes_is_followed(exclusive, reverse):
 def test_a_target_that_sizes_decide_by_no_formula_is_checked_at_each_size():
     root = "f = Cast <to = 1> (n) r = Sqrt (f) k = Cast <to = 7> (r)"
     assert working(f"{root} d = Add (k, two) y = Reshape (table, d)") == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("amount", [0, 1])
+def test_wrap_padding_needs_an_input_that_is_not_empty(amount):
+    statements = f"""tail = Slice (x, two, end) row = Unsqueeze (tail, zero)
+        pads = Constant <value_ints = [{amount}, 0, 0, 0]> () y = Pad <mode = "wrap"> (row, pads)"""
+    assert working(statements) == [3, 4, 5, 6, 7]
 
 
 def test_the_two_zeros_of_floats_stay_apart():

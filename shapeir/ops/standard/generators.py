@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from shapeir.dims import Dim, Expr, ceildiv, ge, lt, maximum, ne
+from shapeir.dims import Dim, Expr, ceildiv, ge, lt, maximum, minimum, ne
 from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds, rule
 from shapeir.inference.constants import contents_of
@@ -106,4 +106,6 @@ def counted(op: Op, start: Value, limit: Value, delta: Value) -> Contents:
     last = first + (op.result[0] - 1) * step
     if op.proves(ge(step, 1)):
         return Span(first, last, step=step if isinstance(step, int) else None)
-    return Span(last, first) if op.proves(lt(step, 0)) else None
+    if op.proves(lt(step, 0)):
+        return Span(last, first)
+    return Span(minimum(first, last), maximum(first, last))

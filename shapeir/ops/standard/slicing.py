@@ -167,6 +167,9 @@ def pad(
     if len(amounts) != 2 * len(given):
         need = f"two pads for each of {len(given)} axes, but gets {len(amounts)}"
         op.fail(need, code=INVALID_OPERAND)
+    if mode == "wrap":
+        for size in x:
+            op.require(ge(size, 1), "an input that is not empty for wrap padding", size)
     dims = list(x.dims)
     for axis, before, after in zip(op.axes(given, x), amounts, amounts[len(given) :]):
         if before != 0 or after != 0:
