@@ -17,6 +17,7 @@ from shapeir.contract.terms import Clause, Terms, format_sizes
 from shapeir.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
 from shapeir.dims import (
     Condition,
+    Dim,
     Origin,
     Symbol,
     symbols_in,
@@ -26,6 +27,7 @@ from shapeir.dims.conditions import Relation, comparisons
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
+from shapeir.findings.operators import BROADCAST_MISMATCH
 from shapeir.inference import Inference, Requirement, Sizes
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
@@ -80,7 +82,7 @@ class Contract:
         pinned = [Line((name,), str(size)) for name, size in dims.items() if isinstance(size, int)]
         given, tied = self._inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
         pinned += (Line((name,), phrase(sizes)) for name, sizes in given.items() if name in tied)
-        return pinned + Writer(self.terms, self._explain, self._fails_at).lines()
+        return pinned + Writer(self.terms, self._explain, self._broadcast).lines()
 
     @cached_property
     def assumptions(self) -> list[str]:
@@ -176,7 +178,7 @@ class Contract:
         return self._instead({name: sizes.low for name, sizes in self._given.given.items()})
 
     def findings(self) -> Iterator[Finding]:
-        """Yield the given ranges that do not all work, and the dims that work at one size only."""
+        """Yield the given ranges that do not all work, and the dims that are too limited."""
         if self._given.fails:
             return
         if not self._given.given:
@@ -298,6 +300,18 @@ class Contract:
         if key not in self._reasons:
             self._reasons[key] = reason_for(self._inference, self._requirements[key])
         return self._reasons[key]
+
+    def _broadcast(self, clause: Clause) -> Sequence[Dim]:
+        return self._broadcasts.get((clause.node, clause.condition), ())
+
+    @cached_property
+    def _broadcasts(self) -> Mapping[tuple[str, Condition], Sequence[Dim]]:
+        """The two sizes of each broadcast that is needed whichever branches run."""
+        return {
+            (needed.node.key, needed.condition): needed.dims
+            for needed in self._inference.requirements
+            if needed.code is BROADCAST_MISMATCH and needed.guard is True and len(needed.dims) == 2
+        }
 
     @cached_property
     def _requirements(self) -> Mapping[tuple[str, str], Requirement]:

@@ -1,30 +1,53 @@
-"""Finding the axes that are declared dynamic but work at one size."""
+"""Finding the axes that are declared dynamic, but are not free in the way that users expect."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from shapeir.contract.phrasing import phrase
+from shapeir.contract.search import nearest
 from shapeir.contract.terms import Terms
 from shapeir.dims import Symbol, symbols_in
 from shapeir.dims.facts import Facts
+from shapeir.dims.printing import display_name
+from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
-from shapeir.findings.inputs import FROZEN_DIM
+from shapeir.findings.inputs import BATCH_OF_ONE, FROZEN_DIM
+from shapeir.findings.operators import BROADCAST_MISMATCH
 from shapeir.inference import Inference, Requirement
-from shapeir.inference.diagnosis import cause_of, suspects
+from shapeir.inference.batch import named_like_a_batch
+from shapeir.inference.diagnosis import Trail, cause_of, suspects
+from shapeir.tensor import TensorShape
+
+_UNTELLING_NAME = re.compile(r"(?i)n|unk__\d+|[su]\d+|.*dim(ension)?[._]?\d+")
+"""Names that exporters, or shapeir, make up for a dim."""
 
 
 def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
-    """Yield a finding for each such dim, at the first requirement that leaves it no other size."""
-    pending = {each for each in terms.domains if _only_sizes(inference.facts, each)}
-    if not pending:
-        return
+    """Yield a finding for each dim left with one size or a narrow band, and for a batch without 1.
+
+    Each is at the first requirement that limits the dim in that way.
+    """
+    frozen = {unknown for unknown in terms.domains if _only_sizes(inference.facts, unknown)}
+    banded = {unknown for unknown in terms.domains if _band(inference.facts, unknown)} - frozen
+    batch = _batch(terms)
+    if batch and batch not in frozen | banded:
+        yield from _batch_of_one(inference, terms, batch)
     facts = terms.facts()
     for requirement in inference.requirements:
+        if not frozen and not banded:
+            return
         facts.assume(requirement.holds)
-        for unknown in sorted(symbols_in(requirement.holds), key=lambda each: each.name):
-            if unknown in pending and _only_sizes(facts, unknown):
-                pending.remove(unknown)
-                yield _finding(inference, unknown, requirement)
+        for unknown in sorted(symbols_in(requirement.holds), key=lambda unknown: unknown.name):
+            if unknown in frozen and _only_sizes(facts, unknown):
+                frozen.remove(unknown)
+                yield _one_size(inference, unknown, requirement)
+            elif unknown in banded and (band := _band(facts, unknown)):
+                banded.remove(unknown)
+                is_all = band == facts.values_of(unknown)
+                if is_all or requirement.code is BROADCAST_MISMATCH:
+                    yield _narrow_band(inference, unknown, requirement)
 
 
 def _only_sizes(facts: Facts, unknown: Symbol) -> list[int]:
@@ -34,18 +57,83 @@ def _only_sizes(facts: Facts, unknown: Symbol) -> list[int]:
     return sizes[::-1] if is_frozen else []
 
 
-def _finding(inference: Inference, unknown: Symbol, culprit: Requirement) -> Finding:
+def _band(facts: Facts, unknown: Symbol) -> IntegerSet | None:
+    """Return the sizes of a dim if the largest is less than twice the least.
+
+    A few sizes from 1 on do not count, as they may run only because they become a 1 and broadcast.
+    """
+    sizes = facts.values_of(unknown)
+    if sizes.high is None or sizes.high < 2:
+        return None
+    band, below = sizes.between(sizes.high // 2 + 1, None), sizes.between(0, sizes.high // 2)
+    if below.is_empty or (below.low <= 1 and 4 * (below.high or 0) < band.low):
+        return band
+    return None
+
+
+def _one_size(inference: Inference, unknown: Symbol, culprit: Requirement) -> Finding:
     size, *others = _only_sizes(inference.facts, unknown)
-    numbers = [dim for dim in (size, *culprit.dims) if isinstance(dim, int)]
-    found = inference.diagnosis.trails(replace(culprit, dims=(*dict.fromkeys(numbers),)))
-    trails = [each for each in found if each.origin and each.origin.node.op_type != "input"]
-    origins = (each.origin.node for each in trails if each.origin)
-    baked_in = [each for each in trails if each.steps[0].dim == size]
+    trails = _trails(inference, culprit, size)
+    baked_in = [trail for trail in trails if trail.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
     return FROZEN_DIM.at(
         culprit.node.key,
         f"{unknown} is declared dynamic, but {culprit.node.op_type} {needs}",
-        related=(node.key for node in (*origins, *suspects(trails))),
+        related=_related(trails),
         cause=cause_of(baked_in or trails),
         help=f"take the size from the input's shape when exporting, or declare {unknown} as {size}",
+    )
+
+
+def _narrow_band(inference: Inference, unknown: Symbol, culprit: Requirement) -> Finding:
+    band = _band(inference.facts, unknown)
+    assert band is not None
+    name, trails = display_name(unknown.name), _trails(inference, culprit)
+    return FROZEN_DIM.at(
+        culprit.node.key,
+        f"{name} is declared dynamic, but {culprit.node.op_type} needs it to be {phrase(band)}",
+        related=_related(trails),
+        cause=cause_of(trails),
+        help=f"take the size from the input's shape when exporting, or give {name} a fixed size",
+    )
+
+
+def _trails(inference: Inference, culprit: Requirement, *sizes: int) -> list[Trail]:
+    """Return where `sizes` and the numbers of a requirement come from, if not from an input."""
+    numbers = [dim for dim in (*sizes, *culprit.dims) if isinstance(dim, int)]
+    found = inference.diagnosis.trails(replace(culprit, dims=(*dict.fromkeys(numbers),)))
+    return [trail for trail in found if trail.origin and trail.origin.node.op_type != "input"]
+
+
+def _related(trails: list[Trail]) -> list[str]:
+    origins = (trail.origin.node for trail in trails if trail.origin)
+    return [node.key for node in (*origins, *suspects(trails))]
+
+
+def _batch(terms: Terms) -> Symbol | None:
+    """Return axis 0 of the first input, if its name or the outputs show that it is the batch."""
+    first = next((x for name, x in terms.inputs.items() if name not in terms.optional), None)
+    if not isinstance(first, TensorShape) or not first.has_rank or first.rank < 2:
+        return None
+    dim = first[0]
+    if not isinstance(dim, Symbol):
+        return None
+    shapes = (y for y in terms.outputs.values() if isinstance(y, TensorShape) and y.has_rank)
+    reaches_an_output = _UNTELLING_NAME.fullmatch(dim.name) and any(dim in y.dims for y in shapes)
+    return dim if named_like_a_batch(dim.name) or reaches_an_output else None
+
+
+def _batch_of_one(inference: Inference, terms: Terms, batch: Symbol) -> Iterator[Finding]:
+    sizes = {batch.name: 1}
+    if not any(batch in clause.symbols for clause in terms.clauses):
+        return
+    if (clause := terms.broken_by(sizes)) is None:
+        return
+    culprit = next(needed for needed in inference.requirements if needed.node.key == clause.node)
+    name, near = display_name(batch.name), nearest(terms, sizes, batch.name)
+    yield BATCH_OF_ONE.at(
+        clause.node,
+        f"{name} is declared dynamic, but at {name}=1 {culprit.node.op_type} fails: "
+        f"it needs {clause.need}",
+        help=f"the nearest that works: {name}={near[-1]}" if near else None,
     )

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from shapeir.contract.terms import Clause
-from shapeir.dims import Condition, Dim, Symbol, any_of, eq, ge, symbols_in
-from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims import Condition, Dim, Symbol, all_of, any_of, eq, ge, symbols_in
+from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.expr import Apply, Function
 from shapeir.dims.facts import Facts
 
 _MAX_ROUNDS = 6
 _MAX_COMPARED = 24
 _MAX_TIDIED_DIMS = 12
+_MAX_CASES = 4
 
 
 @dataclass
@@ -48,15 +49,30 @@ def solve_clauses(facts: Facts, clauses: Iterable[Clause]) -> Solution:
 
 
 def _untangle(solution: Solution) -> bool:
-    """Restate each clause that, given those before it, is about one dim at a time."""
+    """Restate each clause that those before it make shorter, or about one dim at a time."""
+    if len(solution.remaining) < 2:
+        return False
     facts, progress = solution.facts.copy(), False
     for index, clause in enumerate(solution.remaining[:_MAX_COMPARED]):
         reduced = facts.reduce(clause.condition)
         is_plain = all(len(symbols_in(part)) == 1 for part in _conjuncts(reduced))
-        if is_plain and reduced != clause.condition:
+        if reduced != clause.condition and (
+            is_plain or _length(reduced) < _length(clause.condition)
+        ):
             solution.remaining[index], progress = replace(clause, condition=reduced), True
         facts.assume(reduced)
     return progress
+
+
+def _length(condition: Condition) -> int:
+    return sum(comparison.difference.size for comparison in comparisons(condition))
+
+
+def alternatives(condition: Condition) -> Sequence[Condition]:
+    """Return the conditions of which `condition` needs at least one."""
+    if isinstance(condition, Junction) and not condition.needs_all:
+        return condition.parts
+    return [condition]
 
 
 def _conjuncts(condition: Condition) -> Sequence[Condition]:
@@ -83,9 +99,9 @@ def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
     distinct = {facts.reduce(clause.condition): clause for clause in reversed(clauses)}
     distinct.pop(True, None)
     kept = [replace(clause, condition=reduced) for reduced, clause in reversed(distinct.items())]
-    if len(kept) <= _MAX_COMPARED:
-        kept = _independent(facts, kept)
-    return [replace(each, condition=_tidied(facts, each.condition)) for each in kept]
+    if 1 < len(kept) <= _MAX_COMPARED:
+        kept = _joined(facts, _independent(facts, kept))
+    return [replace(each, condition=tidied(facts, each.condition)) for each in kept]
 
 
 def _independent(facts: Facts, clauses: list[Clause]) -> list[Clause]:
@@ -98,7 +114,31 @@ def _independent(facts: Facts, clauses: list[Clause]) -> list[Clause]:
     return kept
 
 
-def _tidied(facts: Facts, condition: Condition) -> Condition:
+def _joined(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
+    """Replace two choices about the same dims with one, if that is no longer than either."""
+    kept: list[Clause] = []
+    choices: dict[frozenset[Symbol], int] = {}
+    for clause in clauses:
+        if 1 < len(alternatives(clause.condition)) <= _MAX_CASES:
+            index = choices.setdefault(clause.symbols, len(kept))
+            if index < len(kept):
+                first = kept[index].condition
+                both = _in_each_case(facts, first, clause.condition)
+                if 0 < _length(both) <= max(_length(first), _length(clause.condition)):
+                    kept[index] = replace(clause, condition=both)
+                    continue
+        kept.append(clause)
+    return kept
+
+
+def _in_each_case(facts: Facts, choice: Condition, other: Condition) -> Condition:
+    """Return that both conditions hold, with `other` simplified for each case of `choice`."""
+    cases = ((case, facts.given(case)) for case in alternatives(choice))
+    both = (all_of(case, given.reduce(other)) for case, given in cases if given)
+    return tidied(facts, any_of(*both))
+
+
+def tidied(facts: Facts, condition: Condition) -> Condition:
     """Drop each alternative that the others cover, and put the degenerate ones last."""
     if not isinstance(condition, Junction) or condition.needs_all:
         return condition

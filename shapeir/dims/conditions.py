@@ -18,13 +18,17 @@ from shapeir.dims.expr import (
     intern,
     interned,
     polynomial,
+    product,
     split,
 )
+from shapeir.dims.factoring import factors
 from shapeir.dims.memory import remembered
 from shapeir.dims.proofs import prove_nonnegative
 
 _MAX_CASE_SPLIT_SIZE = 24
 """A comparison of a larger formula is not split into the cases of its min or max."""
+
+_MAX_FACTORED_TERMS = 8
 
 
 class Relation(StrEnum):
@@ -171,6 +175,8 @@ def _nonnegative(expr: Expr) -> Condition:
         return False
     if (reduced := _reduce(expr)) is not expr:
         return compare(Relation.GE, reduced)
+    if pair := next(_nonnegative_factors(expr), None):
+        return any_of(eq(pair[0], 0), ge(pair[1], 0))
     monomial, factor = expr.terms[0]
     if len(expr.terms) == len(monomial) == 1 and (quotient := as_quotient(monomial[0])):
         numerator, denominator = quotient
@@ -193,6 +199,9 @@ def _zero(expr: Expr) -> Condition:
         return compare(Relation.EQ, reduced)
     if expr.terms[0][1] < 0:
         return compare(Relation.EQ, -expr)
+    for common, others in _nonnegative_factors(expr):
+        if bounds(common)[0] > 0:
+            return eq(others, 0)
     if not any(expr.probes) and prove_nonnegative(expr) and prove_nonnegative(-expr):
         return True
     for atom, factor, rest in _linear_choices(expr):
@@ -226,6 +235,16 @@ def _reduce(expr: Expr) -> Dim:
     if common == 1:
         return expr
     return polynomial({m: c // common for m, c in expr.terms}, expr.constant // common)
+
+
+def _nonnegative_factors(expr: Expr) -> Iterator[tuple[Dim, Dim]]:
+    """Yield each sum that divides `expr` and is never negative, with the other factor."""
+    if len(expr.terms[0][0]) > 1 and 1 < len(expr.terms) <= _MAX_FACTORED_TERMS:
+        sign = 1 if expr.terms[0][1] > 0 else -1
+        found = factors(sign * expr)
+        for index, factor in enumerate(found if len(found) > 1 else ()):
+            if bounds(factor)[0] >= 0 and not isinstance(factor, Symbol | Apply):
+                yield factor, sign * product((*found[:index], *found[index + 1 :]))
 
 
 def _linear_choices(expr: Expr) -> Iterator[tuple[Apply, int, Dim]]:

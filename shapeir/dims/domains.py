@@ -32,6 +32,7 @@ class Domains:
 
     Each has a twin whose own bounds are the narrow ones, so that the ordinary constructors
     simplify under them. The twin of a symbol with a stride counts strides: `H` is `16*h`.
+    One that keeps to a short stretch of each period has two: 15..16, 31..32, ... is `16*h - r`.
     """
 
     def __init__(self) -> None:
@@ -58,17 +59,35 @@ class Domains:
         return self._values.get(unknown) or IntegerSet(int(low), None if high == inf else int(high))
 
     def restrict(self, unknown: Symbol, values: IntegerSet) -> None:
-        stride, offset = values.stride, values.low % values.stride
-        high = None if values.high is None else values.high // stride
-        limit = unknown.at_most if stride == 1 and high is None else None
-        twin = symbol(f"{unknown.name}\0{stride}", values.low // stride, limit or high)
         if self._is_shared:
             self._values, self._twins = dict(self._values), dict(self._twins)
             self._originals, self._is_shared = dict(self._originals), False
         self._values[unknown] = values
-        self._twins[unknown] = stride * twin + offset
-        self._originals[twin] = unknown // stride
+        stretch = values.stretch if values.stride == 1 else None
+        if stretch is None:
+            self._twins[unknown] = self._in_strides(unknown, values)
+        else:
+            self._twins[unknown] = self._in_periods(unknown, values, *stretch)
         self._reset()
+
+    def _in_strides(self, unknown: Symbol, values: IntegerSet) -> Dim:
+        stride, offset = values.stride, values.low % values.stride
+        high = None if values.high is None else values.high // stride
+        limit = unknown.at_most if stride == 1 and high is None else None
+        twin = symbol(f"{unknown.name}\0{stride}", values.low // stride, limit or high)
+        self._originals[twin] = unknown // stride
+        return stride * twin + offset
+
+    def _in_periods(self, unknown: Symbol, values: IntegerSet, first: int, last: int) -> Dim:
+        period = values.period
+        shift = (period - 1 - last) % period  # moves each stretch to the end of a period
+        high = None if values.high is None else (values.high + shift) // period
+        name = f"{unknown.name}\0{period}\0{shift}"
+        count = symbol(name, (values.low + shift) // period, high)
+        rest = symbol(f"{name}\0rest", (first + shift) % period, period - 1)
+        self._originals[count] = (unknown + shift) // period
+        self._originals[rest] = (unknown + shift) % period
+        return period * count + rest - shift
 
     def conditions_on(self, name: Expr, value: Dim) -> list[Condition]:
         """Return what `value` must satisfy to stand in for `name`."""

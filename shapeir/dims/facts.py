@@ -22,6 +22,7 @@ from shapeir.dims.conditions import (
     negate,
     symbols_in,
 )
+from shapeir.dims.corners import without_corner
 from shapeir.dims.domains import Domains
 from shapeir.dims.expr import (
     Apply,
@@ -161,7 +162,8 @@ class Facts:
     def _learn(self, fact: Open) -> list[Condition]:
         """Record one open fact, and return those to look at in its light."""
         if isinstance(fact, Junction) and fact.needs_all:
-            return list(fact.parts)
+            # The last is learnt first, and one about a single symbol simplifies the others.
+            return sorted(fact.parts, key=lambda part: len(symbols_in(part)) == 1)
         symbols = symbols_in(fact)
         if solved := self._domains.solve(fact):
             symbol, values = solved
@@ -314,7 +316,9 @@ class Facts:
             return None
         if (cleared := products.without_quotient(condition.difference, self._whole)) is not None:
             return compare(condition.relation, cleared)
-        each = products.factor_by_factor(condition.difference, self.proves)
+        each = without_corner(condition.difference, self.values_of)
+        if each is None:
+            each = products.factor_by_factor(condition.difference, self.proves)
         return each if each is None or condition.relation is Relation.EQ else negate(each)
 
     def _consult(self, condition: Open) -> bool | None:

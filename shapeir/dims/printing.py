@@ -1,6 +1,7 @@
 """Formulas as text, in Python's syntax."""
 
-from collections.abc import Container
+import re
+from collections.abc import Callable, Container
 from enum import IntEnum
 from keyword import iskeyword
 from math import gcd
@@ -18,6 +19,7 @@ from shapeir.dims.expr import (
     size,
     split,
 )
+from shapeir.dims.factoring import factors
 
 
 class _Binding(IntEnum):
@@ -30,6 +32,7 @@ class _Binding(IntEnum):
 
 _Text = tuple[str, _Binding]
 _MAX_REMAINDER_TERMS = 32
+_WORD = re.compile(r"[^\W\d][\w.]*")
 
 
 def format_dim(dim: Dim, reserved: Container[str] = ()) -> str:
@@ -50,28 +53,52 @@ def format_size(dim: Dim, reserved: Container[str] = ()) -> int | str:
 
 def format_condition(condition: Condition, reserved: Container[str] = ()) -> str:
     """Return `condition` as text, such as `past + sequence <= 128`."""
-    if isinstance(condition, Junction):
-        parts = [(format_condition(p, reserved), isinstance(p, Junction)) for p in condition.parts]
-        word = " and " if condition.needs_all else " or "
-        return word.join(f"({text})" if nested else text for text, nested in parts)
-    if isinstance(condition, Compare):
-        return _Printer(reserved).comparison(condition.relation, condition.difference)
-    return str(condition)
+    return _Printer(reserved).condition(condition)
+
+
+def display_dim(dim: Dim) -> str:
+    """Return `dim` for people to read, with names as `display_name` gives them."""
+    return _Printer((), display_name).text(dim)[0]
+
+
+def display_condition(condition: Condition) -> str:
+    """Return `condition` for people to read, with names as `display_name` gives them."""
+    return _Printer((), display_name).condition(condition)
+
+
+def display_name(name: str) -> str:
+    """Return the name of a dim, in quotes if it could be taken for a formula or a number."""
+    if _WORD.fullmatch(name) and not iskeyword(name):
+        return name
+    return '"{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))
 
 
 def is_plain_name(name: str) -> bool:
     return name.isidentifier() and name.isascii() and not iskeyword(name)
 
 
+def _as_operand(name: str) -> str:
+    return name if is_plain_name(name) else f"({name})"
+
+
 class _Printer:
-    def __init__(self, reserved: Container[str]) -> None:
-        self.reserved = reserved
+    def __init__(self, reserved: Container[str], spell: Callable[[str], str] = _as_operand) -> None:
+        self.reserved, self.spell = reserved, spell
+
+    def condition(self, condition: Condition) -> str:
+        if isinstance(condition, Junction):
+            parts = [(self.condition(part), isinstance(part, Junction)) for part in condition.parts]
+            word = " and " if condition.needs_all else " or "
+            return word.join(f"({text})" if nested else text for text, nested in parts)
+        if isinstance(condition, Compare):
+            return self.comparison(condition.relation, condition.difference)
+        return str(condition)
 
     def text(self, dim: Dim) -> _Text:
         if isinstance(dim, int):
             return str(dim), _Binding.ATOM if dim >= 0 else _Binding.SUM
         if isinstance(dim, Symbol):
-            return dim.name if is_plain_name(dim.name) else f"({dim.name})", _Binding.ATOM
+            return self.spell(dim.name), _Binding.ATOM
         text, binding = self._function(dim) if isinstance(dim, Apply) else self._sum(dim)
         if text in self.reserved and text.replace(" + ", "+") not in self.reserved:
             return text.replace(" + ", "+"), binding
@@ -109,8 +136,8 @@ class _Printer:
         return f"{self.operand(a, _Binding.PRODUCT)}{sign}{self.operand(b, _Binding.ATOM)}"
 
     def _sum(self, expr: Expr) -> _Text:
-        if factors := _factored(expr):
-            scale, *formulas = factors
+        if factored := _factored(expr):
+            scale, *formulas = factored
             assert isinstance(scale, int)
             return _term(scale, [*map(self.text, formulas)], False)
         terms: list[tuple[int, list[_Text]]] = []
@@ -143,19 +170,8 @@ def _factored(expr: Expr) -> list[Dim] | None:
     if not is_product or not 1 < len(expr.terms) <= _MAX_REMAINDER_TERMS or _remainder_in(expr):
         return None
     scale = gcd(content(expr), expr.constant)
-    factors = _factors(expr // scale)
-    return [scale, *factors] if sum(map(size, factors)) < expr.size else None
-
-
-def _factors(dim: Dim) -> list[Dim]:
-    if isinstance(dim, Expr) and len(dim.terms[0][0]) > 1:
-        for atom in atoms_of(dim):
-            cofactor, rest = split(dim, atom)
-            scale = gcd(content(cofactor), cofactor.constant) if isinstance(cofactor, Expr) else 0
-            shift = exact_quotient(rest, cofactor // scale) if scale else None
-            if shift is not None:
-                return [scale * atom + shift, *_factors(cofactor // scale)]
-    return [dim]
+    found = factors(expr // scale)
+    return [scale, *found] if sum(map(size, found)) < expr.size else None
 
 
 def _sides(difference: Expr) -> tuple[Dim, Dim]:

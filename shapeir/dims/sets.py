@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, count, islice
-from math import gcd
+from itertools import chain, count, islice, pairwise
+from math import gcd, lcm
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,6 +90,32 @@ class IntegerSet:
             value - self.low for value in (*self.residues, *self.exceptions) if value in self
         )
         return gcd(self.period, *offsets, *(residue - self.low for residue in self.residues))
+
+    @cached_property
+    def stretch(self) -> tuple[int, int] | None:
+        """The first and last remainder of the members, if they keep to half of each period.
+
+        The stretch may wrap around: 31..32, 63..64, ... has the remainders 31 to 0.
+        """
+        if self.period == 1 or not self.residues:
+            return None
+        extra = (value % self.period for value in self.exceptions if value in self)
+        found = sorted(self.residues.union(extra))
+        last, first = max(pairwise([*found, found[0] + self.period]), key=lambda p: p[1] - p[0])
+        return (first % self.period, last) if 2 * (first - last) > self.period else None
+
+    def difference(self, other: IntegerSet, most: int) -> IntegerSet | None:
+        """Return the members that `other` lacks, or None if that takes over `most` trials."""
+        period = lcm(self.period, other.period)
+        stop = max(self.regular_from, other.regular_from, (other.high or 0) + 1) + period
+        endless = self.high is None or self.high >= stop
+        stop = stop if self.high is None else min(stop, self.high + 1)
+        if stop - self.low > most or stop >> 62:
+            return None
+        points = np.arange(self.low, stop, dtype=np.int64)
+        within = (points >= other.low) & (points <= (stop if other.high is None else other.high))
+        members = self.mask(points) & ~(within & other.mask(points))
+        return self.from_sample(points, members, period, endless).between(self.low, self.high)
 
     def ascending(self, start: int) -> Iterator[int]:
         """Yield the members from `start` upwards."""

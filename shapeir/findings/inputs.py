@@ -12,14 +12,26 @@ INPUT_SIZE = Code(
 )
 FROZEN_DIM = Code(
     "frozen-dim",
-    "An axis is declared dynamic, but the model works at one size only.",
+    "An axis is declared dynamic, but the model works at one size or in a narrow band.",
     Severity.WARNING,
     reason="Tracing records the sizes of the example input as constants wherever the model's code "
-    "turns a size into a Python int. The export then runs at the example's size and no other.",
+    "turns a size into a Python int. The export then runs at the example's size and no other, or at "
+    "the few sizes that a stride rounds to the same number, such as 57..64.",
     example="g (float[batch,6] x) => (float[?,?,?] y)\n"
     "  <int64[3] s = {1, 2, 3}> { y = Reshape(x, s) }",
     fix="Find the code behind the constant, and take the size from `x.shape` without `int()` or "
     "`len()`. Export with an example size above 1. If one size is meant, declare it.",
+)
+BATCH_OF_ONE = Code(
+    "batch-of-one",
+    "The batch is declared dynamic, but the model fails at a batch of 1.",
+    Severity.WARNING,
+    reason="A batch of 1 is the most common request to a served model. Tracing with a larger batch "
+    "can record an index or a size that a single row does not reach.",
+    example="g (float[batch,6] x) => (float[6] y)\n"
+    "  <int64 second = {1}> { y = Gather(x, second) }",
+    fix="Find the code behind the node, and make it follow the input's shape. If the model is "
+    "meant for larger batches only, say so with `--dim batch=2..`.",
 )
 UNDECIDED_RANGE = Code(
     "undecided-range",

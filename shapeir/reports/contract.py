@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from shapeir.contract import Contract, Line
 from shapeir.contract.terms import format_sizes
+from shapeir.dims.printing import display_name
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.wording import counted, listed
 
 _MOST_LINES_IN_SHORT = 12
 _MOST_UNDECIDED = 5
 _MOST_NAMES = 6
+_LONGEST_ROW = 130
+"""Past this many characters, the evidence for a line goes below it."""
 
 
 def short_rows(lines: Sequence[Line]) -> Iterator[Row]:
@@ -36,7 +39,7 @@ def contract_rows(contract: Contract) -> Iterator[Row]:
 
 def subject(line: Line) -> str:
     """Return the dims that a line is about."""
-    names = line.dims
+    names = [*map(display_name, line.dims)]
     return ", ".join(names) if len(names) <= _MOST_NAMES else listed(names, most=_MOST_NAMES)
 
 
@@ -45,26 +48,51 @@ def statement(line: Line) -> str:
 
 
 def remark(line: Line) -> str:
-    """Return why a line holds, with a size that fails."""
+    """Return why a line holds, with a size that fails and what else runs."""
+    return "; ".join(filter(None, (*_evidence(line), line.note)))
+
+
+def _evidence(line: Line) -> list[str]:
+    """Return the reason for a line, and then the sizes that fail if there are any."""
     if line.node is None:
-        return ""
-    text = f"{line.reason} at {line.node}"
-    if len(line.failing) == 1:
-        text += f"; {next(iter(line.failing.values()))} fails"
-    elif line.failing:
-        text += f"; {format_sizes(line.failing)} fails"
-    return f"{text}, try {listed(line.nearest, 'or')}" if line.nearest else text
+        return []
+    reason = f"{line.reason} at {line.node}"
+    if not line.failing:
+        return [reason]
+    sizes = {display_name(name): size for name, size in line.failing.items()}
+    failing = format_sizes(sizes) if len(sizes) > 1 else next(iter(sizes.values()))
+    advice = f", try {listed(line.nearest, 'or')}" if line.nearest else ""
+    return [reason, f"{failing} fails{advice}"]
 
 
 def _line_rows(lines: Sequence[Line], indent: str) -> Iterator[Row]:
-    yield from table((_cells(line) for line in lines if not line.is_formula), indent)
-    for line in (each for each in lines if each.is_formula):
-        yield indent, heading(statement(line))
-        yield indent, faint(f"    {remark(line)}")
+    """Yield a table of the lines about single dims, and then the formulas."""
+    plain = [line for line in lines if not line.is_formula]
+    for line, row in zip(plain, table(map(_cells, plain), indent)):
+        yield row
+        yield from _rows_below(line, indent, with_evidence=not _fits_a_row(line))
+    for line in lines:
+        if line.is_formula:
+            yield indent, heading(statement(line))
+            yield from _rows_below(line, indent, with_evidence=True)
+
+
+def _fits_a_row(line: Line) -> bool:
+    return len("".join((subject(line), statement(line), *_evidence(line)))) <= _LONGEST_ROW
 
 
 def _cells(line: Line) -> tuple[Piece, ...]:
-    return heading(subject(line)), statement(line), faint(remark(line))
+    evidence = "; ".join(_evidence(line)) if _fits_a_row(line) else ""
+    return heading(subject(line)), statement(line), faint(evidence)
+
+
+def _rows_below(line: Line, indent: str, with_evidence: bool) -> Iterator[Row]:
+    texts = _evidence(line) if with_evidence else []
+    if texts and len(joined := "; ".join(texts)) <= _LONGEST_ROW:
+        texts = [joined]
+    if line.note:
+        texts.append(f"note: {line.note}")
+    return ((indent, faint(f"    {text}")) for text in texts)
 
 
 def _gaps(contract: Contract) -> Iterator[str]:

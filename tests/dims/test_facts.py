@@ -27,6 +27,10 @@ SIMPLIFIED = [
     ("a >= 5", "max(a - 3, 0)", "a - 3"),
     ("True", "a//2 + (a + 1)//2", "a"),
     ("a > 4 and a < 6", "a", "5"),
+    ("(a + 1)%16 <= 1", "(a + 3)//4 - 4*((a + 3)//16)", "0"),
+    ("(a + 1)%16 <= 1", "(a + 3)//16", "(a + 15)//16"),
+    ("(a + 1)%16 <= 1", "(a + 1)//2//((a + 7)//8)", "4"),
+    ("a%8 >= 1 and a%8 <= 3", "a//4 - 2*(a//8)", "0"),
 ]
 
 REDUCED = [
@@ -88,6 +92,33 @@ def test_a_contradiction_is_refused_and_leaves_no_trace(premise, contradiction):
     assert not facts.assume(condition(contradiction))
     assert [(facts.values_of(each), facts.simplify(each)) for each in SYMBOLS] == before
     assert facts.proves(condition(premise))
+
+
+WINDOWS = "a*n == {}*(a if a//4 == 0 else a//4)*({} if n//4 == 0 else n//4)"
+
+
+def test_a_case_in_which_an_equation_fails_is_removed():
+    text = WINDOWS.format(16, 8)
+    reduced, theorem = Facts().reduce(condition(text)), Theorem()
+    assert str(reduced) == "a//4 != 0 and n//4 != 0 and a*n == 16*(a//4)*(n//4)"
+    assert theorem.proves(theorem.naive(text) == term(reduced))
+    assert assuming(text)[0].proves(condition("a%4 == 0 and n%4 == 0"))
+
+
+@pytest.mark.parametrize("factor", [1, 2, 4, 6])
+@pytest.mark.parametrize("copied", [1, 2, 3, 8])
+def test_a_case_in_which_an_equation_can_hold_is_kept(factor, copied):
+    text, theorem = WINDOWS.format(factor, copied), Theorem()
+    theorem.premises.append(theorem.naive("a <= 40 and n <= 40"))
+    assert theorem.proves(theorem.naive(text) == term(Facts().reduce(condition(text))))
+
+
+@pytest.mark.parametrize("shift", range(8))
+@pytest.mark.parametrize("extra", ["a == 0", "a == 3", "a == 9"])
+def test_quotients_keep_their_value_on_a_stretch_of_each_period(shift, extra):
+    facts, theorem = assuming(f"(a + {shift})%8 <= 2 or {extra}")
+    for text in ("(a + 1)//4 - 2*(a//8)", "a%8 + (a + 5)//8", "min((a + 2)//4, a//2)"):
+        assert theorem.proves(theorem.naive(text) == term(facts.simplify(parse_dim(text, SYMBOLS))))
 
 
 def test_a_branch_does_not_change_the_facts_that_it_started_from():

@@ -2,9 +2,9 @@
 
 import pytest
 
-from shapeir.dims import format_dim, parse_dim, symbol, total
+from shapeir.dims import format_dim, le, parse_dim, symbol, total
 from shapeir.dims.parsing import parse_condition
-from shapeir.dims.printing import format_condition, format_size
+from shapeir.dims.printing import display_condition, format_condition, format_size
 
 
 @pytest.mark.parametrize(
@@ -73,3 +73,17 @@ def test_a_sum_of_thousands_of_terms_is_read_back():
     assert parse_dim(str(formula)) is formula
     with pytest.raises(ValueError, match="not a formula"):
         parse_dim("d0 | d1")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("p2o.Dim.1", "p2o.Dim.1"),
+        ("past + new", '"past + new"'),
+        ("12", '"12"'),
+        ("or", '"or"'),
+        ('a" + "b', '"a\\" + \\"b"'),
+    ],
+)
+def test_a_name_that_could_be_taken_for_a_formula_is_displayed_in_quotes(name, shown):
+    assert display_condition(le(symbol(name), 4)) == f"{shown} <= 4"

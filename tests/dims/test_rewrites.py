@@ -94,6 +94,11 @@ FORMULAS = [
 CONDITIONS = [
     # Inequalities
     ("a*n >= a", True),
+    ("8*a*n >= a + 16*n - 2", "a >= 2"),
+    ("a*n >= 3*a + n - 3", "a == 1 or n >= 3"),
+    ("a*n + n <= 5*a + 5", "n <= 5"),
+    ("a*n + n == 5*a + 5", "n == 5"),
+    ("a*z + 2*z >= a + 2", "z >= 1"),
     ("a + b < a", False),
     ("k <= a", True),
     ("z%4 < 4", True),

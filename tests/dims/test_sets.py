@@ -63,3 +63,18 @@ def test_a_sampled_set_stays_exact_as_it_is_cut_down(prefix, cycle, data):
     assert list(islice(values, 20)) == sorted(plain)[:20]
     assert values.is_empty == (not plain)
     assert values.only == (min(plain) if len(plain) == 1 else None)
+
+
+@pytest.mark.parametrize(
+    ("residues", "stretch"),
+    [({15, 0}, (15, 0)), ({3, 4, 6}, (3, 6)), ({0, 8}, None), ({1, 5, 11}, None)],
+)
+def test_a_stretch_is_at_most_half_a_period(residues, stretch):
+    assert IntegerSet(16, None, 16, frozenset(residues)).stretch == stretch
+
+
+@given(SMALL, st.none() | SMALL, st.integers(1, 6), SMALL, st.none() | SMALL, st.integers(1, 6))
+def test_a_difference_has_the_members_that_the_other_lacks(a, a_end, a_step, b, b_end, b_step):
+    first, second = IntegerSet.stepping(a, a_end, a_step), IntegerSet.stepping(b, b_end, b_step)
+    found = first.difference(second, 1000)
+    assert all((n in found) == (n in first and n not in second) for n in range(-10, 200))
