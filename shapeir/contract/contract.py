@@ -317,9 +317,6 @@ class Contract:
     def _requirements(self) -> Mapping[tuple[str, str], Requirement]:
         return {(each.node.key, each.need): each for each in reversed(self._inference.requirements)}
 
-    def _fails_at(self, sizes: Mapping[str, int]) -> bool:
-        return bool(self._at(sizes).errors)
-
     def _at(self, sizes: Mapping[str, int]) -> Inference:
         """Replay the rules with some dims, and the elements of some small inputs, as numbers."""
         inference = self._inference

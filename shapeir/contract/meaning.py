@@ -76,7 +76,8 @@ def _meant(clause: Clause, facts: Facts, broadcast: Broadcast) -> Meant | None:
 
 def _note_on_broadcast(whole: Condition, equal: Condition, facts: Facts) -> str:
     cases = alternatives(tidied(facts, whole))
-    others = any_of(*(case for case in cases if case not in (equal, facts.reduce(equal))))
+    given = facts.given(equal) or facts
+    others = any_of(*(case for case in cases if not given.proves(case)))
     text = f"{_BROADCASTS}, so the node also takes {display_condition(others)}"
     is_readable = not isinstance(others, bool) and len(text) <= _LONGEST_NOTE
     return text if is_readable else f"{_BROADCASTS}, so the node takes more sizes"

@@ -15,8 +15,8 @@ FROZEN_DIM = Code(
     "An axis is declared dynamic, but the model works at one size or in a narrow band.",
     Severity.WARNING,
     reason="Tracing records the sizes of the example input as constants wherever the model's code "
-    "turns a size into a Python int. The export then runs at the example's size and no other, or at "
-    "the few sizes that a stride rounds to the same number, such as 57..64.",
+    "turns a size into a Python int. The export then runs at the example's size and no other, or "
+    "at the few sizes that a stride rounds to the same number, such as 57..64.",
     example="g (float[batch,6] x) => (float[?,?,?] y)\n"
     "  <int64[3] s = {1, 2, 3}> { y = Reshape(x, s) }",
     fix="Find the code behind the constant, and take the size from `x.shape` without `int()` or "
