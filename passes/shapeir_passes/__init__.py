@@ -11,8 +11,10 @@ from shapeir_passes.default_order import DefaultOrder
 from shapeir_passes.input_contract import InputContract
 from shapeir_passes.layout_advice import LayoutAdvice
 from shapeir_passes.layout_padding import LayoutPadding
+from shapeir_passes.load_inference import LoadInference
 from shapeir_passes.permutation_validity import PermutationValidity
 from shapeir_passes.remove_transposes import RemoveTransposes
+from shapeir_passes.runtime_support import RuntimeSupport
 from shapeir_passes.shape_inference import ShapeInference
 from shapeir_passes.sparse import SparseNetworks
 from shapeir_passes.targets import TargetSupport
@@ -27,8 +29,10 @@ __all__ = [
     "InputContract",
     "LayoutAdvice",
     "LayoutPadding",
+    "LoadInference",
     "PermutationValidity",
     "RemoveTransposes",
+    "RuntimeSupport",
     "ShapeInference",
     "SparseNetworks",
     "TargetSupport",
@@ -42,6 +46,7 @@ _IN_ORDER = (
     "broadcast_inference",
     "layout_padding",
     "declared_types",
+    "load_inference",
     "input_contract",
     "unused_inputs",
     "sparse",
@@ -49,6 +54,7 @@ _IN_ORDER = (
     "remove_transposes",
     "targets",
     "targets.codes",
+    "runtime_support",
     "cost",
     "budget",
     "layout_advice",

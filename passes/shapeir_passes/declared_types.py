@@ -1,6 +1,6 @@
 """Checks what a model declares about its tensors against what was inferred."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from shapeir.plugin import (
@@ -51,31 +51,39 @@ class _Contradiction:
 
 
 @dataclass(frozen=True)
-class DeclaredTypes(Pass[None]):
+class DeclaredTypes(Pass[Sequence[Claim]]):
     """Checks `value_info`, declared outputs and the inputs of subgraphs."""
 
-    def run(self, context: Context) -> None:
-        found = {each.claim.tensor: each for each in _Judge(context).contradictions()}
+    def run(self, context: Context) -> Sequence[Claim]:
+        """Return the claims that state a rank or a size which inference does not confirm."""
+        judge = _Judge(context)
+        found = {each.claim.tensor: each for each in judge.contradictions()}
         for code in (DECLARED_TYPE, DECLARED_SHAPE):
             wrong = {tensor for tensor, each in found.items() if each.code is code}
             following = _downstream(context, wrong) if wrong else set()
             for tensor, each in found.items():
                 if each.code is code and tensor not in following:
                     _report(context, each)
+        return judge.doubted
 
 
 class _Judge:
     def __init__(self, context: Context) -> None:
         self.context, self.inference = context, context.inference
+        self.doubted: list[Claim] = []
 
     def contradictions(self) -> Iterator[_Contradiction]:
         verdicts: dict[tuple[int, int, bool], tuple[Code, str] | None] = {}
+        doubts: dict[tuple[int, int, bool], bool] = {}
         for claim in claims(self.context.graph):
             actual, node = self.context.graph.type_of(claim.tensor), claim.producer
             is_strict = _rank_is_enforced(node)
             key = (id(claim.type), id(actual), is_strict)  # equal types are mostly one object
             if key not in verdicts:
                 verdicts[key] = self._verdict(claim.type, actual, is_strict)
+                doubts[key] = _is_doubtful(claim.type, actual)
+            if doubts[key]:
+                self.doubted.append(claim)
             if verdict := verdicts[key]:
                 yield _Contradiction(verdict[0], claim, verdict[1])
 
@@ -107,6 +115,16 @@ class _Judge:
         if holds is True or isinstance(claimed, Symbol):
             return None
         return f", which agrees only where {holds}" if origin_of(actual) is Origin.INPUT else None
+
+
+def _is_doubtful(declared: Type, actual: Type) -> bool:
+    if not (isinstance(declared, TensorShape) and isinstance(actual, TensorShape)):
+        return False
+    if not declared.has_rank:
+        return False
+    if not actual.has_rank or declared.rank != actual.rank:
+        return True
+    return any(isinstance(size, int) and size != dim for size, dim in zip(declared, actual))
 
 
 def _rank_is_enforced(node: Node) -> bool:

@@ -17,6 +17,11 @@ from shapeir.files.names import readable_path
 from shapeir.findings import Code, Finding, Severity
 from shapeir.wording import suggestion
 
+_STOP_LOADING = frozenset({"ir-version", "opset-version", "no-kernel"})
+_SUPERSEDES = {"stale-annotation": "declared-shape", "branch-stops-load": "failing-branch"}
+"""Errors that say all that a warning at the same node says."""
+_STOP_RUNNING = frozenset({"unsupported-form"})
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -33,6 +38,14 @@ class Verdict:
     def is_undecided(self) -> bool:
         """Whether the model has no fault, yet cannot be said to pass."""
         return 0 < len(self.undecided) == len(self.failures)
+
+    @property
+    def caveat(self) -> str | None:
+        """What a warning that is shown says against a model that passes."""
+        codes = set() if self.failures else {finding.code for finding in self.findings}
+        if codes & _STOP_LOADING:
+            return "onnxruntime will not load it"
+        return "onnxruntime will not run it" if codes & _STOP_RUNNING else None
 
     def accepting_all(self) -> Verdict:
         """Return the verdict that a baseline of all these findings would give."""
@@ -68,6 +81,7 @@ class Gate:
         return cls(codes, select, ignore, Severity(fail_on), options.strict, baseline)
 
     def judge(self, findings: Sequence[Finding], model: Path | None) -> Verdict:
+        findings = _without_superseded(findings)
         undecided = [*filter(self._is_undecided, findings)]
         others = [self._raised(each) for each in findings if not self._is_undecided(each)]
         entries = self.baseline.entries(model) if self.baseline else ()
@@ -100,6 +114,11 @@ class Gate:
     def _raised(self, finding: Finding) -> Finding:
         fails = self.strict and self.is_unchecked(finding)
         return replace(finding, severity=Severity.ERROR) if fails else finding
+
+
+def _without_superseded(findings: Sequence[Finding]) -> Sequence[Finding]:
+    needless = {(_SUPERSEDES.get(finding.code), finding.node) for finding in findings}
+    return [finding for finding in findings if (finding.code, finding.node) not in needless]
 
 
 def code_names(given: str | Iterable[str]) -> list[str]:

@@ -156,8 +156,9 @@ FAILING_BRANCH = Code(
     "A branch or a loop body fails whenever it runs, and data decides whether it does.",
     Severity.WARNING,
     reason="The model works until an input takes that path, which tests can easily miss.",
-    example="g (float[2,3] x, bool c) => (float[?,?] y) {\n  y = If(c) <\n"
-    "    then_branch = a () => (float[?,?] t) { t = MatMul(x, x) },\n"
+    example="g (float[2,3] x, bool c) => (float[?,?] y) {\n  s = Shape(x)\n  r = Reshape(x, s)\n"
+    "  y = If(c) <\n"
+    "    then_branch = a () => (float[?,?] t) { t = MatMul(r, r) },\n"
     "    else_branch = b () => (float[?,?] e) { e = Relu(x) }>\n}",
     fix="Correct the node in the branch, or remove the branch if it is never meant to run.",
 )

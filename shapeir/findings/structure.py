@@ -52,6 +52,24 @@ RECURSIVE_FUNCTION = Code(
     "Again (a) => (b) { b = local.Again(a) }",
     fix="Write the repetition as a Loop. If two functions share a name by accident, rename one.",
 )
+OUTER_OUTPUT = Code(
+    "outer-output",
+    "A subgraph or a function returns a tensor from outside, with no node in between.",
+    reason="onnxruntime refuses such a model at load, even if that branch never runs.",
+    example="g (float[4] x, bool c) => (float[4] y) {\n  y = If(c) <\n"
+    "    then_branch = a () => (float[4] t) { t = Neg(x) },\n"
+    "    else_branch = b () => (float[4] x) {}>\n}",
+    fix="Put an Identity node inside, and return its output. An optimiser that removes Identity "
+    "nodes often causes this.",
+)
+MISSING_TYPE = Code(
+    "missing-type",
+    "An input or an annotation has no element type.",
+    reason="onnxruntime refuses an input without a type, and any declared tensor whose element "
+    "type is 0, which stands for undefined.",
+    example="g (undefined[4] x) => (float[4] y) { y = Cast<to = 1>(x) }",
+    fix="Set `elem_type`. An output or a `value_info` may instead have no type at all.",
+)
 MISSING_OPSET = Code(
     "missing-opset",
     "The model does not import the domain of an operator that it uses.",

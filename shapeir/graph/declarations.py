@@ -43,6 +43,20 @@ def read_type(kind: onnx.TypeProto, dim_of: Callable[[int, int | str | None], Di
     return TensorShape(dims, DType.of(tensor.elem_type))
 
 
+def lacks_element_type(kind: onnx.TypeProto) -> bool:
+    """Return whether a type is that of a tensor, or holds tensors, of an undefined dtype."""
+    match kind.WhichOneof("value"):
+        case "tensor_type":
+            return not kind.tensor_type.elem_type
+        case "sequence_type":
+            return lacks_element_type(kind.sequence_type.elem_type)
+        case "optional_type":
+            return lacks_element_type(kind.optional_type.elem_type)
+        case "map_type":
+            return lacks_element_type(kind.map_type.value_type)
+    return False
+
+
 def _in_every_element(size: int | str | None) -> Dim:
     return size if isinstance(size, int) else VARIES
 

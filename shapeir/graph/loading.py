@@ -16,6 +16,8 @@ from shapeir.findings import Finding, Severity
 from shapeir.findings.structure import (
     EXTERNAL_DATA,
     MISSING_OPSET,
+    MISSING_TYPE,
+    OUTER_OUTPUT,
     RECURSIVE_FUNCTION,
     TENSOR_DATA,
     UNDEFINED_TENSOR,
@@ -23,7 +25,7 @@ from shapeir.findings.structure import (
 from shapeir.graph import naming, ordering
 from shapeir.graph.attributes import text
 from shapeir.graph.data_faults import data_finding
-from shapeir.graph.declarations import input_types
+from shapeir.graph.declarations import input_types, lacks_element_type
 from shapeir.graph.functions import (
     MAX_NESTING,
     Functions,
@@ -84,6 +86,7 @@ class Builder:
         graph.bodies = self.expand(graph.main)
         self._declare_inputs(graph.main)
         graph.outputs = [*map(self._output, self.model.graph.output, graph.main.outputs)]
+        graph.findings += self._untyped()
         graph.publish()
         graph.findings = [*map(self._unless_unread, graph.findings)]
 
@@ -204,7 +207,16 @@ class Builder:
                 self._undefined(name, body.owner, f"an output of {body.owner.op_type}")
             elif producers[name].body is not body:
                 captured[name] = None
+                self._returned_from_outside(name, body, body.owner)
         body.owner.captures = [*dict.fromkeys((*body.owner.captures, *captured))]
+
+    def _returned_from_outside(self, name: str, body: Body, owner: Node) -> None:
+        role = next((role for role, inner in owner.bodies.items() if inner is body), "")
+        subject = f"the {role} of {owner.op_type}" if role else f"the function {owner.op_type}"
+        shown = text(name).rpartition(naming.SEPARATOR)[2]
+        message = f"{subject} returns '{shown}' from outside, with no node in between"
+        advice = "return it through an Identity node"
+        self.graph.findings.append(OUTER_OUTPUT.at(owner.key, message, help=advice))
 
     def _undefined(self, name: str, reader: Node, subject: str) -> None:
         name = text(name).rpartition(naming.SEPARATOR)[2]
@@ -228,6 +240,24 @@ class Builder:
         self.graph.declared = dict(zip(nodes, kinds))
         for node, kind in self.graph.declared.items():
             node.shapes = (kind,)
+
+    def _untyped(self) -> Iterator[Finding]:
+        """Yield a finding for each declaration of a tensor that lacks its element type."""
+        graph = self.graph
+        for node in graph.inputs:
+            if not node.proto.type.WhichOneof("value"):
+                yield MISSING_TYPE.at(node.key, f"input '{node.outputs[0]}' has no type")
+        for body in graph.bodies:
+            proto = body.proto
+            if not isinstance(proto, onnx.GraphProto):
+                continue
+            values = (*proto.input, *proto.value_info, *proto.output)
+            suspects = (value for value in values if not value.type.tensor_type.elem_type)
+            names = (text(value.name) for value in suspects if lacks_element_type(value.type))
+            for name in dict.fromkeys(names):
+                if source := graph.producers.get(naming.resolve(body, name)):
+                    message = f"'{name}' is declared without an element type"
+                    yield MISSING_TYPE.at(source.key, message)
 
     def _output(self, declared: onnx.ValueInfoProto, tensor: str) -> Node:
         graph = self.graph

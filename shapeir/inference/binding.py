@@ -15,7 +15,7 @@ from shapeir.findings.operators import INVALID_ATTRIBUTE, UNKNOWN_OPERATOR, WRON
 from shapeir.graph import Node
 from shapeir.graph.attributes import attribute_value, text
 from shapeir.inference.rules import AnyFold, AnyRule, Parameters, RuleBook
-from shapeir.inference.schemas import Schema, absence, find_schema, newest_opsets
+from shapeir.inference.schemas import Schema, absence, find_schema, first_opset_with, newest_opsets
 from shapeir.tensor import DType, TensorShape, Type
 from shapeir.wording import counted, suggestion
 
@@ -50,8 +50,26 @@ class Binding:
                 self._typings[key] = Typing([None] * outputs)
             else:
                 dtypes = [self.schema.output_dtype(slot, kinds) for slot in range(outputs)]
-                self._typings[key] = Typing(dtypes, *next(self.schema.mismatches(kinds), ()))
+                self._typings[key] = Typing(dtypes, *_mismatch(self.schema, kinds))
         return self._typings[key]
+
+
+def _mismatch(schema: Schema, kinds: Sequence[Type | None]) -> tuple[str | None, tuple[int, ...]]:
+    """Return the first need that the types do not meet, with the opset that would take them."""
+    need, culprits = next(schema.mismatches(kinds), (None, ()))
+    if need is None:
+        return None, ()
+
+    def takes_them(later: Schema) -> bool:
+        slots = (slots for _, slots in later.mismatches(kinds))
+        return len(kinds) <= later.input_count[-1] and culprits not in slots
+
+    opset = first_opset_with(schema, takes_them)
+    return need + _from_opset(opset), culprits
+
+
+def _from_opset(opset: int | None) -> str:
+    return f", which needs opset {opset} or later" if opset else ""
 
 
 def bind(node: Node, rules: RuleBook) -> Binding:
@@ -108,7 +126,8 @@ def _against_schema(
         ("output", node.outputs, schema.output_count, schema.outputs),
     ):
         if len(names) not in counts:
-            yield _miscount(noun, len(names), counts)
+            code, phrase = _miscount(noun, len(names), counts)
+            yield code, phrase + _from_opset(_first_with_count(schema, noun, len(names)))
         for name, formal in zip(names, chain(formals, cycle(formals[-1:]))):
             if not name and (formal.required or (formal.variadic and noun == "input")):
                 yield WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted"
@@ -117,9 +136,23 @@ def _against_schema(
         if name in schema.attributes:
             yield from _mistyped(name, attribute, schema.attributes[name])
         elif not name.startswith("__") and node.op_type not in _TOLERATE_ANY_ATTRIBUTE:
-            is_input = any(formal.name == name for formal in schema.inputs)
-            hint = "it is an input there" if is_input else suggestion(name, schema.attributes)
+            hint = _attribute_hint(name, schema)
             yield INVALID_ATTRIBUTE, f"has no attribute '{name}' in opset {node.opset}: {hint}"
+
+
+def _first_with_count(schema: Schema, noun: str, count: int) -> int | None:
+    return first_opset_with(
+        schema,
+        lambda later: count in (later.input_count if noun == "input" else later.output_count),
+    )
+
+
+def _attribute_hint(name: str, schema: Schema) -> str:
+    if any(formal.name == name for formal in schema.inputs):
+        return "it is an input there"
+    if opset := first_opset_with(schema, lambda later: name in later.attributes):
+        return f"it needs opset {opset} or later"
+    return suggestion(name, schema.attributes)
 
 
 def _against_signature(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, cast
@@ -152,6 +152,16 @@ def _spellings(type_texts: frozenset[str]) -> frozenset[Spelling]:
 @cache
 def _parse(type_text: str) -> Spelling:
     return tuple(word for word in re.findall(r"\w+", type_text) if "tensor" not in word)
+
+
+def first_opset_with(schema: Schema, suits: Callable[[Schema], bool]) -> int | None:
+    """Return the first later opset in which an operator's schema `suits`, if there is one."""
+    domain, op_type = schema.source.domain, schema.source.name
+    for opset in range(schema.source.since_version + 1, newest_opsets()[domain] + 1):
+        later = find_schema(domain, op_type, opset)
+        if later and not later.source.deprecated and suits(later):
+            return opset
+    return None
 
 
 def absence(domain: str, op_type: str, opset: int) -> str:

@@ -46,6 +46,7 @@ def _model(summary: Summary) -> dict[str, Any]:
         "ok": summary.ok,
         "checked": summary.checked,
         "error": summary.error,
+        "caveat": summary.verdict.caveat,
         "findings": [*map(finding_json, summary.findings)],
         "ignored": len(summary.verdict.ignored),
         "in_baseline": len(summary.verdict.accepted),

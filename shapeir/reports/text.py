@@ -77,6 +77,8 @@ def particulars(summary: Summary) -> str:
         return f": {summary.error}"
     verdict = summary.verdict
     text = f" with {tally(summary.findings)}" if summary.findings else ""
+    if verdict.caveat:
+        text = f", but {verdict.caveat}; {tally(summary.findings)}"
     if summary.is_partial and summary.ok:
         text += "; the contract is partial"
     if verdict.ignored:

@@ -8,7 +8,7 @@ from shapeir.plugin import Context, Graph, Pass, Target
 
 
 @dataclass(frozen=True)
-class TargetSupport(Pass[None]):
+class TargetSupport(Pass[frozenset[str]]):
     """Checks the model against each target that was asked for."""
 
     targets: tuple[str, ...] = ()
@@ -16,11 +16,14 @@ class TargetSupport(Pass[None]):
     def applies(self, graph: Graph) -> bool:
         return bool(self.targets)
 
-    def run(self, context: Context) -> None:
+    def run(self, context: Context) -> frozenset[str]:
+        """Return the names of the targets that were checked."""
         from shapeir_passes.targets.selection import select
 
-        for target, versions in select(self.targets, context.registry.find(Target)).items():
+        chosen = select(self.targets, context.registry.find(Target))
+        for target, versions in chosen.items():
             target.run(context, versions)
+        return frozenset(target.name for target in chosen)
 
 
 def _late(module: str, function: str) -> Callable[[Context, Sequence[str]], None]:

@@ -8,10 +8,10 @@ from shapeir_passes.targets.survey import Objection, Survey
 
 
 def attribute_objections(survey: Survey) -> Iterator[tuple[Node, Objection]]:
-    for node in survey.operators:
-        if not node.domain and node.op_type in _NEEDS:
-            for need in _NEEDS[node.op_type](node):
-                yield node, Objection(TARGET_LIMIT, f"{node.op_type} needs {need}")
+    for node in survey.standard(*_NEEDS):
+        for need in _NEEDS[node.op_type](node):
+            phrase = f"{node.op_type} needs {need}"
+            yield node, Objection(TARGET_LIMIT, phrase)
 
 
 def _recurrence(node: Node) -> Iterator[str]:

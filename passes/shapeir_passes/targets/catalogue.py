@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from packaging.version import Version
-
 from shapeir_passes.targets.calls import Call, onnx_schema
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
@@ -22,7 +20,7 @@ class Release:
     opsets: Mapping[str, int]
 
     def is_at_least(self, name: str) -> bool:
-        return Version(self.name) >= Version(name)
+        return [*map(int, self.name.split("."))] >= [*map(int, name.split("."))]
 
     def opset_for(self, call: Call) -> int:
         """Return the opset of a call. A domain that is not imported gets the newest."""

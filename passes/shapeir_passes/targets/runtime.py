@@ -1,6 +1,6 @@
 """The target `onnxruntime`: whether a session opens on the CPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -14,6 +14,7 @@ from shapeir_passes.targets.codes import (
     TARGET_UNCHECKED,
     TARGET_VERSION,
 )
+from shapeir_passes.targets.forms import form_objections
 from shapeir_passes.targets.kernels import Kernels
 from shapeir_passes.targets.storage import storage_objections
 from shapeir_passes.targets.survey import Objection, Survey, spans
@@ -27,8 +28,9 @@ def check(context: Context, versions: Sequence[str]) -> None:
     releases = catalogue().releases
     survey = Survey(context, "onnxruntime", [each.name for each in releases])
     found = _objections(survey, releases)
+    on_every_run = [*form_objections(survey)]
     for name in versions:
-        for node, objection in found[name]:
+        for node, objection in (*found[name], *on_every_run):
             survey.add(node, objection, name)
     survey.report()
     has_errors = any(each.severity is Severity.ERROR for each in context.graph.findings)
@@ -42,45 +44,53 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
     for node in survey.operators:
         if node.op_type != "Constant" or node.domain:  # it becomes an initializer
             alike.setdefault(call_of(graph, node), []).append(node)
-    imports = dict.fromkeys(each for body in graph.bodies for each in body.opsets.items())
     stored = [*storage_objections(survey)]
-    always = [*_unimported_functions(graph), *attribute_objections(survey)]
-    # The runtime knows nothing of the sizes that were given.
-    inference = survey.context.inference
-    as_loaded = cache(lambda: inference.replay(Sizes()) if inference.sizes else inference)
+    always = [*unimported_functions(graph), *attribute_objections(survey)]
+    as_loaded = without_sizes(survey.context.inference)
     found: dict[str, Objections] = {}
     for release in releases:
         objections = found[release.name] = [
-            *((None, each) for each in _past_ceilings(graph, [*imports], release)),
+            *((None, objection) for objection in ir_objections(graph, release)),
+            *((None, objection) for objection in opset_objections(graph, release)),
             *((node, each) for node, each, since in stored if release.is_at_least(since)),
             *always,
         ]
         for call, nodes in alike.items():
-            is_too_new = release.opset_for(call) > release.opsets.get(call.domain, float("inf"))
-            if not is_too_new and (objection := kernels.objection(call, release)):
+            if not is_too_new(call, release) and (objection := kernels.objection(call, release)):
                 for node in nodes:
-                    may_go = objection.is_late and _is_removable(node, as_loaded(), release)
+                    may_go = objection.is_late and is_removable(node, as_loaded(), release)
                     objections.append((node, _softened(objection) if may_go else objection))
     return found
 
 
-def _past_ceilings(
-    graph: Graph, imports: Sequence[tuple[str, int]], release: Release
-) -> Iterator[Objection]:
+def without_sizes(inference: Inference) -> Callable[[], Inference]:
+    """Return a lazy inference at no given sizes, as the runtime knows nothing of those."""
+    return cache(lambda: inference.replay(Sizes()) if inference.sizes else inference)
+
+
+def is_too_new(call: Call, release: Release) -> bool:
+    return release.opset_for(call) > release.opsets.get(call.domain, float("inf"))
+
+
+def ir_objections(graph: Graph, release: Release) -> Iterator[Objection]:
     version = graph.file.proto.ir_version
     if not graph.file.proto.HasField("ir_version"):
         yield Objection(TARGET_VERSION, "a model must state its IR version")
     elif version > release.ir_version:
-        ceiling = f"{release.name} reads up to IR version {release.ir_version}"
+        ceiling = f"onnxruntime {release.name} reads up to IR version {release.ir_version}"
         yield Objection(TARGET_VERSION, f"IR version {version} is too new", ceiling)
+
+
+def opset_objections(graph: Graph, release: Release) -> Iterator[Objection]:
+    imports = dict.fromkeys(pair for body in graph.bodies for pair in body.opsets.items())
     for domain, opset in imports:
         if opset > release.opsets.get(domain, opset):
-            ceiling = f"{release.name} reads up to opset {release.opsets[domain]}"
+            ceiling = f"onnxruntime {release.name} reads up to opset {release.opsets[domain]}"
             phrase = f"opset {opset} of {domain or 'ai.onnx'} is too new"
             yield Objection(TARGET_VERSION, phrase, ceiling)
 
 
-def _unimported_functions(graph: Graph) -> Iterator[tuple[Node, Objection]]:
+def unimported_functions(graph: Graph) -> Iterator[tuple[Node, Objection]]:
     """Yield the calls into a domain that is not imported. Only its own domains need no import."""
     for domain, node in graph.unimported.items():
         if "" in node.bodies and domain not in catalogue().releases[-1].opsets:
@@ -93,7 +103,7 @@ def _softened(objection: Objection) -> Objection:
     return replace(objection, phrase=phrase, severity=Severity.WARNING)
 
 
-def _is_removable(node: Node, inference: Inference, release: Release) -> bool:
+def is_removable(node: Node, inference: Inference, release: Release) -> bool:
     folds_branches = release.is_at_least(_FOLDS_BRANCHES)
     return _is_only_measured(node, inference) or (folds_branches and _is_dead(node, inference))
 

@@ -1,6 +1,6 @@
 """External data that the spec allows and onnxruntime refuses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from onnx import TensorProto
 
@@ -19,6 +19,9 @@ _HELP = "save it with `size_threshold=1024`, which keeps small tensors in the mo
 def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
     """Yield each objection with its node, and the first release that has it."""
     graph = survey.graph
+    external = [node for node in graph.stored if _external(node)]
+    if not external and not any(map(_external, _one_of_each_form(graph.operators("Constant")))):
+        return
     for node in survey.operators:
         for name in shape_operands(node):
             # onnx's inference reads these before any external data is loaded.
@@ -29,7 +32,7 @@ def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
                 since = _READ_SINCE.get(node.op_type, _ALWAYS)
                 yield node, Objection(TARGET_LIMIT, phrase, _HELP), since
                 break
-    for node in graph.stored:
+    for node in external:
         tensor = _external(node)
         keys = (str(each.key) for each in tensor.external_data) if tensor else ()
         if not all(key.startswith(_KEYS) for key in keys) and graph.readers(node.outputs[0]):
@@ -38,6 +41,10 @@ def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
                 Objection(TARGET_LIMIT, "external data cannot have keys of its own"),
                 _ALWAYS,
             )
+
+
+def _one_of_each_form(nodes: Iterable[Node]) -> Iterable[Node]:
+    return {node.form: node for node in nodes}.values()
 
 
 def _external(node: Node) -> TensorProto | None:

@@ -43,17 +43,24 @@ class Survey:
 
     @cached_property
     def operators(self) -> list[Node]:
-        """The operators to judge: not the calls of functions, nor those reported as malformed."""
+        """The operators to judge, in an order that can run."""
+        return [*filter(self.is_judged, self.graph.operators())]
+
+    def standard(self, *op_types: str) -> list[Node]:
+        """Return the operators to judge that are of these standard types."""
+        return [*filter(self.is_judged, self.graph.operators(*op_types, domain=""))]
+
+    def is_judged(self, node: Node) -> bool:
+        """Return False for the call of a function, and for a node reported as malformed."""
+        return "" not in node.bodies and node not in self._malformed
+
+    @cached_property
+    def _malformed(self) -> set[Node]:
         inference, newest = self.context.inference, defs.onnx_opset_version()
-        left_out = {each.node for each in inference.errors if each.code.name in _MALFORMED}
+        found = {fault.node for fault in inference.errors if fault.code.name in _MALFORMED}
         # In an opset from the future, a node that does not fit its schema is only unchecked.
-        left_out.update(node for node in inference.unchecked if (node.opset or 0) > newest)
-        left_out.update(self.graph.broken)
-        return [
-            node
-            for node in self.graph.operators()
-            if "" not in node.bodies and node not in left_out
-        ]
+        found.update(node for node in inference.unchecked if (node.opset or 0) > newest)
+        return found | self.graph.broken
 
     def add(self, node: Node | None, objection: Objection, version: str = "") -> None:
         if node is None or objection.code is not TARGET_UNCHECKED:

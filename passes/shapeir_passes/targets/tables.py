@@ -1,12 +1,12 @@
 """The data files, each of which states its source and its date."""
 
 import json
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 
 def read_table(name: str) -> dict[str, Any]:
-    path = files(__package__) / "data" / f"{name}.json"
+    path = Path(__file__).parent / "data" / f"{name}.json"
     table: dict[str, Any] = json.loads(path.read_text("utf-8"))
     return table
 

@@ -1,0 +1,66 @@
+"""What a plain check says of models that onnxruntime refuses."""
+
+from pathlib import Path
+
+import pytest
+
+from shapeir.api.summary import Summary
+from shapeir.reports import text
+from shapeir_passes.load_inference import BRANCH_STOPS_LOAD, STALE_ANNOTATION
+from shapeir_passes.runtime_support import IR_VERSION, NO_KERNEL, OPSET_VERSION, UNSUPPORTED_FORM
+from tests.notation import check, codes, finding, model
+from tests.oracle import data, run
+from tests.passes.targets.combinations import RELEASE, opens
+from tests.passes.targets.quantised import disagreements
+
+BRANCH = """g (float[3] x) => (float[?,?] y) <bool c = {0}> { y = If(c) <
+  then_branch = a () => (float[?,?] t) { s = Constant<value = int64[2] {2, -1}>() %s },
+  else_branch = b () => (float[?,?] e) { k = Constant<value = int64[2] {3, 1}>()
+    e = Reshape(x, k) }>
+}"""
+
+
+@pytest.mark.parametrize(
+    "code", [IR_VERSION, OPSET_VERSION, NO_KERNEL, STALE_ANNOTATION, BRANCH_STOPS_LOAD]
+)
+def test_a_model_that_does_not_load_gets_one_finding(code):
+    assert opens(model(code.example)) is not True
+    assert codes(code.example) == [code.name]
+
+
+@pytest.mark.parametrize(("code", "verb"), [(NO_KERNEL, "load"), (UNSUPPORTED_FORM, "run")])
+def test_the_verdict_has_a_caveat(code, verb):
+    shown = text.render([Summary.of(check(code.example), Path("m.onnx"))])
+    assert f"m.onnx: passed, but onnxruntime will not {verb} it; 1 warning" in shown
+
+
+def test_the_target_reports_the_fault_alone():
+    found = codes(NO_KERNEL.example, target=f"onnxruntime=={RELEASE}")
+    assert found == ["target-dtype", "oldest-release"]
+
+
+def test_an_untaken_branch_stops_the_load_only_if_onnx_knows_its_shapes():
+    known, hidden = BRANCH % "t = Reshape(x, s)", BRANCH % "u = Identity(s) t = Reshape(x, u)"
+    assert codes(known) == ["branch-stops-load"]
+    assert opens(model(known)) is not True
+    assert codes(hidden) == []
+    assert not isinstance(run(model(hidden), {"x": data(3)}), Exception)  # the optimiser is off
+
+
+def test_an_annotation_that_onnxruntime_can_refute_is_only_a_warning():
+    source = """g (float[N,6] x, float[6] w) => (float[N,6] y) <float[N,4] a> {
+      a = Relu(x) y = Mul(a, w) }"""
+    assert opens(model(source)) is True
+    assert codes(source) == ["declared-shape"]
+
+
+def test_a_type_that_needs_a_newer_opset_names_it():
+    found = finding("g (int32[4] x) => (int32[4] y) { y = Relu(x) }", opset=13)
+    assert found.message.endswith("needs opset 14 or later")
+
+
+@pytest.mark.parametrize(
+    "name", ["ConvInteger", "QLinearConv", "QuantizeLinear", "com.microsoft.QGemm"]
+)
+def test_quantised_forms_agree_with_real_runs(name):
+    assert not [*disagreements(name, 20)]
