@@ -76,6 +76,8 @@ def fit_staircase(expr: Expr, unknown: Symbol, within: IntegerSet) -> Dim | None
     run, rise = int(steps[1] - steps[0]), int(values[steps[0] + 1] - values[0])
     shift = -int(points[steps[0] + 1]) % run
     base = int(values[0]) - rise * ((within.low + shift) // run)
+    if max(abs(rise), abs(base)) >= _LARGEST:
+        return None
     fits = np.array_equal(values, rise * ((points + shift) // run) + base)
     keeps_pace = rise * trend.period == trend.rise * run and trend.period % run == 0
     return rise * ((unknown + shift) // run) + base if fits and keeps_pace else None

@@ -2,7 +2,9 @@
 
 import pytest
 
-from shapeir.dims import evaluate
+from shapeir.dims import evaluate, symbol
+from shapeir.dims.facts import Facts
+from shapeir.dims.solving import fit_staircase
 from tests.notation import check, codes, shape
 from tests.ops.runs import Runs, assert_exact
 
@@ -94,6 +96,12 @@ def test_wrap_padding_needs_an_input_that_is_not_empty(amount):
     statements = f"""tail = Slice (x, two, end) row = Unsqueeze (tail, zero)
         pads = Constant <value_ints = [{amount}, 0, 0, 0]> () y = Pad <mode = "wrap"> (row, pads)"""
     assert working(statements) == [3, 4, 5, 6, 7]
+
+
+def test_a_size_less_an_open_start_does_not_overflow():
+    size = symbol("n", 1)
+    length = size // 2 + (size + 1) // 2 + 2**64
+    assert fit_staircase(length, size, Facts().values_of(size)) in (None, size + 2**64)
 
 
 def test_the_two_zeros_of_floats_stay_apart():
