@@ -92,8 +92,10 @@ def _total_in(condition: Condition) -> Symbol | None:
         return None
     if any(len(atoms) > 1 or not isinstance(atoms[0], Symbol) for atoms, _ in terms):
         return None
-    (atom, factor), *others = [(atoms[0], c) for atoms, c in terms if c != -1] or [(None, 0)]
-    return atom if factor == 1 and not others and isinstance(atom, Symbol) else None
+    totals = [atoms[0] for atoms, factor in terms if factor == 1]
+    parts = [atoms[0] for atoms, factor in terms if factor == -1]
+    is_sum = len(totals) == 1 and len(parts) == len(terms) - 1
+    return totals[0] if is_sum and isinstance(totals[0], Symbol) else None
 
 
 def _is_plausible(part: Terms, clauses: Sequence[Clause], exact: Solution) -> bool:
