@@ -17,7 +17,7 @@ from shapeir.dims.conditions import Compare, Relation
 from shapeir.dims.facts import Facts
 from shapeir.dims.printing import display_condition, display_name
 
-_LONGEST_NOTE = 130
+_LONGEST_NOTE = 150
 _MAX_COMPARED_SIZES = 1 << 16
 _BROADCASTS = "a size of 1 broadcasts"
 

@@ -91,7 +91,7 @@ def _rows_below(line: Line, indent: str, with_evidence: bool) -> Iterator[Row]:
     if texts and len(joined := "; ".join(texts)) <= _LONGEST_ROW:
         texts = [joined]
     if line.note:
-        texts.append(f"note: {line.note}")
+        texts += (f"note: {part}" for part in line.note.split("; "))
     return ((indent, faint(f"    {text}")) for text in texts)
 
 
