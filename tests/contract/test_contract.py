@@ -166,7 +166,7 @@ def test_a_reshape_is_called_fixed_only_if_it_holds_a_size(target, reason):
         quarter = Div(half, two)
         cut = Slice(x, zero, half)
         target = Concat <axis = 0> ({target})
-        y = Reshape <allowzero = 1> (cut, target)
+        y = Reshape <allowzero = {int("rest" not in target)}> (cut, target)
     }}""").contract.lines
     assert line.reason == reason
 
