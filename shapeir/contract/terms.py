@@ -16,6 +16,8 @@ from shapeir.errors import OptionError
 from shapeir.tensor import TensorShape, Type
 from shapeir.wording import suggestion
 
+_MANY_CLAUSES = 64
+
 
 @dataclass(frozen=True)
 class Clause:
@@ -85,6 +87,11 @@ class Terms:
 
     def broken_by(self, sizes: Mapping[str, int]) -> Clause | None:
         """Return the first clause that cannot hold at `sizes`."""
+        if len(self.clauses) > _MANY_CLAUSES:  # one set of sizes that works spares all the proofs
+            lows = {dim.name: possible.low for dim, possible in self.domains.items()}
+            least = Substitution.of({**lows, **sizes})
+            if all(least.condition(clause.condition) is True for clause in self.clauses):
+                return None
         facts, substitute = self.facts(), Substitution.of(sizes)
         for clause in self.clauses:
             if not facts.assume(substitute.condition(clause.condition)):
