@@ -60,7 +60,17 @@ def test_a_type_that_needs_a_newer_opset_names_it():
 
 
 @pytest.mark.parametrize(
-    "name", ["ConvInteger", "QLinearConv", "QuantizeLinear", "com.microsoft.QGemm"]
+    "name",
+    [
+        "MatMulInteger",
+        "QLinearMatMul",
+        "ConvInteger",
+        "QLinearConv",
+        "QuantizeLinear",
+        "com.microsoft.QGemm",
+        "com.microsoft.QLinearSoftmax",
+        "com.microsoft.QLinearConcat",
+    ],
 )
 def test_quantised_forms_agree_with_real_runs(name):
     assert not [*disagreements(name, 20)]

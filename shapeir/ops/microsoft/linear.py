@@ -161,7 +161,7 @@ def _dequantized(
     columns = b[-1] if b.rank > 1 else 1
     for name, x in given(op, "b_zero_point b_scale"):
         if x.has_rank and x.rank < 2:
-            require_one_or_each(op, x, columns if b.rank < 3 else 1, name)
+            require_one_or_each(op, x, columns if b.rank < 3 or name == "b_scale" else 1, name)
     require_elements(op, bias, columns, "bias")
     return y.with_dtype(dtype)
 

@@ -60,13 +60,21 @@ def requantized(
     return x
 
 
-def _require_per_tensor(op: Op, data: str, tensors: str) -> None:
-    """Require bytes of one type, and one scale and one zero point for each of `tensors`."""
+def _require_per_tensor(op: Op, data: str, tensors: str, is_enforced: bool = True) -> None:
+    """Require bytes of one type, and one scale and one zero point for each of `tensors`.
+
+    Unless it `is_enforced`, the kernel takes a longer scale, and reads only its first element.
+    """
     scales = " ".join(f"{name}_scale" for name in tensors.split())
     zero_points = scales.replace("_scale", "_zero_point")
     one_type(op, BYTES, f"{data} {zero_points}")
     one_type(op, FLOAT, scales)
-    require_single(op, f"{scales} {zero_points}")
+    if is_enforced:
+        require_single(op, f"{scales} {zero_points}")
+        return
+    for name, x in given(op, f"{scales} {zero_points}"):
+        if x.is_static and x.elements() != 1:
+            op.warn(f"reads only the first element of its {name}, which is {x}")
 
 
 @rule("QLinearSoftmax", domain=DOMAIN)
@@ -82,7 +90,8 @@ def quantized_softmax(
     axis: int = -1,
 ) -> TensorShape:
     op.axis(axis, x)
-    return requantized(op, x, x_scale, x_zero_point, y_scale, y_zero_point)
+    _require_per_tensor(op, "x", "x y", is_enforced=False)
+    return x
 
 
 @rule("QLinearReduceMean", domain=DOMAIN)
@@ -158,7 +167,7 @@ def quantized_concat(
     inputs = [each for each in triples if each]
     if not inputs or len(inputs) % 3 or len(inputs) < len(triples):
         op.fail("a tensor, a scale and a zero point for each input", code=WRONG_ARITY)
-    _require_per_tensor(op, "", "y")
+    _require_per_tensor(op, "", "y", is_enforced=False)
     for x, scale, zero_point in zip(inputs[::3], inputs[1::3], inputs[2::3]):
         op.require_dtype(x, y_zero_point.dtype)
         op.require_dtype(scale, DType.FLOAT, name="scale")

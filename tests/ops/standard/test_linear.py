@@ -58,4 +58,4 @@ def test_grouped_matmul_has_a_row_for_each_pick():
         y = GroupedMatMul <transB = 1> (x, w, i)
     }}"""
     assert shape(text.format("6,4"), opset=29) == "[M, 2, 6]"
-    assert codes(text.format("4,6"), opset=29) == ["dim-mismatch"]
+    assert codes(text.format("4,6"), opset=29) == ["dim-mismatch", "opset-version"]
