@@ -16,7 +16,7 @@ def test_an_unknown_operator_is_named_and_the_rest_is_still_inferred():
 
 def test_a_newer_opset_is_checked_by_the_newest_known():
     text = "g (float[N,4] x) => (float[?,?] y) { y = Transpose(x) }"
-    assert codes(text, opset=999) == ["newer-opset"]
+    assert codes(text, opset=999) == ["newer-opset", "opset-version"]
     assert shape(text, opset=999) == "[4, N]"
 
 
