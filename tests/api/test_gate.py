@@ -56,7 +56,7 @@ def test_strict_fails_where_a_gap_starts_whatever_is_selected(text, gap):
 
 def test_strict_fails_on_a_newer_opset():
     report = check(GOOD, opset=999, strict=True)
-    assert (report.ok, nodes(report)) == (False, [("newer-opset", None)])
+    assert (report.ok, nodes(report)) == (False, [("newer-opset", None), ("opset-version", None)])
 
 
 def test_strict_sees_what_an_ignored_error_leaves_unknown():

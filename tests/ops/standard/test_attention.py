@@ -87,4 +87,4 @@ def test_a_causal_convolution_keeps_what_its_kernel_reaches():
         y, state = CausalConvWithState <dilation = 2> (x, w)
     }}"""
     assert shape(text.format(8), "state", opset=29) == "[B, 8, 6]"
-    assert codes(text.format(7), opset=29) == ["dim-mismatch"]
+    assert codes(text.format(7), opset=29) == ["dim-mismatch", "opset-version"]

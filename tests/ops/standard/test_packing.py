@@ -37,18 +37,21 @@ def test_packing_and_unpacking_agree(dims, spelling, axis, word):
 @pytest.mark.parametrize("attributes", ["axis = 0", "bits = 9", "bits = 2, radix = 3", "radix = 3"])
 def test_packing_needs_one_spelling(attributes):
     text = f"g (uint8[8] x) => (y) {{ y = Pack <{attributes}> (x) }}"
-    assert codes(text, opset=29) == ["invalid-attribute"]
+    assert codes(text, opset=29) == ["invalid-attribute", "opset-version"]
 
 
 def test_unpacking_needs_the_exact_number_of_words():
     text = "g (uint8[4] x) => (y) <int64 n = {8}> { y = Unpack <bits = 3> (x, n) }"
-    assert codes(text, opset=29) == ["dim-mismatch"]
+    assert codes(text, opset=29) == ["dim-mismatch", "opset-version"]
 
 
 def test_a_payload_holds_whole_blocks():
     node = 'DequantizePacked <format = "gguf:q4_0", shape = [2, 32]> (x)'
     assert shape(f"g (uint8[36] x) => (y) {{ y = {node} }}", opset=29) == "2x32"
-    assert codes(f"g (uint8[35] x) => (y) {{ y = {node} }}", opset=29) == ["dim-mismatch"]
+    assert codes(f"g (uint8[35] x) => (y) {{ y = {node} }}", opset=29) == [
+        "dim-mismatch",
+        "opset-version",
+    ]
 
 
 def test_a_bit_cast_keeps_the_width():
