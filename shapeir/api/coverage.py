@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from shapeir.contract import Contract
 from shapeir.dims import Origin, origin_of
 from shapeir.findings import Finding
-from shapeir.findings.operators import UNDECIDED_CONDITION, UNRESOLVED_TENSOR
+from shapeir.findings.operators import FAILS_ON_EMPTY, UNDECIDED_CONDITION, UNRESOLVED_TENSOR
 from shapeir.graph import Node
 from shapeir.inference import Inference
 from shapeir.tensor import TensorShape, Type
@@ -49,12 +49,22 @@ class OpenQuestion:
         return f"{self.node}: {self.message}"
 
 
-def open_questions(inference: Inference, contract: Contract) -> Iterator[OpenQuestion]:
-    """Yield each reason for which a size that the contract accepts may still fail."""
+def open_questions(
+    inference: Inference, contract: Contract, findings: Sequence[Finding]
+) -> Iterator[OpenQuestion]:
+    """Yield each reason for which a size that the contract accepts may still fail.
+
+    A need that a `fails-on-empty` warning among `findings` already names is left out.
+    """
     if contract.is_empty or not contract.is_partial:
         return
+    causes: dict[str | None, list[str]] = {}
+    for finding in findings:
+        if finding.code == FAILS_ON_EMPTY.name:
+            causes.setdefault(finding.node, []).append(finding.cause or "")
     for key, need in dict.fromkeys((clause.node, clause.need) for clause in contract.undecided):
-        yield OpenQuestion(key, f"cannot tell whether it gets {need}")
+        if not any(need in cause for cause in causes.get(key, ())):
+            yield OpenQuestion(key, _doubt(need))
     for node in inference.unchecked:
         yield OpenQuestion(node.key, f"what {node.op_type} needs of its inputs was not checked")
     if inference.is_lossy and not inference.fails:
@@ -68,7 +78,11 @@ def gaps(
     """Yield where types become unknown, except at the nodes `explained`, and what is undecided."""
     yield from (UNRESOLVED_TENSOR.at(*found) for found in _unresolved(inference, explained))
     for key, need in dict.fromkeys((clause.node, clause.need) for clause in contract.undecided):
-        yield UNDECIDED_CONDITION.at(key, f"cannot tell whether this node gets {need}")
+        yield UNDECIDED_CONDITION.at(key, _doubt(need))
+
+
+def _doubt(need: str) -> str:
+    return f"this node needs {need}, which could not be proved"
 
 
 def _unresolved(

@@ -71,7 +71,7 @@ def by_name(option: str, given: Any) -> dict[str, Any]:
 
 def parse_bytes(size: str | int) -> int:
     """Return the bytes in `2GiB` or `1.5 GB`, or in a plain number."""
-    match = _BYTES.fullmatch(str(size).strip().upper().replace("_", ""))
+    match = _BYTES.fullmatch(_text(size).strip().upper().replace("_", ""))
     if not match:
         raise OptionError(f"cannot read the budget '{size}': write it like 2GiB, 1.5GB or 4096")
     number, prefix, unit = match.groups("")
@@ -86,6 +86,13 @@ def parse_bytes(size: str | int) -> int:
 
 def texts_of(given: str | Iterable[str]) -> Iterable[str]:
     return [given] if isinstance(given, str) else given
+
+
+def _text(given: object) -> str:
+    try:
+        return str(given)
+    except ValueError:  # Python refuses to print an int of thousands of digits
+        raise OptionError("a number with thousands of digits does not fit in 64 bits") from None
 
 
 def _once(pairs: Iterable[tuple[str, _T]]) -> dict[str, _T]:
@@ -165,8 +172,8 @@ def _size(size: Size) -> IntegerSet | None:
     if isinstance(size, range):
         size = (size.start, size.stop - 1, size.step)
     if isinstance(size, tuple | list):
-        size = "..".join(map(str, size[:2])) + "".join(f":{step}" for step in size[2:])
-    text = str(size).strip()
+        size = "..".join(map(_text, size[:2])) + "".join(f":{_text(step)}" for step in size[2:])
+    text = _text(size).strip()
     if text in _OPEN:
         return None
     if not (match := _RANGE.fullmatch(text)):
@@ -189,7 +196,7 @@ def _numbers(given: str | float | Iterable[float]) -> tuple[int | float, ...]:
     if isinstance(given, str):
         return tuple(map(_number, given.strip("[]() ").split(",")))
     items = getattr(given, "flat", given if isinstance(given, Iterable) else [given])
-    return tuple(_number(str(each)) for each in items)
+    return tuple(_number(_text(item)) for item in items)
 
 
 def _number(text: str) -> int | float:

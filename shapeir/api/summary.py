@@ -40,7 +40,7 @@ class Summary:
             codes=[known[name] for name in used if name in known],
             timings=report.passes.timings,
             is_partial=report.contract.is_partial and not report.contract.is_empty,
-            open_questions=[*open_questions(report.inference, report.contract)],
+            open_questions=[*open_questions(report.inference, report.contract, report.findings)],
         )
 
     @property

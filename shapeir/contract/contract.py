@@ -245,7 +245,7 @@ class Contract:
         if sizes := outcome.failing:
             yield self._refusal(sizes, self.terms.broken_by(sizes))
         elif doubt := outcome.doubt:
-            message = f"cannot tell whether this node gets {doubt.need} at all the given sizes"
+            message = f"this node needs {doubt.need}, which could not be proved for the given sizes"
             advice = _NARROWER if outcome.is_too_wide else "try single sizes with `shapeir verify`"
             yield UNDECIDED_RANGE.at(doubt.node, message, help=advice)
 

@@ -37,7 +37,26 @@ def breaking(terms: Terms, facts: Facts, clause: Clause) -> Iterator[Mapping[str
             for size in _moved(facts, unknown, working[unknown.name], 1 << power):
                 sizes = {**working, unknown.name: size}
                 if Substitution.of(sizes).condition(clause.condition) is False:
+                    nearest = _nearest(facts, clause.condition, working, unknown, size)
+                    if nearest != size:
+                        yield {**working, unknown.name: nearest}
                     yield sizes
+
+
+def _nearest(
+    facts: Facts, condition: Condition, working: Mapping[str, int], unknown: Symbol, failing: int
+) -> int:
+    """Return a failing size at the limit, by bisection between `working` and `failing`."""
+    possible, passing = facts.values_of(unknown), working[unknown.name]
+    found = failing
+    while abs(failing - passing) > 1:
+        middle = (failing + passing) // 2
+        if Substitution.of({**working, unknown.name: middle}).condition(condition) is False:
+            failing = middle
+            found = middle if middle in possible else found
+        else:
+            passing = middle
+    return found
 
 
 def _moved(facts: Facts, unknown: Symbol, size: int, distance: int) -> Iterator[int]:

@@ -109,12 +109,21 @@ def annotate(graph: Graph, pinned: bool = False) -> None:
     writer = TypeWriter(reserved_names(graph))
     for node in graph.declared:
         if node.declared and node.shapes[0]:
-            writer.update(node.declared.type, node.shapes[0])
+            _annotate_input(node.declared.type, node.shapes[0], writer)
     for body in graph.bodies:
         if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
             _annotate_body(graph, body, body.proto, writer)
     if "If" in graph.by_type:
         _keep_loadable(graph, writer, pinned)
+
+
+def _annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> None:
+    """Write an input's type. A dim that is not pinned keeps its name, even if it is tied."""
+    stated = [stated_size(dim) for dim in proto.tensor_type.shape.dim]
+    writer.update(proto, kind)
+    for dim, name in zip(proto.tensor_type.shape.dim, stated):
+        if isinstance(name, str) and dim.dim_param:
+            dim.dim_param = name
 
 
 def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:

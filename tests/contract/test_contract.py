@@ -155,7 +155,7 @@ def test_a_cache_behind_a_sliding_window_may_be_empty(other, may_be_empty):
     [
         ("two, two", "size fixed in a Reshape"),
         ("quarter, two", "Reshape"),
-        ("half, rest", "no empty axis beside a -1"),
+        ("half, rest", "sizes of 1 or more next to the -1"),
     ],
 )
 def test_a_reshape_is_called_fixed_only_if_it_holds_a_size(target, reason):

@@ -26,7 +26,7 @@ def test_every_format_says_what_was_not_decided_and_where(tmp_path, form):
     out = run("check", saved(tmp_path, ON_DATA), "--format", form).out
     assert "partial" in out
     assert "mix" in out
-    assert "cannot tell whether it gets equal inner dimensions" in out
+    assert "needs equal inner dimensions, which could not be proved" in out
 
 
 @pytest.mark.parametrize("text", [ON_DATA, NO_RULE, NO_RANK])

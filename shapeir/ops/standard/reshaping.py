@@ -88,7 +88,7 @@ def reshape(
     for dim in known:
         fits = any_of(ge(dim, 1), may_be_empty and any_of(*(eq(size, 0) for size in x)))
         may_be_empty &= op.require(
-            fits, "no empty axis beside a -1", dim, code=RESHAPE_SIZE, error=error
+            fits, "sizes of 1 or more next to the -1", dim, code=RESHAPE_SIZE, error=error
         )
     count, divisor = product(have), product(want)
     if may_be_empty and not op.proves(all_of(*(ge(dim, 1) for dim in known))):
