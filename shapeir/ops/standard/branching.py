@@ -86,7 +86,7 @@ def _either(op: Op, test: Condition, a: Value, b: Value) -> Value:
         return op.fresh(int(max(0, min(bounds(x)[0], bounds(y)[0]))), maximum(x, y))
 
     contents: Contents = None
-    if a.type == b.type and a.contents == b.contents:
+    if a.key == b.key:
         contents = a.contents
     elif a.type == b.type and a.integers is not None and b.integers is not None:
         contents = tuple(select(test, x, y) for x, y in zip(a.integers, b.integers))

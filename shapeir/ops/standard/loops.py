@@ -104,7 +104,7 @@ class _Repetition:
     def _widen(self) -> None:
         for round_ in range(_MAX_WIDENINGS + 1):
             wider = [*map(self._widened, self.state, self.results)]
-            if all(map(_is_same, wider, self.state)):
+            if all(new.key == old.key for new, old in zip(wider, self.state)):
                 break
             goes_on = round_ < _MAX_WIDENINGS and self.body.has_time_to_spare
             self.state = wider if goes_on else [*map(_forgotten, wider)]
@@ -246,10 +246,6 @@ def _joined(a: Value, b: Value, pick_dim: Pick, pick_element: Pick) -> Value:
     return Value(
         kind, tuple(x if x == y else pick_element(x, y) for x, y in zip(a.integers, b.integers))
     )
-
-
-def _is_same(a: Value, b: Value) -> bool:
-    return a.type == b.type and a.contents == b.contents
 
 
 def _followed(value: Value) -> Value:
