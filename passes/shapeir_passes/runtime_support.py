@@ -59,5 +59,7 @@ class RuntimeSupport(Pass[None]):
         has_targets = TargetSupport.name in context.graph.graph["passes"].valid
         if has_targets and ONNXRUNTIME.name in context.result(TargetSupport):
             return  # that target has reported the same faults, as errors
+        failed = {fault.node for fault in context.inference.errors}
         for code, node, objection in refusals(context):
-            context.report(code, node, objection.phrase, help=objection.help)
+            if node not in failed:
+                context.report(code, node, objection.phrase, help=objection.help)

@@ -18,8 +18,12 @@ from shapeir.findings import Code, Finding, Severity
 from shapeir.wording import suggestion
 
 _STOP_LOADING = frozenset({"ir-version", "opset-version", "no-kernel"})
-_SUPERSEDES = {"stale-annotation": "declared-shape", "branch-stops-load": "failing-branch"}
-"""Errors that say all that a warning at the same node says."""
+_SUPERSEDES = {
+    "stale-annotation": "declared-shape",
+    "branch-stops-load": "failing-branch",
+    "no-kernel": "runtimes-differ",
+}
+"""Findings that say all that a warning at the same node says, which is then not shown."""
 _STOP_RUNNING = frozenset({"unsupported-form"})
 
 
@@ -81,14 +85,13 @@ class Gate:
         return cls(codes, select, ignore, Severity(fail_on), options.strict, baseline)
 
     def judge(self, findings: Sequence[Finding], model: Path | None) -> Verdict:
-        findings = _without_superseded(findings)
         undecided = [*filter(self._is_undecided, findings)]
         others = [self._raised(each) for each in findings if not self._is_undecided(each)]
         entries = self.baseline.entries(model) if self.baseline else ()
         accepted, unused = accepted_by(entries, others) if entries else (set(), 0)
         new = [each for at, each in enumerate(others) if at not in accepted]
         order = [*Severity]
-        shown = [*filter(self.shows, new), *undecided]
+        shown = [*_without_superseded([*filter(self.shows, new)]), *undecided]
         shown.sort(key=lambda each: order.index(each.severity))
         return Verdict(
             shown,

@@ -87,10 +87,10 @@ class Diagnosis:
         tensors = [node.inputs[slot] for slot in slots]
         if fault.code is DTYPE_MISMATCH:
             return [Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name)) for name in tensors]
-        if fault.code in (RANK_MISMATCH, AXIS_RANGE) or tensors:
+        if fault.code in (RANK_MISMATCH, AXIS_RANGE) or (tensors and not fault.dims):
             return [Trail("the rank", lineage.of_rank(name)) for name in tensors or node.inputs[:1]]
         lined_up = fault.code is BROADCAST_MISMATCH or node.op_type == "Concat"
-        found = lineage.of_dims(node, fault.dims[:_MOST_TRACED], lined_up)
+        found = lineage.of_dims(node, fault.dims[:_MOST_TRACED], lined_up, tensors)
         return [Trail(f"the {dim}", steps) for dim, steps in found]
 
     def _follows_from_another(self, fault: Fault, trails: Sequence[Trail]) -> bool:

@@ -61,13 +61,14 @@ class Lineage:
         self._elements = cache(partial(_elements_of, value, facts))
 
     def of_dims(
-        self, node: Node, dims: Sequence[Dim], lined_up: bool = False
+        self, node: Node, dims: Sequence[Dim], lined_up: bool = False, first: Sequence[str] = ()
     ) -> Iterator[tuple[Dim, list[Step]]]:
         """Yield each dim with the way back from where it enters `node`.
 
         Dims that clash come in by different inputs, and on one axis if they are `lined_up`.
+        Inputs that are known to be at fault are looked at `first`.
         """
-        tensors = [name for name in node.inputs[:_MAX_STEPS] if name]
+        tensors = [name for name in dict.fromkeys((*first, *node.inputs[:_MAX_STEPS])) if name]
         found = [self._places(tensors, self._facts.simplify(dim)) for dim in dims]
         if lined_up and len(found) == 2:
             pairs = (pair for pair in product(*found) if self._face_each_other(*pair))

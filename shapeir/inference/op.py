@@ -107,17 +107,21 @@ class Op(Operands):
         code: Code = INVALID_SIZE,
         spoils: bool = True,
         error: Callable[[], tuple[str, str | None]] | None = None,
+        operand: TensorShape | None = None,
     ) -> bool:
         """State that `condition` must hold. Return False if it cannot; the rule may go on.
 
         A failure `spoils` the dims of the outputs, unless they do not depend on the condition.
         An `error` words the failure itself: a phrase that follows the operator's name, and help.
+        An `operand` is the input that is at fault, which has the first of the `dims`.
         """
         if condition is True or self._demand(condition, need, dims, code):
             return True
         if error:
             phrase, help = error()
             self._amend(message=f"{self.op_type} {phrase}", help=help)
+        if operand:
+            self._amend(operands=self._slots_of(operand))
         self._spoilt |= spoils
         return False
 
@@ -266,10 +270,12 @@ class Op(Operands):
     def _amend(self, **details: Any) -> None:
         self._scope.errors[-1] = replace(self._scope.errors[-1], **details)
 
+    def _slots_of(self, operand: object) -> tuple[int, ...]:
+        return tuple(i for i, value in enumerate(self._values) if value and value.type is operand)
+
     def _record(self, code: Code, phrase: str, operand: object = None) -> None:
-        slots = (i for i, value in enumerate(self._values) if value and value.type is operand)
         self._shareable, self._failed = False, True
-        fault = Fault(code, self._node, f"{self.op_type} {phrase}", (), tuple(slots))
+        fault = Fault(code, self._node, f"{self.op_type} {phrase}", (), self._slots_of(operand))
         is_rank = code in (RANK_MISMATCH, AXIS_RANGE)
         self._scope.record(replace(fault, need="a rank that it takes") if is_rank else fault)
 

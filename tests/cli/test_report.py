@@ -39,7 +39,8 @@ def test_a_baseline_can_be_updated(tmp_path):
 @pytest.mark.parametrize(
     ("model", "output", "reason"),
     [
-        ("cnn.onnxtxt", "cnn.onnxtxt", "a name for a model"),
+        ("cnn.onnxtxt", "cnn.onnxtxt", "the model itself"),
+        ("cnn.onnxtxt", "new.onnx", "a name for a model"),
         ("cnn.onnxtxt", "nowhere/old.html", "its folder does not exist"),
         ("missing.onnx", "old.html", "missing.onnx"),
         (".", "old.html", "is a folder"),

@@ -39,8 +39,8 @@ def codes(findings):
 @pytest.mark.parametrize("model", BASELINE)
 def test_the_config_still_gives_the_findings_and_the_baseline_accepts_them(model, empty_baseline):
     released = {entry["code"] for entry in BASELINE[model]}
-    found = package.check(model, config="released.toml", baseline=empty_baseline).findings
-    assert released <= codes(found)
+    report = package.check(model, config="released.toml", baseline=empty_baseline, select=released)
+    assert released <= codes(report.findings)
     left = package.check(model, config="released.toml").findings
     assert [finding for finding in left if finding.code in released] == []
 

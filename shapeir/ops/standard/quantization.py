@@ -13,7 +13,7 @@ def require_scale(op: Op, x: TensorShape | None, name: str, channels: Dim = 1) -
         wanted = "" if channels == 1 else " or one for each channel"
         need = f"one {name}{wanted}, but gets {{}}" + ("" if channels == 1 else " for {}")
         fits = any_of(eq(x[0], 1), eq(x[0], channels))
-        op.require(fits, need, x[0], channels, code=DIM_MISMATCH, spoils=False)
+        op.require(fits, need, x[0], channels, code=DIM_MISMATCH, spoils=False, operand=x)
 
 
 @rule("QuantizeLinear")

@@ -87,9 +87,11 @@ def test_a_window_larger_than_its_input_runs():
     assert codes(text) == ["runtimes-differ"]
 
 
-@pytest.mark.parametrize("pads", ['[1, 1], auto_pad = "VALID"', "[2, 0]"])
-def test_padding_that_onnxruntime_ignores_or_refuses_is_a_warning(pads):
-    assert codes(pool(5, f"kernel_shape = [2], pads = {pads}")) == ["runtimes-differ"]
+@pytest.mark.parametrize(
+    ("pads", "code"), [('[1, 1], auto_pad = "VALID"', "runtimes-differ"), ("[2, 0]", "no-kernel")]
+)
+def test_padding_that_onnxruntime_ignores_or_refuses_is_a_warning(pads, code):
+    assert codes(pool(5, f"kernel_shape = [2], pads = {pads}")) == [code]
 
 
 def test_a_chain_of_pools_has_a_short_formula_and_no_warning():

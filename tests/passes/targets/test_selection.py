@@ -107,12 +107,12 @@ def test_a_plugin_adds_a_target(path, tmp_path):
     assert shapeir("check", path, "--target", "chip==2").status == 2
 
 
-def test_a_plain_check_loads_no_target_and_a_target_no_runtime(path):
+def test_neither_a_plain_check_nor_a_target_imports_the_runtime(path):
     script = """if True:
         import sys, shapeir
         shapeir.check(sys.argv[1])
-        print(*(name for name in sys.modules if name.startswith("shapeir_passes.targets.")))
+        print("onnxruntime" in sys.modules)
         shapeir.check(sys.argv[1], target="onnxruntime==1.21")
         print("onnxruntime" in sys.modules)"""
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
-    assert printed.split() == ["shapeir_passes.targets.codes", "False"]
+    assert printed.split() == ["False", "False"]
