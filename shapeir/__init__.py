@@ -26,10 +26,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from shapeir.analysis.contract import Contract
     from shapeir.api.batch import check_all
     from shapeir.api.calls import check, infer, save
     from shapeir.api.report import Report
-    from shapeir.contract import Contract
     from shapeir.errors import ShapeirError
     from shapeir.findings import Finding, Severity
     from shapeir.graph import load
@@ -41,7 +41,7 @@ else:
         "api.batch": ("check_all",),
         "api.calls": ("check", "infer", "save"),
         "api.report": ("Report",),
-        "contract": ("Contract",),
+        "analysis.contract": ("Contract",),
         "errors": ("ShapeirError",),
         "findings": ("Finding", "Severity"),
         "graph": ("load",),

@@ -1,7 +1,8 @@
 """All that a plugin imports. The built-in passes use nothing else of shapeir."""
 
-from shapeir.contract import Contract
-from shapeir.contract.limits import WorstCase, worst_case
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.contract.limits import WorstCase, worst_case
+from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.dims import (
     Dim,
     Origin,
@@ -29,7 +30,7 @@ from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
-from shapeir.inference import Dialect, Inference, Op, Sizes, infer_shapes, rule
+from shapeir.inference import Dialect, Op, rule
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
 from shapeir.target import Target

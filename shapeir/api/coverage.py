@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shapeir.contract import Contract
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Origin, origin_of
 from shapeir.findings import Finding
 from shapeir.findings.operators import FAILS_ON_EMPTY, UNDECIDED_CONDITION, UNRESOLVED_TENSOR
 from shapeir.graph import Node
-from shapeir.inference import Inference
 from shapeir.tensor import TensorShape, Type
 from shapeir.tensor.containers import innermost
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from shapeir.analysis.shapes import Inference
 from shapeir.api.report import Report
 from shapeir.dims import Symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE
-from shapeir.inference import Inference
 from shapeir.tensor.containers import VARIES, innermost
 
 

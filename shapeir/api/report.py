@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 import shapeir_passes
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.shapes import Inference
 from shapeir.api.coverage import Coverage, gaps, measure
 from shapeir.api.gate import Gate, Verdict
-from shapeir.contract import Contract
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import UNDECIDED_RANGE
 from shapeir.graph import Graph
-from shapeir.inference import Inference
 from shapeir.pipeline import PassState, Registry
 from shapeir.wording import counted, listed
 from shapeir_passes.budget import UNDECIDED_BUDGET, Budget

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from shapeir.analysis.shapes import Sizes
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
 from shapeir.graph.declarations import MAX_RANK
-from shapeir.inference import Sizes
 
 Size: TypeAlias = int | str | range | tuple[int, ...] | None
 Shapes: TypeAlias = str | Iterable[str] | Mapping[str, str | Sequence[Size]]

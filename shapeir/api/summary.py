@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shapeir.analysis.contract import Line
 from shapeir.api.coverage import Coverage, OpenQuestion, open_questions
 from shapeir.api.gate import Verdict
 from shapeir.api.report import Report
-from shapeir.contract import Line
 from shapeir.findings import Code, Finding
 from shapeir.pipeline.state import Timing
 

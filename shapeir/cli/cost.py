@@ -5,13 +5,13 @@ from argparse import Namespace
 from dataclasses import replace
 from math import inf
 
+from shapeir.analysis.contract.ceilings import is_rising
+from shapeir.analysis.contract.limits import LARGEST_SIZE, largest, worst_case
 from shapeir.api.report import Report
 from shapeir.api.spellings import parse_bytes
 from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
-from shapeir.contract.ceilings import is_rising
-from shapeir.contract.limits import LARGEST_SIZE, largest, worst_case
 from shapeir.errors import OptionError
 from shapeir.reports.cost import cost_json, cost_rows
 from shapeir.reports.json_format import document

@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from shapeir.analysis.shapes import Sizes
 from shapeir.api.baseline import accepted_by
 from shapeir.api.options import Options
 from shapeir.api.spellings import parse_sizes
@@ -13,7 +14,6 @@ from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.releases import cost_of, faults_of, release_of, verdict_on
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError, UnreadableModelError
-from shapeir.inference import Sizes
 from shapeir.releases.callers import restricted
 from shapeir.releases.comparison import compare
 from shapeir.releases.reading import read_saved

@@ -3,9 +3,7 @@
 from shapeir.inference.dialects import Dialect
 from shapeir.inference.op import Op
 from shapeir.inference.records import Requirement
-from shapeir.inference.result import Inference, infer_shapes
 from shapeir.inference.rules import Fold, Rule, RuleBook, folds, rule
-from shapeir.inference.sizes import Sizes
 from shapeir.inference.values import Columns, Contents, Element, Ratio, Span, Value
 
 __all__ = [
@@ -14,16 +12,13 @@ __all__ = [
     "Dialect",
     "Element",
     "Fold",
-    "Inference",
     "Op",
     "Ratio",
     "Requirement",
     "Rule",
     "RuleBook",
-    "Sizes",
     "Span",
     "Value",
     "folds",
-    "infer_shapes",
     "rule",
 ]

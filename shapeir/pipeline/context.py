@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from shapeir.analysis.shapes import Inference
 from shapeir.findings import Code, Finding, Severity
 from shapeir.graph import Graph, Node
 from shapeir.graph.provenance import source_of
-from shapeir.inference import Inference, Value
+from shapeir.inference import Value
 from shapeir.pipeline.passes import INFERENCE, Pass
 from shapeir.pipeline.registry import Registry
 from shapeir.pipeline.state import PassState
 from shapeir.tensor import TensorShape
 
 if TYPE_CHECKING:
-    from shapeir.contract import Contract
+    from shapeir.analysis.contract import Contract
     from shapeir.graph.edits import Edits
 
 _R = TypeVar("_R")

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 
-from shapeir.contract import Clause, Terms
-from shapeir.contract.samples import Sampler
-from shapeir.contract.search import GaveUpError, complete, example
+from shapeir.analysis.contract import Clause, Terms
+from shapeir.analysis.contract.samples import Sampler
+from shapeir.analysis.contract.search import GaveUpError, complete, example
+from shapeir.analysis.shapes import Sizes
+from shapeir.analysis.shapes.ties import among, read_ties
 from shapeir.dims import Condition, Dim, Symbol, eq, negate, symbols_in
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
-from shapeir.inference import Sizes
-from shapeir.inference.ties import among, read_ties
 from shapeir.releases.interface import fits
 from shapeir.releases.matching import pairs
 from shapeir.releases.release import Release

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from shapeir.contract import Clause
-from shapeir.contract.samples import Sampler
-from shapeir.contract.search import GaveUpError
+from shapeir.analysis.contract import Clause
+from shapeir.analysis.contract.samples import Sampler
+from shapeir.analysis.contract.search import GaveUpError
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Condition, Dim, Origin, eq, origin_of, symbols_in, symbols_of
 from shapeir.findings import Finding, Severity
 from shapeir.findings.releases import CONTRACT_NARROWED, FORMULA_CHANGED, UNDECIDED_CHANGE
-from shapeir.inference import Inference
 from shapeir.releases.callers import Callers
 from shapeir.releases.costs import cost_changes
 from shapeir.releases.interface import fits, input_changes, opset_changes, output_changes

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.contract import Terms
-from shapeir.contract.samples import Sampler
-from shapeir.contract.terms import format_sizes
+from shapeir.analysis.contract import Terms
+from shapeir.analysis.contract.samples import Sampler
+from shapeir.analysis.contract.terms import format_sizes
 from shapeir.dims import Dim, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding

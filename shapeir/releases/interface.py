@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.contract import Terms
+from shapeir.analysis.contract import Terms
 from shapeir.findings import Finding, Severity
 from shapeir.findings.releases import INPUT_CHANGED, OPSET_RAISED, OUTPUT_CHANGED
 from shapeir.releases.release import Release

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shapeir.contract import Clause
+from shapeir.analysis.contract import Clause
+from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, eq, symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
-from shapeir.inference import Inference, Sizes
 from shapeir.releases.release import Release
 from shapeir.tensor import MapType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES

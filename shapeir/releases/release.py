@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from shapeir.analysis.contract import Contract, Terms
+from shapeir.analysis.contract.samples import Sampler, with_values_as_dims
+from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.api.baseline import Entry
-from shapeir.contract import Contract, Terms
-from shapeir.contract.samples import Sampler, with_values_as_dims
 from shapeir.dims import Dim, Origin, Symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.graph.declarations import stated_size
-from shapeir.inference import Inference, Sizes
 from shapeir.tensor import TensorShape, Type
 from shapeir.tensor.containers import innermost
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any, TypeVar
 
+from shapeir.analysis.contract import Clause, Terms
 from shapeir.api.baseline import Entry
-from shapeir.contract import Clause, Terms
 from shapeir.dims import Dim, Origin, Symbol, parse_dim, symbol
 from shapeir.dims.parsing import parse_condition
 from shapeir.dims.printing import format_condition, format_size, is_plain_name

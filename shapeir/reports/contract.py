@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from shapeir.contract import Contract, Line
-from shapeir.contract.terms import format_sizes
+from shapeir.analysis.contract import Contract, Line
+from shapeir.analysis.contract.terms import format_sizes
 from shapeir.dims.printing import display_name
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.wording import counted, listed

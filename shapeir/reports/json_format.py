@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from shapeir.analysis.contract import Contract
 from shapeir.api.summary import Summary
-from shapeir.contract import Contract
 from shapeir.findings import Finding
 
 VERSION = 1

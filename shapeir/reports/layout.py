@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, total
 from shapeir.dims.printing import format_size
 from shapeir.graph import Graph
 from shapeir.graph.annotation import reserved_names
-from shapeir.inference import Inference
 from shapeir.reports.amounts import Scale, in_bytes
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.tensor import Layout, TensorShape

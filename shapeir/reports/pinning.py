@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from shapeir.analysis.shapes import Inference
 from shapeir.api.pinning import loose_dims
 from shapeir.dims import Origin
-from shapeir.inference import Inference
 from shapeir.reports.terminal import Row
 from shapeir.wording import listed
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from shapeir.analysis.contract.terms import format_sizes
 from shapeir.api.gate import Verdict
-from shapeir.contract.terms import format_sizes
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document
 from shapeir.reports.releases import verdict_fields, verdict_row

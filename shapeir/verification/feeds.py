@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import helper
 
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.graph import Node
-from shapeir.inference import Inference
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
 
 _MAX_FOLLOWED = 256

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from shapeir.contract import Contract
-from shapeir.contract.limits import worst_case
-from shapeir.contract.samples import Place
-from shapeir.contract.search import example
-from shapeir.contract.terms import format_sizes
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.contract.limits import worst_case
+from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.terms import format_sizes
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim
 from shapeir.findings import Finding
-from shapeir.inference import Inference
 from shapeir.verification.feeds import Feeder
 from shapeir.verification.real_inputs import Arrays, ranks_of
 from shapeir.verification.runtime import Ending, Runtime

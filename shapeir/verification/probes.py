@@ -14,9 +14,9 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from shapeir.analysis.shapes import Inference
 from shapeir.graph import Body, Node
 from shapeir.graph.functions import domain_of
-from shapeir.inference import Inference
 from shapeir.tensor import SequenceType, TensorShape, Type
 
 ENTER, LEAVE = -1, -2

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 
-from shapeir.contract import Contract, Terms
-from shapeir.contract.samples import Place, Sampler, with_values_as_dims
-from shapeir.contract.search import example
+from shapeir.analysis.contract import Contract, Terms
+from shapeir.analysis.contract.samples import Place, Sampler, with_values_as_dims
+from shapeir.analysis.contract.search import example
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Symbol, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
-from shapeir.inference import Inference
 from shapeir.tensor import DType, SequenceType, TensorShape, Type, describe
 from shapeir.tensor.notation import format_dims
 from shapeir.verification.real_inputs import Arrays

@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 
 import onnx
 
-from shapeir.contract.samples import Place
-from shapeir.contract.terms import format_sizes
+from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.contract.terms import format_sizes
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Origin
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
-from shapeir.inference import Inference
 from shapeir.verification.feeds import Feeder, indexes_by_data
 from shapeir.verification.judging import Judge
 from shapeir.verification.peak import Peak

@@ -1,7 +1,7 @@
 import pytest
 
+from shapeir.analysis.contract.phrasing import phrase
 from shapeir.api.spellings import parse_sizes
-from shapeir.contract.phrasing import phrase
 from shapeir.errors import OptionError
 
 

@@ -1,5 +1,6 @@
 import shapeir
-from shapeir.inference import Inference, RuleBook, Sizes
+from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.inference import RuleBook
 from shapeir.ops import builtin_rules, rule_book
 from tests.notation import check, model
 

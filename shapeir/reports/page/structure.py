@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from shapeir.analysis.shapes import Inference
 from shapeir.findings import Finding
 from shapeir.graph import Node
 from shapeir.graph.nodes import Body
 from shapeir.graph.provenance import module_path
-from shapeir.inference import Inference
 from shapeir.reports.page.tables import Table, Tables
 from shapeir.tensor import Type
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from shapeir.contract import search
-from shapeir.contract.propagation import propagate
-from shapeir.contract.terms import Clause, Terms
+from shapeir.analysis.contract import search
+from shapeir.analysis.contract.propagation import propagate
+from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.dims import eq, ge, symbol
 from shapeir.dims.sets import IntegerSet
 

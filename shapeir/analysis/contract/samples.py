@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import cycle, islice
 from math import inf
 
-from shapeir.contract.search import example
-from shapeir.contract.terms import Terms
+from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.terms import Terms
 from shapeir.dims import Origin, Symbol, symbol
 from shapeir.dims.conditions import comparisons
 from shapeir.dims.facts import Facts

@@ -10,14 +10,14 @@ from math import prod
 
 import numpy as np
 
-from shapeir.contract.search import GaveUpError, complete, example
-from shapeir.contract.terms import Terms
-from shapeir.contract.ties import definitions
+from shapeir.analysis.contract.search import GaveUpError, complete, example
+from shapeir.analysis.contract.terms import Terms
+from shapeir.analysis.contract.ties import definitions
+from shapeir.analysis.shapes.ties import among
 from shapeir.dims import Condition, Symbol, all_of, negate, symbols_in
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import holds_at, solve
 from shapeir.dims.substitution import Substitution
-from shapeir.inference.ties import among
 
 MAX_EVALUATED = 1 << 22
 """The most combinations at which formulas are evaluated."""

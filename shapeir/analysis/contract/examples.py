@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain, count, islice, product
 
-from shapeir.contract.search import example
-from shapeir.contract.terms import Clause, Terms
+from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.dims import Condition, Symbol
 from shapeir.dims.conditions import comparisons
 from shapeir.dims.facts import Facts

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from shapeir.contract.propagation import around, propagate
-from shapeir.contract.terms import Terms
+from shapeir.analysis.contract.propagation import around, propagate
+from shapeir.analysis.contract.terms import Terms
 from shapeir.dims import Condition, Symbol
 from shapeir.dims.facts import Facts
 from shapeir.dims.memory import remembered

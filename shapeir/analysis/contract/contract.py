@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from shapeir.contract import ranges, replays, search
-from shapeir.contract.ceilings import ceilings, narrowed
-from shapeir.contract.frozen import frozen_dims
-from shapeir.contract.lines import Line, Writer
-from shapeir.contract.phrasing import phrase
-from shapeir.contract.reasons import reason_for
-from shapeir.contract.terms import Clause, Terms, format_sizes
-from shapeir.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
+from shapeir.analysis.contract import ranges, replays, search
+from shapeir.analysis.contract.ceilings import ceilings, narrowed
+from shapeir.analysis.contract.frozen import frozen_dims
+from shapeir.analysis.contract.lines import Line, Writer
+from shapeir.analysis.contract.phrasing import phrase
+from shapeir.analysis.contract.reasons import reason_for
+from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
+from shapeir.analysis.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
+from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.dims import (
     Condition,
     Dim,
@@ -28,7 +29,7 @@ from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.findings.operators import BROADCAST_MISMATCH
-from shapeir.inference import Inference, Requirement, Sizes
+from shapeir.inference import Requirement
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
 

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from shapeir.contract.phrasing import phrase
-from shapeir.contract.search import nearest
-from shapeir.contract.terms import Terms
+from shapeir.analysis.causes.diagnosis import Trail, cause_of, suspects
+from shapeir.analysis.contract.phrasing import phrase
+from shapeir.analysis.contract.search import nearest
+from shapeir.analysis.contract.terms import Terms
+from shapeir.analysis.shapes import Inference
+from shapeir.analysis.shapes.batch import named_like_a_batch
 from shapeir.dims import Symbol, symbols_in
 from shapeir.dims.facts import Facts
 from shapeir.dims.printing import display_name
@@ -15,9 +18,7 @@ from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
 from shapeir.findings.inputs import BATCH_OF_ONE, FROZEN_DIM
 from shapeir.findings.operators import BROADCAST_MISMATCH
-from shapeir.inference import Inference, Requirement
-from shapeir.inference.batch import named_like_a_batch
-from shapeir.inference.diagnosis import Trail, cause_of, suspects
+from shapeir.inference import Requirement
 from shapeir.tensor import TensorShape
 
 _UNTELLING_NAME = re.compile(r"(?i)n|unk__\d+|[su]\d+|.*dim(ension)?[._]?\d+")

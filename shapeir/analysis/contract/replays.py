@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from shapeir.contract import ranges
-from shapeir.contract.search import GaveUpError, example
-from shapeir.contract.terms import Terms
+from shapeir.analysis.contract import ranges
+from shapeir.analysis.contract.search import GaveUpError, example
+from shapeir.analysis.contract.terms import Terms
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import Origin, origin_of, symbols_in
-from shapeir.inference import Inference
 from shapeir.tensor import TensorShape
 
 _MAX_REPLAYED_NODES = 1 << 19

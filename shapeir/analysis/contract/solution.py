@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from shapeir.contract.terms import Clause
+from shapeir.analysis.contract.terms import Clause
 from shapeir.dims import Condition, Dim, Symbol, all_of, any_of, eq, ge, symbols_in
 from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.expr import Apply, Function

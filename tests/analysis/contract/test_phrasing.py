@@ -1,6 +1,6 @@
 import pytest
 
-from shapeir.contract.phrasing import phrase
+from shapeir.analysis.contract.phrasing import phrase
 from shapeir.dims import symbol
 from shapeir.dims.parsing import parse_condition
 from shapeir.dims.sets import IntegerSet

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import count, islice
 from math import inf
 
-from shapeir.contract.ceilings import ceilings, lowered
-from shapeir.contract.contract import Contract
+from shapeir.analysis.contract.ceilings import ceilings, lowered
+from shapeir.analysis.contract.contract import Contract
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, evaluate, le, symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution

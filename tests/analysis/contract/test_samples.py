@@ -1,4 +1,4 @@
-from shapeir.contract.samples import Place, Sampler
+from shapeir.analysis.contract.samples import Place, Sampler
 from tests.notation import check
 
 CACHE = """g (float[past] a, float[n] b) => (float[?] y)

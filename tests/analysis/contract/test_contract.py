@@ -6,7 +6,7 @@ import shapeir
 from shapeir.errors import OptionError
 from tests.notation import check, codes, contract, finding
 
-MODELS = Path(__file__).parents[2] / "models"
+MODELS = Path(__file__).parents[3] / "models"
 
 CACHED = """g (float[past] cache, float[sequence] x, float[mask] m) => (float y)
   <int64 zero = {0}, int64 one = {1}, int64[1] rows = {128}> {

@@ -6,6 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from shapeir.analysis.causes.diagnosis import Diagnosis
+from shapeir.analysis.causes.lineage import Lineage
+from shapeir.analysis.shapes.caches import cache_dims
+from shapeir.analysis.shapes.empty_results import empty_result_findings
+from shapeir.analysis.shapes.inputs import Inputs
+from shapeir.analysis.shapes.sizes import Sizes
 from shapeir.dims import Condition, Dim, Origin, Symbol, ge
 from shapeir.dims.facts import Facts
 from shapeir.dims.memory import forget
@@ -16,16 +22,10 @@ from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
 from shapeir.findings.structure import MISSING_OPSET
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import collection_paused
-from shapeir.inference.caches import cache_dims
-from shapeir.inference.diagnosis import Diagnosis
 from shapeir.inference.dialects import in_dialects
-from shapeir.inference.empty_results import empty_result_findings
-from shapeir.inference.inputs import Inputs
-from shapeir.inference.lineage import Lineage
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.rules import RuleBook
 from shapeir.inference.schemas import newest_opsets
-from shapeir.inference.sizes import Sizes
 from shapeir.inference.sweep import Outcome, Sweep
 from shapeir.inference.values import Value
 from shapeir.tensor import TensorShape, Type

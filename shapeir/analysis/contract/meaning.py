@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from shapeir.contract.phrasing import phrase
-from shapeir.contract.solution import Solution, alternatives, solve_clauses, tidied
-from shapeir.contract.terms import Clause, Terms
+from shapeir.analysis.contract.phrasing import phrase
+from shapeir.analysis.contract.solution import Solution, alternatives, solve_clauses, tidied
+from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.dims import Condition, Dim, Symbol, any_of, eq
 from shapeir.dims.conditions import Compare, Relation
 from shapeir.dims.facts import Facts

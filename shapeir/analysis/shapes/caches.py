@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from shapeir.analysis.shapes.batch import named_like_a_batch
 from shapeir.dims import Dim, Symbol
 from shapeir.graph import Body, Graph, Node
-from shapeir.inference.batch import named_like_a_batch
 from shapeir.inference.rules import RuleBook
 from shapeir.tensor import TensorShape
 from shapeir.tensor.containers import innermost

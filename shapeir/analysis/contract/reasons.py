@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from shapeir.analysis.causes.diagnosis import Trail
+from shapeir.analysis.causes.lineage import Role, Step
+from shapeir.analysis.shapes import Inference
 from shapeir.dims.conditions import Compare, Condition, Relation, comparisons
 from shapeir.dims.expr import Apply, Function
 from shapeir.findings.operators import (
@@ -10,9 +13,7 @@ from shapeir.findings.operators import (
     INDEX_RANGE,
     RESHAPE_SIZE,
 )
-from shapeir.inference import Inference, Requirement
-from shapeir.inference.diagnosis import Trail
-from shapeir.inference.lineage import Role, Step
+from shapeir.inference import Requirement
 
 _CONSTANTS = ("initializer", "Constant")
 _RESAMPLERS = frozenset({"Resize", "Upsample", "ConvTranspose", "DepthToSpace", "MaxUnpool"})

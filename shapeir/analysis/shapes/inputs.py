@@ -9,6 +9,8 @@ from typing import TypeGuard
 import numpy as np
 import onnx
 
+from shapeir.analysis.shapes.sizes import Sizes
+from shapeir.analysis.shapes.ties import among, known_name, read_ties
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, ge, symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
@@ -17,8 +19,6 @@ from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.graph import Graph, Node
 from shapeir.graph.declarations import Names, identifier
 from shapeir.inference.constants import contents_of, read_contents
-from shapeir.inference.sizes import Sizes
-from shapeir.inference.ties import among, known_name, read_ties
 from shapeir.inference.values import MAX_ELEMENTS, Contents, Value, element_bounds, is_size_like
 from shapeir.tensor import DType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims

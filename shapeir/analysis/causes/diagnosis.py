@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from shapeir.analysis.causes.lineage import REARRANGERS, Lineage, Role, Step
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Finding
 from shapeir.findings.operators import (
@@ -17,7 +18,6 @@ from shapeir.findings.operators import (
     RANK_MISMATCH,
 )
 from shapeir.graph import Node
-from shapeir.inference.lineage import REARRANGERS, Lineage, Role, Step
 from shapeir.inference.records import Fault, Requirement
 from shapeir.wording import listed
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from shlex import quote
 
-from shapeir.contract.samples import with_values_as_dims
-from shapeir.contract.terms import Clause, Terms
+from shapeir.analysis.contract.samples import with_values_as_dims
+from shapeir.analysis.contract.terms import Clause, Terms
+from shapeir.analysis.shapes import Inference
 from shapeir.dims import (
     Condition,
     Dim,
@@ -20,7 +21,6 @@ from shapeir.dims import (
     symbols_of,
 )
 from shapeir.dims.conditions import Compare, Junction, Relation
-from shapeir.inference import Inference
 
 
 def tie_clauses(inference: Inference) -> Iterator[Clause]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import shapeir
 from tests.notation import check, codes, finding
 
-MODELS = Path(__file__).parents[2] / "models"
+MODELS = Path(__file__).parents[3] / "models"
 
 
 def layers(count, layer, constants=""):

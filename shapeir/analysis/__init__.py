@@ -1,0 +1,1 @@
+"""Analyses: functions from a graph and sizes to results that never change."""

@@ -1,0 +1,1 @@
+"""Tracing a fault back to the nodes that caused it."""
