@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -59,6 +59,25 @@ class Application(Op):
             self._fold(self._binding.fold, values)
         outcome = tuple(map(self._sweep.intern, map(self._with_symbols, values)))
         return outcome, self._shareable and not self._node.bodies
+
+    def ask(self, function: Callable[..., Any], results: Sequence[TensorShape]) -> tuple[Any, bool]:
+        """Call a function that takes what a rule takes, for a node whose `results` are known.
+
+        Return its answer, or None for a faulty node, and whether identical nodes may reuse that.
+        """
+        self.results, self._may_look_ahead = results, False
+        parameters, rule = Parameters.of(function), self._binding.rule
+        if self._binding.faults or rule is None:
+            return None, True
+        operands = _fit([value and value.shape for value in self._values], parameters)
+        try:
+            answer = function(self, *operands, **self._binding.arguments_for(parameters))
+        except (StopError, UnknownRankError, AxisError):
+            return None, False
+        except Exception as error:
+            self._crashed(rule, error)
+            return None, False
+        return answer, self._shareable
 
     def _infer(self, kinds: Sequence[Type | None]) -> Sequence[Type | Value | None]:
         rule = self._binding.rule

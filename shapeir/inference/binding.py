@@ -43,6 +43,10 @@ class Binding:
     is_builtin: bool = True
     _typings: dict[Hashable, Typing] = field(default_factory=dict)
 
+    def arguments_for(self, parameters: Parameters) -> dict[str, Any]:
+        """Return the attributes that another function of the operator's definition takes."""
+        return _arguments(parameters, self.attributes, self.schema)
+
     def typing(self, kinds: Sequence[Type | None], outputs: int) -> Typing:
         key = tuple([kind.dtype if isinstance(kind, TensorShape) else kind for kind in kinds])
         if key not in self._typings:

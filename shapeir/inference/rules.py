@@ -5,19 +5,21 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from onnx import AttributeProto
 
 from shapeir.errors import PluginError
+from shapeir.inference.axes import AxisMap, Trait, parse_axes
 
 if TYPE_CHECKING:
     from shapeir.inference.dialects import Dialect
 
+Axes = str | Callable[..., str | AxisMap | None]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -44,6 +46,7 @@ class Parameters:
     required_attributes: tuple[str, ...]
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def of(cls, function: Callable[..., Any]) -> Parameters:
         _, *parameters = inspect.signature(function).parameters.values()
         inputs = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -96,6 +99,8 @@ class Rule(_Definition[_P, _R]):
     containers: bool = False
     unofficial: bool = False
     past: Mapping[str, int] = field(default_factory=dict)
+    traits: Trait = Trait.NONE
+    axes: Axes | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +119,8 @@ def rule(
     containers: bool = False,
     unofficial: bool = False,
     past: Mapping[str, int] | None = None,
+    traits: Trait = Trait.NONE,
+    axes: Axes | None = None,
 ) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
     """Make a function the shape rule of operators, in the opsets from `since` to `until`.
 
@@ -124,11 +131,19 @@ def rule(
     `overrides` replaces another rule. `containers` lets sequences, maps and optionals in.
     `unofficial` marks an operator that onnxruntime adds to an ONNX domain. `past` gives the axis
     of each input that is a cache, which is empty in the first step.
+
+    `axes` says where each axis goes, in the notation of `shapeir.inference.axes`. It may also be a
+    function with the parameters of a rule, which returns that notation, an `AxisMap`, or None if
+    it cannot tell. An elementwise operator or a view needs only its `traits`.
     """
     if not op_types or not all(isinstance(name, str) for name in op_types):
         raise TypeError('a rule needs the name of its operator, as in @rule("MyOp")')
     domain = "" if domain == "ai.onnx" else domain
-    options = (since, until, overrides, containers, unofficial, past or {})
+    if isinstance(axes, str):
+        parse_axes(axes)
+    if Trait.VIEW in traits:
+        traits |= Trait.COPIES
+    options = (since, until, overrides, containers, unofficial, past or {}, traits, axes)
     return lambda function: Rule(_unwrapped(function), op_types, domain, *options)
 
 
@@ -198,10 +213,16 @@ class RuleBook:
         return [*self._added.get(key, ()), *self._redefined.get(key, builtin)]
 
     def rule(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
-        fitting = (
-            each for each in self._rules(domain, op_type) if each.since <= opset <= each.until
-        )
-        return next(fitting, None)
+        return next(self._fitting(domain, op_type, opset), None)
+
+    def describing(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
+        """Return the rule that gives an operator's axes. An override need not repeat them."""
+        rules = self._fitting(domain, op_type, opset)
+        return next((found for found in rules if found.axes or found.traits), None)
+
+    def _fitting(self, domain: str, op_type: str, opset: int) -> Iterator[AnyRule]:
+        rules = self._rules(domain, op_type)
+        return (found for found in rules if found.since <= opset <= found.until)
 
     def fold(self, domain: str, op_type: str) -> AnyFold | None:
         if (domain, op_type) in self._added or self.redefines(domain, op_type):

@@ -145,11 +145,15 @@ class Sweep:
         values = [*map(self.values.get, node.inputs)]
         if scope.facts.count:
             values = [value and self.refine(value, scope) for value in values]
-        form = (node.form, *map(bool, values))
-        if (binding := self._bindings.get(form)) is None:
-            binding = self._bindings[form] = bind(node, self.rules)
         may_look_ahead = not final and self.steps_left > 0
-        return Application(self, scope, node, binding, values).outcome(may_look_ahead)
+        return Application(self, scope, node, self.binding(node), values).outcome(may_look_ahead)
+
+    def binding(self, node: Node) -> Binding:
+        """Return the rule, the schema and the attributes of an operator."""
+        key = (node.form, *map(bool, node.inputs))
+        if (binding := self._bindings.get(key)) is None:
+            binding = self._bindings[key] = bind(node, self.rules)
+        return binding
 
     def refine(self, value: Value, scope: Scope) -> Value:
         """Return `value` simplified by what `scope` has learnt since it was made."""

@@ -22,6 +22,8 @@ from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
 from shapeir.findings.structure import MISSING_OPSET
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import collection_paused
+from shapeir.inference.axes import AxisMap, Trait
+from shapeir.inference.axis_maps import AxisMaps
 from shapeir.inference.dialects import in_dialects
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.rules import RuleBook
@@ -176,6 +178,22 @@ class Inference:
     def maker(self, unknown: Symbol) -> Node | None:
         """Return the node at which a symbol that is no input's arises."""
         return self._sweep.makers.get(unknown)
+
+    def traits(self, node: Node) -> Trait:
+        """Return what kind of operator a node is."""
+        return self.axis_maps.traits(node)
+
+    def axes(self, node: Node) -> AxisMap | None:
+        """Return where a node takes each axis of its inputs, if that is known."""
+        return None if node in self._failed else self.axis_maps.of(node)
+
+    @cached_property
+    def axis_maps(self) -> AxisMaps:
+        return AxisMaps(self._sweep, self.facts)
+
+    @cached_property
+    def _failed(self) -> frozenset[Node]:
+        return frozenset(fault.node for fault in self.errors)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -10,7 +10,7 @@ from shapeir.ops.windows import Window, convolved, per_axis, windows_of
 from shapeir.tensor import TensorShape
 
 
-@rule("Conv")
+@rule("Conv", axes="n _ ~s..., m _..., m -> n ~m ~s...")
 def conv(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:

@@ -2,7 +2,7 @@
 
 from shapeir.dims import Condition, all_of, any_of, divisible, eq, gt, lt, ne, negate
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Op, Span, rule
+from shapeir.inference import Op, Span, Trait, rule
 from shapeir.tensor import DType, TensorShape
 
 _UNARY = """
@@ -20,12 +20,12 @@ UNARY = (*_UNARY.split(), "Cast", "Clip", "Identity")
 BROADCASTING = (*_BINARY.split(), *_DIVISIONS, *_VARIADIC, "Where")
 
 
-@rule(*_UNARY.split())
+@rule(*_UNARY.split(), traits=Trait.ELEMENTWISE)
 def unary(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule(*_BINARY.split(), "Where", since=7)
+@rule(*_BINARY.split(), "Where", since=7, traits=Trait.ELEMENTWISE)
 def multidirectional(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
     return first.with_dims(*op.broadcast(first, *others))
 

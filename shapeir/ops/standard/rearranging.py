@@ -8,7 +8,19 @@ import numpy as np
 
 from shapeir.dims import Dim, ceildiv, divisible, eq, ge, total
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, INVALID_PERMUTATION
-from shapeir.inference import Columns, Contents, Element, Op, Span, Value, folds, rule
+from shapeir.inference import (
+    AxisMap,
+    Columns,
+    Contents,
+    Element,
+    Op,
+    Span,
+    Trait,
+    Value,
+    folds,
+    numbered,
+    rule,
+)
 from shapeir.ops.elements import as_array, flat, rearranged, static_dims, stretched
 from shapeir.tensor import Permutation, TensorShape
 from shapeir.wording import counted
@@ -16,7 +28,12 @@ from shapeir.wording import counted
 _MOST_JOINED_SPANS = 8
 
 
-@rule("Transpose")
+def _permuted(op: Op, x: TensorShape, *, perm: Sequence[int] | None = None) -> AxisMap:
+    axes = numbered(x.rank)
+    return AxisMap([axes], [axes[::-1] if perm is None else [axes[index] for index in perm]])
+
+
+@rule("Transpose", traits=Trait.COPIES, axes=_permuted)
 def transpose(op: Op, x: TensorShape, *, perm: Sequence[int] | None = None) -> TensorShape:
     if perm is None:
         return x.with_dims(*x[::-1])

@@ -17,7 +17,7 @@ from shapeir.dims import (
 )
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, RESHAPE_SIZE
 from shapeir.graph.declarations import MAX_RANK
-from shapeir.inference import Contents, Op, Value, folds, rule
+from shapeir.inference import Contents, Op, Trait, Value, folds, rule
 from shapeir.ops.elements import reshaped
 from shapeir.tensor import DType, TensorShape, Type
 from shapeir.tensor.notation import format_dims
@@ -50,7 +50,7 @@ def count_of(op: Op, x: Value) -> Contents:
     return (x.shape.elements(),)
 
 
-@rule("Reshape")
+@rule("Reshape", traits=Trait.VIEW)
 def reshape(
     op: Op, x: TensorShape, shape: TensorShape | None = None, *, allowzero: int = 0
 ) -> TensorShape:

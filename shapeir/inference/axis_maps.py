@@ -1,0 +1,85 @@
+"""Asking the definitions of operators about the nodes of a finished sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from shapeir.dims.facts import Facts
+from shapeir.graph import Node
+from shapeir.inference.application import Application
+from shapeir.inference.axes import AxisMap, Trait, fit_axes, regrouped
+from shapeir.inference.records import Scope
+from shapeir.inference.rules import AnyRule
+from shapeir.inference.sweep import Sweep
+from shapeir.inference.values import Value
+from shapeir.tensor import TensorShape
+
+
+class AxisMaps:
+    """The traits and the axis map of each node. Identical nodes share one map."""
+
+    def __init__(self, sweep: Sweep, facts: Facts) -> None:
+        self._sweep, self._scope = sweep, Scope(facts.copy())
+        self._definitions: dict[Hashable, AnyRule | None] = {}
+        self._maps: dict[Hashable, AxisMap | None] = {}
+
+    def traits(self, node: Node) -> Trait:
+        definition = self._definition(node)
+        return definition.traits if definition else Trait.NONE
+
+    def of(self, node: Node) -> AxisMap | None:
+        """Return where a node takes its axes, or None if that is not declared or not known."""
+        sweep = self._sweep
+        outputs = sweep.outcomes.get(node)
+        key = (node.form, outputs, *map(sweep.values.get, node.inputs))
+        if key in self._maps:
+            return self._maps[key]
+        definition = self._definition(node)
+        if definition is None or outputs is None:
+            return None
+        found, is_cacheable = self._compute(node, definition, outputs)
+        if is_cacheable:
+            self._maps[key] = found
+        return found
+
+    def _definition(self, node: Node) -> AnyRule | None:
+        if node.form not in self._definitions:
+            is_described = node.is_operator and not node.bodies
+            opset = self._sweep.binding(node).opset if is_described else None
+            found = opset and self._sweep.rules.describing(node.domain, node.op_type, opset)
+            self._definitions[node.form] = found or None
+        return self._definitions[node.form]
+
+    def _compute(
+        self, node: Node, definition: AnyRule, outputs: Sequence[Value]
+    ) -> tuple[AxisMap | None, bool]:
+        """Return the map of one node, and whether identical nodes have the same."""
+        sweep, scope = self._sweep, self._scope
+        values = [*map(sweep.values.get, node.inputs)]
+        results = [value if name else None for name, value in zip(node.outputs, outputs)]
+        if not all(value.shape.has_rank for value in (*values, *results) if value):
+            return None, True
+        declared: Any = definition.axes
+        is_cacheable = True
+        if callable(declared) or (declared is None and Trait.VIEW in definition.traits):
+            values = [value and sweep.refine(value, scope) for value in values]
+            shapes = [sweep.refine(value, scope).shape for value in outputs]
+            if declared is None:
+                return self._of_view(values, shapes), True
+            application = Application(sweep, scope, node, sweep.binding(node), values)
+            declared, is_cacheable = application.ask(declared, shapes)
+        elif declared is None and Trait.ELEMENTWISE in definition.traits:
+            declared = "... -> ..."
+        if isinstance(declared, str):
+            declared = fit_axes(declared, _ranks(values), _ranks(results))
+        return declared, is_cacheable
+
+    @staticmethod
+    def _of_view(values: Sequence[Value | None], shapes: Sequence[TensorShape]) -> AxisMap | None:
+        source = values[0] if values else None
+        return regrouped(source.shape.dims, shapes[0].dims) if source and shapes else None
+
+
+def _ranks(values: Iterable[Value | None]) -> tuple[int | None, ...]:
+    return tuple([value.shape.rank if value else None for value in values])
