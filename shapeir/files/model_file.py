@@ -18,6 +18,7 @@ MAX_CONSTANT_BYTES = 1 << 20
 
 _EXTERNAL = TensorProto.EXTERNAL
 _STRING = DType.STRING
+_INSTALLED = frozenset(helper.get_all_tensor_dtypes())
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +43,21 @@ class _Storage(NamedTuple):
 
 
 def _storage(dtype: DType) -> _Storage:
-    field = helper.tensor_dtype_to_field(dtype)
+    # Each type that an older onnx does not know has 8 bits or fewer, and those are in int32_data.
+    field = helper.tensor_dtype_to_field(dtype) if dtype in _INSTALLED else "int32_data"
     if dtype == _STRING:
         return _Storage(64, field, 64)  # A pointer each, whatever the text.
     if dtype in (DType.COMPLEX64, DType.COMPLEX128):
         return _Storage(dtype.bits, field, dtype.bits // 2)
     return _Storage(dtype.bits, field, 8 if dtype.bits in (2, 4) else dtype.bits)
+
+
+def _decode(tensor: TensorProto) -> NDArray[Any] | None:
+    array = numpy_helper.to_array(tensor)
+    if not array.dtype.names:
+        return array
+    # Before 1.19, onnx gives a type that numpy lacks as integers. For a float they are its bits.
+    return array.view(array.dtype[0]) if DType(tensor.data_type).is_integer else None
 
 
 _STORAGE = {int(dtype): _storage(dtype) for dtype in DType if dtype is not DType.UNDEFINED}
@@ -66,7 +76,7 @@ class ModelFile:
         """Return a tensor's value, or None if it is large, damaged or out of reach."""
         dims, dtype = tensor.dims[:], tensor.data_type
         size = math.prod(dims)
-        if dtype not in _STORAGE or min(dims, default=0) < 0:
+        if dtype not in _STORAGE or dtype not in _INSTALLED or min(dims, default=0) < 0:
             return None
         byte_count = (size * _STORAGE[dtype].bits + 7) // 8
         if byte_count > MAX_CONSTANT_BYTES:
@@ -75,7 +85,7 @@ class ModelFile:
             return None
         try:
             whole = self._with_data(tensor, byte_count)
-            return None if whole is None else numpy_helper.to_array(whole)
+            return None if whole is None else _decode(whole)
         except (OSError, ValueError, ShapeirError):
             return None
 
