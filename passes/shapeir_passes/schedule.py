@@ -23,7 +23,7 @@ class Schedule:
         self._sources: dict[str, str] = {}  # what a function returns, for each output of a call
         self.constants = {"", *(node.outputs[0] for node in graph.stored)}
         for node in graph.operators():
-            if "" in node.bodies:
+            if node.is_function_call:
                 returned = self.sources(node.bodies[""].outputs)
                 self._sources.update(pair for pair in zip(node.outputs, returned) if pair[0])
                 self.constants.update(
@@ -45,7 +45,7 @@ class Schedule:
     def running(self, nodes: Sequence[Node]) -> Iterator[Node]:
         """Yield those of `nodes` that can run, with a function's own in place of each call."""
         for node in nodes:
-            if "" in node.bodies:
+            if node.is_function_call:
                 yield from self.running(node.bodies[""].nodes)
             elif node not in self._never_run:
                 yield node

@@ -1,12 +1,14 @@
 """A model as it was read, and the data of its tensors."""
 
 import math
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from shapeir.errors import ShapeirError
 from shapeir.files.external import DataFolder, ExternalDataError, reference_of
@@ -72,22 +74,39 @@ class ModelFile:
     payloads: Payloads | None = None
     folder: DataFolder | None = None
 
-    def array(self, tensor: TensorProto) -> NDArray[Any] | None:
-        """Return a tensor's value, or None if it is large, damaged or out of reach."""
+    def array(
+        self, tensor: TensorProto, max_bytes: int | None = MAX_CONSTANT_BYTES
+    ) -> NDArray[Any] | None:
+        """Return a tensor's value, or None if it is over the limit, damaged or out of reach."""
         dims, dtype = tensor.dims[:], tensor.data_type
         size = math.prod(dims)
         if dtype not in _STORAGE or dtype not in _INSTALLED or min(dims, default=0) < 0:
             return None
         byte_count = (size * _STORAGE[dtype].bits + 7) // 8
-        if byte_count > MAX_CONSTANT_BYTES:
+        if max_bytes is not None and byte_count > max_bytes:
             return None
         if (fault := self.data_fault(tensor, size, dtype)) and fault.fatal:
             return None
         try:
-            whole = self._with_data(tensor, byte_count)
-            return None if whole is None else _decode(whole)
+            return self._read(tensor, byte_count)
         except (OSError, ValueError, ShapeirError):
             return None
+
+    def dense_array(self, sparse: SparseTensorProto) -> NDArray[Any] | None:
+        """Return a sparse tensor with its zeros filled in, or None if it is damaged."""
+        values, indices = self.array(sparse.values, None), self.array(sparse.indices, None)
+        if values is None or indices is None or indices.dtype.kind != "i" or (indices < 0).any():
+            return None
+        try:
+            dense = np.zeros(sparse.dims[:], values.dtype)
+            if values.dtype == object:
+                dense.fill("")
+            # An index is a position in the flat tensor, or a row of coordinates.
+            flat = np.ravel_multi_index((*indices.T,), dense.shape) if indices.ndim > 1 else indices
+            dense.reshape(-1)[flat] = values.reshape(flat.shape)
+        except (IndexError, ValueError):
+            return None
+        return dense
 
     def data_field(self, tensor: TensorProto) -> str:
         """Return the name of the field that holds a tensor's data in the file."""
@@ -154,19 +173,27 @@ class ModelFile:
             return None
         return DataFault(message, external=True)
 
-    def _with_data(self, tensor: TensorProto, byte_count: int) -> TensorProto | None:
-        """Return `tensor`, or a copy of it that holds the data which lies elsewhere."""
+    def _read(self, tensor: TensorProto, byte_count: int) -> NDArray[Any] | None:
+        """Read a tensor's data from its message, from the model's file or from a data file."""
         if tensor.data_location == _EXTERNAL:
             if self.folder is None:
                 return None
             location, offset, *_ = reference_of(tensor)
             with self.folder.find(location).path.open("rb") as stream:
                 stream.seek(offset)
-                data = stream.read(byte_count)
-            return TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+                return _from_bytes(tensor, stream.read(byte_count))
         if self.payloads is None or not self.payloads.find(tensor.raw_data):
-            return tensor
+            return numpy_helper.to_array(tensor)
         whole = TensorProto()
         whole.CopyFrom(tensor)
         self.payloads.restore(whole)
-        return whole
+        return numpy_helper.to_array(whole)
+
+
+def _from_bytes(tensor: TensorProto, data: bytes) -> NDArray[Any]:
+    """Decode raw data. Where numpy can, it does so with no copy and no limit of 2 GiB."""
+    dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
+    if sys.byteorder == "little" and dtype.itemsize * 8 == _STORAGE[tensor.data_type].bits:
+        return np.frombuffer(data, dtype).reshape(tensor.dims[:])
+    whole = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+    return numpy_helper.to_array(whole)

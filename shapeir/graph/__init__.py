@@ -3,5 +3,6 @@
 from shapeir.graph.graph import Graph
 from shapeir.graph.loading import load
 from shapeir.graph.nodes import Body, Node
+from shapeir.graph.tensors import Tensor, Use
 
-__all__ = ["Body", "Graph", "Node", "load"]
+__all__ = ["Body", "Graph", "Node", "Tensor", "Use", "load"]

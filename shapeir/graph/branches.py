@@ -98,7 +98,7 @@ def _infers(graph: Graph, body: Body, captured: Mapping[str, str], spell: Spell)
     model = onnx.ModelProto(ir_version=source.ir_version, opset_import=source.opset_import)
     model.graph.MergeFromString(body.proto.SerializeToString())
     for tensor, name in captured.items():
-        kind, value = graph.type_of(tensor), graph.constant(tensor)
+        kind, value = graph.type_of(tensor), graph.small_constant(tensor)
         if value is not None and value.dtype.kind in "biuf":
             model.graph.initializer.append(numpy_helper.from_array(value, name))
         else:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from shapeir.files import ModelFile
 from shapeir.findings import Finding
-from shapeir.graph.nodes import INITIALIZER, Body, Node
+from shapeir.graph.nodes import Body, Node
+from shapeir.graph.tensors import Tensor, Use, stored_value
 from shapeir.tensor import DType, TensorShape, Type
 
 if TYPE_CHECKING:
@@ -104,6 +105,21 @@ class Graph(_Base):
         """The inputs that a caller must feed."""
         return self.main.inputs
 
+    def tensor(self, name: str) -> Tensor:
+        """Return the tensor with that name. Raise KeyError if nothing defines it."""
+        if name not in self.producers:
+            raise KeyError(name)
+        return Tensor(self, name)
+
+    def uses(self, tensor: str) -> Sequence[Use]:
+        """Return each node and slot that reads a tensor."""
+        return [
+            Use(node, slot)
+            for node in dict.fromkeys(self.readers(tensor))
+            for slot, name in enumerate(node.reads)
+            if name == tensor
+        ]
+
     def readers(self, tensor: str) -> Sequence[Node]:
         """Return the nodes that read a tensor, once for each slot. A graph output is one too."""
         return self._readers.get(tensor, ())
@@ -120,19 +136,18 @@ class Graph(_Base):
         return kind if isinstance(kind, TensorShape) else _UNKNOWN
 
     def constant(self, tensor: str) -> NDArray[Any] | None:
-        """Return the value of a small initializer or Constant, and else None."""
-        import numpy as np
+        """Read an initializer or a Constant of any size. Return None for any other tensor."""
+        value = stored_value(self.producers.get(tensor))
+        if isinstance(value, onnx.SparseTensorProto):
+            return self.file.dense_array(value)
+        return self.file.array(value, None) if isinstance(value, onnx.TensorProto) else value
 
-        node = self.producers.get(tensor)
-        if node is None or node.op_type not in (INITIALIZER, "Constant"):
-            return None
-        value = next(iter(node.attributes.values()), None) if node.is_operator else node.proto
+    def small_constant(self, tensor: str) -> NDArray[Any] | None:
+        """Read a dense constant of up to 1 MiB. Return None for weights, which cost too much."""
+        value = stored_value(self.producers.get(tensor))
         if isinstance(value, onnx.TensorProto):
             return self.file.array(value)
-        first = value[0] if isinstance(value, tuple) and value else value
-        if isinstance(first, int | float | str):
-            return np.array(value, np.float32 if isinstance(first, float) else None)
-        return None
+        return None if isinstance(value, onnx.SparseTensorProto) else value
 
     def storage(self, tensor: str) -> str | None:
         """Return the field that holds an initializer's data, such as `raw_data`, and else None."""
@@ -162,7 +177,7 @@ class Graph(_Base):
     def _readers(self) -> dict[str, list[Node]]:
         readers: dict[str, list[Node]] = {}
         for node in self.by_key.values():
-            for tensor in filter(None, _read_by(node)):
+            for tensor in filter(None, node.reads):
                 readers.setdefault(tensor, []).append(node)
         return readers
 
@@ -173,19 +188,12 @@ class Graph(_Base):
         successors: dict[str, Any] = {key: {} for key in self.by_key}
         predecessors: dict[str, Any] = {key: {} for key in self.by_key}
         for key, node in self.by_key.items():
-            for slot, tensor in enumerate(_read_by(node)):
+            for slot, tensor in enumerate(node.reads):
                 if source := self.producers.get(tensor):
                     slots = successors[source.key].setdefault(key, {})
                     slots[slot] = {"tensor": tensor}
                     predecessors[key][source.key] = slots
         vars(self).update(_successors=successors, _predecessors=predecessors)
-
-
-def _read_by(node: Node) -> Sequence[str]:
-    if not node.bodies:
-        return node.inputs
-    returned = [tensor for body in node.bodies.values() for tensor in body.outputs]
-    return [*node.inputs, *dict.fromkeys((*node.captures, *returned))]
 
 
 def _walk(body: Body) -> Iterable[Node]:

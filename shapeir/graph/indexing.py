@@ -8,7 +8,7 @@ import onnx
 
 from shapeir.graph.attributes import text
 from shapeir.graph.functions import domain_of
-from shapeir.graph.nodes import Body, Form, Node
+from shapeir.graph.nodes import Body, Node, Operation
 
 _LARGEST_SHARED = 1 << 14
 _serialized = onnx.AttributeProto.SerializeToString
@@ -27,8 +27,8 @@ class Index:
     is_sorted: bool  # whether each tensor is defined before it is read
 
 
-def read_nodes(body: Body, forms: dict[Hashable, Form]) -> Index:
-    """Fill `body.nodes`, given its inputs and initializers and the forms of its opsets."""
+def read_nodes(body: Body, operations: dict[Hashable, Operation]) -> Index:
+    """Fill `body.nodes`, given its inputs and initializers and the operations of its opsets."""
     sources = [*body.inputs, *body.initializers]
     by_key = {node.key: node for node in sources}
     producers = {node.outputs[0]: node for node in sources}
@@ -42,8 +42,8 @@ def read_nodes(body: Body, forms: dict[Hashable, Form]) -> Index:
             spelling = (op_type, *map(_serialized, attributes[:]))
         if domain or len(outputs) != 1 or not outputs[0]:
             spelling = (spelling, domain, *map(bool, outputs))
-        form = forms.get(spelling) or _new_form(forms, spelling, proto)
-        node = Node(proto.name, body, op_type, proto.input[:], outputs, form, position)
+        operation = operations.get(spelling) or _new_operation(operations, spelling, proto)
+        node = Node(proto.name, body, op_type, proto.input[:], outputs, operation, position)
         nodes.append(node)
         by_type[op_type].append(node)
         by_key[node.key] = node
@@ -61,12 +61,14 @@ def read_nodes(body: Body, forms: dict[Hashable, Form]) -> Index:
     return Index(by_key, producers, by_type, foreign, plain_keys, plain_tensors, is_sorted)
 
 
-def _new_form(forms: dict[Hashable, Form], spelling: Hashable, proto: onnx.NodeProto) -> Form:
-    """Return a form for like nodes to share, unless remembering it would mean copying weights."""
-    form = Form(proto)
+def _new_operation(
+    operations: dict[Hashable, Operation], spelling: Hashable, proto: onnx.NodeProto
+) -> Operation:
+    """Return an operation for identical nodes to share, unless its key would hold weights."""
+    operation = Operation(proto)
     if not isinstance(spelling, tuple) or _size(spelling) < _LARGEST_SHARED:
-        forms[spelling] = form
-    return form
+        operations[spelling] = operation
+    return operation
 
 
 def _size(spelling: tuple[object, ...]) -> int:

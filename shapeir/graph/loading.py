@@ -35,7 +35,7 @@ from shapeir.graph.functions import (
 )
 from shapeir.graph.graph import Graph
 from shapeir.graph.indexing import Index, read_nodes
-from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Form, Node
+from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node, Operation
 from shapeir.tensor import DType, TensorShape
 
 _WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})
@@ -72,7 +72,7 @@ class Builder:
         self.graph, self.model = graph, file.proto
         self.functions = Functions(self.model)
         self.shapes: dict[tuple[int, ...], tuple[TensorShape]] = {}
-        self.forms: dict[Hashable, dict[Hashable, Form]] = {}
+        self.operations: dict[Hashable, dict[Hashable, Operation]] = {}
         self._is_sorted = False  # whether it is known that there is nothing to put in order
         graph.file, graph.findings, graph.broken, graph.unimported = file, [], set(), {}
         graph.by_key, graph.by_type, graph.producers, graph.stored = {}, {}, {}, {}
@@ -116,7 +116,7 @@ class Builder:
         proto = body.proto
         if isinstance(proto, onnx.GraphProto):
             self._read_sources(body, proto)
-        index = read_nodes(body, self.forms.setdefault(tuple(body.opsets.items()), {}))
+        index = read_nodes(body, self.operations.setdefault(tuple(body.opsets.items()), {}))
         owners = self._classify(body, index)
         self._name(body, index)
         names = [each if isinstance(each, str | bytes) else each.name for each in proto.output]

@@ -17,8 +17,11 @@ INPUT, INITIALIZER, OUTPUT = "input", "initializer", "output"
 """The `op_type` of each node that is no operator."""
 
 
-class Form:
-    """What operators share that differ only in their names and in the tensors that they use."""
+class Operation:
+    """An operator with its attributes, opset and number of outputs.
+
+    Nodes that differ only in their names and tensors share one, so it serves as a cache key.
+    """
 
     def __init__(self, example: onnx.NodeProto) -> None:
         self.example = example
@@ -49,7 +52,7 @@ class Node:
         op_type: str,
         inputs: list[str],
         outputs: list[str],
-        form: Form | None = None,
+        operation: Operation | None = None,
         position: int = 0,
     ) -> None:
         self.key = key
@@ -57,7 +60,7 @@ class Node:
         self.op_type = op_type
         self.inputs = inputs
         self.outputs = outputs
-        self.form = form  # only an operator has one
+        self.operation = operation  # only an operator has one
         self._position = position  # of an operator, among its body's in the file
         self.shapes: tuple[Type | None, ...] = ()  # of each output, or None for an omitted one
 
@@ -68,7 +71,24 @@ class Node:
 
     @property
     def is_operator(self) -> bool:
-        return self.form is not None
+        return self.operation is not None
+
+    @property
+    def form(self) -> Operation | None:
+        return self.operation
+
+    @property
+    def is_function_call(self) -> bool:
+        """Whether it calls one of the model's own functions, whose body is `bodies[""]`."""
+        return "" in self.bodies
+
+    @property
+    def reads(self) -> Sequence[str]:
+        """Its inputs, followed by the tensors that its bodies capture or return."""
+        if not self.bodies:
+            return self.inputs
+        returned = [tensor for body in self.bodies.values() for tensor in body.outputs]
+        return [*self.inputs, *dict.fromkeys((*self.captures, *returned))]
 
     @property
     def opset(self) -> int | None:
@@ -88,7 +108,7 @@ class Node:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Return one attribute, or `default` if the node does not spell it out."""
-        found = self.form.attribute(name) if self.form else None
+        found = self.operation.attribute(name) if self.operation else None
         return default if found is None else found
 
     def __repr__(self) -> str:

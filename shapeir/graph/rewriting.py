@@ -16,7 +16,7 @@ from shapeir.graph import naming
 from shapeir.graph.drafts import Draft, Drafts
 from shapeir.graph.graph import Graph
 from shapeir.graph.loading import build
-from shapeir.graph.nodes import Body, Form, Node
+from shapeir.graph.nodes import Body, Node, Operation
 from shapeir.tensor import Type
 
 _STRUCTURE = (CYCLE.name, DUPLICATE_TENSOR.name, UNDEFINED_TENSOR.name)
@@ -112,7 +112,7 @@ class _Rewriter:
 
     def _identity(self, beside: Node, body: Body, tensor: str) -> str:
         if beside.body is not body:
-            beside = Node("", body, "Identity", [], [], Form(onnx.NodeProto()))
+            beside = Node("", body, "Identity", [], [], Operation(onnx.NodeProto()))
         output = self._fresh(tensor)
         form = onnx.NodeProto(op_type="Identity")
         self._added.append(Draft(beside, [tensor], [output], form, is_new=True))

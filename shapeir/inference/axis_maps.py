@@ -32,7 +32,7 @@ class AxisMaps:
         """Return where a node takes its axes, or None if that is not declared or not known."""
         sweep = self._sweep
         outputs = sweep.outcomes.get(node)
-        key = (node.form, outputs, *map(sweep.values.get, node.inputs))
+        key = (node.operation, outputs, *map(sweep.values.get, node.inputs))
         if key in self._maps:
             return self._maps[key]
         definition = self._definition(node)
@@ -44,12 +44,12 @@ class AxisMaps:
         return found
 
     def _definition(self, node: Node) -> AnyRule | None:
-        if node.form not in self._definitions:
+        if node.operation not in self._definitions:
             is_described = node.is_operator and not node.bodies
             opset = self._sweep.binding(node).opset if is_described else None
             found = opset and self._sweep.rules.describing(node.domain, node.op_type, opset)
-            self._definitions[node.form] = found or None
-        return self._definitions[node.form]
+            self._definitions[node.operation] = found or None
+        return self._definitions[node.operation]
 
     def _compute(
         self, node: Node, definition: AnyRule, outputs: Sequence[Value]

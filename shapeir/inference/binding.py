@@ -85,8 +85,8 @@ def bind(node: Node, rules: RuleBook) -> Binding:
         schema = None
     if rules.redefines(domain, op_type):
         schema = None
-    assert node.form
-    spelt = node.form.example.attribute[:]
+    assert node.operation
+    spelt = node.operation.example.attribute[:]
     attributes = {text(each.name): each for each in spelt}
     is_ours = rule and (rule.unofficial or not rules.is_builtin(rule))
     faults: list[tuple[Code, str]] = []

@@ -31,7 +31,7 @@ class Dialect:
     def is_spoken(self, graph: Graph) -> bool:
         """Return whether a model is in this dialect. A function of its own name does not count."""
         nodes = (node for name in self.operators for node in graph.by_type.get(name, ()))
-        return any(node.domain == self.domain and "" not in node.bodies for node in nodes)
+        return any(node.domain == self.domain and not node.is_function_call for node in nodes)
 
     def _rules(self) -> Sequence[AnyRule]:
         if not isinstance(self.rules, str):

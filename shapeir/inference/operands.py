@@ -146,7 +146,7 @@ class Operands:
         """Return an input's data if it is an initializer or a Constant, and not a large one."""
         slot = self._slot(name)
         self._shareable = False
-        return None if slot is None else self._sweep.graph.constant(self._node.inputs[slot])
+        return None if slot is None else self._sweep.graph.small_constant(self._node.inputs[slot])
 
     def contents(self, tensor: onnx.TensorProto) -> Contents:
         """Return the contents of a tensor attribute."""

@@ -110,10 +110,10 @@ class Sweep:
         memo, values, outcomes, find = scope.memo, self.values, self.outcomes, self.values.get
         self.steps_left -= len(nodes)
         for index, node in enumerate(nodes):
-            key = (node.form, *map(find, node.inputs))
+            key = (node.operation, *map(find, node.inputs))
             outcome = memo.get(key)
             if outcome is None and node.op_type in _SEARCHES:
-                outcome = memo.get((node.form, *node.inputs))
+                outcome = memo.get((node.operation, *node.inputs))
             if outcome is None:
                 try:
                     outcome, shareable = self._compute(node, scope)
@@ -125,7 +125,7 @@ class Sweep:
                 elif trial and scope.errors:
                     return
                 elif node.op_type in _SEARCHES and not scope.errors:
-                    memo[node.form, *node.inputs] = outcome
+                    memo[node.operation, *node.inputs] = outcome
             outcomes[node] = outcome
             if len(outcome) == 1 and (name := node.outputs[0]):
                 values[name] = outcome[0]
@@ -140,7 +140,7 @@ class Sweep:
             return constant
         if node in self.graph.broken:
             return (self.unknown,) * len(node.outputs), False
-        if "" in node.bodies:
+        if node.is_function_call:
             return self._call(node, scope), False
         values = [*map(self.values.get, node.inputs)]
         if scope.facts.count:
@@ -150,7 +150,7 @@ class Sweep:
 
     def binding(self, node: Node) -> Binding:
         """Return the rule, the schema and the attributes of an operator."""
-        key = (node.form, *map(bool, node.inputs))
+        key = (node.operation, *map(bool, node.inputs))
         if (binding := self._bindings.get(key)) is None:
             binding = self._bindings[key] = bind(node, self.rules)
         return binding
@@ -172,8 +172,8 @@ class Sweep:
 
     def _constant(self, node: Node) -> tuple[Outcome, bool] | None:
         """Take the short way for the usual Constant. Exported graphs are a third such nodes."""
-        assert node.form
-        attributes = node.form.example.attribute[:]
+        assert node.operation
+        attributes = node.operation.example.attribute[:]
         if node.domain or node.inputs or len(node.outputs) != 1 or len(attributes) != 1:
             return None
         if attributes[0].name != "value" or attributes[0].type != onnx.AttributeProto.TENSOR:

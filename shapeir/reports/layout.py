@@ -56,7 +56,7 @@ class Padding:
         ]
         self.tensors.sort(key=lambda pair: -self._scale(pair[1].wasted))
         self.reorders = sorted(plan.reorders, key=lambda each: -self._scale(self.copied(each) or 0))
-        own = [each for name, each in self.tensors if "" not in graph.producers[name].bodies]
+        own = [each for name, each in self.tensors if not graph.producers[name].is_function_call]
         self.unsized = sum(each.bytes is None for each in own)
         self.bytes = total(each.bytes or 0 for each in own)
         self.padded_bytes = total(each.padded_bytes or 0 for each in own)

@@ -101,7 +101,7 @@ class Probed:
             return []
         graphs = {each.name: each.g for each in copy.attribute if each.name in node.bodies}
         trace = self._name()
-        if "" in node.bodies:
+        if node.is_function_call:
             self._call(node.bodies[""], copy, trace)
         elif (node.domain, node.op_type) == ("", "If"):
             for name, graph in graphs.items():

@@ -26,7 +26,7 @@ class Placement:
         self.reorders: list[Reorder] = []
         self.steps: list[Step] = []
         for body in graph.bodies:
-            if body.owner is None or "" not in body.owner.bodies:
+            if body.owner is None or not body.owner.is_function_call:
                 self._place(body.initializers, body.nodes, body.outputs)
 
     def _place(self, stored: Sequence[Node], nodes: Sequence[Node], outputs: Sequence[str]) -> None:

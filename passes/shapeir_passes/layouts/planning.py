@@ -84,7 +84,7 @@ def _is_rearranged(shape: TensorShape) -> bool:
 def _through_calls(graph: Graph, layouts: dict[str, Layout]) -> None:
     """Give the outputs of each function call the layouts of what the function returns."""
     for body in reversed(graph.bodies):
-        if body.owner and "" in body.owner.bodies:
+        if body.owner and body.owner.is_function_call:
             pairs = zip(body.owner.outputs, body.outputs)
             layouts.update(
                 {outer: layouts[inner] for outer, inner in pairs if outer and inner in layouts}

@@ -76,7 +76,7 @@ def _pitfalls(graph: Graph, layer: Node) -> Iterator[str]:
 
 
 def _overflows(graph: Graph, tensor: str) -> bool:
-    values = graph.constant(tensor)
+    values = graph.small_constant(tensor)
     if values is None or values.dtype.kind != "f":
         return False
     return not (np.abs(values) <= np.finfo(np.float16).max).all()

@@ -77,13 +77,13 @@ def _by_operator_and_types(survey: Survey) -> Iterator[list[Node]]:
     by_values: dict[Hashable, list[Node]] = {}
     for op_type, nodes in survey.graph.by_type.items():
         for node in () if op_type == "Constant" else nodes:  # it becomes an initializer
-            by_values.setdefault((node.form, *map(value, node.inputs)), []).append(node)
+            by_values.setdefault((node.operation, *map(value, node.inputs)), []).append(node)
     by_types: dict[Hashable, list[Node]] = {}
     for nodes in by_values.values():
         first = nodes[0]
-        if "" not in first.bodies:
+        if not first.is_function_call:
             types = (name and _without_dims(value(name).type) for name in first.inputs)
-            by_types.setdefault((first.form, *types), []).extend(nodes)
+            by_types.setdefault((first.operation, *types), []).extend(nodes)
     yield from by_types.values()
 
 

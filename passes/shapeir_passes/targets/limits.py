@@ -108,7 +108,7 @@ def _constant(site: Site, name: str) -> str | None:
 def _zero(site: Site, name: str) -> str | None:
     if not (tensor := site.input(name)) or _constant(site, name):
         return _constant(site, name)
-    array = site.context.graph.constant(tensor)
+    array = site.context.graph.small_constant(tensor)
     elements = site.context.value(tensor).elements
     if array is None and elements is None:
         raise _UndecidedError(f"the value of {name} is not known")

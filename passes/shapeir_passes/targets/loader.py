@@ -44,7 +44,7 @@ class Loader:
         if node.op_type == "Constant":  # it becomes an initializer, whatever is declared
             shape = self._graph.shape(name := node.outputs[0])
             # A tensor in a branch that never runs has no shape on the graph.
-            array = None if shape.has_rank else self._graph.constant(name)
+            array = None if shape.has_rank else self._graph.small_constant(name)
             self._dims[name] = _dims(shape) if array is None else array.shape
             return
         inferred = self._returned(node) if node.bodies else self._inferred(node)
@@ -56,14 +56,14 @@ class Loader:
     def _returned(self, node: Node) -> Sequence[Dims]:
         """Return what a function or both branches give. Nothing is assumed of a loop."""
         results = [[*map(self._dims.get, body.outputs)] for body in node.bodies.values()]
-        if "" in node.bodies:
+        if node.is_function_call:
             return results[0]
         return [*map(_common, *results)] if node.op_type == "If" and len(results) == 2 else ()
 
     def _inferred(self, node: Node) -> Sequence[Dims]:
         """Return the dims of the outputs, or none at all if onnx cannot be asked."""
         operands = [self._operand(name) for name in node.inputs]
-        key = (node.form, *operands)
+        key = (node.operation, *operands)
         if key not in self._answers:
             self._answers[key] = self._ask_onnx(node)
         answer = self._answers[key]
@@ -74,7 +74,7 @@ class Loader:
 
     def _operand(self, name: str) -> Hashable:
         source = self._constant_source(name)
-        constant = source and (source.form or source)
+        constant = source and (source.operation or source)
         return bool(name), self._graph.shape(name).dtype, self._dims.get(name), constant
 
     def _constant_source(self, name: str) -> Node | None:
@@ -98,7 +98,7 @@ class Loader:
         types, constants = {}, {}
         for alias, name in filter(all, zip(inputs, node.inputs)):
             types[alias] = helper.make_tensor_type_proto(dtypes[name], self._dims.get(name))
-            if self._constant_source(name) and (array := graph.constant(name)) is not None:
+            if self._constant_source(name) and (array := graph.small_constant(name)) is not None:
                 constants[alias] = onnx.numpy_helper.from_array(array, alias)
         try:
             found = shape_inference.infer_node_outputs(schema, proto, types, constants)

@@ -46,7 +46,7 @@ class Origins:
         self.constant = {node.outputs[0] for node in graph.stored}
         self.sizes: set[str] = set()
         for node in graph.operators():
-            if "" in node.bodies:
+            if node.is_function_call:
                 for outer, inner in zip(node.outputs, node.bodies[""].outputs):
                     self._follow([inner], [outer])
             elif node.op_type in _MEASURES and node.inputs:

@@ -15,7 +15,7 @@ def count_pieces(graph: Graph, on_device: Mapping[Node, bool]) -> int:
     last: dict[Hashable, int] = {}
     for node in graph.operators():
         scope = _scope(node)
-        if "" in node.bodies:
+        if node.is_function_call:
             for outer, inner in zip(node.outputs, node.bodies[""].outputs):
                 stages[scope, outer] = stages.get((scope, inner), 0)
             continue
@@ -30,6 +30,6 @@ def count_pieces(graph: Graph, on_device: Mapping[Node, bool]) -> int:
 
 def _scope(node: Node) -> Hashable:
     """Return the graph or subgraph that a node runs in, once functions are inlined."""
-    while node.owner and "" in node.owner.bodies:
+    while node.owner and node.owner.is_function_call:
         node = node.owner
     return node.body

@@ -93,7 +93,7 @@ def opset_objections(graph: Graph, release: Release) -> Iterator[Objection]:
 def unimported_functions(graph: Graph) -> Iterator[tuple[Node, Objection]]:
     """Yield the calls into a domain that is not imported. Only its own domains need no import."""
     for domain, node in graph.unimported.items():
-        if "" in node.bodies and domain not in catalogue().releases[-1].opsets:
+        if node.is_function_call and domain not in catalogue().releases[-1].opsets:
             phrase = f"a function of {domain} cannot be called without an import of that domain"
             yield node, Objection(TARGET_OPERATOR, phrase, "add it to `opset_import`")
 
@@ -117,7 +117,7 @@ def _is_only_measured(node: Node, inference: Inference) -> bool:
 def _is_dead(node: Node, inference: Inference) -> bool:
     while node.owner and node in inference.never_run:
         node = node.owner
-        if node.op_type == "If" and inference.graph.constant(node.inputs[0]) is not None:
+        if node.op_type == "If" and inference.graph.small_constant(node.inputs[0]) is not None:
             return True
     return False
 

@@ -44,7 +44,7 @@ def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
 
 
 def _one_of_each_form(nodes: Iterable[Node]) -> Iterable[Node]:
-    return {node.form: node for node in nodes}.values()
+    return {node.operation: node for node in nodes}.values()
 
 
 def _external(node: Node) -> TensorProto | None:

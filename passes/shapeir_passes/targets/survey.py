@@ -52,7 +52,7 @@ class Survey:
 
     def is_judged(self, node: Node) -> bool:
         """Return False for the call of a function, and for a node reported as malformed."""
-        return "" not in node.bodies and node not in self._malformed
+        return not node.is_function_call and node not in self._malformed
 
     @cached_property
     def _malformed(self) -> set[Node]:

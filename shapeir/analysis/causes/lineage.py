@@ -152,7 +152,7 @@ class Lineage:
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
         """Return what a node's output is made from: its inputs, or what its bodies return."""
-        if "" in node.bodies or node.op_type == "If":
+        if node.is_function_call or node.op_type == "If":
             slot = node.outputs.index(tensor)
             return [name for body in node.bodies.values() for name in body.outputs[slot : slot + 1]]
         return [name for name in node.inputs if name]

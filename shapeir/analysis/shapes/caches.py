@@ -94,7 +94,7 @@ def _grown(graph: Graph, rules: RuleBook) -> Iterator[list[tuple[str, int]]]:
 def _is_window(graph: Graph, cut: Node) -> bool:
     """Return whether a Slice keeps the newest entries of an input, as a sliding window does."""
     source = graph.producers.get(cut.inputs[0]) if len(cut.inputs) > 1 else None
-    starts = graph.constant(cut.inputs[1]) if source and source.op_type == "input" else None
+    starts = graph.small_constant(cut.inputs[1]) if source and source.op_type == "input" else None
     return starts is not None and starts.dtype.kind == "i" and bool((starts < 0).any())
 
 
@@ -123,7 +123,7 @@ def _drops_first_axis(graph: Graph, node: Node) -> bool:
     source = graph.producers.get(node.inputs[0])
     if source is None or source.op_type not in ("input", "Split"):
         return False
-    operand = graph.constant(node.inputs[-1])
+    operand = graph.small_constant(node.inputs[-1])
     if node.op_type == "Gather":
         return node.attribute("axis", 0) == 0 and operand is not None and operand.ndim == 0
     axes = node.attribute("axes", None if operand is None else tuple(operand.flat))
