@@ -17,10 +17,10 @@ from shapeir.api.options import Keywords, Options
 from shapeir.api.paths import Found, PathLike, find_models
 from shapeir.api.settings import Settings, plugins_in
 from shapeir.api.summary import Summary
+from shapeir.collector import collection_paused
 from shapeir.errors import OptionError
 from shapeir.files import read_model
 from shapeir.files.names import readable_path
-from shapeir.graph.loading import collection_paused
 from shapeir.pipeline import PassManager
 from shapeir.pipeline.plugins import is_file
 

@@ -11,11 +11,12 @@ from shapeir.api.output import Output
 from shapeir.api.pinning import pin_implied, refusal
 from shapeir.api.report import Report
 from shapeir.api.settings import Settings
+from shapeir.collector import collection_paused
 from shapeir.errors import OptionError
 from shapeir.files import ModelFile, ModelSource, read_model, write_model
 from shapeir.graph import Graph
 from shapeir.graph.annotation import annotate
-from shapeir.graph.loading import build, collection_paused
+from shapeir.graph.loading import build
 from shapeir.pipeline import PassManager, PassState
 
 

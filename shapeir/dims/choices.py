@@ -15,7 +15,7 @@ from shapeir.dims.conditions import (
     negate,
 )
 from shapeir.dims.expr import Apply, Dim, Function, apply, bounds, order, size
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 from shapeir.dims.proofs import prove_le
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
-from typing import Any, NoReturn, TypeAlias, cast
+from typing import Any, ClassVar, NoReturn, TypeAlias, cast
 
 from shapeir.dims.division import as_quotient, common_atoms, content, without
 from shapeir.dims.expr import (
@@ -22,7 +22,7 @@ from shapeir.dims.expr import (
     split,
 )
 from shapeir.dims.factoring import factors
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 from shapeir.dims.proofs import prove_nonnegative
 
 _MAX_CASE_SPLIT_SIZE = 24
@@ -43,15 +43,13 @@ class _Open:
     __slots__ = ("__weakref__", "symbols")
 
     symbols: frozenset[Symbol]
+    spell: ClassVar[Callable[[Any], str]]  # set by `printing`, which is built on this module
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"'{self}' depends on the sizes: require it or prove it")
 
     def __repr__(self) -> str:
-        from shapeir.dims.printing import format_condition
-
-        assert isinstance(self, Compare | Junction)
-        return format_condition(self)
+        return _Open.spell(self)
 
 
 class Compare(_Open):

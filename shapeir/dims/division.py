@@ -15,7 +15,7 @@ from shapeir.dims.expr import (
     apply,
     polynomial,
 )
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 from shapeir.dims.proofs import prove_le, prove_lt
 
 _MAX_QUOTIENT_TERMS = 256
@@ -32,6 +32,9 @@ def floordiv(a: Dim, b: Dim) -> Dim:
     if b < 0:
         return floordiv(-a, -b)
     return a if b == 1 else _by_number(a, b)
+
+
+Expr.divide = floordiv
 
 
 def ceildiv(a: Dim, b: Dim) -> Dim:

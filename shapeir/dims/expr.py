@@ -13,12 +13,12 @@ from collections.abc import Callable, Hashable, Iterable
 from enum import IntEnum
 from itertools import repeat
 from operator import attrgetter
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from shapeir.dims import intervals
 from shapeir.dims.intervals import Interval
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 
 MAX_PRODUCT_TERMS = 20_000
 """Multiplying out past this many terms raises `OverflowError`."""
@@ -77,6 +77,10 @@ class Expr:
     order: tuple[Any, ...]  # sorts by name, so that output is reproducible
     probes: tuple[int, ...]  # values at a few fixed points, which refute most false claims at once
 
+    # Division and printing are built on this module, so their modules set these two.
+    divide: ClassVar[Callable[[Dim, Dim], Dim]]
+    spell: ClassVar[Callable[[Dim], str]]
+
     @remembered
     def __add__(self, other: Dim) -> Dim:
         return total((self, other)) if other != 0 else self
@@ -104,14 +108,10 @@ class Expr:
 
     @remembered
     def __floordiv__(self, other: Dim) -> Dim:
-        from shapeir.dims.division import floordiv
-
-        return floordiv(self, other)
+        return Expr.divide(self, other)
 
     def __rfloordiv__(self, other: Dim) -> Dim:
-        from shapeir.dims.division import floordiv
-
-        return floordiv(other, self)
+        return Expr.divide(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
@@ -120,9 +120,7 @@ class Expr:
         return other - self * (other // self)
 
     def __repr__(self) -> str:
-        from shapeir.dims.printing import format_dim
-
-        return format_dim(self)
+        return Expr.spell(self)
 
 
 class Symbol(Expr):

@@ -38,7 +38,7 @@ from shapeir.dims.expr import (
     size,
     symbols_of,
 )
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 from shapeir.dims.proofs import prove_nonnegative
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import BUILD, map_atoms

@@ -6,7 +6,7 @@ from enum import IntEnum
 from keyword import iskeyword
 from math import gcd
 
-from shapeir.dims.conditions import Compare, Condition, Junction, Relation
+from shapeir.dims.conditions import Compare, Condition, Junction, Relation, _Open
 from shapeir.dims.division import content, exact_quotient
 from shapeir.dims.expr import (
     Apply,
@@ -204,3 +204,6 @@ def _remainder_in(expr: Expr) -> tuple[Dim, Dim, Dim, Dim] | None:
                 if factor is not None and size(rest := others - factor * a) < size(others):
                     return factor, a, b, rest
     return None
+
+
+Expr.spell, _Open.spell = format_dim, format_condition

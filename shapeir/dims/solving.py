@@ -12,7 +12,7 @@ import numpy as np
 
 from shapeir.dims.conditions import Compare, Condition, Junction, Relation, comparisons
 from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, symbol
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 from shapeir.dims.sets import EMPTY, IntegerSet, Mask, Points
 from shapeir.dims.substitution import Substitution
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 
 import onnx
 
+from shapeir.collector import collection_paused
 from shapeir.errors import UnreadableModelError
 from shapeir.files import ModelFile, ModelSource, read_model
 from shapeir.findings import Finding, Severity
@@ -53,18 +52,6 @@ def build(file: ModelFile, graph: Graph | None = None) -> Graph:
     with collection_paused():
         Builder(graph, file).build()
     return graph
-
-
-@contextmanager
-def collection_paused() -> Iterator[None]:
-    """Keep the garbage collector from scanning, again and again, objects that all stay alive."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Builder:

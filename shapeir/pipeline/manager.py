@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shapeir.collector import collection_paused
 from shapeir.errors import OptionError, PluginError
 from shapeir.findings import Finding
 from shapeir.findings.passes import PASS_NOT_RUN
 from shapeir.graph import Graph
-from shapeir.graph.loading import collection_paused
 from shapeir.pipeline.passes import INFERENCE, Names, Pass, names_of
 from shapeir.pipeline.registry import Plugin, Registry
-from shapeir.pipeline.run import Run
+from shapeir.pipeline.run import PassRunner
 from shapeir.pipeline.settings import require_options, with_defaults
 from shapeir.pipeline.state import PassState
 from shapeir.wording import listed, suggestion
@@ -80,7 +80,7 @@ class PassManager:
         """Bring every pass's result up to date, and return the state that the graph keeps."""
         if not isinstance(graph, Graph):
             raise TypeError("passes run on the graph that shapeir.load returns")
-        run = Run(graph, self.registry, self._known, self._skipped)
+        run = PassRunner(graph, self.registry, self._known, self._skipped)
         run.state.files_read |= self.registry.files()
         with collection_paused():
             run.complete(self.passes)

@@ -22,7 +22,7 @@ from shapeir.pipeline.state import NoResultError, Outcome, PassState, Timing
 from shapeir.wording import suggestion
 
 
-class Run:
+class PassRunner:
     """Runs each pass that is not valid, and again after an edit that does not preserve it."""
 
     def __init__(

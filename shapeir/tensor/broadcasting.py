@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import combinations
 
 from shapeir.dims import Condition, Dim, any_of, broadcast, eq
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 
 
 @remembered

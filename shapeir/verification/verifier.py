@@ -46,14 +46,14 @@ _IN_VAIN = (Result.FAILED, Result.REFUSED)
 
 
 @dataclass(frozen=True)
-class Run:
+class TrialResult:
     trial: Trial
     result: Result
 
 
 @dataclass(frozen=True)
 class Verification:
-    runs: Sequence[Run]
+    runs: Sequence[TrialResult]
     findings: Sequence[Finding]
     tensors: int  # those that nodes produce, but for branches that are never taken
     compared: int  # those that some run held against a formula
@@ -90,12 +90,12 @@ class _Verifier:
         found.sort(key=lambda finding: list(Severity).index(finding.severity))
         return Verification(runs, found, self.planner.tensors, len(self.compared))
 
-    def _runs(self, trials: Sequence[Trial]) -> list[Run]:
-        runs = [Run(each, self._run(each, each is trials[0])) for each in trials]
+    def _runs(self, trials: Sequence[Trial]) -> list[TrialResult]:
+        runs = [TrialResult(each, self._run(each, each is trials[0])) for each in trials]
         if runs and all(r.trial.place is not Place.GIVEN and r.result in _IN_VAIN for r in runs):
             # Contents may need more room than shapes do, as a window cut at a given length does.
             roomy = (Trial(each.place, each.sizes) for each in self.planner.sampler.roomy())
-            runs += [Run(each, self._run(each, False)) for each in roomy]
+            runs += [TrialResult(each, self._run(each, False)) for each in roomy]
         return runs
 
     def _load(self) -> bool:

@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 import shapeir
+from shapeir.collector import collection_paused
 from shapeir.errors import UnreadableModelError
 from shapeir.graph import Node
-from shapeir.graph.loading import collection_paused
 from tests.notation import codes, finding, model
 
 BRANCHES = """

@@ -9,7 +9,7 @@ from shapeir.analysis.contract.propagation import around, propagate
 from shapeir.analysis.contract.terms import Terms
 from shapeir.dims import Condition, Symbol
 from shapeir.dims.facts import Facts
-from shapeir.dims.memory import remembered
+from shapeir.dims.memoization import remembered
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 

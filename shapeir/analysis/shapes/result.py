@@ -12,16 +12,16 @@ from shapeir.analysis.shapes.caches import cache_dims
 from shapeir.analysis.shapes.empty_results import empty_result_findings
 from shapeir.analysis.shapes.inputs import Inputs
 from shapeir.analysis.shapes.sizes import Sizes
+from shapeir.collector import collection_paused
 from shapeir.dims import Condition, Dim, Origin, Symbol, ge
 from shapeir.dims.facts import Facts
-from shapeir.dims.memory import forget
+from shapeir.dims.memoization import forget
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
 from shapeir.findings import Finding
 from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
 from shapeir.findings.structure import MISSING_OPSET
 from shapeir.graph import Graph, Node
-from shapeir.graph.loading import collection_paused
 from shapeir.inference.axes import AxisMap, Trait
 from shapeir.inference.axis_maps import AxisMaps
 from shapeir.inference.dialects import in_dialects

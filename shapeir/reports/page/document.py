@@ -13,8 +13,8 @@ from markupsafe import Markup, escape
 from shapeir import __version__
 from shapeir.api.report import Report
 from shapeir.api.summary import Summary
+from shapeir.collector import collection_paused
 from shapeir.findings import Finding
-from shapeir.graph.loading import collection_paused
 from shapeir.reports import contract, text
 from shapeir.reports.cost import caveat_text, peak_note
 from shapeir.reports.findings import grouped
