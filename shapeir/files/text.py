@@ -9,6 +9,7 @@ import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
+from shapeir.files.node_names import parse_with_node_names
 from shapeir.files.tensors import tensors_in
 from shapeir.files.wire import MAX_DEPTH, TooDeepError
 from shapeir.wording import printable
@@ -83,7 +84,14 @@ def _parse_onnx_text(text: str) -> onnx.ModelProto:
                 raise TooDeepError
         elif token.lastindex == 2:
             depth = max(depth - 1, 0)
-    return onnx.parser.parse_model(text)
+    try:
+        return parse_with_node_names(text)
+    except onnx.parser.ParseError as error:
+        stated = re.search(r"ir_version\s*:\s*(\d{1,9})", text)
+        if stated and int(stated[1]) > onnx.IR_VERSION:
+            advice = f"IR version {stated[1]} is newer than the installed onnx, so upgrade that"
+            raise TextError(f"{_one_line(error)} ({advice})") from error
+        raise
 
 
 def _tensor_values(model: onnx.ModelProto) -> list[object]:

@@ -41,6 +41,7 @@ class Binding:
     fold_arguments: Mapping[str, Any]
     faults: Sequence[tuple[Code, str]]  # each a phrase that follows the operator's name
     is_builtin: bool = True
+    is_newer: bool = False  # than the installed onnx, so its schema may have changed
     _typings: dict[Hashable, Typing] = field(default_factory=dict)
 
     def arguments_for(self, parameters: Parameters) -> dict[str, Any]:
@@ -54,7 +55,8 @@ class Binding:
                 self._typings[key] = Typing([None] * outputs)
             else:
                 dtypes = [self.schema.output_dtype(slot, kinds) for slot in range(outputs)]
-                self._typings[key] = Typing(dtypes, *_mismatch(self.schema, kinds))
+                mismatch = (None, ()) if self.is_newer else _mismatch(self.schema, kinds)
+                self._typings[key] = Typing(dtypes, *mismatch)
         return self._typings[key]
 
 
@@ -98,16 +100,26 @@ def bind(node: Node, rules: RuleBook) -> Binding:
         faults.append((UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
     elif rule:
         faults += _against_signature(node, rule.parameters, attributes)
-    if opset > newest and faults:  # the operator may well have changed
-        return Binding(opset, None, None, None, attributes, {}, {}, ())
     fold = rules.fold(domain, op_type)
     arguments = _arguments(rule.parameters, attributes, schema) if rule and not faults else {}
     needed = rule.parameters.required_attributes if rule and not faults else ()
     faults += (_missing(name) for name in needed if name not in arguments)
+    is_newer = opset > newest
+    if is_newer and faults:  # the operator may well have changed
+        return Binding(opset, None, None, None, attributes, {}, {}, ())
     fold_arguments = _arguments(fold.parameters, attributes, schema) if fold else {}
     is_builtin = rule is None or rules.is_builtin(rule)
     return Binding(
-        opset, rule, fold, schema, attributes, arguments, fold_arguments, faults, is_builtin
+        opset,
+        rule,
+        fold,
+        schema,
+        attributes,
+        arguments,
+        fold_arguments,
+        faults,
+        is_builtin,
+        is_newer,
     )
 
 

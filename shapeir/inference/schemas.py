@@ -67,14 +67,12 @@ class Schema:
     def output_dtype(self, slot: int, kinds: Sequence[Type | None]) -> DType | None:
         """Return the dtype of an output, if the schema and the inputs settle it."""
         formal = self.outputs[min(slot, len(self.outputs) - 1)]
-        if len(formal.allowed) == 1:
-            return _DTYPES.get(next(iter(formal.allowed)))
         for index, kind in enumerate(kinds if formal.parameter else ()):
             is_known = isinstance(kind, TensorShape) and kind.dtype
             if is_known and self.input(index).parameter == formal.parameter:
                 assert isinstance(kind, TensorShape)
                 return kind.dtype
-        return None
+        return _DTYPES.get(next(iter(formal.allowed))) if len(formal.allowed) == 1 else None
 
 
 def spell(kind: Type) -> Spelling | None:

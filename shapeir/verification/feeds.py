@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import helper
 
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol
@@ -17,6 +16,7 @@ from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.graph import Node
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
+from shapeir.verification.real_inputs import numpy_dtype
 
 _MAX_FOLLOWED = 256
 _MAX_SETTINGS = 16
@@ -100,7 +100,7 @@ class Feeder:
                 "made up: give it with --shape or --inputs"
             )
         shape = tuple(self._number(dim, _OPEN_SIZE) for dim in kind) if kind.has_rank else (1,)
-        dtype = helper.tensor_dtype_to_np_dtype(kind.dtype)
+        dtype = numpy_dtype(kind.dtype)
         return np.array(np.broadcast_to(self._contents(name, kind, shape), shape), dtype, order="C")
 
     def _contents(self, name: str, kind: TensorShape, shape: tuple[int, ...]) -> NDArray[Any] | int:

@@ -72,12 +72,21 @@ def _converted(name: str, array: NDArray[Any], declared: Mapping[str, Type]) -> 
             return array.astype(object)
     elif array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
-            converted = array.astype(helper.tensor_dtype_to_np_dtype(kind.dtype), order="C")
+            converted = array.astype(numpy_dtype(kind.dtype), order="C")
         if kind.dtype.is_float or np.array_equal(converted, array):
             return converted
     raise OptionError(
         f"input '{name}' is {kind.dtype}, which cannot hold these {array.dtype} values"
     )
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """Return the dtype of an input's array. Before 1.19, onnx has none for bfloat16 and others."""
+    if dtype in helper.get_all_tensor_dtypes():
+        found = helper.tensor_dtype_to_np_dtype(dtype)
+        if not found.names and helper.np_dtype_to_tensor_dtype(found) == dtype:
+            return found
+    raise OptionError(f"the installed onnx cannot make an input of {dtype}: upgrade onnx")
 
 
 def ranks_of(real: Sequence[Arrays]) -> dict[str, int]:

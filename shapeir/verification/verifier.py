@@ -28,6 +28,7 @@ from shapeir.verification.runtime import Answer, Ending, Runtime
 from shapeir.verification.trials import Planner, Trial
 from shapeir.wording import listed
 
+_TOO_NEW = re.compile(r"Unsupported model IR version|Opset \d+ is under development")
 _WRONG_DTYPE = re.compile(
     r"Type \((.*?)\) of output arg \((.*?)\) of node \((.*?)\) "
     r"does not match expected type \((.*)\)"
@@ -106,7 +107,10 @@ class _Verifier:
         untouched = onnx.ModelProto()
         untouched.CopyFrom(file.proto)
         plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load(file, untouched)
-        if plain.ending in (Ending.ERROR, Ending.CRASH):
+        if _TOO_NEW.search(plain.message):
+            message = f"the model is newer than the installed onnxruntime: {plain.brief_message}"
+            self._add(NOT_VERIFIED.at(None, message, help="upgrade onnxruntime"))
+        elif plain.ending in (Ending.ERROR, Ending.CRASH):
             message = f"the model does not load: {plain.brief_message}"
             self._add(RUN_FAILED.at(self._blamed(plain), message))
         elif match := _WRONG_DTYPE.search(answer.message):

@@ -16,6 +16,7 @@ OMITTED, UNKNOWN = "", "?"
 Sizes = tuple[int | None, ...] | None
 
 _NEWEST = 2**31 - 1
+_ONNX_OPSETS = defs.C.schema_version_map()
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,11 @@ def onnx_schema(domain: str, op_type: str, opset: int | None) -> Any:
         )
     except defs.SchemaError:
         return None
+
+
+def is_newer_than_onnx(domain: str, opset: int | None) -> bool:
+    """Return whether the installed onnx lacks the schemas of an opset of one of its domains."""
+    return opset is not None and opset > _ONNX_OPSETS.get(domain, (0, opset))[1]
 
 
 def is_function(domain: str, op_type: str, opset: int | None) -> bool:

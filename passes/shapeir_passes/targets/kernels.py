@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from shapeir.plugin import listed
-from shapeir_passes.targets.calls import UNKNOWN, Call, onnx_schema, readable
+from shapeir_passes.targets.calls import UNKNOWN, Call, is_newer_than_onnx, onnx_schema, readable
 from shapeir_passes.targets.catalogue import Constraints, Release, Signature, catalogue
 from shapeir_passes.targets.codes import TARGET_DTYPE, TARGET_OPERATOR, TARGET_UNCHECKED
 from shapeir_passes.targets.inlining import expansion, is_well_formed
-from shapeir_passes.targets.survey import UNTYPED, Objection
+from shapeir_passes.targets.survey import NEWER_OPSET, UNTYPED, Objection
 
 _BODIES_BY_OPSET = "1.17"
 _UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
@@ -42,6 +42,8 @@ class Kernels:
         return self._bodies[key]
 
     def _judge(self, call: Call, release: Release) -> Objection | None:
+        if is_newer_than_onnx(call.domain, call.opset):
+            return NEWER_OPSET
         signature = self._catalogue.signature(call, release)
         if signature is None:
             is_foreign = call.domain not in release.opsets

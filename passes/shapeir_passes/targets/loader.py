@@ -12,7 +12,7 @@ import onnx
 from onnx import TypeProto, helper, shape_inference
 
 from shapeir.plugin import Claim, Graph, Node, TensorShape, claims
-from shapeir_passes.targets.calls import onnx_schema
+from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
 
 Dims = tuple[int | str | None, ...] | None
 """A number, a name or nothing for each axis, or None if the rank is not known."""
@@ -90,6 +90,8 @@ class Loader:
         graph, schema = self._graph, onnx_schema(node.domain, node.op_type, node.opset)
         dtypes = {name: graph.shape(name).dtype for name in node.inputs if name}
         if schema is None or schema.deprecated or not all(dtypes.values()):
+            return ()
+        if is_newer_than_onnx(node.domain, node.opset):
             return ()
         inputs = [f"input{slot}" if name else "" for slot, name in enumerate(node.inputs)]
         outputs = [f"output{slot}" if name else "" for slot, name in enumerate(node.outputs)]

@@ -7,14 +7,14 @@ from functools import cache
 
 from shapeir.plugin import Context, DType, Node, Severity, counted, listed
 from shapeir_passes.schedule import operator_of
-from shapeir_passes.targets.calls import Call, call_of, onnx_schema
+from shapeir_passes.targets.calls import Call, call_of, is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES, TARGET_UNCHECKED
 from shapeir_passes.targets.kernels import Kernels
 from shapeir_passes.targets.limits import Limits, Site, breaches
 from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.pieces import count_pieces
-from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
+from shapeir_passes.targets.survey import NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ELIMINATED = ("Identity", "Dropout")
@@ -124,7 +124,8 @@ class Placement:
     def _objections(self, node: Node, provider: Provider) -> Iterator[Objection]:
         call = call_of(self.graph, node)
         if (lack := provider.lack(call)) and not self._takes_inlined(call, provider):
-            yield Objection(CPU_FALLBACK, f"{operator_of(node)} {lack}")
+            fallback = Objection(CPU_FALLBACK, f"{operator_of(node)} {lack}")
+            yield NEWER_OPSET if is_newer_than_onnx(call.domain, call.opset) else fallback
             return
         yield from self._types(node, provider)
         yield from breaches(Site(self.context, self.origins, node), provider.limits)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from onnx import defs
-
 from shapeir.plugin import Code, Context, Node, Severity, counted, listed
+from shapeir_passes.targets.calls import is_newer_than_onnx
 from shapeir_passes.targets.codes import TARGET_UNCHECKED
 
 _MALFORMED = ("unknown-operator", "wrong-arity", "invalid-attribute", "dtype-mismatch")
@@ -30,6 +29,7 @@ class Objection:
 
 UNTYPED = Objection(TARGET_UNCHECKED, "the type of an operand is not known")
 UNRANKED = Objection(TARGET_UNCHECKED, "the rank of an operand is not known")
+NEWER_OPSET = Objection(TARGET_UNCHECKED, "the opset is newer than the installed onnx")
 
 
 class Survey:
@@ -56,10 +56,12 @@ class Survey:
 
     @cached_property
     def _malformed(self) -> set[Node]:
-        inference, newest = self.context.inference, defs.onnx_opset_version()
+        inference = self.context.inference
         found = {fault.node for fault in inference.errors if fault.code.name in _MALFORMED}
         # In an opset from the future, a node that does not fit its schema is only unchecked.
-        found.update(node for node in inference.unchecked if (node.opset or 0) > newest)
+        found.update(
+            node for node in inference.unchecked if is_newer_than_onnx(node.domain, node.opset)
+        )
         return found | self.graph.broken
 
     def add(self, node: Node | None, objection: Objection, version: str = "") -> None:

@@ -47,7 +47,7 @@ def unpack(op: Op, x: TensorShape, count: TensorShape, *, axis: int) -> TensorSh
     require_sizes(op, [codes], "a count")
     if x.dtype.bits:
         op.require_equal(x[axis], _words(op, codes, x.dtype), "numbers of words given and needed")
-    return x.with_dim(axis, codes)
+    return x.with_dim(axis, codes).with_dtype(DType.UINT8)
 
 
 def _words(op: Op, codes: Dim, word: DType) -> Dim:
