@@ -23,7 +23,7 @@ def run(folder: Path) -> Iterator[str]:
     yield from _results(f"Accuracy on the {len(static):,} operator tests of onnx", suites, folder)
     if models := hub.download_all():
         suites = {
-            each.name: [observed(each.name, model, each.feeds)] for each, model in models.items()
+            name.name: [observed(name.name, model, name.feeds)] for name, model in models.items()
         }
         yield from _results("Accuracy on hub models", suites, folder)
     else:
@@ -58,5 +58,5 @@ def _cell(grades: _Grades) -> str:
 
 
 def _wrong(suites: Iterable[_Grades]) -> list[str]:
-    places = (place for each in suites for place, given in each.items() if given is Grade.WRONG)
+    places = (place for suite in suites for place, given in suite.items() if given is Grade.WRONG)
     return [f"- `{tensor}` of `{case}`" for case, tensor in dict.fromkeys(places)]

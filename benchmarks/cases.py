@@ -29,7 +29,12 @@ def without_annotations(model: onnx.ModelProto) -> onnx.ModelProto:
     while pending:
         body = pending.pop()
         body.ClearField("value_info")
-        pending += (each.g for node in body.node for each in node.attribute if each.HasField("g"))
+        pending += (
+            attribute.g
+            for node in body.node
+            for attribute in node.attribute
+            if attribute.HasField("g")
+        )
         for output in body.output if isinstance(body, onnx.GraphProto) else ():
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
@@ -91,7 +96,7 @@ def _fix_parameters(model: onnx.ModelProto, feed: Feed) -> None:
         for name, array in feed.items()
         if array.ndim < 2 and array.size <= _LONGEST_PARAMETER and array.dtype.kind in "biuf"
     }
-    for value in [each for each in model.graph.input if each.name in fixed]:
+    for value in [declared for declared in model.graph.input if declared.name in fixed]:
         model.graph.input.remove(value)
         model.graph.initializer.append(numpy_helper.from_array(fixed[value.name], value.name))
     # Before version 4, an initializer had to be an input as well.
@@ -100,10 +105,10 @@ def _fix_parameters(model: onnx.ModelProto, feed: Feed) -> None:
 
 def _arrays(values: Sequence[onnx.ValueInfoProto], data: Sequence[object]) -> Feed:
     return {
-        value.name: numpy_helper.to_array(each)
-        if isinstance(each, onnx.TensorProto)
-        else np.asarray(each)
-        for value, each in zip(values, data)
+        value.name: numpy_helper.to_array(item)
+        if isinstance(item, onnx.TensorProto)
+        else np.asarray(item)
+        for value, item in zip(values, data)
         if value.type.HasField("tensor_type")
     }
 

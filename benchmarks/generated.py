@@ -115,7 +115,7 @@ def wide_concat(count: int) -> onnx.ModelProto:
     """One Concat, each of whose inputs has a name of its own on the joined axis."""
     b = _Builder()
     inputs = [_floats(f"x{index}", ["batch", f"n{index}"]) for index in range(count)]
-    return b.model(inputs, b.op("Concat", *(each.name for each in inputs), axis=1), 2)
+    return b.model(inputs, b.op("Concat", *(declared.name for declared in inputs), axis=1), 2)
 
 
 def nested_if(depth: int) -> onnx.ModelProto:

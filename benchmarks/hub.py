@@ -83,6 +83,6 @@ MODELS = (
 def download_all() -> dict[Published, onnx.ModelProto]:
     """Return every model, or none if the hub cannot be reached."""
     try:
-        return {each: each.download() for each in MODELS}
+        return {entry: entry.download() for entry in MODELS}
     except OSError:
         return {}

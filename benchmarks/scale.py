@@ -54,7 +54,7 @@ def _start_up(tiny: Path) -> Iterator[str]:
         "`shapeir check` on a tiny model": (*_SHAPEIR, "check", str(tiny)),
         "`shapeir --version`": (*_SHAPEIR, "--version"),
     }
-    rounds = [[measure(each, _LIMIT) for each in commands.values()] for _ in range(_STARTS)]
+    rounds = [[measure(command, _LIMIT) for command in commands.values()] for _ in range(_STARTS)]
     fastest = [min(usages, key=lambda usage: usage.seconds) for usages in zip(*rounds)]
     rows = (
         [name, _cell(usage), ratio(usage.seconds / fastest[0].seconds)]

@@ -25,7 +25,7 @@ def run(folder: Path) -> Iterator[str]:
     first = generated.saved(generated.transformer(1), folder)
     for tool in TOOLS.values():
         tool(first)  # so that no import is timed
-    published = {each.name: model for each, model in hub.download_all().items()}
+    published = {entry.name: model for entry, model in hub.download_all().items()}
     models = {
         "Residual network": generated.residual(48),
         "Small transformer": generated.transformer(1_000),

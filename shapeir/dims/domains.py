@@ -44,8 +44,8 @@ class Domains:
 
     def _reset(self) -> None:
         twins, originals = self._twins, self._originals
-        self.narrow = Substitution(lambda each: twins.get(each, each))
-        self._widen = Substitution(lambda each: originals.get(each, each))
+        self.narrow = Substitution(lambda unknown: twins.get(unknown, unknown))
+        self._widen = Substitution(lambda twin: originals.get(twin, twin))
 
     def copy(self) -> Domains:
         """Return domains that share these tables until either is restricted."""
@@ -99,9 +99,15 @@ class Domains:
             if name.at_most:
                 found.append(le(value, name.at_most))
             if len(values.residues) + len(values.exceptions) <= _MAX_CARRIED_CASES:
-                regular = (eq(value % values.period, each) for each in values.residues)
-                extra = (eq(value, each) for each in values.exceptions if each in values)
-                missing = (ne(value, each) for each in values.exceptions if each not in values)
+                regular = (eq(value % values.period, residue) for residue in values.residues)
+                extra = (
+                    eq(value, exception) for exception in values.exceptions if exception in values
+                )
+                missing = (
+                    ne(value, exception)
+                    for exception in values.exceptions
+                    if exception not in values
+                )
                 found.append(all_of(any_of(*regular, *extra), *missing))
         return found
 

@@ -253,7 +253,7 @@ def _new_sum(terms: Terms, constant: int) -> Sum:
         low, high = low + span[0], high + span[1]
         first, second, third = first + a, second + b, third + c
     new.bounds, new.probes, new.symbols = (low, high), (first, second, third), frozenset(symbols)
-    new.origin = max([each.origin for each in symbols])
+    new.origin = max([unknown.origin for unknown in symbols])
     new.order = (3, [([atom.order for atom in m], factor) for m, factor in terms], constant)
     return new
 

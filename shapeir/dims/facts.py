@@ -194,13 +194,13 @@ class Facts:
         stale = [fact for fact in facts if self.reduce(fact) != fact]
         self._related = hidden
         for fact in stale:
-            for each in symbols_in(fact):
-                hidden[each] = tuple(other for other in hidden.get(each, ()) if other != fact)
+            for member in symbols_in(fact):
+                hidden[member] = tuple(other for other in hidden.get(member, ()) if other != fact)
         self._changed()
         return list(stale)
 
     def _orient(self, fact: Compare) -> tuple[Monomial, Dim] | None:
-        """Turn an equation into a rewrite of its least welcome term."""
+        """Solve an equation for its least known term, then the largest, to eliminate that one."""
         terms = fact.difference.terms
         if fact.relation is not Relation.EQ or len(terms) > _MAX_RELATED:
             return None
@@ -316,10 +316,10 @@ class Facts:
             return None
         if (cleared := products.without_quotient(condition.difference, self._whole)) is not None:
             return compare(condition.relation, cleared)
-        each = without_corner(condition.difference, self.values_of)
-        if each is None:
-            each = products.factor_by_factor(condition.difference, self.proves)
-        return each if each is None or condition.relation is Relation.EQ else negate(each)
+        easier = without_corner(condition.difference, self.values_of)
+        if easier is None:
+            easier = products.factor_by_factor(condition.difference, self.proves)
+        return easier if easier is None or condition.relation is Relation.EQ else negate(easier)
 
     def _consult(self, condition: Open) -> bool | None:
         """Decide `condition` by one fact that shares a symbol with it."""

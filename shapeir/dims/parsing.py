@@ -56,7 +56,7 @@ def parse_condition(text: str, symbols: Iterable[Symbol] = ()) -> Condition:
 class _Reader:
     def __init__(self, text: str, symbols: Iterable[Symbol]) -> None:
         self.text = text
-        self.symbols = {each.name: each for each in symbols}
+        self.symbols = {unknown.name: unknown for unknown in symbols}
         self.hidden: dict[str, str] = {}
 
     def read(self, build: Callable[[ast.expr], _T]) -> _T:

@@ -65,7 +65,7 @@ def factor_by_factor(difference: Expr, proves: Callable[[Condition], bool]) -> C
     left, right = _by_symbol(first), _by_symbol(second)
     if a * b > 0 or not left or not right or left.keys() != right.keys():
         return None
-    pairs = [(left[each], right[each]) for each in left]
+    pairs = [(left[factor], right[factor]) for factor in left]
     if not all(proves(ge(dim, 1)) for pair in pairs for dim in pair):
         return None
     ratios = [_ratio(x, y) for x, y in pairs]
@@ -80,8 +80,11 @@ def factor_by_factor(difference: Expr, proves: Callable[[Condition], bool]) -> C
 def _by_symbol(monomial: Monomial) -> dict[Symbol, Dim] | None:
     if any(len(atom.symbols) != 1 for atom in monomial):
         return None
-    symbols = dict.fromkeys(each for atom in monomial for each in atom.symbols)
-    return {each: product(atom for atom in monomial if each in atom.symbols) for each in symbols}
+    symbols = dict.fromkeys(unknown for atom in monomial for unknown in atom.symbols)
+    return {
+        unknown: product(atom for atom in monomial if unknown in atom.symbols)
+        for unknown in symbols
+    }
 
 
 def _ratio(x: Dim, y: Dim) -> Fraction:

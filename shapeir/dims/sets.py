@@ -47,10 +47,10 @@ class IntegerSet:
         high = None if endless else int(found[-1])
         periods = [period] if endless else [max(1, int(np.gcd.reduce(found - found[0]))), period]
         options = []
-        for each in periods:
-            tail = slice(-each, None) if endless else slice(max(0, span.stop - each), span.stop)
-            pattern = np.zeros(each, bool)
-            pattern[points[tail] % each] = members[tail]
+        for period in periods:
+            tail = slice(-period, None) if endless else slice(max(0, span.stop - period), span.stop)
+            pattern = np.zeros(period, bool)
+            pattern[points[tail] % period] = members[tail]
             pattern = _shortest(pattern)
             odd = points[span][pattern[points[span] % len(pattern)] != members[span]]
             residues = frozenset(np.flatnonzero(pattern).tolist())
@@ -146,7 +146,9 @@ class IntegerSet:
         if first == last:
             return IntegerSet(first, first)
         kept = (
-            each for each in self.exceptions if first <= each and (last is None or each <= last)
+            exception
+            for exception in self.exceptions
+            if first <= exception and (last is None or exception <= last)
         )
         return replace(self, low=first, high=last, exceptions=frozenset(kept))
 

@@ -183,7 +183,7 @@ def _weighted(parts: Iterable[tuple[_Trend, int]]) -> _Trend:
 def _trend(condition: Condition, unknown: Symbol) -> _Trend | None:
     """Return from where, and with which period, the truth of `condition` repeats."""
     trends = _Trends()
-    found = [trends.of(each.difference) for each in comparisons(condition)]
+    found = [trends.of(test.difference) for test in comparisons(condition)]
     settled = _weighted((trend.settled(), 0) for trend in found if trend) if all(found) else None
     if settled and settled.start < MAX_POINTS // 2:
         return settled

@@ -39,7 +39,7 @@ class Application(Op):
     """Runs the rule of a node, and makes values of what it returns."""
 
     def outcome(self, may_look_ahead: bool) -> tuple[tuple[Value, ...], bool]:
-        """Return a value for each output, and whether a like node may reuse them.
+        """Return a value for each output, and whether they may be cached for identical nodes.
 
         What the node needs or lacks is recorded in its scope.
         """
@@ -58,7 +58,7 @@ class Application(Op):
         if self._binding.fold and values and not self._failed:
             self._fold(self._binding.fold, values)
         outcome = tuple(map(self._sweep.intern, map(self._with_symbols, values)))
-        return outcome, self._shareable and not self._node.bodies
+        return outcome, self._cacheable and not self._node.bodies
 
     def ask(self, function: Callable[..., Any], results: Sequence[TensorShape]) -> tuple[Any, bool]:
         """Call a function that takes what a rule takes, for a node whose `results` are known.
@@ -77,7 +77,7 @@ class Application(Op):
         except Exception as error:
             self._crashed(rule, error)
             return None, False
-        return answer, self._shareable
+        return answer, self._cacheable
 
     def _infer(self, kinds: Sequence[Type | None]) -> Sequence[Type | Value | None]:
         rule = self._binding.rule
@@ -143,7 +143,9 @@ class Application(Op):
         """Return what can still be known of an output of a node that cannot run."""
         if self._scope.errors[-1].code is DTYPE_MISMATCH and isinstance(kind, TensorShape):
             kind = kind.with_dtype(DType.UNDEFINED)
-        return map_dims(kind, lambda _: self._mint(0, None, Origin.FAULT)) if self._spoilt else kind
+        return (
+            map_dims(kind, lambda _: self._mint(0, None, Origin.FAULT)) if self._poisoned else kind
+        )
 
     def _settle(self, dim: Dim) -> Dim:
         """Return `dim` simplified, or a symbol in place of a formula that has grown too large."""
@@ -168,7 +170,7 @@ class Application(Op):
 
     def _fold(self, fold: AnyFold, values: list[Value]) -> None:
         if not (
-            fold.from_shapes or any(each and each.contents is not None for each in self._values)
+            fold.from_shapes or any(value and value.contents is not None for value in self._values)
         ):
             return
         shape = values[0].shape
@@ -184,9 +186,11 @@ class Application(Op):
             self._crashed(fold, error)
             return
         contents: Sequence[Contents] = found if isinstance(found, list) else (found,)
-        for value, each in zip(values, contents):
+        for value, found_contents in zip(values, contents):
             value.contents = (
-                map_elements(each, self._settle) if isinstance(each, tuple) else _slim(each)
+                map_elements(found_contents, self._settle)
+                if isinstance(found_contents, tuple)
+                else _slim(found_contents)
             )
 
 

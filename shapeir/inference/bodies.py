@@ -61,7 +61,7 @@ class Subgraph:
     @property
     def operands(self) -> Sequence[Value]:
         """The values of the node's own inputs."""
-        return [each or self._site.sweep.unknown for each in self._site.values]
+        return [value or self._site.sweep.unknown for value in self._site.values]
 
     def declared_rank(self, slot: int) -> int | None:
         """Return the rank with which an input is declared."""
@@ -72,7 +72,7 @@ class Subgraph:
         """Return the dims with which an output is declared, with None for all but numbers."""
         assert isinstance(self.body.proto, onnx.GraphProto)
         declared = self.body.proto.output[slot].type.tensor_type
-        sizes = [each.dim_value or None for each in declared.shape.dim]
+        sizes = [dim.dim_value or None for dim in declared.shape.dim]
         return sizes if declared.HasField("shape") else None
 
     def counter(self, high: Dim | None) -> Symbol:
@@ -92,14 +92,16 @@ class Subgraph:
         sweep, outer = self._site.sweep, self._site.scope
         scope = outer.given(guard) or Scope(outer.facts.copy())
         start = len(sweep.minted)
-        values = [each if isinstance(each, Value) else self.op.value_of(each) for each in inputs]
-        outputs = [sweep.refine(each, scope) for each in sweep.run(self.body, scope, values)]
+        values = [
+            given if isinstance(given, Value) else self.op.value_of(given) for given in inputs
+        ]
+        outputs = [sweep.refine(value, scope) for value in sweep.run(self.body, scope, values)]
         return Run(self.body, guard, scope, outputs, frozenset((*own, *sweep.minted[start:])))
 
     def skip(self, inputs: Sequence[Value] = ()) -> Sequence[Value]:
         """Look through a body that never runs, for the faults that stop a model from loading."""
         run = self.run(True, inputs)
-        self._site.scope.errors += (each for each in run.scope.errors if each.code in AT_LOAD)
+        self._site.scope.errors += (fault for fault in run.scope.errors if fault.code in AT_LOAD)
         self._forget()
         return run.outputs
 
@@ -109,11 +111,11 @@ class Subgraph:
         scope.warnings += run.scope.warnings
         fault = run.failure
         if fault is None:
-            for each in run.scope.requirements:
-                self.require(each.guarded(run.guard))
+            for requirement in run.scope.requirements:
+                self.require(requirement.guarded(run.guard))
             return True
         avoidance = Requirement(False, fault.node, fault.code, fault.need, fault.dims, run.guard)
-        if any(each.code in AT_LOAD for each in run.scope.errors) or not scope.learn(avoidance):
+        if any(fault.code in AT_LOAD for fault in run.scope.errors) or not scope.learn(avoidance):
             self.report(run)
             return False
         self._forget()
@@ -144,7 +146,9 @@ class Subgraph:
             sweep.never_run.update(body.nodes)
             for node in (*body.inputs, *body.nodes):
                 if outcome := sweep.outcomes.get(node):
-                    sweep.outcomes[node] = tuple(sweep.intern(_unshaped(each)) for each in outcome)
+                    sweep.outcomes[node] = tuple(
+                        sweep.intern(_unshaped(value)) for value in outcome
+                    )
                 bodies += node.bodies.values()
 
 

@@ -61,7 +61,7 @@ class Op(Operands):
     """For a fold: the shapes of the outputs."""
 
     _failed = False
-    _spoilt = False  # whether no dim of the outputs can be trusted
+    _poisoned = False  # whether no dim of the outputs can be trusted
     _may_look_ahead = True
 
     @property
@@ -83,7 +83,9 @@ class Op(Operands):
     def named(self, dim: Dim) -> Dim:
         """Return a symbol for a size such as `max(x, 0)` that data alone decides, or else `dim`."""
         dim = self.simplify(dim)
-        if not isinstance(dim, Apply) or {each.origin for each in dim.symbols} != {Origin.DATA}:
+        if not isinstance(dim, Apply) or {unknown.origin for unknown in dim.symbols} != {
+            Origin.DATA
+        }:
             return dim
         new = self.fresh()
         self._scope.facts.assume(eq(dim, new))
@@ -94,7 +96,7 @@ class Op(Operands):
         reduced = self._scope.facts.reduce(condition)
         if isinstance(reduced, bool):
             return reduced
-        self._shareable = False
+        self._cacheable = False
         if self._may_look_ahead and origin_of(*symbols_in(reduced)) is Origin.INPUT:
             raise UndecidedError(reduced)
         return None
@@ -122,7 +124,7 @@ class Op(Operands):
             self._amend(message=f"{self.op_type} {phrase}", help=help)
         if operand:
             self._amend(operands=self._slots_of(operand))
-        self._spoilt |= spoils
+        self._poisoned |= spoils
         return False
 
     def require_equal(self, a: Dim, b: Dim, what: str) -> Dim:
@@ -185,7 +187,7 @@ class Op(Operands):
 
     def broadcast(self, *shapes: Sequence[Dim] | TensorShape) -> tuple[Dim, ...]:
         """Require that shapes can be broadcast together, and return the dims of the result."""
-        distinct = {dims: None for each in shapes if (dims := tuple(each[:]))}
+        distinct = {dims: None for shape in shapes if (dims := tuple(shape[:]))}
         if len(distinct) < 2:
             return next(iter(distinct), ())
         return tuple([reduce(self._broadcast, sizes) for sizes in aligned([*distinct])])
@@ -241,13 +243,13 @@ class Op(Operands):
 
     def give_up(self, code: Code) -> NoReturn:
         """Stop the rule over a fault that an earlier pass has reported."""
-        self._shareable, self._failed = False, True
+        self._cacheable, self._failed = False, True
         self._scope.record(Fault(code, self._node, f"{self.op_type} cannot run", silent=True))
         raise StopError
 
     def warn(self, phrase: str, code: Code = RUNTIMES_DIFFER) -> None:
         """Record a warning. The phrase follows the operator's name."""
-        self._shareable = False
+        self._cacheable = False
         message = f"{self.op_type} {phrase}"
         self._scope.record(Fault(code, self._node, message, severity=Severity.WARNING))
 
@@ -262,7 +264,7 @@ class Op(Operands):
             but, detail = ", but", f" gets {listed('{}' for _ in dims)}"
         for dim in dims:
             detail = detail.replace("{}", str(dim), 1)
-        self._shareable, self._failed = False, True
+        self._cacheable, self._failed = False, True
         message = f"{self.op_type} needs {phrase}{but}{detail}"
         self._scope.record(Fault(code, self._node, message, dims, (), condition, need=phrase))
         return False
@@ -274,7 +276,7 @@ class Op(Operands):
         return tuple(i for i, value in enumerate(self._values) if value and value.type is operand)
 
     def _record(self, code: Code, phrase: str, operand: object = None) -> None:
-        self._shareable, self._failed = False, True
+        self._cacheable, self._failed = False, True
         fault = Fault(code, self._node, f"{self.op_type} {phrase}", (), self._slots_of(operand))
         is_rank = code in (RANK_MISMATCH, AXIS_RANGE)
         self._scope.record(replace(fault, need="a rank that it takes") if is_rank else fault)

@@ -53,7 +53,7 @@ class Operands:
         self._sweep, self._scope, self._node = sweep, scope, node
         self._binding, self._values = binding, values
         self._minted = 0
-        self._shareable = True  # whether a node with the same inputs may reuse the outcome
+        self._cacheable = True  # whether a node with the same inputs may reuse the outcome
 
     @property
     def site(self) -> Site:
@@ -65,8 +65,8 @@ class Operands:
 
     @property
     def node(self) -> Node:
-        """The node itself. A rule that reads it runs for every node, not once for like ones."""
-        self._shareable = False
+        """The node itself. A rule that reads it runs for every node, even for identical ones."""
+        self._cacheable = False
         return self._node
 
     def notes(self, kind: type[_T]) -> _T:
@@ -74,7 +74,7 @@ class Operands:
 
         A rule may run more than once for a node. Passes read `graph.notes[kind]`.
         """
-        self._shareable = False
+        self._cacheable = False
         if kind not in self._sweep.notes:
             self._sweep.notes[kind] = kind()
         found: _T = self._sweep.notes[kind]
@@ -125,7 +125,7 @@ class Operands:
     def numbers(self, name: str) -> tuple[int, ...] | None:
         """Return the elements of an integer operand, if every one is a known number."""
         found = self.ints(name)
-        numbers = tuple(each for each in found or () if isinstance(each, int))
+        numbers = tuple(number for number in found or () if isinstance(number, int))
         return numbers if found is not None and len(numbers) == len(found) else None
 
     def scalar(self, name: str, default: Dim | None = None) -> Dim:
@@ -145,7 +145,7 @@ class Operands:
     def array(self, name: str) -> NDArray[Any] | None:
         """Return an input's data if it is an initializer or a Constant, and not a large one."""
         slot = self._slot(name)
-        self._shareable = False
+        self._cacheable = False
         return None if slot is None else self._sweep.graph.small_constant(self._node.inputs[slot])
 
     def contents(self, tensor: onnx.TensorProto) -> Contents:
@@ -191,7 +191,7 @@ class Operands:
         return Value(shape, tuple(self._mint(low, top, Origin.DATA) for _ in range(count)))
 
     def _mint(self, low: int, high: Dim | None, origin: Origin) -> Symbol:
-        self._shareable = False
+        self._cacheable = False
         self._minted += 1
         new = self._sweep.mint(self._node, self._minted, low, high, origin)
         if origin is not Origin.FAULT and self._reads_only_sizes:

@@ -116,11 +116,11 @@ class Sweep:
                 outcome = memo.get((node.operation, *node.inputs))
             if outcome is None:
                 try:
-                    outcome, shareable = self._compute(node, scope)
+                    outcome, cacheable = self._compute(node, scope)
                 except UndecidedError as undecided:
                     self._settle(undecided.condition, nodes[index : index + _LOOK_AHEAD], scope)
-                    outcome, shareable = self._compute(node, scope, final=True)
-                if shareable:
+                    outcome, cacheable = self._compute(node, scope, final=True)
+                if cacheable:
                     memo[key] = outcome
                 elif trial and scope.errors:
                     return
@@ -135,7 +135,7 @@ class Sweep:
                     self.with_gaps.add(node)
 
     def _compute(self, node: Node, scope: Scope, final: bool = False) -> tuple[Outcome, bool]:
-        """Return the values of a node's outputs, and whether its like may reuse them."""
+        """Return the values of a node's outputs, and whether they may be cached for identical nodes."""
         if node.op_type == "Constant" and (constant := self._constant(node)):
             return constant
         if node in self.graph.broken:

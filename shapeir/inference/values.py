@@ -120,10 +120,10 @@ class Value:
         if isinstance(self.contents, Span):
             return self.contents
         distinct = [*dict.fromkeys(self.integers or ())]
-        numbers = [each for each in distinct if isinstance(each, int)]
-        formulas = [each for each in distinct if isinstance(each, Expr)]
-        if len(formulas) > _MAX_SYMBOLIC_SPAN and len({each.terms for each in formulas}) == 1:
-            formulas.sort(key=lambda each: each.constant)  # one size, at several offsets
+        numbers = [dim for dim in distinct if isinstance(dim, int)]
+        formulas = [dim for dim in distinct if isinstance(dim, Expr)]
+        if len(formulas) > _MAX_SYMBOLIC_SPAN and len({formula.terms for formula in formulas}) == 1:
+            formulas.sort(key=lambda formula: formula.constant)  # one size, at several offsets
             del formulas[1:-1]
         if not distinct or len(formulas) > _MAX_SYMBOLIC_SPAN:
             return None
@@ -163,7 +163,7 @@ def map_elements(
     """Return `elements` with `change` applied to every formula in them."""
     if {*map(type, elements)} <= _NUMBERS:
         return elements
-    return tuple([_map_element(each, change) for each in elements])
+    return tuple([_map_element(element, change) for element in elements])
 
 
 def _map_element(element: Element, change: Callable[[Dim], Dim]) -> Element:

@@ -72,7 +72,7 @@ class Contract:
     @cached_property
     def undecided(self) -> list[Clause]:
         """The conditions that rest on data, or on sizes that are unknown."""
-        return [each for each in self.terms.clauses if each.origin > Origin.VALUE]
+        return [clause for clause in self.terms.clauses if clause.origin > Origin.VALUE]
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -89,12 +89,12 @@ class Contract:
     def assumptions(self) -> list[str]:
         """What is taken for granted."""
         terms, found = self.terms, []
-        shapes = (each for each in terms.inputs.values() if isinstance(each, TensorShape))
+        shapes = (kind for kind in terms.inputs.values() if isinstance(kind, TensorShape))
         uses = Counter(dim for shape in shapes if shape.has_rank for dim in shape)
-        if shared := [each.name for each in terms.domains if uses[each] > 1]:
+        if shared := [dim.name for dim in terms.domains if uses[dim] > 1]:
             found.append(f"equal names mean equal sizes ({listed(shared)})")
-        if any(each.name not in self._inference.given for each in terms.domains):
-            empty = [each.name for each, sizes in terms.domains.items() if sizes.low == 0]
+        if any(dim.name not in self._inference.given for dim in terms.domains):
+            empty = [dim.name for dim, sizes in terms.domains.items() if sizes.low == 0]
             but = f", but {listed(empty)} may be 0" if empty else ""
             found.append(f"input dims are 1 or more{but}")
         if count := len(terms.optional):
@@ -110,12 +110,12 @@ class Contract:
             {name: inference.input_type(name) for name in inference.declared},
             {node.inputs[0]: inference.final_type(node.inputs[0]) for node in graph.outputs},
             {
-                each: inference.given.get(each.name) or IntegerSet(int(each.bounds[0]))
-                for each in symbols
+                dim: inference.given.get(dim.name) or IntegerSet(int(dim.bounds[0]))
+                for dim in symbols
             },
             [
                 *tie_clauses(inference),
-                *(Clause(each.holds, each.node.key, each.need) for each in inference.requirements),
+                *(Clause(r.holds, r.node.key, r.need) for r in inference.requirements),
             ],
             frozenset(node.outputs[0] for node in graph.declared if node in graph.stored),
             inference.ties,
@@ -283,7 +283,7 @@ class Contract:
         terms = self.terms
         sizes = {name: size for name, size in sizes.items() if name in terms.symbols}
         options = []
-        for part in (each for each in terms.parts() if not each.admits(sizes)):
+        for part in (candidate for candidate in terms.parts() if not candidate.admits(sizes)):
             own = {name: size for name, size in sizes.items() if name in part.symbols}
             for name in [*own][:8]:
                 if found := search.nearest(part, own, name):
@@ -316,15 +316,15 @@ class Contract:
 
     @cached_property
     def _requirements(self) -> Mapping[tuple[str, str], Requirement]:
-        return {(each.node.key, each.need): each for each in reversed(self._inference.requirements)}
+        return {(r.node.key, r.need): r for r in reversed(self._inference.requirements)}
 
     def _at(self, sizes: Mapping[str, int]) -> Inference:
         """Replay the rules with some dims, and the elements of some small inputs, as numbers."""
         inference = self._inference
         values = {
-            name: tuple(sizes[each.name] for each in elements)
+            name: tuple(sizes[element.name] for element in elements)
             for name, elements in inference.input_elements.items()
-            if all(each.name in sizes for each in elements)
+            if all(element.name in sizes for element in elements)
         }
         dims = {name: _only(size) for name, size in sizes.items() if name in inference.dims}
         before = inference.sizes
@@ -337,7 +337,7 @@ def _first_error(inference: Inference) -> Finding | None:
     if not inference.errors:
         return None
     key = inference.errors[0].node.key
-    return next((each for each in inference.findings if each.node == key), None)
+    return next((finding for finding in inference.findings if finding.node == key), None)
 
 
 def _only(size: int) -> IntegerSet:

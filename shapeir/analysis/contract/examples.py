@@ -28,9 +28,9 @@ def outside(sizes: IntegerSet, domain: IntegerSet) -> Iterator[int]:
 
 def breaking(terms: Terms, facts: Facts, clause: Clause) -> Iterator[Mapping[str, int]]:
     """Yield sizes that break `clause`, each a working set of sizes with one dim moved."""
-    dims = sorted(clause.symbols, key=lambda each: each.name)[:_MOST_MOVED]
+    dims = sorted(clause.symbols, key=lambda dim: dim.name)[:_MOST_MOVED]
     for centre in dict.fromkeys((_turning_point(clause.condition), _PLAIN_SIZE)):
-        working = example(terms, {}, {each.name: centre for each in clause.symbols})
+        working = example(terms, {}, {dim.name: centre for dim in clause.symbols})
         if working is None:
             return
         for power, unknown in product(range(_FURTHEST.bit_length()), dims[::-1]):

@@ -94,7 +94,7 @@ def _highest(
 def _halves(box: _Box) -> Iterator[_Box]:
     wide = [name for name, sizes in box.items() if sizes.only is None]
     if wide:
-        name = max(wide, key=lambda each: (box[each].high or 0) / (box[each].low + 1))
+        name = max(wide, key=lambda dim: (box[dim].high or 0) / (box[dim].low + 1))
         sizes = box[name]
         middle = (sizes.low + (sizes.high or 0)) // 2
         halves = (sizes.between(sizes.low, middle), sizes.between(middle + 1, sizes.high))
@@ -105,10 +105,10 @@ def _input_dims(formula: Dim) -> list[str]:
     """Return the input dims in a formula, and those that bound its other symbols."""
     seen, pending = set[Symbol](), [*symbols_of(formula)]
     while pending:
-        if (each := pending.pop()) not in seen:
-            seen.add(each)
-            pending += symbols_of(each.at_most or 0)
-    return sorted(each.name for each in seen if each.origin is Origin.INPUT)
+        if (unknown := pending.pop()) not in seen:
+            seen.add(unknown)
+            pending += symbols_of(unknown.at_most or 0)
+    return sorted(unknown.name for unknown in seen if unknown.origin is Origin.INPUT)
 
 
 def _point(sizes: Mapping[str, int]) -> _Box:
@@ -141,7 +141,7 @@ def largest(contract: Contract, formula: Dim, limit: int, dim: str) -> int | Non
 
     def working_near(size: int) -> int | None:
         below = islice(sizes.descending(size), _NEIGHBOURS)
-        return next((each for each in below if _works(contract, dim, each)), None)
+        return next((candidate for candidate in below if _works(contract, dim, candidate)), None)
 
     top = _last(sizes, top, fits)
     found = working_near(top)
@@ -165,14 +165,16 @@ def _last(sizes: IntegerSet, top: int, holds: Callable[[int], bool]) -> int:
 def _works(contract: Contract, dim: str, size: int) -> bool:
     """Return whether the model takes that size, with the other dims as large as they get."""
     highs = {name: contract.sizes_of(name).high for name in contract.terms.symbols}
-    given = {each.name for each, sizes in contract.terms.domains.items() if sizes.high is not None}
+    given = {
+        unknown.name for unknown, sizes in contract.terms.domains.items() if sizes.high is not None
+    }
     ties = contract.terms.ties
     given -= {*ties, *(other.name for other in symbols_of(ties.get(dim, 0)))}
     fixed = {name: high for name, high in highs.items() if name in given and high is not None}
     if (sizes := contract.example({**fixed, dim: size})) is None:
         return False
     shapes = {
-        name: [n for each in kind if isinstance(n := evaluate(each, sizes), int)]
+        name: [n for dim in kind if isinstance(n := evaluate(dim, sizes), int)]
         for name, kind in contract.terms.inputs.items()
         if isinstance(kind, TensorShape) and kind.has_rank
     }

@@ -167,7 +167,7 @@ def _is_any(domain: IntegerSet) -> bool:
 def _by_guard(clauses: Sequence[Clause]) -> dict[Condition, list[Clause]]:
     """Group the clauses that rest on the values of inputs by the values that they apply to."""
     groups: dict[Condition, list[Clause]] = {}
-    for clause in (each for each in clauses if each.origin is Origin.VALUE):
+    for clause in (candidate for candidate in clauses if candidate.origin is Origin.VALUE):
         parts = alternatives(clause.condition)
         on_sizes = [part for part in parts if origin_of(*symbols_in(part)) is Origin.INPUT]
         if on_sizes:

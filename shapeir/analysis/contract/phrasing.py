@@ -35,9 +35,9 @@ def phrase(sizes: IntegerSet) -> str:
 
 
 def _multiples(sizes: IntegerSet) -> str:
-    extra = sorted(each for each in sizes.exceptions if each in sizes)
-    missing = sorted(each for each in sizes.exceptions if each not in sizes)
-    start = next(each for each in sizes if each % sizes.period == 0)
+    extra = sorted(size for size in sizes.exceptions if size in sizes)
+    missing = sorted(size for size in sizes.exceptions if size not in sizes)
+    start = next(size for size in sizes if size % sizes.period == 0)
     text = f"multiples of {sizes.period}"
     if start > sizes.period:
         text += f" from {start}"
@@ -68,7 +68,7 @@ def _run(start: int, end: int | None) -> str:
 
 def _end_of_run(sizes: IntegerSet, start: int) -> int | None:
     if sizes.period == 1 and sizes.residues:
-        return min((each - 1 for each in sizes.exceptions if each > start), default=sizes.high)
+        return min((size - 1 for size in sizes.exceptions if size > start), default=sizes.high)
     end = start
     while end + 1 in sizes:
         end += 1

@@ -35,7 +35,7 @@ def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
     """Return given sizes that cannot work, or None if all do. Raises `GaveUpError`."""
     free = frozenset(part.domains) - frozenset(given)
     conditions = _without_defined(part, given)
-    closed = [each for each in conditions if free.isdisjoint(symbols_in(each))]
+    closed = [condition for condition in conditions if free.isdisjoint(symbols_in(condition))]
     undecided = False
     for condition in closed:
         try:
@@ -43,7 +43,7 @@ def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
                 return _lowest(given) | found
         except GaveUpError:
             undecided = True
-    tied = [each for each in conditions if not free.isdisjoint(symbols_in(each))]
+    tied = [condition for condition in conditions if not free.isdisjoint(symbols_in(condition))]
     if tied and not _one_choice_serves(part, tied, given):
         for sizes in combinations(given, MAX_SEARCHED):
             if complete(part, sizes) is None:
@@ -55,7 +55,7 @@ def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
 
 def combinations(given: Ranges, most: int, samples: int = _SAMPLES) -> Iterator[dict[str, int]]:
     """Yield every combination. If there are too many, yield a sample and raise `GaveUpError`."""
-    names = [each.name for each in given]
+    names = [dim.name for dim in given]
     if members := _members(given, most):
         yield from (dict(zip(names, sizes)) for sizes in product(*members))
         return
@@ -70,8 +70,8 @@ def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
     facts = part.facts(given)
     if not all(map(facts.assume, conditions)):
         return [False]
-    defined = {each: facts.simplify(each) for each in part.domains if each not in given}
-    defined = {each: value for each, value in defined.items() if value is not each}
+    defined = {dim: facts.simplify(dim) for dim in part.domains if dim not in given}
+    defined = {dim: value for dim, value in defined.items() if value is not dim}
     substitute = Substitution.of(defined)
     in_domain = (among(value, part.domains[dim]) for dim, value in defined.items())
     found = [*map(substitute.condition, conditions), *in_domain]
@@ -80,11 +80,11 @@ def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
         for dim, value in islice(solved, 1):
             substitute = Substitution.of({dim: value})
             found = [*map(substitute.condition, found), among(value, part.domains[dim])]
-    return [each for each in found if each is not True]
+    return [member for member in found if member is not True]
 
 
 def _violation(condition: Condition, given: Ranges) -> dict[str, int] | None:
-    involved = {each: given[each] for each in given if each in symbols_in(condition)}
+    involved = {dim: given[dim] for dim in given if dim in symbols_in(condition)}
     if not involved:
         return None if condition else {}
     if len(involved) == 1:
@@ -97,14 +97,14 @@ def _violation(condition: Condition, given: Ranges) -> dict[str, int] | None:
         first = int(np.argmin(holds))
         if holds[first]:
             return None
-        return {each.name: int(grid[first]) for each, grid in zip(involved, grids)}
+        return {dim.name: int(grid[first]) for dim, grid in zip(involved, grids)}
     samples = combinations(involved, MAX_SEARCHED)
-    return next(each for each in samples if not Substitution.of(each).condition(condition))
+    return next(sample for sample in samples if not Substitution.of(sample).condition(condition))
 
 
 def _one_choice_serves(part: Terms, tied: Sequence[Condition], given: Ranges) -> bool:
     """Return whether the free dims have one size that works with all of the given ones."""
-    highest = {each.name: sizes.high or sizes.low for each, sizes in given.items()}
+    highest = {dim.name: sizes.high or sizes.low for dim, sizes in given.items()}
     for corner in (highest, _lowest(given)):
         for start in (1, 0):
             sizes = example(part, corner, dict.fromkeys(part.symbols, start)) or {}
@@ -116,13 +116,13 @@ def _one_choice_serves(part: Terms, tied: Sequence[Condition], given: Ranges) ->
 
 
 def _lowest(given: Ranges) -> dict[str, int]:
-    return {each.name: sizes.low for each, sizes in given.items()}
+    return {dim.name: sizes.low for dim, sizes in given.items()}
 
 
 def _members(given: Ranges, most: int) -> list[range] | None:
     """Return the members of each range, if they make at most `most` combinations."""
     found = [range(s.low, s.high + 1, s.period) for s in given.values() if s.high is not None]
-    counts = ((each.stop - 1 - each.start) // each.step + 1 for each in found)
+    counts = ((member.stop - 1 - member.start) // member.step + 1 for member in found)
     return found if len(found) == len(given) and prod(counts) <= most else None
 
 

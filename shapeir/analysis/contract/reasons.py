@@ -74,13 +74,13 @@ def _is_limit(requirement: Requirement) -> bool:
 def _is_fixed(requirement: Requirement) -> bool:
     """Return whether sizes must come to a number, as opposed to dividing or matching others."""
     parts = comparisons(requirement.condition)
-    is_one_sided = all(len(_signs(each)) == 1 for each in parts)
+    is_one_sided = all(len(_signs(part)) == 1 for part in parts)
     return is_one_sided and "%" not in str(requirement.condition)
 
 
 def _is_least_size(condition: Condition) -> bool:
     is_bound = isinstance(condition, Compare) and condition.relation is Relation.GE
-    return is_bound and all(_signs(each) == {True} for each in comparisons(condition))
+    return is_bound and all(_signs(part) == {True} for part in comparisons(condition))
 
 
 def _signs(comparison: Compare) -> set[bool]:

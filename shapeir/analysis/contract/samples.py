@@ -46,7 +46,7 @@ class Sample:
 
 def with_values_as_dims(terms: Terms, values: Collection[Symbol]) -> Terms:
     """Return terms in which some elements of small inputs are searched for as dims are."""
-    twins = {each: symbol(each.name, *_ends(each)) for each in values}
+    twins = {value: symbol(value.name, *_ends(value)) for value in values}
     substitute = Substitution.of(twins)
     return replace(
         terms,
@@ -66,7 +66,7 @@ class Sampler:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self._part = {each: part for part in terms.parts() for each in part.domains}
+        self._part = {dim: part for part in terms.parts() for dim in part.domains}
 
     def inside(self) -> list[Sample]:
         """Return sizes that work, each once: the small ones first."""
@@ -76,14 +76,16 @@ class Sampler:
 
     def roomy(self) -> list[Sample]:
         """Return sizes well clear of the lower edges, if there are any others."""
-        wishes = ({name: _ROOM * size for name, size in each.items()} for each in self._small[-1:])
+        wishes = (
+            {name: _ROOM * size for name, size in sizes.items()} for sizes in self._small[-1:]
+        )
         found = (example(self.terms, {}, near) for near in wishes)
-        return [Sample(Place.SMALL, each) for each in found if each and each not in self._small]
+        return [Sample(Place.SMALL, sizes) for sizes in found if sizes and sizes not in self._small]
 
     def outside(self) -> list[Sample]:
         """Return sizes that a clause refuses, each one step from sizes that work."""
         terms, found = self.terms, []
-        typical = [(each, self._small[-1]) for each in self._dims if self._small]
+        typical = [(dim, self._small[-1]) for dim in self._dims if self._small]
         refused = set()
         for unknown, sizes in (*self._edges, *typical):
             for step in (1, -1):
@@ -98,11 +100,11 @@ class Sampler:
     def left_out(self) -> list[Symbol]:
         """The dims whose edges are not tried, though they have some."""
         rest = self._ranked[MAX_EDGED_DIMS:]
-        return [each for each in rest if each in self._part or self.terms.domains[each].high]
+        return [dim for dim in rest if dim in self._part or self.terms.domains[dim].high]
 
     @cached_property
     def _ranked(self) -> list[Symbol]:
-        return sorted(self.terms.domains, key=lambda each: each not in self._part)
+        return sorted(self.terms.domains, key=lambda dim: dim not in self._part)
 
     @property
     def _dims(self) -> list[Symbol]:
@@ -119,7 +121,7 @@ class Sampler:
     @cached_property
     def _small(self) -> list[dict[str, int]]:
         wishes = [
-            {each.name: self._above(each, n) for each, n in zip(self.terms.domains, cycle(steps))}
+            {dim.name: self._above(dim, n) for dim, n in zip(self.terms.domains, cycle(steps))}
             for steps in ((0,), *_STEPS)
         ]
         found = (example(self.terms, {}, near) for near in wishes)
@@ -133,11 +135,11 @@ class Sampler:
         if not self._small:
             return []
         found = (
-            (each, example(self.terms, {each.name: size}))
-            for each in self._dims
-            for size in self._edges_of(each)
+            (dim, example(self.terms, {dim.name: size}))
+            for dim in self._dims
+            for size in self._edges_of(dim)
         )
-        return [(each, sizes) for each, sizes in found if sizes is not None]
+        return [(dim, sizes) for dim, sizes in found if sizes is not None]
 
     def _edges_of(self, unknown: Symbol) -> Iterator[int]:
         sizes = self._facts.values_of(unknown)
@@ -151,9 +153,11 @@ class Sampler:
     def _named_values(self, unknown: Symbol) -> Iterator[int]:
         """Yield the numbers that clauses compare a value with, such as a sample rate."""
         clauses = self._part[unknown].clauses if unknown in self._part else ()
-        found = (each.difference for c in clauses for each in comparisons(c.condition))
-        simple = (each for each in found if [m for m, _ in each.terms] == [(unknown,)])
-        return iter(dict.fromkeys(-each.constant // each.terms[0][1] for each in simple))
+        found = (test.difference for c in clauses for test in comparisons(c.condition))
+        simple = (sizes for sizes in found if [m for m, _ in sizes.terms] == [(unknown,)])
+        return iter(
+            dict.fromkeys(-difference.constant // difference.terms[0][1] for difference in simple)
+        )
 
     def _highest(self, unknown: Symbol, sizes: IntegerSet) -> int | None:
         """Return a size that works while the next does not, whatever the other dims are."""

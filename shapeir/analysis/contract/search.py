@@ -44,13 +44,13 @@ def complete(
     def guess(name: str, domain: IntegerSet) -> int:
         return fixed[name] if name in fixed else next(around(domain, near.get(name, 1)))
 
-    sizes = {each.name: guess(each.name, domain) for each, domain in terms.domains.items()}
+    sizes = {dim.name: guess(dim.name, domain) for dim, domain in terms.domains.items()}
     substitute, first_guess = Substitution.of(fixed), Substitution.of(dict(sizes))
     for part in terms.parts():
         if all(first_guess.condition(clause.condition) is True for clause in part.clauses):
             continue
         conditions = [substitute.condition(clause.condition) for clause in part.clauses]
-        free = [each for each in part.domains if each.name not in fixed]
+        free = [dim for dim in part.domains if dim.name not in fixed]
         found = None
         if len(free) > _FEW_DIMS:
             found = propagate(
@@ -77,11 +77,11 @@ def example(
 def nearest(terms: Terms, sizes: Mapping[str, int], name: str) -> list[int]:
     """Return the sizes of one dim, next below and next above its own, that work with the rest."""
     unknown = terms.symbols[name]
-    part = next((each for each in terms.parts() if unknown in each.domains), None)
+    part = next((candidate for candidate in terms.parts() if unknown in candidate.domains), None)
     others = {other: size for other, size in sizes.items() if other != name}
     substitute, facts = Substitution.of(others), terms.facts([unknown])
     clauses = part.clauses if part else ()
-    if not all(facts.assume(substitute.condition(each.condition)) for each in clauses):
+    if not all(facts.assume(substitute.condition(clause.condition)) for clause in clauses):
         return []
     possible = facts.values_of(unknown)
 
@@ -111,7 +111,7 @@ class _Search:
     def extend(
         self, conditions: Sequence[Condition], free: Sequence[Symbol]
     ) -> dict[str, int] | None:
-        open_ = [each for each in conditions if each is not True]
+        open_ = [condition for condition in conditions if condition is not True]
         if self.work > _MAX_WORK:
             raise GaveUpError
         self.work += len(open_)
@@ -123,7 +123,7 @@ class _Search:
         if len(free) > _MAX_DEPTH:
             return self._greedily(facts, open_, free)
         unknown = min(free, key=lambda s: (facts.simplify(s) is not s, s.name not in self.near))
-        rest = [each for each in free if each is not unknown]
+        rest = [dim for dim in free if dim is not unknown]
         for size in around(facts.values_of(unknown), self.near.get(unknown.name, 1)):
             self.tries -= 1
             if self.tries < 0:
@@ -139,11 +139,11 @@ class _Search:
     ) -> dict[str, int]:
         """Try just one size for each of very many dims."""
         chosen = Substitution(
-            lambda each: next(around(facts.values_of(each), self.near.get(each.name, 1)))
+            lambda dim: next(around(facts.values_of(dim), self.near.get(dim.name, 1)))
         )
-        sizes = {each.name: chosen(facts.simplify(each)) for each in free}
+        sizes = {dim.name: chosen(facts.simplify(dim)) for dim in free}
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
         substitute = Substitution.of(numbers)
-        if not all(substitute.condition(each) is True for each in conditions):
+        if not all(substitute.condition(condition) is True for condition in conditions):
             raise GaveUpError
         return numbers

@@ -88,7 +88,7 @@ def _take(solution: Solution, clause: Clause) -> None:
     if len(clause.symbols) == 1 and facts.solves(condition) and facts.assume(condition):
         solution.narrowed.setdefault(next(iter(clause.symbols)), []).append(clause)
     elif facts.defines(condition) and facts.assume(condition):
-        changed = (each for each in clause.symbols if facts.simplify(each) is not each)
+        changed = (unknown for unknown in clause.symbols if facts.simplify(unknown) is not unknown)
         solution.defined.update(dict.fromkeys(changed, clause))
     else:
         solution.remaining.append(clause)
@@ -101,16 +101,16 @@ def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
     kept = [replace(clause, condition=reduced) for reduced, clause in reversed(distinct.items())]
     if 1 < len(kept) <= _MAX_COMPARED:
         kept = _joined(facts, _independent(facts, kept))
-    return [replace(each, condition=tidied(facts, each.condition)) for each in kept]
+    return [replace(other, condition=tidied(facts, other.condition)) for other in kept]
 
 
 def _independent(facts: Facts, clauses: list[Clause]) -> list[Clause]:
     kept = clauses
     for clause in reversed(clauses):
         others = facts.copy()
-        agree = all(others.assume(each.condition) for each in kept if each is not clause)
+        agree = all(others.assume(other.condition) for other in kept if other is not clause)
         if agree and others.proves(clause.condition):
-            kept = [each for each in kept if each is not clause]
+            kept = [other for other in kept if other is not clause]
     return kept
 
 
@@ -149,7 +149,7 @@ def tidied(facts: Facts, condition: Condition) -> Condition:
         return cases
     parts = sorted(cases.parts, key=lambda part: len(symbols_in(part)), reverse=True)
     for part in parts[::-1]:
-        others = [each for each in parts if each is not part]
+        others = [other for other in parts if other is not part]
         given = facts.given(part)
         if given is None or given.proves(any_of(*others)):
             parts = others
@@ -163,5 +163,5 @@ def _by_cases(facts: Facts, condition: Condition) -> Condition:
     least = -condition.difference.constant
     atom = condition.difference + least
     if isinstance(atom, Apply) and atom.function is Function.MIN and facts.proves(ge(atom, least)):
-        return any_of(*(eq(each, least) for each in atom.arguments))
+        return any_of(*(eq(argument, least) for argument in atom.arguments))
     return condition

@@ -50,7 +50,7 @@ class Terms:
 
     @cached_property
     def symbols(self) -> Mapping[str, Symbol]:
-        return {each.name: each for each in self.domains}
+        return {dim.name: dim for dim in self.domains}
 
     def bind(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, int] | None:
         """Return the size that `shapes` give each dim, or None if they break a declaration."""
@@ -108,7 +108,9 @@ class Terms:
 
     def parts(self) -> Iterator[Terms]:
         """Yield the terms of each group of dims that clauses on input dims alone tie together."""
-        clauses = [each for each in self.clauses if each.origin is Origin.INPUT and each.symbols]
+        clauses = [
+            clause for clause in self.clauses if clause.origin is Origin.INPUT and clause.symbols
+        ]
         groups: nx.utils.UnionFind[Symbol] = nx.utils.UnionFind()
         for clause in clauses:
             groups.union(*clause.symbols)

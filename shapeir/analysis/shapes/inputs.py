@@ -51,8 +51,8 @@ class Inputs:
         for node in graph.declared:
             self._apply_shape(node)
         self.dims: dict[str, Dim] = {
-            each.name: self._narrowed(each, each in may_be_empty)
-            for each in _symbols(self.declared.values())
+            dim.name: self._narrowed(dim, dim in may_be_empty)
+            for dim in _symbols(self.declared.values())
         }
         self.ties = read_ties(sizes.ties, self.dims) if sizes.ties else {}
         self.premises = {name: self._tie(name, formula) for name, formula in self.ties.items()}
@@ -173,7 +173,7 @@ class Inputs:
             assert isinstance(count, int)
             stems = [stem] if count == 1 else [f"{stem}_{index}" for index in range(count)]
             low, high = element_bounds(kind.dtype)
-            found = (symbol(self.names.claim(each), low, high, Origin.VALUE) for each in stems)
+            found = (symbol(self.names.claim(name), low, high, Origin.VALUE) for name in stems)
             self.elements[name] = tuple(found)
         return Value(kind, self.elements.get(name))
 

@@ -59,9 +59,9 @@ class Inference:
             self._inputs = Inputs(graph, sizes, cache_dims(graph, rules), corrected)
             symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
             self._scope = Scope(Facts(symbols))
-            for each in symbols:
-                if each.name in self.given and self.given[each.name].period > 1:
-                    self._scope.facts.restrict(each, self.given[each.name])
+            for unknown in symbols:
+                if unknown.name in self.given and self.given[unknown.name].period > 1:
+                    self._scope.facts.restrict(unknown, self.given[unknown.name])
             for name, premise in self.premises.items():
                 if premise is not False and not self._scope.facts.assume(premise):
                     self._inputs.refuse_tie(name)
@@ -148,7 +148,7 @@ class Inference:
     @cached_property
     def unchecked(self) -> list[Node]:
         """The nodes that no rule covered."""
-        found = (each.node for each in self._scope.warnings if each.code is UNCHECKED_OPERATOR)
+        found = (fault.node for fault in self._scope.warnings if fault.code is UNCHECKED_OPERATOR)
         return [*dict.fromkeys(found)]
 
     @property
@@ -167,7 +167,7 @@ class Inference:
     @cached_property
     def is_lossy(self) -> bool:
         """Whether some rank or size is unknown, so that a replay on numbers may tell more."""
-        if any(each.origin is Origin.UNKNOWN for each in self._sweep.makers):
+        if any(unknown.origin is Origin.UNKNOWN for unknown in self._sweep.makers):
             return True
         ran = (
             outcome for node, outcome in self._sweep.outcomes.items() if node not in self.never_run
