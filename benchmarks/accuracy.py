@@ -23,7 +23,8 @@ def run(folder: Path) -> Iterator[str]:
     yield from _results(f"Accuracy on the {len(static):,} operator tests of onnx", suites, folder)
     if models := hub.download_all():
         suites = {
-            name.name: [observed(name.name, model, name.feeds)] for name, model in models.items()
+            entry.name: [observed(entry.name, model, entry.feeds)]
+            for entry, model in models.items()
         }
         yield from _results("Accuracy on hub models", suites, folder)
     else:

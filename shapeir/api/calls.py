@@ -1,6 +1,7 @@
 """`check` and `infer`."""
 
 import os
+from collections.abc import Callable
 from typing import Unpack, overload
 
 import onnx
@@ -18,6 +19,8 @@ from shapeir.graph import Graph
 from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build
 from shapeir.pipeline import PassManager, PassState
+from shapeir.pipeline.passes import INFERENCE
+from shapeir.pipeline.registry import BUILT_IN
 
 
 def check(model: ModelSource, **options: Unpack[Keywords]) -> Report:
@@ -50,19 +53,31 @@ def infer(
     target = None if output is None else Output.of(output, is_model=True)
     file = read_model(model, weights=output is None)
     with collection_paused():
-        report = _checked(file, Settings.of(options))
+        report = _checked(file, Settings.of(options), _for_annotation)
         if target:
             guard_saving(report.graph, target)
         file = _annotated(report, target is not None)
+        del report  # so that the collector has less to scan when it resumes
     if target is None:
         return file.proto
     write_model(file, file.proto, target.path)
     return None
 
 
-def _checked(file: ModelFile, settings: Settings) -> Report:
+def _for_annotation(options: Options) -> PassManager:
+    """Leave out the passes whose findings `infer` would drop, unless another may need them."""
+    manager = options.manager()
+    origins = {manager.registry.origin(source) for source in manager.passes}
+    if origins != {BUILT_IN} or options.passes or options.layout or options.engine:
+        return manager
+    return options.with_passes(INFERENCE).manager()
+
+
+def _checked(
+    file: ModelFile, settings: Settings, choose: Callable[[Options], PassManager] = Options.manager
+) -> Report:
     options = settings.options_for_one(file.path)
-    report = analyse(file, options)
+    report = analyse(file, options, choose(options))
     report.passes.files_read |= settings.files(options)
     return report
 

@@ -135,7 +135,7 @@ class Sweep:
                     self.with_gaps.add(node)
 
     def _compute(self, node: Node, scope: Scope, final: bool = False) -> tuple[Outcome, bool]:
-        """Return the values of a node's outputs, and whether they may be cached for identical nodes."""
+        """Return the values of a node's outputs, and whether identical nodes may reuse them."""
         if node.op_type == "Constant" and (constant := self._constant(node)):
             return constant
         if node in self.graph.broken:

@@ -17,6 +17,7 @@ _SHAPE_SLOTS = {
     "Resize": (2, 3),
     "Slice": (1, 2, 3, 4),
 }
+TAKE_SHAPES = tuple(_SHAPE_SLOTS)
 _DATA_SLOTS = {"Where": 1, "OneHot": 2}
 _TYPED_BY_OUTPUT = ("Constant", "ConstantOfShape", "EyeLike", "RandomNormal", "RandomUniform")
 _MEASURES = ("Shape", "Size")

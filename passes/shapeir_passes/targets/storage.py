@@ -6,7 +6,7 @@ from onnx import TensorProto
 
 from shapeir.plugin import Node
 from shapeir_passes.targets.codes import TARGET_LIMIT
-from shapeir_passes.targets.operands import shape_operands
+from shapeir_passes.targets.operands import TAKE_SHAPES, shape_operands
 from shapeir_passes.targets.survey import Objection, Survey
 
 _ALWAYS = "0"
@@ -22,7 +22,7 @@ def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
     external = [node for node in graph.stored if _external(node)]
     if not external and not any(map(_external, _one_of_each_form(graph.operators("Constant")))):
         return
-    for node in survey.operators:
+    for node in survey.standard(*TAKE_SHAPES):
         for name in shape_operands(node):
             # onnx's inference reads these before any external data is loaded.
             is_read = node.op_type in _READ_AT_ANY_RANK or graph.shape(node.inputs[0]).has_rank

@@ -12,6 +12,7 @@ from math import inf
 from shapeir.analysis.contract.ceilings import ceilings, lowered
 from shapeir.analysis.contract.contract import Contract
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, evaluate, le, symbol, symbols_of
+from shapeir.dims.conditions import Compare, Relation
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.tensor import TensorShape
@@ -70,8 +71,12 @@ def _highest(
 ) -> tuple[dict[str, int], float]:
     """Return the best sizes found, and a bound on the formula in the whole box."""
     best, record = {name: sizes.low for name, sizes in whole.items()}, -inf
-    order = count()
-    boxes = [(-_span(formula, whole)[1], 0, whole)]
+    order, covers = count(), [formula, *_with_slack(formula, limits)]
+
+    def bound(box: _Box) -> float:
+        return min(_span(cover, box)[1] for cover in covers)
+
+    boxes = [(-bound(whole), 0, whole)]
     for _ in range(min(_MAX_SPLITS, 1 + _MAX_WORK // getattr(formula, "size", 1))):
         if not boxes or -boxes[0][0] <= record:
             break
@@ -85,10 +90,23 @@ def _highest(
         ):
             best, record = corner, value
         for half in filter(None, (_within(half, limits) for half in _halves(box))):
-            heapq.heappush(boxes, (-_span(formula, half)[1], -next(order), half))
+            heapq.heappush(boxes, (-bound(half), -next(order), half))
     if record == -inf:  # no size was seen to work, so nothing is known to be ruled out
         return best, _span(formula, whole)[1]
     return best, max(record, -boxes[0][0] if boxes else record)
+
+
+def _with_slack(formula: Dim, limits: Sequence[Condition]) -> Iterator[Dim]:
+    """Yield `formula` plus multiples of what a limit leaves, which are at least as large.
+
+    Terms then cancel: under `a + b <= 9`, `4*a + 4*b` becomes 36, which no box's corner shows.
+    """
+    factors = {} if isinstance(formula, int) else dict(formula.terms)
+    for limit in limits:
+        if isinstance(limit, Compare) and limit.relation is Relation.GE:
+            slack = limit.difference
+            weights = {-(factors.get(atoms, 0) // factor) for atoms, factor in slack.terms}
+            yield from (formula + weight * slack for weight in weights if weight > 0)
 
 
 def _halves(box: _Box) -> Iterator[_Box]:
