@@ -153,7 +153,7 @@ def regrouped(old: Sequence[Dim], new: Sequence[Dim]) -> AxisMap:
     def labelled(dims: Sequence[Dim]) -> Iterator[Axis]:
         before: Dim = 1
         for dim in dims:
-            yield Axis() if dim == 1 else Axis((before, dim))
+            yield Axis() if dim == 1 or before == 0 else Axis((before, dim))
             before *= dim
 
     return AxisMap([[*labelled(old)], Whole.SIZES], [[*labelled(new)]])

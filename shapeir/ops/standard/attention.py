@@ -2,14 +2,44 @@
 
 from shapeir.dims import Dim, any_of, divisible, eq, ge, le
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, Use, numbered, rule
+from shapeir.ops.alignment import broadcast_term
 from shapeir.ops.standard.indexing import require_indices
 from shapeir.tensor import TensorShape
 
 _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
 
-@rule("Attention", since=23, past={"past_key": 2, "past_value": 2})
+def _attention_axes(
+    op: Op,
+    q: TensorShape,
+    k: TensorShape,
+    v: TensorShape,
+    mask: TensorShape | None = None,
+    past_key: TensorShape | None = None,
+) -> AxisMap:
+    """Heads are kept if each has its own keys, and queries if no mask is built from positions."""
+    is_packed = q.rank == 3
+    is_windowed = any(op.attribute(f"{side}_window_size", -1) >= 0 for side in ("left", "right"))
+    has_own_keys = not (is_packed or op.has("q_num_heads") or op.has("kv_num_heads"))
+    batch, depth = Axis("batch"), Axis("depth", Use.MIXED)
+    heads = Axis("heads", Use.KEPT if has_own_keys and op.proves(eq(q[1], k[1])) else Use.MIXED)
+    queries = Axis("queries", Use.MIXED if op.attribute("is_causal") or is_windowed else Use.KEPT)
+    width = Axis("width", Use.MIXED if is_packed else Use.KEPT)
+    keys = Axis("keys", Use.SHIFTED)
+    new_keys = Axis("keys", Use.SHIFTED, past_key[2] if past_key else 0)
+    scores = [batch, heads, queries, Axis("keys", Use.MIXED)]
+    caches = [[batch, heads, keys, depth], [batch, heads, keys, width]]
+
+    def term(positions: Axis, last: Axis) -> list[Axis]:
+        return [batch, positions, Axis()] if is_packed else [batch, heads, positions, last]
+
+    operands = [term(queries, depth), term(new_keys, depth), term(new_keys, width)]
+    inputs = [*operands, broadcast_term(mask, scores), *caches, [batch]]
+    return AxisMap(inputs, [term(queries, width), *caches, scores])
+
+
+@rule("Attention", since=23, past={"past_key": 2, "past_value": 2}, axes=_attention_axes)
 def attention(
     op: Op,
     q: TensorShape,
@@ -84,7 +114,13 @@ def _require_mask(op: Op, mask: TensorShape, scores: tuple[Dim, ...]) -> None:
     op.require_stretches(mask, scores, "mask")
 
 
-@rule("RotaryEmbedding", since=23)
+def _rotary_axes(op: Op, x: TensorShape) -> str:
+    term = "n s ~d" if x.rank == 3 else "n h s ~d"
+    table = "p@3 _" if op.has("position_ids") else "n s _"
+    return f"{term}, {table}, {table}, n s -> {term}"
+
+
+@rule("RotaryEmbedding", since=23, axes=_rotary_axes)
 def rotary_embedding(
     op: Op,
     x: TensorShape,
@@ -112,7 +148,12 @@ def rotary_embedding(
     return x
 
 
-@rule("TensorScatter")
+def _tensor_scatter_axes(op: Op, cache: TensorShape, *, axis: int) -> AxisMap:
+    axes = numbered(cache.rank, [op.axis(axis, cache)])
+    return AxisMap([axes, axes, axes[:1]], [axes])
+
+
+@rule("TensorScatter", traits=Trait.COPIES, axes=_tensor_scatter_axes)
 def tensor_scatter(
     op: Op,
     cache: TensorShape,
@@ -133,7 +174,10 @@ def tensor_scatter(
     return cache
 
 
-@rule("LinearAttention")
+@rule(
+    "LinearAttention",
+    axes="n ~t _, n ~t _, n ~t _, n _..., n ~t _, n ~t _ -> n ~t _, n _..., n ~t _...",
+)
 def linear_attention(
     op: Op,
     query: TensorShape,
@@ -177,7 +221,7 @@ def linear_attention(
     return y, state, state.with_dims(batch, length, *state[1:])
 
 
-@rule("CausalConvWithState")
+@rule("CausalConvWithState", axes="n c ~t, c _ _, c, n c ~p -> n c ~t, n c ~p")
 def causal_conv(
     op: Op,
     x: TensorShape,

@@ -10,7 +10,21 @@ from shapeir.ops.windows import Window, convolved, per_axis, windows_of
 from shapeir.tensor import TensorShape
 
 
-@rule("Conv", axes="n _ ~s..., m _..., m -> n ~m ~s...")
+def _channel_tokens(op: Op) -> tuple[str, str]:
+    """Return the tokens of the input and output channels. With groups, their positions matter."""
+    return ("c", "m") if op.attribute("group", 1) == 1 else ("_", "~m")
+
+
+def _per_filter(scale: TensorShape | None) -> str:
+    return "m" if scale and scale.rank == 1 and scale[0] != 1 else "*"
+
+
+def conv_axes(op: Op) -> str:
+    c, m = _channel_tokens(op)
+    return f"n {c} ~s..., m {c} _..., m -> n {m} ~s..."
+
+
+@rule("Conv", axes=conv_axes)
 def conv(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
@@ -26,7 +40,13 @@ def conv(
     return x.with_dims(x[0], w[0], *convolved(op, x[2:], windows))
 
 
-@rule("ConvInteger")
+def _conv_integer_axes(op: Op, *operands: TensorShape | None) -> str:
+    c, m = _channel_tokens(op)
+    zero_point = _per_filter(operands[3] if len(operands) > 3 else None)
+    return f"n {c} ~s..., m {c} _..., *, {zero_point} -> n {m} ~s..."
+
+
+@rule("ConvInteger", axes=_conv_integer_axes)
 def conv_integer(
     op: Op,
     x: TensorShape,
@@ -42,7 +62,13 @@ def conv_integer(
     return y
 
 
-@rule("QLinearConv")
+def _qlinear_conv_axes(op: Op, *operands: TensorShape | None) -> str:
+    c, m = _channel_tokens(op)
+    scale, zero_point = map(_per_filter, operands[4:6])
+    return f"n {c} ~s..., *, *, m {c} _..., {scale}, {zero_point}, *, *, m -> n {m} ~s..."
+
+
+@rule("QLinearConv", axes=_qlinear_conv_axes)
 def qlinear_conv(
     op: Op,
     x: TensorShape,
@@ -67,7 +93,12 @@ def qlinear_conv(
     return y.with_dtype(y_zero_point.dtype)
 
 
-@rule("DeformConv")
+def _deform_conv_axes(op: Op) -> str:
+    _, m = _channel_tokens(op)
+    return f"n _ ~s..., m _..., n _ ~s..., m, n _ ~s... -> n {m} ~s..."
+
+
+@rule("DeformConv", axes=_deform_conv_axes)
 def deform_conv(
     op: Op,
     x: TensorShape,
@@ -88,7 +119,12 @@ def deform_conv(
     return y
 
 
-@rule("ConvTranspose")
+def _conv_transpose_axes(op: Op) -> str:
+    c, m = _channel_tokens(op)
+    return f"n {c} ~s..., {c} m _..., m -> n {m} ~s..."
+
+
+@rule("ConvTranspose", axes=_conv_transpose_axes)
 def conv_transpose(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
@@ -118,7 +154,7 @@ def _spread(size: Dim, window: Window, extra: int) -> Dim:
     return minimum(covered, size * window.stride) if window.same else covered
 
 
-@rule("Col2Im")
+@rule("Col2Im", axes="n ~c _, #, * -> n ~c _...")
 def col2im(
     op: Op, x: TensorShape, image_shape: TensorShape, block_shape: TensorShape
 ) -> TensorShape:

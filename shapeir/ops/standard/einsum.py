@@ -13,7 +13,13 @@ _ELLIPSIS = "."
 _TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
 
-@rule("Einsum")
+def _einsum_axes(op: Op, *, equation: str) -> str:
+    terms, result = _parsed(op, equation)
+    notation = f"{', '.join(map(' '.join, terms))} -> {' '.join(result)}"
+    return notation.replace(_ELLIPSIS, "...")
+
+
+@rule("Einsum", axes=_einsum_axes)
 def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
     terms, result = _parsed(op, equation)
     if len(terms) != len(operands):

@@ -2,7 +2,7 @@
 
 from shapeir.dims import Condition, all_of, any_of, divisible, eq, gt, lt, ne, negate
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Op, Span, Trait, rule
+from shapeir.inference import AxisMap, Op, Span, Trait, numbered, rule
 from shapeir.tensor import DType, TensorShape
 
 _UNARY = """
@@ -30,10 +30,10 @@ def multidirectional(op: Op, first: TensorShape, *others: TensorShape) -> Tensor
     return first.with_dims(*op.broadcast(first, *others))
 
 
-variadic = rule(*_VARIADIC, since=8)(multidirectional)
+variadic = rule(*_VARIADIC, since=8, traits=Trait.ELEMENTWISE)(multidirectional)
 
 
-@rule(*_DIVISIONS, since=7)
+@rule(*_DIVISIONS, since=7, traits=Trait.ELEMENTWISE)
 def division(op: Op, dividend: TensorShape, divisor: TensorShape) -> TensorShape:
     """onnxruntime refuses an integer divisor that holds a 0, even if the result is empty."""
     value = op.value("divisor") if divisor.dtype.is_integer else None
@@ -54,24 +54,37 @@ def _lacks_zero(span: Span) -> Condition:
     return any_of(gt(span.low, 0), lt(span.high, 0), negate(divisible(span.low, span.step)))
 
 
-@rule(*_BINARY.split(), *_DIVISIONS, until=6)
+def _onto_first_axes(op: Op, a: TensorShape, b: TensorShape) -> AxisMap | None:
+    """Before opset 7, the attribute `axis` says where the second input lines up."""
+    axes, first = numbered(a.rank), op.attribute("axis", a.rank - b.rank)
+    if not 0 <= first <= a.rank - b.rank:
+        return None
+    return AxisMap([axes, axes[first : first + b.rank]], [axes])
+
+
+@rule(*_BINARY.split(), *_DIVISIONS, until=6, traits=Trait.ELEMENTWISE, axes=_onto_first_axes)
 def onto_first(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     return a
 
 
-@rule(*_VARIADIC, until=7)
+@rule(*_VARIADIC, until=7, traits=Trait.ELEMENTWISE)
 def of_one_shape(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
     for other in others:
         op.require_shape(other, first.dims, "second input")
     return first
 
 
-@rule("PRelu")
+def _prelu_axes(op: Op, x: TensorShape, slope: TensorShape) -> str:
+    """Before opset 7, a list of slopes has one for each channel."""
+    return "n c s..., c -> n c s..." if op.opset < 7 and slope.rank == 1 < x.rank else "... -> ..."
+
+
+@rule("PRelu", traits=Trait.ELEMENTWISE, axes=_prelu_axes)
 def prelu(op: Op, x: TensorShape, slope: TensorShape) -> TensorShape:
     return x if op.opset < 7 else x.with_dims(*op.broadcast(x, slope))
 
 
-@rule("Clip")
+@rule("Clip", traits=Trait.ELEMENTWISE, axes="..., *, * -> ...")
 def clip(
     op: Op, x: TensorShape, low: TensorShape | None = None, high: TensorShape | None = None
 ) -> TensorShape:
@@ -81,13 +94,13 @@ def clip(
     return x
 
 
-@rule("Cast")
+@rule("Cast", traits=Trait.ELEMENTWISE)
 def cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     if not isinstance(to, int) or not DType.of(to):
         op.fail(f"'to' to be an element type, but it is {to}")
     return x.with_dtype(DType.of(to))
 
 
-@rule("CastLike")
+@rule("CastLike", traits=Trait.ELEMENTWISE, axes="..., - -> ...")
 def cast_like(op: Op, x: TensorShape, target: TensorShape) -> TensorShape:
     return x.with_dtype(target.dtype)

@@ -6,13 +6,30 @@ import numpy as np
 
 from shapeir.dims import Dim, ge
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Contents, Op, Value, folds, rule
+from shapeir.inference import (
+    Axis,
+    AxisMap,
+    Contents,
+    Op,
+    Trait,
+    Value,
+    Whole,
+    folds,
+    numbered,
+    rule,
+)
 from shapeir.ops import floats
+from shapeir.ops.alignment import mixing
 from shapeir.ops.elements import as_array, static_dims
 from shapeir.tensor import TensorShape
 
 
-@rule("OneHot")
+def _one_hot_axes(op: Op, indices: TensorShape, *, axis: int) -> AxisMap:
+    axes, axis = numbered(indices.rank), op.axis(axis, op.result)
+    return AxisMap([axes, Whole.SIZES], [[*axes[:axis], Axis(), *axes[axis:]]])
+
+
+@rule("OneHot", axes=_one_hot_axes)
 def one_hot(
     op: Op, indices: TensorShape, depth: TensorShape, values: TensorShape, *, axis: int
 ) -> TensorShape:
@@ -45,7 +62,11 @@ def _depth(op: Op) -> Dim:
     return floats.floor(ratio) if ratio else op.fresh()
 
 
-@rule("ReverseSequence")
+def _reverse_sequence_axes(op: Op, x: TensorShape, *, batch_axis: int, time_axis: int) -> AxisMap:
+    return mixing(x, [op.axis(time_axis, x)], [Axis(batch_axis)])
+
+
+@rule("ReverseSequence", traits=Trait.COPIES, axes=_reverse_sequence_axes)
 def reverse_sequence(
     op: Op, x: TensorShape, sequence_lens: TensorShape, *, batch_axis: int, time_axis: int
 ) -> TensorShape:

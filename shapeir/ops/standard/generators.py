@@ -23,7 +23,7 @@ _VALUE_ATTRIBUTES = (
 )
 
 
-@rule("Constant")
+@rule("Constant", axes="-> _...")
 def constant(op: Op) -> Value:
     given = [name for name in _VALUE_ATTRIBUTES if op.has(name)]
     if len(given) != 1:
@@ -39,7 +39,7 @@ def constant(op: Op) -> Value:
     return Value(shape, contents_of(np.array(value, np.int64 if dtype is DType.INT64 else None)))
 
 
-@rule("ConstantOfShape")
+@rule("ConstantOfShape", axes="# -> ...")
 def constant_of_shape(
     op: Op, shape: TensorShape, *, value: onnx.TensorProto | None = None
 ) -> TensorShape:
@@ -59,7 +59,7 @@ def filled(op: Op, *, value: onnx.TensorProto | None = None) -> Contents:
     return uniform(elements[0], op.result) if isinstance(elements, tuple) else None
 
 
-@rule("Range")
+@rule("Range", axes="*, #, * -> _")
 def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -> TensorShape:
     operands = {"start": start, "limit": limit, "delta": delta}
     for name, operand in operands.items():

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
-from shapeir.dims import divisible
+from shapeir.dims import divisible, eq
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Op, rule
+from shapeir.inference import AxisMap, Op, Trait, Whole, rule
+from shapeir.ops.alignment import mixing
 from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.tensor import TensorShape
 
 _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
 
 
-@rule("DepthToSpace")
+@rule("DepthToSpace", traits=Trait.COPIES, axes="n ~c ~h ~w -> n ~c ~h ~w")
 def depth_to_space(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
     batch, channels, height, width = _blocked(op, x, blocksize, mode)
     area = blocksize * blocksize
@@ -19,7 +20,7 @@ def depth_to_space(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR")
     return x.with_dims(batch, channels // area, height * blocksize, width * blocksize)
 
 
-@rule("SpaceToDepth")
+@rule("SpaceToDepth", traits=Trait.COPIES, axes="n ~c ~h ~w -> n ~c ~h ~w")
 def space_to_depth(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
     batch, channels, *sizes = _blocked(op, x, blocksize, mode)
     for size in sizes:
@@ -35,7 +36,7 @@ def _blocked(op: Op, x: TensorShape, blocksize: int, mode: str) -> TensorShape:
     return op.ranked(x, 4)
 
 
-@rule("GridSample")
+@rule("GridSample", axes="n c _..., n s... _ -> n c s...")
 def grid_sample(
     op: Op, x: TensorShape, grid: TensorShape, *, mode: str, padding_mode: str
 ) -> TensorShape:
@@ -51,7 +52,7 @@ def grid_sample(
     return x.with_dims(op.require_equal(x[0], grid[0], "batch sizes"), x[1], *grid[1:-1])
 
 
-@rule("AffineGrid")
+@rule("AffineGrid", axes="n _ _, # -> n _...")
 def affine_grid(op: Op, theta: TensorShape, size: TensorShape) -> TensorShape:
     op.require_rank(size, 1, name="size")
     dims = op.ints("size")
@@ -66,7 +67,12 @@ def affine_grid(op: Op, theta: TensorShape, size: TensorShape) -> TensorShape:
     return theta.with_dims(op.require_equal(theta[0], batch, "batch sizes"), *image, len(image))
 
 
-@rule("CenterCropPad")
+def _center_crop_pad_axes(op: Op, x: TensorShape) -> AxisMap:
+    changed = (axis for axis in range(x.rank) if not op.proves(eq(x[axis], op.result[axis])))
+    return mixing(x, changed, Whole.SIZES)
+
+
+@rule("CenterCropPad", traits=Trait.COPIES, axes=_center_crop_pad_axes)
 def center_crop_pad(
     op: Op, x: TensorShape, shape: TensorShape, *, axes: Sequence[int] | None = None
 ) -> TensorShape:
@@ -78,7 +84,7 @@ def center_crop_pad(
     return x.with_dims(*(changed.get(axis, dim) for axis, dim in enumerate(x)))
 
 
-@rule("ImageDecoder")
+@rule("ImageDecoder", axes="_ -> _ _ _")
 def image_decoder(op: Op, stream: TensorShape, *, pixel_format: str) -> TensorShape:
     op.require_choice("pixel_format", pixel_format, _CHANNELS)
     op.require_rank(stream, 1)

@@ -5,7 +5,20 @@ from collections.abc import Sequence
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, lt, product
 from shapeir.dims.expr import probes
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
-from shapeir.inference import Columns, Contents, Op, Span, Value, folds, rule
+from shapeir.inference import (
+    Axis,
+    AxisMap,
+    Columns,
+    Contents,
+    Op,
+    Span,
+    Trait,
+    Use,
+    Value,
+    folds,
+    numbered,
+    rule,
+)
 from shapeir.ops.elements import as_array, flat, static_dims
 from shapeir.tensor import TensorShape
 
@@ -37,7 +50,19 @@ def _span_of(op: Op, name: str = "indices") -> Span | None:
     return value.span if value else None
 
 
-@rule("Gather")
+def _picks(rank: int) -> list[Axis]:
+    """Return axes for a tensor of indices, whose labels differ from those of the data."""
+    return [Axis(("pick", index)) for index in range(rank)]
+
+
+def _gather_axes(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> AxisMap:
+    axis = op.axis(axis, data)
+    source, picks = numbered(data.rank), _picks(indices.rank)
+    source[axis] = Axis(axis, Use.INDEXED, by=1)
+    return AxisMap([source, picks], [[*source[:axis], *picks, *source[axis + 1 :]]])
+
+
+@rule("Gather", traits=Trait.COPIES, axes=_gather_axes)
 def gather(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> TensorShape:
     axis = op.axis(axis, data)
     require_indices(op, _span_of(op), indices.elements(), data[axis])
@@ -55,13 +80,27 @@ def gathered(op: Op, data: Value, indices: Value, *, axis: int) -> Contents:
     return None if array is None else flat(array.take(picks, axis))
 
 
-@rule("GatherElements")
+def _element_axes(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> AxisMap:
+    """On the other axes, the indices may cover only the first part of the data."""
+    axis = op.axis(axis, data)
+    source = [
+        Axis(index, Use.KEPT if op.proves(eq(size, taken)) else Use.SHIFTED)
+        for index, (size, taken) in enumerate(zip(data, indices))
+    ]
+    picks = [*source[:axis], *_picks(1), *source[axis + 1 :]]
+    source[axis] = Axis(axis, Use.INDEXED, by=1)
+    if op.op_type == "GatherElements":
+        return AxisMap([source, picks], [picks])
+    return AxisMap([source, picks, picks], [numbered(data.rank)])
+
+
+@rule("GatherElements", traits=Trait.COPIES, axes=_element_axes)
 def gather_elements(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> TensorShape:
     _require_elementwise(op, data, indices, axis)
     return indices.with_dtype(data.dtype)
 
 
-@rule("Scatter", "ScatterElements")
+@rule("Scatter", "ScatterElements", axes=_element_axes)
 def scatter_elements(
     op: Op, data: TensorShape, indices: TensorShape, updates: TensorShape, *, axis: int
 ) -> TensorShape:
@@ -83,7 +122,27 @@ def _require_elementwise(op: Op, data: TensorShape, indices: TensorShape, axis: 
     require_indices(op, _span_of(op), indices.elements(), data[axis])
 
 
-@rule("GatherND")
+def _indexed_by_tuples(rank: int, first: int, depth: int) -> list[Axis]:
+    axes = numbered(rank)
+    for column in range(depth):
+        axes[first + column] = Axis(first + column, Use.INDEXED, by=1, column=column)
+    return axes
+
+
+def _gather_nd_axes(
+    op: Op, data: TensorShape, indices: TensorShape, *, batch_dims: int = 0
+) -> AxisMap | None:
+    depth = op.simplify(indices[-1])
+    if not isinstance(depth, int) or not batch_dims < indices.rank:
+        return None
+    if not op.proves(all_of(*map(eq, data[:batch_dims], indices[:batch_dims]))):
+        return None
+    source = _indexed_by_tuples(data.rank, batch_dims, depth)
+    picks = [*source[:batch_dims], *_picks(indices.rank - 1 - batch_dims)]
+    return AxisMap([source, [*picks, Axis()]], [[*picks, *source[batch_dims + depth :]]])
+
+
+@rule("GatherND", traits=Trait.COPIES, axes=_gather_nd_axes)
 def gather_nd(
     op: Op, data: TensorShape, indices: TensorShape, *, batch_dims: int = 0
 ) -> TensorShape:
@@ -109,7 +168,14 @@ def gather_nd(
     return result
 
 
-@rule("ScatterND")
+def _scatter_nd_axes(op: Op, data: TensorShape, indices: TensorShape) -> AxisMap | None:
+    if not isinstance(depth := op.simplify(indices[-1]), int):
+        return None
+    target, picks = _indexed_by_tuples(data.rank, 0, depth), _picks(indices.rank - 1)
+    return AxisMap([target, [*picks, Axis()], [*picks, *target[depth:]]], [numbered(data.rank)])
+
+
+@rule("ScatterND", axes=_scatter_nd_axes)
 def scatter_nd(
     op: Op, data: TensorShape, indices: TensorShape, updates: TensorShape
 ) -> TensorShape:

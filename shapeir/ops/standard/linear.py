@@ -1,11 +1,23 @@
 """Matrix products."""
 
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
+from shapeir.inference.axes import Term
+from shapeir.ops.alignment import broadcast_term, scale_term
 from shapeir.ops.standard.quantization import dtype_named, require_scale
 from shapeir.tensor import DType, TensorShape
 
+_ROWS, _INNER, _COLUMNS = Axis("rows"), Axis("inner"), Axis("columns")
 
-@rule("MatMul")
+
+def product_axes(op: Op, a: TensorShape, b: TensorShape) -> AxisMap:
+    """Return the map of a matrix product. An operand of rank 1 has no rows, or no columns."""
+    batch = numbered(max(a.rank, b.rank, 2) - 2)
+    rows, columns = [_ROWS][: a.rank - 1], [_COLUMNS][: b.rank - 1]
+    left, right = [*batch, *rows, _INNER], [*batch, _INNER, *columns]
+    return AxisMap([broadcast_term(a, left), broadcast_term(b, right)], [[*batch, *rows, *columns]])
+
+
+@rule("MatMul", axes=product_axes)
 def matmul(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     op.require_rank(a, at_least=1, name="first input")
     op.require_rank(b, at_least=1, name="second input")
@@ -14,7 +26,22 @@ def matmul(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     return a.with_dims(*op.broadcast(a[:-2], b[:-2]), *a[-2:-1], *columns)
 
 
-@rule("Gemm")
+def _gemm_axes(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    c: TensorShape | None = None,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+) -> AxisMap:
+    batch, rows = numbered(max(a.rank - 2, 0)), [_ROWS][: a.rank - 1]
+    left = [*batch, *[*rows, _INNER][:: -1 if transA else 1]]
+    right, result = [_INNER, _COLUMNS][:: -1 if transB else 1], [*batch, *rows, _COLUMNS]
+    return AxisMap([left, right, broadcast_term(c, result)], [result])
+
+
+@rule("Gemm", axes=_gemm_axes)
 def gemm(
     op: Op,
     a: TensorShape,
@@ -34,7 +61,27 @@ def gemm(
     return a.with_dims(*rows, columns)
 
 
-@rule("MatMulInteger")
+def _matrix_scale_term(scale: TensorShape | None, matrix: Term, axis: Axis) -> Term:
+    if scale and not isinstance(matrix, Whole) and 1 < scale.rank <= len(matrix):
+        return broadcast_term(scale, matrix)
+    return scale_term(scale, axis)
+
+
+def _integer_product_axes(
+    op: Op,
+    a: TensorShape,
+    b: TensorShape,
+    a_zero_point: TensorShape | None = None,
+    b_zero_point: TensorShape | None = None,
+) -> AxisMap:
+    plain = product_axes(op, a, b)
+    left, right = plain.inputs
+    a_zero = _matrix_scale_term(a_zero_point, left, _ROWS)
+    b_zero = _matrix_scale_term(b_zero_point, right, _COLUMNS)
+    return AxisMap([left, right, a_zero, b_zero], plain.outputs)
+
+
+@rule("MatMulInteger", axes=_integer_product_axes)
 def matmul_integer(
     op: Op,
     a: TensorShape,
@@ -47,7 +94,17 @@ def matmul_integer(
     return matmul(op, a, b).with_dtype(DType.INT32)
 
 
-@rule("QLinearMatMul")
+def _qlinear_product_axes(op: Op, *operands: TensorShape) -> AxisMap | None:
+    if any(scale.elements() != 1 for scale in operands[6:]):
+        return None
+    plain = product_axes(op, operands[0], operands[3])
+    left, right = plain.inputs
+    a_scales = (_matrix_scale_term(scale, left, _ROWS) for scale in operands[1:3])
+    b_scales = (_matrix_scale_term(scale, right, _COLUMNS) for scale in operands[4:6])
+    return AxisMap([left, *a_scales, right, *b_scales], plain.outputs)
+
+
+@rule("QLinearMatMul", axes=_qlinear_product_axes)
 def qlinear_matmul(
     op: Op,
     a: TensorShape,
@@ -76,14 +133,18 @@ def require_matrix_scale(
         op.require_stretches(scale, matrix.with_dim(-1 if axis == -2 else -2, 1).dims, name)
 
 
-@rule("Trilu")
+@rule("Trilu", traits=Trait.COPIES, axes="b... ~r ~c, * -> b... ~r ~c")
 def trilu(op: Op, x: TensorShape, k: TensorShape | None = None) -> TensorShape:
     op.require_rank(x, at_least=2)
     op.require_single(k, "diagonal")
     return x
 
 
-@rule("GroupedMatMul")
+def _grouped_product_axes(op: Op, *, transB: int) -> str:
+    return f"t k, g@2 {'n k' if transB else 'k n'}, t p, g@2 n -> t p n"
+
+
+@rule("GroupedMatMul", axes=_grouped_product_axes)
 def grouped_matmul(
     op: Op,
     x: TensorShape,
@@ -101,13 +162,13 @@ def grouped_matmul(
     return x.with_dims(op.require_equal(x[0], tokens, "numbers of tokens"), picks, columns)
 
 
-@rule("Det")
+@rule("Det", axes="b... _ _ -> b...")
 def determinant(op: Op, x: TensorShape) -> TensorShape:
     op.require_rank(x, at_least=2)
     op.require_equal(x[-2], x[-1], "numbers of rows and columns")
     return x.with_dims(*x[:-2])
 
 
-@rule("EyeLike")
+@rule("EyeLike", axes="- -> _ _")
 def eye_like(op: Op, x: TensorShape, *, dtype: int | None = None) -> TensorShape:
     return op.ranked(x, 2).with_dtype(x.dtype if dtype is None else dtype_named(op, "dtype", dtype))

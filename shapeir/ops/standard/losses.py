@@ -4,7 +4,11 @@ from shapeir.inference import Op, rule
 from shapeir.tensor import TensorShape
 
 
-@rule("NegativeLogLikelihoodLoss")
+def _loss_axes(op: Op, *, reduction: str) -> str:
+    return f"n ~c s..., n s..., * -> {'n s...' if reduction == 'none' else '*'}, n ~c s..."
+
+
+@rule("NegativeLogLikelihoodLoss", axes=_loss_axes)
 def likelihood_loss(
     op: Op,
     scores: TensorShape,
@@ -25,7 +29,7 @@ def likelihood_loss(
     return scores.with_dims(scores[0], *scores[2:])
 
 
-@rule("SoftmaxCrossEntropyLoss")
+@rule("SoftmaxCrossEntropyLoss", axes=_loss_axes)
 def cross_entropy_loss(
     op: Op,
     scores: TensorShape,

@@ -4,18 +4,41 @@ from collections.abc import Sequence
 
 from shapeir.dims import divisible, ge
 from shapeir.findings.operators import WRONG_ARITY
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, numbered, rule
+from shapeir.ops.alignment import broadcast_term, mixing
 from shapeir.ops.standard.quantization import dtype_named, require_scale
 from shapeir.tensor import DType, TensorShape
 
+_BY_GROUP = "n ~c ~s..., *, * -> n ~c ~s..."
 
-@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization", "LogCumSumExp")
+
+def _along_axis_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
+    """Before opset 13, Softmax and its relatives flatten the axes from `axis` on."""
+    axis = op.axis(axis, x)
+    flattens = op.opset < 13 and op.op_type != "LpNormalization"
+    return mixing(x, range(axis, x.rank if flattens else axis + 1))
+
+
+@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization", "LogCumSumExp", axes=_along_axis_axes)
 def along_axis(op: Op, x: TensorShape, *, axis: int) -> TensorShape:
     op.axis(axis, x)
     return x
 
 
-@rule("BatchNormalization")
+def _trains_by_attribute(op: Op) -> bool:
+    return op.opset < 7 and not op.attribute("is_test")
+
+
+def _batch_normalization_axes(op: Op, x: TensorShape, *, spatial: int = 1) -> AxisMap:
+    """In training, the statistics come from the whole batch."""
+    channels = range(1, min(x.rank, 2) if spatial else x.rank)
+    trains = op.output_count > 1 or op.attribute("training_mode") or _trains_by_attribute(op)
+    axes = numbered(x.rank, set(range(x.rank)).difference(channels) if trains else ())
+    statistics = [[axes[index] for index in channels] or [Axis()]] * 4
+    return AxisMap([axes, *statistics], [axes, *statistics])
+
+
+@rule("BatchNormalization", axes=_batch_normalization_axes)
 def batch_normalization(
     op: Op,
     x: TensorShape,
@@ -39,7 +62,7 @@ def batch_normalization(
     return x, mean, variance, mean, variance
 
 
-@rule("InstanceNormalization")
+@rule("InstanceNormalization", axes="n c ~s..., c, c -> n c ~s...")
 def instance_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape
 ) -> TensorShape:
@@ -49,7 +72,7 @@ def instance_normalization(
     return x
 
 
-@rule("GroupNormalization", since=21)
+@rule("GroupNormalization", since=21, axes=_BY_GROUP)
 def group_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape, *, num_groups: int
 ) -> TensorShape:
@@ -66,10 +89,22 @@ def group_normalization(
 
 
 # ONNX has withdrawn the first version, with a scale for each group, but onnxruntime runs it.
-by_group = rule("GroupNormalization", since=18, until=20, unofficial=True)(group_normalization)
+by_group = rule("GroupNormalization", since=18, until=20, unofficial=True, axes=_BY_GROUP)(
+    group_normalization
+)
 
 
-@rule("LayerNormalization", since=17)
+def layer_normalization_axes(
+    op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape | None = None, *, axis: int = -1
+) -> AxisMap:
+    axis = op.axis(axis, x)
+    axes = numbered(x.rank, range(axis, x.rank))
+    statistics = [*axes[:axis], *[Axis()] * (x.rank - axis)]
+    inputs = [axes, broadcast_term(scale, axes), broadcast_term(bias, axes)]
+    return AxisMap(inputs, [axes, statistics, statistics])
+
+
+@rule("LayerNormalization", since=17, axes=layer_normalization_axes)
 def layer_normalization(
     op: Op,
     x: TensorShape,
@@ -90,19 +125,24 @@ def layer_normalization(
     return x, statistics, statistics
 
 
-@rule("RMSNormalization")
+@rule("RMSNormalization", axes=layer_normalization_axes)
 def rms_normalization(op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1) -> TensorShape:
     return layer_normalization(op, x, scale, axis=axis)[0].with_dtype(scale.dtype)
 
 
-@rule("MeanVarianceNormalization", since=9)
+def _mean_variance_axes(op: Op, x: TensorShape, *, axes: Sequence[int]) -> AxisMap:
+    are_valid = axes and all(-x.rank <= axis < x.rank for axis in axes)
+    return mixing(x, axes if are_valid else range(x.rank))
+
+
+@rule("MeanVarianceNormalization", since=9, axes=_mean_variance_axes)
 def mean_variance_normalization(op: Op, x: TensorShape, *, axes: Sequence[int]) -> TensorShape:
     if not all(-x.rank <= axis < x.rank for axis in axes):
         op.warn(f"has the axes {list(axes)} at rank {x.rank}, which only onnxruntime allows")
     return x
 
 
-@rule("LRN")
+@rule("LRN", axes="n ~c s... -> n ~c s...")
 def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> TensorShape:
     if size < 1:
         op.fail(f"a 'size' of 1 or more, but it is {size}")
@@ -110,7 +150,15 @@ def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> Tensor
     return x
 
 
-@rule("Dropout")
+def _dropout_axes(op: Op) -> str:
+    """In training, each position draws its own random number."""
+    may_train = op.has("training_mode") and op.numbers("training_mode") != (0,)
+    if may_train or _trains_by_attribute(op):
+        return "~..., *, * -> ~..., ~..."
+    return "..., *, * -> ..."
+
+
+@rule("Dropout", traits=Trait.ELEMENTWISE, axes=_dropout_axes)
 def dropout(
     op: Op,
     x: TensorShape,
@@ -122,7 +170,7 @@ def dropout(
     return x, x.with_dtype(DType.BOOL) if op.opset >= 10 else x
 
 
-@rule("SwiGLU", "GeGLU")
+@rule("SwiGLU", "GeGLU", traits=Trait.ELEMENTWISE)
 def gated(op: Op, gate: TensorShape, x: TensorShape, *, approximate: str = "none") -> TensorShape:
     op.require_choice("approximate", approximate, ("none", "tanh"))
     if gate.has_rank:

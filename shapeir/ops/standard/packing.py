@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from shapeir.dims import Dim, ceildiv, product
-from shapeir.inference import Op, rule
+from shapeir.inference import AxisMap, Op, Trait, Whole, rule
+from shapeir.ops.alignment import mixing
 from shapeir.ops.standard.quantization import dtype_named
 from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.ops.windows import per_axis
@@ -25,7 +26,7 @@ _BLOCKS = {
 }
 
 
-@rule("BitCast")
+@rule("BitCast", traits=Trait.ELEMENTWISE)
 def bit_cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     dtype = dtype_named(op, "to", to)
     if x.dtype and x.dtype.bits != dtype.bits:
@@ -33,14 +34,18 @@ def bit_cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     return x.with_dtype(dtype)
 
 
-@rule("Pack")
+def _packing_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
+    return mixing(x, [op.axis(axis, x)], Whole.SIZES)
+
+
+@rule("Pack", axes=_packing_axes)
 def pack(op: Op, x: TensorShape, *, axis: int, output_type: int) -> TensorShape:
     op.require_choice("output_type", output_type, (DType.UINT8.value, DType.UINT32.value))
     y = x.with_dtype(DType(output_type))
     return y.with_dim(axis, _words(op, x[op.axis(axis, x)], y.dtype)) if x.has_rank else y
 
 
-@rule("Unpack")
+@rule("Unpack", axes=_packing_axes)
 def unpack(op: Op, x: TensorShape, count: TensorShape, *, axis: int) -> TensorShape:
     op.require_rank(count, 0, name="count")
     axis, codes = op.axis(axis, x), op.scalar("count")
@@ -63,7 +68,7 @@ def _words(op: Op, codes: Dim, word: DType) -> Dim:
     return ceildiv(ceildiv(codes, group) * (radix**group - 1).bit_length(), word.bits)
 
 
-@rule("DequantizePacked")
+@rule("DequantizePacked", axes="_ -> _...")
 def dequantize_packed(
     op: Op, x: TensorShape, *, format: str, shape: Sequence[int], output_dtype: int
 ) -> TensorShape:

@@ -2,7 +2,8 @@
 
 from shapeir.dims import Dim, any_of, ceildiv, eq
 from shapeir.findings.operators import DIM_MISMATCH
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, numbered, rule
+from shapeir.ops.alignment import broadcast_term, mixing, scale_term
 from shapeir.tensor import DType, TensorShape
 
 
@@ -16,7 +17,24 @@ def require_scale(op: Op, x: TensorShape | None, name: str, channels: Dim = 1) -
         op.require(fits, need, x[0], channels, code=DIM_MISMATCH, spoils=False, operand=x)
 
 
-@rule("QuantizeLinear")
+def quantization_axes(
+    op: Op,
+    x: TensorShape,
+    scale: TensorShape,
+    zero_point: TensorShape | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+) -> AxisMap:
+    """Line the scale up with the axis that it is for. Within a block, positions matter."""
+    if block_size:
+        axes = numbered(x.rank, [op.axis(axis, x)])
+        return AxisMap([axes, axes, broadcast_term(zero_point, axes)], [axes])
+    channels = Axis(axis % x.rank) if -x.rank <= axis < x.rank else Axis()
+    return mixing(x, (), scale_term(scale, channels), scale_term(zero_point, channels))
+
+
+@rule("QuantizeLinear", traits=Trait.ELEMENTWISE, axes=quantization_axes)
 def quantize(
     op: Op,
     x: TensorShape,
@@ -34,7 +52,7 @@ def quantize(
     return x.with_dtype(stated or (zero_point.dtype if zero_point else DType.UINT8))
 
 
-@rule("DequantizeLinear")
+@rule("DequantizeLinear", traits=Trait.ELEMENTWISE, axes=quantization_axes)
 def dequantize(
     op: Op,
     x: TensorShape,
@@ -50,7 +68,7 @@ def dequantize(
     return x.with_dtype(dtype)
 
 
-@rule("DynamicQuantizeLinear")
+@rule("DynamicQuantizeLinear", axes="~... -> ~..., *, *")
 def dynamic_quantize(op: Op, x: TensorShape) -> tuple[TensorShape, ...]:
     return x.with_dtype(DType.UINT8), TensorShape(()), TensorShape((), DType.UINT8)
 

@@ -9,6 +9,7 @@ import numpy as np
 from shapeir.dims import Dim, ceildiv, divisible, eq, ge, total
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, INVALID_PERMUTATION
 from shapeir.inference import (
+    Axis,
     AxisMap,
     Columns,
     Contents,
@@ -16,7 +17,9 @@ from shapeir.inference import (
     Op,
     Span,
     Trait,
+    Use,
     Value,
+    Whole,
     folds,
     numbered,
     rule,
@@ -52,7 +55,7 @@ def transposed(op: Op, x: Value, *, perm: Sequence[int] | None = None) -> Conten
     return rearranged(x, op.result, lambda array: array.transpose(perm))
 
 
-@rule("Expand")
+@rule("Expand", traits=Trait.COPIES, axes="..., # -> ...")
 def expand(op: Op, x: TensorShape, shape: TensorShape) -> TensorShape:
     op.require_rank(shape, 0, 1, name="shape")
     target = op.ints("shape")
@@ -76,7 +79,16 @@ def require_sizes(op: Op, sizes: Sequence[Dim], what: str) -> None:
         op.require(ge(size, 0), f"{what} with no negative size", size, code=INVALID_OPERAND)
 
 
-@rule("Tile", since=6)
+def _tile_axes(op: Op, x: TensorShape) -> AxisMap:
+    """To repeat an axis of size 1 is to broadcast it."""
+    result = [
+        Axis(index, Use.KEPT if old == 1 or op.proves(eq(old, new)) else Use.REPEATED)
+        for index, (old, new) in enumerate(zip(x, op.result))
+    ]
+    return AxisMap([numbered(x.rank), Whole.SIZES], [result])
+
+
+@rule("Tile", since=6, traits=Trait.COPIES, axes=_tile_axes)
 def tile(op: Op, x: TensorShape, repeats: TensorShape) -> TensorShape:
     op.require_rank(repeats, 1, name="repeats")
     counts = op.ints("repeats")
@@ -95,7 +107,22 @@ def tiled(op: Op, x: Value) -> Contents:
     return rearranged(x, op.result, lambda array: np.tile(array, counts))
 
 
-@rule("Concat")
+def _end_to_end(op: Op, parts: Sequence[TensorShape], axis: int) -> list[list[Axis]]:
+    """Return the term of each part of a tensor that is cut along `axis`."""
+    axis = op.axis(axis, parts[0])
+    terms = [numbered(part.rank) for part in parts]
+    start: Dim = 0
+    for term, part in zip(terms, parts if len(parts) > 1 else ()):
+        term[axis] = Axis(axis, Use.SHIFTED, start)
+        start += part[axis]
+    return terms
+
+
+def _concat_axes(op: Op, *parts: TensorShape, axis: int = 1) -> AxisMap:
+    return AxisMap(_end_to_end(op, parts, axis), [numbered(op.result.rank)])
+
+
+@rule("Concat", traits=Trait.COPIES, axes=_concat_axes)
 def concat(op: Op, first: TensorShape, *others: TensorShape, axis: int = 1) -> TensorShape:
     shapes = [first, *others]
     rank = next((x.rank for x in shapes if x.has_rank), None)
@@ -155,7 +182,11 @@ def _elements_or_gaps(part: Value) -> Sequence[Element] | None:
     return part.elements
 
 
-@rule("Split")
+def _split_axes(op: Op, x: TensorShape, *, axis: int = 0) -> AxisMap:
+    return AxisMap([numbered(x.rank), Whole.SIZES], _end_to_end(op, op.results, axis))
+
+
+@rule("Split", traits=Trait.COPIES, axes=_split_axes)
 def split(
     op: Op,
     x: TensorShape,

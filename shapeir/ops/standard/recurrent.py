@@ -9,7 +9,12 @@ _LSTM_GATES = 4
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
-@rule("RNN", "GRU", "LSTM")
+def recurrent_axes(op: Op, *, layout: int = 0) -> str:
+    x, y, state = ("n ~t _", "n ~t _ _", "n _ _") if layout else ("~t n _", "~t _ n _", "_ n _")
+    return f"{x}, *, *, *, n, {state}, {state} -> {y}, {state}, {state}"
+
+
+@rule("RNN", "GRU", "LSTM", axes=recurrent_axes)
 def recurrent(
     op: Op,
     x: TensorShape,

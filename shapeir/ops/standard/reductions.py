@@ -1,12 +1,13 @@
 """Operators that reduce axes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import reduce
 from itertools import accumulate
 
 from shapeir.dims import Dim, any_of, eq, ge, maximum, minimum, product, total
-from shapeir.inference import Contents, Op, Ratio, Span, Value, folds, rule
+from shapeir.inference import Axis, AxisMap, Contents, Op, Ratio, Span, Value, Whole, folds, rule
 from shapeir.ops import floats
+from shapeir.ops.alignment import mixing
 from shapeir.tensor import TensorShape
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
@@ -28,7 +29,23 @@ def reduced(x: TensorShape, axes: Iterable[int], keepdims: int) -> TensorShape:
     return x.with_dims(*dims)
 
 
-@rule(*(f"Reduce{name}" for name in _REDUCTIONS.split()))
+def _reducing(x: TensorShape, gone: Container[int], keepdims: int) -> AxisMap:
+    axes = [Axis() if index in gone else Axis(index) for index in range(x.rank)]
+    result = [axis for axis in axes if keepdims or axis.label is not None]
+    return AxisMap([axes, Whole.SIZES], [result])
+
+
+def _reduction_axes(
+    op: Op, x: TensorShape, *, keepdims: int, noop_with_empty_axes: int = 0
+) -> AxisMap | None:
+    given = op.numbers("axes")
+    if given is None and op.has("axes"):
+        return None
+    chosen = given or range(0 if noop_with_empty_axes else x.rank)
+    return _reducing(x, {op.axis(axis, x) for axis in chosen}, keepdims)
+
+
+@rule(*(f"Reduce{name}" for name in _REDUCTIONS.split()), axes=_reduction_axes)
 def reduction(
     op: Op,
     x: TensorShape,
@@ -78,7 +95,11 @@ def _float_extreme(op: Op, x: Value) -> Contents:
     return (float(found) if isinstance(found, int) else Ratio(found),)
 
 
-@rule("ArgMax", "ArgMin")
+def _arg_extreme_axes(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> AxisMap:
+    return _reducing(x, [op.axis(axis, x)], keepdims)
+
+
+@rule("ArgMax", "ArgMin", axes=_arg_extreme_axes)
 def arg_extreme(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> TensorShape:
     axis = op.axis(axis, x)
     result = reduced(x, [axis], keepdims)
@@ -88,7 +109,12 @@ def arg_extreme(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> TensorSh
     return result
 
 
-@rule("CumSum", "CumProd")
+def _cumulative_axes(op: Op, x: TensorShape) -> AxisMap | None:
+    given = op.numbers("axis")
+    return mixing(x, op.axes(given, x), Whole.SIZES) if given else None
+
+
+@rule("CumSum", "CumProd", axes=_cumulative_axes)
 def cumulative(op: Op, x: TensorShape, axis: TensorShape) -> TensorShape:
     op.require_rank(axis, 0, 1, name="axis")
     op.require_single(axis, "axis")

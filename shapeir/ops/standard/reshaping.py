@@ -17,7 +17,19 @@ from shapeir.dims import (
 )
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, RESHAPE_SIZE
 from shapeir.graph.declarations import MAX_RANK
-from shapeir.inference import Contents, Op, Trait, Value, folds, rule
+from shapeir.inference import (
+    Axis,
+    AxisMap,
+    Contents,
+    Op,
+    Trait,
+    Value,
+    Whole,
+    folds,
+    numbered,
+    rule,
+)
+from shapeir.inference.axes import regrouped
 from shapeir.ops.elements import reshaped
 from shapeir.tensor import DType, TensorShape, Type
 from shapeir.tensor.notation import format_dims
@@ -25,12 +37,12 @@ from shapeir.tensor.notation import format_dims
 _SAME_COUNT = "as many elements as its target holds"
 
 
-@rule("Identity", containers=True)
+@rule("Identity", containers=True, traits=Trait.ELEMENTWISE | Trait.VIEW, axes="... -> ...")
 def identity(op: Op, x: Type) -> Type:
     return x
 
 
-@rule("Shape")
+@rule("Shape", axes="- -> _")
 def shape_of(op: Op, x: TensorShape, *, start: int = 0, end: int | None = None) -> TensorShape:
     return TensorShape([len(x[start:end]) if x.has_rank else op.unknown()], DType.INT64)
 
@@ -40,7 +52,7 @@ def dims_of(op: Op, x: Value, *, start: int = 0, end: int | None = None) -> Cont
     return x.shape[start:end]
 
 
-@rule("Size")
+@rule("Size", axes="- ->")
 def size_of(op: Op, x: TensorShape) -> TensorShape:
     return TensorShape((), DType.INT64)
 
@@ -176,7 +188,7 @@ def _help(have: Sequence[Dim], want: Sequence[Dim], has_rest: bool) -> str | Non
     return f"apart from the sizes they share, the input has {count} and the target {wanted}"
 
 
-@rule("Flatten")
+@rule("Flatten", traits=Trait.VIEW)
 def flatten(op: Op, x: TensorShape, *, axis: int) -> TensorShape:
     if not x.has_rank:
         return x.with_dims(1 if axis == 0 else op.unknown(), op.unknown())
@@ -184,7 +196,14 @@ def flatten(op: Op, x: TensorShape, *, axis: int) -> TensorShape:
     return x.with_dims(product(x[:axis]), product(x[axis:]))
 
 
-@rule("Squeeze")
+def _squeeze_axes(op: Op, x: TensorShape) -> AxisMap:
+    if not (given := op.numbers("axes")):
+        return regrouped(x.dims, op.result.dims)
+    axes, dropped = numbered(x.rank), {op.axis(axis, x) for axis in given}
+    return AxisMap([axes, Whole.SIZES], [[axis for axis in axes if axis.label not in dropped]])
+
+
+@rule("Squeeze", traits=Trait.VIEW, axes=_squeeze_axes)
 def squeeze(op: Op, x: TensorShape, axes: TensorShape | None = None) -> TensorShape:
     op.require_rank(axes, 1, name="axes")
     given = op.numbers("axes")
@@ -203,7 +222,16 @@ def squeeze(op: Op, x: TensorShape, axes: TensorShape | None = None) -> TensorSh
     return x.with_dims(*(dim for axis, dim in enumerate(x) if axis not in dropped))
 
 
-@rule("Unsqueeze")
+def _unsqueeze_axes(op: Op, x: TensorShape) -> AxisMap:
+    if (given := op.numbers("axes")) is None:
+        return regrouped(x.dims, op.result.dims)
+    result = numbered(x.rank)
+    for axis in sorted(op.axes(given, op.result)):
+        result.insert(axis, Axis())
+    return AxisMap([numbered(x.rank), Whole.SIZES], [result])
+
+
+@rule("Unsqueeze", traits=Trait.VIEW, axes=_unsqueeze_axes)
 def unsqueeze(op: Op, x: TensorShape, axes: TensorShape | None = None) -> TensorShape:
     op.require_rank(axes, 0, 1, name="axes")
     given = op.numbers("axes")

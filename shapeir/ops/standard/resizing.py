@@ -10,8 +10,9 @@ import numpy as np
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, lt, maximum, minimum, ne, select
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.graph.declarations import MAX_RANK
-from shapeir.inference import Element, Op, Ratio, rule
+from shapeir.inference import AxisMap, Element, Op, Ratio, Whole, rule
 from shapeir.ops import floats
+from shapeir.ops.alignment import mixing
 from shapeir.tensor import DType, TensorShape
 
 _CHOICES = {
@@ -29,19 +30,44 @@ _LONGEST_SIGNAL = 1 << 23
 _LONGEST_IMAGE_SIDE = 1 << 15
 
 
-@rule("Upsample", since=7)
+def _resize_axes(op: Op, x: TensorShape, *, axes: Sequence[int] = ()) -> AxisMap:
+    """An axis is kept if its scale is exactly 1, and none of it is cropped."""
+    chosen = op.axes(axes, x) if axes else range(x.rank)
+    sizes, scales = op.value("sizes"), op.floats("scales")
+    if sizes and not sizes.shape.is_empty:
+        stretches = op.attribute("keep_aspect_ratio_policy", "stretch") == "stretch"
+        kept = {axis for axis in chosen if stretches and op.proves(eq(x[axis], op.result[axis]))}
+        terms = [Whole.SIZES, Whole.SIZES if stretches else Whole.DATA]
+    else:
+        kept = {axis for axis, scale in zip(chosen, scales or ()) if _is_one(op, scale)}
+        terms = [Whole.SIZES if scales and None not in scales else Whole.DATA]
+    roi_term = Whole.SHAPE
+    if op.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
+        roi, roi_term = op.floats("roi") or (), Whole.DATA
+        kept &= {axis for axis, *ends in zip(chosen, roi, roi[len(chosen) :]) if ends == [0, 1]}
+    has_roi_slot = op.op_type != "Upsample" and op.opset >= 11
+    return mixing(x, set(chosen) - kept, *[roi_term][:has_roi_slot], *terms)
+
+
+def _is_one(op: Op, scale: Element) -> bool:
+    if isinstance(scale, Ratio):
+        return op.proves(eq(scale.numerator, scale.denominator))
+    return scale == 1
+
+
+@rule("Upsample", since=7, axes=_resize_axes)
 def upsample(op: Op, x: TensorShape, scales: TensorShape | None = None) -> TensorShape:
     if any(isinstance(scale, float) and scale < 1 for scale in op.floats("scales") or ()):
         op.fail("scales of 1 or more", code=INVALID_OPERAND)
     return resize(op, x, None, scales or TensorShape([len(op.attribute("scales", ()))]))
 
 
-@rule("Resize", until=10)
+@rule("Resize", until=10, axes=_resize_axes)
 def resize_by_scales(op: Op, x: TensorShape, scales: TensorShape) -> TensorShape:
     return resize(op, x, None, scales)
 
 
-@rule("Resize", since=11)
+@rule("Resize", since=11, axes=_resize_axes)
 def resize(
     op: Op,
     x: TensorShape,

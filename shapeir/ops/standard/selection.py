@@ -2,11 +2,17 @@
 
 from shapeir.dims import Dim, ge, le, maximum, minimum, total
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Op, Span, Value, rule
+from shapeir.inference import Axis, AxisMap, Op, Span, Trait, Use, Value, Whole, numbered, rule
+from shapeir.ops.alignment import mixing
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("TopK")
+def _top_k_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
+    axes = numbered(x.rank, [op.axis(axis, x)])
+    return AxisMap([axes, Whole.SIZES], [axes, axes])
+
+
+@rule("TopK", axes=_top_k_axes)
 def top_k(
     op: Op, x: TensorShape, k: TensorShape | None = None, *, axis: int
 ) -> tuple[TensorShape, TensorShape]:
@@ -19,7 +25,7 @@ def top_k(
     return y, y
 
 
-@rule("NonZero")
+@rule("NonZero", traits=Trait.SEARCH, axes="_... -> _ _")
 def non_zero(op: Op, x: TensorShape) -> Value:
     if not x.has_rank:
         return Value(x.with_dims(op.unknown(), op.fresh()))
@@ -36,7 +42,14 @@ def non_zero(op: Op, x: TensorShape) -> Value:
     return Value(x.with_dims(x.rank or 1, count))
 
 
-@rule("Compress")
+def _compress_axes(op: Op, x: TensorShape, *, axis: int | None = None) -> AxisMap | str:
+    if axis is None:
+        return "_..., _ -> _"
+    axis = op.axis(axis, x)
+    return mixing(x, [axis], [Axis(axis, Use.MIXED)])
+
+
+@rule("Compress", traits=Trait.SEARCH | Trait.COPIES, axes=_compress_axes)
 def compress(
     op: Op, x: TensorShape, condition: TensorShape, *, axis: int | None = None
 ) -> TensorShape:
@@ -64,7 +77,12 @@ def _count_true(op: Op, name: str, length: Dim) -> Dim:
     return op.fresh(high=length)
 
 
-@rule("Unique")
+def _unique_axes(op: Op, *, axis: int | None = None) -> str:
+    """Whole slices are compared, so no axis is kept."""
+    return "_... -> _, _, _, _" if axis is None else "~... -> ~..., _, _, _"
+
+
+@rule("Unique", traits=Trait.SEARCH, axes=_unique_axes)
 def unique(op: Op, x: TensorShape, *, axis: int | None = None) -> tuple[TensorShape, ...]:
     if axis is None and not x.has_rank:
         size: Dim = op.unknown()
@@ -75,7 +93,7 @@ def unique(op: Op, x: TensorShape, *, axis: int | None = None) -> tuple[TensorSh
     return y, x.with_dims(count), x.with_dims(size), x.with_dims(count)
 
 
-@rule("NonMaxSuppression")
+@rule("NonMaxSuppression", traits=Trait.SEARCH, axes="n b _, n _ b -> _ _")
 def non_max_suppression(
     op: Op,
     boxes: TensorShape,

@@ -2,12 +2,20 @@
 
 from shapeir.dims import Dim, any_of, eq, ge, maximum
 from shapeir.findings.operators import AXIS_RANGE, INVALID_OPERAND
-from shapeir.inference import Op, rule
+from shapeir.inference import AxisMap, Op, Whole, rule
+from shapeir.ops.alignment import mixing
 from shapeir.ops.standard.quantization import dtype_named
 from shapeir.tensor import TensorShape
 
 
-@rule("DFT")
+def _dft_axes(op: Op, x: TensorShape) -> AxisMap | None:
+    given = op.scalar("axis", -2 if op.opset >= 20 else 1)
+    if not isinstance(given, int):
+        return None
+    return mixing(x, [op.axis(given, x), -1], Whole.DATA, Whole.SIZES)
+
+
+@rule("DFT", axes=_dft_axes)
 def dft(
     op: Op,
     x: TensorShape,
@@ -37,7 +45,7 @@ def dft(
     return x.with_dim(chosen, bins).with_dim(-1, parts)
 
 
-@rule("STFT")
+@rule("STFT", axes="n _... -> n _ _ _")
 def stft(
     op: Op,
     signal: TensorShape,
@@ -64,13 +72,13 @@ def stft(
     return signal.with_dims(signal[0], frames, length // 2 + 1 if onesided else length, 2)
 
 
-@rule("BlackmanWindow", "HammingWindow", "HannWindow")
+@rule("BlackmanWindow", "HammingWindow", "HannWindow", axes="# -> _")
 def cosine_window(op: Op, size: TensorShape, *, output_datatype: int) -> TensorShape:
     dtype = dtype_named(op, "output_datatype", output_datatype)
     return TensorShape([_size(op, size, "size", 1)], dtype)
 
 
-@rule("MelWeightMatrix")
+@rule("MelWeightMatrix", axes="* -> _ _")
 def mel_weight_matrix(
     op: Op, num_mel_bins: TensorShape, dft_length: TensorShape, *, output_datatype: int
 ) -> TensorShape:

@@ -1,7 +1,7 @@
 """Slice and Pad, which move the ends of axes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,20 @@ from shapeir.dims import (
     select,
 )
 from shapeir.findings.operators import INVALID_OPERAND
-from shapeir.inference import Contents, Op, Span, Value, folds, rule
+from shapeir.inference import (
+    Axis,
+    AxisMap,
+    Contents,
+    Op,
+    Span,
+    Trait,
+    Use,
+    Value,
+    Whole,
+    folds,
+    numbered,
+    rule,
+)
 from shapeir.ops.elements import as_array, flat, static_dims
 from shapeir.tensor import TensorShape
 
@@ -40,7 +53,29 @@ class _Cut:
     step: Dim
 
 
-@rule("Slice")
+def _slice_axes(op: Op, x: TensorShape) -> AxisMap | None:
+    if (cuts := _cuts(op, x)) is None:
+        return None
+    source, result = numbered(x.rank), numbered(x.rank)
+    starts = steps = Whole.SIZES
+    for cut in cuts:
+        axis, size = cut.axis, x[cut.axis]
+        taken = _taken(op, size, replace(cut, end=0))  # the end only decides the size
+        if cut.step == 1 and op.proves(eq(op.result[axis], size)):
+            continue
+        if not op.is_counter(cut.start):
+            source[axis], result[axis] = Axis(None, Use.INDEXED, by=1), Axis()
+            starts = Whole.DATA
+            steps = steps if op.is_counter(cut.step) else Whole.DATA
+        elif taken and op.is_counter(cut.step):
+            result[axis] = Axis(axis, Use.SHIFTED, op.simplify(taken[0]), cut.step)
+        else:
+            result[axis] = Axis(axis, Use.MIXED)
+            starts = steps = Whole.DATA
+    return AxisMap([source, starts, Whole.SIZES, Whole.SIZES, steps], [result])
+
+
+@rule("Slice", traits=Trait.COPIES, axes=_slice_axes)
 def slice_(
     op: Op,
     x: TensorShape,
@@ -146,7 +181,24 @@ def _picks(
             yield cut.axis, range(first, first + count * cut.step, cut.step)
 
 
-@rule("Pad", since=2)
+def _pad_axes(op: Op, x: TensorShape, *, mode: str) -> AxisMap | None:
+    amounts = op.ints("pads")
+    given = op.numbers("axes") if op.has("axes") else range(x.rank)
+    if amounts is None or given is None:
+        return None
+    source, pads = numbered(x.rank), Whole.SIZES
+    for axis, before, after in zip(op.axes(given, x), amounts, amounts[len(given) :]):
+        if op.proves(all_of(eq(before, 0), eq(after, 0))):
+            continue
+        if mode == "constant" and op.is_counter(before):
+            source[axis] = Axis(axis, Use.SHIFTED, before)
+        else:
+            source[axis] = Axis(axis, Use.MIXED)
+            pads = pads if op.is_counter(before) else Whole.DATA
+    return AxisMap([source, pads, Whole.DATA, Whole.SIZES], [numbered(x.rank)])
+
+
+@rule("Pad", since=2, traits=Trait.COPIES, axes=_pad_axes)
 def pad(
     op: Op,
     x: TensorShape,

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 
 from shapeir.dims import eq, maximum
 from shapeir.findings.operators import DIM_MISMATCH
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.tensor import TensorShape
 
 
-@rule("RegexFullMatch")
+@rule("RegexFullMatch", traits=Trait.ELEMENTWISE)
 def regex_full_match(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule("StringConcat")
+@rule("StringConcat", traits=Trait.ELEMENTWISE)
 def string_concat(op: Op, x: TensorShape, y: TensorShape) -> TensorShape:
     return x.with_dims(*op.broadcast(x, y))
 
 
-@rule("StringSplit")
+# The string with the most pieces decides how much padding the others get.
+@rule("StringSplit", axes="... -> ~... _, ...")
 def string_split(
     op: Op, x: TensorShape, *, maxsplit: int | None = None
 ) -> tuple[TensorShape, TensorShape]:
@@ -26,7 +27,7 @@ def string_split(
     return x.with_dims(*x, 0 if x.is_empty else op.fresh(high=most)), x
 
 
-@rule("StringNormalizer")
+@rule("StringNormalizer", axes="_... -> _...")
 def string_normalizer(
     op: Op, x: TensorShape, *, case_change_action: str, stopwords: Sequence[str] = ()
 ) -> TensorShape:
@@ -38,7 +39,7 @@ def string_normalizer(
     return x.with_dim(-1, op.fresh(1, most) if stopwords and most != 1 else most)
 
 
-@rule("TfIdfVectorizer")
+@rule("TfIdfVectorizer", axes="n... _ -> n... _")
 def tf_idf_vectorizer(
     op: Op,
     x: TensorShape,
