@@ -13,6 +13,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto, helper, numpy_helpe
 from shapeir.errors import ShapeirError
 from shapeir.files.external import DataFolder, ExternalDataError, reference_of
 from shapeir.files.payloads import Payloads
+from shapeir.files.tensors import tensors_in
 from shapeir.tensor import DType
 from shapeir.wording import counted
 
@@ -73,6 +74,13 @@ class ModelFile:
     path: Path | None = None
     payloads: Payloads | None = None
     folder: DataFolder | None = None
+    is_copy: bool = False
+    """Whether `proto` is a copy of the caller's ModelProto, which edits may therefore change."""
+    added_external: frozenset[str] = frozenset()
+    """The initializers that edits have added to a model whose weights are external."""
+
+    def has_external_data(self) -> bool:
+        return any(tensor.data_location == _EXTERNAL for tensor in tensors_in(self.proto))
 
     def array(
         self, tensor: TensorProto, max_bytes: int | None = MAX_CONSTANT_BYTES

@@ -18,7 +18,7 @@ from shapeir.tensor import TensorShape
 
 if TYPE_CHECKING:
     from shapeir.analysis.contract import Contract
-    from shapeir.graph.edits import Edits
+    from shapeir.graph.editing import Editor
 
 _R = TypeVar("_R")
 
@@ -34,7 +34,7 @@ class Context:
         self.findings: list[Finding] = []
         self._provide = provide  # brings the result of a pass up to date
         self._results: dict[str, Any] = {}
-        self._edits: Edits | None = None
+        self._edits: Editor | None = None
 
     @overload
     def result(self, source: type[Pass[_R]]) -> _R: ...
@@ -61,12 +61,12 @@ class Context:
         return found
 
     @property
-    def edit(self) -> Edits:
+    def edit(self) -> Editor:
         """The changes to the graph. They are made together, once the pass has returned."""
         if self._edits is None:
-            from shapeir.graph.edits import Edits
+            from shapeir.graph.editing import Editor
 
-            self._edits = Edits(self.graph)
+            self._edits = Editor(self.graph)
         return self._edits
 
     def shape(self, tensor: str) -> TensorShape:

@@ -91,7 +91,7 @@ class PassRunner:
             asker = self._running[-2]
             raise PluginError(f"{source.name} changes the graph, so {asker} must require it")
         if edits:
-            keeps_shapes = edits._apply()
+            keeps_shapes = edits.apply()
         self._time(source, time.perf_counter() - start - (self._timed - timed))
         findings, rests_on = tuple(context.findings), frozenset(context._results)
         self.state.record(Outcome(source, result, findings, rests_on, bool(edits)))

@@ -1,0 +1,268 @@
+"""Making the edits in the graph's own nodes, and in the messages that hold their details."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import onnx
+from onnx import helper
+
+from shapeir.graph import naming
+from shapeir.graph.attributes import text
+from shapeir.graph.editing.drafts import Draft, Drafts
+from shapeir.graph.editing.scheduling import Member, Schedule
+from shapeir.graph.functions import domain_of
+from shapeir.graph.graph import Graph
+from shapeir.graph.loading import build
+from shapeir.graph.nodes import INITIALIZER, Body, Node, Operation
+from shapeir.tensor import DType, TensorShape
+
+_FIRST_IR_WITH_CONSTANTS = 4  # before it, every initializer had to be listed as an input
+
+
+def apply(drafts: Drafts) -> bool:
+    """Make the edits, or raise ValueError and make none. Return whether every shape is known."""
+    graph = drafts.graph
+    drafts.drop_dead()
+    _keep_output_names(drafts)
+    schedule = Schedule(drafts)
+    schedule.refuse_new_faults()
+    _own_model(graph)
+    _Update(drafts).make(schedule)
+    is_new = drafts.constants or drafts.declarations
+    return not is_new and all(node.shapes or not node.outputs for node in graph.by_key.values())
+
+
+def _keep_output_names(drafts: Drafts) -> None:
+    """Give each rewired output a tensor that its body computes, in the main graph by its name."""
+    inner_names = {name for body in drafts.graph.bodies[1:] for name in body.names}
+    for body, end in drafts.ends.items():
+        uses = Counter(end.inputs)
+        for slot, (old, new) in enumerate(zip(body.outputs, end.inputs)):
+            if old == new:
+                continue
+            if not body.owner and not drafts.producer(old):
+                raise ValueError(f"cannot rewire the output '{old}', which no operator makes")
+            producer = drafts.producer(new)
+            is_local = producer and drafts.host(producer.body) is body
+            if uses[new] > 1 or not is_local or old in inner_names:
+                end.inputs[slot] = drafts.add(body, onnx.NodeProto(op_type="Identity"), [new])[0]
+            if not body.owner:
+                drafts.renamed.setdefault(old, drafts.fresh(old))
+                drafts.renamed[end.inputs[slot]] = old
+    for tensor in drafts.renamed:  # only nodes with a draft are written
+        drafts.producer(tensor)
+        drafts.readers(tensor)
+
+
+def _own_model(graph: Graph) -> None:
+    """Move the graph onto a copy of its model, if that is still the caller's own ModelProto."""
+    if graph.file.path or graph.file.is_copy:
+        return
+    model = onnx.ModelProto()
+    model.CopyFrom(graph.file.proto)
+    graph.file = replace(graph.file, proto=model, is_copy=True)
+    twin = build(graph.file)
+    for body, copy in zip(graph.bodies, twin.bodies):
+        body.proto = copy.proto
+    for key, node in graph.by_key.items():
+        node.proto, node.declared = twin.node(key).proto, twin.node(key).declared
+
+
+class _Update:
+    """Writes drafts that are known to be sound."""
+
+    def __init__(self, drafts: Drafts) -> None:
+        self._drafts, self._graph = drafts, drafts.graph
+        self._model = drafts.graph.file.proto
+        self._written: dict[Draft, onnx.NodeProto] = {}
+        self._stale = self._stale_annotations()
+        unread = (self._graph.producers.get(tensor) for tensor in drafts.dead)
+        self._unread = {node for node in unread if node in self._graph.stored and not node.declared}
+        # Scopes, functions, opsets and faults of structure are for the loader to work out.
+        self._needs_loader = bool(
+            self._graph.bodies[1:]
+            or self._graph.findings
+            or self._graph.unimported
+            or self._graph.main.names
+            or self._model.functions
+            or drafts.declarations
+        )
+
+    def make(self, schedule: Schedule) -> None:
+        for change in self._drafts.declarations:
+            change()
+        constants = self._write_constants()
+        for body in self._drafts.ends:
+            for node in body.nodes:
+                node.proto = node.proto  # held from now on, as its position is about to change
+        for body, members in schedule.bodies.items():
+            proto = cast(onnx.GraphProto, body.proto)
+            _arrange(proto.node, [self._message(member, body) for member in members])
+            for declared, tensor in zip(proto.output, self._drafts.ends[body].inputs):
+                if declared.name != self._spelling(tensor):
+                    declared.name = self._spelling(tensor)
+            self._tidy(body, proto, constants if body is self._graph.main else [])
+        if self._needs_loader:
+            self._reload()
+        else:
+            self._update_nodes(schedule.bodies[self._graph.main], constants)
+
+    def _spelling(self, tensor: str) -> Any:
+        """Return the name that a tensor has in the edited file."""
+        node = self._graph.producers.get(tensor)
+        if node is None or not node.body.names or tensor in self._drafts.renamed:
+            return self._drafts.renamed.get(tensor, tensor)
+        if node.is_operator:
+            return node.proto.output[node.outputs.index(tensor)]
+        return getattr(node.proto, "values", node.proto).name
+
+    def _message(self, member: Member, body: Body) -> onnx.NodeProto:
+        """Return the message of an operator among those of `body`, with its edits made."""
+        if isinstance(member, Node):
+            return cast(onnx.NodeProto, member.proto)
+        proto: onnx.NodeProto
+        if member.node and member.body is body and not member.operator:
+            proto = member.node.proto
+        else:  # other nodes may share the attributes of the old message, so it stays as it is
+            proto = body.proto.node.add()
+            if member.node:
+                proto.CopyFrom(member.node.proto)
+        if member.operator:
+            for field in ("attribute", "domain", "overload"):
+                proto.ClearField(field)
+            proto.MergeFrom(member.operator)
+            self._import(member.operator)
+        if member.name is not None:
+            proto.name = member.name
+        for names, tensors in ((proto.input, member.inputs), (proto.output, member.outputs)):
+            if names != (spelt := [*map(self._spelling, tensors)]):
+                names[:] = spelt
+        self._written[member] = proto
+        return proto
+
+    def _import(self, operator: onnx.NodeProto) -> None:
+        imports, domain = self._model.opset_import, operator.domain
+        if domain and all(opset.domain != domain for opset in imports):
+            imports.append(helper.make_opsetid(domain, 1))
+            self._needs_loader = True
+        self._needs_loader |= any(value.type == value.GRAPH for value in operator.attribute)
+
+    def _stale_annotations(self) -> set[str]:
+        """Return the tensors that are gone, and those whose type may change and can be inferred."""
+        drafts, graph = self._drafts, self._graph
+        stale, retyped, changed = {*drafts.renamed, *drafts.unannotated}, list[str](), set[str]()
+        for node, draft in drafts.existing.items():
+            pairs = (pair for pair in zip(node.inputs, draft.inputs) if pair[0] != pair[1])
+            if draft.is_removed or draft.operator:
+                stale.update(node.outputs)
+            if draft.operator or any(graph.type_of(a) != graph.type_of(b) for a, b in pairs):
+                retyped += node.outputs
+        while retyped:
+            if (tensor := retyped.pop()) and tensor not in changed:
+                changed.add(tensor)
+                retyped += (name for node in graph.readers(tensor) for name in node.outputs)
+        return stale | {tensor for tensor in changed if graph.shape(tensor).has_rank}
+
+    def _write_constants(self) -> list[Node]:
+        """Add the new initializers to the main graph, and return a node for each."""
+        graph, proto, nodes = self._graph, self._model.graph, []
+        for name, tensor in self._drafts.constants.items():
+            if name in self._drafts.dead:
+                continue
+            proto.initializer.append(tensor)
+            if self._model.ir_version < _FIRST_IR_WITH_CONSTANTS:
+                proto.input.append(
+                    helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
+                )
+            node = Node(f"{INITIALIZER}:{name}", graph.main, INITIALIZER, [], [name])
+            node.proto = proto.initializer[-1]
+            nodes.append(node)
+        if nodes and (graph.file.added_external or graph.file.has_external_data()):
+            names = graph.file.added_external | {node.outputs[0] for node in nodes}
+            graph.file = replace(graph.file, added_external=names)
+        return nodes
+
+    def _tidy(self, body: Body, proto: onnx.GraphProto, constants: list[Node]) -> None:
+        """Drop unread initializers and stale annotations, and adopt those of inlined branches."""
+        dense, sparse, dropped = [], [], set()
+        for node in (*self._drafts.initializers(body), *constants):
+            if node in self._unread:
+                dropped.add(node.outputs[0])
+                continue
+            tensor, is_dense = node.proto, isinstance(node.proto, onnx.TensorProto)
+            if node.body is not body:
+                tensor = (proto.initializer if is_dense else proto.sparse_initializer).add()
+                tensor.CopyFrom(node.proto)
+                getattr(tensor, "values", tensor).name = self._spelling(node.outputs[0])
+            (dense if is_dense else sparse).append(tensor)
+        _arrange(proto.initializer, dense)
+        _arrange(proto.sparse_initializer, sparse)
+        for values, gone in ((proto.input, dropped), (proto.value_info, dropped | self._stale)):
+            kept = [value for value in values if naming.resolve(body, text(value.name)) not in gone]
+            _arrange(values, kept)
+        for value in (*proto.input, *proto.output) if body.owner else ():
+            is_stale = naming.resolve(body, text(value.name)) in self._drafts.unannotated
+            if is_stale and value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
+
+    def _update_nodes(self, members: list[Member], constants: list[Node]) -> None:
+        """Bring the nodes of a graph that has a single body in line with their messages."""
+        graph, main = self._graph, self._graph.main
+        main.nodes = [
+            self._node(member) if isinstance(member, Draft) else member for member in members
+        ]
+        main.initializers = [node for node in main.initializers if node not in self._unread]
+        main.initializers += constants
+        for node in self._unread:
+            del graph.stored[node]
+        for node in constants:
+            graph.stored[node] = TensorShape(node.proto.dims[:], DType.of(node.proto.data_type))
+            node.shapes = (graph.stored[node],)
+        sources = (*main.inputs, *main.initializers)
+        graph.by_key, graph.by_type = {node.key: node for node in sources}, {}
+        for node in main.nodes:
+            node.key = naming.free(node.key, graph.by_key)
+            graph.by_key[node.key] = node
+            graph.by_type.setdefault(node.op_type, []).append(node)
+        graph.by_key.update((node.key, node) for node in graph.outputs)
+        nodes = (*sources, *main.nodes)
+        graph.producers = {name: node for node in nodes for name in node.outputs if name}
+        graph.publish()
+
+    def _node(self, draft: Draft) -> Node:
+        proto = self._written[draft]
+        node = draft.node or Node(draft.key, draft.body, "", [], [])
+        node.proto, node.inputs, node.outputs = proto, proto.input[:], proto.output[:]
+        if draft.operator:
+            node.op_type, node.domain, node.operation = (
+                proto.op_type,
+                domain_of(proto.domain),
+                Operation(proto),
+            )
+        node.key = text(proto.name) or f"{node.op_type}:{''.join(node.outputs[:1])}"
+        return node
+
+    def _reload(self) -> None:
+        """Index the edited model again, and give each tensor the shape that it had."""
+        graph, renamed = self._graph, self._drafts.renamed
+        shapes = {
+            renamed.get(name, name): graph.type_of(name)
+            for name, node in graph.producers.items()
+            if node.shapes and name not in self._drafts.dead
+        }
+        for node in build(graph.file, graph).by_key.values():
+            tensors = node.outputs if node.outputs or node.is_operator else node.inputs
+            is_declared = self._drafts.declarations and node in graph.declared
+            if not is_declared and all(name in shapes for name in tensors if name):
+                node.shapes = tuple(shapes.get(name) for name in tensors)
+
+
+def _arrange(entries: Any, wanted: Sequence[Any]) -> None:
+    """Make a repeated field hold the `wanted` ones of its messages, in order, with no copying."""
+    order = {id(message): index for index, message in enumerate(wanted)}
+    entries.sort(key=lambda message: order.get(id(message), len(order)))
+    del entries[len(order) :]

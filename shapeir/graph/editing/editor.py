@@ -1,0 +1,292 @@
+"""The one way to change a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from shapeir.graph import naming
+from shapeir.graph.attributes import text
+from shapeir.graph.editing.applying import apply
+from shapeir.graph.editing.drafts import Draft, Drafts
+from shapeir.graph.functions import domain_of
+from shapeir.graph.graph import Graph
+from shapeir.graph.nodes import OUTPUT, Node
+
+Operand: TypeAlias = str | NDArray[Any] | np.generic
+"""A tensor's name, "" for an omitted input, or an array that becomes an initializer."""
+
+
+class Editor:
+    """Collects edits while the graph stays as it is. An edit builds on those before it.
+
+    The inputs and outputs of the model keep their names, whatever is done between them.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._drafts = Drafts(graph)
+        self._forwarded: dict[str, str] = {}  # what stands in for the output of a removed node
+
+    def __bool__(self) -> bool:
+        return self._drafts.is_changed
+
+    def allows(self, node: Node) -> bool:
+        """Return whether a node may be edited. A function's may not, as all its calls share it."""
+        return node.is_operator and not node.body.in_function
+
+    def insert(
+        self,
+        beside: Node,
+        op_type: str,
+        inputs: Sequence[Operand],
+        /,
+        *,
+        domain: str = "",
+        **attributes: Any,
+    ) -> str:
+        """Add an operator to the graph or subgraph of `beside`, and return its output's name."""
+        return self.insert_multi(beside, op_type, inputs, 1, domain=domain, **attributes)[0]
+
+    def insert_multi(
+        self,
+        beside: Node,
+        op_type: str,
+        inputs: Sequence[Operand],
+        count: int,
+        /,
+        *,
+        domain: str = "",
+        **attributes: Any,
+    ) -> list[str]:
+        """Add an operator that has `count` outputs, and return their names."""
+        if not isinstance(beside, Node) or beside.body not in self._drafts.ends:
+            raise ValueError(f"cannot insert beside {beside!r}: give a node outside any function")
+        if not isinstance(count, int) or count < 1:
+            raise ValueError(f"an operator needs 1 or more outputs, not {count!r}")
+        operator = _operator(op_type, domain, attributes)
+        return self._drafts.add(beside, operator, self._operands(beside, inputs), count)
+
+    def replace(
+        self,
+        node: Node,
+        op_type: str,
+        inputs: Sequence[Operand] | None = None,
+        /,
+        *,
+        domain: str = "",
+        **attributes: Any,
+    ) -> None:
+        """Make a node another operator. It keeps its name, outputs and by default inputs."""
+        draft, operator = self._editable(node), _operator(op_type, domain, attributes)
+        operands = draft.inputs if inputs is None else self._operands(node, inputs)
+        self._drafts.set_inputs(draft, operands)
+        self._drafts.set_operator(draft, operator)
+
+    def remove(self, node: Node) -> None:
+        """Remove a node. What read its first output reads its first input instead."""
+        draft = self._editable(node)
+        if any(draft.inputs[:1]) and any(draft.outputs[:1]):
+            self._forward(draft.outputs[0], draft.inputs[0])
+        self._drafts.drop(draft)
+
+    def rewire(self, old: str, new: str, readers: Iterable[Node] | Node | None = None) -> None:
+        """Make `readers` read `new` in place of `old`.
+
+        By default that is all of them, graph outputs included, but for the inserted operators that
+        compute `new` itself.
+        """
+        old, new, drafts = self._tensor(old), self._tensor(new), self._drafts
+        if readers is None:
+            drafts.redirect(old, new, drafts.readers(old), spared=drafts.added_before(new))
+            return
+        for node in [readers] if isinstance(readers, Node) else readers:
+            is_output = isinstance(node, Node) and node.op_type == OUTPUT and not node.is_operator
+            draft = drafts.ends[self._graph.main] if is_output else self._editable(node)
+            if old not in draft.inputs:
+                raise ValueError(f"{node.key} does not read '{old}'")
+            drafts.redirect(old, new, [draft])
+
+    # The rest is for built-in passes, and is not part of the interface for plugins.
+
+    def apply(self) -> bool:
+        """Make the edits, or none if they break the graph. Return whether every shape is known.
+
+        The editor is of no use afterwards.
+        """
+        return apply(self._drafts)
+
+    def inputs_of(self, node: Node) -> list[str]:
+        """Return the inputs that a node has after the edits so far."""
+        return [*self._drafts.of(node).inputs]
+
+    def count_readers(self, tensor: str) -> int:
+        """Return how many operators and lists of outputs read a tensor after the edits so far."""
+        return len(self._drafts.readers(tensor))
+
+    def set_input(self, node: Node, slot: int, operand: Operand) -> None:
+        """Set one input of a node. Optional inputs before it that the node lacks stay omitted."""
+        draft = self._editable(node)
+        inputs = [*draft.inputs, *[""] * (slot + 1 - len(draft.inputs))]
+        inputs[slot] = self._operand(node.key, operand)
+        self._drafts.set_inputs(draft, inputs)
+
+    def set_attribute(self, node: Node, name: str, value: Any) -> None:
+        """Set one attribute of a node, or remove it if `value` is None."""
+        draft = self._editable(node)
+        if self._drafts.subgraphs(draft):
+            self._declare(lambda: _set_attribute(node.proto, name, value))
+            return
+        source = draft.operator or node.proto
+        operator = onnx.NodeProto()
+        operator.CopyFrom(source)
+        for field in ("name", "input", "output", "metadata_props"):
+            operator.ClearField(field)
+        _set_attribute(operator, name, value)
+        self._drafts.set_operator(draft, operator)
+
+    def set_constant(self, tensor: str, value: NDArray[Any] | np.generic) -> str:
+        """Make all that reads a tensor read a new initializer, and return the name of that."""
+        old, constant = self._tensor(tensor), self._operand(tensor, value)
+        self._forward(old, constant)
+        return constant
+
+    def inline(self, node: Node, branch: str) -> None:
+        """Replace an If by its "then_branch" or "else_branch"."""
+        draft, body, drafts = self._editable(node), node.bodies[branch], self._drafts
+        drafts.inlined[node] = body
+        # Another subgraph may use the same names, which is allowed only while both are subgraphs.
+        for inner in (*body.initializers, *body.nodes):
+            for tensor in filter(None, inner.outputs):
+                drafts.renamed[tensor] = drafts.fresh(tensor.rpartition(naming.SEPARATOR)[2])
+            if inner.is_operator:
+                drafts.of(inner).name = inner.proto.name and drafts.fresh(text(inner.proto.name))
+        for old, new in zip(node.outputs, drafts.ends[body].inputs):
+            if old:
+                self._forward(old, new)
+        drafts.drop(draft)
+
+    def return_through_identity(self, node: Node, branch: str, slot: int) -> None:
+        """Make a subgraph of `node` return one of its outputs through a new Identity."""
+        end = self._drafts.ends[node.bodies[branch]]
+        outputs = [*end.inputs]
+        (outputs[slot],) = self._drafts.add(end.body, _operator("Identity"), [outputs[slot]])
+        self._drafts.set_inputs(end, outputs)
+
+    def rename(self, node: Node, name: str) -> None:
+        """Give a node `name`, with a number after it if that is taken."""
+        self._editable(node).name = self._drafts.fresh(name)
+        self._drafts.is_changed = True
+
+    def sort(self) -> None:
+        """Store the nodes in an order that can run. Every other edit does that too."""
+        self._drafts.is_changed = True
+
+    def drop_dead(self) -> None:
+        """Drop every operator and initializer that no output needs, not only the orphaned ones."""
+        drafts = self._drafts
+        for body in drafts.ends:
+            for node in (*body.nodes, *(node for node in body.initializers if not node.declared)):
+                if node.outputs and not any(name and drafts.readers(name) for name in node.outputs):
+                    drafts.maybe_dead += node.outputs
+                    drafts.is_changed = True
+
+    def declare(self, node: Node, kind: onnx.TypeProto) -> None:
+        """Change the declared type of an input or an output."""
+        if node.declared is None:
+            raise ValueError(f"{node.key} is neither an input nor an output")
+        self._declare(lambda: node.declared and node.declared.type.CopyFrom(kind))
+
+    def drop_annotations(self, tensors: Iterable[str]) -> None:
+        """Drop the `value_info` of tensors, and the shapes that subgraphs declare for them."""
+        self._drafts.unannotated.update(tensors)
+        self._drafts.is_changed = True
+
+    def set_ir_version(self, version: int) -> None:
+        self._declare(lambda: setattr(self._graph.file.proto, "ir_version", version))
+
+    def set_opset(self, domain: str, version: int) -> None:
+        """Import a version of a domain. No operator is converted."""
+
+        def change() -> None:
+            imports = self._graph.file.proto.opset_import
+            found = [opset for opset in imports if domain_of(opset.domain) == domain_of(domain)]
+            for opset in found or [imports.add(domain=domain)]:
+                opset.version = version
+
+        self._declare(change)
+
+    def _declare(self, change: Callable[[], object]) -> None:
+        self._drafts.declarations.append(change)
+        self._drafts.is_changed = True
+
+    def _forward(self, old: str, new: str) -> None:
+        self._drafts.redirect(old, new, self._drafts.readers(old))
+        if old != new:
+            self._forwarded[old] = new
+
+    def _editable(self, node: Node) -> Draft:
+        if not isinstance(node, Node) or self._graph.by_key.get(node.key) is not node:
+            raise TypeError(f"an edit takes a node of the graph, not {node!r}")
+        if not self.allows(node):
+            reason = "is inside a function" if node.is_operator else "is no operator"
+            raise ValueError(f"cannot edit {node.key}, which {reason}")
+        if (draft := self._drafts.of(node)).is_removed:
+            raise ValueError(f"cannot edit {node.key}, which is removed already")
+        return draft
+
+    def _operands(self, node: Node, inputs: Sequence[Operand]) -> list[str]:
+        if isinstance(inputs, str | np.ndarray):
+            inputs = [inputs]
+        return [self._operand(node.key, operand) for operand in inputs]
+
+    def _operand(self, stem: str, operand: Operand) -> str:
+        if not isinstance(operand, np.ndarray | np.generic):
+            return operand if operand == "" else self._tensor(operand)
+        name = self._drafts.fresh(f"{stem}/constant")
+        self._drafts.constants[name] = numpy_helper.from_array(np.asarray(operand), name)
+        self._drafts.maybe_dead.append(name)
+        return name
+
+    def _tensor(self, name: object) -> str:
+        if not isinstance(name, str):
+            raise TypeError(f"an operand is a tensor's name or a numpy array, not {name!r}")
+        source = self._graph.producers.get(name)
+        is_new = name in self._drafts.producers or name in self._drafts.constants
+        if source is None and not is_new:
+            raise ValueError(f"there is no tensor '{name}'")
+        if source and source.body.in_function:
+            raise ValueError(f"cannot use '{name}', which is inside a function")
+        tensor = name
+        while tensor in self._forwarded:
+            tensor = self._forwarded[tensor]
+        if tensor != name:
+            self._forwarded[name] = tensor
+        return tensor
+
+
+def _operator(
+    op_type: str, domain: str = "", attributes: dict[str, Any] | None = None
+) -> onnx.NodeProto:
+    """Return an operator with its attributes, and as yet no inputs or outputs."""
+    operator = onnx.NodeProto(op_type=op_type, domain=domain_of(domain) or None)
+    for name, value in (attributes or {}).items():
+        _set_attribute(operator, name, value)
+    return operator
+
+
+def _set_attribute(operator: onnx.NodeProto, name: str, value: Any) -> None:
+    for index in reversed(range(len(operator.attribute))):
+        if operator.attribute[index].name == name:
+            del operator.attribute[index]
+    if isinstance(value, np.ndarray):
+        value = numpy_helper.from_array(value)
+    if value is not None:
+        is_empty = isinstance(value, list | tuple) and not value
+        kind = onnx.AttributeProto.INTS if is_empty else None
+        operator.attribute.append(helper.make_attribute(name, value, attr_type=kind))
