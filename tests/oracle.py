@@ -51,17 +51,30 @@ def node_model(op_type, operands, outputs=1, opset=21, domain="", **attributes):
     return helper.make_model(graph, ir_version=10, opset_imports=imports), feeds
 
 
-def run(model, feeds):
-    """Return each output by name, or the exception with which onnxruntime refuses."""
+def session(model):
+    """Return a session without optimisations, or the exception with which onnxruntime refuses."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return dict(zip((each.name for each in model.graph.output), session.run(None, feeds)))
+        return onnxruntime.InferenceSession(model.SerializeToString(), options)
     except Exception as error:
         return error
+
+
+def run_session(loaded, feeds):
+    """Return each output by name, or the exception with which onnxruntime refuses."""
+    if isinstance(loaded, Exception):
+        return loaded
+    try:
+        return dict(zip((output.name for output in loaded.get_outputs()), loaded.run(None, feeds)))
+    except Exception as error:
+        return error
+
+
+def run(model, feeds):
+    return run_session(session(model), feeds)
 
 
 def with_named_dims(model, feeds):

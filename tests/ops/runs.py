@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper
 
 import shapeir
@@ -24,7 +23,8 @@ class Runs:
         self.model = notation.model(model, opset) if isinstance(model, str) else model
         self.report = shapeir.check(self.model)
         self.inference = self.report.passes.result("shape-inference")
-        self.session = _session(_with_every_output(self.model))
+        self.session = oracle.session(_with_every_output(self.model))
+        assert "NOT_IMPLEMENTED" not in str(self.session), self.session
         assert not self.report.coverage.without_rule, self.report.findings
 
     def feeds(self, **given):
@@ -51,7 +51,7 @@ class Runs:
         If `exact`, no size is left to the data, and what fails is refused.
         """
         feeds = self.feeds(**given)
-        sizes, truth = self._sizes(feeds), _run(self.session, feeds)
+        sizes, truth = self._sizes(feeds), oracle.run_session(self.session, feeds)
         shapes = {name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)}
         accepted = self.report.ok and self.report.contract.accepts(shapes)
         if isinstance(truth, Exception):
@@ -117,27 +117,6 @@ def _with_every_output(model):
     names = (name for node in copy.graph.node for name in node.output if name)
     copy.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     return copy
-
-
-def _session(model):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        return onnxruntime.InferenceSession(model.SerializeToString(), options)
-    except Exception as error:
-        assert "NOT_IMPLEMENTED" not in str(error), error
-        return error
-
-
-def _run(session, feeds):
-    if isinstance(session, Exception):
-        return session
-    try:
-        return dict(zip((each.name for each in session.get_outputs()), session.run(None, feeds)))
-    except Exception as error:
-        return error
 
 
 def _assert_type(kind, actual, sizes, exact, name):
