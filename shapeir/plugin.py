@@ -30,7 +30,7 @@ from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
-from shapeir.inference import Dialect, Op, rule
+from shapeir.inference import Axis, AxisMap, Dialect, Op, Trait, Use, Whole, numbered, rule
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
 from shapeir.target import Target
@@ -52,6 +52,8 @@ __all__ = [
     "BROADCASTING",
     "INVALID_PERMUTATION",
     "UNARY",
+    "Axis",
+    "AxisMap",
     "Claim",
     "Code",
     "Context",
@@ -81,7 +83,10 @@ __all__ = [
     "Symbol",
     "Target",
     "TensorShape",
+    "Trait",
     "Type",
+    "Use",
+    "Whole",
     "WorstCase",
     "all_of",
     "any_of",
@@ -104,6 +109,7 @@ __all__ = [
     "maximum",
     "minimum",
     "ne",
+    "numbered",
     "origin_of",
     "product",
     "rule",
