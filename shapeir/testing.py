@@ -74,7 +74,7 @@ def assert_shapes(
     """
     report = assert_valid(model, **options)
     differences = (_difference(report, name, wanted) for name, wanted in shapes.items())
-    if lines := [f"\n  {each}" for each in differences if each]:
+    if lines := [f"\n  {difference}" for difference in differences if difference]:
         raise AssertionError(f"shapes differ:{''.join(lines)}{_findings(report, quiet=True)}")
     return report
 
@@ -108,9 +108,14 @@ def assert_rule_agrees(
     """
     attributes = attributes or {}
     arrays = [
-        each if each is None or isinstance(each, np.ndarray) else _array(each) for each in inputs
+        operand if operand is None or isinstance(operand, np.ndarray) else _array(operand)
+        for operand in inputs
     ]
-    feeds = {f"x{slot}": each for slot, each in enumerate(inputs) if isinstance(each, np.ndarray)}
+    feeds = {
+        f"x{slot}": operand
+        for slot, operand in enumerate(inputs)
+        if isinstance(operand, np.ndarray)
+    }
     truth = _call(reference, arrays, attributes) if reference else None
     count = len(truth) if isinstance(truth, list) else outputs
     node = _node(rule, op_type or rule.op_types[0], arrays, count, attributes)
@@ -179,7 +184,7 @@ def _node(
     outputs: int,
     attributes: Mapping[str, Any],
 ) -> onnx.NodeProto:
-    names = ["" if each is None else f"x{slot}" for slot, each in enumerate(arrays)]
+    names = ["" if array is None else f"x{slot}" for slot, array in enumerate(arrays)]
     results = [f"y{slot}" for slot in range(outputs)]
     node = helper.make_node(op_type, names, results, op_type, domain=rule.domain)
     node.attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
@@ -201,7 +206,7 @@ def _one_node_model(
         elif x is not None:
             graph.initializer.append(numpy_helper.from_array(x, name))
     version = min(max(rule.since, 1 if rule.domain else _OPSET), rule.until)
-    imports = [helper.make_opsetid(*each) for each in {"": _OPSET, rule.domain: version}.items()]
+    imports = [helper.make_opsetid(*opset) for opset in {"": _OPSET, rule.domain: version}.items()]
     return helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=imports)
 
 
@@ -261,7 +266,7 @@ def _disagreements(
                 "to refuse a shape or an attribute, raise ValueError"
             )
     elif not accepts:
-        reasons = [each.message for each in report.findings if not report.ok]
+        reasons = [finding.message for finding in report.findings if not report.ok]
         reasons = reasons or [f"{', '.join(n.dims)} {n.statement}" for n in report.contract.lines]
         yield f"the run gives {counted(len(truth), 'output')}, but the rule refuses: {reasons[0]}"
     else:

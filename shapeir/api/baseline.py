@@ -78,7 +78,7 @@ class Baseline:
 
     def write(self) -> None:
         models = {
-            name: [each._asdict() for each in sorted(entries, key=_order)]
+            name: [entry._asdict() for entry in sorted(entries, key=_order)]
             for name, entries in sorted(self.models.items())
             if entries
         }
@@ -158,6 +158,6 @@ def _models(data: Any) -> dict[str, list[Entry]]:
 
 def _entry(data: Any) -> Entry:
     entry = Entry(data["code"], data["node"], Severity(data["severity"]), data["message"])
-    if not all(isinstance(each, str) for each in _order(entry)):
+    if not all(isinstance(text, str) for text in _order(entry)):
         raise TypeError
     return entry

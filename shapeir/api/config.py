@@ -63,7 +63,11 @@ class Config:
 
     def layers(self, model: Path | None) -> list[Layer]:
         """Return the settings for a model, each of which wins over those before it."""
-        own = (each.options for each in self.overrides if model and self.covers(each, model))
+        own = (
+            override.options
+            for override in self.overrides
+            if model and self.covers(override, model)
+        )
         return [self.options, *own]
 
     def covers(self, override: Override, model: Path) -> bool:
@@ -87,7 +91,7 @@ class Config:
         if not _list_of(_is(dict))(overrides):
             raise OptionError("'overrides' must be a list of tables, each under [[overrides]]")
         options = _layer(table, path.parent, "version", "overrides")
-        return cls(path, options, [_override(each, path.parent) for each in overrides])
+        return cls(path, options, [_override(override, path.parent) for override in overrides])
 
 
 def _table(path: Path) -> dict[str, Any] | None:
@@ -135,12 +139,12 @@ def _override(table: dict[str, Any], folder: Path) -> Override:
 
 
 def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
-    defaults = {each.name: each.default for each in fields(Options)}
+    defaults = {option.name: option.default for option in fields(Options)}
     layer: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in defaults:
-            known = [*(each.replace("_", "-") for each in defaults), *others]
+            known = [*(option.replace("_", "-") for option in defaults), *others]
             raise OptionError(f"there is no setting '{key}': {suggestion(key, known)}")
         if name in layer:
             raise OptionError(f"'{key}' is given twice")

@@ -30,8 +30,8 @@ def find_models(paths: Iterable[PathLike]) -> list[Found]:
     found: dict[str, Found] = {}
     for path in (checked_path(given, "a model") for given in paths):
         inside = [*_search(path, _is_wanted)] if os.path.isdir(path) else [Found(path)]  # noqa: PTH112
-        for each in inside or [Found(path, "holds no model: no file in it ends in .onnx")]:
-            found.setdefault(str(each.path.absolute()), each)
+        for model in inside or [Found(path, "holds no model: no file in it ends in .onnx")]:
+            found.setdefault(str(model.path.absolute()), model)
     return [*found.values()]
 
 

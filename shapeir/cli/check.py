@@ -35,13 +35,16 @@ def run(arguments: Namespace) -> Status:
         output.protect(loaded)
     if arguments.update_baseline:
         summaries = update_baselines(jobs, summaries)
-    for each in summaries:
-        if each.error:
-            complain(f"{each.path}: {each.error}", each.traceback)
+    for summary in summaries:
+        if summary.error:
+            complain(f"{summary.path}: {summary.error}", summary.traceback)
         elif arguments.timings:
-            show(timing_rows(each.timings), sys.stderr)
+            show(timing_rows(summary.timings), sys.stderr)
     _write(summaries, arguments.format, arguments.output)
-    return max(Status.NOT_CHECKED if each.error else status_for(each.verdict) for each in summaries)
+    return max(
+        Status.NOT_CHECKED if summary.error else status_for(summary.verdict)
+        for summary in summaries
+    )
 
 
 def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:
@@ -80,7 +83,7 @@ def update_baselines(jobs: Sequence[Job], summaries: Sequence[Summary]) -> list[
             updated[at] = replace(summary, verdict=summary.verdict.accepting_all())
             by_file.setdefault(job.options.baseline.path, []).append(updated[at])
     for path, own in by_file.items():
-        found = {each.path: each.verdict.accepted for each in own}
+        found = {summary.path: summary.verdict.accepted for summary in own}
         Baseline.read(path, missing_ok=True).updated(found).write()
     return updated
 

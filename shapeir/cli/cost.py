@@ -70,7 +70,7 @@ def _largest(report: Report, costs: Costs, limit: int, dim: str) -> int | None:
             f"give each a size or a range, as in --dim {least.open_dims[0]}=128"
         )
     if costs.left_out or least.bound == inf:
-        reasons = "; ".join(each.reason for each in costs.left_out or costs.caveats_on_memory)
+        reasons = "; ".join(caveat.reason for caveat in costs.left_out or costs.caveats_on_memory)
         raise OptionError(f"cannot tell the largest {dim}, as the memory has no bound: {reasons}")
     found = largest(contract, costs.memory, limit, dim)
     if found is not None and found > LARGEST_SIZE // 2:

@@ -22,8 +22,8 @@ def run(arguments: Namespace) -> Status:
         fields, rows = (
             (padding.json(), []) if arguments.format == "json" else ({}, [*padding.rows()])
         )
-    codes = {each.code for each in report.passes.outcomes[LayoutAdvice.name].findings}
-    advice = [each for each in report.findings if each.code in codes]
+    codes = {finding.code for finding in report.passes.outcomes[LayoutAdvice.name].findings}
+    advice = [finding for finding in report.findings if finding.code in codes]
     show_errors(report)
     if arguments.format == "json":
         sys.stdout.write(document({**fields, "findings": [*map(finding_json, advice)]}))

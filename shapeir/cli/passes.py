@@ -16,14 +16,14 @@ from shapeir.reports.terminal import Piece, faint, heading, show, table
 def run(arguments: Namespace) -> Status:
     manager = manager_of(arguments)
     running = manager.runnable()
-    names = {each.name for each in running}
-    others = [each for each in manager.registry.passes.values() if each.name not in names]
-    listing = [(each, each.name in names) for each in (*running, *others)]
+    names = {source.name for source in running}
+    others = [source for source in manager.registry.passes.values() if source.name not in names]
+    listing = [(source, source.name in names) for source in (*running, *others)]
     if arguments.format == "json":
-        sys.stdout.write(document({"passes": [_entry(manager, *each) for each in listing]}))
+        sys.stdout.write(document({"passes": [_entry(manager, *entry) for entry in listing]}))
     else:
         titles = [*map(heading, ("pass", "runs", "requires", "from", "job"))]
-        show(table([titles, *(_row(manager, *each) for each in listing)]))
+        show(table([titles, *(_row(manager, *entry) for entry in listing)]))
     return Status.PASSED
 
 

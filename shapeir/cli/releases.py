@@ -29,15 +29,15 @@ def cost_of(report: Report, options: Options) -> dict[str, Dim]:
         return {}
     manager = replace(options, layout=None).manager()
     costs = PassManager([*manager.passes, Cost()], manager.registry).run(report.graph).result(Cost)
-    doubtful = {each.total for each in costs.caveats}
+    doubtful = {caveat.total for caveat in costs.caveats}
     totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
     return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}
 
 
 def faults_of(report: Report) -> list[Finding]:
     """Return the errors that are the model's own, and not checks that could not be made."""
-    errors = (each for each in report.findings if each.severity is Severity.ERROR)
-    return [each for each in errors if not report.gate.is_unchecked(each)]
+    errors = (finding for finding in report.findings if finding.severity is Severity.ERROR)
+    return [error for error in errors if not report.gate.is_unchecked(error)]
 
 
 def verdict_on(findings: Sequence[Finding], report: Report) -> Verdict:

@@ -17,12 +17,12 @@ def run(arguments: Namespace) -> Status:
     targets = manager_of(arguments).registry.find(Target)
     if arguments.format == "json":
         listing = [
-            {"name": each.name, "versions": [*each.versions], "summary": each.summary}
-            for each in targets
+            {"name": target.name, "versions": [*target.versions], "summary": target.summary}
+            for target in targets
         ]
         sys.stdout.write(document({"targets": listing}))
     else:
-        rows = [(each.name, _versions([*each.versions]), each.summary) for each in targets]
+        rows = [(target.name, _versions([*target.versions]), target.summary) for target in targets]
         show(table([[*map(heading, ("target", "versions", "checks"))], *rows]))
     return Status.PASSED
 

@@ -89,7 +89,7 @@ def bind(node: Node, rules: RuleBook) -> Binding:
         schema = None
     assert node.operation
     spelt = node.operation.example.attribute[:]
-    attributes = {text(each.name): each for each in spelt}
+    attributes = {text(attribute.name): attribute for attribute in spelt}
     is_ours = rule and (rule.unofficial or not rules.is_builtin(rule))
     faults: list[tuple[Code, str]] = []
     if schema:

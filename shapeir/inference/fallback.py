@@ -44,7 +44,7 @@ def _function_of(site: Site, schema: Schema, kinds: Sequence[Type]) -> onnx.Func
     source: Any = schema.source  # onnx's stubs lack what concerns function bodies
     plain = source.function_opset_versions
     versions = (*plain, *source.context_dependent_function_opset_versions)
-    version = max((each for each in versions if each <= site.binding.opset), default=None)
+    version = max((version for version in versions if version <= site.binding.opset), default=None)
     if version in plain:
         data = source.get_function_with_opset_version(version)
     elif version and all(innermost(value.type).dtype for value in site.values if value):
@@ -75,16 +75,18 @@ def _expand(site: Site, node: Node, function: onnx.FunctionProto) -> list[Value]
     scope = site.scope
     needs, errors, warnings = len(scope.requirements), len(scope.errors), len(scope.warnings)
     results = site.sweep.run(detached_body(site.sweep.graph, function, node), scope)
-    scope.requirements[needs:] = [replace(each, node=node) for each in scope.requirements[needs:]]
+    scope.requirements[needs:] = [
+        replace(requirement, node=node) for requirement in scope.requirements[needs:]
+    ]
     scope.errors[errors:] = map(adopted, scope.errors[errors:])
     # How onnx spells the body is no fault of the model's.
-    unchecked = [each for each in scope.warnings[warnings:] if each.code is UNCHECKED_OPERATOR]
+    unchecked = [fault for fault in scope.warnings[warnings:] if fault.code is UNCHECKED_OPERATOR]
     scope.warnings[warnings:] = map(adopted, unchecked)
     return results
 
 
 def _as_constant(name: str, value: Value) -> onnx.TensorProto | None:
-    numbers = [each for each in value.elements or () if isinstance(each, int | float)]
+    numbers = [element for element in value.elements or () if isinstance(element, int | float)]
     if not numbers or len(numbers) != value.shape.elements():
         return None
     dims = [dim for dim in value.shape if isinstance(dim, int)]

@@ -124,12 +124,12 @@ def _summary(domain: str, op_type: str, version: int) -> Schema:
         tuple(map(_formal, source.outputs)),
         range(source.min_input, source.max_input + 1),
         range(source.min_output, source.max_output + 1),
-        {name: int(cast(int, each.type)) for name, each in attributes.items()},
-        tuple(name for name, each in attributes.items() if each.required),
+        {name: int(cast(int, attribute.type)) for name, attribute in attributes.items()},
+        tuple(name for name, attribute in attributes.items() if attribute.required),
         {
             name: attribute_value(default)
-            for name, each in attributes.items()
-            if (default := each.default_value).type
+            for name, attribute in attributes.items()
+            if (default := attribute.default_value).type
         },
     )
 
@@ -166,7 +166,9 @@ def absence(domain: str, op_type: str, opset: int) -> str:
     """Return why an opset of onnx does not have an operator."""
     later = range(max(opset, 0) + 1, newest_opsets()[domain] + 1)
     found = ((version, find_schema(domain, op_type, version)) for version in later)
-    first = next((version for version, each in found if each and not each.source.deprecated), None)
+    first = next(
+        (version for version, schema in found if schema and not schema.source.deprecated), None
+    )
     if first:
         return f"first appears in opset {first}, but the model imports opset {opset}"
     if schema := find_schema(domain, op_type, opset):

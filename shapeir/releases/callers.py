@@ -77,7 +77,7 @@ class Callers:
     def _scattered(self, condition: Condition) -> Iterator[Mapping[str, int]]:
         """Yield calls far from the small ones at which a search starts."""
         yield from self._samples
-        names = sorted(each.name for each in symbols_in(condition))
+        names = sorted(unknown.name for unknown in symbols_in(condition))
         groups = (names, *([name] for name in names[:_MAX_RAISED_ALONE]))
         wishes = (dict.fromkeys(group, size) for size in _LARGE_SIZES for group in groups)
         found = (example(self.terms, {}, near) for near in wishes)
@@ -98,7 +98,9 @@ def restricted(release: Release, sizes: Sizes, new_inputs: Mapping[str, Type]) -
     terms = release.terms
     names = {**_new_names(terms, new_inputs), **terms.symbols}
     given = [
-        Clause(each, "", "") for each in _conditions(release, sizes, names) if each is not True
+        Clause(condition, "", "")
+        for condition in _conditions(release, sizes, names)
+        if condition is not True
     ]
     terms = replace(terms, clauses=[*given, *terms.clauses])
     if not Callers(terms).exist:
@@ -143,4 +145,4 @@ def _holding(
 ) -> Iterator[Condition]:
     if elements and (len(numbers) not in (1, len(elements)) or any(n % 1 for n in numbers)):
         raise OptionError(f"input '{name}' takes {counted(len(elements), 'whole number')}")
-    return (eq(each, int(number)) for each, number in zip(elements, cycle(numbers)))
+    return (eq(element, int(number)) for element, number in zip(elements, cycle(numbers)))

@@ -54,7 +54,7 @@ class _Comparison:
         yield from opset_changes(old, new)
         if not old.works:
             yield UNDECIDED_CHANGE.at(None, "the old model works at no size, so none is compared")
-        elif any(each.severity is Severity.ERROR for each in inputs):
+        elif any(finding.severity is Severity.ERROR for finding in inputs):
             yield UNDECIDED_CHANGE.at(None, "sizes are compared only once the inputs agree")
         elif not new.works:
             yield from self._narrowing(Clause(False, "", "to run"))
@@ -64,7 +64,9 @@ class _Comparison:
 
     def _sizes(self) -> Iterator[Finding]:
         for name in self.shared:
-            before, after = (innermost(each.terms.inputs[name]) for each in (self.old, self.new))
+            before, after = (
+                innermost(release.terms.inputs[name]) for release in (self.old, self.new)
+            )
             if after.has_rank and not before.has_rank:
                 message = f"input '{name}' took any rank, and must now be {after}"
                 yield UNDECIDED_CHANGE.at(f"input:{name}", message)
@@ -113,7 +115,7 @@ class _Comparison:
     def _narrowed(
         self, sizes: Mapping[str, int], replayed: Inference, clause: Clause | None = None
     ) -> Finding:
-        errors = (each for each in replayed.findings if each.severity is Severity.ERROR)
+        errors = (finding for finding in replayed.findings if finding.severity is Severity.ERROR)
         first = next(errors, None) or CONTRACT_NARROWED.at(None, "it cannot run")
         condition = clause.condition if clause else False
         return CONTRACT_NARROWED.at(
@@ -138,7 +140,7 @@ class _Comparison:
             message = f"the type of output '{name}' is not known in full in both models"
             verdicts.append(UNDECIDED_CHANGE.at(f"output:{name}", message))
         if verdicts:
-            worst = min(verdicts, key=lambda each: list(Severity).index(each.severity))
+            worst = min(verdicts, key=lambda finding: list(Severity).index(finding.severity))
             self.changed.update([name] if worst.code == FORMULA_CHANGED.name else ())
             yield worst
 
@@ -169,7 +171,7 @@ class _Comparison:
         after = map_dims(self.new.terms.outputs[name], self.matching.dim)
         message = f"{pair.place} of output '{name}' was {pair.old} and is now {pair.new}"
         if isinstance(before, TensorShape) and isinstance(after, TensorShape):
-            seen = [_shown(numbers(each, sizes)) for each in (before, after)]
+            seen = [_shown(numbers(shape, sizes)) for shape in (before, after)]
             message = f"output '{name}' was {before} and is now {after}"
             message += f": {self._call(sizes)} gave {seen[0]} and now gives {seen[1]}" * bool(sizes)
         if self._is_repair(name, same):
@@ -179,7 +181,7 @@ class _Comparison:
 
     def _is_repair(self, name: str, same: Condition) -> bool:
         """Return whether an output is now as declared, and differs only where it was not."""
-        kept = [self.matching.condition(each) for each in _as_declared(self.new, name)]
+        kept = [self.matching.condition(condition) for condition in _as_declared(self.new, name)]
         if not (kept and all(map(self.callers.proves, kept))):
             return False
         honest = Callers(self.callers.terms)
@@ -189,7 +191,9 @@ class _Comparison:
 
     def _replays(self) -> Iterator[Finding]:
         """Try the new rules on numbers, where formulas had to give way to symbols."""
-        witnesses = [each for each in self._witnesses() if self.callers.terms.admits(each.sizes)]
+        witnesses = [
+            witness for witness in self._witnesses() if self.callers.terms.admits(witness.sizes)
+        ]
         for witness in witnesses:
             if (replayed := self._replay(witness.sizes)).fails:
                 yield self._narrowed(witness.sizes, replayed)

@@ -32,7 +32,7 @@ def cost_changes(
         for sample in samples:
             a, b = map(Substitution.of(sample.sizes), (before, after))
             if isinstance(a, int) and isinstance(b, int) and a != b:
-                used = {each.name for each in symbols_of(before, after)}
+                used = {unknown.name for unknown in symbols_of(before, after)}
                 sizes = {dim: size for dim, size in sample.sizes.items() if dim in used}
                 where = f" at {format_sizes(sizes)}" if sizes else ""
                 ratio = f" ({b / a - 1:+.1%})" if a else ""

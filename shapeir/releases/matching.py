@@ -29,10 +29,10 @@ def pairs(tensor: str, old: Type, new: Type) -> Iterator[Pair]:
     """Yield the dims of two types that fit each other, place by place."""
     while not (isinstance(old, TensorShape) or isinstance(new, TensorShape)):
         if isinstance(old, SequenceType) and isinstance(new, SequenceType):
-            lengths = [VARIES if each.length is None else each.length for each in (old, new)]
+            lengths = [VARIES if kind.length is None else kind.length for kind in (old, new)]
             yield Pair(tensor, "the length", *lengths)
         old, new = (
-            each.value if isinstance(each, MapType) else each.element for each in (old, new)
+            kind.value if isinstance(kind, MapType) else kind.element for kind in (old, new)
         )
     if isinstance(old, TensorShape) and isinstance(new, TensorShape):
         dims = zip(old, new) if old.has_rank and new.has_rank else ()
@@ -52,7 +52,7 @@ def as_called(old: Release, new: Inference) -> Inference:
                 name_of_new = pair.new.name if isinstance(pair.new, Symbol) else ""
                 if bounds(pair.old)[0] == 0 < bounds(new.dims.get(name_of_new, 0))[0]:
                     dims[name_of_new] = IntegerSet(0)
-    values = {name: each for name, each in old.values.items() if name in new.declared}
+    values = {name: numbers for name, numbers in old.values.items() if name in new.declared}
     sizes = Sizes(shapes, dims, values)
     return new.replay(sizes) if sizes else new
 
@@ -84,8 +84,8 @@ class Matching:
     @property
     def by_name(self) -> Mapping[str, Dim]:
         """The old dim for the name of each new input dim."""
-        inputs = (each for each in self._images if each.origin is Origin.INPUT)
-        return {each.name: self._images[each] for each in inputs}
+        inputs = (unknown for unknown in self._images if unknown.origin is Origin.INPUT)
+        return {unknown.name: self._images[unknown] for unknown in inputs}
 
     def dim(self, dim: Dim) -> Dim:
         return Substitution(self._image)(dim)
@@ -102,9 +102,13 @@ class Matching:
 
     def unify(self, old: frozenset[Symbol], new: frozenset[Symbol]) -> None:
         """Take the sizes that data decides in one place of each model to be the same ones."""
-        theirs = _in_order(each for each in old if _is_inner(each) and each not in self._taken)
-        ours = _in_order(each for each in new if _is_inner(each) and each not in self._images)
-        if [each.origin for each in theirs] == [each.origin for each in ours]:
+        theirs = _in_order(
+            unknown for unknown in old if _is_inner(unknown) and unknown not in self._taken
+        )
+        ours = _in_order(
+            unknown for unknown in new if _is_inner(unknown) and unknown not in self._images
+        )
+        if [unknown.origin for unknown in theirs] == [unknown.origin for unknown in ours]:
             self._images.update(zip(ours, theirs))
             self._taken.update(theirs)
 
@@ -114,4 +118,4 @@ def _is_inner(unknown: Symbol) -> bool:
 
 
 def _in_order(symbols: Iterator[Symbol]) -> list[Symbol]:
-    return sorted(symbols, key=lambda each: (each.origin, len(each.name), each.name))
+    return sorted(symbols, key=lambda unknown: (unknown.origin, len(unknown.name), unknown.name))

@@ -98,7 +98,7 @@ class Release:
             for name, shape in self.shapes_at(sizes).items()
         }
         values = {
-            name: tuple(sizes[each.name] for each in symbols)
+            name: tuple(sizes[unknown.name] for unknown in symbols)
             for name, symbols in self.elements.items()
         }
         return Sizes(shapes, {}, {**self.values, **values})
@@ -112,13 +112,15 @@ def with_elements(
     used = symbols_of(*(dim for shape in shapes for dim in shape)).union(
         *(clause.symbols for clause in terms.clauses)
     )
-    kept = {name: each for name, each in elements.items() if not used.isdisjoint(each)}
-    terms = with_values_as_dims(terms, [each for symbols in kept.values() for each in symbols])
-    return terms, {name: [terms.symbols[s.name] for s in each] for name, each in kept.items()}
+    kept = {name: symbols for name, symbols in elements.items() if not used.isdisjoint(symbols)}
+    terms = with_values_as_dims(
+        terms, [unknown for symbols in kept.values() for unknown in symbols]
+    )
+    return terms, {name: [terms.symbols[s.name] for s in symbols] for name, symbols in kept.items()}
 
 
 def numbers(shape: TensorShape, sizes: Mapping[str, int]) -> Numbers:
-    dims = map(Substitution(lambda each: sizes.get(each.name, each)), shape)
+    dims = map(Substitution(lambda unknown: sizes.get(unknown.name, unknown)), shape)
     return tuple(dim if isinstance(dim, int) else None for dim in dims)
 
 
@@ -137,7 +139,7 @@ def _declared_outputs(inference: Inference) -> Iterator[tuple[str, tuple[Dim | N
     for node in inference.graph.outputs:
         if node.declared and node.declared.type.tensor_type.HasField("shape"):
             stated = map(stated_size, node.declared.type.tensor_type.shape.dim)
-            dims = (inference.dims.get(each) if isinstance(each, str) else each for each in stated)
+            dims = (inference.dims.get(size) if isinstance(size, str) else size for size in stated)
             yield node.inputs[0], tuple(dims)
 
 
@@ -151,4 +153,4 @@ def _witnesses(release: Release, inference: Inference) -> Iterator[Witness]:
 
 def is_known(*dims: Dim) -> bool:
     """Return whether the inputs alone decide `dims`."""
-    return all(each.origin is Origin.INPUT for each in symbols_of(*dims))
+    return all(unknown.origin is Origin.INPUT for unknown in symbols_of(*dims))

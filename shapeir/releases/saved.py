@@ -93,8 +93,8 @@ class _Writer:
         self._names = Names(())
         self._aliases: dict[Symbol, Symbol] = {}
         self._rename = Substitution(self._alias)
-        for each in sorted(domains, key=lambda each: not is_plain_name(each.name)):
-            self._alias(each)
+        for unknown in sorted(domains, key=lambda unknown: not is_plain_name(unknown.name)):
+            self._alias(unknown)
 
     def _alias(self, unknown: Symbol) -> Symbol:
         if unknown not in self._aliases:
@@ -106,7 +106,7 @@ class _Writer:
         return self._aliases[unknown]
 
     def table(self) -> list[dict[str, Any]]:
-        others = (each for each in self._aliases if each not in self._domains)
+        others = (unknown for unknown in self._aliases if unknown not in self._domains)
         return [*map(self._entry, (*self._domains, *others))]
 
     def _entry(self, unknown: Symbol) -> dict[str, Any]:
@@ -156,25 +156,25 @@ class _Reader:
         for entry in _field(fields, "dims", list):
             self._declare(entry)
         inputs, outputs = (
-            {_field(each, "name", str): each for each in _field(fields, side, list)}
+            {_field(entry, "name", str): entry for entry in _field(fields, side, list)}
             for side in ("inputs", "outputs")
         )
         terms = Terms(
-            {name: self._type(each) for name, each in inputs.items()},
-            {name: self._type(each) for name, each in outputs.items()},
+            {name: self._type(entry) for name, entry in inputs.items()},
+            {name: self._type(entry) for name, entry in outputs.items()},
             self._domains,
             [*map(self._clause, _field(fields, "clauses", list))],
-            frozenset(name for name, each in inputs.items() if _field(each, "optional", bool)),
+            frozenset(name for name, entry in inputs.items() if _field(entry, "optional", bool)),
         )
-        elements = {name: _field(each, "elements", list) for name, each in inputs.items()}
-        values = {name: _nullable(each, "value", list) for name, each in inputs.items()}
-        declared = {name: _nullable(each, "declared", list) for name, each in outputs.items()}
+        elements = {name: _field(entry, "elements", list) for name, entry in inputs.items()}
+        values = {name: _nullable(entry, "value", list) for name, entry in inputs.items()}
+        declared = {name: _nullable(entry, "declared", list) for name, entry in outputs.items()}
         opsets, witnesses = _field(fields, "opsets", dict), _nullable(fields, "witnesses", list)
         return Release(
             terms,
-            {name: [*map(self._element, each)] for name, each in elements.items() if each},
-            {name: tuple(map(_number, each)) for name, each in values.items() if each},
-            {name: self._claims(each) for name, each in declared.items() if each is not None},
+            {name: [*map(self._element, sizes)] for name, sizes in elements.items() if sizes},
+            {name: tuple(map(_number, texts)) for name, texts in values.items() if texts},
+            {name: self._claims(sizes) for name, sizes in declared.items() if sizes is not None},
             {domain: _field(opsets, domain, int) for domain in opsets},
             _field(fields, "ir_version", int),
             {name: self._dim(total) for name, total in _field(fields, "cost", dict).items()},
@@ -241,7 +241,7 @@ class _Reader:
     def _witness(self, entry: object) -> Witness:
         sizes, outputs = _field(entry, "sizes", dict), _field(entry, "outputs", dict)
         return Witness(
-            {each.name: _field(sizes, each.name, int) for each in self._domains},
+            {unknown.name: _field(sizes, unknown.name, int) for unknown in self._domains},
             {name: _numbers(shape) for name, shape in outputs.items()},
         )
 

@@ -35,7 +35,7 @@ class Scale:
 
     def __init__(self) -> None:
         self._typical = Substitution(
-            lambda each: int(min(max(_TYPICAL_SIZE, each.bounds[0]), each.bounds[1]))
+            lambda unknown: int(min(max(_TYPICAL_SIZE, unknown.bounds[0]), unknown.bounds[1]))
         )
 
     def __call__(self, size: Dim) -> int:

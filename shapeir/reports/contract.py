@@ -31,7 +31,9 @@ def contract_rows(contract: Contract) -> Iterator[Row]:
         return
     if not lines:
         yield "the inputs have no dynamic dims"
-    notes = [f"assumes that {each}" for each in contract.assumptions] + [*_gaps(contract)]
+    notes = [f"assumes that {assumption}" for assumption in contract.assumptions] + [
+        *_gaps(contract)
+    ]
     if notes:
         yield ""
         yield from map(faint, notes)
@@ -96,7 +98,7 @@ def _rows_below(line: Line, indent: str, with_evidence: bool) -> Iterator[Row]:
 
 
 def _gaps(contract: Contract) -> Iterator[str]:
-    needs = [*dict.fromkeys((each.node, each.need) for each in contract.undecided)]
+    needs = [*dict.fromkeys((clause.node, clause.need) for clause in contract.undecided)]
     for node, need in needs[:_MOST_UNDECIDED]:
         yield f"undecided: {node} needs {need}"
     if rest := needs[_MOST_UNDECIDED:]:

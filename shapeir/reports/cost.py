@@ -40,24 +40,24 @@ class Share(NamedTuple):
 
 def by_operator(costs: Costs, scale: Scale) -> list[Share]:
     groups: dict[str, list[NodeCost]] = {}
-    for each in costs.nodes:
-        groups.setdefault(operator_of(each.node), []).append(each)
+    for entry in costs.nodes:
+        groups.setdefault(operator_of(entry.node), []).append(entry)
     shares = (
         Share(
             operator,
             len(group),
-            total(each.macs for each in group),
-            sum(each.parameter_bytes for each in group),
-            total(each.output_bytes for each in group),
+            total(entry.macs for entry in group),
+            sum(entry.parameter_bytes for entry in group),
+            total(entry.output_bytes for entry in group),
         )
         for operator, group in groups.items()
     )
-    return sorted(shares, key=lambda each: _weight(each, scale), reverse=True)
+    return sorted(shares, key=lambda entry: _weight(entry, scale), reverse=True)
 
 
 def heaviest(costs: Costs, scale: Scale) -> list[NodeCost]:
     """Return the nodes with the most work, and then those with the most bytes."""
-    return nlargest(_HEAVIEST, costs.nodes, key=lambda each: _weight(each, scale))
+    return nlargest(_HEAVIEST, costs.nodes, key=lambda entry: _weight(entry, scale))
 
 
 def _weight(cost: Share | NodeCost, scale: Scale) -> tuple[int, int]:
@@ -74,7 +74,7 @@ def cost_rows(costs: Costs) -> Iterator[Row]:
         return
     columns = ("multiply-accumulates", "", "parameters", "outputs")
     shares = by_operator(costs, scale)
-    rows = [(each.operator, f"{each.nodes:,}", *_cells(each, costs, scale)) for each in shares]
+    rows = [(share.operator, f"{share.nodes:,}", *_cells(share, costs, scale)) for share in shares]
     yield ""
     yield from table(
         [[*map(heading, ("operator", "nodes", *columns))], *rows[:_HEAVIEST]], right=(1, 3, 4)
@@ -82,8 +82,8 @@ def cost_rows(costs: Costs) -> Iterator[Row]:
     if rest := rows[_HEAVIEST:]:
         yield faint(f"and {counted(len(rest), 'more type')}, which --format json lists")
     nodes = [
-        (each.node.op_type, *_cells(each, costs, scale), each.node.key)
-        for each in heaviest(costs, scale)
+        (entry.node.op_type, *_cells(entry, costs, scale), entry.node.key)
+        for entry in heaviest(costs, scale)
     ]
     yield ""
     yield from table([[*map(heading, ("heaviest", *columns, "node"))], *nodes], right=(2, 3))
@@ -99,15 +99,15 @@ def peak_note(costs: Costs) -> str:
 
 def _total_cells(costs: Costs) -> Iterator[Sequence[Piece]]:
     def cells(subject: Total, text: str) -> list[Piece]:
-        effects = {each.effect for each in costs.caveats if each.total is subject}
-        bounding = (each for each in (Effect.TOO_SMALL, Effect.TOO_LARGE) if each in effects)
+        effects = {caveat.effect for caveat in costs.caveats if caveat.total is subject}
+        bounding = (effect for effect in (Effect.TOO_SMALL, Effect.TOO_LARGE) if effect in effects)
         return [heading(_TITLES[subject]), f"{next(bounding, '')} {text}".lstrip()]
 
     yield cells(Total.PARAMETERS, _in_full(costs.parameter_bytes, in_bytes, " bytes"))
     yield cells(Total.MACS, _in_full(costs.macs, in_units))
     if len(costs.peaks) == 1:
         yield cells(Total.PEAK, _in_full(costs.peak_activation_bytes, in_bytes, " bytes"))
-        yield from (("", f"at {each.node.key}") for each in costs.peaks if each.node)
+        yield from (("", f"at {peak.node.key}") for peak in costs.peaks if peak.node)
         return
     most = _at_most(costs.peak_activation_bytes, in_bytes)
     yield cells(Total.PEAK, f"the greatest of these, in bytes{most}")
@@ -167,12 +167,14 @@ def cost_json(costs: Costs, graph: Graph) -> dict[str, Any]:
         "peak_node": costs.peak_node.key if costs.peak_node else None,
         "exact": not costs.caveats,
         "caveats": [
-            {"total": each.total, "effect": each.effect, "message": _explained(each)}
-            for each in costs.caveats
+            {"total": caveat.total, "effect": caveat.effect, "message": _explained(caveat)}
+            for caveat in costs.caveats
         ],
         "operators": [
-            {"op_type": each.operator, "nodes": each.nodes, **amounts(each)}
-            for each in by_operator(costs, scale)
+            {"op_type": share.operator, "nodes": share.nodes, **amounts(share)}
+            for share in by_operator(costs, scale)
         ],
-        "heaviest": [{"node": each.node.key, **amounts(each)} for each in heaviest(costs, scale)],
+        "heaviest": [
+            {"node": entry.node.key, **amounts(entry)} for entry in heaviest(costs, scale)
+        ],
     }

@@ -78,4 +78,6 @@ def tally(findings: Iterable[Finding]) -> str:
     """Return `2 errors and 1 warning`, or nothing if there are no findings."""
     counts = Counter(finding.severity for finding in findings)
     nouns = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
-    return listed(counted(counts[each], noun) for each, noun in nouns.items() if counts[each])
+    return listed(
+        counted(counts[severity], noun) for severity, noun in nouns.items() if counts[severity]
+    )

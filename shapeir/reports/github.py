@@ -23,14 +23,14 @@ def _annotations(summary: Summary) -> Iterator[str]:
     file = location(summary.path).as_posix()
     if summary.error:
         yield _command("error", file, "not checked", [summary.error])
-    for each in summary.findings:
-        yield _command(_COMMANDS[each.severity], file, each.code, finding_lines(each))
+    for finding in summary.findings:
+        yield _command(_COMMANDS[finding.severity], file, finding.code, finding_lines(finding))
     if summary.has_unreported_questions:
         lines = (partial_text(summary), *question_lines(summary))
         yield _command("notice", file, "partial contract", lines)
 
 
 def _command(name: str, file: str, title: str, lines: Iterable[str]) -> str:
-    file, title = (inert(each).translate(_IN_PROPERTY) for each in (file, f"shapeir {title}"))
+    file, title = (inert(text).translate(_IN_PROPERTY) for text in (file, f"shapeir {title}"))
     data = "\n".join(map(inert, lines)).translate(_IN_DATA)
     return f"::{name} file={file},title={title}::{data}\n"

@@ -28,7 +28,9 @@ def json_text(data: object) -> str:
 
 
 def render(summaries: Sequence[Summary]) -> str:
-    return document({"ok": all(each.ok for each in summaries), "models": [*map(_model, summaries)]})
+    return document(
+        {"ok": all(summary.ok for summary in summaries), "models": [*map(_model, summaries)]}
+    )
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:

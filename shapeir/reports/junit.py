@@ -31,8 +31,8 @@ def _case(summary: Summary) -> Element:
         message = inert(outcome(summary) + particulars(summary))
         SubElement(case, "failure" if summary.checked else "error", message=message).text = plain(
             line
-            for each in summary.verdict.failures
-            for line in (*finding_lines(each, f"{each.severity}[{each.code}]: "), "")
+            for finding in summary.verdict.failures
+            for line in (*finding_lines(finding, f"{finding.severity}[{finding.code}]: "), "")
         )
     SubElement(case, "system-out").text = plain(summary_rows(summary))
     return case

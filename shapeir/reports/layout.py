@@ -55,12 +55,16 @@ class Padding:
             if isinstance(kind, TensorShape) and name not in schedule.constants
         ]
         self.tensors.sort(key=lambda pair: -self._scale(pair[1].wasted))
-        self.reorders = sorted(plan.reorders, key=lambda each: -self._scale(self.copied(each) or 0))
-        own = [each for name, each in self.tensors if not graph.producers[name].is_function_call]
-        self.unsized = sum(each.bytes is None for each in own)
-        self.bytes = total(each.bytes or 0 for each in own)
-        self.padded_bytes = total(each.padded_bytes or 0 for each in own)
-        self.reorder_bytes = total(self.copied(each) or 0 for each in self.reorders)
+        self.reorders = sorted(
+            plan.reorders, key=lambda reorder: -self._scale(self.copied(reorder) or 0)
+        )
+        own = [
+            tensor for name, tensor in self.tensors if not graph.producers[name].is_function_call
+        ]
+        self.unsized = sum(tensor.bytes is None for tensor in own)
+        self.bytes = total(tensor.bytes or 0 for tensor in own)
+        self.padded_bytes = total(tensor.padded_bytes or 0 for tensor in own)
+        self.reorder_bytes = total(self.copied(reorder) or 0 for reorder in self.reorders)
 
     def copied(self, reorder: Reorder) -> Dim | None:
         """Return the bytes that a reorder writes."""
@@ -71,7 +75,7 @@ class Padding:
         yield from _listing(_REORDER_TITLES, self.reorders, self._reorder_cells)
         wasted, least = self.padded_bytes - self.bytes, "at least " * bool(self.unsized)
         share = self._scale.share(wasted, self.padded_bytes)
-        padded = sum(each.wasted != 0 for _, each in self.tensors)
+        padded = sum(tensor.wasted != 0 for _, tensor in self.tensors)
         copying = f", which write {_amount(self.reorder_bytes)}" if self.reorders else ""
         yield from table(
             [
@@ -108,7 +112,7 @@ class Padding:
 
     def _reorder_cells(self, reorder: Reorder) -> Sequence[Piece]:
         size = self.copied(reorder)
-        layouts = (str(each.layout) for each in (reorder.source, reorder.target))
+        layouts = (str(shape.layout) for shape in (reorder.source, reorder.target))
         return (
             "?" if size is None else in_bytes(size),
             *layouts,
@@ -135,13 +139,13 @@ class Padding:
             "tensors": [{"name": name, **fields(storage)} for name, storage in self.tensors],
             "reorders": [
                 {
-                    "tensor": each.tensor,
-                    "node": each.node.key,
-                    "from": each.source.layout.name,
-                    "to": each.target.layout.name,
-                    "bytes": size(self.copied(each)),
+                    "tensor": reorder.tensor,
+                    "node": reorder.node.key,
+                    "from": reorder.source.layout.name,
+                    "to": reorder.target.layout.name,
+                    "bytes": size(self.copied(reorder)),
                 }
-                for each in self.reorders
+                for reorder in self.reorders
             ],
             "bytes": size(self.bytes),
             "padded_bytes": size(self.padded_bytes),

@@ -12,6 +12,6 @@ def location(path: Path) -> Path:
     A service knows nothing of the step's working directory. With no repository, that is the root.
     """
     here = Path.cwd()
-    root = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     inside = Path(name_from(root, path))
     return Path(os.path.normpath(path.absolute())) if inside.parts[:1] == ("..",) else inside

@@ -31,7 +31,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
         ("Severity", "Code", "Node", "Finding"), map(_cells, grouped(summary.findings))
     )
     sizes = (
-        [*map(_text, (subject(each), statement(each), remark(each)))] for each in summary.lines
+        [*map(_text, (subject(line), statement(line), remark(line)))] for line in summary.lines
     )
     title = "Sizes that work" + ", as far as could be decided" * summary.is_partial
     yield from _table(("Dims", title, "Why"), sizes)

@@ -19,7 +19,11 @@ _REASONS = {
 def loose_rows(inference: Inference) -> Iterator[Row]:
     symbols, unranked = loose_dims(inference)
     for origin, reason in _REASONS.items():
-        makers = {each.name: inference.maker(each) for each in symbols if each.origin is origin}
+        makers = {
+            unknown.name: inference.maker(unknown)
+            for unknown in symbols
+            if unknown.origin is origin
+        }
         if names := [f"{name} at {node.key}" if node else name for name, node in makers.items()]:
             yield f"not static: {listed(names)} ({reason})"
     if unranked:

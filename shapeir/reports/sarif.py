@@ -26,7 +26,7 @@ def render(summaries: Sequence[Summary]) -> str:
     codes = {code.name: code for summary in summaries for code in summary.codes}
     rules = [_rule(codes[name]) for name in sorted(codes)]
     invocation = {
-        "executionSuccessful": all(each.checked for each in summaries),
+        "executionSuccessful": all(summary.checked for summary in summaries),
         "toolExecutionNotifications": [note for summary in summaries for note in _notes(summary)],
     }
     run = {
@@ -59,15 +59,21 @@ def _rule(code: Code) -> dict[str, Any]:
 def _results(summary: Summary) -> Iterator[dict[str, Any]]:
     file, name = _file(summary.path), location(summary.path).as_posix()
     seen: Counter[str] = Counter()
-    for each in summary.findings:
+    for finding in summary.findings:
         # A model has no lines, so this is what tells one alert from the next, and from run to run.
-        identity = hashlib.sha256(json.dumps([name, each.code, each.node]).encode()).hexdigest()
+        identity = hashlib.sha256(
+            json.dumps([name, finding.code, finding.node]).encode()
+        ).hexdigest()
         seen[identity] += 1
-        node = {"logicalLocations": [{"name": each.node, "kind": "element"}]} if each.node else {}
+        node = (
+            {"logicalLocations": [{"name": finding.node, "kind": "element"}]}
+            if finding.node
+            else {}
+        )
         yield {
-            "ruleId": each.code,
-            "level": _LEVELS[each.severity],
-            "message": _message(*finding_lines(each)),
+            "ruleId": finding.code,
+            "level": _LEVELS[finding.severity],
+            "message": _message(*finding_lines(finding)),
             "locations": [{**file, **node}],
             "partialFingerprints": {"primaryLocationLineHash": f"{identity[:16]}:{seen[identity]}"},
         }

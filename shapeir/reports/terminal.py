@@ -78,7 +78,7 @@ def show(rows: Iterable[Row], stream: TextIO | None = None) -> None:
 
     segments: list[Segment] = []
     for row in rows:
-        segments += (Segment(each.text, Style.parse(each.style)) for each in _pieces(row))
+        segments += (Segment(piece.text, Style.parse(piece.style)) for piece in _pieces(row))
         segments.append(Segment.line())
     Console(file=stream).print(Segments(segments), soft_wrap=True, end="")
 

@@ -31,7 +31,7 @@ def check_rows(summaries: Sequence[Summary], with_errors: bool = False) -> Itera
 
 def verdict_rows(summaries: Sequence[Summary]) -> Iterator[Row]:
     """Yield one row for each model that was read, and the totals."""
-    yield from (_verdict_row(each) for each in summaries if not each.error)
+    yield from (_verdict_row(summary) for summary in summaries if not summary.error)
     if summaries[1:2]:
         yield heading(totals(summaries))
 

@@ -65,7 +65,11 @@ class Judge:
             return dim == size
         if VARIES in dim.symbols or origin_of(dim) is Origin.FAULT:
             return True
-        limits = (le(each, self._at_sizes(each.at_most)) for each in dim.symbols if each.at_most)
+        limits = (
+            le(unknown, self._at_sizes(unknown.at_most))
+            for unknown in dim.symbols
+            if unknown.at_most
+        )
         return all(map(self._facts[-1].assume, (eq(dim, size), *limits)))
 
 

@@ -67,7 +67,7 @@ class Probed:
         del scope.node[:]
         del scope.value_info[:]  # these are claims, and the runtime would plan its memory by them
         parts: list[str] = []
-        results = {each if isinstance(each, str) else each.name for each in scope.output}
+        results = {output if isinstance(output, str) else output.name for output in scope.output}
         for node in body.nodes:
             copy = onnx.NodeProto()
             copy.CopyFrom(node.proto)
@@ -99,7 +99,11 @@ class Probed:
         """Make a node that has bodies give their trace as one more output."""
         if not node.bodies:
             return []
-        graphs = {each.name: each.g for each in copy.attribute if each.name in node.bodies}
+        graphs = {
+            attribute.name: attribute.g
+            for attribute in copy.attribute
+            if attribute.name in node.bodies
+        }
         trace = self._name()
         if node.is_function_call:
             self._call(node.bodies[""], copy, trace)
@@ -156,7 +160,7 @@ class Probed:
         return f"{self._prefix}{next(self._numbers)}"
 
     def _import_default(self, owner: onnx.ModelProto | onnx.FunctionProto) -> None:
-        if all(domain_of(each.domain) for each in owner.opset_import):
+        if all(domain_of(opset.domain) for opset in owner.opset_import):
             owner.opset_import.append(helper.make_opsetid("", self._opset))
 
 

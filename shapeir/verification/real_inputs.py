@@ -34,13 +34,13 @@ def _arrays(path: Path) -> Arrays:
     try:
         with ZipFile(path) as archive:
             members = archive.infolist()
-            if sum(each.file_size for each in members) > MAX_BYTES:
+            if sum(member.file_size for member in members) > MAX_BYTES:
                 raise OptionError(f"holds more than the limit of {MAX_BYTES >> 30} GiB")
             if not members:
                 raise OptionError(f"holds no arrays; {_HOW}")
             return {
-                each.filename.removesuffix(".npy"): _array(archive, each.filename)
-                for each in members
+                member.filename.removesuffix(".npy"): _array(archive, member.filename)
+                for member in members
             }
     except OSError as error:
         raise OptionError(f"cannot be read: {str(error.strerror).lower()}") from None

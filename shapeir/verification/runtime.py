@@ -66,7 +66,7 @@ def runtime_version() -> str:
     if util.find_spec("onnxruntime") is None:
         raise ShapeirError("verify needs onnxruntime: pip install 'shapeir[runtime]'")
     names = ("onnxruntime", "onnxruntime-gpu")
-    found = (each.version for name in names for each in metadata.distributions(name=name))
+    found = (package.version for name in names for package in metadata.distributions(name=name))
     return next(found, "")
 
 
@@ -160,7 +160,7 @@ def _cause_of_death(status: int) -> str:
 
 def _point_at_real_files(file: ModelFile, proto: onnx.ModelProto) -> Path | None:
     """Name external data by where its links lead, and return the folder that those are in."""
-    external = [each for each in tensors_in(proto) if each.data_location == each.EXTERNAL]
+    external = [tensor for tensor in tensors_in(proto) if tensor.data_location == tensor.EXTERNAL]
     if not external or file.folder is None:
         return None
     paths = []
@@ -171,6 +171,6 @@ def _point_at_real_files(file: ModelFile, proto: onnx.ModelProto) -> Path | None
             raise ShapeirError(f"cannot run the model: tensor '{tensor.name}' {error}") from None
     folder = Path(os.path.commonpath([path.parent for path in paths]))
     for tensor, path in zip(external, paths):
-        entry = next(each for each in tensor.external_data if each.key == "location")
+        entry = next(item for item in tensor.external_data if item.key == "location")
         entry.value = path.relative_to(folder).as_posix()
     return folder

@@ -48,18 +48,18 @@ class Planner:
     def terms(self) -> Terms:
         """The contract, with a dim for each value that decides a size or a branch."""
         inference, terms = self._inference, Contract(self._inference).terms
-        shapes = (each for each in self._types if isinstance(each, TensorShape) and each.has_rank)
+        shapes = (kind for kind in self._types if isinstance(kind, TensorShape) and kind.has_rank)
         used = symbols_of(*{dim for shape in shapes for dim in shape}).union(
             *(clause.symbols for clause in terms.clauses)
         )
         values = [
-            each
+            element
             for name, elements in inference.input_elements.items()
             if not used.isdisjoint(elements) or inference.value(name).shape.dtype is DType.BOOL
-            for each in elements
+            for element in elements
         ]
-        lists = (each for each in terms.inputs.values() if isinstance(each, SequenceType))
-        lengths = [each.length for each in lists if isinstance(each.length, Symbol)]
+        lists = (kind for kind in terms.inputs.values() if isinstance(kind, SequenceType))
+        lengths = [kind.length for kind in lists if isinstance(kind.length, Symbol)]
         return with_values_as_dims(terms, [*values, *lengths])
 
     @cached_property
@@ -69,7 +69,7 @@ class Planner:
     def made_up(self) -> list[Trial]:
         """Return small sizes, the contract's edges, and sizes just outside it."""
         samples = (*self.sampler.inside(), *self.sampler.outside())
-        return [Trial(each.place, each.sizes) for each in samples]
+        return [Trial(sample.place, sample.sizes) for sample in samples]
 
     def given(self, real: Arrays) -> Trial:
         """Return the run of some real inputs, with working sizes for any dims that they leave."""
@@ -85,7 +85,7 @@ class Planner:
             raise OptionError(f"the arrays do not keep to the tie {clause.condition}")
         for name, array in real.items():
             elements = self._inference.input_elements.get(name, ())
-            sizes.update((each.name, int(n)) for each, n in zip(elements, array.flat))
+            sizes.update((element.name, int(n)) for element, n in zip(elements, array.flat))
         rest = example(terms, sizes) or example(terms, {}) or {}
         return Trial(Place.GIVEN, {**rest, **sizes}, real)
 

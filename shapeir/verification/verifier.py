@@ -92,11 +92,11 @@ class _Verifier:
         return Verification(runs, found, self.planner.tensors, len(self.compared))
 
     def _runs(self, trials: Sequence[Trial]) -> list[TrialResult]:
-        runs = [TrialResult(each, self._run(each, each is trials[0])) for each in trials]
+        runs = [TrialResult(trial, self._run(trial, trial is trials[0])) for trial in trials]
         if runs and all(r.trial.place is not Place.GIVEN and r.result in _IN_VAIN for r in runs):
             # Contents may need more room than shapes do, as a window cut at a given length does.
-            roomy = (Trial(each.place, each.sizes) for each in self.planner.sampler.roomy())
-            runs += [TrialResult(each, self._run(each, False)) for each in roomy]
+            roomy = (Trial(sample.place, sample.sizes) for sample in self.planner.sampler.roomy())
+            runs += [TrialResult(trial, self._run(trial, False)) for trial in roomy]
         return runs
 
     def _load(self) -> bool:
@@ -185,4 +185,4 @@ class _Verifier:
     def _key(self, name: str) -> str | None:
         """Return the key of a node, less what the runtime puts before one that it inlines."""
         endings = (name[start:] for start in (0, *(m.end() for m in re.finditer("_", name))))
-        return next((each for each in endings if each in self.inference.graph.by_key), None)
+        return next((ending for ending in endings if ending in self.inference.graph.by_key), None)

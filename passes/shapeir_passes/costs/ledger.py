@@ -63,7 +63,7 @@ class Ledger:
                 self.timeline.take(self._size(name))
             self.timeline.mark()
         found = summits(self.timeline, self._proves_le)
-        peaks, work = [*map(self._peak, found)], total(each.macs for each in self.entries)
+        peaks, work = [*map(self._peak, found)], total(entry.macs for entry in self.entries)
         self._note_symbols(Total.MACS, [work])
         self._note_symbols(Total.PEAK, [peak.bytes for peak in peaks])
         for node in self.parameters.unsized:
@@ -114,7 +114,9 @@ class Ledger:
         """Account for one subgraph, and return the numbers of its entries."""
         start = len(self.entries)
         if body := node.bodies.get(name):
-            self._run(body.nodes, [each.outputs[0] for each in body.inputs], body.outputs, times)
+            self._run(
+                body.nodes, [source.outputs[0] for source in body.inputs], body.outputs, times
+            )
         return range(start, len(self.entries))
 
     def _repeat(self, node: Node, times: Dim) -> None:
@@ -187,14 +189,16 @@ class Ledger:
         return Peak(summit.level, node, summit.is_reached)
 
     def _note_symbols(self, subject: Total, formulas: Sequence[Dim]) -> None:
-        symbols = {each for dim in formulas if not isinstance(dim, int) for each in dim.symbols}
+        symbols = {
+            unknown for dim in formulas if not isinstance(dim, int) for unknown in dim.symbols
+        }
         by_origin: dict[Origin, list[Symbol]] = {}
-        for each in sorted(symbols, key=lambda each: each.name):
-            by_origin.setdefault(min(each.origin, Origin.UNKNOWN), []).append(each)
+        for unknown in sorted(symbols, key=lambda unknown: unknown.name):
+            by_origin.setdefault(min(unknown.origin, Origin.UNKNOWN), []).append(unknown)
         for origin, phrase in _SOURCES.items():
-            for each in (found := by_origin.get(origin, []))[:1]:
+            for unknown in (found := by_origin.get(origin, []))[:1]:
                 reason = f"it rests on {listed(found)}, {phrase}"
-                self._note(subject, Effect.OPEN, reason, self.inference.maker(each))
+                self._note(subject, Effect.OPEN, reason, self.inference.maker(unknown))
 
     def _note(self, subject: Total, effect: Effect, reason: str, node: Node | None) -> None:
         nodes = self.caveats.setdefault((subject, effect, reason), {})
@@ -226,6 +230,6 @@ def _size_of(kind: Type) -> Size | None:
             sizes = [size.plain for size in map(_size_of, items) if size]
             return Size(total(sizes), total(sizes)) if len(sizes) == len(items) else None
         case SequenceType(length=length) if length is not None:
-            each = _size_of(kind.element)
-            return Size(each.plain * length, each.plain * length) if each else None
+            element = _size_of(kind.element)
+            return Size(element.plain * length, element.plain * length) if element else None
     return None

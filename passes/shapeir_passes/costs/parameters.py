@@ -21,8 +21,8 @@ class Parameters:
             if made and (node.op_type == "Constant" or made.elements is None):
                 shapes[node] = made.shape
         sizes = {
-            each: each.bytes() if each.is_static and each.dtype.bits else None
-            for each in set(shapes.values())
+            shape: shape.bytes() if shape.is_static and shape.dtype.bits else None
+            for shape in set(shapes.values())
         }
         self.unsized = [node for node, shape in shapes.items() if sizes[shape] is None]
         self._bytes = {

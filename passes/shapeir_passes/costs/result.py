@@ -79,9 +79,9 @@ class Costs:
 
     @property
     def caveats_on_memory(self) -> list[Caveat]:
-        return [each for each in self.caveats if each.total is not Total.MACS]
+        return [caveat for caveat in self.caveats if caveat.total is not Total.MACS]
 
     @property
     def left_out(self) -> list[Caveat]:
         """Why `memory` may be too small."""
-        return [each for each in self.caveats_on_memory if each.effect is Effect.TOO_SMALL]
+        return [caveat for caveat in self.caveats_on_memory if caveat.effect is Effect.TOO_SMALL]

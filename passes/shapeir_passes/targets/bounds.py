@@ -8,6 +8,8 @@ def is_within(size: Dim, limit: int, inference: Inference) -> bool | None:
     settled = inference.facts.reduce(le(size, limit))
     if isinstance(settled, bool):
         return settled
-    largest = {name: each.high for name, each in inference.given.items() if each.high is not None}
+    largest = {
+        name: sizes.high for name, sizes in inference.given.items() if sizes.high is not None
+    }
     passes_it = largest and inference.facts.reduce(le(evaluate(size, largest), limit)) is False
     return False if passes_it else None

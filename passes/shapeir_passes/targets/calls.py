@@ -60,10 +60,10 @@ def make_call(
     outputs: tuple[str, ...],
 ) -> Call:
     attributes = proto.attribute
-    names = tuple(str(each.name) for each in attributes)
+    names = tuple(str(attribute.name) for attribute in attributes)
     settings: tuple[bytes, ...] = ()
     if names and is_function(domain, op_type, opset):
-        settings = tuple(each.SerializeToString() for each in attributes)
+        settings = tuple(attribute.SerializeToString() for attribute in attributes)
     return Call(domain, op_type, opset, inputs, outputs, names, settings, (), proto)
 
 

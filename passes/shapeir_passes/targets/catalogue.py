@@ -40,7 +40,11 @@ class Formals:
     def paired(self, types: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Yield each operand that is not omitted, as its parameter and its type."""
         last = len(self.parameters) - 1
-        return ((self.parameters[min(slot, last)], each) for slot, each in enumerate(types) if each)
+        return (
+            (self.parameters[min(slot, last)], spelling)
+            for slot, spelling in enumerate(types)
+            if spelling
+        )
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,10 @@ class Signature:
 class Catalogue:
     def __init__(self, table: Mapping[str, Any]) -> None:
         self._table = table
-        self._types = [frozenset(each.split()) for each in table["types"]]
+        self._types = [frozenset(spellings.split()) for spellings in table["types"]]
         self.releases = [
-            Release(index, ".".join(each["version"].split(".")[:2]), each["ir"], each["opsets"])
-            for index, each in enumerate(table["releases"])
+            Release(index, ".".join(row["version"].split(".")[:2]), row["ir"], row["opsets"])
+            for index, row in enumerate(table["releases"])
         ]
 
     def signature(self, call: Call, release: Release) -> Signature | None:
@@ -76,12 +80,12 @@ class Catalogue:
         is_known = call.domain in release.opsets
         if is_known and (schema := onnx_schema(call.domain, call.op_type, opset)):
             inputs, outputs = (
-                Formals([each.type_str for each in operands], True)
+                Formals([formal.type_str for formal in operands], True)
                 for operands in (schema.inputs, schema.outputs)
             )
             types: Constraints | None = {} if schema.deprecated else None
             found.append(Signature(schema.since_version, inputs, outputs, types))
-        newest = max(found, key=lambda each: each.version, default=None)
+        newest = max(found, key=lambda signature: signature.version, default=None)
         return None if newest is None or newest.types == {} else newest
 
     def kernels(self, call: Call, version: int, release: Release) -> list[Constraints]:

@@ -34,12 +34,14 @@ def expansion(call: Call, opset: int, by_opset: bool) -> list[Call] | None:
     """
     if call.domain or not is_function("", call.op_type, opset):
         return None
-    if any(each == UNKNOWN or "(" in each for each in call.inputs):
+    if any(spelling == UNKNOWN or "(" in spelling for spelling in call.inputs):
         return []
     try:
         function = _body(call, opset, by_opset)
         if not function.node:  # some bodies are written for a rank
-            is_unranked = any(each and size is None for each, size in zip(call.inputs, call.sizes))
+            is_unranked = any(
+                spelling and size is None for spelling, size in zip(call.inputs, call.sizes)
+            )
             return [] if is_unranked else None
         model = shape_inference.infer_shapes(_inlined(call, function, opset))
     except _ONNX_ERRORS:
@@ -52,7 +54,9 @@ def is_well_formed(call: Call) -> bool:
     schema = onnx_schema(call.domain, call.op_type, call.opset)
     types: dict[str, str] = {}
     known = (pair for pair in zip(schema.inputs, call.inputs) if pair[1] not in (OMITTED, UNKNOWN))
-    agree = all(types.setdefault(formal.type_str, each) == each for formal, each in known)
+    agree = all(
+        types.setdefault(formal.type_str, spelling) == spelling for formal, spelling in known
+    )
     return agree and all(name in schema.attributes for name in call.attributes)
 
 
@@ -60,12 +64,14 @@ def _body(call: Call, opset: int, by_opset: bool) -> onnx.FunctionProto:
     schema = onnx_schema("", call.op_type, opset)
     dependent = schema.context_dependent_function_opset_versions
     newest = opset if by_opset else schema.since_version
-    versions = [each for each in dependent or schema.function_opset_versions if each <= newest]
+    versions = [
+        version for version in dependent or schema.function_opset_versions if version <= newest
+    ]
     if not versions:
         return onnx.FunctionProto()
     if dependent:
         operands = zip_longest(call.inputs, call.sizes)
-        types = [_type_proto(*each).SerializeToString() for each in operands]
+        types = [_type_proto(*operand).SerializeToString() for operand in operands]
         data = schema.get_context_dependent_function_with_opset_version(
             max(versions), call.proto.SerializeToString(), types
         )
@@ -77,8 +83,8 @@ def _body(call: Call, opset: int, by_opset: bool) -> onnx.FunctionProto:
 
 
 def _inlined(call: Call, function: onnx.FunctionProto, opset: int) -> onnx.ModelProto:
-    inputs = [f"input{slot}" if each else "" for slot, each in enumerate(call.inputs)]
-    outputs = [f"output{slot}" if each else "" for slot, each in enumerate(call.outputs)]
+    inputs = [f"input{slot}" if spelling else "" for slot, spelling in enumerate(call.inputs)]
+    outputs = [f"output{slot}" if spelling else "" for slot, spelling in enumerate(call.outputs)]
     node = helper.make_node(function.name, inputs, outputs, domain="body")
     node.attribute.extend(call.proto.attribute)
     for name, attribute in onnx_schema("", call.op_type, opset).attributes.items():
@@ -89,7 +95,7 @@ def _inlined(call: Call, function: onnx.FunctionProto, opset: int) -> onnx.Model
     del function.opset_import[:]
     function.opset_import.extend(imports)
     fed, returned = (
-        [helper.make_value_info(name, _type_proto(each)) for name, each in pairs if name]
+        [helper.make_value_info(name, _type_proto(spelling)) for name, spelling in pairs if name]
         for pairs in (zip(inputs, call.inputs), zip(outputs, call.outputs))
     )
     graph = helper.make_graph([node], "body", fed, returned)

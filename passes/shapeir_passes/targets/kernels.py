@@ -56,9 +56,14 @@ class Kernels:
         kernels = self._catalogue.kernels(call, signature.version, release)
         types = _bindings(call, signature)
         serving = _serving(kernels, types)
-        can_cast = "float16" in call.inputs and not any("(float16" in each for each in call.outputs)
+        can_cast = "float16" in call.inputs and not any(
+            "(float16" in spelling for spelling in call.outputs
+        )
         if not serving and can_cast:  # it casts tensors to float32 around the node
-            widened = {name: "float" if each == "float16" else each for name, each in types.items()}
+            widened = {
+                name: "float" if spelling == "float16" else spelling
+                for name, spelling in types.items()
+            }
             serving = _serving(kernels, widened)
         if serving:
             is_sure = any(UNKNOWN not in map(types.get, kernel) for kernel in serving)
@@ -74,10 +79,12 @@ class Kernels:
             types = listed(dict.fromkeys(map(readable, filter(None, call.inputs))))
             phrase = f"{call.op_type} has no CPU kernel for {types}, and its body is invalid here"
             return Objection(TARGET_DTYPE, phrase)
-        found = [*filter(None, (self.objection(each, release) for each in body))]
-        for each in found:
-            if each.code is not TARGET_UNCHECKED:
-                return replace(each, phrase=f"{call.op_type} is inlined, and then {each.phrase}")
+        found = [*filter(None, (self.objection(inner, release) for inner in body))]
+        for objection in found:
+            if objection.code is not TARGET_UNCHECKED:
+                return replace(
+                    objection, phrase=f"{call.op_type} is inlined, and then {objection.phrase}"
+                )
         return _UNKNOWN_BODY if found else None
 
     def _no_kernel(self, call: Call, version: int, release: Release) -> Objection:
@@ -86,7 +93,7 @@ class Kernels:
             schema = onnx_schema(call.domain, call.op_type, call.opset)
             advice = f"it is inlined at opset {version}" if schema and schema.has_function else None
             return Objection(TARGET_OPERATOR, f"{_title(call)} has no CPU kernel", advice)
-        nearest = min(others, key=lambda each: abs(each - version))
+        nearest = min(others, key=lambda other: abs(other - version))
         return Objection(
             TARGET_OPERATOR,
             f"{_title(call)} has no CPU kernel for its version {version}",
@@ -117,8 +124,8 @@ def _serving(kernels: Sequence[Constraints], types: Mapping[str, str]) -> list[C
 
 
 def _refused(kernel: Constraints, types: Mapping[str, str]) -> list[str]:
-    known = ((name, each) for name, each in types.items() if each != UNKNOWN)
-    return [name for name, each in known if name in kernel and each not in kernel[name]]
+    known = ((name, spelling) for name, spelling in types.items() if spelling != UNKNOWN)
+    return [name for name, spelling in known if name in kernel and spelling not in kernel[name]]
 
 
 def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:
@@ -142,12 +149,16 @@ def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:
 
 def _wrong_types(call: Call, kernels: Sequence[Constraints], types: Mapping[str, str]) -> Objection:
     refusals = [_refused(kernel, types) for kernel in kernels]
-    culprits = [name for name in types if all(name in each for each in refusals)]
+    culprits = [name for name in types if all(name in refused for refused in refusals)]
     if not culprits:  # each type has a kernel, but no kernel has them all
-        used = (each for name, each in types.items() if any(name in kernel for kernel in kernels))
+        used = (
+            spelling
+            for name, spelling in types.items()
+            if any(name in kernel for kernel in kernels)
+        )
         together = listed(map(readable, used))
         return Objection(TARGET_DTYPE, f"{_title(call)} has no CPU kernel for {together} together")
-    options = sorted({readable(each) for kernel in kernels for each in kernel[culprits[0]]})
+    options = sorted({readable(spelling) for kernel in kernels for spelling in kernel[culprits[0]]})
     return Objection(
         TARGET_DTYPE,
         f"{_title(call)} has no CPU kernel for {readable(types[culprits[0]])}",

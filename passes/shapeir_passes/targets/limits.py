@@ -93,7 +93,7 @@ def _one_output(site: Site) -> str | None:
 def _attribute(site: Site, name: str, *allowed: object) -> str | None:
     given = site.node.attribute(name, ())
     values = given if isinstance(given, tuple) else (given,)
-    if all(each in allowed for each in values):
+    if all(item in allowed for item in values):
         return None
     if not allowed:
         return f"its attribute {name} to be omitted"
@@ -113,7 +113,9 @@ def _zero(site: Site, name: str) -> str | None:
     if array is None and elements is None:
         raise _UndecidedError(f"the value of {name} is not known")
     is_set = (
-        any(each != 0 for each in elements or ()) if array is None else array.astype(float).any()
+        any(element != 0 for element in elements or ())
+        if array is None
+        else array.astype(float).any()
     )
     return f"{name} to be 0" if is_set else None
 
@@ -167,7 +169,7 @@ def _branch_ranks(site: Site) -> str | None:
 
 def _branch_names(site: Site) -> str | None:
     for pair in zip(*(body.proto.output for body in site.node.bodies.values())):
-        if len({getattr(each, "name", each) for each in pair}) == 1:
+        if len({getattr(operand, "name", operand) for operand in pair}) == 1:
             return "its branches to give their outputs different names"
     return None
 
@@ -179,9 +181,9 @@ def _carried_shapes(site: Site) -> str | None:
         after = site.ranked(leaving)
         for before in map(site.ranked, (initial, entering.outputs[0])):
             answers = [facts.reduce(eq(*pair)) for pair in zip(before, after)]
-            if before.rank != after.rank or any(each is False for each in answers):
+            if before.rank != after.rank or any(answer is False for answer in answers):
                 return "what it carries to keep its shape"
-            is_sure &= all(each is True for each in answers)
+            is_sure &= all(answer is True for answer in answers)
     if not is_sure:
         raise _UndecidedError("what a loop carries may change its shape")
     return None
@@ -191,13 +193,15 @@ def _scan_length(site: Site) -> str | None:
     scanned = filter(None, site.node.outputs[max(len(site.node.inputs) - 2, 0) :])
     lengths = (dim for name in scanned for dim in site.ranked(name)[:1])
     return (
-        None if all(isinstance(each, int) for each in lengths) else "scan outputs of a fixed length"
+        None
+        if all(isinstance(length, int) for length in lengths)
+        else "scan outputs of a fixed length"
     )
 
 
 _LIMITS: Mapping[str, Callable[..., str | None]] = {
-    each.__name__.lstrip("_"): each
-    for each in (
+    test.__name__.lstrip("_"): test
+    for test in (
         *(_rank, _spatial, _static, _static_axis, _dtype, _omitted, _one_output, _attribute),
         *(_constant, _zero, _top_k, _symmetric_pads, _same_activations, _scaled_axes, _real_signal),
         *(_branch_ranks, _branch_names, _carried_shapes, _scan_length),

@@ -109,8 +109,8 @@ class Placement:
 
     def _place(self, node: Node) -> None:
         refusals: dict[str, Objection] = {}
-        for build, each in self.builds.items():
-            objections = [*self._objections(node, each)]
+        for build, built in self.builds.items():
+            objections = [*self._objections(node, built)]
             if certain := [one for one in objections if one.code is not TARGET_UNCHECKED]:
                 refusals[build] = certain[0]
             elif objections:
@@ -134,7 +134,7 @@ class Placement:
     def _takes_inlined(self, call: Call, provider: Provider) -> bool:
         body = self.kernels.inlined(call, catalogue().releases[-1])
         return bool(body) and all(
-            not provider.lack(each) or self._takes_inlined(each, provider) for each in body or ()
+            not provider.lack(inner) or self._takes_inlined(inner, provider) for inner in body or ()
         )
 
     def _types(self, node: Node, provider: Provider) -> Iterator[Objection]:

@@ -26,14 +26,14 @@ _FOLDS_BRANCHES = "1.17"
 
 def check(context: Context, versions: Sequence[str]) -> None:
     releases = catalogue().releases
-    survey = Survey(context, "onnxruntime", [each.name for each in releases])
+    survey = Survey(context, "onnxruntime", [release.name for release in releases])
     found = _objections(survey, releases)
     on_every_run = [*form_objections(survey)]
     for name in versions:
         for node, objection in (*found[name], *on_every_run):
             survey.add(node, objection, name)
     survey.report()
-    has_errors = any(each.severity is Severity.ERROR for each in context.graph.findings)
+    has_errors = any(finding.severity is Severity.ERROR for finding in context.graph.findings)
     if not (has_errors or context.inference.errors):
         _name_oldest(context, found)
 
@@ -52,7 +52,7 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
         objections = found[release.name] = [
             *((None, objection) for objection in ir_objections(graph, release)),
             *((None, objection) for objection in opset_objections(graph, release)),
-            *((node, each) for node, each, since in stored if release.is_at_least(since)),
+            *((node, objection) for node, objection, since in stored if release.is_at_least(since)),
             *always,
         ]
         for call, nodes in alike.items():
@@ -109,9 +109,9 @@ def is_removable(node: Node, inference: Inference, release: Release) -> bool:
 
 
 def _is_only_measured(node: Node, inference: Inference) -> bool:
-    readers = [each for name in node.outputs for each in inference.graph.readers(name)]
+    readers = [reader for name in node.outputs for reader in inference.graph.readers(name)]
     shapes = (inference.value(name).shape for name in node.outputs if name)
-    return {each.op_type for each in readers} == {"Shape"} and all(s.is_static for s in shapes)
+    return {reader.op_type for reader in readers} == {"Shape"} and all(s.is_static for s in shapes)
 
 
 def _is_dead(node: Node, inference: Inference) -> bool:
@@ -124,7 +124,9 @@ def _is_dead(node: Node, inference: Inference) -> bool:
 
 def _name_oldest(context: Context, found: dict[str, Objections]) -> None:
     names = list(found)
-    refusals = {name: [each for _, each in found[name] if each.is_error] for name in names}
+    refusals = {
+        name: [objection for _, objection in found[name] if objection.is_error] for name in names
+    }
     oldest = next((name for name in names if not refusals[name]), None)
     if oldest is None:
         message = f"no release of onnxruntime from {names[0]} to {names[-1]} loads the model"
@@ -133,7 +135,7 @@ def _name_oldest(context: Context, found: dict[str, Objections]) -> None:
     index = names.index(oldest)
     among = "" if index else " known"
     message = f"onnxruntime {oldest} is the oldest{among} release that loads the model"
-    if any(each.code is TARGET_UNCHECKED for _, each in found[oldest]):
+    if any(objection.code is TARGET_UNCHECKED for _, objection in found[oldest]):
         message += ", as far as could be checked"
     if later := [name for name in names[index:] if refusals[name]]:
         message += f", but it fails on {spans(later, names)}"

@@ -36,14 +36,16 @@ def _versions(target: Target, wanted: str) -> list[str]:
     try:
         clauses = list(SpecifierSet(wanted))
         floors = [_named(clause) for clause in clauses if clause.operator in _FROM_BELOW]
-        found = [each for each in known if all(_admits(clause, each) for clause in clauses)]
+        found = [
+            version for version in known if all(_admits(clause, version) for clause in clauses)
+        ]
     except ValueError:  # also what Python raises for a number of thousands of digits
         raise OptionError(f"cannot read the target '{name}{wanted}': {example}") from None
     # A shell takes an unquoted >= for a redirection, which leaves the bare name.
     if not floors:
         raise OptionError(f"the target {name} needs a version to start from: {example}")
     # The releases before the oldest known one would be skipped in silence.
-    if not found or not any(_is_of(max(floors), each) for each in known):
+    if not found or not any(_is_of(max(floors), version) for version in known):
         covered = listed(known) if len(known) <= 6 else f"{known[0]} to {known[-1]}"
         raise OptionError(f"there is no data for '{name}{wanted}': shapeir knows {covered}")
     return found

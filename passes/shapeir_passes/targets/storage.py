@@ -34,7 +34,7 @@ def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
                 break
     for node in external:
         tensor = _external(node)
-        keys = (str(each.key) for each in tensor.external_data) if tensor else ()
+        keys = (str(entry.key) for entry in tensor.external_data) if tensor else ()
         if not all(key.startswith(_KEYS) for key in keys) and graph.readers(node.outputs[0]):
             yield (
                 node,

@@ -73,13 +73,15 @@ class Survey:
             versions.add(version)
 
     def report(self) -> None:
-        for (node, each), versions in self._objections.items():
-            message = f"on {self.label(versions)}, {each.phrase}"
-            self.context.report(each.code, node, message, help=each.help, severity=each.severity)
-        for each, (nodes, versions) in self._doubts.items():
+        for (node, objection), versions in self._objections.items():
+            message = f"on {self.label(versions)}, {objection.phrase}"
+            self.context.report(
+                objection.code, node, message, help=objection.help, severity=objection.severity
+            )
+        for objection, (nodes, versions) in self._doubts.items():
             subject = f"{counted(len(nodes), 'node')} could not be checked in full"
-            message = f"on {self.label(versions)}, {subject}: {each.phrase}"
-            self.context.report(each.code, next(iter(nodes)), message, help=each.help)
+            message = f"on {self.label(versions)}, {subject}: {objection.phrase}"
+            self.context.report(objection.code, next(iter(nodes)), message, help=objection.help)
 
     def label(self, versions: Collection[str]) -> str:
         return f"{self._target} {spans(versions, self._versions)}".rstrip()
@@ -87,12 +89,12 @@ class Survey:
     @cached_property
     def _spoilt(self) -> set[Node]:
         """The nodes at or after a fault that is already reported, of which little is known."""
-        spoilt = {each.node for each in self.context.inference.errors} | self.graph.broken
+        spoilt = {fault.node for fault in self.context.inference.errors} | self.graph.broken
         if not spoilt and not self.graph.findings:
             return spoilt
         for node in self.graph.operators():
             sources = (self.graph.producers.get(name) for name in node.inputs if name)
-            if any(each is None or each in spoilt for each in sources):
+            if any(source is None or source in spoilt for source in sources):
                 spoilt.add(node)
         return spoilt
 
@@ -101,4 +103,4 @@ def spans(versions: Collection[str], known: Iterable[str]) -> str:
     """Return `1.16 to 1.20 and 1.25`."""
     runs = ([*run] for wanted, run in groupby(known, versions.__contains__) if wanted)
     shortened = (run if len(run) < 4 else [f"{run[0]} to {run[-1]}"] for run in runs)
-    return listed(each for run in shortened for each in run)
+    return listed(version for run in shortened for version in run)

@@ -78,7 +78,10 @@ class Import:
     def __init__(self, survey: Survey, origins: Origins, parser: Parser) -> None:
         self.survey, self.origins, self.parser = survey, origins, parser
         self.graph: Graph = survey.graph
-        self.boundary = {*self.graph.main.outputs, *(each.outputs[0] for each in self.graph.inputs)}
+        self.boundary = {
+            *self.graph.main.outputs,
+            *(source.outputs[0] for source in self.graph.inputs),
+        }
         self.refused = {node for node in survey.operators if not self._has(node)}
         self.inherited: dict[str, list[Objection]] = {}
         self.size_faults: dict[TensorShape, Objection | None] = {}
@@ -97,8 +100,8 @@ class Import:
                 self._pass_on(node)
                 continue
             site = Site(self.survey.context, self.origins, node)
-            for each in (*self._operand_type(node), *breaches(site, self.parser.limits)):
-                yield node, each
+            for objection in (*self._operand_type(node), *breaches(site, self.parser.limits)):
+                yield node, objection
             yield from self._tensors(node)
         yield from self._shape_tensors()
         yield from self._narrowing()
@@ -107,13 +110,15 @@ class Import:
         return not node.domain and node.op_type in self.parser.operators
 
     def _is_used(self, node: Node) -> bool:
-        return any(each not in self.refused for each in self.graph.readers(node.outputs[0]))
+        return any(reader not in self.refused for reader in self.graph.readers(node.outputs[0]))
 
     def _unsupported(self, node: Node) -> Objection:
         if node.domain or not onnx_schema("", node.op_type, node.opset):
             return Objection(TARGET_OPERATOR, f"{operator_of(node)} needs a plugin")
-        later = (each for each in TENSORRT.versions if node.op_type in parser(each).operators)
-        advice = next((f"tensorrt {each} has it" for each in later), None)
+        later = (
+            version for version in TENSORRT.versions if node.op_type in parser(version).operators
+        )
+        advice = next((f"tensorrt {version} has it" for version in later), None)
         return Objection(TARGET_OPERATOR, f"{node.op_type} is not supported", advice)
 
     def _operand_type(self, node: Node) -> Iterator[Objection]:
@@ -142,22 +147,24 @@ class Import:
         if dtype is DType.UINT8:
             return tensor in self.boundary
         return any(
-            dtype in each
-            for each in (self.parser.types, self.parser.quantised, self.parser.narrowed)
+            dtype in dtypes
+            for dtypes in (self.parser.types, self.parser.quantised, self.parser.narrowed)
         )
 
     def _tensors(self, node: Node) -> Found:
         known = self._pass_on(node)
-        own = (each for name in node.outputs for each in self.inherited.get(name, ()))
+        own = (objection for name in node.outputs for objection in self.inherited.get(name, ()))
         yield from (
-            (node, each) for each in dict.fromkeys(own) if each not in known or not each.is_error
+            (node, objection)
+            for objection in dict.fromkeys(own)
+            if objection not in known or not objection.is_error
         )
 
     def _pass_on(self, node: Node) -> set[Objection]:
         """Record the faults of a node's outputs, and return those that its inputs already had."""
         for name in filter(None, node.outputs):
             self.inherited[name] = [*self._faults(name)]
-        return {each for name in node.inputs for each in self.inherited.get(name, ())}
+        return {objection for name in node.inputs for objection in self.inherited.get(name, ())}
 
     def _faults(self, tensor: str) -> Iterator[Objection]:
         shape = self.graph.type_of(tensor)
@@ -203,7 +210,9 @@ class Import:
             deciding.update(shape_operands(node))
             if outputs and node.op_type not in ("Shape", "Size"):
                 deciding.update(node.inputs)
-            counts = (each.elements() for each in map(self.graph.shape, outputs) if each.has_rank)
+            counts = (
+                shape.elements() for shape in map(self.graph.shape, outputs) if shape.has_rank
+            )
             if any(isinstance(count, int) and count > most for count in counts):
                 phrase = f"a tensor that decides a shape has at most {most} elements"
                 yield node, Objection(TARGET_LIMIT, phrase)
@@ -215,7 +224,7 @@ class Import:
             if wide.is_float:
                 nodes += self.survey.operators
             for node in nodes:
-                if wide in (each.dtype for each in node.shapes if isinstance(each, TensorShape)):
+                if wide in (shape.dtype for shape in node.shapes if isinstance(shape, TensorShape)):
                     phrase = f"{wide} is narrowed to {narrow}"
                     yield node, Objection(TARGET_DTYPE, phrase, severity=Severity.WARNING)
                     break

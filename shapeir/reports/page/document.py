@@ -49,7 +49,9 @@ def render(report: Report, summary: Summary | None = None) -> str:
         groups=groups[:_MOST_GROUPS],
         left_out=sum(map(len, groups[_MOST_GROUPS:])),
         unchecked=grouped(filter(report.gate.is_unchecked, report.passes.findings)),
-        undecided=[*dict.fromkeys((each.node, each.need) for each in report.contract.undecided)],
+        undecided=[
+            *dict.fromkeys((clause.node, clause.need) for clause in report.contract.undecided)
+        ],
         costs=costs,
         data=data,
         style=style,
@@ -83,7 +85,7 @@ def _joined(folder: str, names: Sequence[str], suffix: str) -> Markup:
 
 def _policy(style: str, script: str) -> str:
     """Return a Content-Security-Policy that allows this style and this script, and nothing else."""
-    style, script = (b64encode(sha256(each.encode()).digest()).decode() for each in (style, script))
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (style, script))
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
         "img-src data:; base-uri 'none'; form-action 'none'"
@@ -105,5 +107,5 @@ def _template(name: str) -> Template:
         *(contract.subject, contract.statement, contract.remark, text.outcome, text.particulars),
         *(caveat_text, peak_note, counted, describe),
     )
-    environment.filters.update({each.__name__: each for each in phrases})
+    environment.filters.update({phrase.__name__: phrase for phrase in phrases})
     return environment.get_template(name, globals={"version": __version__})

@@ -26,10 +26,10 @@ def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[st
         lambda moment: [[*map(tables.formula, size), sign] for size, sign in moment]
     )
     return {
-        "nodes": [structure.nodes[each.node.key] for each in costs.nodes],
-        "macs": [tables.formula(each.macs) for each in costs.nodes],
-        "outputs": [tables.formula(each.output_bytes) for each in costs.nodes],
-        "parameters": [each.parameter_bytes for each in costs.nodes],
+        "nodes": [structure.nodes[entry.node.key] for entry in costs.nodes],
+        "macs": [tables.formula(entry.macs) for entry in costs.nodes],
+        "outputs": [tables.formula(entry.output_bytes) for entry in costs.nodes],
+        "parameters": [entry.parameter_bytes for entry in costs.nodes],
         "moments": [*map(changes, costs.timeline)],
         "changes": changes.rows,
         "allMacs": tables.formula(costs.macs),

@@ -28,11 +28,12 @@ def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[st
         _field(name, dim, inference, working.get(name, near.get(name, 1)), tables)
         for name, dim in inference.dims.items()
     ]
-    elements = (each for symbols in inference.input_elements.values() for each in symbols)
+    elements = (unknown for symbols in inference.input_elements.values() for unknown in symbols)
     needs = () if inference.fails else inference.requirements
     return {
-        "dims": dims + [_field(each.name, each, inference, None, tables) for each in elements],
-        "clauses": [_clause(each, inference, structure, tables) for each in needs],
+        "dims": dims
+        + [_field(element.name, element, inference, None, tables) for element in elements],
+        "clauses": [_clause(need, inference, structure, tables) for need in needs],
         "fails": inference.fails or report.contract.is_empty,
         "partial": report.contract.is_partial,
     }
@@ -79,7 +80,7 @@ def _definition(dim: Symbol, inference: Inference) -> Expr | None:
     found = simplify(inference.ties.get(dim.name, dim))
     if found is dim or isinstance(found, int) or found.origin is not Origin.INPUT:
         return None
-    return found if all(simplify(each) is each for each in found.symbols) else None
+    return found if all(simplify(unknown) is unknown for unknown in found.symbols) else None
 
 
 def _clause(

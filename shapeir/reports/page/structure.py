@@ -31,7 +31,7 @@ class Structure:
 
     def start_of(self, node: Node) -> int:
         """Return the number of the first node inside this one, or else its own."""
-        inner = (each for body in node.bodies.values() for each in _walk(body))
+        inner = (inner for body in node.bodies.values() for inner in _walk(body))
         return self.nodes[next(inner, node).key]
 
     def fields(self, tables: Tables) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Structure:
         named = [key for key in first.related if key in (first.cause or "")]
         return {
             "severity": first.severity,
-            "nodes": [nodes[each.node] for each in group if each.node in nodes],
+            "nodes": [nodes[finding.node] for finding in group if finding.node in nodes],
             "causes": [nodes[key] for key in first.related if key in nodes],
             "named": [nodes[key] for key in named or first.related[:1] if key in nodes],
             "marks": [(tensors[name], axis) for name, axis in first.marks if name in tensors],
