@@ -8,7 +8,8 @@ Axes with the same label line up, as in an Einsum. Most operators say all of it 
 |---|---|
 | `n` | Each slice along the axis is worked on alone and in the same way. A size of 1 broadcasts |
 | `~s` | The axis stays, but its slices are combined, or their positions matter |
-| `_`, or a label that no output has | In an input it is reduced. In an output it is new |
+| `_`, or a label that no output has | In an input it is reduced. A `_` in an output is a new axis |
+| A label that no input has | The output is the same all along the axis, as after Expand |
 | `v@1` | The values of input 1 pick positions on the axis, to read, or to write if it stays |
 | `...`, `s...`, `~s...`, `_...` | Any number of such axes, which line up from the last |
 | `*` | A whole tensor of which no axis lines up. That is the default for one that is left out |
@@ -23,6 +24,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, IntEnum, auto
 from functools import cached_property, lru_cache
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple, TypeAlias
 
 from shapeir.dims import Dim
@@ -150,13 +153,16 @@ def regrouped(old: Sequence[Dim], new: Sequence[Dim]) -> AxisMap:
     Such an axis keeps its size, and the number of elements that stand before it.
     """
 
-    def labelled(dims: Sequence[Dim]) -> Iterator[Axis]:
-        before: Dim = 1
-        for dim in dims:
-            yield Axis() if dim == 1 or before == 0 else Axis((before, dim))
-            before *= dim
+    def places(dims: Sequence[Dim]) -> list[tuple[Dim, Dim]]:
+        return [*zip(accumulate(dims, mul, initial=1), dims)]
 
-    return AxisMap([[*labelled(old)], Whole.SIZES], [[*labelled(new)]])
+    source, result = places(old), places(new)
+    whole = {(before, dim) for before, dim in {*source} & {*result} if dim != 1 and before != 0}
+
+    def term(found: Sequence[tuple[Dim, Dim]]) -> list[Axis]:
+        return [Axis(place if place in whole else None) for place in found]
+
+    return AxisMap([term(source), Whole.SIZES], [term(result)])
 
 
 _TOKEN = re.compile(r"(~?)([A-Za-z]\w*|_|(?=\.))(\.\.\.)?(?:@(\d+))?")
