@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shapeir.plugin import (
-    Context,
-    Engine,
-    Graph,
-    Layout,
-    Node,
-    OptionError,
-    Pass,
-    Step,
-    TensorShape,
-)
-
-_LAID_OUT = "laid out"
-"""The graph attribute that lists the nodes whose shapes an earlier run changed."""
+from shapeir.plugin import Context, Engine, Layout, Node, OptionError, Pass, Step, TensorShape
 
 
 class Reorder(NamedTuple):
@@ -54,29 +41,11 @@ class LayoutPadding(Pass[Plan]):
             raise OptionError("an engine chooses its own layouts: give a layout or an engine")
 
     def run(self, context: Context) -> Plan:
-        graph = context.graph
-        for node in graph.graph.pop(_LAID_OUT, ()):
-            _lay_out(node, node.outputs or node.inputs, {})
+        context.graph.publish_shapes(layouts={})  # an earlier run may have chosen others
         if self.layout is None and self.engine is None:
             return Plan()
         from shapeir_passes.layouts.planning import plan
 
         result, layouts = plan(context, self.layout, self.engine)
-        _publish(graph, layouts)
+        context.graph.publish_shapes(layouts=layouts)
         return result
-
-
-def _publish(graph: Graph, layouts: Mapping[str, Layout]) -> None:
-    nodes = [*dict.fromkeys(graph.producers[name] for name in layouts), *graph.outputs]
-    graph.graph[_LAID_OUT] = nodes
-    for node in nodes:
-        _lay_out(node, node.outputs or node.inputs, layouts)
-
-
-def _lay_out(node: Node, tensors: Sequence[str], layouts: Mapping[str, Layout]) -> None:
-    node.shapes = tuple(
-        kind.with_layout(layouts.get(name, Layout.NDARRAY))
-        if isinstance(kind, TensorShape)
-        else kind
-        for name, kind in zip(tensors, node.shapes)
-    )

@@ -18,6 +18,7 @@ from shapeir.files import ModelFile, ModelSource, read_model, write_model
 from shapeir.graph import Graph
 from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build
+from shapeir.graph.network import require_model
 from shapeir.pipeline import PassManager, PassState
 from shapeir.pipeline.passes import INFERENCE
 from shapeir.pipeline.registry import BUILT_IN
@@ -94,6 +95,7 @@ def _annotated(report: Report, must_work: bool) -> ModelFile:
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:
     """Write the model of a graph, with the edits that passes have made and all its weights."""
+    require_model(graph)
     output = Output.of(path, is_model=True)
     guard_saving(graph, output)
     write_model(graph.file, graph.file.proto, output.path)
@@ -112,4 +114,4 @@ def analyse(file: ModelFile, options: Options, manager: PassManager | None = Non
     gate = Gate.of(options, manager.registry.codes)
     with collection_paused():
         graph = build(file)
-        return Report(graph, manager.run(graph), gate, manager.registry)
+        return Report(graph, manager.run(graph), gate, manager.registry, options.plugin)

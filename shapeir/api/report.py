@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import shapeir_passes
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.shapes import Inference
 from shapeir.api.coverage import Coverage, gaps, measure
 from shapeir.api.gate import Gate, Verdict
+from shapeir.api.options import Options
+from shapeir.api.recipe import Recipe, is_built_in
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import UNDECIDED_RANGE
 from shapeir.graph import Graph
-from shapeir.pipeline import PassState, Registry
+from shapeir.pipeline import PassManager, PassState, Registry
+from shapeir.pipeline.plugins import Plugin
 from shapeir.wording import counted, listed
 from shapeir_passes.budget import UNDECIDED_BUDGET, Budget
 
@@ -22,12 +25,35 @@ from shapeir_passes.budget import UNDECIDED_BUDGET, Budget
 class Report:
     """The findings, the contract, and the graph with its shapes."""
 
-    def __init__(self, graph: Graph, passes: PassState, gate: Gate, registry: Registry) -> None:
+    _recipe: Recipe  # of a report from a pickle, which makes `registry` and `passes` on first use
+
+    def __init__(
+        self,
+        graph: Graph,
+        passes: PassState,
+        gate: Gate,
+        registry: Registry,
+        plugins: Plugin | Iterable[Plugin] = (),
+    ) -> None:
         self.graph = graph
         self.passes = passes
         self.gate = gate
         self.registry = registry
+        self._plugins = plugins
         self.verdict = self._judge()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return what a pickle holds. Results hold code, so a recipe for them takes their place."""
+        recipe = vars(self).get("_recipe") or Recipe.of(self.passes, self._plugins)
+        return {"graph": self.graph, "gate": self.gate, "verdict": self.verdict, "_recipe": recipe}
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Options(plugin=self._recipe.plugins()).manager().registry
+
+    @cached_property
+    def passes(self) -> PassState:
+        return PassManager(self._recipe.passes, self.registry).run(self.graph)
 
     @property
     def path(self) -> Path | None:
@@ -70,9 +96,12 @@ class Report:
         """
         found = [*self.passes.structural]
         for name, outcome in self.passes.outcomes.items():
-            is_built_in = type(outcome.source).__module__.split(".")[0] == shapeir_passes.__name__
             is_about_sizes = isinstance(outcome.result, Inference | Contract)
-            if name in self.passes.valid and is_built_in and outcome.source.by_default:
+            if (
+                name in self.passes.valid
+                and is_built_in(outcome.source)
+                and outcome.source.by_default
+            ):
                 found += () if is_about_sizes else outcome.findings
         errors = (finding for finding in found if finding.severity is Severity.ERROR)
         return any(self.gate.shows(error) and not self.gate.is_unchecked(error) for error in errors)

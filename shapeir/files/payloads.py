@@ -5,9 +5,10 @@ import os
 import sys
 import weakref
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from threading import Lock
-from typing import BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 from onnx import TensorProto
 
@@ -50,11 +51,12 @@ class Payloads:
 
     A tensor's marker is its `raw_data`: a random key, which no file can know, and an index.
     The file is held open, so it may be renamed, replaced or deleted meanwhile.
+    A pickle holds only its path, and opens it again when a payload is read.
     """
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = os.fdopen(os.dup(stream.fileno()), "rb", buffering=0)
-        weakref.finalize(self, self._stream.close)
+    def __init__(self, stream: BinaryIO, path: Path) -> None:
+        self._path = path.absolute()
+        self._stream = self._hold(stream)
         self._lock = Lock()
         self._version = self._current_version()
         self._key = os.urandom(_KEY_BYTES)
@@ -66,6 +68,26 @@ class Payloads:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("_stream", "_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
+
+    @cached_property
+    def _stream(self) -> BinaryIO:
+        try:
+            with self._path.open("rb") as stream:
+                return self._hold(stream)
+        except OSError as error:
+            message = f"the model's weights are in {self._path}: {error.strerror}"
+            raise ShapeirError(message) from error
+
+    def _hold(self, stream: BinaryIO) -> BinaryIO:
+        own = os.fdopen(os.dup(stream.fileno()), "rb", buffering=0)
+        weakref.finalize(self, own.close)
+        return own
 
     def step_over(self, large: int = LARGE_BYTES) -> bytes:
         """Return the serialised model with a marker for each payload of `large` bytes or more."""

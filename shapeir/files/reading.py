@@ -94,7 +94,7 @@ def _read(stream: BinaryIO, path: Path, weights: bool) -> ModelFile:
         elif weights or size < LARGE_BYTES:
             proto = _parse(stream.read())
         else:
-            payloads = Payloads(stream)
+            payloads = Payloads(stream, path)
             proto = _parse(payloads.step_over())
     except wire.TooDeepError as error:
         raise UnreadableModelError(_TOO_DEEP) from error

@@ -2,62 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy, deepcopy
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-import networkx as nx
 import onnx
 from numpy.typing import NDArray
 
 from shapeir.files import ModelFile
 from shapeir.findings import Finding
-from shapeir.graph.nodes import Body, Node
+from shapeir.graph.network import Network
+from shapeir.graph.nodes import Body, Node, Shapes
 from shapeir.graph.tensors import Tensor, Use, stored_value
-from shapeir.tensor import DType, TensorShape, Type
-
-if TYPE_CHECKING:
-    _Base = nx.MultiDiGraph[str]
-else:
-    _Base = nx.MultiDiGraph
+from shapeir.tensor import DType, Layout, TensorShape, Type
 
 _UNKNOWN = TensorShape(None, DType.UNDEFINED)
-_VIEWS = ("adj", "succ", "pred", "edges", "in_edges", "out_edges", "degree", "in_degree")
-_CACHED = (*_VIEWS, "out_degree", "nodes", "_readers")
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
-class _Table:
-    """One of networkx's tables of nodes or edges, which is filled in when it is first read."""
-
-    def __init__(self, table: str, fill: str) -> None:
-        self.table, self.fill = table, fill
-
-    def __get__(self, graph: Graph, owner: type | None = None) -> Any:
-        if self.table not in vars(graph):
-            getattr(graph, self.fill)()
-        return vars(graph)[self.table]
-
-    def __set__(self, graph: Graph, table: Any) -> None:
-        vars(graph)[self.table] = table
-        for view in _CACHED:
-            vars(graph).pop(view, None)
-
-
-class _Attributes(dict[str, Any]):
-    """A node's attributes as networkx shows them. Setting `shapes` sets the node's own."""
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(op_type=node.op_type, shapes=node.shapes)
-        self._node = node
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        super().__setitem__(name, value)
-        if name == "shapes" and "_node" in vars(self):  # a copy is filled before it has a node
-            self._node.shapes = value
-
-
-class Graph(_Base):
+class Graph(Network):
     """A model. Each node has the attributes `op_type` and `shapes`, and each edge has `tensor`.
 
     An edge's key is the input slot that it feeds. What a subgraph or a function captures and what
@@ -70,20 +35,13 @@ class Graph(_Base):
     outputs: list[Node]
     declared: dict[Node, Type]  # the type of each input, those with a default included
     stored: dict[Node, TensorShape]  # the shape of each initializer's data
-    producers: dict[str, Node]
     findings: list[Finding]  # the faults of structure that loading found
     broken: set[Node]  # those that a finding says cannot be followed
     unimported: dict[str, Node]  # the first node of each domain that has no opset
-    by_key: dict[str, Node]
     by_type: dict[str, list[Node]]
-    notes: Mapping[type, Any] = MappingProxyType({})  # from `Op.notes`, once shapes are inferred
-
-    _node = _Table("_attributes", "_describe")
-    _adj = _succ = _Table("_successors", "_connect")
-    _pred = _Table("_predecessors", "_connect")
-
-    def __len__(self) -> int:
-        return len(vars(self).get("_attributes") or vars(self).get("by_key", ()))
+    notes: Mapping[type, Any] = _NOTHING  # from `Op.notes`, once shapes are inferred
+    layouts: Mapping[str, Layout] = _NOTHING  # of the tensors that are not plain
+    built_by: Callable[[ModelFile, Graph], object]  # which builds its copies too
 
     def node(self, key: str) -> Node:
         """Return the node with that key."""
@@ -156,16 +114,74 @@ class Graph(_Base):
             return None
         return self.file.data_field(getattr(node.proto, "values", node.proto))
 
+    def publish_shapes(
+        self, shapes: Mapping[Node, Shapes] = _NOTHING, layouts: Mapping[str, Layout] | None = None
+    ) -> None:
+        """Put shapes on the nodes. No other code does, so every reader sees the same ones.
+
+        Nodes that are left out keep their shapes. `layouts` replaces the layouts given before.
+        """
+        for node, kinds in shapes.items():
+            node.shapes = kinds
+        if layouts is not None:
+            for node in {*map(self.producers.get, (*self.layouts, *layouts))}:
+                if node:
+                    node.shapes = _laid_out(node, layouts)
+            self.layouts = layouts
+        for node in self.outputs:
+            if node not in shapes:
+                node.shapes = (self.type_of(node.inputs[0]),)
+        for key, attributes in vars(self).get("_attributes", {}).items():
+            attributes["shapes"] = self.by_key[key].shapes
+
     def publish(self) -> None:
-        """Show the nodes in `by_key` to networkx, in place of any that it had."""
-        for name in ("_attributes", "_successors", "_predecessors", *_CACHED):
-            vars(self).pop(name, None)
+        self.reset_tables()
 
     def refresh(self) -> None:
-        """Show networkx the shapes that have been set on the nodes since it first asked."""
-        for key, attributes in vars(self).get("_attributes", {}).items():
-            if key in self.by_key:
-                attributes["shapes"] = self.by_key[key].shapes
+        self.publish_shapes({node: node.shapes for node in self.outputs})
+
+    def reset_tables(self) -> None:
+        vars(self).pop("_readers", None)
+        super().reset_tables()
+
+    def copy(self, as_view: bool = False) -> Self:
+        """Return a graph of a copy of the model, with the same shapes. Passes start afresh."""
+        return super().copy(as_view) if as_view or not self.has_model else copy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the model and what was put on its graph. Nodes are built again from the model."""
+        if not self.has_model:
+            edges = [*self.edges(keys=True, data=True)]
+            return {"graph": self.graph, "nodes": dict(self.nodes), "edges": edges}
+        return {
+            "graph": self.graph,
+            "file": self.file,
+            "built_by": self.built_by,
+            "shapes": {key: node.shapes for key, node in self.by_key.items()},
+            "layouts": dict(self.layouts),
+            "labels": self._labels(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Network.__init__(self)
+        self.graph.update(state["graph"])
+        if "file" not in state:
+            self.add_nodes_from(state["nodes"].items())
+            self.add_edges_from(state["edges"])
+            return
+        state["built_by"](state["file"], self)
+        self._is_copy, self.layouts, shapes = True, state["layouts"], state["shapes"]
+        self.publish_shapes({node: shapes.get(key, ()) for key, node in self.by_key.items()})
+        self._add_labels(state["labels"])
+
+    def __copy__(self) -> Self:
+        state, twin = self.__getstate__(), type(self)()
+        if self.has_model:
+            state["file"] = deepcopy(self.file)
+        twin.__setstate__(state)
+        if "passes" in twin.graph:  # their results refer to the nodes of this graph
+            twin.graph["passes"] = copy(twin.graph["passes"])
+        return twin
 
     def release(self) -> None:
         """Break the graph's reference cycles, so that it is freed at once. It is useless after."""
@@ -181,19 +197,14 @@ class Graph(_Base):
                 readers.setdefault(tensor, []).append(node)
         return readers
 
-    def _describe(self) -> None:
-        vars(self)["_attributes"] = {key: _Attributes(node) for key, node in self.by_key.items()}
 
-    def _connect(self) -> None:
-        successors: dict[str, Any] = {key: {} for key in self.by_key}
-        predecessors: dict[str, Any] = {key: {} for key in self.by_key}
-        for key, node in self.by_key.items():
-            for slot, tensor in enumerate(node.reads):
-                if source := self.producers.get(tensor):
-                    slots = successors[source.key].setdefault(key, {})
-                    slots[slot] = {"tensor": tensor}
-                    predecessors[key][source.key] = slots
-        vars(self).update(_successors=successors, _predecessors=predecessors)
+def _laid_out(node: Node, layouts: Mapping[str, Layout]) -> Shapes:
+    return tuple(
+        kind.with_layout(layouts.get(name, Layout.NDARRAY))
+        if isinstance(kind, TensorShape)
+        else kind
+        for name, kind in zip(node.outputs, node.shapes)
+    )
 
 
 def _walk(body: Body) -> Iterable[Node]:

@@ -34,7 +34,7 @@ from shapeir.graph.functions import (
 )
 from shapeir.graph.graph import Graph
 from shapeir.graph.indexing import Index, read_nodes
-from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node, Operation
+from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node, Operation, Shapes
 from shapeir.tensor import DType, TensorShape
 
 _WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})
@@ -49,6 +49,7 @@ def load(model: ModelSource) -> Graph:
 def build(file: ModelFile, graph: Graph | None = None) -> Graph:
     """Return the graph of `file`: a new one, or `graph` with all that it held replaced."""
     graph = Graph() if graph is None else graph
+    graph.built_by = build
     with collection_paused():
         Builder(graph, file).build()
     return graph
@@ -60,6 +61,7 @@ class Builder:
         self.functions = Functions(self.model)
         self.shapes: dict[tuple[int, ...], tuple[TensorShape]] = {}
         self.operations: dict[Hashable, dict[Hashable, Operation]] = {}
+        self.known_shapes: dict[Node, Shapes] = {}  # of the inputs and initializers
         self._is_sorted = False  # whether it is known that there is nothing to put in order
         graph.file, graph.findings, graph.broken, graph.unimported = file, [], set(), {}
         graph.by_key, graph.by_type, graph.producers, graph.stored = {}, {}, {}, {}
@@ -74,7 +76,8 @@ class Builder:
         self._declare_inputs(graph.main)
         graph.outputs = [*map(self._output, self.model.graph.output, graph.main.outputs)]
         graph.findings += self._untyped()
-        graph.publish()
+        graph.reset_tables()
+        graph.publish_shapes(self.known_shapes | dict.fromkeys(graph.outputs, ()))
         graph.findings = [*map(self._unless_unread, graph.findings)]
 
     def _unless_unread(self, finding: Finding) -> Finding:
@@ -216,7 +219,7 @@ class Builder:
         key = (tensor.data_type, *proto.dims[:])
         if key not in self.shapes:
             self.shapes[key] = (TensorShape(key[1:], DType.of(key[0])),)
-        node.shapes = (shape,) = self.shapes[key]
+        self.known_shapes[node] = (shape,) = self.shapes[key]
         self.graph.stored[node] = shape
         if finding := data_finding(self.graph.file, tensor, node):
             self.graph.findings.append(finding)
@@ -226,7 +229,7 @@ class Builder:
         kinds = input_types([node.declared for node in nodes if node.declared])
         self.graph.declared = dict(zip(nodes, kinds))
         for node, kind in self.graph.declared.items():
-            node.shapes = (kind,)
+            self.known_shapes[node] = (kind,)
 
     def _untyped(self) -> Iterator[Finding]:
         """Yield a finding for each declaration of a tensor that lacks its element type."""

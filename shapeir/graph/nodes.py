@@ -16,6 +16,9 @@ from shapeir.tensor import Type
 INPUT, INITIALIZER, OUTPUT = "input", "initializer", "output"
 """The `op_type` of each node that is no operator."""
 
+Shapes = tuple[Type | None, ...]
+"""The type of each output of a node, or None for an omitted one."""
+
 
 class Operation:
     """An operator with its attributes, opset and number of outputs.
@@ -62,7 +65,7 @@ class Node:
         self.outputs = outputs
         self.operation = operation  # only an operator has one
         self._position = position  # of an operator, among its body's in the file
-        self.shapes: tuple[Type | None, ...] = ()  # of each output, or None for an omitted one
+        self.shapes: Shapes = ()  # set by `Graph.publish_shapes`
 
     @cached_property
     def proto(self) -> Any:

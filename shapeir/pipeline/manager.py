@@ -10,6 +10,7 @@ from shapeir.errors import OptionError, PluginError
 from shapeir.findings import Finding
 from shapeir.findings.passes import PASS_NOT_RUN
 from shapeir.graph import Graph
+from shapeir.graph.network import require_model
 from shapeir.pipeline.passes import INFERENCE, Names, Pass, names_of
 from shapeir.pipeline.registry import Plugin, Registry
 from shapeir.pipeline.run import PassRunner
@@ -80,6 +81,7 @@ class PassManager:
         """Bring every pass's result up to date, and return the state that the graph keeps."""
         if not isinstance(graph, Graph):
             raise TypeError("passes run on the graph that shapeir.load returns")
+        require_model(graph)
         run = PassRunner(graph, self.registry, self._known, self._skipped)
         run.state.files_read |= self.registry.files()
         with collection_paused():

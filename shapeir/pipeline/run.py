@@ -13,6 +13,7 @@ from shapeir.errors import OptionError, PluginError, ShapeirError, crash
 from shapeir.findings import Finding, Severity
 from shapeir.findings.passes import PASS_NOT_RUN
 from shapeir.graph import Graph
+from shapeir.graph.network import GraphChangeError, require_model
 from shapeir.inference import Dialect, Rule
 from shapeir.pipeline.context import Context
 from shapeir.pipeline.passes import INFERENCE, Pass, names_of
@@ -71,7 +72,8 @@ class PassRunner:
             raise
         except BaseException as error:
             origin = self._registry.origin(source)
-            if origin == BUILT_IN or isinstance(error, ShapeirError):
+            is_clear = isinstance(error, ShapeirError) and not isinstance(error, GraphChangeError)
+            if origin == BUILT_IN or is_clear:
                 raise
             raise crash(f"the pass {source.name} ({origin}) failed", error) from error
         finally:
@@ -81,11 +83,9 @@ class PassRunner:
         context = Context(self._graph, self._registry, self._provide)
         for required in names_of(source.requires):
             context.result(required)
-        start, timed, size = time.perf_counter(), self._timed, len(self._graph)
+        start, timed = time.perf_counter(), self._timed
         result = _accepted(source.run(context), context)
-        self._graph.refresh()
-        if len(self._graph) != size:
-            raise TypeError("it changed the graph through networkx: use context.edit")
+        require_model(self._graph)
         edits, keeps_shapes = context._edits, True
         if edits and len(self._running) > 1:
             asker = self._running[-2]

@@ -62,6 +62,10 @@ class PassState:
         state: PassState = graph.graph["passes"]
         return state
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the results out of a copy, as they refer to the nodes of one graph."""
+        return type(self), (self.structural,), {"files_read": dict(self.files_read)}
+
     @property
     def findings(self) -> list[Finding]:
         """The findings of loading and of each valid pass, errors first."""

@@ -4,6 +4,7 @@ To fuzz that, install atheris and run `python -m tests.files.fuzz_wire -max_tota
 """
 
 import sys
+from pathlib import Path
 from tempfile import TemporaryFile
 
 from google.protobuf.message import DecodeError
@@ -23,7 +24,7 @@ def agrees_with_onnx(data, large=4):
     with TemporaryFile() as stream:
         stream.write(data)
         stream.flush()
-        payloads = Payloads(stream)
+        payloads = Payloads(stream, Path())
     try:
         model = ModelProto.FromString(payloads.step_over(large))
     except (wire.WireError, DecodeError) as error:

@@ -22,6 +22,7 @@ from shapeir.findings import Finding
 from shapeir.findings.operators import NEWER_OPSET, UNCHECKED_OPERATOR
 from shapeir.findings.structure import MISSING_OPSET
 from shapeir.graph import Graph, Node
+from shapeir.graph.nodes import Shapes
 from shapeir.inference.axes import AxisMap, Trait
 from shapeir.inference.axis_maps import AxisMaps
 from shapeir.inference.dialects import in_dialects
@@ -233,16 +234,16 @@ class Inference:
     def publish(self) -> None:
         """Put the shapes on the graph, each as simple as all the requirements together allow."""
         shapes: dict[Outcome, tuple[Type, ...]] = {}
+        published: dict[Node, Shapes] = {}
         for node, outcome in self._sweep.outcomes.items():
             if (kinds := shapes.get(outcome)) is None:
                 kinds = shapes[outcome] = tuple([self._final(value.type) for value in outcome])
-            node.shapes = kinds
+            published[node] = kinds
         for node in self._sweep.with_gaps:
-            node.shapes = tuple(k if n else None for n, k in zip(node.outputs, node.shapes))
+            pairs = zip(node.outputs, published.get(node, ()))
+            published[node] = tuple(kind if name else None for name, kind in pairs)
         self.graph.notes = self._sweep.notes
-        for node in self.graph.outputs:
-            node.shapes = (self.graph.type_of(node.inputs[0]),)
-        self.graph.refresh()
+        self.graph.publish_shapes(published)
 
     def _final(self, kind: Type) -> Type:
         if self._scope.errors or not self._scope.facts.count:

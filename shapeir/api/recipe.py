@@ -1,0 +1,49 @@
+"""What it takes to compute a report's results again in another process."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any, NamedTuple, Self
+
+from shapeir.inference import Rule
+from shapeir.pipeline import Pass, PassState
+from shapeir.pipeline.plugins import Plugin, is_file
+
+
+class _RuleName(str):
+    """Where a rule is defined. Its decorator took its function's name, so pickle cannot find it."""
+
+
+class Recipe(NamedTuple):
+    """The built-in analyses that ran, and the plugins that they may need."""
+
+    passes: list[Pass[Any]]
+    references: list[Plugin]
+
+    @classmethod
+    def of(cls, state: PassState, plugins: Plugin | Iterable[Plugin]) -> Self:
+        if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+            plugins = [plugins]
+        valid = (outcome for name, outcome in state.outcomes.items() if name in state.valid)
+        passes = [outcome.source for outcome in valid if not outcome.edited]
+        needed = (plugin for plugin in plugins if not isinstance(plugin, Pass | type))
+        return cls([*filter(is_built_in, passes)], [*map(_reference, needed)])
+
+    def plugins(self) -> list[Plugin]:
+        return [resolve_name(r) if isinstance(r, _RuleName) else r for r in self.references]
+
+
+def is_built_in(source: Pass[Any]) -> bool:
+    return type(source).__module__.partition(".")[0] == "shapeir_passes"
+
+
+def _reference(plugin: Plugin) -> Plugin:
+    if isinstance(plugin, ModuleType):
+        return plugin.__name__
+    if isinstance(plugin, Rule) and "<" not in plugin.function.__qualname__:
+        return _RuleName(f"{plugin.origin}:{plugin.function.__qualname__}")
+    if isinstance(plugin, str | os.PathLike) and is_file(plugin):
+        return Path(plugin).expanduser().absolute()
+    return plugin
