@@ -3,6 +3,6 @@
 from shapeir.graph.graph import Graph
 from shapeir.graph.loading import load
 from shapeir.graph.nodes import Body, Node
-from shapeir.graph.tensors import Tensor, Use
+from shapeir.graph.tensors import Tensor, TensorUse
 
-__all__ = ["Body", "Graph", "Node", "Tensor", "Use", "load"]
+__all__ = ["Body", "Graph", "Node", "Tensor", "TensorUse", "load"]

@@ -15,7 +15,7 @@ from shapeir.files import ModelFile
 from shapeir.findings import Finding
 from shapeir.graph.network import Network
 from shapeir.graph.nodes import Body, Node, Shapes
-from shapeir.graph.tensors import Tensor, Use, stored_value
+from shapeir.graph.tensors import Tensor, TensorUse, stored_value
 from shapeir.tensor import DType, Layout, TensorShape, Type
 
 _UNKNOWN = TensorShape(None, DType.UNDEFINED)
@@ -69,10 +69,10 @@ class Graph(Network):
             raise KeyError(name)
         return Tensor(self, name)
 
-    def uses(self, tensor: str) -> Sequence[Use]:
+    def uses(self, tensor: str) -> Sequence[TensorUse]:
         """Return each node and slot that reads a tensor."""
         return [
-            Use(node, slot)
+            TensorUse(node, slot)
             for node in dict.fromkeys(self.readers(tensor))
             for slot, name in enumerate(node.reads)
             if name == tensor
@@ -133,12 +133,6 @@ class Graph(Network):
                 node.shapes = (self.type_of(node.inputs[0]),)
         for key, attributes in vars(self).get("_attributes", {}).items():
             attributes["shapes"] = self.by_key[key].shapes
-
-    def publish(self) -> None:
-        self.reset_tables()
-
-    def refresh(self) -> None:
-        self.publish_shapes({node: node.shapes for node in self.outputs})
 
     def reset_tables(self) -> None:
         vars(self).pop("_readers", None)

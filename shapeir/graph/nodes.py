@@ -77,10 +77,6 @@ class Node:
         return self.operation is not None
 
     @property
-    def form(self) -> Operation | None:
-        return self.operation
-
-    @property
     def is_function_call(self) -> bool:
         """Whether it calls one of the model's own functions, whose body is `bodies[""]`."""
         return "" in self.bodies

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from shapeir.graph.graph import Graph
 
 
-class Use(NamedTuple):
+class TensorUse(NamedTuple):
     """A place where a tensor is read. The slot is a position in `node.reads`."""
 
     node: Node
@@ -37,7 +37,7 @@ class Tensor:
         return self.graph.producers[self.name]
 
     @property
-    def uses(self) -> Sequence[Use]:
+    def uses(self) -> Sequence[TensorUse]:
         """Each slot that reads it. A graph output is a use too."""
         return self.graph.uses(self.name)
 

@@ -152,6 +152,6 @@ def test_a_report_pickles(tmp_path, options, as_file):
     assert (twin.ok, twin.findings) == (report.ok, report.findings)
     assert contents(twin.graph) == contents(report.graph)
     assert (twin.contract.lines, twin.coverage) == (report.contract.lines, report.coverage)
-    assert twin.contract.accepts({"x": [1, 3, 8, 3]}) == report.ok
+    assert twin.contract.accepts({"x": [1, 3, 8, 3]})
     assert not twin.contract.accepts({"x": [1, 3, 8, 1]})
     assert contents(twin.graph) == contents(report.graph)

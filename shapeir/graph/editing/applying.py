@@ -221,7 +221,6 @@ class _Update:
             del graph.stored[node]
         for node in constants:
             graph.stored[node] = TensorShape(node.proto.dims[:], DType.of(node.proto.data_type))
-            node.shapes = (graph.stored[node],)
         sources = (*main.inputs, *main.initializers)
         graph.by_key, graph.by_type = {node.key: node for node in sources}, {}
         for node in main.nodes:
@@ -231,7 +230,8 @@ class _Update:
         graph.by_key.update((node.key, node) for node in graph.outputs)
         nodes = (*sources, *main.nodes)
         graph.producers = {name: node for node in nodes for name in node.outputs if name}
-        graph.publish()
+        graph.reset_tables()
+        graph.publish_shapes({node: (graph.stored[node],) for node in constants})
 
     def _node(self, draft: Draft) -> Node:
         proto = self._written[draft]
@@ -254,11 +254,13 @@ class _Update:
             for name, node in graph.producers.items()
             if node.shapes and name not in self._drafts.dead
         }
+        kept = {}
         for node in build(graph.file, graph).by_key.values():
             tensors = node.outputs if node.outputs or node.is_operator else node.inputs
             is_declared = self._drafts.declarations and node in graph.declared
             if not is_declared and all(name in shapes for name in tensors if name):
-                node.shapes = tuple(shapes.get(name) for name in tensors)
+                kept[node] = tuple(shapes.get(name) for name in tensors)
+        graph.publish_shapes(kept)
 
 
 def _arrange(entries: Any, wanted: Sequence[Any]) -> None:
