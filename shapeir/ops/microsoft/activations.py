@@ -1,7 +1,7 @@
 """Activations, gates and other operators that keep the shape of their first input."""
 
 from shapeir.dims import ceildiv
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -17,13 +17,13 @@ from shapeir.tensor import DType, TensorShape
 _MASK_BITS = 32
 
 
-@rule("Gelu", "QuickGelu", domain=DOMAIN)
+@rule("Gelu", "QuickGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def gelu(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     return x
 
 
-@rule("FastGelu", domain=DOMAIN)
+@rule("FastGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def fast_gelu(op: Op, x: TensorShape, bias: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x bias")
     op.require_rank(x, at_least=1)
@@ -32,18 +32,22 @@ def fast_gelu(op: Op, x: TensorShape, bias: Operand = None) -> TensorShape:
     return x
 
 
-@rule("BiasGelu", domain=DOMAIN)
+@rule("BiasGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def bias_gelu(op: Op, x: TensorShape, bias: TensorShape) -> TensorShape:
     return fast_gelu(op, x, bias)
 
 
-@rule("BiasSplitGelu", domain=DOMAIN)
+@rule("BiasSplitGelu", domain=DOMAIN, axes="n s ~e, ~e -> n s ~e")
 def bias_split_gelu(op: Op, x: TensorShape, bias: TensorShape) -> TensorShape:
     x = fast_gelu(op, op.ranked(x, 3), bias)
     return x.with_dim(-1, share(op, x[-1], 2, "halves"))
 
 
-@rule("SwiGLU", domain=DOMAIN)
+def _swiglu_axes(op: Op, gate: TensorShape, up: Operand = None) -> str:
+    return "... -> ..." if up else "... ~e -> ... ~e"
+
+
+@rule("SwiGLU", domain=DOMAIN, axes=_swiglu_axes)
 def swiglu(op: Op, gate: TensorShape, up: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "gate up")
     op.require_rank(gate, at_least=1)
@@ -51,7 +55,7 @@ def swiglu(op: Op, gate: TensorShape, up: Operand = None) -> TensorShape:
     return gate if up else gate.with_dim(-1, share(op, gate[-1], 2, "halves"))
 
 
-@rule("ScaledSiLU", domain=DOMAIN)
+@rule("ScaledSiLU", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def scaled_silu(op: Op, x: TensorShape, scale: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x")
     one_type(op, FLOATS, "scale")
@@ -59,7 +63,7 @@ def scaled_silu(op: Op, x: TensorShape, scale: Operand = None) -> TensorShape:
     return x
 
 
-@rule("BiasAdd", domain=DOMAIN)
+@rule("BiasAdd", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def bias_add(op: Op, x: TensorShape, bias: TensorShape, skip: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x bias skip")
     x = op.ranked(x, 3)
@@ -77,7 +81,7 @@ def bias_softmax(
     return x
 
 
-@rule("BitmaskDropout", domain=DOMAIN)
+@rule("BitmaskDropout", domain=DOMAIN, traits=Trait.RANDOM, axes="..., * -> ..., *")
 def bitmask_dropout(
     op: Op, x: TensorShape, ratio: Operand = None, training: Operand = None
 ) -> Outputs:
@@ -85,7 +89,14 @@ def bitmask_dropout(
     return x, _mask(op, x)
 
 
-@rule("BiasDropout", "BitmaskBiasDropout", domain=DOMAIN)
+def _bias_dropout_axes(op: Op) -> str:
+    mask = "..." if op.op_type == "BiasDropout" else "*"
+    return f"..., ..., ..., * -> ..., {mask}"
+
+
+@rule(
+    "BiasDropout", "BitmaskBiasDropout", domain=DOMAIN, traits=Trait.RANDOM, axes=_bias_dropout_axes
+)
 def bias_dropout(
     op: Op,
     x: TensorShape,
@@ -107,7 +118,7 @@ def _mask(op: Op, x: TensorShape) -> TensorShape:
     return TensorShape((ceildiv(x.elements(), _MASK_BITS),), DType.UINT32)
 
 
-@rule("GatedAdd", domain=DOMAIN)
+@rule("GatedAdd", domain=DOMAIN, axes="... e, ... e, ... _, * -> ... e")
 def gated_add(
     op: Op, x: TensorShape, y: TensorShape, gate: TensorShape, gate_weight: Operand = None
 ) -> TensorShape:
@@ -120,7 +131,7 @@ def gated_add(
     return x
 
 
-@rule("LinearAttentionGate", domain=DOMAIN)
+@rule("LinearAttentionGate", domain=DOMAIN, axes="... ~h, *, *, ... ~h -> ... ~h, ... ~h")
 def linear_attention_gate(
     op: Op, a: TensorShape, dt_bias: TensorShape, decay_scale: TensorShape, b: Operand = None
 ) -> Outputs:

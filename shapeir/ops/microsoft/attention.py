@@ -23,6 +23,8 @@ from shapeir.ops.microsoft.operands import (
 )
 from shapeir.tensor import DType, TensorShape
 
+_CACHE = "~k n ~h ~t ~d"  # the keys and the values in one tensor
+
 
 def require_attention_bias(op: Op, bias: Operand, scores: Sequence[Dim]) -> None:
     """Require a bias with the shape of the `scores`, or shared by the batch or by the heads."""
@@ -47,7 +49,20 @@ def projection_widths(op: Op, weights: TensorShape, heads: int) -> tuple[Dim, Di
     return query, value
 
 
-@rule("Attention", domain=DOMAIN, past={"past": 3})
+def _has_mask_per_row(op: Op, x: TensorShape, mask: Operand) -> bool:
+    """Return False for a list of the starts and ends of all rows, which no axis map describes."""
+    return mask is None or mask.rank > 1 or op.proves(eq(mask[0], x[0]))
+
+
+def _attention_axes(
+    op: Op, x: TensorShape, weights: TensorShape, bias: Operand = None, mask: Operand = None
+) -> str | None:
+    if not _has_mask_per_row(op, x, mask):
+        return None
+    return f"n ~s _, *, *, n _..., {_CACHE}, n _... -> n ~s _, {_CACHE}"
+
+
+@rule("Attention", domain=DOMAIN, past={"past": 3}, axes=_attention_axes)
 def attention(
     op: Op,
     x: TensorShape,
@@ -71,7 +86,13 @@ def attention(
     return y, present
 
 
-@rule("DecoderMaskedSelfAttention", domain=DOMAIN)
+def _masked_self_attention_axes(op: Op, *operands: Operand) -> str | None:
+    if any(operands[8:]):  # with a cache_indirection, a beam reads the cache of other beams
+        return None
+    return f"n ~s _, *, *, n _, {_CACHE}, n _... -> n ~s _, {_CACHE}"
+
+
+@rule("DecoderMaskedSelfAttention", domain=DOMAIN, axes=_masked_self_attention_axes)
 def decoder_masked_self_attention(
     op: Op,
     x: TensorShape,
@@ -86,7 +107,14 @@ def decoder_masked_self_attention(
     return _self_attention(op, x, weights, bias, None, past, num_heads, dtype)[0], past
 
 
-@rule("QAttention", domain=DOMAIN, past={"past": 3})
+def _quantized_attention_axes(op: Op, x: TensorShape) -> str | None:
+    mask = op.value("mask_index")
+    if not _has_mask_per_row(op, x, mask.shape if mask else None):
+        return None
+    return f"n ~s _, *, *, *, *, n _..., *, *, {_CACHE} -> n ~s _, {_CACHE}"
+
+
+@rule("QAttention", domain=DOMAIN, past={"past": 3}, axes=_quantized_attention_axes)
 def quantized_attention(
     op: Op,
     x: TensorShape,
@@ -106,8 +134,8 @@ def quantized_attention(
     dtype = one_type(op, FLOATS, "bias x_scale weight_scale past")
     y, present, _ = _self_attention(op, x, weights, bias, mask_index, past, num_heads, dtype)
     require_single(op, "x_scale x_zero_point")
-    for name, each in given(op, "weight_scale weight_zero_point"):
-        require_one_or_each(op, each, 3 * y[2], name)
+    for name, operand in given(op, "weight_scale weight_zero_point"):
+        require_one_or_each(op, operand, 3 * y[2], name)
     return y, present
 
 
@@ -155,7 +183,27 @@ def _require_mask_index(op: Op, mask: Operand, batch: Dim, sequence: Dim, length
     require_any_shape(op, mask, "mask", *ends, (batch, length), *uniform, (batch, sequence, length))
 
 
-@rule("MultiHeadAttention", domain=DOMAIN, past={"past_key": 2, "past_value": 2})
+def _multi_head_axes(op: Op, query: TensorShape, key: Operand = None) -> str | None:
+    """Return the axes of both multi-head operators, which order their inputs differently."""
+    given_mask = op.value("mask")
+    mask = given_mask.shape if given_mask else None
+    if op.has("cache_indirection") or not _has_mask_per_row(op, query, mask):
+        return None
+    is_ordered = op.attribute("unidirectional") or op.has("past_sequence_length")
+    token = "s" if key and not is_ordered else "~s"
+    masks = f"n {token} _" if mask and mask.rank == 3 else "n _..."
+    bias = "*, " if op.op_type == "MultiHeadAttention" else ""
+    caches = "n ~h ~t ~d, n ~h ~t ~e"
+    inputs = f"n {token} _..., n _..., n _..., {bias}{masks}, n _ {token} _, {caches}"
+    return f"{inputs} -> n {token} _, {caches}, n _ {token} _"
+
+
+@rule(
+    "MultiHeadAttention",
+    domain=DOMAIN,
+    past={"past_key": 2, "past_value": 2},
+    axes=_multi_head_axes,
+)
 def multi_head_attention(
     op: Op,
     query: TensorShape,
@@ -230,7 +278,7 @@ def _keys_and_values(
     return keys, keys.with_dim(3, share(op, value[2], heads))
 
 
-@rule("DecoderMaskedMultiHeadAttention", domain=DOMAIN)
+@rule("DecoderMaskedMultiHeadAttention", domain=DOMAIN, axes=_multi_head_axes)
 def decoder_masked_attention(
     op: Op,
     query: TensorShape,

@@ -2,7 +2,7 @@
 
 from shapeir.dims import Dim, ceildiv, ge
 from shapeir.findings.operators import DIM_MISMATCH
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Use, numbered, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -22,7 +22,11 @@ from shapeir.tensor import DType, TensorShape
 
 _WIDTHS = (2, 4, 8)
 _SMALLEST_BLOCK = 16
-_STORED = (DType.UINT8, *(each for each in DType if 0 < each.bits <= (8 if each.is_float else 4)))
+_PROJECTION = "... _ -> ... _"
+_STORED = (
+    DType.UINT8,
+    *(dtype for dtype in DType if 0 < dtype.bits <= (8 if dtype.is_float else 4)),
+)
 
 
 def _projected(op: Op, a: TensorShape, depth: int, columns: int) -> TensorShape:
@@ -40,7 +44,7 @@ def _require_block_size(op: Op, size: int) -> None:
         op.fail(f"a 'block_size' that is a power of 2 and {_SMALLEST_BLOCK} or more", size)
 
 
-@rule("MatMulNBits", domain=DOMAIN)
+@rule("MatMulNBits", domain=DOMAIN, axes=_PROJECTION)
 def matmul_nbits(
     op: Op,
     a: TensorShape,
@@ -80,7 +84,7 @@ def _require_table(op: Op, x: TensorShape, rows: int, columns: Dim, name: str) -
     require_any_shape(op, x, name, (rows, columns), (rows * columns,))
 
 
-@rule("MatMulBnb4", domain=DOMAIN)
+@rule("MatMulBnb4", domain=DOMAIN, axes=_PROJECTION)
 def matmul_bnb4(
     op: Op,
     a: TensorShape,
@@ -97,15 +101,15 @@ def matmul_bnb4(
     one_type(op, UINT8, "b")
     op.require_choice("quant_type", quant_type, (0, 1))
     _require_block_size(op, block_size)
-    for name, x, each in (("weight", b, 2), ("absmax", absmax, block_size)):
+    for name, x, per_element in (("weight", b, 2), ("absmax", absmax, block_size)):
         if x.has_rank:
-            count, least = x.elements(), ceildiv(K * N, each)
+            count, least = x.elements(), ceildiv(K * N, per_element)
             need = f"a {name} that is large enough, but it has {{}} elements and not {{}}"
             op.require(ge(count, least), need, count, least, code=DIM_MISMATCH)
     return _projected(op, a, K, N) if transB else _projected(op, a, N, K)
 
 
-@rule("MatMulFpQ4", domain=DOMAIN)
+@rule("MatMulFpQ4", domain=DOMAIN, axes="... _, *, # -> ... _")
 def matmul_fp_q4(op: Op, a: TensorShape, b: TensorShape, b_shape: TensorShape) -> TensorShape:
     one_type(op, FLOAT, "a")
     one_type(op, UINT8, "b")
@@ -136,7 +140,12 @@ def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nk
     return _projected(op, a, K, Nq), key, key, a
 
 
-@rule("MatMulBlockQuantizedFp4Weight", "MatMulBlockQuantizedFp8Weight", domain=DOMAIN)
+@rule(
+    "MatMulBlockQuantizedFp4Weight",
+    "MatMulBlockQuantizedFp8Weight",
+    domain=DOMAIN,
+    axes=_PROJECTION,
+)
 def matmul_small_floats(
     op: Op, a: TensorShape, b: TensorShape, scales: TensorShape, *rest: Operand
 ) -> TensorShape:
@@ -145,7 +154,7 @@ def matmul_small_floats(
     return matmul(op, a, b.with_dims(width * (2 if "Fp4" in op.op_type else 1), columns))
 
 
-@rule("GatherPacked", domain=DOMAIN)
+@rule("GatherPacked", domain=DOMAIN, axes="v@1 _..., ... -> ... _")
 def gather_packed(
     op: Op,
     data: TensorShape,
@@ -161,7 +170,18 @@ def gather_packed(
     return TensorShape((*indices, K), DType.of(output_dtype))
 
 
-@rule("GatherBlockQuantized", domain=DOMAIN)
+def _gather_axes(
+    op: Op, data: TensorShape, indices: TensorShape, *, gather_axis: int = 0
+) -> AxisMap:
+    """Return the axes of a Gather whose table has mixed axes, as its blocks share scales."""
+    axis = op.axis(gather_axis, data)
+    table = numbered(data.rank, mixed=range(data.rank))
+    table[axis] = Axis(axis, Use.INDEXED, by=1)
+    picks = [Axis(("indices", index)) for index in range(indices.rank)]
+    return AxisMap([table, picks], [[*table[:axis], *picks, *table[axis + 1 :]]])
+
+
+@rule("GatherBlockQuantized", domain=DOMAIN, axes=_gather_axes)
 def gather_block_quantized(
     op: Op,
     data: TensorShape,

@@ -19,6 +19,9 @@ from shapeir.ops.microsoft.operands import (
 from shapeir.ops.standard.linear import matmul
 from shapeir.tensor import DType, TensorShape
 
+_TOKEN_BY_TOKEN = "t ~e, t _ -> t ~e"
+"""An input of rank 3 has no axis map, as the router's scores merge its first two axes."""
+
 
 def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     """Require a score for each token and expert, and return the number of experts."""
@@ -30,7 +33,7 @@ def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     return experts
 
 
-@rule("MoE", domain=DOMAIN)
+@rule("MoE", domain=DOMAIN, axes=_TOKEN_BY_TOKEN)
 def mixture(
     op: Op,
     x: TensorShape,
@@ -50,10 +53,10 @@ def mixture(
     inner = fc2[1] + fc2[2] - hidden  # older files have the weights transposed
     require_any_shape(op, fc2, "fc2", (experts, hidden, inner), (experts, inner, hidden))
     rows = (inner, 2 * inner)
-    shapes = [(experts, *dims) for each in rows for dims in ((each, hidden), (hidden, each))]
+    shapes = [(experts, *dims) for count in rows for dims in ((count, hidden), (hidden, count))]
     require_any_shape(op, fc1, "fc1", *shapes)
     require_any_shape(op, fc3, "fc3", *shapes[:2])
-    require_any_shape(op, fc1_bias, "fc1_bias", *((experts, each) for each in rows))
+    require_any_shape(op, fc1_bias, "fc1_bias", *((experts, count) for count in rows))
     op.require_shape(fc2_bias, (experts, hidden), "fc2_bias")
     op.require_shape(fc3_bias, (experts, inner), "fc3_bias")
     return x
@@ -128,7 +131,7 @@ def group_router(
     return scores.with_dtype(x.dtype), scores, scores
 
 
-@rule("RouterGateUpProj", domain=DOMAIN)
+@rule("RouterGateUpProj", domain=DOMAIN, axes="... _ -> ... _, ... _")
 def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: int) -> Outputs:
     one_type(op, FLOATS, "x w")
     require_positive(op, router_size=router_size)
@@ -199,7 +202,7 @@ def low_rank_mix(op: Op, streams: TensorShape, *rest: Operand, num_branches: int
     return streams.with_dims(*lead, width), streams.with_dims(*lead, count), streams
 
 
-@rule("EngramGate", domain=DOMAIN)
+@rule("EngramGate", domain=DOMAIN, axes="n s ~g ~e, n s ~g ~e, n s ~e -> n s ~g ~e, n s ~g ~e")
 def engram_gate(
     op: Op,
     key: TensorShape,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.dims import Dim, ge, le
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.operands import (
     FLOATS,
     INDICES,
@@ -20,39 +20,57 @@ from shapeir.tensor import DType, TensorShape, Type
 _LAST_DRAFT = 9  # ONNX dropped its experimental operators in opset 10
 
 
-@rule("Affine", "Scale", until=_LAST_DRAFT, unofficial=True)
+@rule("Affine", "Scale", until=_LAST_DRAFT, unofficial=True, traits=Trait.ELEMENTWISE)
 def activation(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     return x
 
 
-@rule("ParametricSoftplus", "ScaledTanh", until=_LAST_DRAFT, unofficial=True)
+@rule(
+    "ParametricSoftplus", "ScaledTanh", until=_LAST_DRAFT, unofficial=True, traits=Trait.ELEMENTWISE
+)
 def parametric(op: Op, x: TensorShape, *, alpha: float, beta: float) -> TensorShape:
     return activation(op, x)
 
 
-early_thresholded_relu = rule("ThresholdedRelu", until=_LAST_DRAFT, unofficial=True)(activation)
+early_thresholded_relu = rule(
+    "ThresholdedRelu", until=_LAST_DRAFT, unofficial=True, traits=Trait.ELEMENTWISE
+)(activation)
 
 
-@rule("MeanVarianceNormalization", until=8, unofficial=True)
+def _mean_variance_axes(op: Op, *, across_channels: int = 0) -> str:
+    """Return axes with a mixed batch: onnxruntime takes the statistics over all of its rows."""
+    return "~... -> ~..." if across_channels else "~n c ~s... -> ~n c ~s..."
+
+
+@rule("MeanVarianceNormalization", until=8, unofficial=True, axes=_mean_variance_axes)
 def early_mean_variance(op: Op, x: TensorShape) -> TensorShape:
     op.require_rank(x, at_least=2)
     return activation(op, x)
 
 
-@rule("MemcpyFromHost", "MemcpyToHost", containers=True, unofficial=True)
+@rule(
+    "MemcpyFromHost",
+    "MemcpyToHost",
+    containers=True,
+    unofficial=True,
+    traits=Trait.ELEMENTWISE | Trait.VIEW,
+    axes="... -> ...",
+)
 def copy(op: Op, x: Type) -> Type:
     return x
 
 
-@rule("ImageScaler", until=_LAST_DRAFT, unofficial=True)
+@rule("ImageScaler", until=_LAST_DRAFT, unofficial=True, axes="n ~c h w -> n ~c h w")
 def image_scaler(op: Op, x: TensorShape, *, bias: Sequence[float]) -> TensorShape:
     op.require_rank(x, at_least=4)
     op.require_equal(x[1], len(bias), "numbers of channels and of biases")
     return activation(op, x)
 
 
-@rule("Crop", until=_LAST_DRAFT, unofficial=True)
+@rule(
+    "Crop", until=_LAST_DRAFT, unofficial=True, traits=Trait.COPIES, axes="n c ~h ~w -> n c ~h ~w"
+)
 def crop(
     op: Op, x: TensorShape, *, border: Sequence[int], scale: Sequence[int] = ()
 ) -> TensorShape:
@@ -68,7 +86,7 @@ def crop(
     return x.with_dims(*x[:2], *sizes)
 
 
-@rule("DynamicSlice", until=_LAST_DRAFT, unofficial=True)
+@rule("DynamicSlice", until=_LAST_DRAFT, unofficial=True, traits=Trait.COPIES, axes=slice_.axes)
 def dynamic_slice(
     op: Op, x: TensorShape, starts: TensorShape, ends: TensorShape, axes: Operand = None
 ) -> TensorShape:
@@ -76,7 +94,7 @@ def dynamic_slice(
     return slice_(op, x, starts, ends, axes)
 
 
-@rule("EfficientNMS_TRT", unofficial=True)
+@rule("EfficientNMS_TRT", unofficial=True, axes="n _..., n _..., n _... -> n _, n _ _, n _, n _")
 def efficient_nms(
     op: Op,
     boxes: TensorShape,
@@ -96,7 +114,11 @@ def efficient_nms(
     return found, kept.with_dims(*kept, 4), kept, kept.with_dtype(DType.INT32)
 
 
-@rule("MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT", unofficial=True)
+def _pyramid_axes(op: Op, boxes: TensorShape, *levels: TensorShape) -> str:
+    return f"n r _{', n c _ _' * len(levels)} -> n r c _ _"
+
+
+@rule("MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT", unofficial=True, axes=_pyramid_axes)
 def pyramid_crop(
     op: Op, boxes: TensorShape, finest: TensorShape, *coarser: TensorShape, pooled_size: int
 ) -> TensorShape:
@@ -106,7 +128,7 @@ def pyramid_crop(
     return finest.with_dims(*op.ranked(boxes, 3, "boxes")[:2], channels, pooled_size, pooled_size)
 
 
-@rule("DisentangledAttention_TRT", unofficial=True)
+@rule("DisentangledAttention_TRT", unofficial=True, axes="n ~q ~k, n ~q _, n ~k _ -> n ~q ~k")
 def disentangled_attention(
     op: Op, c2c: TensorShape, c2p: TensorShape, p2c: TensorShape
 ) -> TensorShape:

@@ -45,8 +45,10 @@ def _run_model(op: Op, name: str) -> TensorShape:
     """Infer a subgraph at the sizes that it declares, as each step feeds it others."""
     model = Subgraph(op, name, None)
     kinds = (
-        read_type(each.proto.type, lambda _, size: size if isinstance(size, int) else op.fresh())
-        for each in model.body.inputs
+        read_type(
+            declared.proto.type, lambda _, size: size if isinstance(size, int) else op.fresh()
+        )
+        for declared in model.body.inputs
     )
     run = model.run(True, [op.value_of(kind) for kind in kinds])
     model.report(run)
@@ -103,7 +105,7 @@ def beam_search(
     return outputs[:3] if op.op_type == "BeamSearch" else outputs
 
 
-@rule("NGramRepeatBlock", domain=DOMAIN)
+@rule("NGramRepeatBlock", domain=DOMAIN, axes="n _, n ~v -> n ~v")
 def ngram_repeat_block(
     op: Op, input_ids: TensorShape, scores: TensorShape, *, ngram_size: int
 ) -> TensorShape:
@@ -114,7 +116,7 @@ def ngram_repeat_block(
     return scores
 
 
-@rule("BifurcationDetector", domain=DOMAIN)
+@rule("BifurcationDetector", domain=DOMAIN, axes="* -> *")
 def bifurcation_detector(
     op: Op, source: TensorShape, current: TensorShape, match: TensorShape, predicted: Operand = None
 ) -> Outputs:
@@ -124,7 +126,7 @@ def bifurcation_detector(
     return current.with_dims(op.fresh() if predicted else length), match
 
 
-@rule("DynamicTimeWarping", domain=DOMAIN)
+@rule("DynamicTimeWarping", domain=DOMAIN, axes="* -> *")
 def time_warping(op: Op, costs: TensorShape) -> TensorShape:
     one_type(op, FLOAT, "costs")
     op.require_rank(costs, 2, 3)

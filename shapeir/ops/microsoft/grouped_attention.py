@@ -1,6 +1,6 @@
 """Attention in which groups of heads share keys and values, which are kept in a cache."""
 
-from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, maximum
+from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, gt, le, maximum
 from shapeir.findings.operators import INDEX_RANGE, WRONG_ARITY
 from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.attention import require_attention_bias
@@ -25,6 +25,8 @@ from shapeir.tensor import DType, TensorShape
 
 _CACHES = (*FLOATS, *BYTES, DType.FLOAT8E4M3FN)
 _ALIGNMENT = 8
+_TOKENS = "n ~s _, n ~s _, n ~s _"
+_PAST = "n ~h ~t ~d, n ~h ~t ~e"
 
 
 def _head_size(
@@ -55,7 +57,27 @@ def _require_rotary_caches(op: Op, cos: Operand, sin: Operand, size: Dim, length
     op.require(le(length, positions), need, length, positions, code=INDEX_RANGE, spoils=False)
 
 
-@rule("GroupQueryAttention", domain=DOMAIN, past={"past_key": 2, "past_value": 2})
+def _group_query_axes(op: Op, query: TensorShape, *, do_rotary: int = 0) -> str | None:
+    lengths, positions = op.value("seqlens_k"), op.value("position_ids")
+    if lengths is None or not op.proves(eq(lengths.shape[0], query[0])):
+        return None
+    rotary = "*, *, n _"
+    if positions and do_rotary:
+        # For a prompt, the CPU kernel counts every row from the first position of the first row.
+        follows_past = gt(op.scalar("total_sequence_length"), query[1])
+        if not op.proves(all_of(follows_past, eq(positions.shape[1], query[1]))):
+            return None
+        rotary = "p@9 _, p@9 _, n ~s"
+    inputs = f"{_TOKENS}, {_PAST}, n _..., *, {rotary}, n _ ~s _, *, *, *, *, *, n"
+    return f"{inputs} -> n ~s _, {_PAST}, n _ ~s _"
+
+
+@rule(
+    "GroupQueryAttention",
+    domain=DOMAIN,
+    past={"past_key": 2, "past_value": 2},
+    axes=_group_query_axes,
+)
 def group_query_attention(
     op: Op,
     query: TensorShape,
@@ -165,7 +187,7 @@ def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
         op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)
 
 
-@rule("SparseAttention", domain=DOMAIN)
+@rule("SparseAttention", domain=DOMAIN, axes=f"{_TOKENS}, {_PAST}, *, *, *, n -> n ~s _, {_PAST}")
 def sparse_attention(
     op: Op,
     query: TensorShape,

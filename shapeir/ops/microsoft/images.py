@@ -39,7 +39,23 @@ def _is_channels_last(op: Op) -> bool:
     return op.op_type.startswith("Nhwc") or bool(op.attribute("channels_last"))
 
 
-@rule("FusedConv", "NhwcFusedConv", domain=DOMAIN)
+def _image_axes(op: Op, channels: str, space: str = "~s...") -> str:
+    return f"n {space} {channels}" if _is_channels_last(op) else f"n {channels} {space}"
+
+
+def _conv_axes(op: Op) -> str:
+    x, y = _image_axes(op, "_"), _image_axes(op, "~m")
+    if op.op_type == "QLinearConv":
+        return f"{x}, *, *, m _..., *, *, *, *, m -> {y}"
+    return f"{x}, m _..., m, {y} -> {y}"
+
+
+def _pool_axes(op: Op) -> str:
+    space = "_..." if "Global" in op.op_type else "~s..."
+    return f"{_image_axes(op, 'c', space)} -> {_image_axes(op, 'c', space)}"
+
+
+@rule("FusedConv", "NhwcFusedConv", domain=DOMAIN, axes=_conv_axes)
 def fused_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -49,14 +65,14 @@ def fused_conv(
     return y
 
 
-@rule("NhwcConv", domain=DOMAIN)
+@rule("NhwcConv", domain=DOMAIN, axes=_conv_axes)
 def nhwc_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return fused_conv(op, x, channels_first(w), b, group=group)
 
 
-@rule("QLinearConv", domain=DOMAIN)
+@rule("QLinearConv", domain=DOMAIN, axes=_conv_axes)
 def quantized_conv(
     op: Op,
     x: TensorShape,
@@ -79,7 +95,7 @@ def quantized_conv(
     return _outwards(op, qlinear_conv(op, _inwards(op, x), *operands, group=group))
 
 
-@rule("ConvTransposeWithDynamicPads", domain=DOMAIN)
+@rule("ConvTransposeWithDynamicPads", domain=DOMAIN, axes="n _ ~s... -> n _ ~s...")
 def conv_transpose_with_pads(
     op: Op, x: TensorShape, w: TensorShape, pads: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -96,7 +112,7 @@ def conv_transpose_with_pads(
     return y.with_dims(*y[:2], *sizes)
 
 
-@rule("NhwcMaxPool", domain=DOMAIN)
+@rule("NhwcMaxPool", domain=DOMAIN, axes=_pool_axes)
 def nhwc_max_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
@@ -115,7 +131,7 @@ def masked_max_pool(
     return y
 
 
-@rule("QLinearAveragePool", domain=DOMAIN)
+@rule("QLinearAveragePool", domain=DOMAIN, axes=_pool_axes)
 def quantized_pool(
     op: Op,
     x: TensorShape,
@@ -132,7 +148,7 @@ def quantized_pool(
     return nhwc_max_pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 
-@rule("QLinearGlobalAveragePool", domain=DOMAIN)
+@rule("QLinearGlobalAveragePool", domain=DOMAIN, axes=_pool_axes)
 def quantized_global_pool(
     op: Op,
     x: TensorShape,
@@ -145,7 +161,7 @@ def quantized_global_pool(
     return _outwards(op, global_pool(op, _inwards(op, x)))
 
 
-@rule("GridSample", domain=DOMAIN)
+@rule("GridSample", domain=DOMAIN, axes="n c _ _, n h w _ -> n c h w")
 def early_grid_sample(
     op: Op,
     x: TensorShape,
@@ -158,7 +174,7 @@ def early_grid_sample(
     return grid_sample(op, x, grid, mode=mode, padding_mode=padding_mode)
 
 
-@rule("CropAndResize", domain=DOMAIN)
+@rule("CropAndResize", domain=DOMAIN, axes="n@2 c _ _, r _, r, # -> r c _ _")
 def crop_and_resize(
     op: Op, x: TensorShape, rois: TensorShape, batch_indices: TensorShape, crop_size: TensorShape
 ) -> TensorShape:
@@ -172,14 +188,14 @@ def crop_and_resize(
     return x.with_dims(count, x[1], *sizes)
 
 
-@rule("Conv", domain=NHWC)
+@rule("Conv", domain=NHWC, axes="n ~s... _, m _..., m -> n ~s... ~m")
 def internal_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return channels_last(conv(op, channels_first(x), w, b, group=group))
 
 
-@rule("MaxPool", "AveragePool", domain=NHWC)
+@rule("MaxPool", "AveragePool", domain=NHWC, axes="n ~s... c -> n ~s... c, ~n ~s... ~c")
 def internal_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> Outputs:
@@ -187,6 +203,6 @@ def internal_pool(
     return y, y.with_dtype(DType.INT64)
 
 
-@rule("GlobalAveragePool", "GlobalMaxPool", domain=NHWC)
+@rule("GlobalAveragePool", "GlobalMaxPool", domain=NHWC, axes="n _... c -> n _... c")
 def internal_global_pool(op: Op, x: TensorShape) -> TensorShape:
     return channels_last(global_pool(op, channels_first(x)))

@@ -1,6 +1,8 @@
 """Matrix products that are fused with a neighbour, or that take integers."""
 
-from shapeir.inference import Op, rule
+from shapeir.dims import eq
+from shapeir.inference import Axis, AxisMap, Op, Use, rule
+from shapeir.inference.axes import Term
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -8,6 +10,7 @@ from shapeir.ops.microsoft.operands import (
     FLOATS,
     INT32,
     Operand,
+    aligned,
     given,
     one_type,
     require_elements,
@@ -20,7 +23,29 @@ from shapeir.tensor import DType, TensorShape
 _SHORTS = (DType.INT16, DType.UINT16)
 
 
-@rule("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN)
+def _product_axes(a: TensorShape, b: TensorShape, is_mixed: bool = False) -> list[list[Axis]]:
+    """Return the axes of the two factors and of their product. Only columns are never mixed."""
+    rank, use = max(a.rank, b.rank), Use.MIXED if is_mixed else Use.KEPT
+    batch = [Axis(index, use) for index in range(rank - 2)]
+    rows = [Axis("row", use)] if a.rank > 1 else []
+    columns = [Axis("column")] if b.rank > 1 else []
+    first, second = [*batch, *rows, Axis("inner")], [*batch, Axis("inner"), *columns]
+    return [first[-a.rank :], second[-b.rank :], [*batch, *rows, *columns]]
+
+
+def _fused_axes(op: Op, a: TensorShape, b: TensorShape, bias: Operand = None) -> AxisMap | None:
+    if "Softmax" in op.attribute("activation", ""):
+        return None
+    *factors, y = _product_axes(a, b)
+    for side, axes in zip("AB", factors):
+        if op.attribute(f"trans{side}"):
+            axes[-2:] = reversed(axes[-2:])
+        if op.attribute(f"transBatch{side}"):
+            axes.insert(0, axes.pop(-2))
+    return AxisMap([*factors, aligned(bias, y)], [y])
+
+
+@rule("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN, axes=_fused_axes)
 def fused_matmul(
     op: Op,
     a: TensorShape,
@@ -46,14 +71,23 @@ def _turned(x: TensorShape, transposed: int, rows_first: int) -> TensorShape:
     return x.with_dims(*x[:-2], *x[-2:][::-1]) if transposed else x
 
 
-@rule("SparseToDenseMatMul", domain=DOMAIN)
+def _gemm_axes(op: Op, *operands: Operand, transA: int = 0, transB: int = 0) -> AxisMap:
+    row, inner, column = Axis("row"), Axis("inner"), Axis("column")
+    a = [inner, row] if transA else [row, inner]
+    b = [column, inner] if transB else [inner, column]
+    inputs: list[Term] = [aligned(x, [row, column]) for x in operands]
+    inputs[0], inputs[3 if op.op_type == "QGemm" else 1] = a, b
+    return AxisMap(inputs, [[row, column]])
+
+
+@rule("SparseToDenseMatMul", domain=DOMAIN, axes=_gemm_axes)
 def sparse_matmul(
     op: Op, a: TensorShape, b: TensorShape, *, transA: int = 0, transB: int = 0
 ) -> TensorShape:
     return gemm(op, a, b, transA=transA, transB=transB).with_dtype(b.dtype)
 
 
-@rule("FusedGemm", domain=DOMAIN)
+@rule("FusedGemm", domain=DOMAIN, axes=_gemm_axes)
 def fused_gemm(
     op: Op, a: TensorShape, b: TensorShape, c: Operand = None, *, transA: int = 0, transB: int = 0
 ) -> TensorShape:
@@ -63,7 +97,7 @@ def fused_gemm(
     return gemm(op, a, b, c, transA=transA, transB=transB)
 
 
-@rule("GemmFastGelu", domain=DOMAIN)
+@rule("GemmFastGelu", domain=DOMAIN, axes=_fused_axes)
 def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x w bias")
     y = matmul(op, x, w)
@@ -71,7 +105,7 @@ def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None)
     return y
 
 
-@rule("GemmFloat8", domain=DOMAIN)
+@rule("GemmFloat8", domain=DOMAIN, axes=_gemm_axes)
 def gemm_float8(
     op: Op,
     a: TensorShape,
@@ -89,7 +123,7 @@ def gemm_float8(
     return gemm(op, a, b, c, transA=transA, transB=transB).with_dtype(DType.of(dtype))
 
 
-@rule("QGemm", domain=DOMAIN)
+@rule("QGemm", domain=DOMAIN, axes=_gemm_axes)
 def quantized_gemm(
     op: Op,
     a: TensorShape,
@@ -117,13 +151,27 @@ def quantized_gemm(
     return y.with_dtype(one_type(op, BYTES, "y_zero_point") if y_zero_point else DType.FLOAT)
 
 
-@rule("MatMulInteger16", domain=DOMAIN)
+@rule("MatMulInteger16", domain=DOMAIN, axes=_fused_axes)
 def matmul_integer16(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     dtypes = {one_type(op, _SHORTS, "a"), one_type(op, _SHORTS, "b")}
     return matmul(op, a, b).with_dtype(DType.UINT32 if dtypes == {DType.UINT16} else DType.INT32)
 
 
-@rule("DynamicQuantizeMatMul", domain=DOMAIN)
+def _dequantized_axes(op: Op, a: TensorShape, b: TensorShape, *rest: Operand) -> AxisMap | None:
+    """Return the axes of a product whose scales, zero points and bias are broadcast to it.
+
+    DynamicQuantizeMatMul works out one scale from all of `a`, which mixes its rows.
+    """
+    bias = op.value("bias")
+    if bias and bias.shape.rank > 1 and not op.proves(eq(bias.shape.elements(0, -1), 1)):
+        return None
+    if min(a.rank, b.rank) == 1 and any(x.rank > 1 for x in rest if x):
+        return None
+    *factors, y = _product_axes(a, b, is_mixed=op.op_type == "DynamicQuantizeMatMul")
+    return AxisMap([*factors, *(aligned(x, y) for x in rest)], [y])
+
+
+@rule("DynamicQuantizeMatMul", domain=DOMAIN, axes=_dequantized_axes)
 def dynamic_quantize_matmul(
     op: Op,
     a: TensorShape,
@@ -135,7 +183,7 @@ def dynamic_quantize_matmul(
     return _dequantized(op, a, b, bias, one_type(op, FLOAT, "a b_scale bias"))
 
 
-@rule("MatMulIntegerToFloat", domain=DOMAIN)
+@rule("MatMulIntegerToFloat", domain=DOMAIN, axes=_dequantized_axes)
 def matmul_integer_to_float(
     op: Op,
     a: TensorShape,
@@ -166,7 +214,7 @@ def _dequantized(
     return y.with_dtype(dtype)
 
 
-@rule("CDist", domain=DOMAIN)
+@rule("CDist", domain=DOMAIN, axes="n e, m e -> n m")
 def distances(
     op: Op, a: TensorShape, b: TensorShape, *, metric: str = "sqeuclidean"
 ) -> TensorShape:
@@ -175,7 +223,7 @@ def distances(
     return gemm(op, a, b, transB=1)
 
 
-@rule("Inverse", domain=DOMAIN)
+@rule("Inverse", domain=DOMAIN, axes="... ~i ~j -> ... ~i ~j")
 def inverse(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     op.require_rank(x, at_least=2)

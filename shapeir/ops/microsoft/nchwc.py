@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.dims import any_of, divisible, eq, round_up
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.images import fused_conv
 from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_positive
 from shapeir.ops.standard.pooling import global_pool, pool
@@ -12,6 +12,8 @@ from shapeir.tensor import TensorShape
 
 _DOMAIN = "com.microsoft.nchwc"
 _NARROW, _WIDE = 8, 16  # the channels in a block: AVX has the first, AVX-512 and ARM the second
+_BATCH_ONLY = "n ~c ~h ~w -> n ~c ~h ~w"
+"""In memory the blocks interleave the channels with the pixels, so only the batch is kept."""
 
 
 def _image(op: Op, x: TensorShape) -> TensorShape:
@@ -25,7 +27,13 @@ def _blocked(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule("ReorderInput", domain=_DOMAIN)
+def _reorder_axes(op: Op, *, channels_last: int = 0) -> str:
+    blocked = "n ~c ~h ~w"
+    plain = "n ~h ~w ~c" if channels_last else blocked
+    return f"{plain} -> {blocked}" if op.op_type == "ReorderInput" else f"{blocked} -> {plain}"
+
+
+@rule("ReorderInput", domain=_DOMAIN, traits=Trait.COPIES, axes=_reorder_axes)
 def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorShape:
     """The processor decides how far channels are padded, and the next weights show it."""
     x = channels_first(_image(op, x)) if channels_last else _image(op, x)
@@ -34,7 +42,7 @@ def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorSh
     return x.with_dim(1, wide if narrow == wide else op.unknown())
 
 
-@rule("ReorderOutput", domain=_DOMAIN)
+@rule("ReorderOutput", domain=_DOMAIN, traits=Trait.COPIES, axes=_reorder_axes)
 def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     require_positive(op, channels=channels)
     x = _image(op, x)
@@ -44,26 +52,26 @@ def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     return channels_last(y) if op.attribute("channels_last") else y
 
 
-@rule("Conv", domain=_DOMAIN)
+@rule("Conv", domain=_DOMAIN, axes="n _ ~s..., m _..., m, n ~m ~s... -> n ~m ~s...")
 def blocked_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return _blocked(op, fused_conv(op, _image(op, x), w, b, z, group=group))
 
 
-@rule("MaxPool", "AveragePool", domain=_DOMAIN)
+@rule("MaxPool", "AveragePool", domain=_DOMAIN, axes=_BATCH_ONLY)
 def blocked_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
     return pool(op, _blocked(op, x), kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 
-@rule("GlobalMaxPool", "GlobalAveragePool", domain=_DOMAIN)
+@rule("GlobalMaxPool", "GlobalAveragePool", domain=_DOMAIN, axes="n ~c _ _ -> n ~c _ _")
 def blocked_global_pool(op: Op, x: TensorShape) -> TensorShape:
     return global_pool(op, _blocked(op, x))
 
 
-@rule("Upsample", domain=_DOMAIN)
+@rule("Upsample", domain=_DOMAIN, axes=_BATCH_ONLY)
 def blocked_upsample(op: Op, x: TensorShape, *, scales: Sequence[int]) -> TensorShape:
     if per_axis(op, "scales", 4, 1)[:2] != (1, 1):
         op.fail(f"'scales' of 1 for the batch and the channels, but it is {list(scales)}")

@@ -1,8 +1,8 @@
 """Normalisation, alone or fused with a residual sum, a gate or the embeddings before it."""
 
-from shapeir.dims import all_of, divisible, ge, le, ne
+from shapeir.dims import all_of, any_of, divisible, eq, ge, le, ne
 from shapeir.findings.operators import INDEX_RANGE
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, numbered, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -11,6 +11,7 @@ from shapeir.ops.microsoft.operands import (
     INT32,
     Operand,
     Outputs,
+    aligned,
     given,
     one_type,
     require_any_shape,
@@ -24,14 +25,22 @@ from shapeir.ops.microsoft.operands import (
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("SimplifiedLayerNormalization", unofficial=True)
+def _layer_norm_axes(op: Op, x: TensorShape, *weights: Operand, axis: int = -1) -> AxisMap:
+    axis = op.axis(axis, x)
+    axes = numbered(x.rank, mixed=range(axis, x.rank))
+    statistic = [*axes[:axis], *[Axis()] * (x.rank - axis)]
+    inputs = [axes, *(aligned(weight, axes) for weight in weights)]
+    return AxisMap(inputs, [axes, statistic, statistic])
+
+
+@rule("SimplifiedLayerNormalization", unofficial=True, axes=_layer_norm_axes)
 def simplified_layer_norm(
     op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1, stash_type: int = 1
 ) -> Outputs:
     return early_layer_norm(op, x, scale, axis=axis, stash_type=stash_type)[:2]
 
 
-@rule("LayerNormalization", until=16, unofficial=True)
+@rule("LayerNormalization", until=16, unofficial=True, axes=_layer_norm_axes)
 def early_layer_norm(
     op: Op,
     x: TensorShape,
@@ -53,7 +62,13 @@ def early_layer_norm(
     return y, statistic, statistic
 
 
-@rule("SkipLayerNormalization", domain=DOMAIN)
+def _skip_axes(op: Op, x: TensorShape, skip: TensorShape) -> str | None:
+    if skip.rank == x.rank and not op.proves(any_of(eq(skip[0], x[0]), eq(skip[0], 1))):
+        return None  # the CPU kernel repeats a shorter batch
+    return "... ~e, ... ~e, ~e, ~e, ~e -> ... ~e, ... _, ... _, ... ~e"
+
+
+@rule("SkipLayerNormalization", domain=DOMAIN, axes=_skip_axes)
 def skip_layer_norm(
     op: Op,
     x: TensorShape,
@@ -76,14 +91,14 @@ def skip_layer_norm(
     return x, statistic, statistic, x
 
 
-@rule("SkipSimplifiedLayerNormalization", domain=DOMAIN)
+@rule("SkipSimplifiedLayerNormalization", domain=DOMAIN, axes=_skip_axes)
 def skip_simplified_layer_norm(
     op: Op, x: TensorShape, skip: TensorShape, gamma: TensorShape, bias: Operand = None
 ) -> Outputs:
     return skip_layer_norm(op, x, skip, gamma)
 
 
-@rule("GatedRMSNorm", domain=DOMAIN)
+@rule("GatedRMSNorm", domain=DOMAIN, axes="... ~e, *, ... ~e -> ... ~e")
 def gated_rms_norm(
     op: Op, x: TensorShape, scale: TensorShape, gate: TensorShape, *, activation: str = "silu"
 ) -> TensorShape:
@@ -97,7 +112,7 @@ def gated_rms_norm(
     return x
 
 
-@rule("GroupNorm", domain=DOMAIN)
+@rule("GroupNorm", domain=DOMAIN, axes="n ~... -> n ~...")
 def group_norm(
     op: Op,
     x: TensorShape,
@@ -118,7 +133,7 @@ def group_norm(
     return x
 
 
-@rule("SkipGroupNorm", domain=DOMAIN)
+@rule("SkipGroupNorm", domain=DOMAIN, axes="n ~..., *, *, n _... -> n ~..., n ~...")
 def skip_group_norm(
     op: Op,
     x: TensorShape,
@@ -137,7 +152,15 @@ def skip_group_norm(
     return x, x
 
 
-@rule("EmbedLayerNormalization", domain=DOMAIN)
+def _embedding_axes(op: Op) -> str:
+    ids, position = ("n s", "p@8") if op.has("position_ids") else ("n ~s", "_")
+    segment = "g@1" if op.has("segment_ids") else "_"
+    inputs = f"{ids}, {ids}, w@0 ~e, {position} ~e, {segment} ~e, ~e, ~e, {ids}"
+    positions = f", {ids}" if op.has("position_ids") else ""
+    return f"{inputs}{positions} -> {ids} ~e, n, {ids} ~e"
+
+
+@rule("EmbedLayerNormalization", domain=DOMAIN, axes=_embedding_axes)
 def embed_layer_norm(
     op: Op,
     input_ids: TensorShape,
@@ -156,7 +179,7 @@ def embed_layer_norm(
     return y, mask_index, y
 
 
-@rule("QEmbedLayerNormalization", domain=DOMAIN)
+@rule("QEmbedLayerNormalization", domain=DOMAIN, axes=_embedding_axes)
 def quantized_embed_layer_norm(
     op: Op,
     input_ids: TensorShape,

@@ -23,7 +23,14 @@ from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("RotaryEmbedding", domain=DOMAIN)
+def _rotary_axes(op: Op, x: TensorShape, position_ids: TensorShape) -> str:
+    heads = "h" if x.rank == 4 else ""
+    if position_ids.rank < 2:  # only the first position is given, and the others count on from it
+        return f"n {heads} ~s ~e -> n {heads} ~s ~e"
+    return f"n {heads} s ~e, _... n s, p@1 _, p@1 _ -> n {heads} s ~e"
+
+
+@rule("RotaryEmbedding", domain=DOMAIN, axes=_rotary_axes)
 def rotary_embedding(
     op: Op,
     x: TensorShape,
@@ -45,7 +52,7 @@ def rotary_embedding(
     return x
 
 
-@rule("MRotaryEmbedding", domain=DOMAIN)
+@rule("MRotaryEmbedding", domain=DOMAIN, axes=_rotary_axes)
 def multimodal_rotary_embedding(
     op: Op,
     x: TensorShape,
@@ -98,7 +105,11 @@ def _require_positions(op: Op, count: Dim, rows: Dim) -> None:
     op.require(le(count, rows), need, count, rows, code=INDEX_RANGE, spoils=False)
 
 
-@rule("GemmaRotaryEmbedding", domain=DOMAIN)
+@rule(
+    "GemmaRotaryEmbedding",
+    domain=DOMAIN,
+    axes="n s e, n h s e, n h s e, n h s e, n h s e -> n h s e, n h s e",
+)
 def gemma_rotary_embedding(
     op: Op,
     angles: TensorShape,
@@ -110,12 +121,12 @@ def gemma_rotary_embedding(
     one_type(op, FLOATS, "q q_rot k k_rot")
     q = op.ranked(q, 4, "query")
     op.require_shape(angles, (q[0], *q[2:]), "embedding")
-    for name, each in given(op, "q_rot k k_rot"):
-        op.require_shape(each, q.dims, name)
+    for name, operand in given(op, "q_rot k k_rot"):
+        op.require_shape(operand, q.dims, name)
     return q, q
 
 
-@rule("RelativePositionBias", domain=DOMAIN)
+@rule("RelativePositionBias", domain=DOMAIN, axes="_ h, #, # -> _ h _ _")
 def relative_position_bias(
     op: Op,
     table: TensorShape,
@@ -131,7 +142,7 @@ def relative_position_bias(
     return table.with_dims(1, op.ranked(table, 2, "table")[1], length, length)
 
 
-@rule("GatedRelativePositionBias", domain=DOMAIN)
+@rule("GatedRelativePositionBias", domain=DOMAIN, axes="n q _, *, _ ~h q k -> n ~h q k")
 def gated_position_bias(
     op: Op,
     query: TensorShape,

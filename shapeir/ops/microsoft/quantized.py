@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.findings.operators import WRONG_ARITY
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -27,9 +27,11 @@ from shapeir.ops.standard.reductions import reduction
 from shapeir.tensor import DType, TensorShape
 
 _QUANTIZED = (*BYTES, DType.INT16, DType.UINT16, DType.INT4, DType.UINT4)
+_LSTM_AXES = "~t ~n _, *, *, *, ~n, _ ~n _, _ ~n _ -> ~t _ ~n _, _ ~n _, _ ~n _"
+"""The batch is mixed, as one scale is worked out from all of its rows."""
 
 
-@rule("QuantizeLinear", domain=DOMAIN)
+@rule("QuantizeLinear", domain=DOMAIN, traits=quantize.traits, axes=quantize.axes)
 def early_quantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
 ) -> TensorShape:
@@ -38,7 +40,7 @@ def early_quantize(
     return quantize(op, x, scale, zero_point, axis=axis)
 
 
-@rule("DequantizeLinear", domain=DOMAIN)
+@rule("DequantizeLinear", domain=DOMAIN, traits=dequantize.traits, axes=dequantize.axes)
 def early_dequantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
 ) -> TensorShape:
@@ -47,7 +49,13 @@ def early_dequantize(
     return dequantize(op, x, scale, zero_point, axis=axis)
 
 
-@rule("QLinearLeakyRelu", "QLinearSigmoid", domain=DOMAIN)
+@rule(
+    "QLinearLeakyRelu",
+    "QLinearSigmoid",
+    domain=DOMAIN,
+    traits=Trait.ELEMENTWISE,
+    axes="..., * -> ...",
+)
 def requantized(
     op: Op,
     x: TensorShape,
@@ -77,7 +85,13 @@ def _require_per_tensor(op: Op, data: str, tensors: str, is_enforced: bool = Tru
             op.warn(f"reads only the first element of its {name}, which is {x}")
 
 
-@rule("QLinearSoftmax", domain=DOMAIN)
+def _softmax_axes(op: Op, x: TensorShape, *, opset: int, axis: int = -1) -> AxisMap:
+    axis = op.axis(axis, x)
+    axes = numbered(x.rank, mixed=range(axis, x.rank) if opset < 13 else [axis])
+    return AxisMap([axes], [axes])
+
+
+@rule("QLinearSoftmax", domain=DOMAIN, axes=_softmax_axes)
 def quantized_softmax(
     op: Op,
     x: TensorShape,
@@ -94,7 +108,14 @@ def quantized_softmax(
     return x
 
 
-@rule("QLinearReduceMean", domain=DOMAIN)
+def _reduced_axes(op: Op, x: TensorShape, *, axes: Sequence[int], keepdims: int) -> AxisMap:
+    reduced = {op.axis(axis, x) for axis in axes} or range(x.rank)
+    kept = [Axis(None if index in reduced else index) for index in range(x.rank)]
+    y = [axis for axis in kept if keepdims or axis.label is not None]
+    return AxisMap([numbered(x.rank)], [y])
+
+
+@rule("QLinearReduceMean", domain=DOMAIN, axes=_reduced_axes)
 def quantized_mean(
     op: Op,
     x: TensorShape,
@@ -110,14 +131,20 @@ def quantized_mean(
     return reduction(op, x, keepdims=keepdims)
 
 
-@rule("ReduceSumInteger", domain=DOMAIN)
+@rule("ReduceSumInteger", domain=DOMAIN, axes=_reduced_axes)
 def integer_sum(op: Op, x: TensorShape, *, axes: Sequence[int], keepdims: int) -> TensorShape:
     wider = {DType.INT8: DType.INT32, DType.UINT8: DType.UINT32}
     dtype = wider.get(one_type(op, BYTES, "x"), DType.UNDEFINED)
     return reduction(op, x, keepdims=keepdims).with_dtype(dtype)
 
 
-@rule("QLinearAdd", "QLinearMul", domain=DOMAIN)
+@rule(
+    "QLinearAdd",
+    "QLinearMul",
+    domain=DOMAIN,
+    traits=Trait.ELEMENTWISE,
+    axes="..., *, *, ..., * -> ...",
+)
 def quantized_binary(
     op: Op,
     a: TensorShape,
@@ -134,7 +161,7 @@ def quantized_binary(
     return a.with_dims(*op.broadcast(a, b))
 
 
-@rule("MulInteger", domain=DOMAIN)
+@rule("MulInteger", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes="..., *, ..., * -> ...")
 def integer_product(
     op: Op, a: TensorShape, a_zero_point: Operand, b: TensorShape, b_zero_point: Operand = None
 ) -> TensorShape:
@@ -142,7 +169,7 @@ def integer_product(
     return TensorShape(op.broadcast(a, b), DType.INT32)
 
 
-@rule("QLinearWhere", domain=DOMAIN)
+@rule("QLinearWhere", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes="..., ..., *, *, ..., * -> ...")
 def quantized_where(
     op: Op,
     condition: TensorShape,
@@ -160,11 +187,18 @@ def quantized_where(
     return x.with_dims(*op.broadcast(condition, x, y))
 
 
-@rule("QLinearConcat", domain=DOMAIN)
+def _concat_axes(op: Op, *operands: TensorShape, axis: int) -> AxisMap:
+    """Return a mixed axis for the joined one, as every part has a scale of its own."""
+    axes = numbered(op.result.rank, mixed=[axis])
+    inputs = [axes if slot % 3 == 2 else Whole.DATA for slot in range(len(operands))]
+    return AxisMap(inputs, [axes])
+
+
+@rule("QLinearConcat", domain=DOMAIN, axes=_concat_axes)
 def quantized_concat(
     op: Op, y_scale: TensorShape, y_zero_point: TensorShape, *triples: Operand, axis: int
 ) -> TensorShape:
-    inputs = [each for each in triples if each]
+    inputs = [operand for operand in triples if operand]
     if not inputs or len(inputs) % 3 or len(inputs) < len(triples):
         op.fail("a tensor, a scale and a zero point for each input", code=WRONG_ARITY)
     _require_per_tensor(op, "", "y", is_enforced=False)
@@ -175,7 +209,7 @@ def quantized_concat(
     return concat(op, *inputs[::3], axis=axis)
 
 
-@rule("DynamicQuantizeLSTM", domain=DOMAIN)
+@rule("DynamicQuantizeLSTM", domain=DOMAIN, axes=_LSTM_AXES)
 def quantized_lstm(
     op: Op,
     x: TensorShape,
@@ -197,11 +231,11 @@ def quantized_lstm(
     one_type(op, FLOAT, "x b initial_h initial_c p w_scale r_scale")
     one_type(op, BYTES, "w r w_zero_point r_zero_point")
     one_type(op, INT32, "sequence_lens")
-    w, r = (op.ranked(each, 3, "weights").permuted((0, 2, 1)) for each in (w, r))
+    w, r = (op.ranked(weights, 3, "weights").permuted((0, 2, 1)) for weights in (w, r))
     operands = (x, w, r, b, sequence_lens, initial_h, initial_c, p)
     outputs = recurrent(op, *operands, hidden_size=hidden_size, direction=direction)
-    for name, each in given(op, "w_scale w_zero_point r_scale r_zero_point"):
-        require_any_shape(op, each, name, w[:1], w[:2])
+    for name, operand in given(op, "w_scale w_zero_point r_scale r_zero_point"):
+        require_any_shape(op, operand, name, w[:1], w[:2])
     return outputs
 
 
@@ -227,14 +261,14 @@ def ordered_matmul(
     return matmul(op, a, b)
 
 
-@rule("QuantizeBFP", domain=DOMAIN)
+@rule("QuantizeBFP", domain=DOMAIN, axes="* -> *")
 def to_block_floats(op: Op, x: TensorShape, *, bfp_type: int) -> Outputs:
     one_type(op, FLOATS, "x")
     per_axis = TensorShape((x.rank,), DType.INT64)
     return TensorShape((op.unknown(),), DType.UINT8), per_axis, per_axis
 
 
-@rule("DequantizeBFP", domain=DOMAIN)
+@rule("DequantizeBFP", domain=DOMAIN, axes="*, #, * -> *")
 def from_block_floats(
     op: Op,
     x: TensorShape,

@@ -25,6 +25,9 @@ from shapeir.tensor import TensorShape
 
 _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 _MOST_HEADS = 256
+_ATTENTION_LSTM_AXES = (
+    "~t n _, *, *, *, n, _ n _, _ n _, *, *, *, *, n _ _, n -> ~t _ n _, _ n _, _ n _"
+)
 _GPU_ONLY = {
     "state_update_capacity": 0,
     "state_channels_last": -1,
@@ -53,7 +56,16 @@ def _windowed(op: Op, state: TensorShape, past: Operand, window: int) -> TensorS
     return state
 
 
-@rule("LinearAttention", domain=DOMAIN)
+def _state_axes(op: Op) -> str:
+    return "~w n ~r..." if op.attribute("state_window") else "n ~r..."
+
+
+def _linear_attention_axes(op: Op) -> str:
+    tokens, state = "n ~s _", _state_axes(op)
+    return f"{tokens}, {tokens}, {tokens}, {state}, {tokens}, {tokens} -> {tokens}, {state}"
+
+
+@rule("LinearAttention", domain=DOMAIN, axes=_linear_attention_axes)
 def linear_attention(
     op: Op,
     query: TensorShape,
@@ -137,7 +149,11 @@ def gated_delta_net(
     return query.with_dims(*y), TensorShape((batch, *per_sequence)), update
 
 
-@rule("CausalConvWithState", domain=DOMAIN)
+def _causal_conv_axes(op: Op) -> str:
+    return f"n ~x..., *, *, {_state_axes(op)} -> n ~x..., {_state_axes(op)}"
+
+
+@rule("CausalConvWithState", domain=DOMAIN, axes=_causal_conv_axes)
 def causal_conv_with_state(
     op: Op,
     x: TensorShape,
@@ -187,7 +203,7 @@ def packed_causal_conv(
     return x, state, x.with_dims(batch, max(state_update_capacity, 0), channels)
 
 
-@rule("AttnLSTM", domain=DOMAIN)
+@rule("AttnLSTM", domain=DOMAIN, axes=_ATTENTION_LSTM_AXES)
 def attention_lstm(
     op: Op,
     x: TensorShape,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.dims import Dim, ge
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -25,7 +25,7 @@ _HASHABLE = (
 )
 
 
-@rule("Tokenizer", domain=DOMAIN)
+@rule("Tokenizer", domain=DOMAIN, axes="~... -> ~... _")
 def tokenizer(
     op: Op,
     x: TensorShape,
@@ -36,6 +36,7 @@ def tokenizer(
     separators: Sequence[str] = (),
     tokenexp: str = "",
 ) -> TensorShape:
+    """Every text is padded to the longest one, which mixes them."""
     one_type(op, (DType.STRING,), "x")
     require_positive(op, mincharnum=mincharnum)
     if not separators and not tokenexp:
@@ -46,13 +47,13 @@ def tokenizer(
     return x.with_dims(*x, op.fresh())
 
 
-@rule("MurmurHash3", domain=DOMAIN)
+@rule("MurmurHash3", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def murmur_hash(op: Op, x: TensorShape, *, positive: int = 1) -> TensorShape:
     one_type(op, _HASHABLE, "x")
     return x.with_dtype(DType.UINT32 if positive == 1 else DType.INT32)
 
 
-@rule("WordConvEmbedding", domain=DOMAIN)
+@rule("WordConvEmbedding", domain=DOMAIN, axes="n _, *, *, c@0 _ -> n _")
 def word_conv_embedding(
     op: Op, words: TensorShape, w: TensorShape, bias: TensorShape, characters: TensorShape
 ) -> TensorShape:

@@ -6,27 +6,35 @@ import onnx
 
 from shapeir.dims import Dim, eq, ge, total
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, WRONG_ARITY
-from shapeir.inference import Op, rule
-from shapeir.ops.ml.tables import DOMAIN, Column, column, require_lengths, rows_and_features
+from shapeir.inference import Op, Trait, rule
+from shapeir.ops.ml.tables import DOMAIN, Column, column, length, require_lengths, rows_and_features
 from shapeir.ops.standard.indexing import require_indices
 from shapeir.tensor import DType, MapType, SequenceType, TensorShape, Type, describe
 
 _CASTS = {"TO_FLOAT": DType.FLOAT, "TO_STRING": DType.STRING, "TO_INT64": DType.INT64}
 
 
-@rule("Binarizer", domain=DOMAIN)
+@rule("Binarizer", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def binarizer(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule("Normalizer", domain=DOMAIN)
+@rule("Normalizer", domain=DOMAIN, axes="... ~f -> ... ~f")
 def normalizer(op: Op, x: TensorShape, *, norm: str) -> TensorShape:
     op.require_choice("norm", norm, ("MAX", "L1", "L2"))
     op.require_rank(x, 1, 2)
     return x
 
 
-@rule("Scaler", domain=DOMAIN)
+def _per_feature_axes(op: Op, x: TensorShape) -> str:
+    """Return the axes of an operator that has one number for all features, or one per feature."""
+    names = ("scale", "imputed_value_floats", "imputed_value_int64s")
+    if max(length(op, name) for name in names) == 1:
+        return "... -> ..."
+    return "~f -> ~f" if x.rank == 1 else "n ~f... -> n ~f..."
+
+
+@rule("Scaler", domain=DOMAIN, axes=_per_feature_axes)
 def scaler(op: Op, x: TensorShape, *, scale: Sequence[float] = ()) -> TensorShape:
     if not require_lengths(op, "scale", "offset"):
         op.fail("a 'scale' that is not empty")
@@ -38,7 +46,7 @@ def scaler(op: Op, x: TensorShape, *, scale: Sequence[float] = ()) -> TensorShap
     return x
 
 
-@rule("Imputer", domain=DOMAIN)
+@rule("Imputer", domain=DOMAIN, axes=_per_feature_axes)
 def imputer(op: Op, x: TensorShape) -> TensorShape:
     """onnxruntime fills with the first value where there is not one for each feature."""
     values = column(op, "imputed_value_floats", "imputed_value_int64s")
@@ -48,7 +56,15 @@ def imputer(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule("ArrayFeatureExtractor", domain=DOMAIN)
+def _extractor_axes(op: Op, x: TensorShape, indices: TensorShape) -> str | None:
+    long_axes = [axis for axis, size in enumerate(indices) if size != 1] or [0]
+    if len(long_axes) > 1:  # they are merged into one
+        return None
+    picks = " ".join("k" if axis in long_axes else "_" for axis in range(indices.rank))
+    return f"f@1, {picks} -> _ k" if x.rank == 1 else f"... f@1, {picks} -> ... k"
+
+
+@rule("ArrayFeatureExtractor", domain=DOMAIN, traits=Trait.COPIES, axes=_extractor_axes)
 def array_feature_extractor(op: Op, x: TensorShape, indices: TensorShape) -> TensorShape:
     op.require_rank(x, at_least=1)
     count = indices.elements() if indices.has_rank else op.unknown()
@@ -61,12 +77,16 @@ def array_feature_extractor(op: Op, x: TensorShape, indices: TensorShape) -> Ten
     return x.with_dims(*(x[:-1] or (1,)), count)
 
 
-@rule("FeatureVectorizer", domain=DOMAIN)
+def _vectorizer_axes(op: Op, *operands: TensorShape | None) -> str:
+    return ", ".join("n _..." if x and x.rank > 1 else "*" for x in operands) + " -> n _"
+
+
+@rule("FeatureVectorizer", domain=DOMAIN, axes=_vectorizer_axes)
 def feature_vectorizer(
     op: Op, *operands: TensorShape | None, inputdimensions: Sequence[int] = ()
 ) -> TensorShape:
     """Each input is cut or padded to its width."""
-    inputs = [each for each in operands if each]
+    inputs = [x for x in operands if x]
     if len(inputs) != len(inputdimensions):
         need = "one of 'inputdimensions' for each input, but has {} for {}"
         op.fail(need, len(inputdimensions), len(inputs), code=WRONG_ARITY)
@@ -78,12 +98,12 @@ def feature_vectorizer(
     return TensorShape((rows[0], total(inputdimensions)))
 
 
-@rule("OneHotEncoder", domain=DOMAIN)
+@rule("OneHotEncoder", domain=DOMAIN, axes="... -> ... _")
 def one_hot_encoder(op: Op, x: TensorShape) -> TensorShape:
     return x.with_dims(*x, column(op, "cats_int64s", "cats_strings").length)
 
 
-@rule("CategoryMapper", domain=DOMAIN)
+@rule("CategoryMapper", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def category_mapper(op: Op, x: TensorShape) -> TensorShape:
     if not (op.has("cats_strings") and op.has("cats_int64s")):
         op.fail("both 'cats_strings' and 'cats_int64s'")
@@ -91,7 +111,7 @@ def category_mapper(op: Op, x: TensorShape) -> TensorShape:
     return _swapped(x)
 
 
-@rule("LabelEncoder", domain=DOMAIN, until=1)
+@rule("LabelEncoder", domain=DOMAIN, until=1, traits=Trait.ELEMENTWISE)
 def class_encoder(op: Op, x: TensorShape) -> TensorShape:
     if not op.has("classes_strings"):
         op.fail("the attribute 'classes_strings'")
@@ -103,7 +123,7 @@ def _swapped(x: TensorShape) -> TensorShape:
     return x.with_dtype(other.get(x.dtype, DType.UNDEFINED))
 
 
-@rule("LabelEncoder", domain=DOMAIN, since=2)
+@rule("LabelEncoder", domain=DOMAIN, since=2, traits=Trait.ELEMENTWISE)
 def label_encoder(
     op: Op, x: TensorShape, *, default_tensor: onnx.TensorProto | None = None
 ) -> TensorShape:
@@ -145,5 +165,5 @@ def cast_map(op: Op, x: Type, *, cast_to: str, map_form: str, max_map: int) -> T
     op.require_choice("map_form", map_form, ("DENSE", "SPARSE"))
     if map_form == "SPARSE" and max_map < 1:
         op.fail("a 'max_map' of 1 or more", max_map)
-    length: Dim = max_map if map_form == "SPARSE" else op.fresh()
-    return TensorShape((1, length), _CASTS[cast_to])
+    width: Dim = max_map if map_form == "SPARSE" else op.fresh()
+    return TensorShape((1, width), _CASTS[cast_to])

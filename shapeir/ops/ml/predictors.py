@@ -12,11 +12,17 @@ from shapeir.tensor import DType, TensorShape
 _NODES = ("nodes_featureids", "nodes_truenodeids", "nodes_falsenodeids", "nodes_modes")
 
 
+def _row_by_row(op: Op, x: TensorShape) -> str:
+    """Return the axes of a predictor. A vector is a single row, which has no axis."""
+    table = "n _" if x.rank > 1 else "_"
+    return f"{table} -> n, n _" if op.op_type.endswith("Classifier") else f"{table} -> n _"
+
+
 def _classified(rows: Dim, labels: Column, scores: int) -> tuple[TensorShape, TensorShape]:
     return TensorShape((rows,), labels.dtype), TensorShape((rows, scores))
 
 
-@rule("LinearClassifier", domain=DOMAIN)
+@rule("LinearClassifier", domain=DOMAIN, axes=_row_by_row)
 def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]:
     strings = length(op, "classlabels_strings")
     labels = Column(DType.STRING, strings)
@@ -35,7 +41,7 @@ def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]
     return _classified(rows, labels, 2 if (classes, labels.length) == (1, 2) else classes)
 
 
-@rule("LinearRegressor", domain=DOMAIN)
+@rule("LinearRegressor", domain=DOMAIN, axes=_row_by_row)
 def linear_regressor(op: Op, x: TensorShape, *, targets: int) -> TensorShape:
     _require_count(op, "targets", targets)
     rows, features = rows_and_features(op, x)
@@ -52,7 +58,7 @@ def _require_coefficients(op: Op, outputs: int, features: Dim) -> None:
         op.warn(f"has {count} coefficients, and onnxruntime reads only {features * outputs}")
 
 
-@rule("SVMClassifier", domain=DOMAIN)
+@rule("SVMClassifier", domain=DOMAIN, axes=_row_by_row)
 def svm_classifier(
     op: Op, x: TensorShape, *, vectors_per_class: Sequence[int] = ()
 ) -> tuple[TensorShape, TensorShape]:
@@ -68,7 +74,7 @@ def svm_classifier(
     )
 
 
-@rule("SVMRegressor", domain=DOMAIN)
+@rule("SVMRegressor", domain=DOMAIN, axes=_row_by_row)
 def svm_regressor(op: Op, x: TensorShape, *, n_supports: int) -> TensorShape:
     return TensorShape((_svm_rows(op, x, n_supports, 1), 1))
 
@@ -88,13 +94,13 @@ def _svm_rows(op: Op, x: TensorShape, vectors: int, outputs: int) -> Dim:
     return rows
 
 
-@rule("TreeEnsembleClassifier", domain=DOMAIN)
+@rule("TreeEnsembleClassifier", domain=DOMAIN, axes=_row_by_row)
 def tree_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]:
     labels = column(op, "classlabels_int64s", "classlabels_strings")
     return _classified(_forest_rows(op, x, "class", labels.length), labels, labels.length)
 
 
-@rule("TreeEnsembleRegressor", domain=DOMAIN)
+@rule("TreeEnsembleRegressor", domain=DOMAIN, axes=_row_by_row)
 def tree_regressor(op: Op, x: TensorShape, *, n_targets: int) -> TensorShape:
     _require_count(op, "n_targets", n_targets)
     return TensorShape((_forest_rows(op, x, "target", n_targets), n_targets))
@@ -111,7 +117,7 @@ def _forest_rows(op: Op, x: TensorShape, leaf: str, outputs: int) -> Dim:
     return _rows_with_feature(op, x, last)
 
 
-@rule("TreeEnsemble", domain=DOMAIN)
+@rule("TreeEnsemble", domain=DOMAIN, axes=_row_by_row)
 def tree_ensemble(
     op: Op, x: TensorShape, *, n_targets: int, nodes_featureids: Sequence[int]
 ) -> TensorShape:
@@ -133,7 +139,7 @@ def _rows_with_feature(op: Op, x: TensorShape, last: int) -> Dim:
 
 
 def _require_targets(op: Op, name: str, outputs: int) -> None:
-    if stray := [each for each in set(op.attribute(name, ())) if not 0 <= each < outputs]:
+    if stray := [target for target in set(op.attribute(name, ())) if not 0 <= target < outputs]:
         op.fail(f"'{name}' from 0 to {outputs - 1}", max(stray))
 
 

@@ -43,7 +43,7 @@ def length(op: Op, name: str) -> int:
 def column(op: Op, *names: str, may_be_empty: bool = False) -> Column:
     """Return the one list that the node has, of several that differ in their type."""
     given = [_read(op, name) for name in names if op.has(name)]
-    given = [each for each in given if each.length or may_be_empty]
+    given = [found for found in given if found.length or may_be_empty]
     if len(given) != 1:
         options = listed((f"'{name}'" for name in names), "or")
         op.fail(f"exactly one of {options}, but has {len(given)}")

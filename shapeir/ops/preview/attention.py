@@ -7,7 +7,7 @@ from shapeir.ops.standard.quantization import dtype_named
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("FlexAttention", domain="ai.onnx.preview")
+@rule("FlexAttention", domain="ai.onnx.preview", axes="n ~h s d, n _ t d, n _ t e -> n ~h s e")
 def flex_attention(
     op: Op, q: TensorShape, k: TensorShape, v: TensorShape, *, softmax_precision: int | None = None
 ) -> TensorShape:
