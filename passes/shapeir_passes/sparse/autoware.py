@@ -113,7 +113,7 @@ def _use_pairs(op: Op, features: TensorShape, filters: TensorShape) -> Rulebook 
     known.layers[op.node] = book
     theirs = f"reads the pairs of {book.builder.key}"
     size = filters[1:-1]
-    if other := next((each for each in others if each and each.key != book.key), None):
+    if other := next((found for found in others if found and found.key != book.key), None):
         refuse(op, SPARSE_RULEBOOK, f"{theirs} together with those of {other.builder.key}")
     elif filters.is_static and size != book.key.kernel.size:
         sizes = f"{spelt(book.key.kernel.size)}, but its filters are {filters}"

@@ -60,7 +60,7 @@ class Coordinates:
     def of(self, op: Op, rows: Dim, rank: int) -> CoordinateSet:
         """Return the set that has these rows. Rows that no layer has made are an input's."""
         if rows not in self.by_rows:
-            known = (each for each in self.by_rows.values() if op.simplify(each.rows) == rows)
+            known = (points for points in self.by_rows.values() if op.simplify(points.rows) == rows)
             self.by_rows[rows] = next(known, None) or self.given(rows, rank)
         return self.by_rows[rows]
 

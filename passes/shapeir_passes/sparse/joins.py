@@ -2,29 +2,35 @@
 
 from itertools import pairwise
 
-from shapeir.plugin import Context, Node
+from shapeir.plugin import Context, Node, Use
 from shapeir_passes.sparse.codes import SPARSE_COORDINATES
 from shapeir_passes.sparse.coordinates import CoordinateSet
 from shapeir_passes.sparse.network import Network
 
-_ROW_BY_ROW = ("Add", "QuantAdd", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Concat")
-
 
 def check(context: Context, network: Network) -> None:
     wrong: set[frozenset[CoordinateSet]] = set()
-    for node in filter(_pairs_rows, context.graph.operators(*_ROW_BY_ROW, domain="")):
-        sets = [each for each in map(network.coordinates, node.inputs) if each and _has_many(each)]
-        for first, other in pairwise(sets):
+    for node in context.graph.operators():
+        for first, other in pairwise(_paired_sets(context, network, node)):
             if not first.differs_from(other) or (pair := frozenset((first, other))) in wrong:
                 continue
             wrong.add(pair)
-            makers = [each.maker for each in (first, other) if each.maker]
+            makers = [points.maker for points in (first, other) if points.maker]
             message = f"{node.op_type} pairs the rows of different coordinates: {first} and {other}"
             context.report(SPARSE_COORDINATES, node, message, related=makers)
 
 
-def _pairs_rows(node: Node) -> bool:
-    return node.op_type != "Concat" or node.attribute("axis") in (1, -1)
+def _paired_sets(context: Context, network: Network, node: Node) -> list[CoordinateSet]:
+    """Return the coordinates of the inputs whose rows become the rows of the first output."""
+    sets = {
+        slot: points
+        for slot, points in enumerate(map(network.coordinates, node.inputs))
+        if points and _has_many(points)
+    }
+    axes = context.inference.axes(node) if len(sets) > 1 else None
+    links = axes.sources(0, 0) if axes else ()
+    slots = (link.input for link in links if link.axis == 0 and link.use is Use.KEPT)
+    return [sets[slot] for slot in slots if slot in sets]
 
 
 def _has_many(points: CoordinateSet) -> bool:

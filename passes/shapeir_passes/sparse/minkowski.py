@@ -31,10 +31,10 @@ class Minkowski:
         region: Region | str = Region.CUBE,
     ) -> Kernel:
         """Return a geometry. One number stands for every axis."""
-        self._op.require_choice("region", region, [each.value for each in Region])
+        self._op.require_choice("region", region, [known.value for known in Region])
         axes = map(self._axes, ("kernel size", "stride", "dilation"), (size, stride, dilation))
         found = Kernel(next(axes), next(axes), next(axes), Region(region))
-        if found.region is Region.CROSS and not all(each % 2 for each in found.size):
+        if found.region is Region.CROSS and not all(width % 2 for width in found.size):
             self._op.fail(f"an odd kernel for a cross, but it is {spelt(found.size)}")
         return found
 
@@ -89,8 +89,10 @@ class Minkowski:
 
     def union(self, first: TensorShape, *others: TensorShape) -> TensorShape:
         sets = [*map(self._points, (first, *others))]
-        stride = tuple(map(min, zip(*(each.key.stride for each in sets))))
-        target = self._new(sets[0], stride, total(each.rows for each in sets), self._op.node.key)
+        stride = tuple(map(min, zip(*(points.key.stride for points in sets))))
+        target = self._new(
+            sets[0], stride, total(points.rows for points in sets), self._op.node.key
+        )
         return first.with_dims(target.rows, self._channels(first, *others))
 
     def add(self, a: TensorShape, b: TensorShape, *, in_place: bool = False) -> TensorShape:
@@ -100,7 +102,7 @@ class Minkowski:
         return a.with_dims(self._shared_rows(a, b), self._channels(a, b))
 
     def cat(self, first: TensorShape, *others: TensorShape) -> TensorShape:
-        channels = total(self._op.ranked(each, 2)[1] for each in (first, *others))
+        channels = total(self._op.ranked(x, 2)[1] for x in (first, *others))
         return first.with_dims(self._shared_rows(first, *others), channels)
 
     def _axes(self, name: str, given: int | Sequence[int]) -> Axes:
@@ -116,7 +118,7 @@ class Minkowski:
         return self._op.ranked(x, 2).with_dim(0, points.rows)
 
     def _channels(self, *operands: TensorShape) -> Dim:
-        sizes = (self._op.ranked(each, 2)[1] for each in operands)
+        sizes = (self._op.ranked(x, 2)[1] for x in operands)
         return reduce(lambda a, b: self._op.require_equal(a, b, "channels"), sizes)
 
     def _shared_rows(self, first: TensorShape, *others: TensorShape) -> Dim:

@@ -49,7 +49,7 @@ class Network:
     @property
     def bytes(self) -> Dim:
         """A bound on the tables of all the kernel maps."""
-        return total(each.bytes for each in self.kernel_maps)
+        return total(kernel_map.bytes for kernel_map in self.kernel_maps)
 
     @cached_property
     def repeated(self) -> list[list[KernelMap]]:
@@ -78,5 +78,5 @@ class Network:
             return int(rows.bounds[1])
         if not (isinstance(rows, Symbol) and rows.at_most):
             return rows
-        limits = {each.name: self._limits.get(each, each) for each in rows.at_most.symbols}
+        limits = {symbol.name: self._limits.get(symbol, symbol) for symbol in rows.at_most.symbols}
         return evaluate(rows.at_most, limits)

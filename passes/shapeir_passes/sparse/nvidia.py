@@ -9,6 +9,7 @@ from shapeir.plugin import (
     Op,
     Permutation,
     TensorShape,
+    Trait,
     divisible,
     eq,
     product,
@@ -33,9 +34,9 @@ class _Model:
     def batch(self, node: Node) -> int | None:
         """Return the batch size, which only the dense output states."""
         if node.body not in self._batches:
-            ends = (each for each in node.body.nodes if each.op_type == "ScatterDense")
-            shapes = (each.attribute("output_shape") for each in ends)
-            sizes = [each[0] for each in shapes if each and isinstance(each, tuple)]
+            ends = (layer for layer in node.body.nodes if layer.op_type == "ScatterDense")
+            shapes = (end.attribute("output_shape") for end in ends)
+            sizes = [shape[0] for shape in shapes if shape and isinstance(shape, tuple)]
             is_stated = sizes and all(isinstance(size, int) and size > 0 for size in sizes)
             self._batches[node.body] = max(sizes) if is_stated else None
         return self._batches[node.body]
@@ -153,7 +154,7 @@ def _partner_for(known: Coordinates, source: CoordinateSet) -> str | None:
     return f"its coordinates come from {source.maker.key}, which has {has}"
 
 
-@rule("Add", "QuantAdd")
+@rule("Add", "QuantAdd", traits=Trait.ELEMENTWISE)
 def add(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     """The pass compares the coordinates, as it does for ONNX's own Add."""
     if a.rank != 2 or b.rank != 2:
@@ -184,7 +185,7 @@ def scatter_dense(
     return x.with_dims(batch, channels_of_both, *grid)
 
 
-@rule("Reshape")
+@rule("Reshape", traits=Trait.VIEW)
 def reshape(op: Op, x: TensorShape, *, dims: Sequence[int]) -> TensorShape:
     sizes = [size for size in dims if size != -1]
     if len(sizes) < len(dims) - 1 or min(sizes, default=1) < 1:
@@ -199,7 +200,11 @@ def reshape(op: Op, x: TensorShape, *, dims: Sequence[int]) -> TensorShape:
     return x.with_dims(*(rest if size == -1 else size for size in dims))
 
 
-@rule("Transpose")
+def _permuted(op: Op, *, dims: Sequence[int]) -> str:
+    return " -> ".join(" ".join(f"a{axis}" for axis in order) for order in (sorted(dims), dims))
+
+
+@rule("Transpose", traits=Trait.COPIES, axes=_permuted)
 def transpose(op: Op, x: TensorShape, *, dims: Sequence[int]) -> TensorShape:
     if fault := Permutation.fault(dims, x.rank if x.has_rank else None):
         op.fail(f"a permutation, but its dims {list(dims)} {fault}", code=INVALID_PERMUTATION)

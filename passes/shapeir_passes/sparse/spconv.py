@@ -15,7 +15,7 @@ def per_axis(op: Op, name: str, values: Sequence[int] | None, rank: int, least: 
     if values is None:
         return (least,) * rank
     axes = values if isinstance(values, tuple) else ()
-    if len(axes) != rank or not all(isinstance(each, int) and each >= least for each in axes):
+    if len(axes) != rank or not all(isinstance(number, int) and number >= least for number in axes):
         shown = list(axes) or type(values).__name__
         op.fail(f"'{name}' to be {rank} integers of {least} or more, but it is {shown}")
     return axes
@@ -30,7 +30,7 @@ def kernel_of(op: Op, name: str, size: Sequence[int], is_submanifold: bool) -> K
     padding = per_axis(op, "padding", op.attribute("padding"), rank, 0)
     if not is_submanifold:
         return Kernel(size, stride, dilation, padding=padding)
-    if not all(each % 2 for each in size):
+    if not all(width % 2 for width in size):
         op.fail(f"an odd '{name}', as it is submanifold, but it is {spelt(size)}")
     return Kernel(size, (1,) * rank, dilation)  # stride and padding are ignored
 

@@ -11,24 +11,26 @@ def report(context: Context, network: Network) -> None:
     maps = network.kernel_maps
     if not maps:
         return
-    layers = counted(sum(len(each.layers) for each in maps), "sparse layer")
-    rows = reduce(maximum, dict.fromkeys(each.rows for each in maps))
+    layers = counted(sum(len(kernel_map.layers) for kernel_map in maps), "sparse layer")
+    rows = reduce(maximum, dict.fromkeys(kernel_map.rows for kernel_map in maps))
     message = (
         f"{counted(len(maps), 'kernel map')} for {layers}: {_bounds(rows, network.bytes)} in all"
     )
     context.report(KERNEL_MAPS, None, message)
-    for each in (each for each in maps if len(each.layers) > 1):
-        name = f"the rulebook '{each.name}'" if each.name else "a kernel map"
-        sharing = f"{len(each.layers)} layers share {name} ({each.key.kernel})"
-        message = f"{sharing}: {_bounds(each.rows, each.bytes)}"
-        context.report(KERNEL_MAPS, each.layers[0], message, related=each.layers)
+    for kernel_map in maps:
+        if len(kernel_map.layers) < 2:
+            continue
+        name = f"the rulebook '{kernel_map.name}'" if kernel_map.name else "a kernel map"
+        sharing = f"{len(kernel_map.layers)} layers share {name} ({kernel_map.key.kernel})"
+        message = f"{sharing}: {_bounds(kernel_map.rows, kernel_map.bytes)}"
+        context.report(KERNEL_MAPS, kernel_map.layers[0], message, related=kernel_map.layers)
     for group in network.repeated:
         _report_repeated(context, group)
 
 
 def _report_repeated(context: Context, group: list[KernelMap]) -> None:
-    first, *others = (each.layers[0] for each in group)
-    wasted = _bytes(total(each.bytes for each in group[1:]))
+    first, *others = (kernel_map.layers[0] for kernel_map in group)
+    wasted = _bytes(total(kernel_map.bytes for kernel_map in group[1:]))
     names = listed(node.key for node in others)
     message = f"{names} could share the kernel map of {first.key}, and save up to {wasted}"
     context.report(REPEATED_KERNEL_MAP, others[0], message, related=[first, *others])

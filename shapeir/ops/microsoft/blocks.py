@@ -118,7 +118,11 @@ def matmul_fp_q4(op: Op, a: TensorShape, b: TensorShape, b_shape: TensorShape) -
     return matmul(op, a, TensorShape(op.ints("b_shape")))
 
 
-@rule("MatMulPacked", "MatMulNBitsQLoRA", domain=DOMAIN)
+def _packed_axes(op: Op, *operands: Operand) -> str | None:
+    return None if op.op_type == "MatMulPacked" and any(operands[2:]) else _PROJECTION
+
+
+@rule("MatMulPacked", "MatMulNBitsQLoRA", domain=DOMAIN, axes=_packed_axes)
 def matmul_packed(
     op: Op, a: TensorShape, b: TensorShape, *rest: Operand, K: int, N: int
 ) -> TensorShape:
@@ -127,13 +131,13 @@ def matmul_packed(
     return _projected(op, a, K, N)
 
 
-@rule("MatMulNBitsMlp", domain=DOMAIN)
+@rule("MatMulNBitsMlp", domain=DOMAIN, axes="... ~e, ... ~e -> ... _, ... ~e")
 def matmul_nbits_mlp(op: Op, a: TensorShape, *rest: Operand, K: int, N: int) -> Outputs:
     one_type(op, FLOATS, "a")
     return _projected(op, a, K, N), a
 
 
-@rule("MatMulNBitsQkv", domain=DOMAIN)
+@rule("MatMulNBitsQkv", domain=DOMAIN, axes="... ~e, ... ~e -> ... _, ... _, ... _, ... ~e")
 def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nkv: int) -> Outputs:
     one_type(op, FLOATS, "a")
     key = _projected(op, a, K, Nkv)

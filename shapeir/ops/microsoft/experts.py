@@ -2,7 +2,8 @@
 
 from shapeir.dims import Dim, any_of, eq, gt, le, product
 from shapeir.findings.operators import DIM_MISMATCH
-from shapeir.inference import Op, rule
+from shapeir.inference import Axis, AxisMap, Op, Whole, numbered, rule
+from shapeir.inference.axes import Term
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -62,7 +63,7 @@ def mixture(
     return x
 
 
-@rule("QMoE", domain=DOMAIN)
+@rule("QMoE", domain=DOMAIN, axes=f"t ~e, t _, {'*, ' * 12}t _ -> t ~e")
 def quantized_mixture(
     op: Op,
     x: TensorShape,
@@ -106,7 +107,7 @@ def _require_packed(op: Op, weights: TensorShape, name: str, count: Dim, bits: i
     op.require(fits, need, code=DIM_MISMATCH, spoils=False)
 
 
-@rule("MoEPacked", domain=DOMAIN)
+@rule("MoEPacked", domain=DOMAIN, axes="t ~e, t _, *, *, *, t _ -> t ~e")
 def packed_mixture(
     op: Op, x: TensorShape, router_probs: TensorShape, *weights: Operand, k: int = 1
 ) -> TensorShape:
@@ -115,7 +116,7 @@ def packed_mixture(
     return x
 
 
-@rule("MoEGroupRouter", domain=DOMAIN)
+@rule("MoEGroupRouter", domain=DOMAIN, axes="t _ -> t _, t _, t _")
 def group_router(
     op: Op, x: TensorShape, expert_bias: TensorShape, projection: Operand = None, *, top_k: int
 ) -> Outputs:
@@ -159,7 +160,21 @@ def _require_gate(op: Op, gate: TensorShape, streams: TensorShape, count: int) -
     return *lead, width
 
 
-@rule("BranchwiseRMSNorm", domain=DOMAIN)
+def _stream_axes(op: Op, streams: TensorShape, *others: Operand, num_branches: int = 0) -> AxisMap:
+    """Return a map that keeps the axes before the branches, in the streams and in `others`."""
+    leading = numbered(streams.rank - (1 if num_branches else 2))
+
+    def term(x: Operand) -> Term:
+        return [*leading, *[Axis()] * (x.rank - len(leading))] if x else Whole.DATA
+
+    return AxisMap([*map(term, (streams, *others))], [*map(term, op.results)])
+
+
+def _norm_axes(op: Op, streams: TensorShape, *, num_branches: int = 0) -> AxisMap:
+    return _stream_axes(op, streams, num_branches=num_branches)
+
+
+@rule("BranchwiseRMSNorm", domain=DOMAIN, axes=_norm_axes)
 def branchwise_rms_norm(
     op: Op, streams: TensorShape, scale: Operand = None, *, num_branches: int = 0
 ) -> TensorShape:
@@ -169,7 +184,7 @@ def branchwise_rms_norm(
     return streams
 
 
-@rule("HyperConnectionPreMix", domain=DOMAIN)
+@rule("HyperConnectionPreMix", domain=DOMAIN, axes=_stream_axes)
 def pre_mix(
     op: Op, streams: TensorShape, gate: TensorShape, *, num_branches: int = 0
 ) -> TensorShape:
@@ -177,7 +192,7 @@ def pre_mix(
     return streams.with_dims(*_require_gate(op, gate, streams, num_branches))
 
 
-@rule("HyperConnectionPostMix", domain=DOMAIN)
+@rule("HyperConnectionPostMix", domain=DOMAIN, axes=_stream_axes)
 def post_mix(
     op: Op,
     streams: TensorShape,
@@ -195,7 +210,11 @@ def post_mix(
     return streams
 
 
-@rule("HyperConnectionLowRankMix", domain=DOMAIN)
+@rule(
+    "HyperConnectionLowRankMix",
+    domain=DOMAIN,
+    axes="... _, *, *, *, *, ... _, ... _ -> ... _, ... _, ... _",
+)
 def low_rank_mix(op: Op, streams: TensorShape, *rest: Operand, num_branches: int) -> Outputs:
     require_positive(op, num_branches=num_branches)
     lead, count, width = _branches(op, streams, num_branches)

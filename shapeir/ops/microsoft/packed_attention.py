@@ -123,7 +123,12 @@ def paged_attention(
     return (y, key_cache, value_cache) if value_cache else (y, key_cache)
 
 
-@rule("LongformerAttention", "QOrderedLongformerAttention", domain=DOMAIN)
+def _longformer_axes(op: Op) -> str | None:
+    is_plain = op.op_type == "LongformerAttention"
+    return "n ~s _, *, *, n ~s, *, *, n ~s -> n ~s _" if is_plain else None
+
+
+@rule("LongformerAttention", "QOrderedLongformerAttention", domain=DOMAIN, axes=_longformer_axes)
 def longformer_attention(
     op: Op, x: TensorShape, *rest: TensorShape, num_heads: int, window: int
 ) -> TensorShape:
@@ -144,7 +149,11 @@ def ordered_attention(
     return x.with_dim(2, per_axis(op, "qkv_hidden_sizes", 3, 1)[2]) if qkv_hidden_sizes else x
 
 
-@rule("DecoderAttention", domain=DOMAIN)
+@rule(
+    "DecoderAttention",
+    domain=DOMAIN,
+    axes="~s n _, _ n _, *, *, *, n _, n _..., n _... -> ~s n _, n _..., n _...",
+)
 def decoder_attention(
     op: Op, query: TensorShape, key: TensorShape, *rest: Operand, num_heads: int
 ) -> Outputs:

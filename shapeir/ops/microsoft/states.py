@@ -105,7 +105,15 @@ def linear_attention(
     )
 
 
-@rule("GatedDeltaNet", domain=DOMAIN)
+def _delta_net_axes(op: Op, query: TensorShape, key: Operand = None) -> str | None:
+    if op.has("starts") or query.rank != (4 if key else 3):  # the sequences are packed together
+        return None
+    tokens, state = "n ~s _...", "n ~r..."
+    inputs = f"{tokens}, {tokens}, {tokens}, *, {tokens}, {tokens}, {state}, *, *, n"
+    return f"{inputs} -> {tokens}, {state}, n _"
+
+
+@rule("GatedDeltaNet", domain=DOMAIN, axes=_delta_net_axes)
 def gated_delta_net(
     op: Op,
     query: TensorShape,

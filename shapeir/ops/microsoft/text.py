@@ -67,7 +67,7 @@ def word_conv_embedding(
     return TensorShape((words[0], filters))
 
 
-@rule("NGramHashMapping", domain=DOMAIN)
+@rule("NGramHashMapping", domain=DOMAIN, axes="n ~s, *, *, n ~p, *, *, n ~s -> n ~s _, n ~p")
 def ngram_hashes(
     op: Op,
     ids: TensorShape,

@@ -31,16 +31,16 @@ def attention(pick):
 
 
 def quantized_attention(pick):
-    batch, past, each = pick(2, 1), pick(None, 5), pick((), (24,))
+    batch, past, scale_dims = pick(2, 1), pick(None, 5), pick((), (24,))
     operands = [
         data(batch, 3, 6, dtype=np.uint8),
         data(6, 24, dtype=np.int8),
         data(24),
         data(),
-        data(*each),
+        data(*scale_dims),
         pick(None, data(batch, dtype=np.int32)),
         zeros(dtype=np.uint8),
-        zeros(*each, dtype=np.int8),
+        zeros(*scale_dims, dtype=np.int8),
         past and data(2, batch, 2, past, 4),
     ]
     return Case("QAttention", operands, {"num_heads": 2}, 2 if past else 1)

@@ -40,11 +40,11 @@ def test_the_steps_that_grouped_attention_takes(batch, new, past, total, runs):
 def node(call, inputs):
     """Return a graph whose inputs are `inputs`, each of which goes to the operator in turn."""
     types = inputs.split()
-    names = ['""' if each == "-" else f"x{slot}" for slot, each in enumerate(types)]
+    names = ['""' if text == "-" else f"x{slot}" for slot, text in enumerate(types)]
     declared = (
-        f"{'float' * (each[0] == '[')}{each} {name}"
-        for each, name in zip(types, names)
-        if each != "-"
+        f"{'float' * (text[0] == '[')}{text} {name}"
+        for text, name in zip(types, names)
+        if text != "-"
     )
     domain = "" if "_TRT" in call else "com.microsoft."
     return f"g ({', '.join(declared)}) => (y) {{ y = {domain}{call}({', '.join(names)}) }}"

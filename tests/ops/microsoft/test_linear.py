@@ -34,14 +34,14 @@ def fused_gemm(pick):
 
 
 def quantized_gemm(pick):
-    each = pick((), (5,))
+    scale_dims = pick((), (5,))
     operands = [
         bytes_(3, 4),
         data(),
         bytes_(),
         bytes_(5, 4),
-        data(*each),
-        bytes_(*each),
+        data(*scale_dims),
+        bytes_(*scale_dims),
         pick(None, zeros(5)),
         *pick((), (data(), bytes_())),
     ]
@@ -49,28 +49,28 @@ def quantized_gemm(pick):
 
 
 def dynamic_quantize_matmul(pick):
-    each = pick((), (5,))
+    scale_dims = pick((), (5,))
     return Case(
         "DynamicQuantizeMatMul",
         [
             data(*pick((3,), (2, 3), ()), 4),
             bytes_(4, 5),
-            data(*each),
-            bytes_(*each),
+            data(*scale_dims),
+            bytes_(*scale_dims),
             pick(None, data(5)),
         ],
     )
 
 
 def integer_to_float(pick):
-    each = pick((), (5,))
+    scale_dims = pick((), (5,))
     operands = [
         bytes_(*pick((3,), (2, 3)), 4),
         bytes_(4, 5),
         data(),
-        data(*each),
+        data(*scale_dims),
         bytes_(),
-        bytes_(*each),
+        bytes_(*scale_dims),
         pick(None, data(5)),
     ]
     return Case("MatMulIntegerToFloat", operands)
@@ -162,15 +162,15 @@ def quantized_concat(pick):
 
 
 def quantize(pick):
-    each, dtype = pick((), (3,)), pick(np.uint8, np.int16)
+    scale_dims, dtype = pick((), (3,)), pick(np.uint8, np.int16)
     op_type, x = pick(("QuantizeLinear", data(2, 3)), ("DequantizeLinear", data(2, 3, dtype=dtype)))
-    return Case(op_type, [x, data(*each), zeros(*each, dtype=dtype)], {"axis": 1})
+    return Case(op_type, [x, data(*scale_dims), zeros(*scale_dims, dtype=dtype)], {"axis": 1})
 
 
 def quantized_lstm(pick):
     direction, count = pick(("forward", 1), ("bidirectional", 2))
-    each, state = pick((count,), (count, 16)), pick(None, data(count, 2, 4))
-    scale = data(*each), bytes_(*each)
+    scale_dims, state = pick((count,), (count, 16)), pick(None, data(count, 2, 4))
+    scale = data(*scale_dims), bytes_(*scale_dims)
     operands = [
         data(3, 2, 5),
         bytes_(count, 5, 16),

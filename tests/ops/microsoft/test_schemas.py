@@ -12,13 +12,13 @@ import shapeir
 from shapeir.ops import rule_book
 from tests.ops.variations import Case
 
-STANDARD = {(each.domain, each.name) for each in onnx.defs.get_all_schemas_with_history()}
+STANDARD = {(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas_with_history()}
 SCHEMAS = {
-    (each.domain, each.name): each
-    for each in sorted(get_all_operator_schema(), key=lambda each: -each.since_version)
-    if (each.domain, each.name) not in STANDARD or each.domain == "ai.onnx.ml"
+    (schema.domain, schema.name): schema
+    for schema in sorted(get_all_operator_schema(), key=lambda schema: -schema.since_version)
+    if (schema.domain, schema.name) not in STANDARD or schema.domain == "ai.onnx.ml"
 }
-RULES = {key: rule_book().rule(*key, each.since_version) for key, each in SCHEMAS.items()}
+RULES = {key: rule_book().rule(*key, schema.since_version) for key, schema in SCHEMAS.items()}
 COVERED = [key for key in sorted(SCHEMAS) if RULES[key]]
 NUMBERS = (-1, 0, 1, 1, 2, 2, 2, 3, 4, 16, 1 << 40)
 
@@ -28,14 +28,14 @@ def is_required(parameter):
 
 
 def test_every_operator_with_a_cpu_kernel_has_a_rule():
-    kernels = {(each.domain, each.op_name) for each in get_all_opkernel_def()}
+    kernels = {(kernel.domain, kernel.op_name) for kernel in get_all_opkernel_def()}
     assert [key for key, found in RULES.items() if key in kernels and not found] == []
 
 
 def test_every_operator_of_ai_onnx_ml_has_a_rule_at_every_version():
-    for each in onnx.defs.get_all_schemas_with_history():
-        if each.domain == "ai.onnx.ml":
-            assert rule_book().rule(each.domain, each.name, each.since_version), each.name
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if schema.domain == "ai.onnx.ml":
+            assert rule_book().rule(schema.domain, schema.name, schema.since_version), schema.name
 
 
 @pytest.mark.parametrize("key", [key for key in COVERED if key not in STANDARD], ids=":".join)
@@ -50,16 +50,19 @@ def test_a_rule_takes_what_the_schema_allows(key):
 
 def arbitrary_node(schema, rng):
     """Return a node of the right types, with any shapes and any numbers in its attributes."""
-    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    allowed = {
+        constraint.type_param_str: constraint.allowed_type_strs
+        for constraint in schema.type_constraints
+    }
     rank, operands = rng.randrange(5), []
-    for each in schema.inputs:
-        options = allowed.get(each.typeStr, [each.typeStr])
+    for formal in schema.inputs:
+        options = allowed.get(formal.typeStr, [formal.typeStr])
         preferred = ("float", "int32", "int64", "uint8", "int8", "float16", "bool")
         name = next((name for name in preferred if f"tensor({name})" in options), "float")
         dims = [
             rng.choice((0, 1, 2, 2, 2, 2, 4)) for _ in range(rng.choice((rank, rng.randrange(5))))
         ]
-        is_given = is_required(each) or rng.random() < 0.5
+        is_given = is_required(formal) or rng.random() < 0.5
         operands.append(np.ones(dims, "float32" if name == "float" else name) if is_given else None)
     makers = {
         "INT": lambda: rng.choice(NUMBERS),
@@ -70,9 +73,9 @@ def arbitrary_node(schema, rng):
         "STRINGS": lambda: ["a"],
     }
     attributes = {
-        name: makers[each.type.name]()
-        for name, each in sorted(schema.attributes.items())
-        if each.type.name in makers and (each.required or rng.random() < 0.2)
+        name: makers[attribute.type.name]()
+        for name, attribute in sorted(schema.attributes.items())
+        if attribute.type.name in makers and (attribute.required or rng.random() < 0.2)
     }
     details = {"opset": schema.since_version, "domain": schema.domain}
     model, _ = Case(schema.name, operands, attributes, **details).model()
