@@ -30,7 +30,7 @@ def _layer_norm_axes(op: Op, x: TensorShape, *weights: Operand, axis: int = -1) 
     axes = numbered(x.rank, mixed=range(axis, x.rank))
     statistic = [*axes[:axis], *[Axis()] * (x.rank - axis)]
     inputs = [axes, *(aligned(weight, axes) for weight in weights)]
-    return AxisMap(inputs, [axes, statistic, statistic])
+    return AxisMap(inputs, [axes, statistic, statistic][: op.output_count])
 
 
 @rule("SimplifiedLayerNormalization", unofficial=True, axes=_layer_norm_axes)
