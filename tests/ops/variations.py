@@ -4,6 +4,7 @@ A recipe is a function that builds a `Case` from what `pick(*options)` gives it.
 """
 
 from dataclasses import dataclass, field, replace
+from random import Random
 
 import numpy as np
 from hypothesis import settings
@@ -107,3 +108,10 @@ def check_recipe(recipe, draws):
     assert case.agrees()
     if variations := case.variations():
         variations[draws.draw(st.sampled_from([*variations]))].agrees()
+
+
+def seeded_cases(recipe, count=8):
+    """Return the same few cases in every run. The first takes the first option of every pick."""
+    choose = Random(0).choice
+    others = (recipe(lambda *options: choose(options)) for _ in range(count - 1))
+    return [recipe(lambda *options: options[0]), *others]

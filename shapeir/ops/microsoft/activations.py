@@ -81,7 +81,14 @@ def bias_softmax(
     return x
 
 
-@rule("BitmaskDropout", domain=DOMAIN, traits=Trait.RANDOM, axes="..., * -> ..., *")
+def _dropout_axes(op: Op) -> str:
+    """Return mixed axes in training, where each position draws its own random number."""
+    axes = "~..." if op.has("training") and op.numbers("training") != (0,) else "..."
+    inputs = axes if op.op_type == "BitmaskDropout" else f"{axes}, {axes}, {axes}"
+    return f"{inputs}, * -> {axes}, {axes if op.op_type == 'BiasDropout' else '*'}"
+
+
+@rule("BitmaskDropout", domain=DOMAIN, axes=_dropout_axes)
 def bitmask_dropout(
     op: Op, x: TensorShape, ratio: Operand = None, training: Operand = None
 ) -> Outputs:
@@ -89,14 +96,7 @@ def bitmask_dropout(
     return x, _mask(op, x)
 
 
-def _bias_dropout_axes(op: Op) -> str:
-    mask = "..." if op.op_type == "BiasDropout" else "*"
-    return f"..., ..., ..., * -> ..., {mask}"
-
-
-@rule(
-    "BiasDropout", "BitmaskBiasDropout", domain=DOMAIN, traits=Trait.RANDOM, axes=_bias_dropout_axes
-)
+@rule("BiasDropout", "BitmaskBiasDropout", domain=DOMAIN, axes=_dropout_axes)
 def bias_dropout(
     op: Op,
     x: TensorShape,

@@ -1,8 +1,9 @@
 """Matrix products that are fused with a neighbour, or that take integers."""
 
 from shapeir.dims import eq
-from shapeir.inference import Axis, AxisMap, Op, Use, rule
+from shapeir.inference import Axis, AxisMap, Op, Use, Whole, rule
 from shapeir.inference.axes import Term
+from shapeir.ops.alignment import broadcast_term
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -10,39 +11,34 @@ from shapeir.ops.microsoft.operands import (
     FLOATS,
     INT32,
     Operand,
-    aligned,
     given,
     one_type,
     require_elements,
     require_one_or_each,
     require_single,
 )
-from shapeir.ops.standard.linear import gemm, matmul
+from shapeir.ops.standard.linear import gemm, matmul, product_axes
 from shapeir.tensor import DType, TensorShape
 
 _SHORTS = (DType.INT16, DType.UINT16)
 
 
-def _product_axes(a: TensorShape, b: TensorShape, is_mixed: bool = False) -> list[list[Axis]]:
-    """Return the axes of the two factors and of their product. Only columns are never mixed."""
-    rank, use = max(a.rank, b.rank), Use.MIXED if is_mixed else Use.KEPT
-    batch = [Axis(index, use) for index in range(rank - 2)]
-    rows = [Axis("row", use)] if a.rank > 1 else []
-    columns = [Axis("column")] if b.rank > 1 else []
-    first, second = [*batch, *rows, Axis("inner")], [*batch, Axis("inner"), *columns]
-    return [first[-a.rank :], second[-b.rank :], [*batch, *rows, *columns]]
+def _listed(term: Term) -> list[Axis]:
+    assert not isinstance(term, Whole)
+    return [*term]
 
 
 def _fused_axes(op: Op, a: TensorShape, b: TensorShape, bias: Operand = None) -> AxisMap | None:
     if "Softmax" in op.attribute("activation", ""):
         return None
-    *factors, y = _product_axes(a, b)
+    plain = product_axes(op, a, b)
+    *factors, y = (_listed(term) for term in (*plain.inputs, *plain.outputs))
     for side, axes in zip("AB", factors):
         if op.attribute(f"trans{side}"):
             axes[-2:] = reversed(axes[-2:])
         if op.attribute(f"transBatch{side}"):
             axes.insert(0, axes.pop(-2))
-    return AxisMap([*factors, aligned(bias, y)], [y])
+    return AxisMap([*factors, broadcast_term(bias, y)], [y])
 
 
 @rule("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN, axes=_fused_axes)
@@ -75,7 +71,9 @@ def _gemm_axes(op: Op, *operands: Operand, transA: int = 0, transB: int = 0) -> 
     row, inner, column = Axis("row"), Axis("inner"), Axis("column")
     a = [inner, row] if transA else [row, inner]
     b = [column, inner] if transB else [inner, column]
-    inputs: list[Term] = [aligned(x, [row, column]) for x in operands]
+    inputs: list[Term] = [
+        broadcast_term(x, [row, column]) if x and x.rank <= 2 else Whole.DATA for x in operands
+    ]
     inputs[0], inputs[3 if op.op_type == "QGemm" else 1] = a, b
     return AxisMap(inputs, [[row, column]])
 
@@ -167,8 +165,14 @@ def _dequantized_axes(op: Op, a: TensorShape, b: TensorShape, *rest: Operand) ->
         return None
     if min(a.rank, b.rank) == 1 and any(x.rank > 1 for x in rest if x):
         return None
-    *factors, y = _product_axes(a, b, is_mixed=op.op_type == "DynamicQuantizeMatMul")
-    return AxisMap([*factors, *(aligned(x, y) for x in rest)], [y])
+    plain = product_axes(op, a, b)
+    y = _listed(plain.output(0))
+    if any(x.rank > len(y) for x in rest if x):
+        return None
+    if op.op_type == "DynamicQuantizeMatMul":
+        rows = len(y) - (b.rank > 1)
+        y[:rows] = [Axis(axis.label, Use.MIXED) for axis in y[:rows]]
+    return AxisMap([*plain.inputs, *(broadcast_term(x, y) for x in rest)], [y])
 
 
 @rule("DynamicQuantizeMatMul", domain=DOMAIN, axes=_dequantized_axes)

@@ -2,7 +2,7 @@
 
 from shapeir.dims import all_of, any_of, divisible, eq, ge, le, ne
 from shapeir.findings.operators import INDEX_RANGE
-from shapeir.inference import Axis, AxisMap, Op, numbered, rule
+from shapeir.inference import Op, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -11,7 +11,6 @@ from shapeir.ops.microsoft.operands import (
     INT32,
     Operand,
     Outputs,
-    aligned,
     given,
     one_type,
     require_any_shape,
@@ -22,25 +21,18 @@ from shapeir.ops.microsoft.operands import (
     require_vectors,
     share,
 )
+from shapeir.ops.standard.normalization import layer_normalization_axes
 from shapeir.tensor import DType, TensorShape
 
 
-def _layer_norm_axes(op: Op, x: TensorShape, *weights: Operand, axis: int = -1) -> AxisMap:
-    axis = op.axis(axis, x)
-    axes = numbered(x.rank, mixed=range(axis, x.rank))
-    statistic = [*axes[:axis], *[Axis()] * (x.rank - axis)]
-    inputs = [axes, *(aligned(weight, axes) for weight in weights)]
-    return AxisMap(inputs, [axes, statistic, statistic][: op.output_count])
-
-
-@rule("SimplifiedLayerNormalization", unofficial=True, axes=_layer_norm_axes)
+@rule("SimplifiedLayerNormalization", unofficial=True, axes=layer_normalization_axes)
 def simplified_layer_norm(
     op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1, stash_type: int = 1
 ) -> Outputs:
     return early_layer_norm(op, x, scale, axis=axis, stash_type=stash_type)[:2]
 
 
-@rule("LayerNormalization", until=16, unofficial=True, axes=_layer_norm_axes)
+@rule("LayerNormalization", until=16, unofficial=True, axes=layer_normalization_axes)
 def early_layer_norm(
     op: Op,
     x: TensorShape,

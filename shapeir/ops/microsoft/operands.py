@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
-from shapeir.inference import Axis, Op, Whole
-from shapeir.inference.axes import Term
+from shapeir.inference import Op
 from shapeir.ops.standard.indexing import require_indices
 from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.notation import format_dims
@@ -127,10 +126,3 @@ def count_sequences(op: Op, starts: TensorShape, tokens: Dim) -> Dim:
     if known := op.numbers("starts"):
         op.require_equal(tokens, known[-1], "numbers of tokens in the input and in its sequences")
     return count
-
-
-def aligned(x: Operand, axes: Sequence[Axis]) -> Term:
-    """Return the axes of an input that is broadcast against a tensor with these `axes`."""
-    if x is None or not x.dims:
-        return Whole.DATA
-    return [*[Axis()] * x.rank, *axes][-x.rank :]

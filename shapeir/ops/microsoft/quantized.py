@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
+from shapeir.ops.alignment import mixing
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -31,7 +32,7 @@ _LSTM_AXES = "~t ~n _, *, *, *, ~n, _ ~n _, _ ~n _ -> ~t _ ~n _, _ ~n _, _ ~n _"
 """The batch is mixed, as one scale is worked out from all of its rows."""
 
 
-@rule("QuantizeLinear", domain=DOMAIN, traits=quantize.traits, axes=quantize.axes)
+@rule("QuantizeLinear", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes=quantize.axes)
 def early_quantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
 ) -> TensorShape:
@@ -40,7 +41,7 @@ def early_quantize(
     return quantize(op, x, scale, zero_point, axis=axis)
 
 
-@rule("DequantizeLinear", domain=DOMAIN, traits=dequantize.traits, axes=dequantize.axes)
+@rule("DequantizeLinear", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes=dequantize.axes)
 def early_dequantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
 ) -> TensorShape:
@@ -87,8 +88,7 @@ def _require_per_tensor(op: Op, data: str, tensors: str, is_enforced: bool = Tru
 
 def _softmax_axes(op: Op, x: TensorShape, *, opset: int, axis: int = -1) -> AxisMap:
     axis = op.axis(axis, x)
-    axes = numbered(x.rank, mixed=range(axis, x.rank) if opset < 13 else [axis])
-    return AxisMap([axes], [axes])
+    return mixing(x, range(axis, x.rank) if opset < 13 else [axis])
 
 
 @rule("QLinearSoftmax", domain=DOMAIN, axes=_softmax_axes)

@@ -42,7 +42,12 @@ def early_gather_nd(op: Op, data: TensorShape, indices: TensorShape) -> TensorSh
     return gather_nd(op, data, indices)
 
 
-@rule("Pad", domain=DOMAIN, traits=Trait.COPIES, axes=pad.axes)
+def _pad_axes(op: Op, x: TensorShape, *, mode: str = "constant") -> str | AxisMap | None:
+    assert callable(pad.axes)
+    return pad.axes(op, x, mode=mode)
+
+
+@rule("Pad", domain=DOMAIN, traits=Trait.COPIES, axes=_pad_axes)
 def early_pad(
     op: Op, x: TensorShape, pads: TensorShape, value: Operand = None, *, mode: str = "constant"
 ) -> TensorShape:
@@ -52,7 +57,7 @@ def early_pad(
     return pad(op, x, pads, mode=mode)
 
 
-@rule("Range", domain=DOMAIN, axes="* -> *")
+@rule("Range", domain=DOMAIN, axes=range_.axes)
 def early_range(
     op: Op, start: TensorShape, limit: TensorShape, delta: Operand = None
 ) -> TensorShape:
