@@ -1,4 +1,4 @@
-from tests.notation import codes, shape
+from tests.notation import check, codes, shape
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.preview.training": 1]>'
 
@@ -20,3 +20,10 @@ def test_each_tensor_needs_its_gradient_and_states():
 
 def test_a_gradient_has_the_shape_of_its_variable():
     assert shape(graph("y", 'Gradient <xs = ["a"], zs = ["b"], y = "r"> (a, b)')) == "[N, 3]"
+
+
+def test_an_optimiser_keeps_its_tensors_apart():
+    report = check(graph("y, z, ya, za", "Adagrad (r, t, a, b, a, b, a, b)"))
+    axes = report.inference.axes(report.graph.producers["y"])
+    assert [(link.output, link.to) for link in axes.targets(4, 1)] == [(0, 1), (2, 1)]
+    assert [link.input for link in axes.sources(1, 0)] == [3, 5, 7]

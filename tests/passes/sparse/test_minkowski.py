@@ -82,6 +82,8 @@ def test_channels_add_up_in_a_concatenation():
         (DOWN + 'y = Call<method="cat">(d, x)', "sparse-coordinates"),
         (PRUNE + 'y = Call<method="add", flag="in_place">(p, x)', "sparse-coordinates"),
         (DOWN + "u = Conv<s=2, up=1, expand=1>(d) y = Add(u, x)", "sparse-coordinates"),
+        (DOWN + "u = Conv<s=2, up=1, expand=1>(d) y = PRelu(u, x)", "sparse-coordinates"),
+        (DOWN + "u = Conv<s=2, up=1, expand=1>(d) y = Pow(u, x)", "sparse-coordinates"),
         (DOWN + 'y = Call<method="broadcast">(x, d)', "sparse-coordinates"),
         (DOWN + "y = Conv<s=4, up=1>(d)", "sparse-grid"),
         ('y = Conv<k=2, region="cross">(x)', "invalid-attribute"),
