@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import pytest
 
 import shapeir
 from tests import oracle
@@ -39,3 +41,25 @@ def test_the_rewrite_keeps_the_results():
     assert [node.op_type for node in after.graph.node] == ["HardSigmoid", "Mul"]
     feeds = {"x": np.arange(-4, 5, dtype=np.float32)}
     np.testing.assert_allclose(*(oracle.run(each, feeds)["y"] for each in (after, before)), 1e-6)
+
+
+@pytest.mark.parametrize("folder", [".", "other"])
+@pytest.mark.parametrize("is_external", [False, True])
+def test_the_fusion_folds_scales_into_large_weights(tmp_path, is_external, folder):
+    before = model("""g (float[2,512] x) => (float[2,1024] y) <float a = {0.5}, float b = {4}> {
+      m = MatMul(x, w) s = Mul(m, a) t = Mul(b, s) y = Add(t, bias) }""")
+    weights = np.arange(512 * 1024, dtype=np.float32).reshape(512, 1024) % 7
+    for name, array in (("w", weights), ("bias", weights[1])):
+        before.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    source, out = tmp_path / "m.onnx", tmp_path / folder / "out.onnx"
+    onnx.save(before, source, save_as_external_data=is_external, location="out.onnx.data")
+    originals = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    out.parent.mkdir(exist_ok=True)
+    shapeir.infer(source, out, plugin=EXAMPLES / "fold_scale.py", passes="fold-scale")
+    after, x = onnx.load(out), np.ones((2, 512), np.float32)
+    assert [node.op_type for node in after.graph.node] == ["MatMul", "Add"]
+    assert len(after.graph.initializer) == 2
+    np.testing.assert_array_equal(oracle.run(after, {"x": x})["y"], x @ weights * 2 + weights[1])
+    assert (out.stat().st_size < 4096) == is_external
+    assert not shapeir.check(out).findings
+    assert all(path.read_bytes() == data for path, data in originals.items())

@@ -4,8 +4,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from shapeir.analysis.shapes import Inference
 from shapeir.api.pinning import pin_implied, refusal
-from shapeir.api.report import Report
 from shapeir.cli.analysis import guarded_output, options_of, report_on, show_errors, status_of
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
@@ -28,19 +28,23 @@ def run(arguments: Namespace) -> Status:
         show([f"{arguments.output} was not written"], sys.stderr)
         return Status.FAILED
     if arguments.output:
-        _write(report, Path(arguments.output))
-    if arguments.format == "json":
-        sys.stdout.write(document({"tensors": shapes_json(graph)}))
+        with stdout_to_stderr():  # a plugin's rules may run again
+            inference = pin_implied(report)
+    # Writing may add nodes, which are no part of the model that is reported on.
+    listing = document({"tensors": shapes_json(graph)}) if arguments.format == "json" else None
+    if arguments.output:
+        _write(inference, Path(arguments.output))
+    if listing:
+        sys.stdout.write(listing)
     elif not arguments.output:
         show(shape_rows(graph))
     show_errors(report)
     return status_of(report)
 
 
-def _write(report: Report, path: Path) -> None:
-    with stdout_to_stderr():  # a plugin's rules may run again
-        inference, graph = pin_implied(report), report.graph
+def _write(inference: Inference, path: Path) -> None:
+    graph = inference.graph
+    loose = [*loose_rows(inference)] if inference.sizes else []
     annotate(graph, pinned=bool(inference.sizes))
     write_model(graph.file, graph.file.proto, path)
-    if inference.sizes:
-        show(loose_rows(inference), sys.stderr)
+    show(loose, sys.stderr)

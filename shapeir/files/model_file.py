@@ -13,7 +13,6 @@ from onnx import ModelProto, SparseTensorProto, TensorProto, helper, numpy_helpe
 from shapeir.errors import ShapeirError
 from shapeir.files.external import DataFolder, ExternalDataError, reference_of
 from shapeir.files.payloads import Payloads
-from shapeir.files.tensors import tensors_in
 from shapeir.tensor import DType
 from shapeir.wording import counted
 
@@ -77,10 +76,7 @@ class ModelFile:
     is_copy: bool = False
     """Whether `proto` is a copy of the caller's ModelProto, which edits may therefore change."""
     added_external: frozenset[str] = frozenset()
-    """The initializers that edits have added to a model whose weights are external."""
-
-    def has_external_data(self) -> bool:
-        return any(tensor.data_location == _EXTERNAL for tensor in tensors_in(self.proto))
+    """The large initializers that edits have added to a model whose weights are external."""
 
     def array(
         self, tensor: TensorProto, max_bytes: int | None = MAX_CONSTANT_BYTES

@@ -1,6 +1,7 @@
 """Writing a model with its weights, which are streamed and never loaded."""
 
 import errno
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -22,6 +23,8 @@ from shapeir.files.termination import cleanup_on_termination
 from shapeir.files.text import TextError, TextFormat, text_format_of
 from shapeir.wording import printable
 
+_ALIGNMENT = 4096  # a runtime can map data into memory only from the start of a page
+
 
 def restore_weights(file: ModelFile, proto: ModelProto) -> None:
     """Put the data that was left in `file` back into `proto`, in place."""
@@ -33,15 +36,53 @@ def restore_weights(file: ModelFile, proto: ModelProto) -> None:
 def write_model(file: ModelFile, proto: ModelProto, out: Path) -> None:
     """Write `proto`, which is `file.proto` or an edited copy, with its external data beside it."""
     text_format = text_format_of(out)
+    added_location, added_data = "", list[bytes]()
+    if file.added_external and file.folder and not is_stream(out):
+        proto, added_location, added_data = _with_added_outside(file, proto, out)
     chunks = [_as_text(file, proto, text_format, out)] if text_format else _binary(file, proto, out)
     # The copies are withdrawn unless the model follows them into place.
     with cleanup_on_termination(), ExitStack() as undo:
         with replacing(out) as stream:
-            copies = [] if is_stream(out) else list(_needed_copies(file, proto, out))
+            copies = [] if is_stream(out) else [*_needed_copies(file, proto, out, added_location)]
             stream.writelines(chunks)
             for source, target in copies:
                 _copy(source, target, undo)
+            if added_data:
+                _write_added(added_data, out.parent / added_location, undo)
         undo.pop_all()
+
+
+def _with_added_outside(
+    file: ModelFile, proto: ModelProto, out: Path
+) -> tuple[ModelProto, str, list[bytes]]:
+    """Return a copy of `proto` with its added arrays in a new data file, its name and content."""
+    copy = ModelProto()
+    copy.CopyFrom(proto)
+    tensors = [tensor for tensor in copy.graph.initializer if tensor.name in file.added_external]
+    chunks, digest, end = list[bytes](), hashlib.sha256(), 0
+    for tensor in tensors:
+        padding, data = bytes(-end % _ALIGNMENT), tensor.raw_data
+        tensor.ClearField("raw_data")
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.external_data.add(key="offset", value=str(end + len(padding)))
+        tensor.external_data.add(key="length", value=str(len(data)))
+        chunks += padding, data
+        digest.update(padding)
+        digest.update(data)
+        end += len(padding) + len(data)
+    # A name that follows from the content cannot be that of other weights, the original's included.
+    location = f"{os.fsencode(out.stem).decode(errors='ignore')}.{digest.hexdigest()[:16]}.data"
+    for tensor in tensors:
+        tensor.external_data.add(key="location", value=location)
+    return copy, location, chunks
+
+
+def _write_added(chunks: list[bytes], target: Path, undo: ExitStack) -> None:
+    is_new = not target.exists()  # if not, a model that was saved earlier may need it
+    with replacing(target) as stream:
+        stream.writelines(chunks)
+    if is_new:
+        undo.callback(target.unlink)
 
 
 def _refusal(out: Path, reason: str) -> ShapeirError:
@@ -68,9 +109,12 @@ def _as_text(file: ModelFile, proto: ModelProto, text_format: TextFormat, out: P
         raise _refusal(out, reason) from error
 
 
-def _needed_copies(file: ModelFile, proto: ModelProto, out: Path) -> Iterator[tuple[Path, Path]]:
+def _needed_copies(
+    file: ModelFile, proto: ModelProto, out: Path, added_location: str
+) -> Iterator[tuple[Path, Path]]:
     """Yield each data file that `out` needs and does not have beside it, and where it goes."""
     locations = data_locations(proto)
+    locations.pop(added_location, None)
     if any(is_same_file(out.parent / location, out) for location in locations):
         raise _refusal(out, "the model's external data has that name; choose another")
     if file.folder is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from functools import lru_cache
 
 import onnx
@@ -11,7 +11,7 @@ from shapeir.dims import Dim, Origin, Symbol, origin_of
 from shapeir.dims.printing import format_size
 from shapeir.files.wire import header
 from shapeir.graph.attributes import text
-from shapeir.graph.declarations import Names, stated_size
+from shapeir.graph.declarations import stated_size
 from shapeir.graph.graph import Graph
 from shapeir.graph.naming import resolve
 from shapeir.graph.nodes import Body
@@ -110,9 +110,7 @@ def annotate(graph: Graph, pinned: bool = False) -> None:
     for node in graph.declared:
         if node.declared and node.shapes[0]:
             _annotate_input(node.declared.type, node.shapes[0], writer)
-    for body in graph.bodies:
-        if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
-            _annotate_body(graph, body, body.proto, writer)
+    _annotate_bodies(graph, writer)
     if "If" in graph.by_type:
         _keep_loadable(graph, writer, pinned)
 
@@ -130,29 +128,31 @@ def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:
     """Keep the shapes from each branch that a runtime would refuse to load once it knew them."""
     from shapeir.graph import branches
 
-    captured: dict[str, str] = {}
-    names = Names(graph.producers)
-    for body, tensors in branches.hazards(graph, writer.proto):
-        if pinned:  # the inputs' own shapes cannot be withheld
-            branches.shield(graph, body, tensors, names)
-        else:
-            captured.update(tensors)
-    withheld = branches.sources(graph, captured)
-    if withheld:
-        for body in graph.bodies:
-            if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
-                pairs = (
-                    pair for node in body.nodes for pair in zip(node.outputs, node.proto.output)
-                )
-                hidden = {name for tensor, name in pairs if tensor in withheld}
-                for declared in (*body.proto.value_info, *body.proto.output):
-                    if declared.name in hidden and declared.type.HasField("tensor_type"):
-                        _blank(declared.type.tensor_type.shape)
+    hazards = [*branches.hazards(graph, writer.proto)]
+    if not hazards:
+        return
+    if pinned:  # the inputs' own shapes cannot be withheld
+        branches.shield(graph, hazards)
+        _annotate_bodies(graph, writer)  # the edit has dropped the annotations after it
+        return
+    withheld = branches.sources(graph, [tensor for _, tensors in hazards for tensor in tensors])
+    for body, proto in _graphs(graph):
+        for declared in (*proto.value_info, *proto.output):
+            if resolve(body, text(declared.name)) in withheld:
+                for dim in declared.type.tensor_type.shape.dim:
+                    dim.ClearField("dim_value")
 
 
-def _blank(shape: onnx.TensorShapeProto) -> None:
-    for dim in shape.dim:
-        dim.ClearField("dim_value")
+def _graphs(graph: Graph) -> Iterator[tuple[Body, onnx.GraphProto]]:
+    """Yield the main graph and the subgraphs outside functions."""
+    for body in graph.bodies:
+        if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
+            yield body, body.proto
+
+
+def _annotate_bodies(graph: Graph, writer: TypeWriter) -> None:
+    for body, proto in _graphs(graph):
+        _annotate_body(graph, body, proto, writer)
 
 
 def _annotate_body(graph: Graph, body: Body, proto: onnx.GraphProto, writer: TypeWriter) -> None:

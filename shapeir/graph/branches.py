@@ -3,17 +3,16 @@
 onnxruntime infers both branches of an If when it loads a model, the one never taken included.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import count
 from typing import Any
 
 import networkx as nx
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from shapeir.dims import Origin, origin_of
-from shapeir.graph.declarations import Names
+from shapeir.graph.editing import Editor
 from shapeir.graph.graph import Graph
 from shapeir.graph.nodes import Body, Node
 from shapeir.tensor import DType, TensorShape, Type
@@ -33,7 +32,7 @@ def hazards(graph: Graph, spell: Spell) -> Iterator[tuple[Body, dict[str, str]]]
                 yield body, {k: v for k, v in captured.items() if _is_computed(graph, k)}
 
 
-def sources(graph: Graph, tensors: Mapping[str, str]) -> set[str]:
+def sources(graph: Graph, tensors: Iterable[str]) -> set[str]:
     """Return `tensors` and those of operators from which a runtime could work their shapes out."""
     keys = {graph.producers[tensor].key for tensor in tensors}
     layers = nx.bfs_layers(graph.reverse(copy=False), [*keys]) if keys else ()
@@ -41,32 +40,34 @@ def sources(graph: Graph, tensors: Mapping[str, str]) -> set[str]:
     return {tensor for node in nodes if node.is_operator for tensor in node.outputs}
 
 
-def shield(graph: Graph, body: Body, tensors: Mapping[str, str], names: Names) -> None:
-    """Make a branch read `tensors` through a Reshape that changes nothing but hides their dims."""
-    assert isinstance(body.proto, onnx.GraphProto)
-    proto, added = body.proto, count()
+def shield(graph: Graph, branches: Iterable[tuple[Body, Mapping[str, str]]]) -> None:
+    """Make branches read their tensors through a Reshape that only hides their dims."""
+    editor, dtypes = Editor(graph), dict[str, DType]()
 
-    def add(op_type: str, dtype: DType, *inputs: str, **attributes: Any) -> str:
-        name = names.numbered("shield")
-        proto.node.insert(next(added), helper.make_node(op_type, inputs, [name], **attributes))
-        proto.value_info.append(helper.make_tensor_value_info(name, dtype, None))
-        return name
+    def add(body: Body, op_type: str, dtype: DType, *inputs: str, **attributes: Any) -> str:
+        output = editor.insert(body.nodes[0], op_type, inputs, **attributes)
+        dtypes[output] = dtype
+        return output
 
-    # A zero that is random in name only, since constant folding would see through any other.
-    fraction = add("RandomUniform", DType.FLOAT, shape=[1], high=0.5)
-    zero, hidden = add("Cast", DType.INT64, fraction, to=int(DType.INT64)), {}
-    for tensor, name in tensors.items():
-        dims = add("Add", DType.INT64, add("Shape", DType.INT64, name), zero)
-        hidden[tensor] = add("Reshape", graph.shape(tensor).dtype, name, dims)
-    for node in _nested(body):
-        for slot, tensor in enumerate(node.inputs):
-            if tensor in hidden:
-                node.proto.input[slot] = hidden[tensor]
+    for body, tensors in branches:
+        # A zero that is random in name only, since constant folding would see through any other.
+        fraction = add(body, "RandomUniform", DType.FLOAT, shape=[1], high=0.5)
+        zero = add(body, "Cast", DType.INT64, fraction, to=int(DType.INT64))
+        for tensor in tensors:
+            dims = add(body, "Add", DType.INT64, add(body, "Shape", DType.INT64, tensor), zero)
+            hidden = add(body, "Reshape", graph.shape(tensor).dtype, tensor, dims)
+            readers = [node for node in _nested(body) if tensor in editor.inputs_of(node)]
+            editor.rewire(tensor, hidden, readers)
+    editor.apply()
+    added = (name for name in dtypes if name in graph.producers)
+    graph.publish_shapes(
+        {graph.producers[name]: (TensorShape(None, dtypes[name]),) for name in added}
+    )
 
 
 def _is_shapeless(node: Node) -> bool:
     shapes = (kind for kind in node.shapes if isinstance(kind, TensorShape))
-    return any(not each.has_rank or origin_of(*each.dims) is Origin.FAULT for each in shapes)
+    return any(not shape.has_rank or origin_of(*shape.dims) is Origin.FAULT for shape in shapes)
 
 
 def _without_dims(kind: Type) -> Type:

@@ -22,6 +22,8 @@ from shapeir.pipeline.settings import require_options
 from shapeir.pipeline.state import NoResultError, Outcome, PassState, Timing
 from shapeir.wording import suggestion
 
+_MOST_ROUNDS = 1000
+
 
 class PassRunner:
     """Runs each pass that is not valid, and again after an edit that does not preserve it."""
@@ -80,6 +82,14 @@ class PassRunner:
             self._running.pop()
 
     def _run(self, source: Pass[Any]) -> bool:
+        """Run a pass, and again for as long as it edits and asks for that."""
+        for number in range(_MOST_ROUNDS):
+            edits = self._run_once(source, is_repeat=number > 0)._edits
+            if not (edits and edits.repeats):
+                return bool(edits or number)
+        raise PluginError(f"{source.name} still changes the graph after {_MOST_ROUNDS:,} rounds")
+
+    def _run_once(self, source: Pass[Any], is_repeat: bool) -> Context:
         context = Context(self._graph, self._registry, self._provide)
         for required in names_of(source.requires):
             context.result(required)
@@ -94,12 +104,15 @@ class PassRunner:
             keeps_shapes = edits.apply()
         self._time(source, time.perf_counter() - start - (self._timed - timed))
         findings, rests_on = tuple(context.findings), frozenset(context._results)
-        self.state.record(Outcome(source, result, findings, rests_on, bool(edits)))
+        if is_repeat:
+            earlier = self.state.outcomes[source.name].findings
+            findings = tuple(dict.fromkeys((*earlier, *findings)))
+        self.state.record(Outcome(source, result, findings, rests_on, bool(edits) or is_repeat))
         if edits:
             self.state.follow_edit(self._graph, source)
         if not keeps_shapes:  # a new tensor has no shape, whatever the pass says it preserves
             self.state.valid = self.state.valid.clear(INFERENCE)
-        return bool(edits)
+        return context
 
     def _provide(self, name: str) -> None:
         if name in self._running:

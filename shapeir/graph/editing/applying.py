@@ -10,6 +10,8 @@ from typing import Any, cast
 import onnx
 from onnx import helper
 
+from shapeir.files.payloads import LARGE_BYTES
+from shapeir.files.writing import data_locations
 from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.drafts import Draft, Drafts
@@ -181,9 +183,9 @@ class _Update:
             node = Node(f"{INITIALIZER}:{name}", graph.main, INITIALIZER, [], [name])
             node.proto = proto.initializer[-1]
             nodes.append(node)
-        if nodes and (graph.file.added_external or graph.file.has_external_data()):
-            names = graph.file.added_external | {node.outputs[0] for node in nodes}
-            graph.file = replace(graph.file, added_external=names)
+        large = {node.outputs[0] for node in nodes if len(node.proto.raw_data) >= LARGE_BYTES}
+        if large and (graph.file.added_external or data_locations(self._model)):
+            graph.file = replace(graph.file, added_external=graph.file.added_external | large)
         return nodes
 
     def _tidy(self, body: Body, proto: onnx.GraphProto, constants: list[Node]) -> None:
@@ -252,7 +254,7 @@ class _Update:
         shapes = {
             renamed.get(name, name): graph.type_of(name)
             for name, node in graph.producers.items()
-            if node.shapes and name not in self._drafts.dead
+            if node.shapes
         }
         kept = {}
         for node in build(graph.file, graph).by_key.values():

@@ -14,6 +14,7 @@ from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.applying import apply
 from shapeir.graph.editing.drafts import Draft, Drafts
+from shapeir.graph.editing.patterns import Match, Pattern, find_matches
 from shapeir.graph.functions import domain_of
 from shapeir.graph.graph import Graph
 from shapeir.graph.nodes import OUTPUT, Node
@@ -29,6 +30,7 @@ class Editor:
     """
 
     def __init__(self, graph: Graph) -> None:
+        self.repeats = False
         self._graph = graph
         self._drafts = Drafts(graph)
         self._forwarded: dict[str, str] = {}  # what stands in for the output of a removed node
@@ -39,6 +41,14 @@ class Editor:
     def allows(self, node: Node) -> bool:
         """Return whether a node may be edited. A function's may not, as all its calls share it."""
         return node.is_operator and not node.body.in_function
+
+    def matches(self, pattern: Pattern) -> list[Match]:
+        """Find a pattern such as `("Relu", ("Add", "x", "y"))` in the graph as it was."""
+        return find_matches(self._graph, pattern)
+
+    def repeat(self) -> None:
+        """Have the pass run again once its edits are made, unless it has made none."""
+        self.repeats = True
 
     def insert(
         self,

@@ -123,6 +123,58 @@ def test_large_weights_are_saved_from_where_they_lie(tmp_path, is_external):
     assert results(graph, tmp_path) == {"y": (X @ weight).tolist()}
 
 
+def test_what_the_edits_orphan_is_dropped_and_nothing_else():
+    text = """g (float[4] x) => (float[4] y) <float[4] w = {1, 1, 1, 1}> {
+      [idle] i = Abs(x) v = Neg(w) u = Relu(v) [add] y = Add(x, u) }"""
+
+    def change(edit, node):
+        edit.insert(node("add"), "Mul", ["x", X])
+        edit.replace(node("add"), "Neg", ["x"])
+
+    assert [*edited(text, change).by_key] == ["input:x", "idle", "add", "output:y"]
+
+
+def test_an_operator_may_have_several_outputs(tmp_path):
+    def change(edit, node):
+        halves = edit.insert_multi(node("exp"), "Split", ["x"], 2, num_outputs=2)
+        edit.replace(node("exp"), "Concat", halves[::-1], axis=0)
+
+    assert results(edited(CHAIN, change), tmp_path) == {"y": [1, 2, -2, -1]}
+
+
+def test_a_new_subgraph_keeps_what_it_reads(tmp_path):
+    branch = onnx.parser.parse_graph("b () => (float[4] out) { out = Neg(a) }")
+
+    def change(edit, node):
+        edit.replace(node("exp"), "If", [np.array(True)], then_branch=branch, else_branch=branch)
+
+    assert results(edited(CHAIN, change), tmp_path) == {"y": [-2, -1, -1, -2]}
+
+
+def test_a_pass_repeats_until_it_changes_nothing():
+    went = Code("went", "A node went.", "info")
+
+    def peel(context):
+        context.edit.repeat()
+        for node in context.graph.operators("Neg", "Abs")[:1]:
+            assert context.shape(node.inputs[0]).rank == 1
+            context.report(went, None, node.key)
+            context.edit.remove(node)
+
+    report = shapeir.check(model(CHAIN), plugin=as_pass(peel))
+    assert [node.op_type for node in report.graph.operators()] == ["Exp"]
+    assert sorted(finding.message for finding in report.findings) == ["abs", "neg"]
+
+
+def test_a_pass_that_never_settles_is_stopped():
+    def restless(edit, node):
+        edit.repeat()
+        edit.replace(node("abs"), "Abs")
+
+    with pytest.raises(PluginError, match="still changes the graph after 1,000 rounds"):
+        edited(CHAIN, restless)
+
+
 def test_a_given_model_never_changes():
     source = model(CHAIN)
     before = source.SerializeToString()
@@ -179,12 +231,12 @@ def test_each_pass_edits_once_and_its_findings_outlive_their_nodes():
 
     report = shapeir.check(model(CHAIN), plugin=[as_pass(grow), as_pass(cut)])
     assert [node.op_type for node in report.graph.operators()] == ["Neg", "Relu", "Exp"]
-    assert [(each.code, each.node) for each in report.findings] == [("gone", None)]
+    assert [(finding.code, finding.node) for finding in report.findings] == [("gone", None)]
 
 
 def test_the_faults_that_an_edit_makes_are_found():
     graph = edited(CHAIN, lambda edit, node: edit.replace(node("exp"), "Add", ["a", X[:3]]))
-    assert [each.code for each in graph.graph["passes"].findings] == ["broadcast-mismatch"]
+    assert [finding.code for finding in graph.graph["passes"].findings] == ["broadcast-mismatch"]
 
 
 @pytest.mark.parametrize(
