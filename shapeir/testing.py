@@ -22,7 +22,7 @@ from shapeir.api.options import Keywords
 from shapeir.api.report import Report
 from shapeir.dims import Dim, bounds, evaluate
 from shapeir.files import ModelSource
-from shapeir.files.node_names import parse_with_node_names
+from shapeir.files.old_parser import parse_text
 from shapeir.findings import Code, Finding
 from shapeir.findings.operators import DTYPE_MISMATCH, INVALID_ATTRIBUTE
 from shapeir.inference import Rule
@@ -139,7 +139,7 @@ def _model(model: ModelSource) -> ModelSource:
         imports = {"": _OPSET, **dict.fromkeys(_DOMAIN_IN_TEXT.findall(model), 1)}
         listed = ", ".join(f'"{domain}": {version}' for domain, version in imports.items())
         model = f"<ir_version: {_IR_VERSION}, opset_import: [{listed}]> {model}"
-    return parse_with_node_names(model)
+    return parse_text(model)
 
 
 def _findings(report: Report, quiet: bool = False) -> str:

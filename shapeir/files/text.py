@@ -9,7 +9,7 @@ import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
-from shapeir.files.node_names import parse_with_node_names
+from shapeir.files.old_parser import IS_OLD_PARSER, parse_text
 from shapeir.files.tensors import tensors_in
 from shapeir.files.wire import MAX_DEPTH, TooDeepError
 from shapeir.wording import printable
@@ -85,11 +85,11 @@ def _parse_onnx_text(text: str) -> onnx.ModelProto:
         elif token.lastindex == 2:
             depth = max(depth - 1, 0)
     try:
-        return parse_with_node_names(text)
+        return parse_text(text)
     except onnx.parser.ParseError as error:
         stated = re.search(r"ir_version\s*:\s*(\d{1,9})", text)
-        if stated and int(stated[1]) > onnx.IR_VERSION:
-            advice = f"IR version {stated[1]} is newer than the installed onnx, so upgrade that"
+        if IS_OLD_PARSER or (stated and int(stated[1]) > onnx.IR_VERSION):
+            advice = f"the text may be newer than onnx {onnx.__version__}; try upgrading onnx"
             raise TextError(f"{_one_line(error)} ({advice})") from error
         raise
 

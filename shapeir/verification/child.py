@@ -66,6 +66,7 @@ def open_session(path: str, data_folder: str | None, options: Any) -> Any:
     if data_folder is None:
         return ort.InferenceSession(path, options, ["CPUExecutionProvider"])
     # The runtime looks in another folder only for a model that it is given as bytes.
+    os.chdir(data_folder)  # before 1.21, it looks only in the working directory
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", data_folder
     )
