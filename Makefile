@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo docs lint test
+.PHONY: bench demo docs lint test test-oldest
 
 demo: .venv/test
 	$(BIN)/shapeir check models/unet.onnxtxt
@@ -9,6 +9,15 @@ demo: .venv/test
 
 test: .venv/test
 	$(BIN)/pytest -q -n auto
+
+# The tests that lean most on onnx, numpy, networkx, rich, jinja2 and onnxruntime.
+OLDEST_TESTS := tests/test_oldest.py tests/test_testing.py tests/files tests/tensor tests/findings \
+	tests/inference/test_fallback.py tests/inference/test_sweep.py tests/ops/test_traps.py \
+	tests/cli/test_check.py tests/cli/test_infer.py tests/reports tests/releases/test_comparison.py \
+	tests/verification tests/passes/targets/test_providers.py tests/passes/targets/test_selection.py
+
+test-oldest: .venv-oldest/test
+	.venv-oldest/bin/pytest -q -n auto $(OLDEST_TESTS)
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check
@@ -24,6 +33,11 @@ docs: .venv/test
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv-oldest/test: pyproject.toml tests/oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --constraint tests/oldest.txt --editable '.[test]'
+	touch $@
 
 # One stamp for each extra of pyproject.toml.
 .venv/%: pyproject.toml | $(BIN)/python

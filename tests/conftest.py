@@ -9,8 +9,9 @@ from shapeir.files.old_parser import IS_OLD_PARSER, parse_text
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+
 def _parse_or_skip(text):
-    if re.search(r'\w\[[^\]]*"|"\s*=[^=]|\bundefined\[', text):
+    if re.search(r'\w\[[^\]]*"|"[\w\s,]*=[^=]|\bundefined\[', text):
         pytest.skip("onnx 1.18: quoted names and `undefined` in ONNX text", allow_module_level=True)
     return parse_text(text)
 

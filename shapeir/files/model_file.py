@@ -54,13 +54,14 @@ def _storage(dtype: DType) -> _Storage:
     return _Storage(dtype.bits, field, 8 if dtype.bits in (2, 4) else dtype.bits)
 
 
-def _decode(tensor: TensorProto) -> NDArray[Any] | None:
-    array = numpy_helper.to_array(tensor)
-    if not array.dtype.names:
-        return array
-    # Before 1.19, onnx gives a type that numpy lacks as integers. For a float they are its bits.
-    return array.view(array.dtype[0]) if DType(tensor.data_type).is_integer else None
+def _has_arrays(dtype: int) -> bool:
+    """Before 1.19, onnx gives wrong values for the types that numpy lacks, such as bfloat16."""
+    found = helper.tensor_dtype_to_np_dtype(dtype)
+    return not found.names and helper.np_dtype_to_tensor_dtype(found) == dtype
 
+
+ARRAY_DTYPES = frozenset(filter(_has_arrays, _INSTALLED))
+"""The element types that the installed onnx can turn into arrays."""
 
 _STORAGE = {int(dtype): _storage(dtype) for dtype in DType if dtype is not DType.UNDEFINED}
 
@@ -84,7 +85,7 @@ class ModelFile:
         """Return a tensor's value, or None if it is over the limit, damaged or out of reach."""
         dims, dtype = tensor.dims[:], tensor.data_type
         size = math.prod(dims)
-        if dtype not in _STORAGE or dtype not in _INSTALLED or min(dims, default=0) < 0:
+        if dtype not in _STORAGE or dtype not in ARRAY_DTYPES or min(dims, default=0) < 0:
             return None
         byte_count = (size * _STORAGE[dtype].bits + 7) // 8
         if max_bytes is not None and byte_count > max_bytes:
@@ -93,7 +94,7 @@ class ModelFile:
             return None
         try:
             return self._read(tensor, byte_count)
-        except (OSError, ValueError, ShapeirError):
+        except (OSError, TypeError, ValueError, ShapeirError):
             return None
 
     def dense_array(self, sparse: SparseTensorProto) -> NDArray[Any] | None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from shapeir.errors import OptionError
+from shapeir.files.model_file import ARRAY_DTYPES
 from shapeir.tensor import DType, OptionalType, TensorShape, Type, describe
 from shapeir.wording import suggestion
 
@@ -82,11 +83,9 @@ def _converted(name: str, array: NDArray[Any], declared: Mapping[str, Type]) -> 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     """Return the dtype of an input's array. Before 1.19, onnx has none for bfloat16 and others."""
-    if dtype in helper.get_all_tensor_dtypes():
-        found = helper.tensor_dtype_to_np_dtype(dtype)
-        if not found.names and helper.np_dtype_to_tensor_dtype(found) == dtype:
-            return found
-    raise OptionError(f"the installed onnx cannot make an input of {dtype}: upgrade onnx")
+    if dtype not in ARRAY_DTYPES:
+        raise OptionError(f"the installed onnx cannot make an input of {dtype}: upgrade onnx")
+    return helper.tensor_dtype_to_np_dtype(dtype)
 
 
 def ranks_of(real: Sequence[Arrays]) -> dict[str, int]:

@@ -8,8 +8,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from shapeir.files import MAX_CONSTANT_BYTES, read_model
+from shapeir.files.model_file import ARRAY_DTYPES
 from shapeir.tensor import DType
 from tests.files.samples import external, hub_cache, returning, saved, weight
+from tests.installed import is_older, needs
 
 DATA = np.arange(8, dtype=np.float32)
 FLOAT, INT4, INT64, STRING = DType.FLOAT, DType.INT4, DType.INT64, DType.STRING
@@ -40,6 +42,8 @@ def runs(path):
 @pytest.mark.parametrize("size", [5, 20_001])
 @pytest.mark.parametrize("dtype", [each for each in DType if each not in (0, STRING)], ids=str)
 def test_every_dtype_is_read_from_every_place(tmp_path, dtype, size):
+    if is_older("onnx", "1.24") and (dtype not in ARRAY_DTYPES or "COMPLEX" in dtype.name):
+        pytest.skip("onnx 1.24: arrays of every type")
     array = (np.arange(size) % 2 + (dtype == DType.FLOAT8E8M0)).astype(
         helper.tensor_dtype_to_np_dtype(dtype)
     )
@@ -156,6 +160,7 @@ def test_sound_external_data_is_read(folder, entries):
     ],
     ids=str,
 )
+@needs("onnxruntime", "1.32", "older ones follow links out of the folder")
 def test_unsound_external_data_is_a_fault(folder, entries, expected):
     path = saved(returning(external(**entries)), folder / "m.onnx")
     fault, value = inspect(path)

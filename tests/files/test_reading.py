@@ -15,6 +15,7 @@ import pytest
 from shapeir.errors import UnreadableModelError
 from shapeir.files import read_model, restore_weights, wire
 from tests.files.samples import TEXT, everywhere, external, returning, saved, tiny, weight
+from tests.installed import needs
 
 both_ways = pytest.mark.parametrize("weights", [False, True])
 LARGE = returning(weight()).SerializeToString()
@@ -160,6 +161,7 @@ def nested_graphs(depth):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@needs("protobuf", "7", "older ones may not say that depth is why they refuse")
 def test_deep_nesting_is_refused(tmp_path, weights, name, content):
     (tmp_path / name).write_bytes(content)
     assert "nested deeper" in refusal(tmp_path / name, weights)

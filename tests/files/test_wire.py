@@ -8,6 +8,7 @@ from onnx import ModelProto, TensorProto
 from shapeir.files import wire
 from tests.files.fuzz_wire import agrees_with_onnx
 from tests.files.samples import everywhere, weight
+from tests.installed import needs
 
 
 def field(number, *contents):
@@ -67,6 +68,7 @@ def test_a_payload_is_stepped_over_wherever_onnx_can_hold_a_tensor():
     assert agrees_with_onnx(model.SerializeToString(), large=400) == len(made)
 
 
+@needs("protobuf", "7", "`is_repeated`")
 def test_the_routes_are_all_the_fields_of_onnx_proto_that_lead_to_a_tensor():
     def leads_to_tensor(message, seen=()):
         inner = [each.message_type for each in message.fields] if message not in seen else []

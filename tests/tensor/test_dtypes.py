@@ -4,6 +4,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from shapeir.tensor import DType
+from tests.installed import needs
 
 SIZED = [dtype for dtype in DType if dtype.bits and dtype in onnx.TensorProto.DataType.values()]
 
@@ -15,6 +16,7 @@ def test_every_onnx_type_is_there(name, number):
 
 
 @pytest.mark.parametrize("dtype", SIZED, ids=str)
+@needs("onnx", "1.24", "arrays of every type")
 def test_bits_are_those_that_onnx_stores(dtype):
     eight = np.ones(8, helper.tensor_dtype_to_np_dtype(dtype))
     assert len(numpy_helper.from_array(eight).raw_data) == dtype.bits

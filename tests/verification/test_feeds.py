@@ -1,6 +1,7 @@
 import pytest
 
 from shapeir.verification.feeds import Feeder
+from tests.installed import needs
 from tests.notation import check
 from tests.saving import found
 
@@ -49,6 +50,7 @@ def test_lengths_match_and_scales_are_ones():
         "g (int64[2] size) => (float[?,?] y) { y = ConstantOfShape(size) }",
     ],
 )
+@needs("onnx", "1.19", "arrays of bfloat16")
 def test_every_kind_of_input_is_accepted_by_the_runtime(verify, text):
     result = verify(text)
     assert (result.status, found(result)) == (0, [])

@@ -9,6 +9,7 @@ import pytest
 from shapeir.verification import runtime
 from shapeir.verification.runtime import Runtime
 from tests.command import shapeir
+from tests.installed import needs
 from tests.notation import model
 from tests.saving import found
 
@@ -31,6 +32,7 @@ def test_a_crash_is_a_finding_and_the_other_runs_go_on(verify, monkeypatch):
     assert [each["result"] for each in result.json["runs"]] == ["failed", "agrees", "agrees"]
 
 
+@needs("onnx", "1.18", "a first input that is left blank in ONNX text")
 def test_a_run_that_never_ends_is_stopped(verify, monkeypatch):
     run = Runtime.run
 
