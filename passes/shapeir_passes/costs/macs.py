@@ -49,7 +49,7 @@ def einsum(node: Node, *inputs: Operand) -> Dim:
     left, arrow, right = node.attribute("equation", "").replace(" ", "").partition("->")
     operands = [_labelled(term, _at(inputs, slot)) for slot, term in enumerate(left.split(","))]
     last_use = {label: slot for slot, sizes in enumerate(operands) for label in sizes}
-    kept = {tensor for tensor in last_use if isinstance(tensor, int) or tensor in right}
+    kept = {label for label in last_use if isinstance(label, int) or label in right}
     if not arrow:
         kept |= {label for label in left if left.count(label) == 1}
     held, counts = operands[0], []

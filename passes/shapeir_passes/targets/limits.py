@@ -169,7 +169,7 @@ def _branch_ranks(site: Site) -> str | None:
 
 def _branch_names(site: Site) -> str | None:
     for pair in zip(*(body.proto.output for body in site.node.bodies.values())):
-        if len({getattr(operand, "name", operand) for operand in pair}) == 1:
+        if len({getattr(output, "name", output) for output in pair}) == 1:
             return "its branches to give their outputs different names"
     return None
 

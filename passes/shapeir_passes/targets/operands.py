@@ -7,7 +7,7 @@ _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 _SHAPE_SLOTS = {
     **dict.fromkeys(("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "TopK"), _SECOND),
     **dict.fromkeys(("Split", "SplitToSequence", "CenterCropPad", "OneHot", "Upsample"), _SECOND),
-    **{f"Reduce{op_type}": _SECOND for op_type in _REDUCTIONS},
+    **{f"Reduce{kind}": _SECOND for kind in _REDUCTIONS},
     **dict.fromkeys(("ConstantOfShape", "BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
     **dict.fromkeys(("Col2Im", "DFT"), (1, 2)),
     **dict.fromkeys(("Pad", "STFT"), (1, 3)),

@@ -109,8 +109,8 @@ class Placement:
 
     def _place(self, node: Node) -> None:
         refusals: dict[str, Objection] = {}
-        for build, built in self.builds.items():
-            objections = [*self._objections(node, built)]
+        for build, support in self.builds.items():
+            objections = [*self._objections(node, support)]
             if certain := [one for one in objections if one.code is not TARGET_UNCHECKED]:
                 refusals[build] = certain[0]
             elif objections:

@@ -8,7 +8,7 @@ from shapeir.plugin import Context, DType, Graph, Node, Severity, TensorShape, l
 from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets import TENSORRT
 from shapeir_passes.targets.bounds import is_within
-from shapeir_passes.targets.calls import onnx_schema
+from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.codes import (
     TARGET_DTYPE,
     TARGET_LIMIT,
@@ -113,7 +113,8 @@ class Import:
         return any(reader not in self.refused for reader in self.graph.readers(node.outputs[0]))
 
     def _unsupported(self, node: Node) -> Objection:
-        if node.domain or not onnx_schema("", node.op_type, node.opset):
+        is_newer = is_newer_than_onnx("", node.opset)
+        if node.domain or not (is_newer or onnx_schema("", node.op_type, node.opset)):
             return Objection(TARGET_OPERATOR, f"{operator_of(node)} needs a plugin")
         later = (
             version for version in TENSORRT.versions if node.op_type in parser(version).operators
