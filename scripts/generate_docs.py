@@ -5,10 +5,10 @@ from itertools import groupby
 from pathlib import Path
 from textwrap import fill
 
+from shapeir import PassManager
 from shapeir.findings import Code
 from shapeir.inference.rules import AnyRule
 from shapeir.ops import builtin_rules
-from shapeir.pipeline import Registry
 
 DOCS = Path(__file__).parents[1] / "docs"
 _NOTICE = "<!-- Written by scripts/generate_docs.py. Edit the code, and run `make docs`. -->"
@@ -26,7 +26,7 @@ Operators marked * are onnxruntime's additions to an ONNX domain, in some or all
 
 
 def codes_page() -> Iterator[str]:
-    codes = sorted(Registry().codes.values(), key=lambda code: code.name)
+    codes = sorted(PassManager().registry.codes.values(), key=lambda code: code.name)
     yield "# Finding codes"
     yield "`shapeir explain CODE` prints an entry of this page. Examples are in ONNX text."
     rows = (f"| [{code.name}](#{code.name}) | {code.severity} | {code.summary} |" for code in codes)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from shapeir.version import __version__ as __version__
 
 __all__ = [
     "Contract",
@@ -28,24 +28,28 @@ __all__ = [
 if TYPE_CHECKING:
     from shapeir.analysis.contract import Contract
     from shapeir.api.batch import check_all
-    from shapeir.api.calls import check, infer, save
+    from shapeir.api.calls import infer, save
+    from shapeir.api.pass_manager import PassManager
     from shapeir.api.report import Report
+    from shapeir.checking import check
     from shapeir.errors import ShapeirError
     from shapeir.findings import Finding, Severity
     from shapeir.graph import load
-    from shapeir.pipeline import EnumMask, Pass, PassManager
+    from shapeir.pipeline import EnumMask, Pass
     from shapeir.tensor import DType, Layout, Permutation, TensorShape
 else:
     # Each name is imported on first use, so that `shapeir --help` does not import onnx.
     _HOMES = {
         "api.batch": ("check_all",),
-        "api.calls": ("check", "infer", "save"),
+        "api.calls": ("infer", "save"),
+        "api.pass_manager": ("PassManager",),
         "api.report": ("Report",),
         "analysis.contract": ("Contract",),
+        "checking": ("check",),
         "errors": ("ShapeirError",),
         "findings": ("Finding", "Severity"),
         "graph": ("load",),
-        "pipeline": ("EnumMask", "Pass", "PassManager"),
+        "pipeline": ("EnumMask", "Pass"),
         "tensor": ("DType", "Layout", "Permutation", "TensorShape"),
     }
 

@@ -2,6 +2,7 @@
 
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
+from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.dims import (
     Dim,
@@ -52,6 +53,7 @@ __all__ = [
     "BROADCASTING",
     "INVALID_PERMUTATION",
     "UNARY",
+    "Analyses",
     "Axis",
     "AxisMap",
     "Claim",

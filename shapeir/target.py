@@ -1,16 +1,12 @@
 """A place that a model may be deployed to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from shapeir.collector import collection_resumed
 from shapeir.errors import ShapeirError, crash
-
-if TYPE_CHECKING:
-    from shapeir.pipeline import Context
+from shapeir.pipeline import Context
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +29,8 @@ class Target:
     def run(self, context: Context, versions: Sequence[str]) -> None:
         """Call `check`. A crash becomes a `PluginError`, so that it never counts as a pass."""
         try:
-            self.check(context, versions)
+            with collection_resumed():
+                self.check(context, versions)
         except (ShapeirError, KeyboardInterrupt):
             raise
         except BaseException as error:

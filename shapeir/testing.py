@@ -17,9 +17,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from shapeir.api.calls import check
 from shapeir.api.options import Keywords
 from shapeir.api.report import Report
+from shapeir.checking import check
 from shapeir.dims import Dim, bounds, evaluate
 from shapeir.files import ModelSource
 from shapeir.files.old_parser import parse_text

@@ -1,8 +1,23 @@
 """shapeir's built-in passes. Each is a plugin like any other."""
 
-from importlib import import_module
-from types import ModuleType
-
+from shapeir_passes import (
+    broadcast_inference,
+    budget,
+    cost,
+    declared_types,
+    default_order,
+    input_contract,
+    layout_advice,
+    layout_padding,
+    load_inference,
+    permutation_validity,
+    remove_transposes,
+    runtime_support,
+    shape_inference,
+    sparse,
+    targets,
+    unused_inputs,
+)
 from shapeir_passes.broadcast_inference import BroadcastInference
 from shapeir_passes.budget import Budget
 from shapeir_passes.cost import Cost
@@ -11,13 +26,16 @@ from shapeir_passes.default_order import DefaultOrder
 from shapeir_passes.input_contract import InputContract
 from shapeir_passes.layout_advice import LayoutAdvice
 from shapeir_passes.layout_padding import LayoutPadding
+from shapeir_passes.layouts import codes as layouts_codes
 from shapeir_passes.load_inference import LoadInference
 from shapeir_passes.permutation_validity import PermutationValidity
 from shapeir_passes.remove_transposes import RemoveTransposes
 from shapeir_passes.runtime_support import RuntimeSupport
 from shapeir_passes.shape_inference import ShapeInference
 from shapeir_passes.sparse import SparseNetworks
+from shapeir_passes.sparse import codes as sparse_codes
 from shapeir_passes.targets import TargetSupport
+from shapeir_passes.targets import codes as targets_codes
 from shapeir_passes.unused_inputs import UnusedInputs
 
 __all__ = [
@@ -39,28 +57,25 @@ __all__ = [
     "UnusedInputs",
 ]
 
-_IN_ORDER = (
-    "permutation_validity",
-    "shape_inference",
-    "default_order",
-    "broadcast_inference",
-    "layout_padding",
-    "declared_types",
-    "load_inference",
-    "input_contract",
-    "unused_inputs",
-    "sparse",
-    "sparse.codes",
-    "remove_transposes",
-    "targets",
-    "targets.codes",
-    "runtime_support",
-    "cost",
-    "budget",
-    "layout_advice",
+MODULES = (
+    permutation_validity,
+    shape_inference,
+    default_order,
+    broadcast_inference,
+    layout_padding,
+    declared_types,
+    load_inference,
+    input_contract,
+    unused_inputs,
+    sparse,
+    sparse_codes,
+    remove_transposes,
+    targets,
+    targets_codes,
+    runtime_support,
+    cost,
+    budget,
+    layout_advice,
+    layouts_codes,
 )
-
-
-def modules() -> list[ModuleType]:
-    """Return the plugin modules, in the order that their passes run."""
-    return [import_module(f"{__name__}.{name}") for name in _IN_ORDER]
+"""The modules that hold the passes and their codes, in the order that the passes run."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING
 
 from shapeir.plugin import (
+    Analyses,
     Code,
     Context,
+    Finding,
     OptionError,
     Pass,
     WorstCase,
@@ -76,6 +79,11 @@ class Budget(Pass[bool]):
         else:
             return True
         return False
+
+    def left_unchecked(self, analyses: Analyses, has_run: bool) -> Iterator[Finding]:
+        if has_run and analyses.inference.fails:
+            message = "the budget was not checked: an error is ignored or in the baseline"
+            yield UNDECIDED_BUDGET.at(None, message)
 
 
 def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int) -> None:

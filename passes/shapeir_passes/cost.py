@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shapeir.plugin import Context, Pass
+from shapeir.plugin import Context, MacTable, Pass
 
 if TYPE_CHECKING:
     from shapeir_passes.costs.result import Costs
@@ -19,6 +19,7 @@ class Cost(Pass["Costs"]):
     by_default = False
 
     def run(self, context: Context) -> Costs:
-        from shapeir_passes.costs.ledger import Ledger
+        from shapeir_passes.costs.ledger import costs
 
-        return Ledger(context).costs()
+        plan, tables = context.result("layout-padding"), context.registry.find(MacTable)
+        return context.analyses.get(costs, plan.layout, plan.engine, *tables)

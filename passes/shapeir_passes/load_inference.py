@@ -20,6 +20,7 @@ STALE_ANNOTATION = Code(
     example="g (float[N,6] x, int64[2] s, float[6] w) => (float[?,6] y) <float[N,4] a> {\n"
     "  a = Reshape(x, s)\n  y = Mul(a, w)\n}",
     fix="Delete the annotation, or write fresh ones with `shapeir infer -o`.",
+    supersedes="declared-shape",
 )
 BRANCH_STOPS_LOAD = Code(
     "branch-stops-load",
@@ -30,6 +31,7 @@ BRANCH_STOPS_LOAD = Code(
     "    else_branch = b () => (float[?,?] e) { e = Relu(x) }>\n}",
     fix="This often follows from fixing the input sizes of a model that branches on them. Replace "
     "the If with the branch that is taken, or keep those dims dynamic.",
+    supersedes="failing-branch",
 )
 
 
@@ -39,8 +41,7 @@ class LoadInference(Pass[None]):
 
     def run(self, context: Context) -> None:
         graph, inference = context.graph, context.inference
-        has_claims = DeclaredTypes.name in graph.graph["passes"].valid  # it may be skipped
-        doubted = context.result(DeclaredTypes) if has_claims else ()
+        doubted = context.result(DeclaredTypes) if context.has_result(DeclaredTypes) else ()
         if not (doubted or inference.never_run) or graph.findings or inference.errors:
             return
         doubted = [claim for claim in doubted if _is_read(context, claim)]

@@ -1,8 +1,8 @@
-"""Runs the sweep."""
+"""Publishes the shapes, and reports what does not fit."""
 
 from dataclasses import dataclass, field, replace
 
-from shapeir.plugin import Context, Contract, Inference, Pass, Severity, Sizes, infer_shapes
+from shapeir.plugin import Context, Inference, Pass, Severity, Sizes
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,10 @@ class ShapeInference(Pass[Inference]):
     requires = ("permutation-validity",)
 
     def run(self, context: Context) -> Inference:
-        inference = infer_shapes(context.graph, context.registry.rules, self.sizes)
-        advice = Contract(inference).advice if inference.errors and self.sizes else None
+        analyses = context.set_sizes(self.sizes)
+        inference = analyses.inference
+        inference.publish()
+        advice = analyses.contract.advice if inference.errors and self.sizes else None
         for finding in inference.findings:
             takes_advice = advice and finding.severity is Severity.ERROR
             context.add(replace(finding, help=advice) if takes_advice else finding)

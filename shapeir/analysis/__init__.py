@@ -1,1 +1,1 @@
-"""Analyses: functions from a graph and sizes to results that never change."""
+"""Analyses: functions from a graph and sizes to immutable results, which `manager` caches."""

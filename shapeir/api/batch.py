@@ -21,7 +21,7 @@ from shapeir.collector import collection_paused
 from shapeir.errors import OptionError
 from shapeir.files import read_model
 from shapeir.files.names import readable_path
-from shapeir.pipeline import PassManager
+from shapeir.pipeline import Pipeline
 from shapeir.pipeline.plugins import is_file
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Job:
         except BaseException as error:
             return Summary(self.found.path, reason_for(error), plugin_traceback(error))
 
-    def prepare(self) -> PassManager:
+    def prepare(self) -> Pipeline:
         """Load the plugins. Raise `ShapeirError` for what is wrong whatever the model is."""
         manager = self.options.manager()
         Gate.of(self.options, manager.registry.codes)

@@ -1,4 +1,4 @@
-"""`check` and `infer`."""
+"""Checking, annotating and saving one model."""
 
 import os
 from collections.abc import Callable
@@ -19,17 +19,8 @@ from shapeir.graph import Graph
 from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build
 from shapeir.graph.network import require_model
-from shapeir.pipeline import PassManager, PassState
+from shapeir.pipeline import PassState, Pipeline
 from shapeir.pipeline.passes import INFERENCE
-from shapeir.pipeline.registry import BUILT_IN
-
-
-def check(model: ModelSource, **options: Unpack[Keywords]) -> Report:
-    """Check a model, given as a path or a ModelProto. The keywords are the command's flags.
-
-    Raises `ShapeirError` if the check cannot be made.
-    """
-    return _checked(read_model(model), Settings.of(options))
 
 
 @overload
@@ -54,7 +45,7 @@ def infer(
     target = None if output is None else Output.of(output, is_model=True)
     file = read_model(model, weights=output is None)
     with collection_paused():
-        report = _checked(file, Settings.of(options), _for_annotation)
+        report = checked(file, Settings.of(options), _for_annotation)
         if target:
             guard_saving(report.graph, target)
         file = _annotated(report, target is not None)
@@ -65,17 +56,17 @@ def infer(
     return None
 
 
-def _for_annotation(options: Options) -> PassManager:
+def _for_annotation(options: Options) -> Pipeline:
     """Leave out the passes whose findings `infer` would drop, unless another may need them."""
     manager = options.manager()
-    origins = {manager.registry.origin(source) for source in manager.passes}
-    if origins != {BUILT_IN} or options.passes or options.layout or options.engine:
+    has_plugins = not all(map(manager.registry.is_built_in, manager.passes))
+    if has_plugins or options.passes or options.layout or options.engine:
         return manager
     return options.with_passes(INFERENCE).manager()
 
 
-def _checked(
-    file: ModelFile, settings: Settings, choose: Callable[[Options], PassManager] = Options.manager
+def checked(
+    file: ModelFile, settings: Settings, choose: Callable[[Options], Pipeline] = Options.manager
 ) -> Report:
     options = settings.options_for_one(file.path)
     report = analyse(file, options, choose(options))
@@ -109,7 +100,7 @@ def guard_saving(graph: Graph, output: Output) -> None:
     output.protect_modules()
 
 
-def analyse(file: ModelFile, options: Options, manager: PassManager | None = None) -> Report:
+def analyse(file: ModelFile, options: Options, manager: Pipeline | None = None) -> Report:
     manager = manager or options.manager()
     gate = Gate.of(options, manager.registry.codes)
     with collection_paused():

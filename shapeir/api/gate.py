@@ -17,15 +17,6 @@ from shapeir.files.names import readable_path
 from shapeir.findings import Code, Finding, Severity
 from shapeir.wording import suggestion
 
-_STOP_LOADING = frozenset({"ir-version", "opset-version", "no-kernel"})
-_SUPERSEDES = {
-    "stale-annotation": "declared-shape",
-    "branch-stops-load": "failing-branch",
-    "no-kernel": "runtimes-differ",
-}
-"""Findings that say all that a warning at the same node says, which is then not shown."""
-_STOP_RUNNING = frozenset({"unsupported-form"})
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -37,19 +28,12 @@ class Verdict:
     ignored: Sequence[Finding] = ()  # by `select` or `ignore`
     unused_entries: int = 0  # of the baseline
     undecided: Sequence[Finding] = ()  # the failures that say a check asked for was not made
+    caveat: str | None = None  # what a warning that is shown says against a model that passes
 
     @property
     def is_undecided(self) -> bool:
         """Whether the model has no fault, yet cannot be said to pass."""
         return 0 < len(self.undecided) == len(self.failures)
-
-    @property
-    def caveat(self) -> str | None:
-        """What a warning that is shown says against a model that passes."""
-        codes = set() if self.failures else {finding.code for finding in self.findings}
-        if codes & _STOP_LOADING:
-            return "onnxruntime will not load it"
-        return "onnxruntime will not run it" if codes & _STOP_RUNNING else None
 
     def accepting_all(self) -> Verdict:
         """Return the verdict that a baseline of all these findings would give."""
@@ -91,15 +75,17 @@ class Gate:
         accepted, unused = accepted_by(entries, others) if entries else (set(), 0)
         new = [each for at, each in enumerate(others) if at not in accepted]
         order = [*Severity]
-        shown = [*_without_superseded([*filter(self.shows, new)]), *undecided]
+        shown = [*self._without_superseded([*filter(self.shows, new)]), *undecided]
         shown.sort(key=lambda each: order.index(each.severity))
+        failures = [each for each in shown if each.severity.at_least(self.fail_on)]
         return Verdict(
             shown,
-            [each for each in shown if each.severity.at_least(self.fail_on)],
+            failures,
             [others[at] for at in sorted(accepted)],
             [each for each in new if not self.shows(each)],
             unused,
             undecided,
+            None if failures else self._caveat(shown),
         )
 
     def shows(self, finding: Finding) -> bool:
@@ -118,10 +104,18 @@ class Gate:
         fails = self.strict and self.is_unchecked(finding)
         return replace(finding, severity=Severity.ERROR) if fails else finding
 
+    def _without_superseded(self, findings: Sequence[Finding]) -> Sequence[Finding]:
+        known = (finding for finding in findings if finding.code in self.codes)
+        needless = {(self.codes[finding.code].supersedes, finding.node) for finding in known}
+        return [finding for finding in findings if (finding.code, finding.node) not in needless]
 
-def _without_superseded(findings: Sequence[Finding]) -> Sequence[Finding]:
-    needless = {(_SUPERSEDES.get(finding.code), finding.node) for finding in findings}
-    return [finding for finding in findings if (finding.code, finding.node) not in needless]
+    def _caveat(self, findings: Sequence[Finding]) -> str | None:
+        """Return the caveat of the first code that has one and is among `findings`."""
+        names = {finding.code for finding in findings}
+        return next(
+            (code.caveat for code in self.codes.values() if code.caveat and code.name in names),
+            None,
+        )
 
 
 def code_names(given: str | Iterable[str]) -> list[str]:

@@ -10,11 +10,19 @@ from shapeir.api.baseline import Baseline
 from shapeir.api.paths import PathLike
 from shapeir.api.spellings import Dims, Shapes, Values, parse_bytes, parse_sizes
 from shapeir.execution import Engine
-from shapeir.pipeline import PassManager, Registry
+from shapeir.pipeline import Pipeline, Registry
 from shapeir.pipeline.passes import Names, names_of
-from shapeir.pipeline.registry import Plugin
+from shapeir.pipeline.plugins import Plugin
 from shapeir.tensor import Layout
 from shapeir.wording import suggestion
+from shapeir_passes import (
+    MODULES,
+    Budget,
+    InputContract,
+    LayoutPadding,
+    ShapeInference,
+    TargetSupport,
+)
 
 
 class Keywords(TypedDict, total=False):
@@ -63,22 +71,22 @@ class Options:
             raise TypeError(f"there is no option '{name}': {suggestion(name, known)}")
         return cls(**keywords)  # type: ignore[misc]  # `Settings` has taken `config` out
 
-    def manager(self) -> PassManager:
+    def manager(self) -> Pipeline:
         """Return the passes that these options ask for, each with its own options set."""
-        registry = Registry(self.plugin)
+        registry = Registry(MODULES, self.plugin)
         settings: dict[str, dict[str, Any]] = {
-            "shape-inference": {"sizes": parse_sizes(self.shape, self.dim, self.value)},
-            "layout-padding": {"layout": self.layout, "engine": self.engine},
-            "budget": {"limit": None if self.budget is None else parse_bytes(self.budget)},
+            ShapeInference.name: {"sizes": parse_sizes(self.shape, self.dim, self.value)},
+            LayoutPadding.name: {"layout": self.layout, "engine": self.engine},
+            Budget.name: {"limit": None if self.budget is None else parse_bytes(self.budget)},
         }
         if targets := (self.target,) if isinstance(self.target, str) else tuple(self.target):
-            settings["target-support"] = {"targets": targets}
+            settings[TargetSupport.name] = {"targets": targets}
         for name, values in settings.items():
             registry.passes[name] = replace(registry.passes[name], **values)
         registry.configure(self.options or {})
-        passes = self.passes if self.budget is None else self.with_passes("budget").passes
-        implied = {"target-support": targets, "input-contract": self.shape or self.dim}
-        return PassManager.choosing(registry, passes, self.skip, filter(implied.get, implied))
+        passes = self.passes if self.budget is None else self.with_passes(Budget.name).passes
+        implied = {TargetSupport.name: targets, InputContract.name: self.shape or self.dim}
+        return Pipeline.choosing(registry, passes, self.skip, filter(implied.get, implied))
 
     def with_passes(self, *names: str) -> Options:
         """Return these options with some passes that are off by default switched on."""

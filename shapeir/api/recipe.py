@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 from shapeir.inference import Rule
-from shapeir.pipeline import Pass, PassState
+from shapeir.pipeline import Pass, PassState, Registry
 from shapeir.pipeline.plugins import Plugin, is_file
 
 
@@ -23,20 +23,16 @@ class Recipe(NamedTuple):
     references: list[Plugin]
 
     @classmethod
-    def of(cls, state: PassState, plugins: Plugin | Iterable[Plugin]) -> Self:
+    def of(cls, state: PassState, registry: Registry, plugins: Plugin | Iterable[Plugin]) -> Self:
         if isinstance(plugins, str) or not isinstance(plugins, Iterable):
             plugins = [plugins]
         valid = (outcome for name, outcome in state.outcomes.items() if name in state.valid)
         passes = [outcome.source for outcome in valid if not outcome.edited]
         needed = (plugin for plugin in plugins if not isinstance(plugin, Pass | type))
-        return cls([*filter(is_built_in, passes)], [*map(_reference, needed)])
+        return cls([*filter(registry.is_built_in, passes)], [*map(_reference, needed)])
 
     def plugins(self) -> list[Plugin]:
         return [resolve_name(r) if isinstance(r, _RuleName) else r for r in self.references]
-
-
-def is_built_in(source: Pass[Any]) -> bool:
-    return type(source).__module__.partition(".")[0] == "shapeir_passes"
 
 
 def _reference(plugin: Plugin) -> Plugin:

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from shapeir.analysis.contract import Contract
+from shapeir.analysis.manager import contract
 from shapeir.analysis.shapes import Inference
 from shapeir.api.coverage import Coverage, gaps, measure
 from shapeir.api.gate import Gate, Verdict
 from shapeir.api.options import Options
-from shapeir.api.recipe import Recipe, is_built_in
+from shapeir.api.recipe import Recipe
 from shapeir.findings import Finding, Severity
-from shapeir.findings.inputs import UNDECIDED_RANGE
 from shapeir.graph import Graph
-from shapeir.pipeline import PassManager, PassState, Registry
+from shapeir.pipeline import PassState, Pipeline, Registry
 from shapeir.pipeline.plugins import Plugin
-from shapeir.wording import counted, listed
-from shapeir_passes.budget import UNDECIDED_BUDGET, Budget
+from shapeir.wording import counted
 
 
 class Report:
@@ -44,7 +43,7 @@ class Report:
 
     def __getstate__(self) -> dict[str, Any]:
         """Return what a pickle holds. Results hold code, so a recipe for them takes their place."""
-        recipe = vars(self).get("_recipe") or Recipe.of(self.passes, self._plugins)
+        recipe = vars(self).get("_recipe") or Recipe.of(self.passes, self.registry, self._plugins)
         return {"graph": self.graph, "gate": self.gate, "verdict": self.verdict, "_recipe": recipe}
 
     @cached_property
@@ -53,7 +52,7 @@ class Report:
 
     @cached_property
     def passes(self) -> PassState:
-        return PassManager(self._recipe.passes, self.registry).run(self.graph)
+        return Pipeline(self.registry, self._recipe.passes).run(self.graph)
 
     @property
     def path(self) -> Path | None:
@@ -73,11 +72,8 @@ class Report:
     def contract(self) -> Contract:
         """The input sizes that work."""
         if self._fails_at_every_size():
-            return Contract(self.inference, loads=False)
-        if "input-contract" not in self.passes.valid:
-            return Contract(self.inference)
-        found: Contract = self.passes.result("input-contract")
-        return found
+            return self.passes.analyses.get(contract, loads=False)
+        return self.passes.analyses.contract
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -85,8 +81,7 @@ class Report:
 
     @property
     def inference(self) -> Inference:
-        found: Inference = self.passes.result("shape-inference")
-        return found
+        return self.passes.analyses.inference
 
     def _fails_at_every_size(self) -> bool:
         """Return whether an error that counts says that the model does not load.
@@ -96,13 +91,10 @@ class Report:
         """
         found = [*self.passes.structural]
         for name, outcome in self.passes.outcomes.items():
+            is_standard = outcome.source.by_default and self.registry.is_built_in(outcome.source)
             is_about_sizes = isinstance(outcome.result, Inference | Contract)
-            if (
-                name in self.passes.valid
-                and is_built_in(outcome.source)
-                and outcome.source.by_default
-            ):
-                found += () if is_about_sizes else outcome.findings
+            if name in self.passes.valid and is_standard and not is_about_sizes:
+                found += outcome.findings
         errors = (finding for finding in found if finding.severity is Severity.ERROR)
         return any(self.gate.shows(error) and not self.gate.is_unchecked(error) for error in errors)
 
@@ -113,7 +105,7 @@ class Report:
         verdict = self.gate.judge(found, self.path)
         if any(each.severity is Severity.ERROR for each in verdict.findings):
             return verdict
-        skipped = [*self._never_judged()]
+        skipped = [*self._left_unchecked()]
         return self.gate.judge([*found, *skipped], self.path) if skipped else verdict
 
     def _explained(self, found: Sequence[Finding]) -> set[str | None]:
@@ -122,21 +114,10 @@ class Report:
         errors = (each.node for each in shown if each.severity is Severity.ERROR)
         return {*errors, *(node.key for node in self.inference.unchecked)}
 
-    def _never_judged(self) -> Iterator[Finding]:
-        """Yield what was asked for but left out, which would otherwise look like a pass."""
-        fails = self.inference.fails
-        why = "an error is ignored or in the baseline" if fails else "input-contract did not run"
-        names = [name for name, sizes in self.inference.given.items() if sizes.low != sizes.high]
-        if names and (fails or "input-contract" not in self.passes.valid):
-            yield UNDECIDED_RANGE.at(None, f"the range of {listed(names)} was not checked: {why}")
-        if fails and Budget.name in self.passes.valid:
-            yield UNDECIDED_BUDGET.at(None, f"the budget was not checked: {why}")
-
-    def _repr_html_(self) -> str:
-        """Return the report's page, which is how a notebook shows it."""
-        from shapeir.reports.page import framed
-
-        return framed(self)
+    def _left_unchecked(self) -> Iterator[Finding]:
+        """Yield what was asked for but left out, which would otherwise seem to have passed."""
+        for name, source in self.registry.passes.items():
+            yield from source.left_unchecked(self.passes.analyses, name in self.passes.valid)
 
     def __repr__(self) -> str:
         return f"<Report {'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}>"

@@ -19,7 +19,7 @@ from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.errors import UnreadableModelError
 from shapeir.files import read_model
-from shapeir.pipeline import PassManager
+from shapeir.pipeline import Pipeline
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.terminal import show
 from shapeir.reports.text import timing_rows
@@ -45,7 +45,7 @@ def options_of(arguments: Namespace, path: str | None = None) -> Options:
 
 
 @stdout_to_stderr()
-def manager_of(arguments: Namespace) -> PassManager:
+def manager_of(arguments: Namespace) -> Pipeline:
     """Load the plugins, for a command that takes no model."""
     return options_of(arguments).manager()
 

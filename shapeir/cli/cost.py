@@ -17,7 +17,7 @@ from shapeir.reports.cost import cost_json, cost_rows
 from shapeir.reports.json_format import document
 from shapeir.reports.terminal import Row, faint, heading, show
 from shapeir.wording import byte_size, listed, suggestion
-from shapeir_passes import Budget, Cost, ShapeInference
+from shapeir_passes import Budget, Cost
 from shapeir_passes.costs.result import Costs
 
 _MEASURE_NOTE = faint("onnxruntime needs more than its tensors: `verify --budget` measures it")
@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> Status:
 
 
 def _largest(report: Report, costs: Costs, limit: int, dim: str) -> int | None:
-    contract, inference = report.contract.meant, report.passes.result(ShapeInference)
+    contract, inference = report.contract.meant, report.inference
     if isinstance(inference.dims.get(dim), int):
         raise OptionError(f"--largest needs '{dim}' left open, but it is pinned")
     if dim not in inference.dims:

@@ -10,7 +10,7 @@ from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.layout import Padding
 from shapeir.reports.terminal import show
-from shapeir_passes import LayoutAdvice, LayoutPadding, ShapeInference
+from shapeir_passes import LayoutAdvice, LayoutPadding
 
 
 def run(arguments: Namespace) -> Status:
@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> Status:
     report = report_on(arguments.model, arguments, options)
     result = report.passes.result
     with stdout_to_stderr():  # results are lazy, so a plugin's engine may run only now
-        padding = Padding(report.graph, result(ShapeInference), result(LayoutPadding))
+        padding = Padding(report.graph, report.inference, result(LayoutPadding))
         fields, rows = (
             (padding.json(), []) if arguments.format == "json" else ({}, [*padding.rows()])
         )

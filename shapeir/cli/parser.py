@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from shapeir import __version__
 from shapeir.files.names import path_fault, special_kind
+from shapeir.version import __version__
 from shapeir.wording import printable
 
 _EPILOG = "exit status: 0 passed, 1 the model failed the check, 2 the check could not be made"

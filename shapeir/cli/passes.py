@@ -6,7 +6,7 @@ from typing import Any
 
 from shapeir.cli.analysis import manager_of
 from shapeir.cli.status import Status
-from shapeir.pipeline import Pass, PassManager
+from shapeir.pipeline import Pass, Pipeline
 from shapeir.pipeline.passes import names_of
 from shapeir.pipeline.settings import option_names
 from shapeir.reports.json_format import document
@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> Status:
     return Status.PASSED
 
 
-def _entry(manager: PassManager, source: Pass[Any], runs: bool) -> dict[str, Any]:
+def _entry(manager: Pipeline, source: Pass[Any], runs: bool) -> dict[str, Any]:
     return {
         "name": source.name,
         "runs": runs,
@@ -38,6 +38,6 @@ def _entry(manager: PassManager, source: Pass[Any], runs: bool) -> dict[str, Any
     }
 
 
-def _row(manager: PassManager, source: Pass[Any], runs: bool) -> list[Piece]:
+def _row(manager: Pipeline, source: Pass[Any], runs: bool) -> list[Piece]:
     requires, origin = ", ".join(names_of(source.requires)), manager.registry.origin(source)
     return [source.name, "yes" if runs else faint("no"), requires, origin, source.summary]

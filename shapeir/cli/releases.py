@@ -9,7 +9,7 @@ from shapeir.api.options import Options
 from shapeir.api.report import Report
 from shapeir.dims import Dim, Origin, origin_of
 from shapeir.findings import Finding, Severity
-from shapeir.pipeline import PassManager
+from shapeir.pipeline import Pipeline
 from shapeir.releases.release import Release
 from shapeir_passes import Cost
 from shapeir_passes.costs.result import Total
@@ -28,7 +28,7 @@ def cost_of(report: Report, options: Options) -> dict[str, Dim]:
     if report.inference.fails:
         return {}
     manager = replace(options, layout=None).manager()
-    costs = PassManager([*manager.passes, Cost()], manager.registry).run(report.graph).result(Cost)
+    costs = Pipeline(manager.registry, [*manager.passes, Cost()]).run(report.graph).result(Cost)
     doubtful = {caveat.total for caveat in costs.caveats}
     totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
     return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from shapeir.collector import collection_resumed
 from shapeir.errors import PluginError, crash
 from shapeir.graph import Node
 from shapeir.inference.values import Element
@@ -101,7 +102,8 @@ class Engine:
     def apply(self, entry: Callable[[Step], object], step: Step) -> object:
         """Call an entry of one of its tables, which may come from a plugin."""
         try:
-            return entry(step)
+            with collection_resumed():
+                return entry(step)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from shapeir.collector import collection_resumed
 from shapeir.dims import Dim, Expr
 from shapeir.errors import PluginError, crash
 from shapeir.graph import Graph, Node
@@ -22,7 +23,8 @@ class MacTable:
         """Return the count for one node, or None if its shapes do not tell."""
         shapes = (graph.shape(name) if name else None for name in node.inputs)
         try:
-            found: object = self.counts[operator](node, *shapes)
+            with collection_resumed():
+                found: object = self.counts[operator](node, *shapes)
         except (UnknownRankError, AxisError):
             return None
         except KeyboardInterrupt:

@@ -50,8 +50,16 @@ class Code:
     example: str = ""  # a model in ONNX text, less its header, that gives this finding
     fix: str = ""
     unchecked: bool = False  # it says that a check could not be made, which fails `--strict`
+    supersedes: str = ""  # a code that it says all of, and that is then not shown at the same node
+    caveat: str = ""  # what the verdict adds about a model that passes in spite of it
 
     def __post_init__(self) -> None:
+        texts = (self.name, self.summary, self.reason, self.example, self.fix)
+        for text in (*texts, self.supersedes, self.caveat):
+            if not isinstance(text, str):
+                raise TypeError(f"the name and the words of a code must be text, not {text!r}")
+        if self.summary in [*Severity]:
+            raise ValueError(f"the code {self.name} needs a summary before its severity")
         if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.name):
             raise ValueError(f"'{self.name}' is no name for a code: write it like 'reshape-size'")
         object.__setattr__(self, "severity", Severity(self.severity))

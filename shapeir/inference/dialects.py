@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from shapeir.collector import collection_resumed
 from shapeir.errors import crash
 from shapeir.graph import Graph
 from shapeir.inference.rules import AnyRule, Rule, RuleBook
@@ -45,8 +46,9 @@ def in_dialects(rules: RuleBook, graph: Graph) -> tuple[RuleBook, dict[str, Type
     corrected: dict[str, Type] = {}
     for each in (each for each in rules.dialects if each.is_spoken(graph)):
         try:
-            own += each._rules()
-            corrected.update(each.inputs(graph) if each.inputs else {})
+            with collection_resumed():
+                own += each._rules()
+                corrected.update(each.inputs(graph) if each.inputs else {})
         except KeyboardInterrupt:
             raise
         except BaseException as error:

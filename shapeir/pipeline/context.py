@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from shapeir.analysis.shapes import Inference
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.dims import Condition
 from shapeir.findings import Code, Finding, Severity
 from shapeir.graph import Graph, Node
 from shapeir.graph.provenance import source_of
 from shapeir.inference import Value
-from shapeir.pipeline.passes import INFERENCE, Pass
+from shapeir.pipeline.passes import INFERENCE, Pass, name_of
 from shapeir.pipeline.registry import Registry
 from shapeir.pipeline.state import PassState
 from shapeir.tensor import TensorShape
 
 if TYPE_CHECKING:
-    from shapeir.analysis.contract import Contract
     from shapeir.graph.editing import Editor
 
 _R = TypeVar("_R")
@@ -42,12 +44,28 @@ class Context:
     def result(self, source: str) -> Any: ...
     def result(self, source: type[Pass[Any]] | str) -> Any:
         """Return the result of another pass, which runs now unless it has."""
-        name = source if isinstance(source, str) else source.name
+        name = name_of(source)
         if name not in self._results:
             if self._provide:
                 self._provide(name)
             self._results[name] = PassState.of(self.graph).result(name)
         return self._results[name]
+
+    def has_result(self, source: type[Pass[Any]] | str) -> bool:
+        """Return whether another pass has run and is still valid, without running it."""
+        return name_of(source) in PassState.of(self.graph).valid
+
+    @property
+    def analyses(self) -> Analyses:
+        """The cached analyses of the graph, at the sizes that were given."""
+        self.result(INFERENCE)
+        return PassState.of(self.graph).analyses
+
+    def set_sizes(self, sizes: Sizes) -> Analyses:
+        """Return the analyses, from now on at `sizes`. It serves the pass that publishes shapes."""
+        analyses = PassState.of(self.graph).analyses
+        analyses.configure(self.registry.rules, sizes)
+        return analyses
 
     @property
     def inference(self) -> Inference:
@@ -57,8 +75,11 @@ class Context:
     @property
     def contract(self) -> Contract:
         """The sizes that work."""
-        found: Contract = self.result("input-contract")
-        return found
+        return self.analyses.contract
+
+    def holds(self, condition: Condition) -> bool | None:
+        """Return True if a condition holds at every size that works, False if at none, or None."""
+        return self.contract.holds(condition)
 
     @property
     def edit(self) -> Editor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from shapeir.collector import collection_paused
 from shapeir.errors import OptionError, PluginError
@@ -12,24 +12,26 @@ from shapeir.findings.passes import PASS_NOT_RUN
 from shapeir.graph import Graph
 from shapeir.graph.network import require_model
 from shapeir.pipeline.passes import INFERENCE, Names, Pass, names_of
-from shapeir.pipeline.registry import Plugin, Registry
+from shapeir.pipeline.registry import Registry
 from shapeir.pipeline.run import PassRunner
 from shapeir.pipeline.settings import require_options, with_defaults
 from shapeir.pipeline.state import PassState
 from shapeir.wording import listed, suggestion
 
+Passes: TypeAlias = Iterable[Pass[Any] | type[Pass[Any]] | str]
 
-class PassManager:
+
+class Pipeline:
     """Runs passes, each after those that it requires, and skips those that are still valid."""
 
     def __init__(
         self,
-        passes: Iterable[Pass[Any] | type[Pass[Any]] | str] | None = None,
-        plugins: Plugin | Iterable[Plugin] | Registry = (),
+        registry: Registry,
+        passes: Passes | None = None,
         skip: Names = (),
     ) -> None:
         """Take the default passes, or else `passes`, and whatever they require."""
-        self.registry = plugins if isinstance(plugins, Registry) else Registry(plugins)
+        self.registry = registry
         self._known = dict(self.registry.passes)
         if passes is None:
             passes = [each for each in self._known.values() if each.by_default]
@@ -44,11 +46,11 @@ class PassManager:
         for each in self.passes:
             require_options(each)
 
-    @classmethod
+    @staticmethod
     def choosing(
-        cls, registry: Registry, passes: Names, skip: Names, implied: Iterable[str] = ()
-    ) -> PassManager:
-        """Return the manager for the flags `--passes` and `--skip`.
+        registry: Registry, passes: Names, skip: Names, implied: Iterable[str] = ()
+    ) -> Pipeline:
+        """Return the pipeline for the flags `--passes` and `--skip`.
 
         Naming a pass that is off by default switches it on. Naming one that is on leaves out the
         default passes that are not named, and a finding says so. Those that other flags have
@@ -62,12 +64,12 @@ class PassManager:
             if each.name in skipped:
                 raise OptionError(f"cannot skip {each.name}: {_why_needed(each, needed, named)}")
         wanted = needed if is_narrowed else [*defaults, *named]
-        manager = cls([*(each.name for each in wanted), *implied], registry, skipped)
-        kept = {*skipped, *(each.name for each in manager.passes)}
+        pipeline = Pipeline(registry, [*(each.name for each in wanted), *implied], skipped)
+        kept = {*skipped, *(each.name for each in pipeline.passes)}
         if left_out := [each.name for each in defaults if each.name not in kept]:
             message = f"only the passes named have run, and not {listed(left_out, 'or', most=20)}"
-            manager._omissions.append(PASS_NOT_RUN.at(None, message))
-        return manager
+            pipeline._omissions.append(PASS_NOT_RUN.at(None, message))
+        return pipeline
 
     def runnable(self) -> list[Pass[Any]]:
         """Return the passes in order, less those that require a skipped one."""

@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, make_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, overload
 
+from shapeir.analysis.manager import Analyses
+from shapeir.findings import Finding
 from shapeir.graph import Graph
 
 if TYPE_CHECKING:
     from shapeir.pipeline.context import Context
 
 INFERENCE = "shape-inference"
+"""The name under which some pass must publish shapes. Other passes require it by default."""
 
 Result = TypeVar("Result", covariant=True)
 Names: TypeAlias = "str | type[Pass[Any]] | Iterable[str | type[Pass[Any]]]"
@@ -61,9 +64,20 @@ class Pass(ABC, Generic[Result]):
         """Return whether there is anything for it to do. If not, it is left out."""
         return True
 
+    def left_unchecked(self, analyses: Analyses, has_run: bool) -> Iterable[Finding]:
+        """Return what the user asked of it and it could not check, for a model with no error shown.
+
+        Such a model would otherwise seem to pass. Every known pass is asked, also one that is off.
+        """
+        return ()
+
     @abstractmethod
     def run(self, context: Context) -> Result:
         """Do the work, and return what other passes may ask for."""
+
+
+def name_of(source: type[Pass[Any]] | str) -> str:
+    return source if isinstance(source, str) else source.name
 
 
 def names_of(passes: Names | Pass[Any]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from threading import RLock
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
+from shapeir.collector import collection_resumed
 from shapeir.errors import PluginError, crash
 from shapeir.files.names import checked_path, special_kind
 from shapeir.inference import Rule
@@ -180,9 +181,10 @@ def module_files(modules: Iterable[object]) -> list[Path]:
 def _source(origin: str, load: Callable[[], object]) -> Source:
     before = {*sys.modules}
     try:
-        loaded = load()
-        found = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
-        members = members_of(each for value in found for each in _items(value))
+        with collection_resumed():
+            loaded = load()
+            found = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
+            members = members_of(each for value in found for each in _items(value))
     except (PluginError, KeyboardInterrupt):
         raise
     except BaseException as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -18,8 +17,6 @@ from shapeir.pipeline.plugins import Plugin, Source, installed, members_of, name
 from shapeir.pipeline.settings import configured, is_default
 from shapeir.wording import suggestion
 
-__all__ = ["BUILT_IN", "Plugin", "Registry"]
-
 BUILT_IN = "built in"
 
 _T = TypeVar("_T")
@@ -28,11 +25,13 @@ _T = TypeVar("_T")
 class Registry:
     """The objects that plugin modules hold. Nothing is registered anywhere else."""
 
-    def __init__(self, plugins: Plugin | Iterable[Plugin] = ()) -> None:
+    def __init__(
+        self, built_in: Iterable[ModuleType], plugins: Plugin | Iterable[Plugin] = ()
+    ) -> None:
         if isinstance(plugins, str) or not isinstance(plugins, Iterable):
             plugins = [plugins]
         added = {each.file or id(each): each for each in [*installed(), *named(plugins)]}
-        self._sources = [_built_in(), *added.values()]
+        self._sources = [_built_in(*built_in), *added.values()]
         self.passes = self._passes()
         if added:  # so that a clash is an error whatever the model
             _ = self.codes, self.rules
@@ -56,6 +55,11 @@ class Registry:
                 if each is member or (is_pass and type(each) is type(member)):
                     return source.origin
         return "given"
+
+    def is_built_in(self, source: Pass[Any]) -> bool:
+        """Return whether a pass is one of shapeir's own, whatever its options."""
+        own = self._sources[0].find(Pass)  # type: ignore[type-abstract]
+        return type(source) in map(type, own)
 
     def require(self, name: str) -> Pass[Any]:
         """Return the pass of that name, or say that there is none."""
@@ -99,9 +103,8 @@ class Registry:
 
 
 @cache
-def _built_in() -> Source:
-    modules: list[ModuleType] = [structure, operators, inputs, passes, releases, runs]
-    modules += import_module("shapeir_passes").modules()
+def _built_in(*given: ModuleType) -> Source:
+    modules = (structure, operators, inputs, passes, releases, runs, *given)
     members = (each for module in modules for each in members_of(_own_values(module)))
     return Source(BUILT_IN, tuple(members))
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import onnx
 
+from shapeir.collector import collection_resumed
 from shapeir.errors import OptionError, PluginError, ShapeirError, crash
 from shapeir.findings import Finding, Severity
 from shapeir.findings.passes import PASS_NOT_RUN
@@ -17,7 +19,7 @@ from shapeir.graph.network import GraphChangeError, require_model
 from shapeir.inference import Dialect, Rule
 from shapeir.pipeline.context import Context
 from shapeir.pipeline.passes import INFERENCE, Pass, names_of
-from shapeir.pipeline.registry import BUILT_IN, Registry
+from shapeir.pipeline.registry import Registry
 from shapeir.pipeline.settings import require_options
 from shapeir.pipeline.state import NoResultError, Outcome, PassState, Timing
 from shapeir.wording import suggestion
@@ -63,20 +65,22 @@ class PassRunner:
             return False
         self.omissions.pop(source.name, None)
         self._running.append(source.name)
+        is_built_in = self._registry.is_built_in(source)
         try:
             for required in names_of(source.requires):
                 self._provide(required)
-            return source.applies(self._graph) and self._run(source)
+            with nullcontext() if is_built_in else collection_resumed():
+                return source.applies(self._graph) and self._run(source)
         except NoResultError as error:
             self._omit(source, error.name)
             return False
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            origin = self._registry.origin(source)
             is_clear = isinstance(error, ShapeirError) and not isinstance(error, GraphChangeError)
-            if origin == BUILT_IN or is_clear:
+            if is_built_in or is_clear:
                 raise
+            origin = self._registry.origin(source)
             raise crash(f"the pass {source.name} ({origin}) failed", error) from error
         finally:
             self._running.pop()
@@ -112,6 +116,8 @@ class PassRunner:
             self.state.follow_edit(self._graph, source)
         if not keeps_shapes:  # a new tensor has no shape, whatever the pass says it preserves
             self.state.valid = self.state.valid.clear(INFERENCE)
+        if edits:
+            self.state.drop_stale_analyses()
         return context
 
     def _provide(self, name: str) -> None:

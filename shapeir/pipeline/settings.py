@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
+from shapeir.collector import collection_resumed
 from shapeir.errors import OptionError, ShapeirError, crash
 from shapeir.pipeline.passes import Pass
 from shapeir.wording import listed, suggestion
@@ -48,7 +49,8 @@ def configured(source: Pass[Any], settings: Mapping[str, Any]) -> Pass[Any]:
         values[name] = _converted(value, options[name], f"'{spelt}' of the pass {source.name}")
     _require(source, values)
     try:
-        return type(source)(**values)
+        with collection_resumed():
+            return type(source)(**values)
     except (ShapeirError, KeyboardInterrupt):
         raise
     except Exception as error:

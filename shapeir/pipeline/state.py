@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.shapes import Sizes
 from shapeir.errors import OptionError
 from shapeir.findings import Finding, Severity
 from shapeir.graph import Graph
 from shapeir.graph.data_faults import one_for_each_file
+from shapeir.ops import rule_book
 from shapeir.pipeline.mask import EnumMask
-from shapeir.pipeline.passes import Pass, names_of
+from shapeir.pipeline.passes import Pass, name_of, names_of
 
 _R = TypeVar("_R")
 
@@ -47,6 +50,7 @@ class PassState:
     """The passes that `ran` on a graph and those still `valid`. It is `graph.graph["passes"]`."""
 
     structural: list[Finding]
+    analyses: Analyses = field(init=False, repr=False, compare=False)  # `of` sets it
     ran: EnumMask = field(default_factory=EnumMask)
     valid: EnumMask = field(default_factory=EnumMask)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -60,6 +64,8 @@ class PassState:
         if "passes" not in graph.graph:
             graph.graph["passes"] = cls(graph.findings)
         state: PassState = graph.graph["passes"]
+        if not hasattr(state, "analyses"):  # it is new, or a copy
+            state.analyses = Analyses(graph, rule_book(), Sizes())
         return state
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,7 +87,7 @@ class PassState:
     def result(self, source: str) -> Any: ...
     def result(self, source: type[Pass[Any]] | str) -> Any:
         """Return what a pass returned. Raise `LookupError` unless that is still valid."""
-        name = source if isinstance(source, str) else source.name
+        name = name_of(source)
         if name not in self.valid:
             raise NoResultError(f"the pass '{name}' did not run, but its result is needed", name)
         return self.outcomes[name].result
@@ -97,6 +103,11 @@ class PassState:
         for other, outcome in self.outcomes.items():
             if other in self.valid and name in outcome.rests_on and not outcome.edited:
                 self.invalidate(other)
+
+    def drop_stale_analyses(self) -> None:
+        """Drop every analysis after an edit, except the results of preserved passes."""
+        valid = (self.outcomes[name] for name in self.valid)
+        self.analyses.invalidate(outcome.result for outcome in valid if not outcome.edited)
 
     def follow_edit(self, graph: Graph, editor: Pass[Any]) -> None:
         """Clear the flags that `editor` does not preserve. Edits stay made, so theirs stay set."""

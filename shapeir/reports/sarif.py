@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from shapeir import __version__
 from shapeir.api.summary import Summary
 from shapeir.findings import Code, Severity
 from shapeir.reports.findings import finding_lines
 from shapeir.reports.json_format import json_text
 from shapeir.reports.locations import location
 from shapeir.reports.text import partial_text, question_lines
+from shapeir.version import __version__
 from shapeir.wording import printable
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"

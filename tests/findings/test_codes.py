@@ -1,10 +1,10 @@
 import pytest
 
+from shapeir import PassManager
 from shapeir.findings import MAX_RELATED, Code
-from shapeir.pipeline import Registry
 from tests.notation import codes, model
 
-CODES = Registry().codes
+CODES = PassManager().registry.codes
 
 
 @pytest.mark.parametrize("code", CODES.values(), ids=CODES)

@@ -7,7 +7,7 @@ import pytest
 from shapeir.api.summary import Summary
 from shapeir.reports import text
 from shapeir_passes.load_inference import BRANCH_STOPS_LOAD, STALE_ANNOTATION
-from shapeir_passes.runtime_support import IR_VERSION, NO_KERNEL, OPSET_VERSION, UNSUPPORTED_FORM
+from shapeir_passes.targets.codes import IR_VERSION, NO_KERNEL, OPSET_VERSION, UNSUPPORTED_FORM
 from tests.notation import check, codes, finding, model
 from tests.oracle import data, run
 from tests.passes.targets.combinations import RELEASE, opens

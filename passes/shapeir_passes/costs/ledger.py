@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 
 from shapeir.plugin import (
-    Context,
+    Analyses,
     Dim,
+    Engine,
+    Inference,
     Layout,
     MacTable,
     Node,
@@ -37,12 +39,16 @@ _MAX_PROOF_WORK = 2_000
 """The sizes of all such formulas that are tried. A level that is not compared stays in the peak."""
 
 
+def costs(analyses: Analyses, layout: Layout, engine: Engine | None, *tables: MacTable) -> Costs:
+    """Count the costs of a graph whose shapes are padded for that layout or engine."""
+    return Ledger(analyses.inference, (macs.BUILT_IN, *tables)).costs(layout != Layout.NDARRAY)
+
+
 class Ledger:
-    def __init__(self, context: Context) -> None:
-        self.context, self.graph, self.inference = context, context.graph, context.inference
+    def __init__(self, inference: Inference, tables: Sequence[MacTable]) -> None:
+        self.graph, self.inference = inference.graph, inference
         self.schedule = Schedule(self.graph, self.inference)
-        self.parameters = Parameters(context, self.schedule)
-        tables = (macs.BUILT_IN, *context.registry.find(MacTable))
+        self.parameters = Parameters(inference, self.schedule)
         self.tables = {operator: table for table in tables for operator in table.counts}
         self.failed = {fault.node for fault in self.inference.errors} | self.graph.broken
         self.unchecked = set(self.inference.unchecked)
@@ -53,7 +59,7 @@ class Ledger:
         self._may_multiply: dict[str, bool] = {}
         self._proof_work = 0
 
-    def costs(self) -> Costs:
+    def costs(self, is_padded: bool) -> Costs:
         main = self.graph.main
         inputs = [node.outputs[0] for node in main.inputs]
         self._run(main.nodes, inputs, main.outputs, 1)
@@ -69,7 +75,6 @@ class Ledger:
         for node in self.parameters.unsized:
             self._note(Total.PARAMETERS, Effect.TOO_SMALL, "a constant has no known size", node)
         caveats = [Caveat(*key, [*nodes]) for key, nodes in self.caveats.items()]
-        is_padded = self.context.result("layout-padding").layout != Layout.NDARRAY
         return Costs(
             self.entries, work, self.parameters.total, peaks, caveats, is_padded, self.timeline
         )
@@ -120,7 +125,7 @@ class Ledger:
         return range(start, len(self.entries))
 
     def _repeat(self, node: Node, times: Dim) -> None:
-        known = repeats(self.context, node)
+        known = repeats(self.inference, node)
         count = (known or Repeats(1)).times * times
         spans = [self._enter(node, name, count) for name in node.bodies]
         if all(self._work_in(span) == 0 for span in spans):
@@ -133,7 +138,7 @@ class Ledger:
 
     def _branch(self, node: Node, times: Dim) -> Dim:
         """Account for the branches of an If, and return any work that falls to the node itself."""
-        taken = branch_taken(self.context, node)
+        taken = branch_taken(self.inference, node)
         shares = (1, 1) if taken is None else (taken, 1 - taken)
         names = ("then_branch", "else_branch")
         spans = [self._enter(node, name, share * times) for name, share in zip(names, shares)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from shapeir.plugin import Context, Node
+from shapeir.plugin import Inference, Node
 from shapeir_passes.schedule import Schedule
 
 _GENERATORS = ("ConstantOfShape", "Expand", "EyeLike", "Range", "Tile")
@@ -12,8 +12,8 @@ _ATTRIBUTE_BYTES = {float: 4, int: 8}
 
 
 class Parameters:
-    def __init__(self, context: Context, schedule: Schedule) -> None:
-        graph, value = context.graph, context.inference.value
+    def __init__(self, inference: Inference, schedule: Schedule) -> None:
+        graph, value = inference.graph, inference.value
         self._producers, self._schedule = graph.producers, schedule
         shapes = dict(graph.stored)
         for node in graph.operators("Constant", *_GENERATORS, domain=""):

@@ -17,13 +17,13 @@ from shapeir.plugin import (
     counted,
     listed,
 )
-from shapeir_passes.layout_advice import (
+from shapeir_passes.layout_padding import LayoutPadding
+from shapeir_passes.layouts.codes import (
     BLOCK_WASTE,
     LAYOUT_DTYPE,
     TENSOR_CORE_ALIGNMENT,
     UNBLOCKED_CONV,
 )
-from shapeir_passes.layout_padding import LayoutPadding
 from shapeir_passes.layouts.filters import Filter, filter_of
 from shapeir_passes.layouts.planning import activations
 from shapeir_passes.schedule import Schedule

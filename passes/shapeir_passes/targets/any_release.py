@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from shapeir.plugin import Code, Context, Graph, Node, TensorShape, Type
-from shapeir_passes.runtime_support import IR_VERSION, NO_KERNEL, OPSET_VERSION, UNSUPPORTED_FORM
 from shapeir_passes.targets.attributes import attribute_objections
 from shapeir_passes.targets.calls import Call, call_of, onnx_schema
 from shapeir_passes.targets.catalogue import Release, catalogue
+from shapeir_passes.targets.codes import IR_VERSION, NO_KERNEL, OPSET_VERSION, UNSUPPORTED_FORM
 from shapeir_passes.targets.forms import form_objections
 from shapeir_passes.targets.kernels import Kernels
 from shapeir_passes.targets.runtime import (

@@ -2,6 +2,8 @@
 
 from shapeir.plugin import Code, Severity
 
+_STOPS_LOADING = "onnxruntime will not load it"
+
 TARGET_VERSION = Code(
     "target-version",
     "The target does not read the model's IR version or opset.",
@@ -65,4 +67,51 @@ GRAPH_PIECES = Code(
     reason="Each piece is launched apart and waits for the CPU, so that a model in many pieces is "
     "often slower than on the CPU alone. With no fall-back at all, this is only a note.",
     fix="Remove the fall-backs in the middle of the graph first, as each of them adds a piece.",
+)
+IR_VERSION = Code(
+    "ir-version",
+    "No known release of onnxruntime reads the model's IR version.",
+    Severity.WARNING,
+    reason="onnx's helpers stamp a model with their own newest IR version, which is often ahead "
+    "of every runtime, even if the graph needs nothing new.",
+    example='<ir_version: 99, opset_import: ["": 18]>\n'
+    "g (float[4] x) => (float[4] y) { y = Relu(x) }",
+    fix="Lower `model.ir_version`, or pass `ir_version` to `onnx.helper.make_model`.",
+    caveat=_STOPS_LOADING,
+)
+OPSET_VERSION = Code(
+    "opset-version",
+    "No known release of onnxruntime reads an opset that the model imports.",
+    Severity.WARNING,
+    reason="onnx's helpers import their own newest opset unless they are given one. onnxruntime "
+    "refuses an opset above its ceiling, even of a domain that no node uses.",
+    example='<ir_version: 10, opset_import: ["": 29]>\n'
+    "g (float[4] x) => (float[4] y) { y = Relu(x) }",
+    fix="Export at an older opset (`opset_version` in PyTorch, `opset_imports` in `make_model`).",
+    caveat=_STOPS_LOADING,
+)
+NO_KERNEL = Code(
+    "no-kernel",
+    "No known release of onnxruntime loads this node on the CPU.",
+    Severity.WARNING,
+    reason="The spec allows more operators, types and attributes than onnxruntime implements. "
+    "Another runtime, or a GPU provider, may have what the CPU lacks.",
+    example="g (int64[1,1,4,4] x) => (int64[1,1,8,8] y) <float[4] s = {1, 1, 2, 2}> {\n"
+    '  y = Resize(x, "", s)\n}',
+    fix="Cast to a type that has a kernel before the node, and back after it, or change what the "
+    "message names. If the model is for another runtime, ignore this code.",
+    caveat=_STOPS_LOADING,
+    supersedes="runtimes-differ",
+)
+UNSUPPORTED_FORM = Code(
+    "unsupported-form",
+    "onnxruntime loads this node, but its CPU kernel refuses it on every run.",
+    Severity.WARNING,
+    reason="The spec allows forms that the kernel does not implement, such as a zero point for "
+    "each row of a matrix. Another runtime may run them.",
+    example="g (uint8[2,3] x, uint8[3,4] w, uint8[2] z) => (int32[2,4] y) {\n"
+    "  y = MatMulInteger(x, w, z)\n}",
+    fix="Use the form that the message names. Quantise activations per tensor, and only weights "
+    "per channel.",
+    caveat="onnxruntime will not run it",
 )

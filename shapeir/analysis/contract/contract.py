@@ -21,10 +21,11 @@ from shapeir.dims import (
     Dim,
     Origin,
     Symbol,
+    negate,
     symbols_in,
     symbols_of,
 )
-from shapeir.dims.conditions import Relation, comparisons
+from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
@@ -58,6 +59,21 @@ class Contract:
         before = self._inference.sizes
         replayed = self._inference.replay(replace(before, shapes={**before.shapes, **pinned}))
         return not replayed.fails
+
+    def holds(self, condition: Condition) -> bool | None:
+        """Return True if a condition holds at every accepted size, False if at none, else None."""
+        if isinstance(condition, bool):
+            return condition
+        if not isinstance(condition, Compare | Junction):
+            raise TypeError(f"a condition is made by eq, le, divisible and so on: {condition!r}")
+        if self.is_empty:
+            return None
+        facts = self._inference.facts
+        if isinstance(reduced := facts.reduce(condition), bool):
+            return reduced
+        if facts.given(reduced) is None:
+            return False
+        return True if facts.given(negate(reduced)) is None else None
 
     @property
     def is_empty(self) -> bool:
@@ -187,6 +203,12 @@ class Contract:
                 yield from frozen_dims(self._given, self.terms)
         elif any(sizes.only is None for sizes in self._given.given.values()):
             yield from self.meant._range_findings()
+
+    def unchecked_ranges(self, reason: str) -> Iterator[Finding]:
+        """Yield a finding that the given ranges were not checked, if any were given."""
+        if names := [name for name, sizes in self._given.given.items() if sizes.low != sizes.high]:
+            message = f"the range of {listed(names)} was not checked: {reason}"
+            yield UNDECIDED_RANGE.at(None, message)
 
     @cached_property
     def _inference(self) -> Inference:

@@ -37,6 +37,13 @@ from shapeir.tensor.containers import map_dims, map_formulas
 
 def infer_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
     """Infer every tensor's type, and put it on the node that produces it."""
+    inference = sweep_shapes(graph, rules, sizes)
+    inference.publish()
+    return inference
+
+
+def sweep_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
+    """Infer every tensor's type at the sizes that a user gave, and leave the graph as it is."""
     forget()
     inference = Inference(graph, rules, sizes)
     for name, formula in inference.ties.items():
@@ -45,8 +52,6 @@ def infer_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
                 f"'{name}' is tied to {formula}, which can be negative: narrow the other dims, or "
                 f"keep to the sizes where it is not with --dim {name}=0.. as well"
             )
-    inference.publish()
-    forget()
     return inference
 
 
@@ -244,6 +249,7 @@ class Inference:
             published[node] = tuple(kind if name else None for name, kind in pairs)
         self.graph.notes = self._sweep.notes
         self.graph.publish_shapes(published)
+        forget()
 
     def _final(self, kind: Type) -> Type:
         if self._scope.errors or not self._scope.facts.count:

@@ -10,7 +10,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from shapeir import __version__
 from shapeir.api.report import Report
 from shapeir.api.summary import Summary
 from shapeir.collector import collection_paused
@@ -23,6 +22,7 @@ from shapeir.reports.page.sizes import size_fields
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
 from shapeir.tensor import describe
+from shapeir.version import __version__
 from shapeir.wording import counted, printable
 from shapeir_passes.costs.result import Costs
 

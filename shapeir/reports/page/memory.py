@@ -15,8 +15,6 @@ def costs_of(report: Report) -> Costs | None:
     """Count the costs apart from the check, whose verdict must not depend on having a page."""
     if report.inference.fails or not all(name in report.passes.valid for name in Cost.requires):
         return None
-    if Cost.name in report.passes.valid:
-        return report.passes.result(Cost)
     return Cost().run(Context(report.graph, report.registry))
 
 
