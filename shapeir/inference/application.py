@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import chain, repeat
 from typing import Any
 
 from shapeir.dims import Dim, Expr, Origin, origin_of
@@ -54,7 +53,9 @@ class Application(Op):
                 self._record(DTYPE_MISMATCH, f"needs {typing.need}")
                 self._amend(operands=typing.culprits)
             returned = self._infer(kinds)
-        values = [*map(self._finish, chain(returned, repeat(None)), typing.outputs)]
+        if len(returned) < len(typing.outputs):
+            returned = [*returned, *[None] * len(typing.outputs)]
+        values = [*map(self._finish, returned, typing.outputs)]
         if self._binding.fold and values and not self._failed:
             self._fold(self._binding.fold, values)
         outcome = tuple(map(self._sweep.intern, map(self._with_symbols, values)))
@@ -107,7 +108,7 @@ class Application(Op):
         return ()
 
     def _returned(self, result: object) -> Sequence[Type | Value | None]:
-        results = result if isinstance(result, tuple | list) else (result,)
+        results = result if isinstance(result, (tuple, list)) else (result,)
         if not self._binding.is_builtin:
             _vet(results)
         if any(self._node.outputs[len(results) :]) and not self._failed:
@@ -169,9 +170,7 @@ class Application(Op):
         return self._sweep.stand_ins[dim]
 
     def _fold(self, fold: AnyFold, values: list[Value]) -> None:
-        if not (
-            fold.from_shapes or any(value and value.contents is not None for value in self._values)
-        ):
+        if not (fold.from_shapes or [v for v in self._values if v and v.contents is not None]):
             return
         shape = values[0].shape
         if not shape.has_rank or (shape.dtype.is_float and not has_at_most(shape, MAX_FLOATS)):

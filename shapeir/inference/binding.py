@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, cycle
 from typing import Any, NamedTuple
 
@@ -42,22 +43,25 @@ class Binding:
     faults: Sequence[tuple[Code, str]]  # each a phrase that follows the operator's name
     is_builtin: bool = True
     is_newer: bool = False  # than the installed onnx, so its schema may have changed
-    _typings: dict[Hashable, Typing] = field(default_factory=dict)
 
     def arguments_for(self, parameters: Parameters) -> dict[str, Any]:
         """Return the attributes that another function of the operator's definition takes."""
         return _arguments(parameters, self.attributes, self.schema)
 
     def typing(self, kinds: Sequence[Type | None], outputs: int) -> Typing:
-        key = tuple([kind.dtype if isinstance(kind, TensorShape) else kind for kind in kinds])
-        if key not in self._typings:
-            if self.schema is None or self.faults:
-                self._typings[key] = Typing([None] * outputs)
-            else:
-                dtypes = [self.schema.output_dtype(slot, kinds) for slot in range(outputs)]
-                mismatch = (None, ()) if self.is_newer else _mismatch(self.schema, kinds)
-                self._typings[key] = Typing(dtypes, *mismatch)
-        return self._typings[key]
+        dtypes = [kind.dtype if isinstance(kind, TensorShape) else kind for kind in kinds]
+        return _typing(None if self.faults else self.schema, self.is_newer, outputs, *dtypes)
+
+
+@lru_cache(maxsize=4096)
+def _typing(
+    schema: Schema | None, is_newer: bool, outputs: int, *inputs: DType | Type | None
+) -> Typing:
+    if schema is None:
+        return Typing([None] * outputs)
+    kinds = [TensorShape(None, kind) if isinstance(kind, DType) else kind for kind in inputs]
+    dtypes = [schema.output_dtype(slot, kinds) for slot in range(outputs)]
+    return Typing(dtypes) if is_newer else Typing(dtypes, *_mismatch(schema, kinds))
 
 
 def _mismatch(schema: Schema, kinds: Sequence[Type | None]) -> tuple[str | None, tuple[int, ...]]:
@@ -90,7 +94,8 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     assert node.operation
     spelt = node.operation.example.attribute[:]
     attributes = {text(attribute.name): attribute for attribute in spelt}
-    is_ours = rule and (rule.unofficial or not rules.is_builtin(rule))
+    is_builtin = rule is None or rules.is_builtin(rule)
+    is_ours = rule and (rule.unofficial or not is_builtin)
     faults: list[tuple[Code, str]] = []
     if schema:
         faults += _against_schema(node, schema, attributes)
@@ -108,7 +113,6 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     if is_newer and faults:  # the operator may well have changed
         return Binding(opset, None, None, None, attributes, {}, {}, ())
     fold_arguments = _arguments(fold.parameters, attributes, schema) if fold else {}
-    is_builtin = rule is None or rules.is_builtin(rule)
     return Binding(
         opset,
         rule,
@@ -144,7 +148,7 @@ def _against_schema(
         if len(names) not in counts:
             code, phrase = _miscount(noun, len(names), counts)
             yield code, phrase + _from_opset(_first_with_count(schema, noun, len(names)))
-        for name, formal in zip(names, chain(formals, cycle(formals[-1:]))):
+        for name, formal in zip(names, chain(formals, cycle(formals[-1:]))) if "" in names else ():
             if not name and (formal.required or (formal.variadic and noun == "input")):
                 yield WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted"
     yield from (_missing(name) for name in schema.required if name not in attributes)

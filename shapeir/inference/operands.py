@@ -175,10 +175,8 @@ class Operands:
 
     def _with_symbols(self, value: Value) -> Value:
         """Name the unknown elements of what may be a size or a condition, to tie its uses."""
-        shape = value.type
-        if not isinstance(shape, TensorShape) or value.elements is not None:
-            return value
-        if not is_size_like(shape):
+        shape = value.shape
+        if isinstance(value.contents, tuple) or not is_size_like(shape):
             return value
         count, span = shape.elements(), value.span
         assert isinstance(count, int)

@@ -32,7 +32,7 @@ class Formal:
     variadic: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Schema:
     source: defs.OpSchema
     inputs: tuple[Formal, ...]

@@ -19,6 +19,7 @@ MAX_ELEMENTS = 128
 MAX_FLOATS = 16
 
 _NUMBERS = {int, float}
+_SIZE_TYPES = frozenset({DType.BOOL, DType.INT32, DType.INT64})
 _MOST_NAMED = 8
 _MAX_SYMBOLIC_SPAN = 4
 _MAX_SPAN_SIZE = 80
@@ -97,7 +98,7 @@ class Value:
     def key(self) -> Hashable:
         """What equal values share. It tells 0.0 from -0.0, which Python takes to be equal."""
         contents = self.contents
-        if isinstance(contents, tuple) and self.shape.dtype.is_float and 0 in contents:
+        if isinstance(contents, tuple) and 0 in contents and self.shape.dtype.is_float:
             signs = [copysign(1, number) for number in contents if isinstance(number, float)]
             return self.type, contents, *signs
         return self.type, contents
@@ -147,10 +148,11 @@ def has_at_most(shape: TensorShape, most: int) -> bool:
 
 def is_size_like(shape: TensorShape) -> bool:
     """Return whether a tensor is small enough, and of the type, to be a size or a condition."""
-    if shape.dtype is DType.BOOL:
-        return shape.has_rank and shape.dims in ((), (1,))
-    is_index = shape.dtype is DType.INT64 or shape.dtype is DType.INT32
-    return is_index and shape.has_rank and shape.rank <= 1 and has_at_most(shape, _MOST_NAMED)
+    if shape.dtype not in _SIZE_TYPES or not shape.has_rank or shape.rank > 1:
+        return False
+    return shape.dims in ((), (1,)) or (
+        shape.dtype != DType.BOOL and has_at_most(shape, _MOST_NAMED)
+    )
 
 
 def element_bounds(dtype: DType) -> tuple[int, int | None]:

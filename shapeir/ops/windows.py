@@ -31,11 +31,13 @@ class Window:
 
     def slack(self, size: Dim) -> Dim:
         """Return how far the window can move in an axis of `size`, padding included."""
-        return size + self.leading + self.trailing - self.extent
+        return size + (self.leading + self.trailing - self.extent)
 
     def count(self, size: Dim) -> Dim:
         """Return the number of windows that fit."""
-        return ceildiv(size, self.stride) if self.same else self.slack(size) // self.stride + 1
+        if self.same:
+            return ceildiv(size, self.stride)
+        return (size + (self.slack(0) + self.stride)) // self.stride
 
     def covered(self, count: Dim) -> Dim:
         """Return the size that `count` windows cover, less the padding."""
