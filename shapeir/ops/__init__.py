@@ -21,10 +21,8 @@ def rule_book(added: Iterable[AnyRule] = (), dialects: Iterable[Dialect] = ()) -
 
 
 def builtin_rules() -> list[AnyRule]:
-    found = (
-        each for folder in _EVERY_FOLDER for group in _index(folder).values() for each in group
-    )
-    return [each for each in dict.fromkeys(found) if isinstance(each, Rule)]
+    groups = (group for folder in _EVERY_FOLDER for group in _index(folder).values())
+    return [*dict.fromkeys(found for group in groups for found in group if isinstance(found, Rule))]
 
 
 @lru_cache(maxsize=1024)
@@ -33,7 +31,7 @@ def _find(domain: str, op_type: str) -> Sequence[AnyRule | AnyFold]:
     if not domain and op_type in _DRAFTED:
         return [*_index("microsoft")[domain, op_type], *_index("standard")[domain, op_type]]
     folders = (_FOLDERS.get(domain, "preview"), *_EVERY_FOLDER)
-    return next(filter(None, (_index(each).get((domain, op_type)) for each in folders)), ())
+    return next(filter(None, (_index(folder).get((domain, op_type)) for folder in folders)), ())
 
 
 @cache
@@ -42,11 +40,11 @@ def _index(folder: str) -> _Index:
     index: dict[tuple[str, str], list[AnyRule | AnyFold]] = {}
     for info in iter_modules(package.__path__):
         module = import_module(f"{package.__name__}.{info.name}")
-        for each in vars(module).values():
-            if not isinstance(each, Rule | Fold):
+        for definition in vars(module).values():
+            if not isinstance(definition, Rule | Fold):
                 continue
-            for op_type in each.op_types:
-                group = index.setdefault((each.domain, op_type), [])
-                if each not in group:
-                    group.append(each)
+            for op_type in definition.op_types:
+                group = index.setdefault((definition.domain, op_type), [])
+                if definition not in group:
+                    group.append(definition)
     return index

@@ -54,7 +54,7 @@ def windows_of(op: Op, kernel: Sequence[Dim]) -> list[Window]:
     if auto_pad != "NOTSET":
         pads = (0,) * (2 * rank)
     axes = zip(kernel, strides, dilations, pads, pads[rank:])
-    return [Window(*each, same=auto_pad.startswith("SAME")) for each in axes]
+    return [Window(*settings, same=auto_pad.startswith("SAME")) for settings in axes]
 
 
 def per_axis(op: Op, name: str, count: int, least: int) -> tuple[int, ...]:
@@ -62,7 +62,7 @@ def per_axis(op: Op, name: str, count: int, least: int) -> tuple[int, ...]:
     found = op.attribute(name)
     if found is None:
         return (least,) * count
-    if not isinstance(found, tuple) or not all(isinstance(each, int) for each in found):
+    if not isinstance(found, tuple) or not all(isinstance(number, int) for number in found):
         op.fail(f"'{name}' to be a list of integers")
     if len(found) != count:
         op.fail(f"{counted(count, 'number')} in '{name}', but it is {list(found)}")
@@ -83,7 +83,7 @@ def convolved(op: Op, sizes: Sequence[Dim], windows: Sequence[Window]) -> Iterat
 def pooled(op: Op, size: Dim, window: Window, ceil_mode: bool) -> Dim:
     """Return the size of a pooled axis, as onnxruntime works it out."""
     size = op.simplify(size)
-    count = _through_maximum(lambda each: _pool_count(op, each, window, ceil_mode), size)
+    count = _through_maximum(lambda length: _pool_count(op, length, window, ceil_mode), size)
     need = "an input nearly as large as its window, but gets {} for a window of {}"
     fits = ge(_pool_slack(size, window), 1 - 2 * window.stride)
     if not op.require(fits, need, size, window.extent):

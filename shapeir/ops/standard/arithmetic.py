@@ -124,7 +124,7 @@ def _on_integers(op: Op, a: Dim, *others: Any) -> Dim | None:
     if op.op_type in _COMPARISONS:
         return indicator(_COMPARISONS[op.op_type](a, b))
     if op.op_type == "Pow":
-        exponent = next((each for each in range(_LARGEST_EXPONENT + 1) if each == b), None)
+        exponent = next((power for power in range(_LARGEST_EXPONENT + 1) if power == b), None)
         if isinstance(a, int) and isinstance(b, int) and abs(a) <= 2 and 0 <= b < 53:
             return int(a**b)
         return None if exponent is None else product([a] * exponent)
@@ -169,15 +169,15 @@ def _on_floats(op: Op, name: str, dtype: DType, operands: Sequence[Element]) -> 
         return floats.power(dtype, *operands)
     if name == "Relu":
         name, operands = "Max", (*operands, 0.0)
-    numbers = [each for each in operands if isinstance(each, float)]
+    numbers = [operand for operand in operands if isinstance(operand, float)]
     if len(numbers) == len(operands):
         found = floats.computed(_NUMPY[name], dtype, *numbers) if name in _NUMPY else None
         return int(found) if found is not None and name in _COMPARISONS else found
     if name in ("Mul", "Div"):
-        ratios = [floats.as_factor(each, dtype) for each in operands]
+        ratios = [floats.as_factor(operand, dtype) for operand in operands]
     else:
         ratios = [*map(floats.as_ratio, operands)]
-    known = [each for each in ratios if each]
+    known = [ratio for ratio in ratios if ratio]
     result = _on_ratios(op, name, *known) if len(known) == len(operands) else None
     if isinstance(result, Ratio) and name in ("Mul", "Div") and dtype is DType.FLOAT and numbers:
         return floats.without_drift(op, result, numbers[0])
@@ -335,7 +335,7 @@ def cast(op: Op, x: Value) -> Contents:
         if target not in (DType.INT32, DType.INT64):
             return None
         return _unwrapped(x.contents, target) if isinstance(x.contents, Span) else x.contents
-    found = tuple([_cast(op, each, target) for each in x.elements])
+    found = tuple([_cast(op, element, target) for element in x.elements])
     return found if target.is_float or None not in found else None
 
 

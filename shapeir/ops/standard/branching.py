@@ -42,7 +42,7 @@ def if_(op: Op, cond: TensorShape) -> Sequence[Value]:
     if a.failure and b.failure:
         then.report(a)
         otherwise.report(b)
-        return [Value(TensorShape(None, innermost(each.type).dtype)) for each in a.outputs]
+        return [Value(TensorShape(None, innermost(output.type).dtype)) for output in a.outputs]
     if a.failure or b.failure:
         failing, working = (then, otherwise) if a.failure else (otherwise, then)
         failing.adopt(a if a.failure else b)
@@ -68,9 +68,9 @@ def _differ_in_rank(a: Value, b: Value) -> bool:
 def _require_of_both(subgraph: Subgraph, a: Run, b: Run) -> None:
     """Require without a guard what each branch needs."""
     for run, other in ((a, b), (b, a)):
-        for each in run.scope.requirements:
-            if other.scope.facts.proves(each.holds):
-                subgraph.require(each)
+        for requirement in run.scope.requirements:
+            if other.scope.facts.proves(requirement.holds):
+                subgraph.require(requirement)
 
 
 def _either(op: Op, test: Condition, a: Value, b: Value) -> Value:

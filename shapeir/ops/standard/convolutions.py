@@ -135,9 +135,9 @@ def conv_transpose(
     op.require_shape(b, [w[1] * group], "bias")
     windows = _windows(op, w)
     extras = per_axis(op, "output_padding", len(windows), 0)
-    if any(extra >= max(each.stride, each.dilation) for each, extra in zip(windows, extras)):
+    if any(extra >= max(window.stride, window.dilation) for window, extra in zip(windows, extras)):
         op.fail(f"an 'output_padding' below its strides or dilations, but it is {list(extras)}")
-    sizes = [_spread(*each) for each in zip(x[2:], windows, extras)]
+    sizes = [_spread(*axis) for axis in zip(x[2:], windows, extras)]
     if op.has("output_shape"):
         sizes = [*per_axis(op, "output_shape", len(windows), 1)]
         for size, window, extra, wanted in zip(x[2:], windows, extras, sizes):

@@ -48,10 +48,10 @@ def marked(op: Op, indices: Value, depth: Value, values: Value, *, axis: int) ->
     dims, picks = static_dims(op.result), as_array(indices)
     if dims is None or picks is None or values.integers is None:
         return None
-    if not all(isinstance(each, int) and each >= 0 for each in picks.flat):
+    if not all(isinstance(pick, int) and pick >= 0 for pick in picks.flat):
         return None
     is_on = np.moveaxis(picks[..., None] == np.arange(dims[axis]), -1, axis)
-    return tuple([values.integers[int(each)] for each in is_on.flat])
+    return tuple([values.integers[int(flag)] for flag in is_on.flat])
 
 
 def _depth(op: Op) -> Dim:

@@ -65,7 +65,7 @@ def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -
     for name, operand in operands.items():
         if operand.has_rank and operand.dims:
             # onnxruntime takes a vector of one, except where it can count at load.
-            is_constant = all(op.array(each) is not None for each in operands)
+            is_constant = all(op.array(operand) is not None for operand in operands)
             op.require_rank(operand, *((0,) if is_constant else (0, 1)), name=name)
             op.require_single(operand, name)
             op.warn(f"has a {name} of rank 1, where the spec asks for a scalar")

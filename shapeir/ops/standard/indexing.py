@@ -71,7 +71,7 @@ def gather(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> Ten
 
 @folds("Gather")
 def gathered(op: Op, data: Value, indices: Value, *, axis: int) -> Contents:
-    picks = [each for each in indices.integers or () if isinstance(each, int)]
+    picks = [pick for pick in indices.integers or () if isinstance(pick, int)]
     if data.elements is None or indices.integers is None or len(picks) < len(indices.integers):
         return None
     if data.shape.rank == 1:

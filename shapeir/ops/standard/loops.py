@@ -60,7 +60,7 @@ def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Seque
 
 
 def _require_controls(op: Op, body: Subgraph) -> None:
-    limit, cond = (each.shape for each in body.operands[:2])
+    limit, cond = (operand.shape for operand in body.operands[:2])
     op.require_single(limit, "limit")
     op.require_single(cond, "condition")
     if None in map(body.declared_rank, (0, 1)):
@@ -97,7 +97,7 @@ class _Repetition:
         arguments = [
             Value(TensorShape(number, DType.INT64), (self.counter,)),
             Value(TensorShape(flag, DType.BOOL), (1,)),
-            *(each.type if each.contents is None else each for each in state),
+            *(value.type if value.contents is None else value for value in state),
         ]
         return self.body.run(self.entered, arguments, (self.counter, *self._changing))
 
@@ -112,7 +112,7 @@ class _Repetition:
         for old, new in zip(self.state, self.results):
             _joined(old, new, self._note_growth, self._note_growth)
         if self._growth and not self.last.failure:
-            self.last = self._run([self._at(self.counter, each) for each in self.state])
+            self.last = self._run([self._at(self.counter, value) for value in self.state])
 
     def _widened(self, old: Value, new: Value) -> Value:
         def pick(before: Dim, after: Dim, low: int = 0, high: int | None = None) -> Dim:
@@ -137,7 +137,10 @@ class _Repetition:
     def _at(self, iteration: Dim, value: Value) -> Value:
         """Return a carried value at that iteration, as far as it grows evenly."""
         grown = Substitution.of(
-            {each: self._changing[each] + step * iteration for each, step in self._growth.items()}
+            {
+                symbol: self._changing[symbol] + step * iteration
+                for symbol, step in self._growth.items()
+            }
         )
         elements = None if value.elements is None else map_elements(value.elements, grown)
         return Value(map_dims(value.type, grown), elements)
@@ -176,9 +179,9 @@ class _Repetition:
             self.body.adopt(self.first)
             return self.initial
         if self.last is not self.first:
-            for each in self.first.scope.requirements:
-                if origin_of(*symbols_in(each.holds)) is Origin.INPUT:
-                    self.body.require(each.guarded(self.entered))
+            for requirement in self.first.scope.requirements:
+                if origin_of(*symbols_in(requirement.holds)) is Origin.INPUT:
+                    self.body.require(requirement.guarded(self.entered))
         if self.last.failure:  # the first iteration can run, and a later one cannot
             self.body.adopt(replace(self.last, guard=ge(trips, 2)))
             return [*map(_forgotten, self.initial)]
@@ -200,12 +203,12 @@ class _Repetition:
     def _over_all_iterations(self, trips: Dim) -> Run:
         """Return the last run, with what it needs of the counter asked of the first and last."""
         requirements = []
-        for each in self.last.scope.requirements:
-            if self.last.own & symbols_in(each.holds) == {self.counter}:
+        for requirement in self.last.scope.requirements:
+            if self.last.own & symbols_in(requirement.holds) == {self.counter}:
                 ends = (Substitution.of({self.counter: end}) for end in (0, trips - 1))
-                holds = all_of(*(end.condition(each.holds) for end in ends))
-                each = replace(each, condition=holds, guard=True)
-            requirements.append(each)
+                holds = all_of(*(end.condition(requirement.holds) for end in ends))
+                requirement = replace(requirement, condition=holds, guard=True)
+            requirements.append(requirement)
         return replace(self.last, scope=replace(self.last.scope, requirements=requirements))
 
     def stacked(self, slot: int, trips: Dim) -> TensorShape:
@@ -225,7 +228,7 @@ class _Repetition:
         return shape.with_dims(trips, *row)
 
     def _collected(self, dim: Dim, declared: int | None, trips: Dim) -> Dim:
-        first, second = (Substitution.of({self.counter: each})(dim) for each in (0, 1))
+        first, second = (Substitution.of({self.counter: iteration})(dim) for iteration in (0, 1))
         if not (self.last.is_invariant(first) and self.last.is_invariant(second)):
             return self.op.fresh()
         need = "results of one shape to collect, but {} becomes {}"

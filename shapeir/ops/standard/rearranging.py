@@ -155,7 +155,7 @@ def concatenated(op: Op, *parts: Value, axis: int = 1) -> Contents:
         if len(dims) == 1:
             pieces = [_elements_or_gaps(part) for part in parts]
             if all(piece is not None for piece in pieces):
-                return tuple([each for piece in pieces for each in piece or ()])
+                return tuple([element for piece in pieces for element in piece or ()])
         arrays = [array for array in map(as_array, parts) if array is not None]
         filled = [array for array in arrays if array.size]  # an empty part need not fit
         if len(arrays) == len(parts):

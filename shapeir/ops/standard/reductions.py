@@ -88,7 +88,7 @@ def _float_extreme(op: Op, x: Value) -> Contents:
     if x.elements is None or len(x.elements) == 1:
         return x.elements
     ratios = map(floats.as_ratio, x.elements)
-    sizes = [each.numerator for each in ratios if each and each.denominator == 1]
+    sizes = [ratio.numerator for ratio in ratios if ratio and ratio.denominator == 1]
     if not sizes or len(sizes) < len(x.elements):
         return None
     found = _ON_INTEGERS[op.op_type](sizes)

@@ -113,7 +113,7 @@ def _target(
 
 def _crops(op: Op) -> bool:
     is_cropping = op.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
-    return is_cropping and any(each not in (0, 1, None) for each in op.floats("roi") or ())
+    return is_cropping and any(end not in (0, 1, None) for end in op.floats("roi") or ())
 
 
 def _by_scales(op: Op, old: Sequence[Dim]) -> list[Dim]:

@@ -30,7 +30,7 @@ def scan(op: Op, *operands: TensorShape, num_scan_inputs: int) -> Sequence[Tenso
     if trips == 0:
         op.warn("scans an empty axis, which the spec allows and onnxruntime refuses")
     run = body.run(ge(trips, 1), [*states, *rows])
-    results = [each.shape for each in run.outputs]
+    results = [output.shape for output in run.outputs]
     if not body.adopt(run):
         return [*states, *(TensorShape(None, x.dtype) for x in results[len(states) :])]
     for before, after in zip(states, results):

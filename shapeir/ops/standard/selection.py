@@ -33,8 +33,8 @@ def non_zero(op: Op, x: TensorShape) -> Value:
         op.warn("gives one row for a scalar in onnxruntime, and none by the spec")
     value = op.value("x")
     elements = value.elements if value else None
-    if x.rank == 1 and elements and all(isinstance(each, int | float) for each in elements):
-        places = tuple(index for index, each in enumerate(elements) if each)
+    if x.rank == 1 and elements and all(isinstance(element, int | float) for element in elements):
+        places = tuple(index for index, element in enumerate(elements) if element)
         return Value(x.with_dims(1, len(places)), places)
     count = _count_true(op, "x", x.elements())
     if x.rank == 1 and count == x[0]:

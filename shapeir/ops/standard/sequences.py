@@ -136,7 +136,7 @@ def split_to_sequence(
             return SequenceType(reduced(x, [axis], keepdims), count)
         if isinstance(count, int) and 0 < count <= _MOST_ITEMS:
             sizes: Sequence[Dim] = [*[size] * (count - 1), whole - size * (count - 1)]
-            return _of([x.with_dim(axis, each) for each in sizes], x.dtype)
+            return _of([x.with_dim(axis, size) for size in sizes], x.dtype)
         is_even = op.proves(divisible(whole, size))
         return SequenceType(x.with_dim(axis, size if is_even else VARIES), count)
     if (given := op.ints("split")) is None:
@@ -147,7 +147,7 @@ def split_to_sequence(
         return SequenceType(x.with_dim(axis, span.low), split[0])
     require_sizes(op, given, "a split")
     op.require(eq(total(given), whole), _ADD_UP, whole, code=DIM_MISMATCH)
-    return _of([x.with_dim(axis, each) for each in given], x.dtype)
+    return _of([x.with_dim(axis, size) for size in given], x.dtype)
 
 
 @rule("ConcatFromSequence", containers=True)
@@ -176,22 +176,23 @@ def concat_from_sequence(op: Op, kind: Type, *, axis: int, new_axis: int) -> Ten
 def sequence_map(op: Op, first: Type, *others: Type) -> list[SequenceType]:
     kinds = [_sequence(first), *others]
     body = Subgraph(op, "body", len(kinds), op.output_count)
-    lengths = [each.length for each in kinds if isinstance(each, SequenceType)]
-    length = next((each for each in lengths if each is not None), None)
+    lengths = [kind.length for kind in kinds if isinstance(kind, SequenceType)]
+    length = next((known for known in lengths if known is not None), None)
     for other in lengths:
         if length is not None and other is not None:
             op.require(le(length, other), "sequences as long as the first", length, other)
     elements = [
-        _any_element(op, each) if isinstance(each, SequenceType) else each for each in kinds
+        _any_element(op, kind) if isinstance(kind, SequenceType) else kind for kind in kinds
     ]
     own = [*(_symbols(elements) - _symbols(kinds))]
     entered = ge(op.fresh() if length is None else length, 1)
     run = body.run(entered, elements, own)
     body.adopt(run)
     results = (
-        map_dims(each.type, lambda d: d if run.is_invariant(d) else VARIES) for each in run.outputs
+        map_dims(output.type, lambda d: d if run.is_invariant(d) else VARIES)
+        for output in run.outputs
     )
-    return [SequenceType(each, length) for each in results]
+    return [SequenceType(result, length) for result in results]
 
 
 def _symbols(kinds: Sequence[Type]) -> frozenset[Symbol]:
