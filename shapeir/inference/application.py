@@ -13,6 +13,7 @@ from shapeir.findings.operators import (
     WRONG_ARITY,
 )
 from shapeir.graph.declarations import MAX_RANK
+from shapeir.inference.axes import vet_axes
 from shapeir.inference.fallback import infer_without_rule
 from shapeir.inference.op import Op, StopError, UndecidedError
 from shapeir.inference.rules import AnyFold, AnyRule, Parameters
@@ -73,6 +74,7 @@ class Application(Op):
         operands = _fit([value and value.shape for value in self._values], parameters)
         try:
             answer = function(self, *operands, **self._binding.arguments_for(parameters))
+            vet_axes(answer)
         except (StopError, UnknownRankError, AxisError):
             return None, False
         except Exception as error:

@@ -193,6 +193,18 @@ def parse_axes(notation: str) -> tuple[Sequence[_Pattern | Whole], ...]:
     return tuple([_pattern(term.split(), notation) for term in side.split(",")] for side in sides)
 
 
+def vet_axes(answer: object) -> None:
+    """Raise an error unless an `axes` function has returned the notation, a map or None."""
+    if isinstance(answer, str):
+        parse_axes(answer)
+    elif isinstance(answer, AxisMap):
+        for term in (*answer.inputs, *answer.outputs):
+            if not isinstance(term, Whole) and not all(isinstance(axis, Axis) for axis in term):
+                raise TypeError(f"a term must be a Whole or a list of Axis, not {term!r}")
+    elif answer is not None:
+        raise TypeError(f"the axes must be a string, an AxisMap or None, not {answer!r}")
+
+
 def _pattern(tokens: Sequence[str], notation: str) -> _Pattern | Whole:
     if len(tokens) == 1 and tokens[0] in ("*", "#", "-"):
         return Whole(tokens[0])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from shapeir.dims.facts import Facts
 from shapeir.graph import Node
 from shapeir.inference.application import Application
-from shapeir.inference.axes import AxisMap, Trait, fit_axes, regrouped
+from shapeir.inference.axes import AxisMap, Term, Trait, Whole, fit_axes, regrouped
 from shapeir.inference.records import Scope
 from shapeir.inference.rules import AnyRule
 from shapeir.inference.sweep import Sweep
@@ -67,18 +68,35 @@ class AxisMaps:
             shapes = [sweep.refine(value, scope).shape for value in outputs]
             if declared is None:
                 return self._of_view(values, shapes), True
-            application = Application(sweep, scope, node, sweep.binding(node), values)
+            # The function reads operands by the names that its own rule gives them.
+            binding = replace(sweep.binding(node), rule=definition)
+            application = Application(sweep, scope, node, binding, values)
             declared, is_cacheable = application.ask(declared, shapes)
         elif declared is None and Trait.ELEMENTWISE in definition.traits:
             declared = "... -> ..."
         if isinstance(declared, str):
             declared = fit_axes(declared, _ranks(values), _ranks(results))
+        elif declared:
+            declared = _fitted(declared, _ranks(values), _ranks(results))
         return declared, is_cacheable
 
     @staticmethod
     def _of_view(values: Sequence[Value | None], shapes: Sequence[TensorShape]) -> AxisMap | None:
         source = values[0] if values else None
         return regrouped(source.shape.dims, shapes[0].dims) if source and shapes else None
+
+
+def _fitted(
+    axes: AxisMap, inputs: Sequence[int | None], outputs: Sequence[int | None]
+) -> AxisMap | None:
+    """Return the map without the tensors that are omitted, or None if it has other ranks."""
+    sides: list[list[Term]] = []
+    for terms, ranks in ((axes.inputs, inputs), (axes.outputs, outputs)):
+        side = [Whole.DATA if rank is None else term for term, rank in zip(terms, ranks)]
+        if any(not isinstance(term, Whole) and len(term) != n for term, n in zip(side, ranks)):
+            return None
+        sides.append(side)
+    return AxisMap(*sides)
 
 
 def _ranks(values: Iterable[Value | None]) -> tuple[int | None, ...]:

@@ -14,6 +14,7 @@ from shapeir.graph import Body, Graph, Node
 from shapeir.graph.data_faults import data_finding
 from shapeir.graph.declarations import Names, identifier
 from shapeir.inference.application import Application
+from shapeir.inference.axes import Trait
 from shapeir.inference.binding import Binding, bind
 from shapeir.inference.constants import is_followed, read_contents
 from shapeir.inference.op import UndecidedError
@@ -31,9 +32,6 @@ _LOOK_AHEAD = 300
 
 _SPARE_STEPS = 20_000
 """Nodes that may be run again, beyond three times the model's own, before trials stop."""
-
-_SEARCHES = frozenset({"NonZero", "Compress", "Unique", "NonMaxSuppression", "ReduceMax"})
-"""Data decides what these give, so only nodes that read the very same tensors share a symbol."""
 
 
 class Sweep:
@@ -57,6 +55,7 @@ class Sweep:
         self.steps_left = _SPARE_STEPS + 4 * len(graph.by_key)
         self._interned: dict[Hashable, Value] = {}
         self._bindings: dict[Hashable, Binding] = {}
+        self._searches: set[Hashable] = set()  # the operations that `_is_search` has accepted
         self._symbol_names: dict[tuple[Node, int], str] = {}
         self.unknown = self.intern(Value(UNKNOWN))
         if graph.findings:  # some may be undefined
@@ -112,7 +111,7 @@ class Sweep:
         for index, node in enumerate(nodes):
             key = (node.operation, *map(find, node.inputs))
             outcome = memo.get(key)
-            if outcome is None and node.op_type in _SEARCHES:
+            if outcome is None and node.operation in self._searches:
                 outcome = memo.get((node.operation, *node.inputs))
             if outcome is None:
                 try:
@@ -124,7 +123,8 @@ class Sweep:
                     memo[key] = outcome
                 elif trial and scope.errors:
                     return
-                elif node.op_type in _SEARCHES and not scope.errors:
+                elif not scope.errors and self._is_search(node):
+                    self._searches.add(node.operation)
                     memo[node.operation, *node.inputs] = outcome
             outcomes[node] = outcome
             if len(outcome) == 1 and (name := node.outputs[0]):
@@ -133,6 +133,16 @@ class Sweep:
                 values.update(pair for pair in zip(node.outputs, outcome) if pair[0])
                 if "" in node.outputs:
                     self.with_gaps.add(node)
+
+    def _is_search(self, node: Node) -> bool:
+        """Return whether nodes like this one share a symbol if they read the very same tensors.
+
+        ReduceMax counts too, since models use it to find a size, such as the longest length.
+        """
+        if not node.is_operator or node.bodies:
+            return False
+        found = self.rules.describing(node.domain, node.op_type, self.binding(node).opset)
+        return node.op_type == "ReduceMax" or bool(found and Trait.SEARCH in found.traits)
 
     def _compute(self, node: Node, scope: Scope, final: bool = False) -> tuple[Outcome, bool]:
         """Return the values of a node's outputs, and whether identical nodes may reuse them."""

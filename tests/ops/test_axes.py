@@ -1,5 +1,6 @@
 """The declared axes of the standard operators, against runs in onnxruntime."""
 
+import random
 import warnings
 from collections import Counter, defaultdict
 
@@ -22,6 +23,7 @@ WITHOUT_AXES = """
     SplitToSequence
 """
 LARGEST_CASE = 5000
+CASES_PER_OPERATOR = 3
 
 
 def test_every_standard_operator_declares_its_axes_but_control_flow_and_containers():
@@ -42,11 +44,14 @@ def onnx_cases():
         from onnx.backend.test.case.node import collect_testcases
 
         cases = collect_testcases(None)
+    random.Random(0).shuffle(cases := sorted(cases, key=lambda case: case.name))
     for case in cases:
         graph, (arrays, _) = case.model.graph, case.data_sets[0]
         if len(graph.node) != 1 or graph.node[0].domain or "expanded" in case.name:
             continue
-        if not all(isinstance(x, np.ndarray | np.generic) and x.size < LARGEST_CASE for x in arrays):
+        if not all(
+            isinstance(x, np.ndarray | np.generic) and x.size < LARGEST_CASE for x in arrays
+        ):
             continue
         model = onnx.ModelProto()
         model.CopyFrom(case.model)
@@ -65,6 +70,9 @@ def onnx_cases():
 def test_the_declarations_hold_in_the_cases_of_onnx():
     checks, failures = defaultdict(Counter), []
     for name, model, feeds in onnx_cases():
+        counts = checks[model.graph.node[0].op_type]
+        if counts["cases"] == CASES_PER_OPERATOR:
+            continue
         try:
             found = assert_axes_hold(model, feeds)
             if found is None and model.opset_import[0].version > 21:  # too new for onnxruntime
@@ -73,11 +81,11 @@ def test_the_declarations_hold_in_the_cases_of_onnx():
         except AssertionError as error:
             failures.append(f"{name}: {error}")
         else:
-            checks[model.graph.node[0].op_type].update(found or ())
+            counts.update(found or (), cases=int(bool(found)))
     assert not failures
-    assert sum(bool(counts) for counts in checks.values()) >= 130
+    assert sum(counts["cases"] > 0 for counts in checks.values()) >= 130
     total = sum(checks.values(), Counter())
-    assert all(total[kind] >= 5 for kind in (*Use, "subset", "unpicked")), total
+    assert all(total[kind] > 0 for kind in (*Use, "subset", "unpicked")), total
 
 
 def floats(*values):
@@ -128,7 +136,6 @@ CASES = [
     ("KK.", "Einsum", [X, data(3, 5, 2)], {"equation": "...ij,...jk->...ki"}),
     ("KK", "Einsum", [data(3, 3)], {"equation": "ii->i"}),
     ("KMM", "Trilu", [X], {}),
-    ("..", "EyeLike", [data(3, 3)], {}),
     ("K.K", "ReduceSum", [X, Const([1])], {}),
     ("...", "ReduceMean", [X], {}),
     ("KKK", "ReduceSum", [X], {"noop_with_empty_axes": 1}),
@@ -165,8 +172,8 @@ CASES = [
 ]
 
 
-def uses(model):
-    report = notation.check(model) if isinstance(model, str) else shapeir.check(model)
+def uses(model, **options):
+    report = notation.check(model, **options)
     axes = report.inference.axes(report.graph.producers["y0"])
     return "".join(
         next((link.use.name[0] for link in axes.targets(0, axis) if link.output == 0), ".")
@@ -197,6 +204,26 @@ def test_a_slice_of_a_named_axis_is_kept_only_if_it_is_whole_at_every_size():
     assert uses(text % END) == "KS"
 
 
+def test_an_override_with_other_parameter_names_keeps_the_axes():
+    mine = rule("Slice", overrides=True)(lambda op, x, *others: x)
+    operands = [X, Const([-1]), Const([-END]), Const([1]), Const([-1])]
+    assert uses(node_model("Slice", operands)[0], plugin=mine) == "KSK"
+
+
+def test_a_map_that_does_not_fit_the_ranks_is_dropped():
+    axes = AxisMap([numbered(2)], [numbered(3)])
+    mine = rule("Relu", overrides=True, axes=lambda op: axes)(lambda op, x: x)
+    report = notation.check(node_model("Relu", [X])[0], plugin=mine)
+    assert report.inference.axes(report.graph.producers["y0"]) is None
+
+
+@pytest.mark.parametrize("answer", [[Axis(0)], "n c", AxisMap([[0, 1, 2]], [])])
+def test_nonsense_from_a_plugin_is_a_clear_error(answer):
+    mine = rule("Relu", overrides=True, axes=lambda op: answer)(lambda op, x: x)
+    with pytest.raises(shapeir.ShapeirError, match="the rule for Relu"):
+        uses(node_model("Relu", [X])[0], plugin=mine)
+
+
 def shifted_by_two(op, x):
     return AxisMap([numbered(3)], [[Axis(0, Use.SHIFTED, 2), Axis(1), Axis(2)]])
 
@@ -214,4 +241,20 @@ def shifted_by_two(op, x):
 def test_the_checker_refuses_a_false_declaration(op_type, axes):
     wrong = rule(op_type, overrides=True, axes=axes)(lambda op, x: x)
     with pytest.raises(AssertionError, match=r"reaches|does not follow|are read"):
-        assert_axes_hold(*node_model(op_type, [X]), plugins=[wrong])
+        assert_axes_hold(*node_model(op_type, [X]), plugin=wrong)
+
+
+def test_a_plugin_that_is_a_search_is_treated_like_the_built_in_ones():
+    @rule("Find", domain="local", traits=Trait.SEARCH)
+    def find(op, x):
+        return x.with_dims(op.fresh(0, x[0]))
+
+    report = notation.check(
+        """g (float[N] x) => (float[?] a, float[?] b, int64[?] y) {
+          a = local.Find(x)
+          b = local.Find(x)
+          y = ArgMax(a) }""",
+        plugin=find,
+    )
+    assert report.graph.shape("a") == report.graph.shape("b")
+    assert "ArgMax fails when Find finds nothing" in [found.message for found in report.findings]

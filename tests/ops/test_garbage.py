@@ -70,6 +70,7 @@ def test_a_rule_refuses_garbage_without_raising(schema):
         report = shapeir.check(model)
         text = onnx.printer.to_text(model.graph)
         assert not [f.message for f in report.findings if f.code == "unchecked-operator"], text
+        report.inference.axes(report.graph.producers["y"])  # the axes must not raise either
         y = report.graph.type_of("y")
         if isinstance(y, TensorShape) and y.has_rank:
             assert all(dim >= 0 for dim in y if isinstance(dim, int)), text

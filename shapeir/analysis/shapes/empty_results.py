@@ -1,6 +1,6 @@
 """Finding the nodes that fail when a search of the data, such as NonZero, finds nothing."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from shapeir.dims import Condition, Dim, Origin, Symbol, symbols_in, symbols_of
 from shapeir.dims.conditions import Relation, comparisons
@@ -8,29 +8,31 @@ from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding
 from shapeir.findings.operators import FAILS_ON_EMPTY
 from shapeir.graph import Node
+from shapeir.inference import Trait
 from shapeir.inference.records import Requirement
 
-_NOTHING_FOUND = {
-    "NonMaxSuppression": "finds no boxes",
-    "NonZero": "finds nothing",
-    "Compress": "keeps nothing",
-}
+_NOTHING_FOUND = {"NonMaxSuppression": "finds no boxes", "Compress": "keeps nothing"}
 _MOST_SEARCHES = 16
 """How many searches are tried as the cause of one requirement."""
 
 
 def empty_result_findings(
-    requirements: Iterable[Requirement], makers: Mapping[Symbol, Node]
+    requirements: Iterable[Requirement],
+    makers: Mapping[Symbol, Node],
+    traits: Callable[[Node], Trait],
 ) -> Iterator[Finding]:
     """Yield a warning for each requirement that asks a search to find at least something."""
     for requirement in requirements:
         condition = requirement.holds
         if not _is_least_count(requirement.condition):
             continue
-        for count in _counts_behind(condition, makers):
+        for count in _counts_behind(condition):
+            node, search = requirement.node, makers.get(count)
+            # Unique is empty only if its input is, so the cause lies further back.
+            if not search or search.op_type == "Unique" or Trait.SEARCH not in traits(search):
+                continue
             if _without(count).condition(condition) is False:
-                node, search = requirement.node, makers[count]
-                nothing = _NOTHING_FOUND[search.op_type]
+                nothing = _NOTHING_FOUND.get(search.op_type, "finds nothing")
                 yield FAILS_ON_EMPTY.at(
                     node.key,
                     f"{node.op_type} fails when {search.op_type} {nothing}",
@@ -50,12 +52,11 @@ def _is_least_count(condition: Condition) -> bool:
     return all(part.relation is not Relation.EQ for part in comparisons(condition))
 
 
-def _counts_behind(condition: Condition, makers: Mapping[Symbol, Node]) -> Iterator[Symbol]:
-    """Yield the results of searches that are in `condition` or limit it, the nearest first."""
+def _counts_behind(condition: Condition) -> Iterator[Symbol]:
+    """Yield the symbols that are in `condition` or limit it, the nearest first."""
     found = sorted(symbols_in(condition), key=lambda unknown: unknown.name)
     for unknown in found:
-        if unknown in makers and makers[unknown].op_type in _NOTHING_FOUND:
-            yield unknown
+        yield unknown
         if len(found) < _MOST_SEARCHES:
             limits = symbols_of(unknown.at_most or 0).difference(found)
             found += sorted(limits, key=lambda limit: limit.name)

@@ -219,7 +219,7 @@ class Inference:
             *self._opset_findings(),
             *self._sweep.constant_faults.values(),
             *(self.diagnosis.findings(faults) if faults else ()),
-            *empty_result_findings(self.requirements, self._sweep.makers),
+            *empty_result_findings(self.requirements, self._sweep.makers, self.traits),
         ]
 
     def _opset_findings(self) -> Iterator[Finding]:
