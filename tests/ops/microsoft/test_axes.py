@@ -1,5 +1,7 @@
 """The declared axes of onnxruntime's operators, held against its kernels."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -100,3 +102,57 @@ def test_the_scale_of_a_quantized_mean_is_data():
     report = shapeir.check(case.model()[0])
     assert report.inference.axes(report.graph.producers["y0"]).input(1) is Whole.DATA
     assert uses_of_the_batch(case) == [Use.KEPT]
+
+
+def noise(*dims):
+    return np.random.default_rng(dims).uniform(-1, 1, dims).astype(np.float32)
+
+
+def random_bytes(*dims):
+    return np.random.default_rng(dims).integers(0, 100, dims, np.uint8)
+
+
+def rows_that_differ():
+    """Yield nodes whose rows have lengths, masks or scales of their own."""
+    lengths, angles, past = np.array([3, 1, 2], np.int32), noise(12, 8), noise(3, 1, 5, 16)
+    mask = (np.arange(3) < lengths[:, None]).astype(np.int32)
+    for given, is_causal in product((lengths, mask), (0, 1)):
+        operands = [noise(3, 3, 6), noise(6, 24), noise(24), given, None, noise(3, 2, 3, 3)]
+        yield Case("Attention", operands, {"num_heads": 2, "unidirectional": is_causal})
+        operands = [noise(3, 3, 8), noise(3, 3, 8), noise(3, 3, 8), None, given, noise(3, 1, 3, 3)]
+        yield Case("MultiHeadAttention", operands, {"num_heads": 2, "unidirectional": is_causal})
+    for window in (-1, 2):
+        operands = [noise(3, 1, 64), None, None, past, past, lengths, int32(5), angles, angles]
+        attributes = {"num_heads": 2, "kv_num_heads": 1, "local_window_size": window}
+        yield Case("GroupQueryAttention", operands, attributes | {"do_rotary": 1}, 3)
+    yield Case(
+        "MatMulIntegerToFloat",
+        [random_bytes(2, 3, 4), random_bytes(4, 5), noise(2, 3, 1), noise(5)],
+    )
+    attributes = {"K": 32, "N": 5, "block_size": 32, "accuracy_level": 4}
+    yield Case("MatMulNBits", [noise(3, 32), random_bytes(5, 1, 16), noise(5, 1) / 10], attributes)
+
+
+@pytest.mark.parametrize("case", [*rows_that_differ()], ids=lambda case: case.op_type)
+def test_rows_that_differ_stay_apart(case):
+    assert uses_of_the_batch(case) == [Use.KEPT] * case.outputs
+    assert assert_axes_hold(*case.model())["subset"]
+
+
+def test_a_quantized_lstm_mixes_the_batch():
+    scale = data(1) / 100, zeros(1, dtype=np.uint8)
+    operands = [
+        noise(3, 2, 5),
+        random_bytes(1, 5, 16),
+        random_bytes(1, 4, 16),
+        *[None] * 5,
+        *scale,
+        *scale,
+    ]
+    model, feeds = Case("DynamicQuantizeLSTM", operands, {"hidden_size": 4}).model()
+    before = run(model, feeds)["y0"]
+    feeds["x0"][:, 0] *= 100
+    assert not np.allclose(run(model, feeds)["y0"][:, :, 1], before[:, :, 1], atol=1e-3)
+    report = shapeir.check(model)
+    (link,) = report.inference.axes(report.graph.producers["y0"]).targets(0, 1)
+    assert link.use is Use.MIXED

@@ -33,18 +33,18 @@ def test_its_result_is_there_for_a_pass_that_asks_before_anything_has_run():
 
 def test_the_exporters_annotation_is_corrected():
     annotated = shapeir.infer(encoder())
-    (declared,) = (each for each in annotated.graph.value_info if each.name == "down_out")
+    (declared,) = (value for value in annotated.graph.value_info if value.name == "down_out")
     assert declared.type.tensor_type.shape.dim[0].dim_param not in ("", "voxels_num")
 
 
 def test_sharing_is_reading_the_same_pairs():
     maps = network(encoder()).kernel_maps
-    assert [[n.key for n in each.layers] for each in maps] == [
+    assert [[n.key for n in kernel_map.layers] for kernel_map in maps] == [
         ["stem", "block"],
         ["down"],
         ["tail"],
     ]
-    assert [str(each.rows) for each in maps] == ["voxels_num", "256000", "256000"]
+    assert [str(kernel_map.rows) for kernel_map in maps] == ["voxels_num", "256000", "256000"]
 
 
 @pytest.mark.parametrize(

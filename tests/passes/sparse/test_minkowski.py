@@ -92,7 +92,9 @@ def test_channels_add_up_in_a_concatenation():
     ],
 )
 def test_faults(body, code):
-    assert [each.code for each in check(body).findings if each.severity == "error"] == [code]
+    assert [finding.code for finding in check(body).findings if finding.severity == "error"] == [
+        code
+    ]
 
 
 @pytest.mark.parametrize(
@@ -107,10 +109,10 @@ def test_faults(body, code):
     ],
 )
 def test_kernel_maps_are_shared_by_their_keys(body, layers):
-    assert [len(each.layers) for each in network(body).kernel_maps] == layers
+    assert [len(kernel_map.layers) for kernel_map in network(body).kernel_maps] == layers
 
 
 def test_bounds_are_formulas_while_the_input_has_none():
     found = network(DOWN + "y = Conv<s=2, expand=1>(d)")
-    assert [str(each.rows) for each in found.kernel_maps] == ["N", "4*N"]
+    assert [str(kernel_map.rows) for kernel_map in found.kernel_maps] == ["N", "4*N"]
     assert str(found.bytes) == "80*N"

@@ -29,7 +29,7 @@ def test_the_backbone_checks_clean(tmp_path):
         assert str(report.graph.shape("bev")) == "1x256x180x180"
         assert report.coverage.resolved == report.coverage.tensors
         assert report.contract.accepts({"voxels": [30000, 5]})
-    assert {each.code for each in report.findings} == {"kernel-maps"}
+    assert {finding.code for finding in report.findings} == {"kernel-maps"}
 
 
 def test_it_works_through_a_bare_manager():
@@ -41,29 +41,29 @@ def test_it_works_through_a_bare_manager():
 
 def test_grids_and_keys_follow_the_stages():
     model = load("centerpoint")
-    for each in model.graph.node[1:-2]:
-        changed(model, each.name, input_spatial_shape=None, output_spatial_shape=None)
+    for layer in model.graph.node[1:-2]:
+        changed(model, layer.name, input_spatial_shape=None, output_spatial_shape=None)
     found = network(model)
     stages = [found.coordinates(f"{n}_out") for n in ("res0b", "res1b", "res2b", "res3b", "down4")]
     grids = [(41, 1440, 1440), (21, 720, 720), (11, 360, 360), (5, 180, 180), (2, 180, 180)]
-    assert [each.grid for each in stages] == grids
-    assert [each.key.stride for each in stages[2:]] == [(4, 4, 4), (8, 8, 8), (16, 8, 8)]
+    assert [stage.grid for stage in stages] == grids
+    assert [stage.key.stride for stage in stages[2:]] == [(4, 4, 4), (8, 8, 8), (16, 8, 8)]
     assert found.coordinates("down1_out").key == stages[1].key != stages[0].key
     assert found.coordinates("bev") is None
 
 
 def test_kernel_maps_are_listed_with_their_bounds():
     found = network(load("centerpoint"), shape="voxels:10000x5")
-    assert [len(each.layers) for each in found.kernel_maps] == [5, 1, 4, 1, 4, 1, 4, 1]
+    assert [len(kernel_map.layers) for kernel_map in found.kernel_maps] == [5, 1, 4, 1, 4, 1, 4, 1]
     rows = [10_000, 80_000, 80_000, 200_000, 200_000, 162_000, 162_000, 64_800]
-    assert [each.rows for each in found.kernel_maps] == rows
+    assert [kernel_map.rows for kernel_map in found.kernel_maps] == rows
     assert found.bytes == 4 * (27 * sum(rows[:-1]) + 3 * rows[-1])
     assert not found.repeated
 
 
 def test_layers_that_could_share_a_map_are_named():
     report = shapeir.check(changed(load("centerpoint"), "res1b2", rulebook=None))
-    (note,) = (each for each in report.findings if each.code == "repeated-kernel-map")
+    (note,) = (finding for finding in report.findings if finding.code == "repeated-kernel-map")
     assert note.message.startswith("res1b2 could share the kernel map of res1a1")
     assert report.ok
 
@@ -189,7 +189,7 @@ def test_an_inverse_layer_returns_to_its_partners_coordinates():
     assert not faults(model)
     assert found.coordinates("y") is found.coordinates("x")
     assert found.coordinates("y").grid == (9, 16, 16)
-    assert [len(each.layers) for each in found.kernel_maps] == [2]
+    assert [len(kernel_map.layers) for kernel_map in found.kernel_maps] == [2]
 
 
 def test_an_inverse_layer_must_mirror_its_partner():
@@ -228,7 +228,7 @@ def test_transpose_reads_its_order_from_dims():
 def test_a_dense_model_keeps_onnxs_own_operators():
     text = "g (float[1,3] x) => (float[3,1] y) { y = Transpose<dims=[1,0]>(x) }"
     report = notation.check(text)
-    assert [each.code for each in report.findings] == ["invalid-attribute"]
+    assert [finding.code for finding in report.findings] == ["invalid-attribute"]
     assert "sparse-networks" not in report.passes.ran
     assert str(report.graph.shape("x")) == "1x3"
 
@@ -244,6 +244,6 @@ def test_a_dense_model_imports_none_of_the_checker():
 
 @pytest.mark.parametrize("code", [c for c in vars(codes).values() if isinstance(c, codes.Code)])
 def test_each_codes_example_gives_it(code):
-    levels = {(each.code, each.severity) for each in notation.check(code.example).findings}
+    levels = {(finding.code, finding.severity) for finding in notation.check(code.example).findings}
     assert (code.name, code.severity) in levels
     assert {name for name, severity in levels if severity != "info"} <= {code.name}

@@ -25,20 +25,20 @@ def centerpoint():
 
 
 def store(model, name, dims, dtype=np.float16, fill=0):
-    old = next((each for each in model.graph.initializer if each.name == name), None)
+    old = next((tensor for tensor in model.graph.initializer if tensor.name == name), None)
     tensor = model.graph.initializer.add() if old is None else old
     tensor.CopyFrom(numpy_helper.from_array(np.full(dims, fill, dtype), name))
     return tensor
 
 
 def node(model, name):
-    return next(each for each in model.graph.node if each.name == name)
+    return next(found for found in model.graph.node if found.name == name)
 
 
 def changed(model, name, **attributes):
     """Set attributes of a node, or with None remove them."""
     target = node(model, name)
-    kept = [each for each in target.attribute if each.name not in attributes]
+    kept = [attribute for attribute in target.attribute if attribute.name not in attributes]
     new = [helper.make_attribute(k, v) for k, v in attributes.items() if v is not None]
     target.ClearField("attribute")
     target.attribute.extend([*kept, *new])
@@ -53,7 +53,7 @@ def reading(model, name, slot, tensor):
 def faults(model, **options):
     """Return the code and the node of each finding that is more than a note."""
     findings = shapeir.check(model, skip="unused-inputs", **options).findings
-    return [(each.code, each.node) for each in findings if each.severity != "info"]
+    return [(finding.code, finding.node) for finding in findings if finding.severity != "info"]
 
 
 def network(model, **options):
