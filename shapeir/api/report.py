@@ -103,7 +103,7 @@ class Report:
         if self.gate.strict:
             found = [*found, *gaps(self.inference, self.contract, self._explained(found))]
         verdict = self.gate.judge(found, self.path)
-        if any(each.severity is Severity.ERROR for each in verdict.findings):
+        if any(finding.severity is Severity.ERROR for finding in verdict.findings):
             return verdict
         skipped = [*self._left_unchecked()]
         return self.gate.judge([*found, *skipped], self.path) if skipped else verdict
@@ -111,7 +111,7 @@ class Report:
     def _explained(self, found: Sequence[Finding]) -> set[str | None]:
         """Return the nodes at which a finding already says why their outputs are unknown."""
         shown = filter(self.gate.shows, found) if self.inference.fails else ()
-        errors = (each.node for each in shown if each.severity is Severity.ERROR)
+        errors = (finding.node for finding in shown if finding.severity is Severity.ERROR)
         return {*errors, *(node.key for node in self.inference.unchecked)}
 
     def _left_unchecked(self) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from shapeir.collector import collection_resumed
 from shapeir.errors import PluginError, crash
 from shapeir.graph import Node
+from shapeir.graph.wiring import Wiring
 from shapeir.inference.values import Element
 from shapeir.tensor import Layout, TensorShape
 
@@ -57,18 +58,33 @@ class Step:
 
     def follow_all(self) -> Slots:
         """The rule for an operator that runs blocked if all its inputs are."""
-        return range(len(self.inputs)) if all(each.is_blocked for each in self.inputs) else None
+        return range(len(self.inputs)) if all(x.is_blocked for x in self.inputs) else None
 
     def bypass(self, source: Operand) -> None:
         """Drop this step, as when it is fused into another. Its readers take `source` instead."""
         result = self.outputs[0]
         if source.producer and source.only_reader is self and source.order == result.order:
             source.name = result.name
-        for each in self.inputs:
-            each.readers.pop(self, None)
-        source.readers.update(result.readers)
         source.is_output |= result.is_output
-        result.merged_into, self.outputs = source, []
+        result.merged_into = source
+        _WIRING.redirect(result, source, result.readers)
+        self.drop()
+
+    def set_inputs(self, inputs: list[Operand]) -> None:
+        _WIRING.set_inputs(self, inputs)
+
+    def drop(self) -> None:
+        """Drop this step, whose outputs nothing needs."""
+        self.set_inputs([])
+        self.outputs = []
+
+
+class _StepWiring(Wiring[Operand, Step]):
+    def readers(self, tensor: Operand) -> dict[Step, None]:
+        return tensor.readers
+
+
+_WIRING = _StepWiring()
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +104,7 @@ class Engine:
 
     def choose(self, step: Step) -> frozenset[int] | None:
         """Return the inputs that `step` reads blocked, or None if it runs plain."""
-        rule, shapes = self.rules.get(step.operator), (each.shape for each in step.outputs)
+        rule, shapes = self.rules.get(step.operator), (operand.shape for operand in step.outputs)
         if not (rule and all(x.has_rank and self.layout.fitted(x.dims, x.dtype) for x in shapes)):
             return None
         slots: object = self.apply(rule, step)

@@ -18,7 +18,7 @@ def domain_of(name: str) -> str:
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {domain_of(each.domain): each.version for each in imports}
+    return {domain_of(opset.domain): opset.version for opset in imports}
 
 
 def callee(node: onnx.NodeProto) -> FunctionId:
@@ -46,7 +46,7 @@ class Functions:
         sizes: dict[FunctionId, int] = {}
         while ready := sorter.get_ready():
             for name in ready:
-                size = sum(1 + sizes.get(each, 0) for each in calls[name])
+                size = sum(1 + sizes.get(called, 0) for called in calls[name])
                 sizes[name] = min(size, MAX_EXPANDED_NODES + 1)
             sorter.done(*ready)
         self.recursive = {name: cycle for name in calls if name not in sizes}
@@ -66,9 +66,9 @@ def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 def instantiate(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.FunctionProto:
     """Return `function` with each attribute reference replaced by the call's value or a default."""
-    if not any(each.ref_attr_name for node in _nested(function.node) for each in node.attribute):
+    if not any(value.ref_attr_name for node in _nested(function.node) for value in node.attribute):
         return function
-    values = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
+    values = {value.name: value for value in (*function.attribute_proto, *call.attribute)}
     instance = onnx.FunctionProto()
     instance.CopyFrom(function)
     for node in list(_nested(instance.node)):

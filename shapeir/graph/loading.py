@@ -109,7 +109,7 @@ class Builder:
         index = read_nodes(body, self.operations.setdefault(tuple(body.opsets.items()), {}))
         owners = self._classify(body, index)
         self._name(body, index)
-        names = [each if isinstance(each, str | bytes) else each.name for each in proto.output]
+        names = [getattr(output, "name", output) for output in proto.output]
         body.outputs = [naming.resolve(body, text(name)) for name in names]
         for node in body.initializers:
             self._describe_initializer(node)
@@ -132,7 +132,7 @@ class Builder:
             naming.key_nodes(graph, body)
 
     def _read_sources(self, body: Body, proto: onnx.GraphProto) -> None:
-        tensors = [*proto.initializer, *(each.values for each in proto.sparse_initializer)]
+        tensors = [*proto.initializer, *(sparse.values for sparse in proto.sparse_initializer)]
         body.initializers = [_source(tensor, body, INITIALIZER) for tensor in tensors]
         for node, sparse in zip(reversed(body.initializers), reversed(proto.sparse_initializer)):
             node.proto = sparse
@@ -172,8 +172,8 @@ class Builder:
             return {}
         if called in self.functions.by_id:
             return {"": _function_body(self.functions.by_id[called], node)}
-        subgraphs = (each for each in node.proto.attribute if each.type == each.GRAPH)
-        return {text(each.name) or "?": Body(each.g, node.body.opsets, node) for each in subgraphs}
+        graphs = (value for value in node.proto.attribute if value.type == value.GRAPH)
+        return {text(value.name) or "?": Body(value.g, node.body.opsets, node) for value in graphs}
 
     def _order(self, body: Body) -> None:
         """Sort `body` if it must be, and tell its owner what it captures."""

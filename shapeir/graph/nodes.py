@@ -32,7 +32,7 @@ class Operation:
 
     def attribute(self, name: str) -> Any:
         if name not in self._attributes:
-            found = (each for each in self.example.attribute[:] if each.name == name)
+            found = (value for value in self.example.attribute[:] if value.name == name)
             self._attributes[name] = next(map(attribute_value, found), None)
         return self._attributes[name]
 
@@ -103,7 +103,7 @@ class Node:
     def attributes(self) -> dict[str, Any]:
         """The attributes that the node spells out, as Python values."""
         found = self.proto.attribute if self.is_operator else ()
-        return {each.name: attribute_value(each) for each in found}
+        return {value.name: attribute_value(value) for value in found}
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """Return one attribute, or `default` if the node does not spell it out."""

@@ -44,5 +44,5 @@ def _line(node: Node) -> str | None:
     """Return the innermost frame that is not PyTorch's own."""
     frames = [*_FRAMES[0].finditer(_metadata(node, "pkg.torch.onnx.stack_trace"))][::-1]
     frames += _FRAMES[1].finditer(text(node.proto.doc_string)[:_LONGEST_RECORD])
-    own = (f"{each['file']}:{each['line']}" for each in frames if not _LIBRARY.search(each["file"]))
-    return next(own, None)
+    own = (frame for frame in frames if not _LIBRARY.search(frame["file"]))
+    return next((f"{frame['file']}:{frame['line']}" for frame in own), None)

@@ -62,8 +62,8 @@ def advise(context: Context) -> None:
 
 def _unheld(context: Context, layout: Layout) -> Iterator[Finding]:
     shapes = activations(context.graph, Schedule(context.graph, context.inference)).values()
-    dtypes = (each.dtype for each in shapes if each.rank >= layout.min_rank and each.dtype)
-    others = Counter(each for each in dtypes if not layout.holds(each))
+    dtypes = (shape.dtype for shape in shapes if shape.rank >= layout.min_rank and shape.dtype)
+    others = Counter(dtype for dtype in dtypes if not layout.holds(dtype))
     if others:
         tensors = f"{counted(others.total(), 'tensor')} of {listed(sorted(others))}"
         message = (

@@ -13,12 +13,13 @@ _PREFIX = re.compile(r"^(DATAFORMAT_|(NVINFER1::|TRT\.)?TENSORFORMAT(::K|\.))")
 
 def layout_named(name: str, added: Iterable[Layout]) -> Layout:
     """Take any case, and a name as its own library spells it, such as `kCHW32`."""
-    known = {each.name.upper(): each for each in (*formats.PPL_NN, *formats.TENSORRT, *added)}
+    known = {layout.name.upper(): layout for layout in (*formats.PPL_NN, *formats.TENSORRT, *added)}
     key = _PREFIX.sub("", name.strip().upper())
     if found := known.get(key) or known.get(key.removeprefix("K")):
         return found
     if not key.startswith("STEP"):
-        choices = listed([*(each.name for each in known.values()), "step:1x8x1x16"], "or", most=40)
+        names = [layout.name for layout in known.values()]
+        choices = listed([*names, "step:1x8x1x16"], "or", most=40)
         hint = suggestion(key, known)
         hint = hint if hint.endswith("?") else f"choose from {choices}"
         raise OptionError(f"there is no layout '{name}': {hint}")
@@ -31,12 +32,12 @@ def layout_named(name: str, added: Iterable[Layout]) -> Layout:
 
 def engine_named(name: str, added: Iterable[Engine]) -> Engine:
     known: dict[str, Engine] = {}
-    for each in (*onnxruntime_cpu.ENGINES, pplnn.X86, *added):
-        first = known.setdefault(each.name.lower(), each)
-        if first is not each:
-            rules, fusions = {**first.rules, **each.rules}, (*first.fusions, *each.fusions)
+    for engine in (*onnxruntime_cpu.ENGINES, pplnn.X86, *added):
+        first = known.setdefault(engine.name.lower(), engine)
+        if first is not engine:
+            rules, fusions = {**first.rules, **engine.rules}, (*first.fusions, *engine.fusions)
             evidence = f"{first.evidence}, before a plugin added to it"
-            known[each.name.lower()] = replace(
+            known[engine.name.lower()] = replace(
                 first, rules=rules, fusions=fusions, evidence=evidence
             )
     if (found := known.get(name.strip().lower())) is None:

@@ -5,7 +5,7 @@ from shapeir.plugin import DType, Layout
 _F32, _F16, _BF16, _I8 = DType.FLOAT, DType.FLOAT16, DType.BFLOAT16, DType.INT8
 
 PPL_NN = (
-    *(each for each in vars(Layout).values() if isinstance(each, Layout)),
+    *(value for value in vars(Layout).values() if isinstance(value, Layout)),
     Layout("NHWC", channels_last=True),
 )
 

@@ -38,7 +38,7 @@ def _drop(step: Step) -> None:
     """A graph output keeps its name, so its source must be free to take that name."""
     x, y, *extras = step.inputs[0], *step.outputs
     is_needed = y.is_output and (bool(y.readers) or not (x.producer and x.only_reader))
-    is_needed |= any(each.readers or each.is_output for each in extras)
+    is_needed |= any(operand.readers or operand.is_output for operand in extras)
     if x.shape.dtype is y.shape.dtype and not is_needed:
         step.bypass(x)
 
@@ -47,7 +47,7 @@ def _fold(step: Step) -> None:
     """Fold a scale or a shift of each channel into the weights of the Conv before it."""
     x, *others = step.inputs
     conv = _made_by(x, "Conv")
-    if not conv or not all(each.is_constant for each in (*conv.inputs[1:], *others)):
+    if not conv or not all(operand.is_constant for operand in (*conv.inputs[1:], *others)):
         return
     if step.operator == "BatchNormalization":
         fits = len(step.outputs) == 1
@@ -79,12 +79,12 @@ def _padded_window(step: Step) -> None:
     if not pad or pad.node.attribute("mode", "constant") != "constant":
         return
     amounts = pad.inputs[1].elements if pad.inputs[1:] else pad.node.attribute("pads")
-    values = [each for each in pad.inputs[2:3] if each.name]
-    is_zero = all(_is_number(each, 0) for each in values) and not pad.node.attribute("value")
+    values = [operand for operand in pad.inputs[2:3] if operand.name]
+    is_zero = all(_is_number(operand, 0) for operand in values) and not pad.node.attribute("value")
     if not (is_zero and amounts and len(amounts) == 2 * IMAGE_RANK) or pad.inputs[3:]:
         return
     is_spatial = not any((*amounts[:2], *amounts[4:6]))
-    is_growing = all(isinstance(each, int) and each >= 0 for each in amounts)
+    is_growing = all(isinstance(amount, int) and amount >= 0 for amount in amounts)
     attribute = step.node.attribute
     skips_own = step.operator == "AveragePool" and not attribute("count_include_pad")
     has_own = attribute("auto_pad", "NOTSET") != "NOTSET" or (
@@ -131,15 +131,14 @@ def _transposed_back(step: Step) -> None:
         if x.producer.operator == "Transpose":
             copies[x] = x.producer.inputs[0]
         else:
-            inputs = [copies.get(each) or _turned(each, back) for each in x.producer.inputs]
+            inputs = [copies.get(old) or _turned(old, back) for old in x.producer.inputs]
             copies[x] = x
-            _rewire(x.producer, inputs)
+            x.producer.set_inputs(inputs)
             x.shape, x.order = x.shape.permuted(back), there
     step.bypass(copies[step.inputs[0]])
     for x in region:
         if x.producer and not (x.readers or x.is_output):
-            _rewire(x.producer, [])
-            x.producer.outputs = []
+            x.producer.drop()
 
 
 def _region(last: Operand, order: tuple[int, ...]) -> list[Operand] | None:
@@ -153,7 +152,7 @@ def _region(last: Operand, order: tuple[int, ...]) -> list[Operand] | None:
         if _order(maker) != order:
             if maker.operator not in _ELEMENTWISE or not x.only_reader or x.order:
                 return None
-            pending += (each for each in dict.fromkeys(maker.inputs) if not each.is_constant)
+            pending += (source for source in dict.fromkeys(maker.inputs) if not source.is_constant)
         found.pop(x, None)
         found[x] = None
     return None if pending else [*reversed(found)]
@@ -167,18 +166,10 @@ def _turned(constant: Operand, order: tuple[int, ...]) -> Operand:
     return Operand(constant.name, TensorShape(dims, shape.dtype), True, constant.elements)
 
 
-def _rewire(step: Step, inputs: list[Operand]) -> None:
-    for each in step.inputs:
-        each.readers.pop(step, None)
-    for each in inputs:
-        each.readers[step] = None
-    step.inputs = inputs
-
-
 def _activation(step: Step) -> None:
     x, *limits = step.inputs
     conv = _made_by(x, "Conv")
-    if conv and x.shape.dtype is DType.FLOAT and all(each.is_constant for each in limits):
+    if conv and x.shape.dtype is DType.FLOAT and all(operand.is_constant for operand in limits):
         conv.operator = FUSED_CONV
         step.bypass(x)
 
@@ -188,13 +179,13 @@ def _gelu(step: Step) -> None:
     for gate, other in (step.inputs, step.inputs[::-1]):
         if not (add := _made_by(gate, "Add")):
             continue
-        erf = next(filter(None, (_made_by(each, "Erf") for each in add.inputs)), None)
+        erf = next(filter(None, (_made_by(operand, "Erf") for operand in add.inputs)), None)
         div = _made_by(erf.inputs[0], "Div") if erf else None
         if not (erf and div and _is_number(div.inputs[1], sqrt(2))):
             continue
         x = div.inputs[0]
         half = step.outputs[0].only_reader if other is x else _made_by(other, "Mul")
-        if half and half.operator == "Mul" and any(_is_number(each, 0.5) for each in half.inputs):
+        if half and half.operator == "Mul" and any(_is_number(y, 0.5) for y in half.inputs):
             for inner in (div, erf, add):
                 inner.bypass(x)
             return half.bypass(step.outputs[0] if other is x else x)
@@ -208,7 +199,7 @@ def _quick_gelu(step: Step) -> None:
         scaling = _made_by(sigmoid.inputs[0], "Mul") if sigmoid else None
         if scaling is None or x not in scaling.inputs:
             continue
-        if any(len(each.elements or ()) == 1 for each in scaling.inputs):
+        if any(len(operand.elements or ()) == 1 for operand in scaling.inputs):
             return scaling.bypass(x)
     return None
 

@@ -16,7 +16,7 @@ _LONGEST_CHAIN = 256
 
 def _conv(step: Step) -> Slots:
     counts = filter_of(step)
-    if not counts or not all(each.is_constant for each in step.inputs[1:]):
+    if not counts or not all(operand.is_constant for operand in step.inputs[1:]):
         return None
     if counts.groups == 1 and counts.inputs < step.block:
         return ()
@@ -41,7 +41,7 @@ def _global_pool(step: Step) -> Slots:
 
 
 def _sum(step: Step) -> Slots:
-    channels = {each.shape[1] for each in step.inputs if each.is_blocked}
+    channels = {operand.shape[1] for operand in step.inputs if operand.is_blocked}
     return step.follow_all() if len(channels) == 1 else None
 
 
@@ -50,7 +50,7 @@ def _product(step: Step) -> Slots:
     for slot, (x, other) in enumerate(zip(step.inputs, step.inputs[::-1])):
         if x.is_blocked and is_per_channel(other, x):
             return (slot,)
-    if not step.follow_all() or len({each.shape for each in step.inputs}) > 1:
+    if not step.follow_all() or len({operand.shape for operand in step.inputs}) > 1:
         return None
     is_fixed = all(isinstance(size, int) for size in step.inputs[0].shape[2:])
     return step.follow_all() if is_fixed or len({*map(_sized_by, step.inputs)}) == 1 else None
@@ -62,7 +62,7 @@ def _sized_by(x: Operand) -> Operand:
         maker = x.producer
         if not maker or maker.operator in ("Resize", "Upsample"):
             break
-        sources = [each for each in maker.inputs if each.is_blocked]
+        sources = [operand for operand in maker.inputs if operand.is_blocked]
         if not sources or (maker.operator in ("Conv", FUSED_CONV) and not _conv(maker)):
             break
         x = sources[0]
@@ -70,12 +70,12 @@ def _sized_by(x: Operand) -> Operand:
 
 
 def _concat(step: Step) -> Slots:
-    fits = all(_fills_blocks(each, step.block) for each in step.inputs)
+    fits = all(_fills_blocks(operand, step.block) for operand in step.inputs)
     return step.follow_all() if fits and step.node.attribute("axis") == 1 else None
 
 
 def _batch_normalization(step: Step) -> Slots:
-    is_fixed = len(step.outputs) == 1 and all(each.is_constant for each in step.inputs[1:])
+    is_fixed = len(step.outputs) == 1 and all(operand.is_constant for operand in step.inputs[1:])
     return step.follow() if is_fixed and step.node.attribute("spatial", 1) else None
 
 
@@ -94,12 +94,12 @@ def _resize(step: Step) -> Slots:
             "half_pixel",
         )
     scales = _scales(step) if has_kernel and step.inputs[0].is_blocked else []
-    is_whole = len(scales) == IMAGE_RANK and all(each >= 1 and each % 1 == 0 for each in scales)
+    is_whole = len(scales) == IMAGE_RANK and all(scale >= 1 and scale % 1 == 0 for scale in scales)
     return (0,) if is_whole and scales[:2] == [1, 1] else None
 
 
 def _scales(resize: Step) -> list[float]:
-    given = [each for each in resize.inputs[-1].elements or () if isinstance(each, int | float)]
+    given = [size for size in resize.inputs[-1].elements or () if isinstance(size, int | float)]
     if len(resize.inputs) < 4:
         return given
     return [

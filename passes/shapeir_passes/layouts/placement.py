@@ -38,10 +38,10 @@ class Placement:
         for name in returned:
             self._operand(operands, name).is_output = True
         for table in self._engine.fusions:
-            for step in _current(steps):
-                if fusion := table.get(step.operator):
+            for step in steps:
+                if step.outputs and (fusion := table.get(step.operator)):
                     self._engine.apply(fusion, step)
-        self._choose([*_current(steps)], returned, operands)
+        self._choose([step for step in steps if step.outputs], returned, operands)
         for name, operand in operands.items():
             if _resolved(operand).is_blocked:
                 self._record(name, operand.order)
@@ -61,18 +61,17 @@ class Placement:
                 continue
             is_sound = inputs and node not in self._failed
             operator = operator_of(node) if is_sound else ""
-            step = Step(node, operator, inputs, outputs, self._engine.layout.multiple)
-            for each in inputs:
-                each.readers[step] = None
-            for each in outputs:
-                each.producer = step
+            step = Step(node, operator, [], outputs, self._engine.layout.multiple)
+            step.set_inputs(inputs)
+            for operand in outputs:
+                operand.producer = step
             yield step
 
     def _is_folded(self, node: Node, inputs: Sequence[Operand]) -> bool:
         if node.op_type == "Shape" and inputs and self._sees_sizes and inputs[0].shape.is_static:
             return True
         is_kept = node.op_type in _NEVER_FOLDED or not self._schedule.is_pure(node)
-        return not is_kept and all(each.is_constant for each in inputs)
+        return not is_kept and all(operand.is_constant for operand in inputs)
 
     def _choose(self, steps: list[Step], outputs: Sequence[str], known: dict[str, Operand]) -> None:
         copied: set[Operand] = set()
@@ -115,11 +114,3 @@ def _resolved(operand: Operand) -> Operand:
     while operand.merged_into:
         operand = operand.merged_into
     return operand
-
-
-def _current(steps: Sequence[Step]) -> Iterator[Step]:
-    """Yield the steps that are left, each reading what now stands for its inputs."""
-    for step in steps:
-        if step.outputs:
-            step.inputs = [_resolved(x) if x.merged_into else x for x in step.inputs]
-            yield step

@@ -12,15 +12,15 @@ def _conv(step: Step) -> Slots:
     counts = filter_of(step)
     if not counts or not (counts.groups == 1 or counts.is_depthwise or counts.fills(step.block)):
         return None
-    is_dense = all(each == 1 for each in step.node.attribute("dilations", ()))
+    is_dense = all(dilation == 1 for dilation in step.node.attribute("dilations", ()))
     is_narrow = counts.groups == 1 and counts.inputs < step.block
     return () if is_dense and is_narrow and not step.inputs[0].is_blocked else (0,)
 
 
 def _arithmetic(step: Step) -> Slots:
     """One blocked operand is enough, and any other image joins it."""
-    ranks = [each.shape.rank if each.shape.has_rank else None for each in step.inputs]
-    blocked = {rank for rank, each in zip(ranks, step.inputs) if each.is_blocked}
+    ranks = [operand.shape.rank if operand.shape.has_rank else None for operand in step.inputs]
+    blocked = {rank for rank, operand in zip(ranks, step.inputs) if operand.is_blocked}
     return [slot for slot, rank in enumerate(ranks) if rank in blocked] or None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -10,6 +10,7 @@ import onnx
 from shapeir.graph import naming
 from shapeir.graph.graph import Graph
 from shapeir.graph.nodes import Body, Node
+from shapeir.graph.wiring import Wiring
 
 
 @dataclass(eq=False)
@@ -27,7 +28,7 @@ class Draft:
     is_removed: bool = False
 
 
-class Drafts:
+class Drafts(Wiring[str, Draft]):
     """The edits so far. Only the operators that they come near have a draft."""
 
     def __init__(self, graph: Graph) -> None:
@@ -123,10 +124,11 @@ class Drafts:
         return outputs
 
     def set_inputs(self, draft: Draft, inputs: list[str]) -> None:
-        for tensor in (*draft.inputs, *draft.captures):
-            self.readers(tensor).pop(draft, None)
         self.maybe_dead += draft.inputs
-        draft.inputs, self.is_changed = inputs, True
+        self.is_changed = True
+        super().set_inputs(draft, inputs)
+        for tensor in draft.captures:
+            self.readers(tensor).pop(draft, None)
         if not draft.is_removed:
             self._note_reads(draft)
 
@@ -135,14 +137,6 @@ class Drafts:
         draft.operator, self.is_changed = operator, True
         draft.captures = [naming.resolve(draft.body, name) for name in _captured(operator)]
         self._note_reads(draft)
-
-    def redirect(
-        self, old: str, new: str, readers: Iterable[Draft], spared: Container[Draft] = ()
-    ) -> None:
-        """Make `readers` read `new` in place of `old`, except those that are `spared`."""
-        for draft in [*readers] if old != new else ():
-            if draft not in spared:
-                self.set_inputs(draft, [new if name == old else name for name in draft.inputs])
 
     def drop(self, draft: Draft) -> None:
         self._drop_subgraphs(draft)
