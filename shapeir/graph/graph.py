@@ -124,9 +124,8 @@ class Graph(Network):
         for node, kinds in shapes.items():
             node.shapes = kinds
         if layouts is not None:
-            for node in {*map(self.producers.get, (*self.layouts, *layouts))}:
-                if node:
-                    node.shapes = _laid_out(node, layouts)
+            for node in filter(None, {*map(self.producers.get, (*self.layouts, *layouts))}):
+                node.shapes = _laid_out(node, layouts)
             self.layouts = layouts
         for node in self.outputs:
             if node not in shapes:

@@ -109,7 +109,7 @@ class Builder:
         index = read_nodes(body, self.operations.setdefault(tuple(body.opsets.items()), {}))
         owners = self._classify(body, index)
         self._name(body, index)
-        names = [getattr(output, "name", output) for output in proto.output]
+        names = [out if isinstance(out, str | bytes) else out.name for out in proto.output]
         body.outputs = [naming.resolve(body, text(name)) for name in names]
         for node in body.initializers:
             self._describe_initializer(node)

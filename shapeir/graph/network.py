@@ -124,7 +124,9 @@ class Network(_Base):
             self._before_change("add a node")
         super().add_nodes_from(nodes, **attributes)
 
-    def add_edge(self, u_for_edge: str, v_for_edge: str, key: Any = None, **attributes: Any) -> Any:
+    def add_edge(  # type: ignore[override]
+        self, u_for_edge: str, v_for_edge: str, key: Any = None, **attributes: Any
+    ) -> Any:
         if key is None or not self.has_edge(u_for_edge, v_for_edge, key):
             self._before_change("add an edge")
         return super().add_edge(u_for_edge, v_for_edge, key, **attributes)
