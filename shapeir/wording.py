@@ -39,3 +39,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def system_reason(error: OSError) -> str:
+    """Return why the system refused, such as `permission denied`."""
+    return (error.strerror or str(error)).lower()

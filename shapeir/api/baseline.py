@@ -14,6 +14,7 @@ from shapeir.api.released_messages import RELEASED, is_reworded
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
 from shapeir.findings import Finding, Severity
+from shapeir.wording import system_reason
 
 VERSION = 1
 
@@ -55,7 +56,7 @@ class Baseline:
                 return cls(path.absolute())
             reason = "no such file; create it with --update-baseline"
         except OSError as error:
-            reason = (error.strerror or str(error)).lower()
+            reason = system_reason(error)
         except json.JSONDecodeError as error:
             reason = f"it is not valid JSON ({error})"
         except OptionError as error:

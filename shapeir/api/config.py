@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from types import UnionType
+from typing import Any, TypeAlias, get_args, get_origin
 
 from shapeir.api.options import Options
 from shapeir.api.paths import PathLike, matches, name_from, with_slashes
@@ -15,7 +16,7 @@ from shapeir.api.spellings import texts_of
 from shapeir.errors import OptionError
 from shapeir.files.names import path_fault, readable_path
 from shapeir.pipeline.plugins import is_file
-from shapeir.wording import suggestion
+from shapeir.wording import suggestion, system_reason
 
 VERSION = 1
 
@@ -88,7 +89,7 @@ class Config:
         if (version := str(table.pop("version", VERSION))) != str(VERSION):
             raise OptionError(f"it is of version {version}, and this shapeir reads {VERSION}")
         overrides = table.pop("overrides", [])
-        if not _list_of(_is(dict))(overrides):
+        if not _fits(overrides, list[dict[str, Any]]):
             raise OptionError("'overrides' must be a list of tables, each under [[overrides]]")
         options = _layer(table, path.parent, "version", "overrides")
         return cls(path, options, [_override(override, path.parent) for override in overrides])
@@ -102,7 +103,7 @@ def _table(path: Path) -> dict[str, Any] | None:
     except FileNotFoundError:
         raise OptionError("no such file") from None
     except OSError as error:
-        raise OptionError(f"cannot be read: {(error.strerror or str(error)).lower()}") from None
+        raise OptionError(f"cannot be read: {system_reason(error)}") from None
     except UnicodeDecodeError:
         raise OptionError("is not UTF-8 text, which TOML must be; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
@@ -133,7 +134,7 @@ def _refuse_huge_numbers(table: dict[str, Any]) -> None:
 def _override(table: dict[str, Any], folder: Path) -> Override:
     patterns = table.pop("models", None)
     options = _layer(table, folder, "models")
-    if not (patterns and _TEXTS.fits(patterns)):
+    if not (patterns and _fits(patterns, _Texts)):
         raise OptionError('each override needs its models, as in models = ["nlp/*.onnx"]')
     return Override([*map(_unescaped, texts_of(patterns))], options)
 
@@ -148,9 +149,9 @@ def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
             raise OptionError(f"there is no setting '{key}': {suggestion(key, known)}")
         if name in layer:
             raise OptionError(f"'{key}' is given twice")
-        form = _FORMS.get(name) or (_TEXTS if defaults[name] == () else _TEXT)
-        if not form.fits(value):
-            raise OptionError(f"'{key}' must be {form.description}")
+        form, description = _FORMS.get(name) or (_TEXTS if defaults[name] == () else _TEXT)
+        if not _fits(value, form):
+            raise OptionError(f"'{key}' must be {description}")
         layer[name] = value
     if "baseline" in layer:
         layer["baseline"] = _located(layer["baseline"], folder)
@@ -176,46 +177,26 @@ def _unescaped(path: str) -> str:
     return path
 
 
-_Test: TypeAlias = Callable[[object], bool]
+def _fits(value: Any, form: Any) -> bool:
+    """Return whether a value from TOML has a type like `str | list[str]`. No bool is an int."""
+    origin, parts = get_origin(form), get_args(form)
+    if origin is UnionType:
+        return any(_fits(value, part) for part in parts)
+    if form is not Any and type(value) is not (origin or form):
+        return False
+    items = value.values() if origin is dict else value
+    return not parts or all(_fits(item, parts[-1]) for item in items)
 
 
-class _Form:
-    """What a setting may look like."""
-
-    def __init__(self, description: str, *tests: _Test) -> None:
-        self.description, self.tests = description, tests
-
-    def fits(self, value: object) -> bool:
-        return any(test(value) for test in self.tests)
-
-
-def _is(*kinds: type) -> _Test:
-    return lambda value: type(value) in kinds
-
-
-def _list_of(test: _Test) -> _Test:
-    return lambda value: isinstance(value, list) and all(map(test, value))
-
-
-def _table_of(*tests: _Test) -> _Test:
-    fits = _Form("", *tests).fits
-    return lambda value: isinstance(value, dict) and all(map(fits, value.values()))
-
-
-_SIZE, _NUMBER = _is(int, str), _is(int, float, bool, str)
-_TEXT = _Form("a string", _is(str))
-_TEXTS = _Form("a string or a list of strings", _is(str), _list_of(_is(str)))
+_Size: TypeAlias = int | str
+_Number: TypeAlias = int | float | bool | str
+_Texts: TypeAlias = str | list[str]
+_TEXT, _TEXTS = (str, "a string"), (_Texts, "a string or a list of strings")
 _FORMS = {
-    "shape": _Form(
-        'a table like { "input.1" = "1x3x224x224" }',
-        _TEXTS.fits,
-        _table_of(_is(str), _list_of(_SIZE)),
-    ),
-    "dim": _Form('a table like { batch = 8, sequence = "1..512" }', _TEXTS.fits, _table_of(_SIZE)),
-    "value": _Form(
-        "a table like { sr = 16000 }", _TEXTS.fits, _table_of(_NUMBER, _list_of(_NUMBER))
-    ),
-    "options": _Form("a table with a table for each pass", _table_of(_is(dict))),
-    "budget": _Form('a size like "2GiB", or a number of bytes', _SIZE),
-    "strict": _Form("true or false", _is(bool)),
+    "shape": (_Texts | dict[str, str | list[_Size]], 'a table like { "input.1" = "1x3x224x224" }'),
+    "dim": (_Texts | dict[str, _Size], 'a table like { batch = 8, sequence = "1..512" }'),
+    "value": (_Texts | dict[str, _Number | list[_Number]], "a table like { sr = 16000 }"),
+    "options": (dict[str, dict[str, Any]], "a table with a table for each pass"),
+    "budget": (_Size, 'a size like "2GiB", or a number of bytes'),
+    "strict": (bool, "true or false"),
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from shapeir.files.names import checked_path, special_kind
+from shapeir.wording import system_reason
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -57,7 +58,7 @@ def _search(root: Path, is_wanted: Callable[[Path], bool]) -> Iterator[Found]:
                 seen.add(real)
                 pending += sorted(filter(is_wanted, path.iterdir()), reverse=True)
         except OSError as error:
-            yield Found(path, f"cannot be read: {(error.strerror or str(error)).lower()}")
+            yield Found(path, f"cannot be read: {system_reason(error)}")
 
 
 def _is_wanted(path: Path) -> bool:

@@ -94,10 +94,6 @@ def show_errors(report: Report) -> None:
     show(finding_rows(report.verdict.failures), sys.stderr)
 
 
-def status_of(report: Report) -> Status:
-    return status_for(report.verdict)
-
-
 def status_for(verdict: Verdict) -> Status:
     if verdict.is_undecided:
         return Status.NOT_CHECKED

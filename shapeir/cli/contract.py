@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from shapeir.api.options import Options
@@ -14,7 +14,7 @@ from shapeir.cli.analysis import (
     report_on,
     running_plugins,
     show_errors,
-    status_of,
+    status_for,
 )
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.releases import release_of
@@ -22,7 +22,7 @@ from shapeir.cli.status import Status
 from shapeir.files import write_atomically
 from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows
-from shapeir.reports.json_format import json_text, lines_json
+from shapeir.reports.json_format import json_text
 from shapeir.reports.terminal import show
 
 
@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> Status:
     with stdout_to_stderr():
         contract = report.contract
     show_errors(report)
-    status = status_of(report)
+    status = status_for(report.verdict)
     if output and (report.inference.fails or contract.is_empty):
         complain(f"{output.path} was not written: no size works")
     elif output:
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> Status:
 
 @stdout_to_stderr()
 def _document(report: Report, options: Options) -> str:
-    lines = lines_json(report.contract)
+    lines = [*map(asdict, report.contract.lines)]
     release = release_of(report, options)
     fields = release_fields(replace(release, works=release.works and not report.contract.is_empty))
     head = {name: fields.pop(name) for name in ("version", "format")}

@@ -9,7 +9,7 @@ from shapeir.analysis.contract.ceilings import is_rising
 from shapeir.analysis.contract.limits import LARGEST_SIZE, largest, worst_case
 from shapeir.api.report import Report
 from shapeir.api.spellings import parse_bytes
-from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
+from shapeir.cli.analysis import options_of, report_on, show_errors, status_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> Status:
     asked = options if dim is None else replace(options, budget=None)
     report = report_on(arguments.model, arguments, asked.with_passes(Cost.name))
     with stdout_to_stderr():  # results are lazy, so a plugin's code may run only now
-        costs, status = report.passes.result(Cost), status_of(report)
+        costs, status = report.passes.result(Cost), status_for(report.verdict)
         size = _largest(report, costs, limit, dim) if dim is not None else None
         if arguments.format == "json":
             answer = {} if dim is None else {"largest": {dim: size}}

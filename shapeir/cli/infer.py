@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shapeir.analysis.shapes import Inference
 from shapeir.api.pinning import pin_implied, refusal
-from shapeir.cli.analysis import guarded_output, options_of, report_on, show_errors, status_of
+from shapeir.cli.analysis import guarded_output, options_of, report_on, show_errors, status_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.files import write_model
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> Status:
     elif not arguments.output:
         show(shape_rows(graph))
     show_errors(report)
-    return status_of(report)
+    return status_for(report.verdict)
 
 
 def _write(inference: Inference, path: Path) -> None:

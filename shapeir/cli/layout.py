@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from shapeir.cli.analysis import options_of, report_on, show_errors, status_of
+from shapeir.cli.analysis import options_of, report_on, show_errors, status_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.reports.findings import finding_rows
@@ -29,4 +29,4 @@ def run(arguments: Namespace) -> Status:
         sys.stdout.write(document({**fields, "findings": [*map(finding_json, advice)]}))
     else:
         show([*finding_rows(advice), *rows])
-    return status_of(report)
+    return status_for(report.verdict)

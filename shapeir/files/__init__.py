@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING
 from shapeir.files.atomic import write_atomically
 
 if TYPE_CHECKING:
-    from shapeir.files.model_file import MAX_CONSTANT_BYTES, DataFault, ModelFile
+    from shapeir.files.model_file import ModelFile
     from shapeir.files.reading import ModelSource, read_model
     from shapeir.files.writing import restore_weights, write_model
 else:
     # Imported on first use, so that writing a report does not import onnx.
     _MODULES = {
-        "MAX_CONSTANT_BYTES": "model_file",
-        "DataFault": "model_file",
         "ModelFile": "model_file",
         "ModelSource": "reading",
         "read_model": "reading",
@@ -28,8 +26,6 @@ else:
 
 
 __all__ = [
-    "MAX_CONSTANT_BYTES",
-    "DataFault",
     "ModelFile",
     "ModelSource",
     "read_model",

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from shapeir.errors import ShapeirError
 from shapeir.files.termination import cleanup_on_termination
-from shapeir.wording import printable
+from shapeir.wording import printable, system_reason
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -33,7 +33,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        reason = (error.strerror or str(error)).lower()
+        reason = system_reason(error)
         if isinstance(error, FileNotFoundError) and not path.parent.exists():
             reason = "its folder does not exist"
         raise ShapeirError(printable(f"cannot write {path}: {reason}")) from error

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 
 from onnx import TensorProto
 
+from shapeir.wording import system_reason
+
 _DESCRIPTORS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
@@ -126,7 +128,7 @@ def _data_file(location: str, path: Path) -> DataFile:
     except (FileNotFoundError, NotADirectoryError):
         raise MissingDataError(f"has its data in '{location}', which is missing") from None
     except OSError as error:
-        reason = f"cannot be read: {str(error.strerror).lower()}"
+        reason = f"cannot be read: {system_reason(error)}"
         raise ExternalDataError(f"has its data in '{location}', which {reason}") from None
     if not stat.S_ISREG(status.st_mode):
         raise ExternalDataError(f"has its data in '{location}', which is not a file")

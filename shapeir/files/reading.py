@@ -17,6 +17,7 @@ from shapeir.files.model_file import ModelFile
 from shapeir.files.names import path_fault
 from shapeir.files.payloads import CHUNK_BYTES, LARGE_BYTES, Payloads
 from shapeir.files.text import TextError, text_format_of
+from shapeir.wording import system_reason
 
 ModelSource: TypeAlias = str | os.PathLike[str] | ModelProto
 
@@ -57,8 +58,7 @@ def _read_path(path: Path, weights: bool) -> ModelFile:
         reason = "is a link to a file that does not exist" if path.is_symlink() else "no such file"
         raise UnreadableModelError(reason) from error
     except OSError as error:
-        reason = (error.strerror or str(error)).lower()
-        raise UnreadableModelError(f"cannot be read: {reason}") from error
+        raise UnreadableModelError(f"cannot be read: {system_reason(error)}") from error
 
 
 @contextmanager

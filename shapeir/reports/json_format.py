@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from shapeir.analysis.contract import Contract
 from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 
@@ -36,10 +35,6 @@ def render(summaries: Sequence[Summary]) -> str:
 def finding_json(finding: Finding) -> dict[str, Any]:
     names = ("code", "severity", "message", "node", "related", "cause", "help", "source")
     return {name: getattr(finding, name) for name in names}
-
-
-def lines_json(contract: Contract) -> list[dict[str, Any]]:
-    return [asdict(line) for line in contract.lines]
 
 
 def _model(summary: Summary) -> dict[str, Any]:

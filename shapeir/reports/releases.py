@@ -6,6 +6,7 @@ from shapeir.api.gate import Verdict
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.terminal import Piece, Row, Styled, heading
+from shapeir.reports.text import OUTCOME_STYLES
 
 
 def diff_rows(path: str, verdict: Verdict) -> Iterator[Row]:
@@ -19,13 +20,10 @@ def diff_json(verdict: Verdict) -> str:
 
 
 def verdict_row(path: str, verdict: Verdict) -> tuple[Piece, ...]:
-    if verdict.is_undecided:
-        word = Styled("not checked", "bold yellow")
-    else:
-        word = Styled("failed", "bold red") if verdict.failures else Styled("passed", "bold green")
+    word = "not checked" if verdict.is_undecided else "failed" if verdict.failures else "passed"
     counts = f" with {tally(verdict.findings)}" if verdict.findings else ""
     ignored = f"; {tally(verdict.ignored)} ignored" if verdict.ignored else ""
-    return heading(f"{path}: "), word, counts, ignored
+    return heading(f"{path}: "), Styled(word, OUTCOME_STYLES[word]), counts, ignored
 
 
 def verdict_fields(verdict: Verdict) -> dict[str, object]:

@@ -12,7 +12,7 @@ from shapeir.reports.terminal import Row, Styled, faint, heading, plain, table
 from shapeir.wording import counted, listed
 
 _MOST_QUESTIONS = 5
-_STYLES = {"passed": "bold green", "failed": "bold red", "not checked": "bold yellow"}
+OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "not checked": "bold yellow"}
 
 
 def render(summaries: Sequence[Summary]) -> str:
@@ -92,7 +92,7 @@ def particulars(summary: Summary) -> str:
 
 def totals(summaries: Sequence[Summary]) -> str:
     counts = Counter(map(outcome, summaries))
-    parts = (f"{counts[name]:,} {name}" for name in _STYLES if counts[name])
+    parts = (f"{counts[name]:,} {name}" for name in OUTCOME_STYLES if counts[name])
     return f"{counted(len(summaries), 'model')}: {', '.join(parts)}"
 
 
@@ -115,4 +115,4 @@ def timing_rows(timings: Mapping[str, Timing]) -> Iterator[Row]:
 
 def _verdict_row(summary: Summary) -> Row:
     word = outcome(summary)
-    return heading(f"{summary.path}: "), Styled(word, _STYLES[word]), particulars(summary)
+    return heading(f"{summary.path}: "), Styled(word, OUTCOME_STYLES[word]), particulars(summary)

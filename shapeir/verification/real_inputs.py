@@ -13,7 +13,7 @@ from onnx import helper
 from shapeir.errors import OptionError
 from shapeir.files.model_file import ARRAY_DTYPES
 from shapeir.tensor import DType, OptionalType, TensorShape, Type, describe
-from shapeir.wording import suggestion
+from shapeir.wording import suggestion, system_reason
 
 MAX_BYTES = 1 << 32
 
@@ -44,7 +44,7 @@ def _arrays(path: Path) -> Arrays:
                 for member in members
             }
     except OSError as error:
-        raise OptionError(f"cannot be read: {str(error.strerror).lower()}") from None
+        raise OptionError(f"cannot be read: {system_reason(error)}") from None
     except (BadZipFile, zlib.error, EOFError, RuntimeError):
         raise OptionError(f"is not an .npz file, or is damaged; {_HOW}") from None
 

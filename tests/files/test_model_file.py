@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from shapeir.files import MAX_CONSTANT_BYTES, read_model
-from shapeir.files.model_file import ARRAY_DTYPES
+from shapeir.files import read_model
+from shapeir.files.model_file import ARRAY_DTYPES, MAX_CONSTANT_BYTES
 from shapeir.tensor import DType
 from tests.files.samples import external, hub_cache, returning, saved, weight
 from tests.installed import is_older, needs

@@ -67,7 +67,7 @@ class Survey:
     def add(self, node: Node | None, objection: Objection, version: str = "") -> None:
         if node is None or objection.code is not TARGET_UNCHECKED:
             self._objections.setdefault((node, objection), set()).add(version)
-        elif node not in self._spoilt:
+        elif node not in self._poisoned:
             nodes, versions = self._doubts.setdefault(objection, ({}, set()))
             nodes[node] = None
             versions.add(version)
@@ -87,16 +87,16 @@ class Survey:
         return f"{self._target} {spans(versions, self._versions)}".rstrip()
 
     @cached_property
-    def _spoilt(self) -> set[Node]:
+    def _poisoned(self) -> set[Node]:
         """The nodes at or after a fault that is already reported, of which little is known."""
-        spoilt = {fault.node for fault in self.context.inference.errors} | self.graph.broken
-        if not spoilt and not self.graph.findings:
-            return spoilt
+        poisoned = {fault.node for fault in self.context.inference.errors} | self.graph.broken
+        if not poisoned and not self.graph.findings:
+            return poisoned
         for node in self.graph.operators():
             sources = (self.graph.producers.get(name) for name in node.inputs if name)
-            if any(source is None or source in spoilt for source in sources):
-                spoilt.add(node)
-        return spoilt
+            if any(source is None or source in poisoned for source in sources):
+                poisoned.add(node)
+        return poisoned
 
 
 def spans(versions: Collection[str], known: Iterable[str]) -> str:
