@@ -24,7 +24,9 @@ NEWER_OPSET = Code(
     "newer-opset",
     "The model's opset is newer than the installed onnx.",
     Severity.WARNING,
-    reason="Operators are checked by their newest known version, which may have changed since.",
+    reason="Operators are checked by their newest known version, which may have changed since. "
+    "So their element types are not checked, and a node that does not fit that version is left "
+    "unchecked.",
     example='<ir_version: 10, opset_import: ["": 999]>\n'
     "g (float[4] x) => (float[4] y) { y = Relu(x) }",
     fix="Upgrade onnx, or export at an older opset.",
