@@ -118,7 +118,7 @@ class _Trial:
             return True
         indices = self.inputs[axis.by]
         picks = indices if axis.column is None else indices[..., axis.column]
-        return index in picks.astype(np.int64) % size
+        return index in picks.ravel().astype(np.int64) % size
 
     def _may_reach(self, link, index, reached):
         size = self.inputs[link.input].shape[link.axis]

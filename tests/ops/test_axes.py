@@ -124,6 +124,7 @@ CASES = [
     ("KKM", "Pad", [X, Const([2, 1]), None, Const([-1])], {"mode": "reflect"}),
     ("MMM", "Pad", [X, ints(6)], {}),
     ("K.K", "Gather", [X, Const([[0, -1], [3, 0]])], {"axis": 1}),
+    ("KK.", "Gather", [X, Const(-1)], {"axis": -1}),
     ("K.S", "GatherElements", [X, ints(3, 2, 2)], {"axis": 1}),
     ("KIS", "ScatterElements", [X, ints(3, 1, 2), data(3, 1, 2)], {"axis": 1}),
     ("K.K", "GatherND", [X, ints(3, 2, 1)], {"batch_dims": 1}),
