@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, state: PassState, registry: Registry, plugins: Plugin | Iterable[Plugin]) -> Self:
-        if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+        if isinstance(plugins, str | ModuleType) or not isinstance(plugins, Iterable):
             plugins = [plugins]
         valid = (outcome for name, outcome in state.outcomes.items() if name in state.valid)
         passes = [outcome.source for outcome in valid if not outcome.edited]
