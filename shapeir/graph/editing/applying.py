@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import ne
 from typing import Any, cast
 
 import onnx
 from onnx import helper
 
 from shapeir.files.payloads import LARGE_BYTES
+from shapeir.files.wire import header
 from shapeir.files.writing import data_locations
 from shapeir.graph import naming
 from shapeir.graph.attributes import text
@@ -81,7 +83,8 @@ class _Update:
         self._drafts, self._graph = drafts, drafts.graph
         self._model = drafts.graph.file.proto
         self._written: dict[Draft, onnx.NodeProto] = {}
-        self._stale = self._stale_annotations()
+        is_annotated = any(body.proto.value_info for body in drafts.ends)
+        self._stale = self._stale_annotations() if is_annotated else set()
         unread = (self._graph.producers.get(tensor) for tensor in drafts.dead)
         self._unread = {node for node in unread if node in self._graph.stored and not node.declared}
         # Scopes, functions, opsets and faults of structure are for the loader to work out.
@@ -106,7 +109,7 @@ class _Update:
             _arrange(proto.node, [self._message(member, body) for member in members])
             for declared, tensor in zip(proto.output, self._drafts.ends[body].inputs):
                 if declared.name != self._spelling(tensor):
-                    declared.name = self._spelling(tensor)
+                    _set_names(declared, "name", [self._spelling(tensor)])
             self._tidy(body, proto, constants if body is self._graph.main else [])
         if self._needs_loader:
             self._reload()
@@ -140,9 +143,9 @@ class _Update:
             self._import(member.operator)
         if member.name is not None:
             proto.name = member.name
-        for names, tensors in ((proto.input, member.inputs), (proto.output, member.outputs)):
-            if names != (spelt := [*map(self._spelling, tensors)]):
-                names[:] = spelt
+        for field, tensors in (("input", member.inputs), ("output", member.outputs)):
+            if getattr(proto, field) != (spelt := [*map(self._spelling, tensors)]):
+                _set_names(proto, field, spelt)
         self._written[member] = proto
         return proto
 
@@ -158,10 +161,10 @@ class _Update:
         drafts, graph = self._drafts, self._graph
         stale, retyped, changed = {*drafts.renamed, *drafts.unannotated}, list[str](), set[str]()
         for node, draft in drafts.existing.items():
-            pairs = (pair for pair in zip(node.inputs, draft.inputs) if pair[0] != pair[1])
             if draft.is_removed or draft.operator:
                 stale.update(node.outputs)
-            if draft.operator or any(graph.type_of(a) != graph.type_of(b) for a, b in pairs):
+            types = ([*map(graph.type_of, reader.inputs)] for reader in (node, draft))
+            if not draft.is_removed and (draft.operator or ne(*types)):
                 retyped += node.outputs
         while retyped:
             if (tensor := retyped.pop()) and tensor not in changed:
@@ -190,16 +193,17 @@ class _Update:
 
     def _tidy(self, body: Body, proto: onnx.GraphProto, constants: list[Node]) -> None:
         """Drop unread initializers and stale annotations, and adopt those of inlined branches."""
-        dense, sparse, dropped = [], [], set()
+        dense, sparse, dropped = list[Any](), list[Any](), set[str]()
         for node in (*self._drafts.initializers(body), *constants):
             if node in self._unread:
                 dropped.add(node.outputs[0])
                 continue
             tensor, is_dense = node.proto, isinstance(node.proto, onnx.TensorProto)
             if node.body is not body:
-                tensor = (proto.initializer if is_dense else proto.sparse_initializer).add()
+                entries: Any = proto.initializer if is_dense else proto.sparse_initializer
+                tensor = entries.add()
                 tensor.CopyFrom(node.proto)
-                getattr(tensor, "values", tensor).name = self._spelling(node.outputs[0])
+                (tensor if is_dense else tensor.values).name = self._spelling(node.outputs[0])
             (dense if is_dense else sparse).append(tensor)
         _arrange(proto.initializer, dense)
         _arrange(proto.sparse_initializer, sparse)
@@ -240,11 +244,8 @@ class _Update:
         node = draft.node or Node(draft.key, draft.body, "", [], [])
         node.proto, node.inputs, node.outputs = proto, proto.input[:], proto.output[:]
         if draft.operator:
-            node.op_type, node.domain, node.operation = (
-                proto.op_type,
-                domain_of(proto.domain),
-                Operation(proto),
-            )
+            node.op_type, node.domain = proto.op_type, domain_of(proto.domain)
+            node.operation = Operation(proto)
         node.key = text(proto.name) or f"{node.op_type}:{''.join(node.outputs[:1])}"
         return node
 
@@ -263,6 +264,14 @@ class _Update:
             if not is_declared and all(name in shapes for name in tensors if name):
                 kept[node] = tuple(shapes.get(name) for name in tensors)
         graph.publish_shapes(kept)
+
+
+def _set_names(message: Any, field: str, names: Sequence[str | bytes]) -> None:
+    """Set a field to names from the model. Assigning would refuse those that are not UTF-8."""
+    number = message.DESCRIPTOR.fields_by_name[field].number
+    encoded = (n.encode(errors="surrogateescape") if isinstance(n, str) else n for n in names)
+    message.ClearField(field)
+    message.MergeFromString(b"".join(header(number, len(name)) + name for name in encoded))
 
 
 def _arrange(entries: Any, wanted: Sequence[Any]) -> None:

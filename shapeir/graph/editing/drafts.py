@@ -13,7 +13,7 @@ from shapeir.graph.nodes import Body, Node
 from shapeir.graph.wiring import Wiring
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Draft:
     """An operator after the edits so far, or the end of a body, which reads that body's outputs."""
 
@@ -177,7 +177,8 @@ class Drafts(Wiring[str, Draft]):
 def _captured(operator: onnx.NodeProto) -> Iterator[str]:
     """Yield the names that the subgraphs of an operator read from outside."""
     for graph in (value.g for value in operator.attribute if value.type == value.GRAPH):
-        local = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+        local = {"", *(value.name for value in graph.input)}
+        local.update(tensor.name for tensor in graph.initializer)
         local.update(name for node in graph.node for name in node.output)
         reads = [name for node in graph.node for name in (*node.input, *_captured(node))]
         yield from (

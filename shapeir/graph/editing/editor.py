@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from shapeir.collector import collection_paused
 from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.applying import apply
@@ -129,7 +130,8 @@ class Editor:
 
         The editor is of no use afterwards.
         """
-        return apply(self._drafts)
+        with collection_paused():
+            return apply(self._drafts)
 
     def inputs_of(self, node: Node) -> list[str]:
         """Return the inputs that a node has after the edits so far."""
@@ -210,7 +212,7 @@ class Editor:
         """Change the declared type of an input or an output."""
         if node.declared is None:
             raise ValueError(f"{node.key} is neither an input nor an output")
-        self._declare(lambda: node.declared and node.declared.type.CopyFrom(kind))
+        self._declare(lambda: cast(onnx.ValueInfoProto, node.declared).type.CopyFrom(kind))
 
     def drop_annotations(self, tensors: Iterable[str]) -> None:
         """Drop the `value_info` of tensors, and the shapes that subgraphs declare for them."""

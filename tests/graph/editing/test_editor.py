@@ -175,6 +175,16 @@ def test_a_pass_that_never_settles_is_stopped():
         edited(CHAIN, restless)
 
 
+@pytest.mark.parametrize("key", ["abs", "exp"])
+def test_names_that_are_not_utf8_survive(key):
+    text = "g (float[4] x) => (float[4] YY) { NN = Neg(x) [abs] a = Abs(NN) [exp] YY = Exp(a) }"
+    data = model(text).SerializeToString().replace(b"NN", b"\xff\xfe").replace(b"YY", b"\xfdy")
+    graph = edited(onnx.ModelProto.FromString(data), lambda edit, node: edit.remove(node(key)))
+    first, last = graph.file.proto.graph.node
+    assert first.output == last.input == [b"\xff\xfe"]
+    assert last.output == [graph.file.proto.graph.output[0].name] == [b"\xfdy"]
+
+
 def test_a_given_model_never_changes():
     source = model(CHAIN)
     before = source.SerializeToString()
