@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from shapeir.plugin import UNARY, Code, Context, Graph, Node, Pass, Permutation, Severity
+from shapeir.plugin import Code, Context, Inference, Node, Pass, Permutation, Severity, Trait, Whole
 
 IDENTITY_TRANSPOSE = Code(
     "identity-transpose",
@@ -22,8 +22,6 @@ CANCELLING_TRANSPOSES = Code(
     "  t = Transpose(x)\n  r = Relu(t)\n  y = Transpose(r)\n}",
     fix="Remove them all. Converters between NHWC and NCHW leave such pairs around layers.",
 )
-
-_KEEP_ORDER = frozenset(UNARY)
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,8 @@ class Order:
 class Orders:
     """The order of each tensor, relative to the last one that no Transpose leads to."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, inference: Inference) -> None:
+        self._inference, self._graph = inference, inference.graph
         self._known: dict[str, Order | None] = {}
         self._permutation = cache(_permutation)
         self._default = cache(Permutation.default)
@@ -73,7 +71,7 @@ class Orders:
             node, shape = self._graph.producers.get(tensor), self._graph.shape(tensor)
             own = Order(tensor, self._default(shape.rank)) if shape.has_rank else None
             self._known[tensor] = own
-            if node and node.inputs and not node.domain and _hands_on_order(node):
+            if node and node.inputs and self.hands_on_order(node):
                 path.append((node, tensor))
                 tensor = node.inputs[0]
         order = self._known[tensor]
@@ -85,6 +83,15 @@ class Orders:
             self._known[output] = order
         return order
 
+    def hands_on_order(self, node: Node) -> bool:
+        """Return whether a node is a Transpose, or works element by element on one tensor."""
+        if Trait.ELEMENTWISE not in self._inference.traits(node):
+            return node.op_type == "Transpose" and not node.domain
+        axes = None if len(node.inputs) == 1 else self._inference.axes(node)
+        return len(node.inputs) == 1 or bool(
+            axes and all(term is Whole.DATA for term in axes.inputs[1:])
+        )
+
     def _after(self, order: Order, transpose: Node) -> Order | None:
         step = self.permutation(transpose)
         if step is None or len(step) != len(order.permutation):
@@ -92,10 +99,6 @@ class Orders:
         if order.transpose and order.permutation.is_identity:  # what cancelled is done with
             order = Order(order.source, order.permutation)
         return Order(order.source, self._then(order.permutation, step), transpose, order)
-
-
-def _hands_on_order(node: Node) -> bool:
-    return node.op_type == "Transpose" or node.op_type in _KEEP_ORDER
 
 
 def _permutation(perm: tuple[int, ...], rank: int) -> Permutation | None:
@@ -110,7 +113,7 @@ class DefaultOrder(Pass[Orders]):
     """Tracks the order of each tensor's axes, and finds Transposes that do nothing."""
 
     def run(self, context: Context) -> Orders:
-        orders = Orders(context.graph)
+        orders = Orders(context.inference)
         for node in context.graph.operators("Transpose", domain=""):
             order = orders.of(node.outputs[0]) if node.outputs else None
             if not (order and order.before) or len(order.permutation) < 2:

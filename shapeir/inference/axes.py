@@ -11,6 +11,7 @@ Axes with the same label line up, as in an Einsum. Most operators say all of it 
 | `_`, or a label that no output has | In an input it is reduced. A `_` in an output is a new axis |
 | A label that no input has | The output is the same all along the axis, as after Expand |
 | `v@1` | The values of input 1 pick positions on the axis, to read, or to write if it stays |
+| `~v@1` | They pick positions too, but the slices are combined as well |
 | `...`, `s...`, `~s...`, `_...` | Any number of such axes, which line up from the last |
 | `*` | A whole tensor of which no axis lines up. That is the default for one that is left out |
 | `#` | An input that only gives sizes or axes. All of its effect shows in the shapes and this map |
@@ -40,6 +41,10 @@ class Trait(Flag):
     VIEW = auto()  # the first output has the elements of the first input, in the same order
     RANDOM = auto()  # two runs may differ
     SEARCH = auto()  # the data decides how many results there are, and there may be none
+    CHANNELS_FIRST = (
+        auto()
+    )  # on axis 1 of the first input and output, unless `channels_last` is set
+    CHANNELS_LAST = auto()
 
 
 class Use(IntEnum):
@@ -121,6 +126,12 @@ class AxisMap:
             for slot, index, a in _labelled_axes(self.inputs)
             for output, to, b in ends.get(a.label, ())
         ]
+
+    @cached_property
+    def joined(self) -> Sequence[Link]:
+        """The axes of several inputs that lie end to end on one output axis, as in a Concat."""
+        shifted = [link for link in self.links if link.use is Use.SHIFTED]
+        return shifted if len({link.input for link in shifted}) > 1 else ()
 
     @cached_property
     def _links(self) -> tuple[Mapping[tuple[int, int], Sequence[Link]], ...]:
@@ -213,7 +224,7 @@ def _pattern(tokens: Sequence[str], notation: str) -> _Pattern | Whole:
         if not (match := _TOKEN.fullmatch(token)):
             raise ValueError(f"cannot read '{token}' in the axes '{notation}'")
         mark, name, dots, by = match.groups()
-        use = Use.INDEXED if by else Use.MIXED if mark else Use.KEPT
+        use = Use.MIXED if mark else Use.INDEXED if by else Use.KEPT
         axes.append(Axis(None if name == "_" else name or dots, use, by=int(by) if by else None))
         rests += [index] if dots else []
     if len(rests) > 1:

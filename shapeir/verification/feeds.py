@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from shapeir.dims import Dim, Symbol
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.graph import Node
+from shapeir.inference import Axis, Trait, Use, Whole
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.verification.real_inputs import numpy_dtype
 
@@ -26,41 +28,26 @@ _SEQUENCE_LENGTH = 2
 _OPEN_SIZE = 3
 _WORDS = np.array(["shape", "of", "a", "tensor"], object)
 
-_KEEP_ELEMENTS = frozenset({
-    "Cast", "Clip", "Concat", "Expand", "Flatten", "Gather", "Identity", "ReduceMax", "Reshape",
-    "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where",
-})  # fmt: skip
-_COMPARISONS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
+_KEEP_RANGE = frozenset({"Cast", "Clip", "ReduceMax", "Where"})
+"""These are no copies, but a valid index is still valid after them."""
 
-_TABLES: Mapping[tuple[str, int], tuple[int, str | None, int]] = {
-    ("Gather", 1): (0, "axis", 0),
-    ("GatherElements", 1): (0, "axis", 0),
-    ("GatherBlockQuantized", 1): (0, "gather_axis", 0),
-    ("Scatter", 1): (0, "axis", 0),
-    ("ScatterElements", 1): (0, "axis", 0),
-    ("EmbedLayerNormalization", 0): (2, None, 0),
-    ("EmbedLayerNormalization", 1): (4, None, 0),
-    ("EmbedLayerNormalization", 8): (3, None, 0),
-    ("RotaryEmbedding", 1): (2, None, 0),
-    ("RotaryEmbedding", 3): (1, None, 0),
-}
-"""For an operator's slot of indices: the slot of the table, and its axis or that's attribute."""
-
-_FIRST_ONLY = frozenset({
-    ("GatherND", 1), ("ScatterND", 1), ("RoiAlign", 2), ("MaxUnpool", 1), ("TensorScatter", 2),
-    ("NegativeLogLikelihoodLoss", 1), ("SoftmaxCrossEntropyLoss", 1), ("ArrayFeatureExtractor", 1),
-})  # fmt: skip
-"""The slots of indices for which 0 is the safe choice."""
-
-_STEP_COUNTS = {("LSTM", 4), ("GRU", 4), ("RNN", 4), ("DynamicQuantizeLSTM", 4)}
+_TAKE_LENGTHS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Range"})
 
 
 def indexes_by_data(inference: Inference, node: Node) -> bool:
     """Return whether a node takes indices that no contract can vouch for."""
-    slots = (slot for op_type, slot in (*_TABLES, *_FIRST_ONLY) if op_type == node.op_type)
-    indices = (inference.value(name) for slot in slots for name in node.inputs[slot : slot + 1])
-    spans = [each.span for each in indices if each.shape.dtype.is_integer]
+    slots = {axis.by for _, _, axis in _input_axes(inference, node)}
+    indices = (inference.value(name) for slot, name in enumerate(node.inputs) if slot in slots)
+    spans = [value.span for value in indices if value.shape.dtype.is_integer]
     return any(not (span and span.attained) for span in spans)
+
+
+def _input_axes(inference: Inference, node: Node) -> Iterator[tuple[int, int, Axis]]:
+    """Yield each declared axis of a node's inputs, after its slot and its position."""
+    axes = inference.axes(node)
+    for slot, term in enumerate(axes.inputs if axes else ()):
+        for index, axis in enumerate(() if isinstance(term, Whole) else term):
+            yield slot, index, axis
 
 
 class Feeder:
@@ -107,8 +94,8 @@ class Feeder:
         elements = self._inference.input_elements.get(name, ())
         if numbers := self._inference.sizes.values.get(name):
             return np.resize(numbers, shape)
-        if elements and all(each.name in self._sizes for each in elements):
-            return np.reshape([self._sizes[each.name] for each in elements], shape)
+        if elements and all(element.name in self._sizes for element in elements):
+            return np.reshape([self._sizes[element.name] for element in elements], shape)
         if kind.dtype is DType.STRING:
             return np.resize(_WORDS, shape)
         if kind.dtype.is_integer:
@@ -120,28 +107,30 @@ class Feeder:
 
     def _integers(self, name: str, kind: TensorShape, shape: tuple[int, ...]) -> NDArray[Any] | int:
         uses = self._uses(name)
-        if rows := [each for node, slot in uses if (each := self._rows(node, slot)) is not None]:
+        if rows := [count for node, slot in uses for count in self._rows(node, slot)]:
             return self._random.integers(0, max(1, min(*rows, kind.dtype.limits[1])), shape)
-        for node, slot in uses:
-            if (node.op_type, slot) in _STEP_COUNTS:
-                return self._axis(node.inputs[0], node.attribute("layout", 0))
-            if (node.op_type, slot) == ("ReverseSequence", 1):
-                return self._axis(node.inputs[0], node.attribute("time_axis", 0))
-        is_compared = any(
-            node.op_type in _COMPARISONS or node.op_type == "Range" for node, _ in uses
-        )
+        if steps := next(filter(None, starmap(self._steps, uses)), None):
+            return steps
+        is_compared = any(node.op_type in _TAKE_LENGTHS for node, _ in uses)
         if len(shape) <= 1 and (is_compared or "len" in name.lower()):
             return self._padded_length(name, kind)
         return 1
 
-    def _rows(self, node: Node, slot: int) -> int | None:
-        """Return how many rows the table has that a slot indexes, if it does."""
-        if (node.op_type, slot) in _FIRST_ONLY:
-            return 1
-        if (node.op_type, slot) not in _TABLES:
-            return None
-        table, attribute, axis = _TABLES[node.op_type, slot]
-        return self._axis(node.inputs[table], node.attribute(attribute or "", axis))
+    def _rows(self, node: Node, slot: int) -> Iterator[int]:
+        """Yield the size of each axis that a slot indexes. A write is safest at position 0."""
+        axes = self._inference.axes(node)
+        for table, index, axis in _input_axes(self._inference, node):
+            if axes and axis.by == slot:
+                yield 1 if axes.targets(table, index) else self._axis(node.inputs[table], index)
+
+    def _steps(self, node: Node, slot: int) -> int | None:
+        """Return the size of the axis that a node runs along, if `slot` is its `sequence_lens`."""
+        rule = self._inference.rules.rule(node.domain, node.op_type, node.opset or 1)
+        if rule and "sequence_lens" in rule.parameters.inputs[slot : slot + 1]:
+            for other, index, axis in _input_axes(self._inference, node):
+                if other == 0 and axis.use is Use.MIXED:
+                    return self._axis(node.inputs[0], index)
+        return None
 
     def _padded_length(self, name: str, lengths: TensorShape) -> int:
         """Return the size of the first dynamic axis after the batch, in an input of that batch."""
@@ -153,9 +142,7 @@ class Feeder:
         return 1
 
     def _axis(self, tensor: str, axis: int) -> int:
-        shape = self._inference.value(tensor).shape
-        is_known = shape.has_rank and -shape.rank <= axis < shape.rank
-        return self._number(shape[axis], 1) if is_known else 1
+        return self._number(self._inference.value(tensor).shape[axis], 1)
 
     def _number(self, dim: Dim | None, default: int) -> int:
         size = None if dim is None else Substitution(self._size)(dim)
@@ -168,11 +155,14 @@ class Feeder:
         """Yield each slot that the elements of an input reach unchanged."""
         seen, waiting = {name}, deque([name])
         while waiting and len(seen) < _MAX_FOLLOWED:
-            tensor = waiting.popleft()
-            for node in self._graph.readers(tensor):
-                for slot in (slot for slot, each in enumerate(node.inputs) if each == tensor):
-                    yield node, slot
-                    is_data = slot == 0 or node.op_type in ("Concat", "Where")
-                    if is_data and node.op_type in _KEEP_ELEMENTS:
-                        waiting += (each for each in node.outputs if each not in seen)
-                        seen.update(node.outputs)
+            for node, slot in self._graph.uses(waiting.popleft()):
+                yield node, slot
+                if self._hands_on(node, slot):
+                    waiting += (output for output in node.outputs if output not in seen)
+                    seen.update(node.outputs)
+
+    def _hands_on(self, node: Node, slot: int) -> bool:
+        if Trait.COPIES not in self._inference.traits(node):
+            return node.op_type in _KEEP_RANGE and (slot == 0 or node.op_type == "Where")
+        axes = self._inference.axes(node)
+        return slot == 0 or any(link.input == slot for link in (axes.joined if axes else ()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from shapeir.analysis.causes.lineage import REARRANGERS, Lineage, Role, Step
+from shapeir.analysis.causes.lineage import Lineage, Role, Step
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Finding
 from shapeir.findings.operators import (
@@ -26,7 +26,6 @@ _MOST_RIVALS = 2
 _MANY_FAULTS, _SHORT_REACH = 200, 16
 _DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
 _DOUBT_OF_AN_INPUT = 2.0
-_PLACE_AXES = ("Transpose", "Reshape")  # a dim on the wrong axis is their fault, not the input's
 
 
 @dataclass(frozen=True)
@@ -50,12 +49,10 @@ class Trail:
         *between, last = self.steps[self.steps.index(prime) + 1 :]
         if last.node.op_type == "input":
             makers = (step for step in (prime, *between) if step.role is Role.MAKES)
-            is_carried = all(
-                step.dim == last.dim and step.node.op_type not in _PLACE_AXES for step in makers
-            )
+            is_carried = all(step.dim == last.dim and not step.places_axes for step in makers)
             return last if is_carried and last.dim is not None else prime
         is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
-        takes_it = prime.node.op_type != "Transpose" and last.dim == prime.dim
+        takes_it = not prime.transposes and last.dim == prime.dim
         return last if is_direct and last.role is Role.HOLDS and takes_it else prime
 
 
@@ -89,7 +86,7 @@ class Diagnosis:
             return [Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name)) for name in tensors]
         if fault.code in (RANK_MISMATCH, AXIS_RANGE) or (tensors and not fault.dims):
             return [Trail("the rank", lineage.of_rank(name)) for name in tensors or node.inputs[:1]]
-        lined_up = fault.code is BROADCAST_MISMATCH or node.op_type == "Concat"
+        lined_up = fault.code is BROADCAST_MISMATCH or lineage.joins(node)
         found = lineage.of_dims(node, fault.dims[:_MOST_TRACED], lined_up, tensors)
         return [Trail(f"the {dim}", steps) for dim, steps in found]
 
@@ -101,7 +98,7 @@ class Diagnosis:
         if follows:
             return True
         for prime in (trail.prime for trail in trails):
-            if prime and (prime.node.op_type in REARRANGERS or prime.node.op_type == "Cast"):
+            if prime and (self._lineage.rearranges(prime.node) or prime.node.op_type == "Cast"):
                 self._blamed.setdefault(prime.node, {})[fault.node] = dims
         return False
 
@@ -115,7 +112,7 @@ class Diagnosis:
                 return True
             earlier = self._failed.get(step.node)
             if earlier and earlier.message != fault.message:  # or each layer has the same fault
-                is_remade = step.role is Role.MAKES and step.node.op_type in REARRANGERS
+                is_remade = step.role is Role.MAKES and self._lineage.rearranges(step.node)
                 if is_remade or step.dim in earlier.dims:
                     return True
                 passed.add(step.node)
@@ -126,9 +123,9 @@ class Diagnosis:
         cause = cause_of(trails)
         ranked = suspects(trails)
         if rivals:
-            others = listed(f"{each.node.key} needs {each.holds}" for each in rivals)
+            others = listed(f"{rival.node.key} needs {rival.holds}" for rival in rivals)
             cause = f"no size suits both this node and earlier ones: {others}"
-            theirs = suspects([trail for each in rivals for trail in self.trails(each)])
+            theirs = suspects([trail for rival in rivals for trail in self.trails(rival)])
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
         return fault.code.at(
@@ -146,17 +143,15 @@ class Diagnosis:
         symbols = symbols_in(fault.condition)
         dims = (step.dim for trail in trails for step in trail.steps if isinstance(step.dim, Expr))
         symbols |= symbols_of(*(dim for dim in dims if self._lineage.is_settled(dim)))
-        places = {
-            place for each in symbols for place in self._by_symbol.get(each, [])[:_MOST_TRACED]
-        }
+        places = {i for symbol in symbols for i in self._by_symbol.get(symbol, [])[:_MOST_TRACED]}
         return [self._requirements[place] for place in sorted(places, reverse=True)[:_MOST_RIVALS]]
 
     @cached_property
     def _by_symbol(self) -> dict[Symbol, list[int]]:
         found: dict[Symbol, list[int]] = {}
         for place, requirement in enumerate(self._requirements):
-            for each in symbols_in(requirement.holds):
-                found.setdefault(each, []).append(place)
+            for symbol in symbols_in(requirement.holds):
+                found.setdefault(symbol, []).append(place)
         return found
 
 

@@ -8,25 +8,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import islice, product
 
 from shapeir.dims import Dim
 from shapeir.dims.facts import Facts
 from shapeir.graph import Graph, Node
+from shapeir.inference.axes import AxisMap, Trait, Use, Whole
 from shapeir.inference.values import Value
-from shapeir.tensor import DType, Permutation, TensorShape
+from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.containers import innermost
 
 _MAX_STEPS = 160
-
-REARRANGERS = frozenset(
-    {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat", "Split", "Gather"}
-    | {"Slice", "Expand", "Tile", "ReduceMean", "ReduceSum", "ReduceMax", "ArgMax", "Einsum"}
-)
-"""Operators whose attributes or operands decide which dim ends up on which axis."""
-
-_TAKE_A_SHAPE = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "Resize": 3}
 
 
 class Role(IntEnum):
@@ -43,6 +36,8 @@ class Step:
     tensor: str
     axis: int | None = None  # where the dim is in the tensor's shape, if it is not an element
     dim: Dim | None = None
+    transposes: bool = False
+    places_axes: bool = False  # so a dim on the wrong axis is its fault, not the input's
 
 
 @dataclass(frozen=True)
@@ -53,12 +48,20 @@ class _Place:
 
 
 class Lineage:
-    def __init__(self, graph: Graph, value: Callable[[str], Value], facts: Facts) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        value: Callable[[str], Value],
+        facts: Facts,
+        axes: Callable[[Node], AxisMap | None],
+        traits: Callable[[Node], Trait],
+    ) -> None:
         self._graph, self._value, self._facts = graph, value, facts
+        self._axes, self._traits = cache(axes), traits
         self.reach = _MAX_STEPS  # how many nodes a trace goes back
         self._steps: dict[_Place, tuple[list[Step], _Place | None]] = {}  # traces soon merge
-        self._dims = cache(partial(_dims_of, value, facts))
-        self._elements = cache(partial(_elements_of, value, facts))
+        self._dims = cache(lambda name: [*map(facts.simplify, self._at(_Place(name, 0)))])
+        self._elements = cache(lambda name: [*map(facts.simplify, value(name).integers or ())])
 
     def of_dims(
         self, node: Node, dims: Sequence[Dim], lined_up: bool = False, first: Sequence[str] = ()
@@ -99,24 +102,60 @@ class Lineage:
     def dtype(self, tensor: str) -> DType:
         return innermost(self._value(tensor).type).dtype
 
+    def rearranges(self, node: Node) -> bool:
+        """Return whether a node's attributes or operands decide which dim is on which axis."""
+        traits, axes = self._traits(node), self._axes(node)
+        if traits & (Trait.ELEMENTWISE | Trait.COPIES):
+            return Trait.ELEMENTWISE not in traits
+        if not axes or Whole.SIZES not in axes.inputs[1:2]:
+            return node.op_type == "Einsum"  # its equation is an axis map that the model gives
+        return all(link.use is Use.KEPT for link in axes.links)  # a reduction along given axes
+
+    def _transposes(self, node: Node) -> bool:
+        """Return whether a node does nothing but put the axes in another order."""
+        axes = self._axes(node) if self._traits(node) == Trait.COPIES else None
+        kept = [link for link in axes.links if link.use is Use.KEPT] if axes else ()
+        return len(node.inputs) == 1 and 0 < len(kept) == len(self._dims(node.inputs[0]))
+
+    def joins(self, node: Node) -> bool:
+        """Return whether a node copies from several inputs of one rank. It may have failed."""
+        ranks = {len(self._dims(name)) for name in node.inputs}
+        return self._traits(node) == Trait.COPIES and len(ranks) == 1
+
+    def _reshapes(self, node: Node) -> bool:
+        return Trait.VIEW in self._traits(node) and self._shape_operand(node) is not None
+
+    def _shape_operand(self, node: Node) -> str | None:
+        """Return the input that spells out the shape of a node's output."""
+        axes, dims = self._axes(node), self._dims(node.outputs[0])
+        if axes and any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.links):
+            return None
+        for slot, name in enumerate(node.inputs):
+            if axes.input(slot) is Whole.SIZES if axes else slot and self.rearranges(node):
+                count = len(self._elements(name))
+                is_broadcast = Trait.VIEW not in self._traits(node) and self.rearranges(node)
+                if count and (count == len(dims) or is_broadcast):
+                    return name
+        return None
+
     def of_rank(self, tensor: str) -> list[Step]:
-        return self._trace(tensor, lambda shape: shape.rank if shape.has_rank else 0, REARRANGERS)
+        return self._trace(tensor, lambda shape: shape.has_rank and shape.rank, self.rearranges)
 
     def of_dtype(self, tensor: str) -> list[Step]:
-        return self._trace(tensor, lambda shape: shape.dtype, frozenset({"Cast"}))
+        return self._trace(tensor, lambda shape: shape.dtype, lambda node: node.op_type == "Cast")
 
     def _trace(
-        self, tensor: str, trait: Callable[[TensorShape], object], suspects: frozenset[str]
+        self, tensor: str, read: Callable[[TensorShape], object], is_suspect: Callable[[Node], bool]
     ) -> list[Step]:
         steps: list[Step] = []
         while len(steps) < self.reach and (node := self._graph.producers.get(tensor)):
             sources = self._sources(node, tensor)
             if not sources:
                 return [*steps, Step(node, Role.HOLDS, tensor)]
-            wanted = trait(self._value(tensor).shape)
-            candidates = sources[:1] if node.op_type in REARRANGERS else sources
-            same = [name for name in candidates if trait(self._value(name).shape) == wanted]
-            handing_on = Role.KEEPS if node.op_type in suspects else Role.PASSES
+            wanted = read(self._value(tensor).shape)
+            candidates = sources[:1] if self.rearranges(node) else sources
+            same = [name for name in candidates if read(self._value(name).shape) == wanted]
+            handing_on = Role.KEEPS if is_suspect(node) else Role.PASSES
             steps.append(Step(node, handing_on if same else Role.MAKES, tensor))
             tensor = (same or sources)[0]
         return steps
@@ -143,11 +182,12 @@ class Lineage:
             role, place = self._axis_step(node, sources, here)
         found = self._at(here)
         dim = found[here.index] if here.index < len(found) else None
-        steps = [Step(node, role, here.tensor, None if here.is_element else here.index, dim)]
-        if node.op_type == "Reshape" and place and not place.is_element and sources[1:]:
-            target = self._graph.producers.get(sources[1])
-            if target:
-                steps.append(Step(target, Role.KEEPS, sources[1]))
+        axis = None if here.is_element else here.index
+        transposes, reshapes = self._transposes(node), self._reshapes(node)
+        steps = [Step(node, role, here.tensor, axis, dim, transposes, transposes or reshapes)]
+        target = self._graph.producers.get(sources[1]) if reshapes else None
+        if target and place and not place.is_element:
+            steps.append(Step(target, Role.KEEPS, sources[1]))
         return steps, place
 
     def _sources(self, node: Node, tensor: str) -> list[str]:
@@ -162,32 +202,29 @@ class Lineage:
         if at.index >= len(dims):
             return Role.MAKES, None
         dim, from_end = dims[at.index], len(dims) - at.index
-        if node.op_type == "Transpose":
-            order = node.attribute("perm") or Permutation.reversal(len(dims))
-            if isinstance(order, tuple) and not Permutation.fault(order, len(dims)):
-                return Role.MAKES, _Place(sources[0], order[at.index])
-        slot = _TAKE_A_SHAPE.get(node.op_type)
-        if slot is not None and slot < len(node.inputs):
-            target = self._elements(node.inputs[slot])
+        if operand := self._shape_operand(node):
+            target = self._elements(operand)
             if from_end <= len(target) and target[-from_end] == dim:
-                return Role.MAKES, _Place(node.inputs[slot], len(target) - from_end, True)
-            if node.op_type == "Reshape":  # a 0 or a -1, so the size comes from the input
-                left = [i for i, each in enumerate(self._dims(sources[0])) if each not in dims]
+                return Role.MAKES, _Place(operand, len(target) - from_end, True)
+            if self._reshapes(node):  # a 0 or a -1, so the size comes from the input
+                left = [i for i, size in enumerate(self._dims(sources[0])) if size not in dims]
                 rest = _Place(sources[0], left[-1]) if left else None
                 return Role.MAKES, self._locate(sources[:1], dim) or rest
-        carriers = sources[:1] if node.op_type in REARRANGERS - {"Concat"} else sources
-        lined_up = [
+        axes = self._axes(node)
+        links = axes.sources(node.outputs.index(at.tensor), at.index) if axes else ()
+        lined_up = [_Place(node.inputs[link.input], link.axis) for link in links] or [
             _Place(name, len(self._dims(name)) - from_end)
-            for name in carriers
+            for name in (sources[:1] if axes else sources)
             if len(self._dims(name)) >= from_end
         ]
         if same := [place for place in lined_up if self._dims(place.tensor)[place.index] == dim]:
             # The earliest source is the skip connection, which is the shortest way back.
             place = min(same, key=self._distance_from_inputs)
-            if place.tensor != sources[0] and self._is_constant(place.tensor):  # a weight
+            is_weight = place.tensor != sources[0] and self._is_constant(place.tensor)
+            is_moved = len(self._dims(place.tensor)) - place.index != from_end
+            if is_weight or is_moved or self._transposes(node):
                 return Role.MAKES, place
-            role = Role.KEEPS if node.op_type in REARRANGERS else Role.PASSES
-            return role, place
+            return Role.KEEPS if self.rearranges(node) else Role.PASSES, place
         return Role.MAKES, self._locate(sources, dim) or next(iter(lined_up), None)
 
     def _element_step(
@@ -202,14 +239,14 @@ class Lineage:
             if len(dims) == len(elements):
                 return Role.PASSES, _Place(sources[0], at.index)
             return Role.PASSES, _Place(sources[0], dims.index(dim) if dim in dims else 0)
-        if node.op_type == "Concat":
+        if (axes := self._axes(node)) and axes.joined:
             places = (_Place(s, i, True) for s in sources for i in range(len(self._elements(s))))
             return Role.MAKES, next(islice(places, at.index, None), None)
         carriers = sources[1:][::-1] if node.op_type == "Where" else sources
         for name in carriers:
             if dim in (found := self._elements(name)):
-                role = Role.KEEPS if node.op_type in ("Gather", "Slice") else Role.PASSES
-                return role, _Place(name, found.index(dim), True)
+                picks = axes and self._traits(node) == Trait.COPIES
+                return Role.KEEPS if picks else Role.PASSES, _Place(name, found.index(dim), True)
         first = _Place(sources[0], 0, True) if self._elements(sources[0]) else None
         return Role.MAKES, first
 
@@ -222,8 +259,8 @@ class Lineage:
             _Place(name, index, is_element)
             for is_element, read in ((True, self._elements), (False, self._dims))
             for name in tensors
-            for index, each in reversed(list(enumerate(read(name))))
-            if each == dim
+            for index, size in reversed(list(enumerate(read(name))))
+            if size == dim
         ]
 
     def _is_constant(self, tensor: str) -> bool:
@@ -240,12 +277,3 @@ class Lineage:
     @cached_property
     def _position(self) -> dict[Node, int]:
         return {node: index for index, node in enumerate(self._graph.by_key.values())}
-
-
-def _dims_of(value: Callable[[str], Value], facts: Facts, tensor: str) -> list[Dim]:
-    shape = value(tensor).shape
-    return [*map(facts.simplify, shape.dims)] if shape.has_rank else []
-
-
-def _elements_of(value: Callable[[str], Value], facts: Facts, tensor: str) -> list[Dim]:
-    return [*map(facts.simplify, value(tensor).integers or ())]

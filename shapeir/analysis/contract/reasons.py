@@ -1,23 +1,23 @@
 """Why a node limits the sizes, in the words of those who build models."""
 
-from collections.abc import Sequence
-
 from shapeir.analysis.causes.diagnosis import Trail
 from shapeir.analysis.causes.lineage import Role, Step
 from shapeir.analysis.shapes import Inference
+from shapeir.dims import Dim
 from shapeir.dims.conditions import Compare, Condition, Relation, comparisons
 from shapeir.dims.expr import Apply, Function
+from shapeir.dims.substitution import Substitution
 from shapeir.findings.operators import (
     BROADCAST_MISMATCH,
     DIM_MISMATCH,
     INDEX_RANGE,
     RESHAPE_SIZE,
 )
-from shapeir.inference import Requirement
+from shapeir.inference import Requirement, Use
 
 _CONSTANTS = ("initializer", "Constant")
-_RESAMPLERS = frozenset({"Resize", "Upsample", "ConvTranspose", "DepthToSpace", "MaxUnpool"})
 _NEAR = 12
+_LARGE = 4096  # a size at which scaling outweighs padding
 
 
 def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str]:
@@ -31,16 +31,17 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
         return "size fixed in a Reshape" if _is_fixed(requirement) else "Reshape", node.key
     if code not in (BROADCAST_MISMATCH, DIM_MISMATCH):
         return requirement.need, node.key
-    if _is_limit(requirement) and (cut := _sliced_table(inference, trails)):
-        return "position table", cut.node.key
-    makers = (step.node.op_type for trail in trails for step in _makers(trail)[:3])
-    if _RESAMPLERS.intersection(makers) and not any(map(_constant, trails)):
-        return "skip connection", node.key
-    if any(_constant(trail) for trail in trails):
+    near = (step for trail in trails for step in trail.steps[:_NEAR])
+    for step in near if _is_limit(requirement) else ():
+        if isinstance(_size_before(inference, step, Use.SHIFTED), int):
+            return "position table", step.node.key
+    if any(map(_constant, trails)):
         return "size of a constant", node.key
+    if any(_upsamples(inference, step) for trail in trails for step in _makers(trail)[:3]):
+        return "skip connection", node.key
     for trail in trails:
         is_baked = trail.origin and trail.origin.node.op_type in _CONSTANTS
-        if trail.prime and trail.prime.node.op_type == "Reshape" and is_baked:
+        if trail.prime and trail.prime.places_axes and not trail.prime.transposes and is_baked:
             return "size fixed in a Reshape", trail.prime.node.key
     return requirement.need, node.key
 
@@ -55,15 +56,20 @@ def _constant(trail: Trail) -> bool:
     return bool(origin and origin.node.op_type in _CONSTANTS and origin.axis is not None)
 
 
-def _sliced_table(inference: Inference, trails: Sequence[Trail]) -> Step | None:
-    """Return a Slice that cuts a size from an axis that is a number."""
-    for trail in trails:
-        for step in trail.steps[:_NEAR]:
-            if step.node.op_type == "Slice" and step.role is Role.MAKES and step.axis is not None:
-                source = inference.value(step.node.inputs[0]).shape
-                if source.has_rank and isinstance(source[step.axis], int):
-                    return step
+def _size_before(inference: Inference, step: Step, use: Use) -> Dim | None:
+    """Return the size of the one axis from which a step makes its dim by `use`."""
+    axes = inference.axes(step.node) if step.role is Role.MAKES else None
+    if axes and step.axis is not None and step.tensor in step.node.outputs:
+        match axes.sources(step.node.outputs.index(step.tensor), step.axis):
+            case [link] if link.use is use:
+                return inference.value(step.node.inputs[link.input]).shape[link.axis]
     return None
+
+
+def _upsamples(inference: Inference, step: Step) -> bool:
+    sizes = (_size_before(inference, step, Use.MIXED), step.dim)
+    before, after = (size and Substitution(lambda _: _LARGE)(size) for size in sizes)
+    return isinstance(before, int) and isinstance(after, int) and 2 * after >= 3 * before
 
 
 def _is_limit(requirement: Requirement) -> bool:

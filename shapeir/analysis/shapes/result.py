@@ -8,9 +8,9 @@ from functools import cached_property
 
 from shapeir.analysis.causes.diagnosis import Diagnosis
 from shapeir.analysis.causes.lineage import Lineage
-from shapeir.analysis.shapes.caches import cache_dims
 from shapeir.analysis.shapes.empty_results import empty_result_findings
 from shapeir.analysis.shapes.inputs import Inputs
+from shapeir.analysis.shapes.kv_caches import kv_cache_dims
 from shapeir.analysis.shapes.sizes import Sizes
 from shapeir.collector import collection_paused
 from shapeir.dims import Condition, Dim, Origin, Symbol, ge
@@ -58,11 +58,14 @@ def sweep_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
 class Inference:
     """Shapes, values and requirements, at the sizes given. Making one leaves the graph as it is."""
 
-    def __init__(self, graph: Graph, rules: RuleBook, sizes: Sizes) -> None:
+    def __init__(
+        self, graph: Graph, rules: RuleBook, sizes: Sizes, kv_dims: Collection[Symbol] | None = None
+    ) -> None:
         rules, corrected = in_dialects(rules, graph)
         self.graph, self.rules, self.sizes = graph, rules, sizes
         with collection_paused():
-            self._inputs = Inputs(graph, sizes, cache_dims(graph, rules), corrected)
+            self._kv_dims = kv_cache_dims(graph, rules) if kv_dims is None else kv_dims
+            self._inputs = Inputs(graph, sizes, self._kv_dims, corrected)
             symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
             self._scope = Scope(Facts(symbols))
             for unknown in symbols:
@@ -78,7 +81,7 @@ class Inference:
 
     def replay(self, sizes: Sizes) -> Inference:
         """Return the result of the same rules at other sizes."""
-        return Inference(self.graph, self.rules, sizes)
+        return Inference(self.graph, self.rules, sizes, self._kv_dims)
 
     def with_ranks(self, ranks: Mapping[str, int]) -> Inference:
         """Return the result once those of the inputs that declare no rank have one."""
@@ -204,10 +207,7 @@ class Inference:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """Traces faults and requirements back to their causes."""
-        sweep = self._sweep
-        lineage = Lineage(
-            self.graph, lambda name: sweep.values.get(name) or sweep.unknown, self.facts
-        )
+        lineage = Lineage(self.graph, self.value, self.facts, self.axes, self.traits)
         return Diagnosis(lineage, self.requirements)
 
     @cached_property

@@ -149,7 +149,8 @@ def rotary_embedding(
 
 
 def _tensor_scatter_axes(op: Op, cache: TensorShape, *, axis: int) -> AxisMap:
-    axes = numbered(cache.rank, [op.axis(axis, cache)])
+    axes, axis = numbered(cache.rank), op.axis(axis, cache)
+    axes[axis] = Axis(axis, Use.MIXED, by=2)
     return AxisMap([axes, axes, axes[:1]], [axes])
 
 

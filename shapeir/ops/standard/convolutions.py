@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.dims import Dim, divisible, eq, ge, le, minimum, product
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.standard.quantization import require_scale
 from shapeir.ops.windows import Window, convolved, per_axis, windows_of
 from shapeir.tensor import TensorShape
@@ -24,7 +24,7 @@ def conv_axes(op: Op) -> str:
     return f"n {c} ~s..., m {c} _..., m -> n {m} ~s..."
 
 
-@rule("Conv", axes=conv_axes)
+@rule("Conv", traits=Trait.CHANNELS_FIRST, axes=conv_axes)
 def conv(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
@@ -46,7 +46,7 @@ def _conv_integer_axes(op: Op, *operands: TensorShape | None) -> str:
     return f"n {c} ~s..., m {c} _..., *, {zero_point} -> n {m} ~s..."
 
 
-@rule("ConvInteger", axes=_conv_integer_axes)
+@rule("ConvInteger", traits=Trait.CHANNELS_FIRST, axes=_conv_integer_axes)
 def conv_integer(
     op: Op,
     x: TensorShape,
@@ -68,7 +68,7 @@ def _qlinear_conv_axes(op: Op, *operands: TensorShape | None) -> str:
     return f"n {c} ~s..., *, *, m {c} _..., {scale}, {zero_point}, *, *, m -> n {m} ~s..."
 
 
-@rule("QLinearConv", axes=_qlinear_conv_axes)
+@rule("QLinearConv", traits=Trait.CHANNELS_FIRST, axes=_qlinear_conv_axes)
 def qlinear_conv(
     op: Op,
     x: TensorShape,
@@ -98,7 +98,7 @@ def _deform_conv_axes(op: Op) -> str:
     return f"n _ ~s..., m _..., n _ ~s..., m, n _ ~s... -> n {m} ~s..."
 
 
-@rule("DeformConv", axes=_deform_conv_axes)
+@rule("DeformConv", traits=Trait.CHANNELS_FIRST, axes=_deform_conv_axes)
 def deform_conv(
     op: Op,
     x: TensorShape,
@@ -124,7 +124,7 @@ def _conv_transpose_axes(op: Op) -> str:
     return f"n {c} ~s..., {c} m _..., m -> n {m} ~s..."
 
 
-@rule("ConvTranspose", axes=_conv_transpose_axes)
+@rule("ConvTranspose", traits=Trait.CHANNELS_FIRST, axes=_conv_transpose_axes)
 def conv_transpose(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:

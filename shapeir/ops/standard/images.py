@@ -12,7 +12,7 @@ from shapeir.tensor import TensorShape
 _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
 
 
-@rule("DepthToSpace", traits=Trait.COPIES, axes="n ~c ~h ~w -> n ~c ~h ~w")
+@rule("DepthToSpace", traits=Trait.COPIES | Trait.CHANNELS_FIRST, axes="n ~c ~h ~w -> n ~c ~h ~w")
 def depth_to_space(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
     batch, channels, height, width = _blocked(op, x, blocksize, mode)
     area = blocksize * blocksize
@@ -20,7 +20,7 @@ def depth_to_space(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR")
     return x.with_dims(batch, channels // area, height * blocksize, width * blocksize)
 
 
-@rule("SpaceToDepth", traits=Trait.COPIES, axes="n ~c ~h ~w -> n ~c ~h ~w")
+@rule("SpaceToDepth", traits=Trait.COPIES | Trait.CHANNELS_FIRST, axes="n ~c ~h ~w -> n ~c ~h ~w")
 def space_to_depth(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
     batch, channels, *sizes = _blocked(op, x, blocksize, mode)
     for size in sizes:
@@ -36,7 +36,7 @@ def _blocked(op: Op, x: TensorShape, blocksize: int, mode: str) -> TensorShape:
     return op.ranked(x, 4)
 
 
-@rule("GridSample", axes="n c _..., n s... _ -> n c s...")
+@rule("GridSample", traits=Trait.CHANNELS_FIRST, axes="n c _..., n s... _ -> n c s...")
 def grid_sample(
     op: Op, x: TensorShape, grid: TensorShape, *, mode: str, padding_mode: str
 ) -> TensorShape:

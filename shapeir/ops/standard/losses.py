@@ -5,7 +5,7 @@ from shapeir.tensor import TensorShape
 
 
 def _loss_axes(op: Op, *, reduction: str) -> str:
-    return f"n ~c s..., n s..., * -> {'n s...' if reduction == 'none' else '*'}, n ~c s..."
+    return f"n ~c@1 s..., n s..., * -> {'n s...' if reduction == 'none' else '*'}, n ~c s..."
 
 
 @rule("NegativeLogLikelihoodLoss", axes=_loss_axes)

@@ -38,7 +38,7 @@ def _batch_normalization_axes(op: Op, x: TensorShape, *, spatial: int = 1) -> Ax
     return AxisMap([axes, *statistics], [axes, *statistics])
 
 
-@rule("BatchNormalization", axes=_batch_normalization_axes)
+@rule("BatchNormalization", traits=Trait.CHANNELS_FIRST, axes=_batch_normalization_axes)
 def batch_normalization(
     op: Op,
     x: TensorShape,
@@ -62,7 +62,7 @@ def batch_normalization(
     return x, mean, variance, mean, variance
 
 
-@rule("InstanceNormalization", axes="n c ~s..., c, c -> n c ~s...")
+@rule("InstanceNormalization", traits=Trait.CHANNELS_FIRST, axes="n c ~s..., c, c -> n c ~s...")
 def instance_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape
 ) -> TensorShape:
@@ -72,7 +72,7 @@ def instance_normalization(
     return x
 
 
-@rule("GroupNormalization", since=21, axes=_BY_GROUP)
+@rule("GroupNormalization", since=21, traits=Trait.CHANNELS_FIRST, axes=_BY_GROUP)
 def group_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape, *, num_groups: int
 ) -> TensorShape:
@@ -89,9 +89,14 @@ def group_normalization(
 
 
 # ONNX has withdrawn the first version, with a scale for each group, but onnxruntime runs it.
-by_group = rule("GroupNormalization", since=18, until=20, unofficial=True, axes=_BY_GROUP)(
-    group_normalization
-)
+by_group = rule(
+    "GroupNormalization",
+    since=18,
+    until=20,
+    unofficial=True,
+    traits=Trait.CHANNELS_FIRST,
+    axes=_BY_GROUP,
+)(group_normalization)
 
 
 def layer_normalization_axes(
@@ -142,7 +147,7 @@ def mean_variance_normalization(op: Op, x: TensorShape, *, axes: Sequence[int]) 
     return x
 
 
-@rule("LRN", axes="n ~c s... -> n ~c s...")
+@rule("LRN", traits=Trait.CHANNELS_FIRST, axes="n ~c s... -> n ~c s...")
 def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> TensorShape:
     if size < 1:
         op.fail(f"a 'size' of 1 or more, but it is {size}")
