@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.dims import ge
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -55,7 +55,7 @@ def _pool_axes(op: Op) -> str:
     return f"{_image_axes(op, 'c', space)} -> {_image_axes(op, 'c', space)}"
 
 
-@rule("FusedConv", "NhwcFusedConv", domain=DOMAIN, axes=_conv_axes)
+@rule("FusedConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_conv_axes)
 def fused_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -65,14 +65,19 @@ def fused_conv(
     return y
 
 
-@rule("NhwcConv", domain=DOMAIN, axes=_conv_axes)
+nhwc_fused_conv = rule("NhwcFusedConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=_conv_axes)(
+    fused_conv
+)
+
+
+@rule("NhwcConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=_conv_axes)
 def nhwc_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return fused_conv(op, x, channels_first(w), b, group=group)
 
 
-@rule("QLinearConv", domain=DOMAIN, axes=_conv_axes)
+@rule("QLinearConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_conv_axes)
 def quantized_conv(
     op: Op,
     x: TensorShape,
@@ -112,7 +117,7 @@ def conv_transpose_with_pads(
     return y.with_dims(*y[:2], *sizes)
 
 
-@rule("NhwcMaxPool", domain=DOMAIN, axes=_pool_axes)
+@rule("NhwcMaxPool", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=_pool_axes)
 def nhwc_max_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
@@ -131,7 +136,7 @@ def masked_max_pool(
     return y
 
 
-@rule("QLinearAveragePool", domain=DOMAIN, axes=_pool_axes)
+@rule("QLinearAveragePool", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_pool_axes)
 def quantized_pool(
     op: Op,
     x: TensorShape,
@@ -148,7 +153,7 @@ def quantized_pool(
     return nhwc_max_pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 
-@rule("QLinearGlobalAveragePool", domain=DOMAIN, axes=_pool_axes)
+@rule("QLinearGlobalAveragePool", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_pool_axes)
 def quantized_global_pool(
     op: Op,
     x: TensorShape,
@@ -161,7 +166,7 @@ def quantized_global_pool(
     return _outwards(op, global_pool(op, _inwards(op, x)))
 
 
-@rule("GridSample", domain=DOMAIN, axes="n c _ _, n h w _ -> n c h w")
+@rule("GridSample", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes="n c _ _, n h w _ -> n c h w")
 def early_grid_sample(
     op: Op,
     x: TensorShape,
@@ -188,14 +193,20 @@ def crop_and_resize(
     return x.with_dims(count, x[1], *sizes)
 
 
-@rule("Conv", domain=NHWC, axes="n ~s... _, m _..., m -> n ~s... ~m")
+@rule("Conv", domain=NHWC, traits=Trait.CHANNELS_LAST, axes="n ~s... _, m _..., m -> n ~s... ~m")
 def internal_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return channels_last(conv(op, channels_first(x), w, b, group=group))
 
 
-@rule("MaxPool", "AveragePool", domain=NHWC, axes="n ~s... c -> n ~s... c, ~n ~s... ~c")
+@rule(
+    "MaxPool",
+    "AveragePool",
+    domain=NHWC,
+    traits=Trait.CHANNELS_LAST,
+    axes="n ~s... c -> n ~s... c, ~n ~s... ~c",
+)
 def internal_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> Outputs:
@@ -203,6 +214,12 @@ def internal_pool(
     return y, y.with_dtype(DType.INT64)
 
 
-@rule("GlobalAveragePool", "GlobalMaxPool", domain=NHWC, axes="n _... c -> n _... c")
+@rule(
+    "GlobalAveragePool",
+    "GlobalMaxPool",
+    domain=NHWC,
+    traits=Trait.CHANNELS_LAST,
+    axes="n _... c -> n _... c",
+)
 def internal_global_pool(op: Op, x: TensorShape) -> TensorShape:
     return channels_last(global_pool(op, channels_first(x)))

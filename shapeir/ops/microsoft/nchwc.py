@@ -52,21 +52,32 @@ def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     return channels_last(y) if op.attribute("channels_last") else y
 
 
-@rule("Conv", domain=_DOMAIN, axes="n _ ~s..., m _..., m, n ~m ~s... -> n ~m ~s...")
+@rule(
+    "Conv",
+    domain=_DOMAIN,
+    traits=Trait.CHANNELS_FIRST,
+    axes="n _ ~s..., m _..., m, n ~m ~s... -> n ~m ~s...",
+)
 def blocked_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return _blocked(op, fused_conv(op, _image(op, x), w, b, z, group=group))
 
 
-@rule("MaxPool", "AveragePool", domain=_DOMAIN, axes=_BATCH_ONLY)
+@rule("MaxPool", "AveragePool", domain=_DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_BATCH_ONLY)
 def blocked_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
     return pool(op, _blocked(op, x), kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 
-@rule("GlobalMaxPool", "GlobalAveragePool", domain=_DOMAIN, axes="n ~c _ _ -> n ~c _ _")
+@rule(
+    "GlobalMaxPool",
+    "GlobalAveragePool",
+    domain=_DOMAIN,
+    traits=Trait.CHANNELS_FIRST,
+    axes="n ~c _ _ -> n ~c _ _",
+)
 def blocked_global_pool(op: Op, x: TensorShape) -> TensorShape:
     return global_pool(op, _blocked(op, x))
 
