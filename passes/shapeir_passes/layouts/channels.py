@@ -1,9 +1,8 @@
 """Finding the axis on which each tensor has its channels."""
 
 from collections.abc import Iterator, Mapping
-from itertools import product
 
-from shapeir.plugin import AxisMap, Context, Layout, Node, TensorShape, Trait
+from shapeir.plugin import Context, Layout, Node, TensorShape, Trait
 
 _HAS_CHANNELS = Trait.CHANNELS_FIRST | Trait.CHANNELS_LAST
 
@@ -66,20 +65,20 @@ def _pairs(
         for x, y in (*zip(results, node.outputs), *zip(node.inputs, formals)):
             if x in shapes and y in shapes and shapes[x].rank == shapes[y].rank:
                 yield x, y, {axis: axis for axis in range(shapes[x].rank)}, False
-    axes, traits = context.inference.axes(node), context.inference.traits(node)
-    if axes is None or traits & _HAS_CHANNELS:
+    traits = context.inference.traits(node)
+    if traits & _HAS_CHANNELS or not any(name in shapes for name in node.inputs):
         return
-    is_view = Trait.VIEW in traits and Trait.ELEMENTWISE not in traits
-    for (slot, x), (output, y) in product(enumerate(node.inputs), enumerate(node.outputs)):
-        if x in shapes and y in shapes and (places := _places(axes, slot, output, shapes[x].rank)):
-            if shapes[x].rank == shapes[y].rank and not is_view:
-                # An axis that is reduced, or contracted by a MatMul, leaves one in its place.
-                spare = {*range(shapes[x].rank if slot == 0 else 0)} - {*places, *places.values()}
-                yield x, y, places | {axis: axis for axis in spare}, False
-            elif slot == 0 and Trait.ELEMENTWISE not in traits:
-                yield x, y, places, True
-
-
-def _places(axes: AxisMap, slot: int, output: int, rank: int) -> dict[int, int]:
-    links = (link for axis in range(rank) for link in axes.targets(slot, axis))
-    return {link.axis: link.to for link in links if link.output == output}
+    axes, is_elementwise = context.inference.axes(node), Trait.ELEMENTWISE in traits
+    pairs: dict[tuple[str, str], dict[int, int]] = {}
+    for link in axes.links if axes else ():
+        x, y = node.inputs[link.input], node.outputs[link.output]
+        is_data = link.input == 0 or is_elementwise or (axes and axes.joined)
+        if is_data and x in shapes and y in shapes:
+            pairs.setdefault((x, y), {})[link.axis] = link.to
+    for (x, y), places in pairs.items():
+        if shapes[x].rank == shapes[y].rank and (is_elementwise or Trait.VIEW not in traits):
+            # An axis that is reduced, or contracted by a MatMul, leaves one in its place.
+            spare = {*range(shapes[x].rank)} - {*places, *places.values()}
+            yield x, y, places | {axis: axis for axis in spare}, False
+        elif not is_elementwise:
+            yield x, y, places, True
