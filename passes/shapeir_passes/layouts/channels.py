@@ -73,7 +73,8 @@ def _pairs(
     for link in axes.links if axes else ():
         x, y = node.inputs[link.input], node.outputs[link.output]
         is_data = link.input == 0 or is_elementwise or (axes and axes.joined)
-        if is_data and x in shapes and y in shapes:
+        is_result = link.output == 0 or Trait.COPIES in traits
+        if is_data and is_result and x in shapes and y in shapes:
             pairs.setdefault((x, y), {})[link.axis] = link.to
     for (x, y), places in pairs.items():
         if shapes[x].rank == shapes[y].rank and (is_elementwise or Trait.VIEW not in traits):

@@ -107,9 +107,9 @@ class Lineage:
         traits, axes = self._traits(node), self._axes(node)
         if traits & (Trait.ELEMENTWISE | Trait.COPIES):
             return Trait.ELEMENTWISE not in traits
-        if not axes or Whole.SIZES not in axes.inputs[1:2]:
+        if not axes or traits or any(link.input or link.use for link in axes.links):
             return node.op_type == "Einsum"  # its equation is an axis map that the model gives
-        return all(link.use is Use.KEPT for link in axes.links)  # a reduction along given axes
+        return Whole.SHAPE not in axes.inputs  # it keeps some axes, and reduces the others
 
     def _transposes(self, node: Node) -> bool:
         """Return whether a node does nothing but put the axes in another order."""

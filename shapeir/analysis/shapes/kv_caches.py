@@ -57,16 +57,17 @@ class _InputCopies:
                     yield from self._size(tensor, rule.past[name]) if name in rule.past else ()
             traits = self._maps.traits(node)
             if traits & (Trait.COPIES | Trait.ELEMENTWISE) and (axes := self._run(node)):
-                parts = [
-                    dim for i in axes.joined for dim in self._size(node.inputs[i.input], i.axis)
-                ]
-                counts = Counter(symbol for dim in parts for symbol in symbols_of(dim))
-                for dim in parts:
-                    if isinstance(dim, Symbol) or dim in self._windows:
-                        # Several parts of one size are a stack, and two cuts are a roll.
-                        yield from (symbol for symbol in symbols_of(dim) if counts[symbol] == 1)
+                yield from self._joined_dims(node, axes)
                 if not axes.joined and node.inputs[0] in self.tensors:
                     self._follow(node, axes, traits)
+
+    def _joined_dims(self, node: Node, axes: AxisMap) -> Iterator[Dim]:
+        """Yield the dims that just one part has. Equal parts are a stack, and two cuts a roll."""
+        parts = [dim for to in axes.joined for dim in self._size(node.inputs[to.input], to.axis)]
+        counts = Counter(symbol for dim in parts for symbol in symbols_of(dim))
+        for dim in parts:
+            if isinstance(dim, Symbol) or dim in self._windows:
+                yield from (symbol for symbol in symbols_of(dim) if counts[symbol] == 1)
 
     def _run(self, node: Node) -> AxisMap | None:
         """Infer one node. An operand that is computed elsewhere is taken to be like the copy."""
