@@ -24,11 +24,11 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, state: PassState, registry: Registry, plugins: Plugin | Iterable[Plugin]) -> Self:
-        if isinstance(plugins, str | ModuleType) or not isinstance(plugins, Iterable):
-            plugins = [plugins]
+        is_many = isinstance(plugins, Iterable) and not isinstance(plugins, str)
+        given: Any = plugins if is_many else [plugins]
         valid = (outcome for name, outcome in state.outcomes.items() if name in state.valid)
         passes = [outcome.source for outcome in valid if not outcome.edited]
-        needed = (plugin for plugin in plugins if not isinstance(plugin, Pass | type))
+        needed = (plugin for plugin in given if not isinstance(plugin, Pass | type))
         return cls([*filter(registry.is_built_in, passes)], [*map(_reference, needed)])
 
     def plugins(self) -> list[Plugin]:
