@@ -29,7 +29,7 @@ def parse_text(text: str) -> ModelProto:
         return match[0].replace('""', _OMITTED) if match["inputs"] else match[0]
 
     model = parse_model(_PIECE.sub(mark, text))
-    nodes = [node for body in (model.graph, *model.functions) for node in body.node]
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     for node in nodes:
         nodes += (inner for attribute in node.attribute for inner in attribute.g.node)
         node.input[:] = ["" if name == _OMITTED else name for name in node.input]
