@@ -49,7 +49,7 @@ class Broadcasts:
         if node.domain or node.op_type not in BROADCASTING or not node.outputs:
             return None
         result, *operands = map(self._graph.shape, (node.outputs[0], *node.inputs))
-        if not all(each.has_rank and each.rank <= result.rank for each in (result, *operands)):
+        if not all(shape.has_rank and shape.rank <= result.rank for shape in (result, *operands)):
             return None
         return [self._axes(operand.dims, result.dims) for operand in operands]
 
@@ -70,7 +70,9 @@ class BroadcastInference(Pass[Broadcasts]):
     def run(self, context: Context) -> Broadcasts:
         graph = context.graph
         broadcasts = Broadcasts(graph, context.inference)
-        is_square: dict[int, bool] = {}  # by the identity of the shapes, which like nodes share
+        is_square: dict[
+            int, bool
+        ] = {}  # by the identity of the shapes, which identical nodes share
         for node in graph.operators(*_ARITHMETIC):
             shapes = node.shapes
             if id(shapes) not in is_square:

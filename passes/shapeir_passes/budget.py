@@ -90,7 +90,7 @@ def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int)
     pinned = {name: size for name, size in context.inference.dims.items() if isinstance(size, int)}
     sizes = listed(f"{name}={size}" for name, size in {**pinned, **worst.sizes}.items())
     levels = [evaluate(peak.bytes, worst.sizes) for peak in costs.peaks]
-    lows = [each if isinstance(each, int) else each.bounds[0] for each in levels]
+    lows = [level if isinstance(level, int) else level.bounds[0] for level in levels]
     context.report(
         OVER_BUDGET,
         costs.peaks[lows.index(max(lows))].node,
@@ -104,6 +104,6 @@ def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int)
 def _doubt(costs: Costs, worst: WorstCase) -> str:
     if worst.open_dims and worst.bound == inf:
         return f"nothing bounds {listed(worst.open_dims)}"
-    reasons = [each.reason for each in costs.left_out or costs.caveats_on_memory]
+    reasons = [caveat.reason for caveat in costs.left_out or costs.caveats_on_memory]
     most = [f"it may need up to {byte_size(int(worst.bound))}"] if worst.bound < inf else []
     return "; ".join(reasons if costs.left_out else [*most, *reasons])

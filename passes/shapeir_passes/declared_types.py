@@ -57,13 +57,17 @@ class DeclaredTypes(Pass[Sequence[Claim]]):
     def run(self, context: Context) -> Sequence[Claim]:
         """Return the claims that state a rank or a size which inference does not confirm."""
         judge = _Judge(context)
-        found = {each.claim.tensor: each for each in judge.contradictions()}
+        found = {
+            contradiction.claim.tensor: contradiction for contradiction in judge.contradictions()
+        }
         for code in (DECLARED_TYPE, DECLARED_SHAPE):
-            wrong = {tensor for tensor, each in found.items() if each.code is code}
+            wrong = {
+                tensor for tensor, contradiction in found.items() if contradiction.code is code
+            }
             following = _downstream(context, wrong) if wrong else set()
-            for tensor, each in found.items():
-                if each.code is code and tensor not in following:
-                    _report(context, each)
+            for tensor, contradiction in found.items():
+                if contradiction.code is code and tensor not in following:
+                    _report(context, contradiction)
         return judge.doubted
 
 
@@ -135,8 +139,10 @@ def _rank_is_enforced(node: Node) -> bool:
 def _downstream(context: Context, wrong: Iterable[str]) -> set[str]:
     """Return the tensors whose claims are wrong only because of an earlier one, or of an error."""
     failed = {fault.node for fault in context.inference.errors}
-    errors = (each for each in context.inference.findings if each.severity is Severity.ERROR)
-    failed.update(context.graph.node(key) for each in errors for key in each.related[:1])
+    errors = (
+        finding for finding in context.inference.findings if finding.severity is Severity.ERROR
+    )
+    failed.update(context.graph.node(key) for finding in errors for key in finding.related[:1])
     sources, following = set(wrong), set()
     for node in context.graph.operators():
         if node in failed or not sources.isdisjoint(_read(node)):

@@ -105,7 +105,9 @@ def validate(jobs: Sequence[Job]) -> dict[Path, str]:
 
 
 def _submit(job: Job, executor: Executor) -> Future[Summary] | Exception:
-    plugins = [_located(each) if is_file(each) else each for each in plugins_in(job.options.plugin)]
+    plugins = [
+        _located(plugin) if is_file(plugin) else plugin for plugin in plugins_in(job.options.plugin)
+    ]
     try:
         return executor.submit(replace(job, options=replace(job.options, plugin=plugins)).run)
     except RuntimeError as error:  # a pool that a dead worker has already broken

@@ -38,7 +38,7 @@ class Verdict:
     def accepting_all(self) -> Verdict:
         """Return the verdict that a baseline of all these findings would give."""
         undecided = {*self.undecided}
-        new = (each for each in self.findings if each not in undecided)
+        new = (finding for finding in self.findings if finding not in undecided)
         left = self.undecided
         return Verdict(left, left, (*self.accepted, *new), self.ignored, 0, left)
 
@@ -70,19 +70,19 @@ class Gate:
 
     def judge(self, findings: Sequence[Finding], model: Path | None) -> Verdict:
         undecided = [*filter(self._is_undecided, findings)]
-        others = [self._raised(each) for each in findings if not self._is_undecided(each)]
+        others = [self._raised(finding) for finding in findings if not self._is_undecided(finding)]
         entries = self.baseline.entries(model) if self.baseline else ()
         accepted, unused = accepted_by(entries, others) if entries else (set(), 0)
-        new = [each for at, each in enumerate(others) if at not in accepted]
+        new = [finding for at, finding in enumerate(others) if at not in accepted]
         order = [*Severity]
         shown = [*self._without_superseded([*filter(self.shows, new)]), *undecided]
-        shown.sort(key=lambda each: order.index(each.severity))
-        failures = [each for each in shown if each.severity.at_least(self.fail_on)]
+        shown.sort(key=lambda finding: order.index(finding.severity))
+        failures = [finding for finding in shown if finding.severity.at_least(self.fail_on)]
         return Verdict(
             shown,
             failures,
             [others[at] for at in sorted(accepted)],
-            [each for each in new if not self.shows(each)],
+            [finding for finding in new if not self.shows(finding)],
             unused,
             undecided,
             None if failures else self._caveat(shown),

@@ -14,11 +14,11 @@ from shapeir.tensor.containers import VARIES, innermost
 def refusal(report: Report) -> Finding | None:
     """Return why the model does not work at the given sizes, if any were given."""
     inference = report.inference
-    errors = [each for each in report.passes.findings if each.severity is Severity.ERROR]
+    errors = [finding for finding in report.passes.findings if finding.severity is Severity.ERROR]
     if inference.sizes and inference.fails:
         errors = [*inference.findings, *errors]
-        return next(each for each in errors if each.severity is Severity.ERROR)
-    return next((each for each in errors if each.code == INPUT_SIZE.name), None)
+        return next(finding for finding in errors if finding.severity is Severity.ERROR)
+    return next((finding for finding in errors if finding.code == INPUT_SIZE.name), None)
 
 
 def pin_implied(report: Report) -> Inference:
@@ -48,5 +48,5 @@ def loose_dims(inference: Inference) -> tuple[list[Symbol], list[str]]:
         if kind
     }
     dims = {dim for shape in shapes.values() if shape.has_rank for dim in shape}
-    symbols = sorted(symbols_of(*dims) - {VARIES}, key=lambda each: (each.origin, each.name))
+    symbols = sorted(symbols_of(*dims) - {VARIES}, key=lambda symbol: (symbol.origin, symbol.name))
     return symbols, [name for name, shape in shapes.items() if not shape.has_rank]

@@ -31,7 +31,7 @@ class Summary:
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
-        known, used = report.gate.codes, sorted({each.code for each in report.findings})
+        known, used = report.gate.codes, sorted({finding.code for finding in report.findings})
         return cls(
             path,
             verdict=report.verdict,

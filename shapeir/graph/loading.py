@@ -218,7 +218,7 @@ class Builder:
         tensor = proto if isinstance(proto, onnx.TensorProto) else proto.values
         key = (tensor.data_type, *proto.dims[:])
         if key not in self.shapes:
-            self.shapes[key] = (TensorShape(key[1:], DType.of(key[0])),)
+            self.shapes[key] = (TensorShape.unchecked(key[1:], DType.of(key[0])),)
         self.known_shapes[node] = (shape,) = self.shapes[key]
         self.graph.stored[node] = shape
         if finding := data_finding(self.graph.file, tensor, node):

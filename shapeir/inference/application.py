@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
+from shapeir.collector import collection_resumed
 from shapeir.dims import Dim, Expr, Origin, origin_of
 from shapeir.errors import InternalError, ShapeirError, crash
 from shapeir.findings.operators import (
@@ -14,8 +16,10 @@ from shapeir.findings.operators import (
 )
 from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference.axes import vet_axes
+from shapeir.inference.binding import Binding
 from shapeir.inference.fallback import infer_without_rule
 from shapeir.inference.op import Op, StopError, UndecidedError
+from shapeir.inference.records import Scope
 from shapeir.inference.rules import AnyFold, AnyRule, Parameters
 from shapeir.inference.values import (
     MAX_FLOATS,
@@ -27,8 +31,10 @@ from shapeir.inference.values import (
     has_at_most,
     map_elements,
 )
+from shapeir.inference.vetting import vet_types, vetted_contents
 from shapeir.tensor import AxisError, DType, TensorShape, Type, UnknownRankError, describe
-from shapeir.tensor.containers import innermost, map_dims, map_formulas
+from shapeir.tensor.containers import map_dims, map_formulas
+from shapeir.tensor.shape import NegativeSizeError
 from shapeir.wording import counted, printable
 
 MAX_FORMULA_SIZE = 200
@@ -59,6 +65,8 @@ class Application(Op):
         values = [*map(self._finish, returned, typing.outputs)]
         if self._binding.fold and values and not self._failed:
             self._fold(self._binding.fold, values)
+        elif self._binding.replaced and not self._failed:
+            self._fold_as(self._binding.replaced, values)
         outcome = tuple(map(self._sweep.intern, map(self._with_symbols, values)))
         return outcome, self._cacheable and not self._node.bodies
 
@@ -73,7 +81,7 @@ class Application(Op):
             return None, True
         operands = _fit([value and value.shape for value in self._values], parameters)
         try:
-            answer = function(self, *operands, **self._binding.arguments_for(parameters))
+            answer = self._call(function, operands, self._binding.arguments_for(parameters))
             vet_axes(answer)
         except (StopError, UnknownRankError, AxisError):
             return None, False
@@ -97,22 +105,33 @@ class Application(Op):
             self.warn(f"is onnxruntime's own operator: opset {self.opset} of ONNX does not have it")
         try:
             operands = _fit(kinds, rule.parameters)
-            return self._returned(rule.function(self, *operands, **self._binding.arguments))
+            return self._returned(self._call(rule.function, operands, self._binding.arguments))
         except (StopError, UnknownRankError):
             pass
         except AxisError as error:
             if not self._failed:
                 self._record(RANK_MISMATCH, f"needs an input of higher rank: {error}")
+        except NegativeSizeError as error:  # from a number in a damaged model, if the rule is ours
+            if not self._binding.is_builtin:
+                self._crashed(rule, error)
         except (UndecidedError, ShapeirError, KeyboardInterrupt):
             raise
         except BaseException as error:
             self._crashed(rule, error)
         return ()
 
+    def _call(
+        self, function: Callable[..., Any], operands: Sequence[Any], attributes: Mapping[str, Any]
+    ) -> Any:
+        if self._binding.is_builtin:
+            return function(self, *operands, **attributes)
+        with collection_resumed():
+            return function(self, *operands, **attributes)
+
     def _returned(self, result: object) -> Sequence[Type | Value | None]:
         results = result if isinstance(result, (tuple, list)) else (result,)
         if not self._binding.is_builtin:
-            _vet(results)
+            vet_types(results)
         if any(self._node.outputs[len(results) :]) and not self._failed:
             most = counted(len(results), "output")
             self._record(WRONG_ARITY, f"has {self.output_count} outputs, but makes {most}")
@@ -180,8 +199,10 @@ class Application(Op):
         self.results = [value.shape for value in values]
         try:
             operands = _fit(self._values, fold.parameters)
-            found = fold.function(self, *operands, **self._binding.fold_arguments)
-        except (UnknownRankError, OverflowError):
+            found = self._call(fold.function, operands, self._binding.fold_arguments)
+            if not self._binding.is_builtin:
+                found = vetted_contents(found, self.results)
+        except (StopError, UnknownRankError, OverflowError):
             return
         except Exception as error:
             self._crashed(fold, error)
@@ -193,6 +214,23 @@ class Application(Op):
                 if isinstance(found_contents, tuple)
                 else _slim(found_contents)
             )
+
+    def _fold_as(self, replaced: Binding, values: list[Value]) -> None:
+        """Take the contents that an overridden rule folds, if it agrees with the override.
+
+        A fold relies on all that its own rule requires, so that rule runs too, leaving no trace.
+        """
+        sweep, scope = copy(self._sweep), Scope(self._scope.facts.copy())
+        sweep.minted, sweep.makers, sweep.from_sizes, sweep.announced = [], {}, set(), set()
+        folded, is_cacheable = Application(
+            sweep, scope, self._node, replaced, self._values
+        ).outcome(False)
+        if scope.errors or scope.requirements or sweep.minted:
+            return
+        self._cacheable &= is_cacheable
+        for value, original in zip(values, folded):
+            if value.contents is None and value.type == original.type:
+                value.contents = original.contents
 
 
 def _slim(contents: Span | Columns | None) -> Contents:
@@ -209,18 +247,3 @@ def _fit(operands: Sequence[Any], parameters: Parameters) -> Sequence[Any]:
         return operands if parameters.variadic else operands[:count]
     last = max(parameters.without_default, default=-1)
     return [*operands, *[None] * (last + 1 - len(operands))]
-
-
-def _vet(results: Sequence[object]) -> None:
-    """Refuse what a plugin's rule returned unless it is types of sound dims."""
-    for result in results:
-        kind = result.type if isinstance(result, Value) else result
-        if not isinstance(kind, Type):
-            raise TypeError(f"a rule must return TensorShapes, not {result!r}")
-        shape = innermost(kind)
-        if not isinstance(shape.dtype, DType):
-            raise TypeError(f"a dtype must be a DType, not {shape.dtype!r}")
-        if shape.has_rank:
-            for dim in shape.dims:
-                if not isinstance(dim, Expr) and (type(dim) is not int or dim < 0):
-                    raise TypeError(f"a dim must be a formula or an int of 0 or more, not {dim!r}")

@@ -43,6 +43,7 @@ class Binding:
     faults: Sequence[tuple[Code, str]]  # each a phrase that follows the operator's name
     is_builtin: bool = True
     is_newer: bool = False  # than the installed onnx, so its schema may have changed
+    replaced: Binding | None = None  # what an overriding rule hides, if that has a fold
 
     def arguments_for(self, parameters: Parameters) -> dict[str, Any]:
         """Return the attributes that another function of the operator's definition takes."""
@@ -95,6 +96,8 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     spelt = node.operation.example.attribute[:]
     attributes = {text(attribute.name): attribute for attribute in spelt}
     is_builtin = rule is None or rules.is_builtin(rule)
+    beneath = rule and rules.beneath(rule)
+    replaced = bind(node, beneath) if beneath else None
     is_ours = rule and (rule.unofficial or not is_builtin)
     faults: list[tuple[Code, str]] = []
     if schema:
@@ -105,7 +108,7 @@ def bind(node: Node, rules: RuleBook) -> Binding:
         faults.append((UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
     elif rule:
         faults += _against_signature(node, rule.parameters, attributes)
-    fold = rules.fold(domain, op_type)
+    fold = rules.fold(domain, op_type, rule)
     arguments = _arguments(rule.parameters, attributes, schema) if rule and not faults else {}
     needed = rule.parameters.required_attributes if rule and not faults else ()
     faults += (_missing(name) for name in needed if name not in arguments)
@@ -124,6 +127,7 @@ def bind(node: Node, rules: RuleBook) -> Binding:
         faults,
         is_builtin,
         is_newer,
+        replaced if replaced and replaced.fold else None,
     )
 
 

@@ -20,7 +20,9 @@ def join(a: Type, b: Type, pick: Pick) -> Type:
         dtype = a.dtype or b.dtype
         if not (a.has_rank and b.has_rank and a.rank == b.rank):
             return TensorShape(None, dtype)
-        return TensorShape((x if x == y else pick(x, y) for x, y in zip(a, b)), dtype)
+        return TensorShape.unchecked(
+            tuple(x if x == y else pick(x, y) for x, y in zip(a, b)), dtype
+        )
     if isinstance(a, SequenceType) and isinstance(b, SequenceType):
         length = a.length
         if a.length != b.length:

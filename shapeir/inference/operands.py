@@ -150,7 +150,7 @@ class Operands:
 
     def contents(self, tensor: onnx.TensorProto) -> Contents:
         """Return the contents of a tensor attribute."""
-        shape = TensorShape(tensor.dims, DType.of(tensor.data_type))
+        shape = TensorShape.unchecked(tuple(tensor.dims), DType.of(tensor.data_type))
         return read_contents(self._sweep.graph.file, tensor, shape)
 
     def is_counter(self, dim: Dim) -> bool:

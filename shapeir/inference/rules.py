@@ -101,6 +101,7 @@ class Rule(_Definition[_P, _R]):
     past: Mapping[str, int] = field(default_factory=dict)
     traits: Trait = Trait.NONE
     axes: Axes | None = None
+    fold: AnyFold | None = None  # a plugin's own. The built-in ones stand beside their rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +122,7 @@ def rule(
     past: Mapping[str, int] | None = None,
     traits: Trait = Trait.NONE,
     axes: Axes | None = None,
+    fold: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
     """Make a function the shape rule of operators, in the opsets from `since` to `until`.
 
@@ -135,6 +137,9 @@ def rule(
     `axes` says where each axis goes, in the notation of `shapeir.inference.axes`. It may also be a
     function with the parameters of a rule, which returns that notation, an `AxisMap`, or None if
     it cannot tell. An elementwise operator or a view needs only its `traits`.
+
+    `fold` takes what the rule takes, but a `Value` for each input. It returns the elements of the
+    output, or None if they are not known. For several outputs it returns a list of these.
     """
     if not op_types or not all(isinstance(name, str) for name in op_types):
         raise TypeError('a rule needs the name of its operator, as in @rule("MyOp")')
@@ -143,7 +148,8 @@ def rule(
         parse_axes(axes)
     if Trait.VIEW in traits:
         traits |= Trait.COPIES
-    options = (since, until, overrides, containers, unofficial, past or {}, traits, axes)
+    own_fold = Fold(fold, op_types, domain, from_shapes=True) if fold else None
+    options = (since, until, overrides, containers, unofficial, past or {}, traits, axes, own_fold)
     return lambda function: Rule(_unwrapped(function), op_types, domain, *options)
 
 
@@ -224,12 +230,23 @@ class RuleBook:
         rules = self._rules(domain, op_type)
         return (found for found in rules if found.since <= opset <= found.until)
 
-    def fold(self, domain: str, op_type: str) -> AnyFold | None:
-        if (domain, op_type) in self._added or self.redefines(domain, op_type):
+    def fold(self, domain: str, op_type: str, found: AnyRule | None) -> AnyFold | None:
+        """Return the fold that goes with the rule that was `found` for an operator."""
+        builtin = [*self._builtin(domain, op_type)]
+        if found not in builtin:
+            return found.fold if found else None
+        return next((known for known in builtin if isinstance(known, Fold)), None)
+
+    def beneath(self, override: AnyRule) -> RuleBook | None:
+        """Return this book without a plugin's rule, if that may hide a rule that has a fold."""
+        if override.fold or not override.overrides or self.is_builtin(override):
             return None
-        return next(
-            (each for each in self._builtin(domain, op_type) if isinstance(each, Fold)), None
-        )
+        book = copy(self)
+        book._added = {
+            key: [added for added in group if added is not override]
+            for key, group in self._added.items()
+        }
+        return book if book._added != self._added else None
 
     def is_builtin(self, found: AnyRule) -> bool:
         key = (found.domain, found.op_types[0])

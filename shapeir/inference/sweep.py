@@ -189,7 +189,7 @@ class Sweep:
         if attributes[0].name != "value" or attributes[0].type != onnx.AttributeProto.TENSOR:
             return None
         tensor, file = attributes[0].t, self.graph.file
-        shape = TensorShape(tensor.dims[:], DType.of(tensor.data_type))
+        shape = TensorShape.unchecked(tuple(tensor.dims[:]), DType.of(tensor.data_type))
         if finding := data_finding(file, tensor, node):
             self.constant_faults[node] = finding
             return (self.intern(Value(TensorShape(None, shape.dtype))),), False

@@ -34,17 +34,17 @@ class Pipeline:
         self.registry = registry
         self._known = dict(self.registry.passes)
         if passes is None:
-            passes = [each for each in self._known.values() if each.by_default]
+            passes = [source for source in self._known.values() if source.by_default]
         if isinstance(passes, str) or not isinstance(passes, Iterable):
             passes = [passes]
-        wanted = [name for each in passes for name in self._add(each)]
+        wanted = [name for given in passes for name in self._add(given)]
         self._skipped = frozenset(names_of(skip))
         for name in sorted(self._skipped - self._known.keys()):
             raise OptionError(f"there is no pass '{name}' to skip: {suggestion(name, self._known)}")
         self.passes = _ordered(wanted, self._known, self._skipped)
         self._omissions: list[Finding] = []
-        for each in self.passes:
-            require_options(each)
+        for source in self.passes:
+            require_options(source)
 
     @staticmethod
     def choosing(
@@ -57,16 +57,18 @@ class Pipeline:
         `implied` are never left out in that way.
         """
         named, skipped = [*map(registry.require, names_of(passes))], names_of(skip)
-        defaults = [each for each in registry.passes.values() if each.by_default]
-        is_narrowed = any(each.by_default for each in named)
-        needed = _ordered([INFERENCE, *(each.name for each in named)], registry.passes)
-        for each in needed:
-            if each.name in skipped:
-                raise OptionError(f"cannot skip {each.name}: {_why_needed(each, needed, named)}")
+        defaults = [source for source in registry.passes.values() if source.by_default]
+        is_narrowed = any(source.by_default for source in named)
+        needed = _ordered([INFERENCE, *(source.name for source in named)], registry.passes)
+        for source in needed:
+            if source.name in skipped:
+                raise OptionError(
+                    f"cannot skip {source.name}: {_why_needed(source, needed, named)}"
+                )
         wanted = needed if is_narrowed else [*defaults, *named]
-        pipeline = Pipeline(registry, [*(each.name for each in wanted), *implied], skipped)
-        kept = {*skipped, *(each.name for each in pipeline.passes)}
-        if left_out := [each.name for each in defaults if each.name not in kept]:
+        pipeline = Pipeline(registry, [*(source.name for source in wanted), *implied], skipped)
+        kept = {*skipped, *(source.name for source in pipeline.passes)}
+        if left_out := [source.name for source in defaults if source.name not in kept]:
             message = f"only the passes named have run, and not {listed(left_out, 'or', most=20)}"
             pipeline._omissions.append(PASS_NOT_RUN.at(None, message))
         return pipeline
@@ -74,9 +76,9 @@ class Pipeline:
     def runnable(self) -> list[Pass[Any]]:
         """Return the passes in order, less those that require a skipped one."""
         found: dict[str, Pass[Any]] = {}
-        for each in self.passes:
-            if all(name in found for name in names_of(each.requires)):
-                found[each.name] = each
+        for source in self.passes:
+            if all(name in found for name in names_of(source.requires)):
+                found[source.name] = source
         return [*found.values()]
 
     def run(self, graph: Graph) -> PassState:
@@ -108,7 +110,7 @@ def _why_needed(source: Pass[Any], needed: list[Pass[Any]], named: list[Pass[Any
         return "every command needs its shapes"
     if source in named:
         return "it is asked for too"
-    user = next(each for each in needed if source.name in names_of(each.requires))
+    user = next(other for other in needed if source.name in names_of(other.requires))
     return f"{user.name} requires it"
 
 

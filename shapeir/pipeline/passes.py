@@ -88,7 +88,7 @@ def names_of(passes: Names | Pass[Any]) -> tuple[str, ...]:
         return (passes.name,)
     if not isinstance(passes, Iterable):
         raise TypeError(f"a pass is given by its name or its class, not by {passes!r}")
-    return tuple(name for each in passes for name in names_of(each))
+    return tuple(name for given in passes for name in names_of(given))
 
 
 @overload
@@ -122,11 +122,11 @@ def _pass_of(function: Callable[..., _R], declared: dict[str, Any]) -> type[Pass
     _, *options = parameters
 
     def run(self: Pass[_R], context: Context) -> _R:
-        return function(context, **{each.name: getattr(self, each.name) for each in options})
+        return function(context, **{option.name: getattr(self, option.name) for option in options})
 
     made = make_dataclass(
         function.__name__,
-        [(each.name, each.annotation, _field_of(each)) for each in options],
+        [(option.name, option.annotation, _field_of(option)) for option in options],
         bases=(Pass,),
         namespace={**declared, "run": run, "__doc__": function.__doc__},
         frozen=True,

@@ -45,7 +45,7 @@ class Source:
 
     def find(self, kind: type[_T]) -> list[_T]:
         if kind not in self._by_kind:
-            self._by_kind[kind] = [each for each in self.members if isinstance(each, kind)]
+            self._by_kind[kind] = [member for member in self.members if isinstance(member, kind)]
         return self._by_kind[kind]
 
 
@@ -65,7 +65,8 @@ def _entry_points(path: tuple[str, ...]) -> list[tuple[str, EntryPoint]]:
     """Read every package's metadata, which takes too long to repeat while `path` is the same."""
     points = sorted(entry_points(group=ENTRY_POINTS), key=lambda point: point.value)
     return [
-        (f"{each.value} of {each.dist.name}" if each.dist else each.value, each) for each in points
+        (f"{point.value} of {point.dist.name}" if point.dist else point.value, point)
+        for point in points
     ]
 
 
@@ -107,7 +108,7 @@ def _importing_from(folder: Path | None) -> Iterator[None]:
         yield
         return
     path, before = sys.path[:], {*sys.modules}
-    is_installed = any(Path(each).resolve() == folder for each in path)
+    is_installed = any(Path(entry).resolve() == folder for entry in path)
     sys.path.append(str(folder))  # last, so that a neighbour hides no installed package
     try:
         yield
@@ -184,14 +185,14 @@ def _source(origin: str, load: Callable[[], object]) -> Source:
         with collection_resumed():
             loaded = load()
             found = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
-            members = members_of(each for value in found for each in _items(value))
+            members = members_of(item for value in found for item in _items(value))
     except (PluginError, KeyboardInterrupt):
         raise
     except BaseException as error:
         raise crash(f"the plugin {origin} failed to load", error) from error
-    for each in members:
-        if isinstance(each, Rule) and not inspect.signature(each.function).parameters:
-            raise PluginError(f"the rule for {each.op_types[0]} in {origin} must take an Op")
+    for member in members:
+        if isinstance(member, Rule) and not inspect.signature(member.function).parameters:
+            raise PluginError(f"the rule for {member.op_types[0]} in {origin} must take an Op")
     if not members:
         raise PluginError(
             f"the plugin {origin} defines nothing for shapeir: a function needs @as_pass or @rule"
@@ -207,9 +208,9 @@ def _items(value: object) -> Iterable[object]:
 def members_of(values: Iterable[object]) -> tuple[object, ...]:
     """Return the values that are of shapeir's types, with a pass in place of each class of one."""
     values = [*values]
-    classes = [each for each in values if isinstance(each, type) and issubclass(each, Pass)]
-    given = {type(each) for each in values}
-    bases = {base for each in classes for base in each.__mro__[1:]}
+    classes = [value for value in values if isinstance(value, type) and issubclass(value, Pass)]
+    given = {type(value) for value in values}
+    bases = {base for kind in classes for base in kind.__mro__[1:]}
     members: list[object] = []
     for value in values:
         if not isinstance(value, type):
@@ -225,4 +226,4 @@ def members_of(values: Iterable[object]) -> tuple[object, ...]:
 
 
 def _is_ours(kind: type) -> bool:
-    return any(each.__module__.partition(".")[0] in _OURS for each in kind.__mro__)
+    return any(base.__module__.partition(".")[0] in _OURS for base in kind.__mro__)

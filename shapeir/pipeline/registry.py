@@ -30,7 +30,7 @@ class Registry:
     ) -> None:
         if isinstance(plugins, str) or not isinstance(plugins, Iterable):
             plugins = [plugins]
-        added = {each.file or id(each): each for each in [*installed(), *named(plugins)]}
+        added = {plugin.file or id(plugin): plugin for plugin in [*installed(), *named(plugins)]}
         self._sources = [_built_in(*built_in), *added.values()]
         self.passes = self._passes()
         if added:  # so that a clash is an error whatever the model
@@ -38,8 +38,8 @@ class Registry:
 
     def find(self, kind: type[_T]) -> list[_T]:
         """Return every object of a type that a plugin holds, such as `Layout`."""
-        found = (each for source in self._sources for each in source.find(kind))
-        return [*{id(each): each for each in found}.values()]
+        found = (member for source in self._sources for member in source.find(kind))
+        return [*{id(member): member for member in found}.values()]
 
     def files(self) -> dict[Path, str]:
         """Return the files that the plugins were loaded from, each with what it is."""
@@ -51,8 +51,8 @@ class Registry:
         """Return the plugin that brings `member`. A pass may have other options there."""
         is_pass = isinstance(member, Pass)
         for source in self._sources:
-            for each in source.members:
-                if each is member or (is_pass and type(each) is type(member)):
+            for known in source.members:
+                if known is member or (is_pass and type(known) is type(member)):
                     return source.origin
         return "given"
 
@@ -76,20 +76,20 @@ class Registry:
 
     def _passes(self) -> dict[str, Pass[Any]]:
         found: dict[str, Pass[Any]] = {}
-        for each in self.find(Pass):  # type: ignore[type-abstract]
-            first = found.setdefault(each.name, each)
-            if type(first) is not type(each):
-                raise self._clash("a pass", each.name, first, each)
-            if first is not each and not is_default(each):
-                found[each.name] = each
+        for source in self.find(Pass):  # type: ignore[type-abstract]
+            first = found.setdefault(source.name, source)
+            if type(first) is not type(source):
+                raise self._clash("a pass", source.name, first, source)
+            if first is not source and not is_default(source):
+                found[source.name] = source
         return found
 
     @cached_property
     def codes(self) -> dict[str, Code]:
         found: dict[str, Code] = {}
-        for each in self.find(Code):
-            if found.setdefault(each.name, each) != each:
-                raise self._clash("a code", each.name, found[each.name], each)
+        for code in self.find(Code):
+            if found.setdefault(code.name, code) != code:
+                raise self._clash("a code", code.name, found[code.name], code)
         return found
 
     @cached_property
@@ -105,7 +105,7 @@ class Registry:
 @cache
 def _built_in(*given: ModuleType) -> Source:
     modules = (structure, operators, inputs, passes, releases, runs, *given)
-    members = (each for module in modules for each in members_of(_own_values(module)))
+    members = (member for module in modules for member in members_of(_own_values(module)))
     return Source(BUILT_IN, tuple(members))
 
 
@@ -113,5 +113,7 @@ def _own_values(module: ModuleType) -> list[object]:
     """Return what a module holds, less the classes that it imports, which come in their turn."""
     values = vars(module).values()
     return [
-        v for v in values if not isinstance(v, type) or v.__module__.startswith(module.__name__)
+        value
+        for value in values
+        if not isinstance(value, type) or value.__module__.startswith(module.__name__)
     ]

@@ -41,7 +41,7 @@ class PassRunner:
         self.omissions: dict[str, Finding] = {}
         self._graph, self._registry, self._known, self._skipped = graph, registry, known, skipped
         self._running: list[str] = []
-        self._timed = 0.0  # the seconds put down to passes so far
+        self._timed = 0.0  # the seconds counted for passes so far
 
     def complete(self, passes: Sequence[Pass[Any]]) -> None:
         self._forget_stale(passes)
@@ -55,9 +55,9 @@ class PassRunner:
         if state.rules != (rules := (*self._registry.find(Rule), *self._registry.find(Dialect))):
             state.rules = rules
             state.invalidate(INFERENCE)
-        for each in passes:
-            if each.name in state.outcomes and state.outcomes[each.name].source != each:
-                state.invalidate(each.name)
+        for source in passes:
+            if source.name in state.outcomes and state.outcomes[source.name].source != source:
+                state.invalidate(source.name)
 
     def _update(self, source: Pass[Any]) -> bool:
         """Run a pass unless it is valid or has nothing to do. Return whether the graph changed."""
@@ -107,11 +107,11 @@ class PassRunner:
         if edits:
             keeps_shapes = edits.apply()
         self._time(source, time.perf_counter() - start - (self._timed - timed))
-        findings, rests_on = tuple(context.findings), frozenset(context._results)
+        findings, depends_on = tuple(context.findings), frozenset(context._results)
         if is_repeat:
             earlier = self.state.outcomes[source.name].findings
             findings = tuple(dict.fromkeys((*earlier, *findings)))
-        self.state.record(Outcome(source, result, findings, rests_on, bool(edits) or is_repeat))
+        self.state.record(Outcome(source, result, findings, depends_on, bool(edits) or is_repeat))
         if edits:
             self.state.follow_edit(self._graph, source)
         if not keeps_shapes:  # a new tensor has no shape, whatever the pass says it preserves
@@ -160,7 +160,7 @@ def _accepted(result: Any, context: Context) -> Any:
         findings = result
     else:
         items = result if isinstance(result, list | tuple) else [result]
-        findings = [each for each in items if isinstance(each, Finding)]
+        findings = [item for item in items if isinstance(item, Finding)]
     reported = {*context.findings} if findings else set()
     for finding in findings:
         if not isinstance(finding, Finding) or finding not in reported:

@@ -17,9 +17,9 @@ _NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 def with_defaults(kind: type[Pass[Any]]) -> Pass[Any]:
-    """Return a pass with its default options. If one has no default, the pass awaits it."""
+    """Return a pass with its default options. If one has no default, it must be set later."""
     blank = kind.__new__(kind)
-    is_complete = all(each.default is not each.empty for each in _options(blank).values())
+    is_complete = all(option.default is not option.empty for option in _options(blank).values())
     made = kind() if is_complete else blank
     vars(made)[_DEFAULT] = is_complete
     return made
@@ -31,7 +31,7 @@ def is_default(source: Pass[Any]) -> bool:
 
 
 def require_options(source: Pass[Any]) -> None:
-    """Refuse a pass that still awaits an option."""
+    """Refuse a pass with a required option that was never set."""
     if vars(source).get(_DEFAULT) is False:
         _require(source, {})
 
@@ -42,11 +42,11 @@ def configured(source: Pass[Any], settings: Mapping[str, Any]) -> Pass[Any]:
         raise OptionError(f"the options of the pass {source.name} must be a table of values")
     options = _options(source)
     values = {name: getattr(source, name) for name in options if hasattr(source, name)}
-    for spelt, value in settings.items():
-        if (name := spelt.replace("-", "_")) not in options:
+    for written, value in settings.items():
+        if (name := written.replace("-", "_")) not in options:
             hint = suggestion(name, options)
-            raise OptionError(f"the pass {source.name} has no option '{spelt}': {hint}")
-        values[name] = _converted(value, options[name], f"'{spelt}' of the pass {source.name}")
+            raise OptionError(f"the pass {source.name} has no option '{written}': {hint}")
+        values[name] = _converted(value, options[name], f"'{written}' of the pass {source.name}")
     _require(source, values)
     try:
         with collection_resumed():
@@ -66,11 +66,11 @@ def option_names(source: Pass[Any]) -> list[str]:
 def _options(source: Pass[Any]) -> dict[str, inspect.Parameter]:
     _, *parameters = inspect.signature(type(source).__init__).parameters.values()
     named = (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
-    return {each.name: each for each in named if each.name not in Pass.__annotations__}
+    return {option.name: option for option in named if option.name not in Pass.__annotations__}
 
 
 def _require(source: Pass[Any], values: Mapping[str, Any]) -> None:
-    needed = (name for name, each in _options(source).items() if each.default is each.empty)
+    needed = (name for name, option in _options(source).items() if option.default is option.empty)
     if missing := [f"'{name}'" for name in needed if name not in values]:
         raise OptionError(f"the pass {source.name} needs a value for {listed(missing)}")
 
@@ -85,7 +85,7 @@ def _converted(value: Any, option: inspect.Parameter, subject: str) -> Any:
     if kind is float and type(value) is int:
         return float(value)
     if issubclass(kind, Enum):
-        members = {each.name.lower(): each for each in kind}
+        members = {member.name.lower(): member for member in kind}
         if (name := str(value).lower()) in members:
             return members[name]
         raise OptionError(f"{subject} cannot be {value!r}: {suggestion(name, members)}")

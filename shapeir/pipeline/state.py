@@ -41,7 +41,7 @@ class Outcome:
     source: Pass[Any]
     result: Any
     findings: tuple[Finding, ...]
-    rests_on: frozenset[str] = frozenset()  # the passes that it requires, or asked for a result
+    depends_on: frozenset[str] = frozenset()  # the passes that it requires, or asked for a result
     edited: bool = False
 
 
@@ -55,7 +55,7 @@ class PassState:
     valid: EnumMask = field(default_factory=EnumMask)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     timings: dict[str, Timing] = field(default_factory=dict)
-    rules: Hashable = ()  # the plugins' shape rules that the outcomes rest on
+    rules: Hashable = ()  # the plugins' shape rules that the outcomes depend on
     omissions: list[Finding] = field(default_factory=list)  # what the last run left out, and why
     files_read: dict[Path, str] = field(default_factory=dict)  # which saving must not replace
 
@@ -76,7 +76,7 @@ class PassState:
     def findings(self) -> list[Finding]:
         """The findings of loading and of each valid pass, errors first."""
         valid = (outcome for name, outcome in self.outcomes.items() if name in self.valid)
-        found = [*self.structural, *(each for outcome in valid for each in outcome.findings)]
+        found = [*self.structural, *(finding for outcome in valid for finding in outcome.findings)]
         found += self.omissions
         found = one_for_each_file(found)
         return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
@@ -98,10 +98,10 @@ class PassState:
         self.ran, self.valid = self.ran.set(name), self.valid.set(name)
 
     def invalidate(self, name: str) -> None:
-        """Clear the flag of a pass, and of all that rest on it."""
+        """Clear the flag of a pass, and of all that depend on it."""
         self.valid = self.valid.clear(name)
         for other, outcome in self.outcomes.items():
-            if other in self.valid and name in outcome.rests_on and not outcome.edited:
+            if other in self.valid and name in outcome.depends_on and not outcome.edited:
                 self.invalidate(other)
 
     def drop_stale_analyses(self) -> None:
@@ -115,7 +115,7 @@ class PassState:
         self.valid &= EnumMask(*names_of(editor.preserves), *editors)
         self.structural = graph.findings
         for name in self.valid:
-            findings = (_located(each, graph) for each in self.outcomes[name].findings)
+            findings = (_located(finding, graph) for finding in self.outcomes[name].findings)
             self.outcomes[name] = replace(self.outcomes[name], findings=tuple(findings))
 
 

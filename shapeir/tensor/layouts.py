@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -39,6 +40,19 @@ class Layout:
     NHWC16: ClassVar[Layout]
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f"the name of a layout must be text, not {self.name!r}")
+        object.__setattr__(self, "steps", tuple(map(operator.index, self.steps)))
+        object.__setattr__(self, "dtypes", frozenset(map(DType, self.dtypes)))
+        object.__setattr__(
+            self, "channel_counts", frozenset(map(operator.index, self.channel_counts))
+        )
+        for name in ("multiple", "axis", "min_rank", "row_bytes"):
+            if not hasattr(number := getattr(self, name), "__index__"):
+                raise TypeError(f"the {name} of layout {self.name} must be an int, not {number!r}")
+            object.__setattr__(self, name, operator.index(number))
+        if min(self.min_rank, self.row_bytes) < 0:
+            raise ValueError(f"layout {self.name} cannot have a negative min_rank or row_bytes")
         if min((self.multiple, *self.steps)) < 1:
             raise ValueError(f"layout {self.name} must round to multiples of 1 or more")
 

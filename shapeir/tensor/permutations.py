@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -18,7 +19,7 @@ class Permutation(tuple[int, ...]):
 
     def __new__(cls, axes: Iterable[int], rank: int | None = None) -> Permutation:
         """Raise `ValueError` unless `axes` is a permutation, of `rank` axes if that is known."""
-        self = super().__new__(cls, axes)
+        self = super().__new__(cls, map(operator.index, axes))
         if fault := cls.fault(self, rank):
             raise ValueError(f"{list(self)} {fault}")
         return self

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NoReturn, TypeAlias, overload
 
-from shapeir.dims import Dim, ceildiv, product, prove_lt, round_up
+from shapeir.dims import Dim, Expr, ceildiv, product, prove_lt, round_up
 from shapeir.tensor.axes import normalize_axis
 from shapeir.tensor.broadcasting import broadcast_dims
 from shapeir.tensor.dtypes import DType
@@ -19,10 +20,15 @@ Padding: TypeAlias = tuple[tuple[Dim, Dim], ...]
 
 _IMAGE_RANK = 4
 _NDARRAY = Layout.NDARRAY
+_DIM_TYPES = frozenset({int, *Expr.__subclasses__()})
 
 
 class UnknownRankError(ValueError):
     """The dims of a shape were asked for, but not even their number is known."""
+
+
+class NegativeSizeError(ValueError):
+    """A shape was made with a dim below 0."""
 
 
 class TensorShape:
@@ -40,10 +46,28 @@ class TensorShape:
         dtype: DType = DType.FLOAT,
         layout: Layout = _NDARRAY,
     ) -> None:
-        self._dims = None if dims is None else tuple(dims)
-        self._dtype = dtype
+        if dims is not None:
+            dims = _as_dims(dims)
+            for dim in dims:
+                if type(dim) is int and dim < 0:
+                    raise NegativeSizeError(
+                        f"a dim must be a formula or an int of 0 or more, not {dim}"
+                    )
+        if not isinstance(layout, Layout):
+            raise TypeError(f"a layout must be a Layout, not {layout!r}")
+        self._dims = dims
+        self._dtype = dtype if type(dtype) is DType else _as_dtype(dtype)
         self._layout = layout
         self._padding: Padding | None = None  # only where it differs from the layout's own
+
+    @staticmethod
+    def unchecked(
+        dims: tuple[Dim, ...] | None, dtype: DType, layout: Layout = _NDARRAY
+    ) -> TensorShape:
+        """Return a shape as it is given. A damaged file may hold a negative dim, for a finding."""
+        new = object.__new__(TensorShape)
+        new._dims, new._dtype, new._layout, new._padding = dims, dtype, layout, None
+        return new
 
     @classmethod
     def parse(
@@ -126,18 +150,22 @@ class TensorShape:
 
     def with_dims(self, *dims: Dim) -> TensorShape:
         """Return this shape with other dims, padded afresh by its layout."""
-        return self if dims == self._dims else TensorShape(dims, self._dtype, self._layout)
+        if dims == self._dims:
+            return self
+        return self.unchecked(_as_dims(dims), self._dtype, self._layout)
 
     def with_dim(self, axis: int, dim: Dim) -> TensorShape:
         axis = self.axis(axis)
         return self.with_dims(*self.dims[:axis], dim, *self.dims[axis + 1 :])
 
     def with_dtype(self, dtype: DType) -> TensorShape:
-        return self._replace(dtype, self._padding) if dtype is not self._dtype else self
+        return self if dtype is self._dtype else self._replace(_as_dtype(dtype), self._padding)
 
     def with_layout(self, layout: Layout) -> TensorShape:
         """Return this shape in `layout`. Padding set by hand stays only if that is no change."""
-        return self if layout == self._layout else TensorShape(self._dims, self._dtype, layout)
+        if not isinstance(layout, Layout):
+            raise TypeError(f"a layout must be a Layout, not {layout!r}")
+        return self if layout == self._layout else self.unchecked(self._dims, self._dtype, layout)
 
     def with_padding(self, axis: int, leading: Dim = 0, trailing: Dim = 0) -> TensorShape:
         """Return this shape with the padding of one axis set by hand."""
@@ -149,7 +177,7 @@ class TensorShape:
         return natural if padding == natural.padding else self._replace(self._dtype, padding)
 
     def _replace(self, dtype: DType, padding: Padding | None) -> TensorShape:
-        new = TensorShape(self._dims, dtype, self._layout)
+        new = self.unchecked(self._dims, dtype, self._layout)
         new._padding = padding
         return new
 
@@ -255,6 +283,32 @@ class TensorShape:
         layout = "" if self._layout == _NDARRAY else f" {self._layout}"
         padding = "" if self._padding is None else f" padding {list(self._padding)}"
         return f"<TensorShape {self._dtype} {self}{layout}{padding}>"
+
+
+def _as_dims(given: Iterable[Any]) -> tuple[Dim, ...]:
+    try:
+        dims = tuple(given)
+    except TypeError as error:
+        if isinstance(given, Iterable):
+            raise
+        raise TypeError(f"dims must be a list such as [1, 3], not {given!r}") from error
+    return dims if _DIM_TYPES.issuperset(map(type, dims)) else tuple(map(_as_dim, dims))
+
+
+def _as_dim(dim: Any) -> Dim:
+    if isinstance(dim, Expr):
+        return dim
+    if isinstance(dim, bool) or not hasattr(dim, "__index__"):
+        advice = "; TensorShape.parse reads text" if isinstance(dim, str) else ""
+        raise TypeError(f"a dim must be a formula or an int of 0 or more, not {dim!r}{advice}")
+    return int(operator.index(dim))
+
+
+def _as_dtype(dtype: Any) -> DType:
+    """Return a dtype that may be given by its ONNX number."""
+    if isinstance(dtype, bool) or not isinstance(dtype, int):
+        raise TypeError(f"a dtype must be a DType, not {dtype!r}")
+    return dtype if isinstance(dtype, DType) else DType(dtype)
 
 
 def _unknown_rank() -> NoReturn:
