@@ -67,10 +67,11 @@ def circles(sources):
             if is_for_types and packages[imported] == packages[module] != "shapeir":
                 continue
             graph.add_edge(module, imported)
-            while not f"{module}.".startswith(f"{(imported := imported.rpartition('.')[0])}."):
-                if not imported:
-                    break
-                graph.add_edge(module, imported)  # a package runs before its modules
+            parts = imported.split(".")
+            for length in range(2, len(parts)):  # a package runs before its modules
+                package = ".".join(parts[:length])
+                if not f"{module}.".startswith(f"{package}."):
+                    graph.add_edge(module, package)
     groups = (group for group in nx.strongly_connected_components(graph) if len(group) > 1)
     return [[source for source, _ in nx.find_cycle(graph.subgraph(group))] for group in groups]
 

@@ -2,29 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from shapeir.plugin import Context, Engine, Layout, Node, OptionError, Pass, Step, TensorShape
-
-
-class Reorder(NamedTuple):
-    """A copy of a tensor into another layout, which `node` is the first to need."""
-
-    tensor: str
-    node: Node
-    source: TensorShape
-    target: TensorShape
-
-
-class Plan(NamedTuple):
-    """What was asked for and what it takes. The padding itself is on the graph's shapes."""
-
-    layout: Layout = Layout.NDARRAY
-    engine: Engine | None = None
-    reorders: Sequence[Reorder] = ()
-    steps: Sequence[Step] = ()  # what the engine runs
+from shapeir.plugin import Context, Engine, Layout, OptionError, Pass
+from shapeir_passes.layouts.plan import Plan
 
 
 @dataclass(frozen=True)

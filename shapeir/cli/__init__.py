@@ -12,7 +12,7 @@ from typing import NoReturn
 from shapeir.api.crashes import plugin_traceback, reason_for
 from shapeir.cli.isolation import Supervisor
 from shapeir.cli.parser import build_parser
-from shapeir.cli.status import Status
+from shapeir.cli.status import Status, complain
 from shapeir.errors import ShapeirError
 from shapeir.reports.terminal import plain
 
@@ -56,11 +56,6 @@ def main(arguments: Sequence[str] | None = None, supervisor: Supervisor | None =
         complain(reason_for(error), plugin_traceback(error))
         return Status.NOT_CHECKED
     return status
-
-
-def complain(reason: str, traceback: str | None = None) -> None:
-    """Say in one line why the work could not be done. A plugin's own traceback comes first."""
-    sys.stderr.write(plain([*(traceback or "").splitlines(), f"shapeir: {reason}"]))
 
 
 def _finish(supervisor: Supervisor) -> int:

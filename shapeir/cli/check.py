@@ -12,9 +12,8 @@ from shapeir.api.baseline import Baseline
 from shapeir.api.batch import Job, plan, validate
 from shapeir.api.output import Output
 from shapeir.api.summary import Summary
-from shapeir.cli import complain
 from shapeir.cli.analysis import guarded_output, running_plugins, settings_of, status_for
-from shapeir.cli.status import Status
+from shapeir.cli.status import Status, complain
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
 from shapeir.reports.terminal import show

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from shapeir.api.options import Options
 from shapeir.api.report import Report
-from shapeir.cli import complain
 from shapeir.cli.analysis import (
     guarded_output,
     options_of,
@@ -18,7 +17,7 @@ from shapeir.cli.analysis import (
 )
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.releases import release_of
-from shapeir.cli.status import Status
+from shapeir.cli.status import Status, complain
 from shapeir.files import write_atomically
 from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows

@@ -14,7 +14,7 @@ from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.tensor import Layout, TensorShape
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import counted
-from shapeir_passes.layout_padding import Plan, Reorder
+from shapeir_passes.layouts.plan import Plan, Reorder
 from shapeir_passes.schedule import Schedule
 
 _MOST_ROWS = 40

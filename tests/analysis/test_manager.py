@@ -26,7 +26,7 @@ def removal(preserves=()):
     @as_pass(preserves=preserves)
     def remove(context):
         context.analyses.get(operators)
-        context.edit.bypass(context.graph.node("a"))
+        context.edit.remove(context.graph.node("a"))
 
     return remove
 

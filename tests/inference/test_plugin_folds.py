@@ -3,7 +3,7 @@ import pytest
 
 import shapeir
 from shapeir import DType, ShapeirError, TensorShape
-from shapeir.plugin import rule
+from shapeir.plugin import Origin, rule
 from tests.notation import model
 
 GATHERED = """g (float[N,6] x) => (float[?] y) <int64[1] i = {%d}> {
@@ -39,7 +39,7 @@ def test_an_override_keeps_the_fold(options):
 @pytest.mark.parametrize(("index", "dims"), [(0, [2]), (7, [1])])
 def test_an_override_that_disagrees_with_the_replaced_rule_folds_nothing(index, dims):
     inference = inferred(GATHERED % index, gather(dims))
-    assert inference.value("n").contents is None
+    assert all(element.origin is Origin.DATA for element in inference.value("n").elements)
     assert not inference.errors
 
 

@@ -179,7 +179,7 @@ def test_a_skipped_pass_is_silent_but_those_that_require_it_are_not():
 
 
 def test_a_pass_that_asks_for_a_skipped_result_is_not_taken_as_run():
-    peek = as_pass(name="peek")(lambda context: context.contract)
+    peek = as_pass(name="peek")(lambda context: context.result("input-contract"))
     report = check(RELU, plugin=peek, skip="input-contract")
     assert "peek" not in report.passes.ran
     assert [each.code for each in report.findings] == ["pass-not-run"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shapeir.plugin import Context, Engine, Layout, Node, Operand, Step, TensorShape
-from shapeir_passes.layout_padding import Reorder
+from shapeir_passes.layouts.plan import Reorder
 from shapeir_passes.schedule import Schedule, operator_of
 
 _NEVER_FOLDED = ("DequantizeLinear",)

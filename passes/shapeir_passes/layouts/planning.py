@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from shapeir.plugin import Context, Engine, Graph, Layout, OptionError, TensorShape
-from shapeir_passes.layout_padding import Plan, Reorder
 from shapeir_passes.layouts.catalogue import engine_named, layout_named
 from shapeir_passes.layouts.channels import channel_axes
 from shapeir_passes.layouts.placement import Placement
+from shapeir_passes.layouts.plan import Plan, Reorder
 from shapeir_passes.schedule import Schedule
 
 
