@@ -25,8 +25,8 @@ class LayoutPadding(Pass[Plan]):
         context.graph.publish_shapes(layouts={})  # an earlier run may have chosen others
         if self.layout is None and self.engine is None:
             return Plan()
-        from shapeir_passes.layouts.planning import plan
+        from shapeir_passes.layouts.planning import chosen, plan
 
-        result, layouts = plan(context, self.layout, self.engine)
+        result, layouts = context.analyses.get(plan, chosen(context, self.layout, self.engine))
         context.graph.publish_shapes(layouts=layouts)
         return result

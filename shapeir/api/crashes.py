@@ -4,7 +4,7 @@ import importlib
 import os
 from pathlib import Path
 
-import shapeir
+from shapeir import errors
 from shapeir.errors import InternalError, PluginError, ShapeirError
 
 
@@ -32,7 +32,7 @@ def plugin_traceback(error: BaseException) -> str | None:
         return None
     from traceback import TracebackException
 
-    folders = (Path(file).parent for file in (shapeir.__file__, importlib.__file__))
+    folders = (Path(file).parent for file in (errors.__file__, importlib.__file__))
     ours = ("<frozen ", "<string>", *(f"{folder}{os.sep}" for folder in folders))
     whole = TracebackException.from_exception(error.__cause__)
     link: TracebackException | None = whole

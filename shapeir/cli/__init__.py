@@ -14,7 +14,6 @@ from shapeir.cli.isolation import Supervisor
 from shapeir.cli.parser import build_parser
 from shapeir.cli.status import Status, complain
 from shapeir.errors import ShapeirError
-from shapeir.reports.terminal import plain
 
 _YOUNG_OBJECTS = 200_000
 """More than the imports make, so that starting up takes no garbage collection."""

@@ -89,6 +89,16 @@ def test_costs_are_cached_for_each_layout(graph):
     assert costs(None) is plain
 
 
+def test_a_plan_is_cached_for_each_layout(graph):
+    def plan(layout):
+        return PassManager([LayoutPadding(layout)]).run(graph).result(LayoutPadding)
+
+    blocked = plan("N16CX")
+    assert plan("N8CX") is not blocked
+    assert plan("N16CX") is blocked
+    assert graph.shape("y").padded_dims[1] == 16
+
+
 def test_the_core_has_no_pass_of_its_own():
     assert Pipeline(Registry([])).passes == []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.plugin import Context, Layout, Node, TensorShape, Trait
+from shapeir.plugin import Inference, Layout, Node, TensorShape, Trait
 
 _HAS_CHANNELS = Trait.CHANNELS_FIRST | Trait.CHANNELS_LAST
 
@@ -11,12 +11,12 @@ _Link = tuple[str, Mapping[int, int], bool]
 
 
 def channel_axes(
-    context: Context, layout: Layout, shapes: Mapping[str, TensorShape]
+    inference: Inference, layout: Layout, shapes: Mapping[str, TensorShape]
 ) -> dict[str, int]:
     """Spread what convolutions and pools say, and then the layout's own default, along links."""
     links: dict[str, list[_Link]] = {}
-    for node in context.graph.operators():
-        for x, y, places, is_reshape in _pairs(context, node, shapes):
+    for node in inference.graph.operators():
+        for x, y, places, is_reshape in _pairs(inference, node, shapes):
             if layout.axis >= 0 or shapes[x].rank == shapes[y].rank:
                 links.setdefault(x, []).append((y, places, is_reshape))
                 links.setdefault(y, []).append((x, {b: a for a, b in places.items()}, is_reshape))
@@ -35,7 +35,7 @@ def channel_axes(
                     axes[other] = places[axes[name]]
                     queue.append(other)
 
-    spread(dict(_anchored(context, layout, shapes)), through_reshapes=True)
+    spread(dict(_anchored(inference, layout, shapes)), through_reshapes=True)
     for name, shape in shapes.items():
         if name not in axes and (axis := layout.channel_axis(shape.rank)) is not None:
             spread({name: axis}, through_reshapes=False)
@@ -43,11 +43,11 @@ def channel_axes(
 
 
 def _anchored(
-    context: Context, layout: Layout, shapes: Mapping[str, TensorShape]
+    inference: Inference, layout: Layout, shapes: Mapping[str, TensorShape]
 ) -> Iterator[tuple[str, int]]:
     """Yield the tensors whose channel axis an operator declares, each with that axis."""
-    for node in context.graph.operators():
-        traits = context.inference.traits(node)
+    for node in inference.graph.operators():
+        traits = inference.traits(node)
         for name in (*node.inputs[:1], *node.outputs[:1]) if traits & _HAS_CHANNELS else ():
             is_last = Trait.CHANNELS_LAST in traits or node.attribute("channels_last")
             rank = shapes[name].rank if name in shapes else 0
@@ -56,7 +56,7 @@ def _anchored(
 
 
 def _pairs(
-    context: Context, node: Node, shapes: Mapping[str, TensorShape]
+    inference: Inference, node: Node, shapes: Mapping[str, TensorShape]
 ) -> Iterator[tuple[str, str, Mapping[int, int], bool]]:
     """Yield the pairs of tensors whose axes a node lines up, in the form of a link."""
     for body in node.bodies.values():
@@ -65,10 +65,10 @@ def _pairs(
         for x, y in (*zip(results, node.outputs), *zip(node.inputs, formals)):
             if x in shapes and y in shapes and shapes[x].rank == shapes[y].rank:
                 yield x, y, {axis: axis for axis in range(shapes[x].rank)}, False
-    traits = context.inference.traits(node)
+    traits = inference.traits(node)
     if traits & _HAS_CHANNELS or not any(name in shapes for name in node.inputs):
         return
-    axes, is_elementwise = context.inference.axes(node), Trait.ELEMENTWISE in traits
+    axes, is_elementwise = inference.axes(node), Trait.ELEMENTWISE in traits
     pairs: dict[tuple[str, str], dict[int, int]] = {}
     for link in axes.links if axes else ():
         x, y = node.inputs[link.input], node.outputs[link.output]

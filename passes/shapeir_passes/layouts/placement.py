@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from shapeir.plugin import Context, Engine, Layout, Node, Operand, Step, TensorShape
+from shapeir.plugin import Engine, Inference, Layout, Node, Operand, Step, TensorShape
 from shapeir_passes.layouts.plan import Reorder
 from shapeir_passes.schedule import Schedule, operator_of
 
@@ -13,9 +13,9 @@ _NEVER_FOLDED = ("DequantizeLinear",)
 class Placement:
     """The layout of each blocked tensor, and the reorders. No layout crosses into a subgraph."""
 
-    def __init__(self, context: Context, engine: Engine) -> None:
-        self._context, self._engine = context, engine
-        graph, inference = context.graph, context.inference
+    def __init__(self, inference: Inference, engine: Engine) -> None:
+        self._inference, self._engine = inference, engine
+        graph = inference.graph
         self._schedule = Schedule(graph, inference)
         self._failed = {fault.node for fault in inference.errors} | graph.broken
         # An engine sees the sizes that the file declares, not those that were given.
@@ -48,8 +48,8 @@ class Placement:
 
     def _operand(self, known: dict[str, Operand], name: str, is_constant: bool = False) -> Operand:
         if name not in known:
-            elements = self._context.inference.value(name).elements if is_constant else None
-            known[name] = Operand(name, self._context.graph.shape(name), is_constant, elements)
+            elements = self._inference.value(name).elements if is_constant else None
+            known[name] = Operand(name, self._inference.graph.shape(name), is_constant, elements)
         return known[name]
 
     def _steps(self, operands: dict[str, Operand], nodes: Sequence[Node]) -> Iterator[Step]:

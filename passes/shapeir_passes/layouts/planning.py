@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from shapeir.plugin import Context, Engine, Graph, Layout, OptionError, TensorShape
+from shapeir.plugin import (
+    Analyses,
+    Context,
+    Engine,
+    Graph,
+    Inference,
+    Layout,
+    OptionError,
+    TensorShape,
+)
 from shapeir_passes.layouts.catalogue import engine_named, layout_named
 from shapeir_passes.layouts.channels import channel_axes
 from shapeir_passes.layouts.placement import Placement
@@ -11,23 +20,29 @@ from shapeir_passes.layouts.plan import Plan, Reorder
 from shapeir_passes.schedule import Schedule
 
 
-def plan(context: Context, layout: object, engine: object) -> tuple[Plan, Mapping[str, Layout]]:
-    """Return the plan, and the layout of each tensor that is not plain."""
+def chosen(context: Context, layout: object, engine: object) -> Layout | Engine:
+    """Return the engine or else the layout that was asked for, by its name or as itself."""
     if isinstance(engine, str):
         engine = engine_named(engine, context.registry.find(Engine))
     if isinstance(layout, str):
         layout = layout_named(layout, context.registry.find(Layout))
     if isinstance(engine, Engine):
-        placed = Placement(context, engine)
-        _through_calls(context.graph, placed.layouts)
-        return Plan(engine.layout, engine, placed.reorders, placed.steps), placed.layouts
-    if not isinstance(layout, Layout):
-        raise OptionError(
-            f"a layout or an engine is given by its name, not as {layout or engine!r}"
-        )
-    shapes = activations(context.graph, Schedule(context.graph, context.inference))
-    layouts = _stored_as(context, layout, shapes)
-    return Plan(layout, reorders=[*_changes(context.graph, shapes, layouts)]), layouts
+        return engine
+    if isinstance(layout, Layout):
+        return layout
+    raise OptionError(f"a layout or an engine is given by its name, not as {layout or engine!r}")
+
+
+def plan(analyses: Analyses, choice: Layout | Engine) -> tuple[Plan, Mapping[str, Layout]]:
+    """Return the plan, and the layout of each tensor that is not plain."""
+    inference, graph = analyses.inference, analyses.graph
+    if isinstance(choice, Engine):
+        placed = Placement(inference, choice)
+        _through_calls(graph, placed.layouts)
+        return Plan(choice.layout, choice, placed.reorders, placed.steps), placed.layouts
+    shapes = activations(graph, Schedule(graph, inference))
+    layouts = _stored_as(inference, choice, shapes)
+    return Plan(choice, reorders=[*_changes(graph, shapes, layouts)]), layouts
 
 
 def activations(graph: Graph, schedule: Schedule) -> dict[str, TensorShape]:
@@ -42,9 +57,9 @@ def activations(graph: Graph, schedule: Schedule) -> dict[str, TensorShape]:
 
 
 def _stored_as(
-    context: Context, layout: Layout, shapes: Mapping[str, TensorShape]
+    inference: Inference, layout: Layout, shapes: Mapping[str, TensorShape]
 ) -> dict[str, Layout]:
-    axes = channel_axes(context, layout, shapes)
+    axes = channel_axes(inference, layout, shapes)
 
     @cache
     def fitted(shape: TensorShape, axis: int | None) -> Layout | None:

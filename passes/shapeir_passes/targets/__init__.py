@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from shapeir.plugin import Context, Graph, Pass, Target
+from shapeir_passes.targets.versions import TENSORRT_VERSIONS
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ TENSORRT = Target(
     "tensorrt",
     "Whether its ONNX parser takes the operators, types and sizes.",
     _late("tensorrt", "check"),
-    ("8.6", "10.1", "11.1"),
+    TENSORRT_VERSIONS,
 )
 WEBGPU = Target(
     "webgpu", "What onnxruntime's WebGPU providers leave to the CPU.", _late("providers", "webgpu")

@@ -6,7 +6,6 @@ from functools import cache
 
 from shapeir.plugin import Context, DType, Graph, Node, Severity, TensorShape, listed
 from shapeir_passes.schedule import operator_of
-from shapeir_passes.targets import TENSORRT
 from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.codes import (
@@ -20,6 +19,7 @@ from shapeir_passes.targets.limits import Limits, Site, breaches
 from shapeir_passes.targets.operands import Origins, main_operand, shape_operands
 from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import read_table
+from shapeir_passes.targets.versions import TENSORRT_VERSIONS
 
 Found = Iterator[tuple[Node | None, Objection]]
 
@@ -64,7 +64,7 @@ def parser(version: str) -> Parser:
 
 
 def check(context: Context, versions: Sequence[str]) -> None:
-    survey = Survey(context, "tensorrt", [*TENSORRT.versions])
+    survey = Survey(context, "tensorrt", [*TENSORRT_VERSIONS])
     origins = Origins(context.graph)
     for version in versions:
         for node, objection in Import(survey, origins, parser(version)).objections():
@@ -117,7 +117,7 @@ class Import:
         if node.domain or not (is_newer or onnx_schema("", node.op_type, node.opset)):
             return Objection(TARGET_OPERATOR, f"{operator_of(node)} needs a plugin")
         later = (
-            version for version in TENSORRT.versions if node.op_type in parser(version).operators
+            version for version in TENSORRT_VERSIONS if node.op_type in parser(version).operators
         )
         advice = next((f"tensorrt {version} has it" for version in later), None)
         return Objection(TARGET_OPERATOR, f"{node.op_type} is not supported", advice)
