@@ -26,7 +26,7 @@ def data(*dims, dtype=np.float32):
 
 def node_model(op_type, operands, outputs=1, opset=21, domain="", **attributes):
     """Return a model of one node, and its feeds. None omits an operand or an attribute."""
-    names = ["" if each is None else f"x{slot}" for slot, each in enumerate(operands)]
+    names = ["" if x is None else f"x{slot}" for slot, x in enumerate(operands)]
     while names and not names[-1]:
         names.pop()
     results = [f"y{slot}" for slot in range(outputs)]
@@ -35,11 +35,11 @@ def node_model(op_type, operands, outputs=1, opset=21, domain="", **attributes):
         if value is not None:
             kind = onnx.AttributeProto.INTS if isinstance(value, list) and not value else None
             node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
-    feeds = {name: each for name, each in zip(names, operands) if isinstance(each, np.ndarray)}
+    feeds = {name: x for name, x in zip(names, operands) if isinstance(x, np.ndarray)}
     constants = [
-        numpy_helper.from_array(np.array(each.value, each.dtype), name)
-        for name, each in zip(names, operands)
-        if isinstance(each, Const)
+        numpy_helper.from_array(np.array(x.value, x.dtype), name)
+        for name, x in zip(names, operands)
+        if isinstance(x, Const)
     ]
     inputs = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -47,7 +47,7 @@ def node_model(op_type, operands, outputs=1, opset=21, domain="", **attributes):
     ]
     declared = [onnx.ValueInfoProto(name=name) for name in results]
     graph = helper.make_graph([node], "g", inputs, declared, constants)
-    imports = [helper.make_opsetid(*each) for each in {"": 21, domain: opset}.items()]
+    imports = [helper.make_opsetid(*pair) for pair in {"": 21, domain: opset}.items()]
     return helper.make_model(graph, ir_version=10, opset_imports=imports), feeds
 
 

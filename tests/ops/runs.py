@@ -67,7 +67,7 @@ class Runs:
     def assert_annotates(self, **given):
         """The annotated copy must load, give the same results, and be its own annotated copy."""
         annotated, feeds = shapeir.infer(self.model), self.feeds(**given)
-        before, after = (oracle.run(each, feeds) for each in (self.model, annotated))
+        before, after = (oracle.run(model, feeds) for model in (self.model, annotated))
         assert isinstance(after, dict), after
         np.testing.assert_equal(after, before)
         assert shapeir.infer(annotated) == annotated
@@ -82,20 +82,20 @@ class Runs:
             elif isinstance(kind, SequenceType):
                 sizes[kind.length.name] = len(actual)
         for name, symbols in self.inference.input_elements.items():
-            sizes |= {each.name: int(n) for each, n in zip(symbols, feeds[name].flat)}
+            sizes |= {symbol.name: int(n) for symbol, n in zip(symbols, feeds[name].flat)}
         return sizes
 
     def _admits(self, sizes):
         substitute = Substitution.of(sizes).condition
-        return all(substitute(each.holds) is not False for each in self.inference.requirements)
+        return all(substitute(need.holds) is not False for need in self.inference.requirements)
 
 
 def assert_agrees_at_run_time(op_type, operands, exact=True, **details):
     """Compare a node and the values that it folds, then the node with its constants as inputs."""
     ran = oracle.assert_node_agrees(op_type, operands, exact, **details)
     fed = [np.array(x.value, x.dtype) if isinstance(x, oracle.Const) else x for x in operands]
-    for each in (operands, fed) if ran else ():
-        model, feeds = oracle.node_model(op_type, each, **details)
+    for variant in (operands, fed) if ran else ():
+        model, feeds = oracle.node_model(op_type, variant, **details)
         Runs(model).agree(exact=False, **feeds)
     return ran
 
@@ -103,7 +103,7 @@ def assert_agrees_at_run_time(op_type, operands, exact=True, **details):
 def assert_exact(text, opset=21, **ranges):
     """Compare every combination of the given dims and values, and return those that run."""
     runs = Runs(text, opset)
-    cases = (dict(zip(ranges, each)) for each in product(*ranges.values()))
+    cases = (dict(zip(ranges, values)) for values in product(*ranges.values()))
     working = [case for case in cases if runs.agree(**case)]
     for case in working[:1] + working[-1:]:
         runs.assert_annotates(**case)
@@ -167,8 +167,8 @@ def _assert_element(element, actual, sizes, context):
     if isinstance(element, float):
         np.testing.assert_equal(element + 0.0, actual + 0.0, str(context))
     elif isinstance(element, Ratio):
-        parts = [evaluate(each, sizes) for each in (element.numerator, element.denominator)]
-        if all(isinstance(each, int) for each in parts):
+        parts = [evaluate(part, sizes) for part in (element.numerator, element.denominator)]
+        if all(isinstance(part, int) for part in parts):
             ratio = Fraction(*parts)
             assert (ratio // 1, -ratio // 1) == (actual // 1, -actual // 1), (context, sizes)
             assert element.rounded or ratio == actual, (context, sizes)
@@ -177,7 +177,7 @@ def _assert_element(element, actual, sizes, context):
 
 
 def _assert_span(span, actual, sizes, name):
-    low, high = (evaluate(each, sizes) for each in (span.low, span.high))
+    low, high = (evaluate(end, sizes) for end in (span.low, span.high))
     if actual.size and isinstance(low, int) and isinstance(high, int):
         context = (name, span, actual, sizes)
         assert low <= actual.min() and actual.max() <= high, context

@@ -20,6 +20,6 @@ def sliding(draw, rank):
         "pads": None if auto_pad else draw(near(pads, st.just(-1))),
     }
     kept = {
-        name: each if each and draw(st.integers(0, 3)) else None for name, each in lists.items()
+        name: sizes if sizes and draw(st.integers(0, 3)) else None for name, sizes in lists.items()
     }
     return kernel, {**kept, "auto_pad": auto_pad}

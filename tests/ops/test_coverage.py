@@ -7,7 +7,7 @@ FIRST_OPSET = {"": 7, "ai.onnx.ml": 1, "ai.onnx.preview": 1, "ai.onnx.preview.tr
 
 
 def schemas_in(domain, opset):
-    names = {each.name for each in defs.get_all_schemas_with_history() if each.domain == domain}
+    names = {found.name for found in defs.get_all_schemas_with_history() if found.domain == domain}
     found = (defs.get_schema(n, opset, domain) for n in sorted(names) if defs.has(n, opset, domain))
     return [schema for schema in found if not schema.deprecated]
 

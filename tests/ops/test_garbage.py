@@ -19,10 +19,13 @@ WORDS = ["", "SAME_UPPER", "VALID", "none", "not_larger", "ij,jk", "...", "gguf:
 KINDS = defs.OpSchema.AttrType
 SCHEMAS = [
     schema
-    for schema in sorted(defs.get_all_schemas(), key=lambda each: each.name)
+    for schema in sorted(defs.get_all_schemas(), key=lambda found: found.name)
     if not schema.domain and not schema.deprecated
-    if all("tensor(float)" in each.types or "seq" not in str(each.types) for each in schema.inputs)
-    if all(each.type != KINDS.GRAPH for each in schema.attributes.values())
+    if all(
+        "tensor(float)" in formal.types or "seq" not in str(formal.types)
+        for formal in schema.inputs
+    )
+    if all(attribute.type != KINDS.GRAPH for attribute in schema.attributes.values())
 ]
 
 
@@ -38,8 +41,8 @@ def attributes(rng, schema):
 
 
 def add_operand(rng, graph, name, formal, rank):
-    words = sorted(each[7:-1].upper() for each in formal.types if each.startswith("tensor"))
-    word = next((each for each in ("FLOAT", "INT64", "UINT8") if each in words), words[0])
+    words = sorted(kind[7:-1].upper() for kind in formal.types if kind.startswith("tensor"))
+    word = next((usual for usual in ("FLOAT", "INT64", "UINT8") if usual in words), words[0])
     if word in ("FLOAT", "INT64") and rng.random() < (0.7 if word == "INT64" else 0.2):
         values = np.array(some(rng, FLOATS if word == "FLOAT" else NUMBERS))
         values = values.astype(np.float32 if word == "FLOAT" else np.int64)

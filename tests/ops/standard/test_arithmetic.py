@@ -38,7 +38,7 @@ def sized(steps, kind="float"):
     st.integers(0, 1),
 )
 def test_integers_fold_as_they_run(op_type, left, right, dtype, fmod):
-    a, b = (np.array(each).astype(dtype) for each in (left, right))
+    a, b = (np.array(side).astype(dtype) for side in (left, right))
     if op_type in ("Div", "Mod") and b in (0, -1):  # these can end onnxruntime's process
         b = dtype(-2)
     attributes = {"fmod": fmod} if op_type == "Mod" else {}

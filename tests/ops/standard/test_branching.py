@@ -71,7 +71,7 @@ def test_a_failing_branch_limits_the_sizes():
 def test_a_failing_branch_that_data_picks_is_a_warning():
     text = branches(BY_DATA, FAILS, "Relu(x)")
     assert (shape(text), codes(text)) == ("[N, 3]", ["failing-branch"])
-    assert [Runs(text).agree(False, x=[[each] * 3], M=1) for each in (0, 1)] == [True, False]
+    assert [Runs(text).agree(False, x=[[fill] * 3], M=1) for fill in (0, 1)] == [True, False]
 
 
 @pytest.mark.parametrize("condition", [LONG, BY_DATA])

@@ -22,12 +22,12 @@ def test_constant_of_shape_agrees(dims, fill):
 
 @given(lists_of(st.integers(-9, 9), 3), st.sampled_from([np.int64, np.int32, np.int16]))
 def test_range_of_integers_agrees(numbers, dtype):
-    assert_agrees_at_run_time("Range", [Const(each, dtype) for each in numbers])
+    assert_agrees_at_run_time("Range", [Const(number, dtype) for number in numbers])
 
 
 @given(lists_of(FRACTIONS, 3), st.sampled_from([np.float32, np.float64]))
 def test_range_of_floats_agrees(numbers, dtype):
-    assert_agrees_at_run_time("Range", [Const(each, dtype) for each in numbers])
+    assert_agrees_at_run_time("Range", [Const(number, dtype) for number in numbers])
 
 
 @given(lists_of(st.sampled_from([1, 5, [1], [5], [1, 5], [[1]]]), 3))

@@ -64,7 +64,7 @@ def test_other_changes_are_left_open(step):
 def test_an_early_stop_by_data_bounds_the_trips():
     step = "next = Concat <axis = 1> (state, x) top = ReduceMax <keepdims = 0> (state)"
     runs = Runs(carrying(step, goes_on="Cast <to = 9> (top)"))
-    assert all(runs.agree(exact=False, x=[[each] * 3], T=t) for each in (0, 1) for t in (1, 4))
+    assert all(runs.agree(exact=False, x=[[fill] * 3], T=t) for fill in (0, 1) for t in (1, 4))
 
 
 def test_an_early_stop_by_the_count_is_a_formula():

@@ -22,7 +22,9 @@ def test_slice_agrees(source, dims, opset):
     if opset < 10:
         assert_agrees_at_run_time("Slice", [x], opset=opset, starts=starts, ends=ends, axes=axes)
     else:
-        operands = [each if each is None else Const(each) for each in (starts, ends, axes, steps)]
+        operands = [
+            given if given is None else Const(given) for given in (starts, ends, axes, steps)
+        ]
         assert_agrees_at_run_time("Slice", [x, *operands], opset=opset)
 
 
