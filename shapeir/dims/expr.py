@@ -83,7 +83,9 @@ class Expr:
 
     @remembered
     def __add__(self, other: Dim) -> Dim:
-        return total((self, other)) if other != 0 else self
+        if isinstance(other, int):
+            return _sum_of(self.terms, self.constant + other) if other else self
+        return combine(((self, 1), (other, 1)))
 
     __radd__ = __add__
 
@@ -92,6 +94,8 @@ class Expr:
 
     @remembered
     def __sub__(self, other: Dim) -> Dim:
+        if isinstance(other, int):
+            return self + -other
         return 0 if other is self else combine(((self, 1), (other, -1)))
 
     @remembered
@@ -167,7 +171,7 @@ _E = TypeVar("_E")
 _interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 interned = _interned.get
 _interning = threading.Lock()
-_order = attrgetter("order")
+_order, _origin = attrgetter("order"), attrgetter("origin")
 
 
 def symbol(
@@ -224,10 +228,14 @@ def polynomial(coefficients: dict[Monomial, int], constant: int = 0) -> Dim:
         return constant
     if len(terms) > 1:
         terms.sort(key=_term_order)
-    elif constant == 0 and terms[0][1] == 1 and len(terms[0][0]) == 1:
+    return _sum_of(tuple(terms), constant)
+
+
+def _sum_of(terms: Terms, constant: int) -> Expr:
+    if constant == 0 and len(terms) == 1 and terms[0][1] == 1 and len(terms[0][0]) == 1:
         return terms[0][0][0]
-    key = (constant, *terms)
-    return interned(key) or intern(key, _new_sum(tuple(terms), constant))
+    key = (constant, terms)
+    return interned(key) or intern(key, _new_sum(terms, constant))
 
 
 def _term_order(term: tuple[Monomial, int]) -> tuple[Any, ...]:
@@ -253,7 +261,7 @@ def _new_sum(terms: Terms, constant: int) -> Sum:
         low, high = low + span[0], high + span[1]
         first, second, third = first + a, second + b, third + c
     new.bounds, new.probes, new.symbols = (low, high), (first, second, third), frozenset(symbols)
-    new.origin = max([unknown.origin for unknown in symbols])
+    new.origin = max(map(_origin, symbols))
     new.order = (3, [([atom.order for atom in m], factor) for m, factor in terms], constant)
     return new
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from math import inf
 
 from shapeir.dims import products
@@ -71,7 +71,7 @@ class Facts:
         self._reduced: dict[Open, Condition] = {}
         self._cases: dict[Condition, Facts | None] = {}
         self._consulted: dict[Open, set[Open]] = {}  # the facts that do not decide a condition
-        self._unsettled: dict[Apply, set[Open]] = {}  # the same, for the side of a broadcast
+        self._unsettled: dict[Hashable, set[Open]] = {}  # the same, for the side of a broadcast
         self._is_shared = False  # whether a copy reads the same tables
         self.count = 0  # grows with each fact learnt
 
@@ -102,7 +102,7 @@ class Facts:
         """Learn that `symbol` is among `values`, a subset of those it had."""
         self._unshare()
         self._domains.restrict(symbol, values)
-        self._consulted, self._unsettled = {}, {}
+        self._consulted = {}
         if values.only is not None:
             self._rewrites[symbol,] = values.only
         self._changed()
@@ -122,7 +122,7 @@ class Facts:
 
     def simplify(self, dim: Dim) -> Dim:
         """Return the simplest formula found that equals `dim` wherever the facts hold."""
-        if isinstance(dim, int):
+        if isinstance(dim, int) or (type(dim) is Symbol and (dim,) not in self._rewrites):
             return dim
         if dim not in self._simplified:
             self._simplified[dim] = dim  # a fact that mentions `dim` must not ask again
@@ -206,16 +206,16 @@ class Facts:
             return None
         options = []
         for monomial, factor in terms:
-            if abs(factor) != 1:
+            adds_only = all(other * factor < 0 for m, other in terms if m != monomial)
+            weight = sum(atom.size for atom in monomial)
+            if abs(factor) != 1 or (weight == 1 and not adds_only):
                 continue
             rest = {other: -factor * weight for other, weight in terms if other != monomial}
             value = polynomial(rest, -factor * fact.difference.constant)
-            if not symbols_of(*monomial) & symbols_of(value):
-                adds_only = all(other * factor < 0 for m, other in terms if m != monomial)
+            is_simpler = weight == 1 or size(value) < weight
+            if is_simpler and not symbols_of(*monomial) & symbols_of(value):
                 rank = self._rank.get(monomial[0], inf) if isinstance(monomial[0], Symbol) else inf
-                weight = sum(atom.size for atom in monomial)
-                if size(value) < weight or (weight == 1 and adds_only):
-                    options.append(((origin_of(*monomial), weight, rank), monomial, value))
+                options.append(((origin_of(*monomial), weight, rank), monomial, value))
         if not options:
             return None
         (origin, _, _), monomial, value = max(options, key=lambda option: option[0])
@@ -245,7 +245,7 @@ class Facts:
             expr = mapped
             if self._whole and (back := products.multiplied_back(expr, self._whole)) is not expr:
                 return self.simplify(back)
-        if not any(monomial in self._rewrites for monomial, _ in expr.terms):
+        if not self._rewrites or not any(term[0] in self._rewrites for term in expr.terms):
             return expr
         parts = [(self._rewrites.get(m, polynomial({m: 1})), factor) for m, factor in expr.terms]
         return self.simplify(combine([*parts, (expr.constant, 1)]))
@@ -272,13 +272,15 @@ class Facts:
             if fact.symbols <= atom.symbols
             or (isinstance(fact, Compare) and fact.relation is Relation.GE)
         }
-        if atom in self._unsettled and telling <= self._unsettled[atom]:
+        symbols = atom.symbols.union(*[fact.symbols for fact in telling])
+        key = (atom, frozenset(zip(symbols, map(self.values_of, symbols))))
+        if key in self._unsettled and telling <= self._unsettled[key]:
             return None
         for winner, loser in sides:
             yields = any_of(negate(eq(winner, 1)), eq(loser, 1))
             if self.proves(yields) or self.proves(any_of(eq(loser, 1), eq(loser, winner))):
                 return winner
-        self._unsettled[atom] = telling
+        self._unsettled[key] = telling
         return None
 
     def _reduce(self, condition: Open) -> Condition:
@@ -323,6 +325,8 @@ class Facts:
 
     def _consult(self, condition: Open) -> bool | None:
         """Decide `condition` by one fact that shares a symbol with it."""
+        if not self._related:
+            return None
         symbols: Iterable[Symbol] = condition.symbols
         if len(condition.symbols) > _MAX_RELATED:
             symbols = sorted(symbols, key=lambda symbol: symbol.order)[:_MAX_RELATED]

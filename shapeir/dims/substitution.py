@@ -1,12 +1,14 @@
 """Putting dims or numbers in place of symbols."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import is_, mul
 from typing import TypeVar
 
 from shapeir.dims.choices import broadcast, maximum, minimum, select
 from shapeir.dims.conditions import Compare, Condition, compare, eq, ge, junction
 from shapeir.dims.division import floordiv
-from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, atoms_of, combine, product
+from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, combine
 
 BUILD: dict[Function, Callable[..., Dim]] = {
     Function.FLOORDIV: floordiv,
@@ -61,10 +63,10 @@ class Substitution:
 
 def map_atoms(expr: Expr, replace: Callable[[Dim], Dim]) -> Dim:
     """Return the polynomial `expr` over the replacements of its atoms."""
-    new = {atom: replace(atom) for atom in atoms_of(expr)}
-    if all(atom is value for atom, value in new.items()):
+    new = {atom: replace(atom) for monomial, _ in expr.terms for atom in monomial}
+    if all(map(is_, new, new.values())):
         return expr
-    terms = [(product(new[atom] for atom in monomial), factor) for monomial, factor in expr.terms]
+    terms = [(reduce(mul, map(new.__getitem__, atoms)), factor) for atoms, factor in expr.terms]
     return combine([*terms, (expr.constant, 1)])
 
 

@@ -16,15 +16,8 @@ from shapeir.analysis.contract.reasons import reason_for
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
 from shapeir.analysis.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
 from shapeir.analysis.shapes import Inference, Sizes
-from shapeir.dims import (
-    Condition,
-    Dim,
-    Origin,
-    Symbol,
-    negate,
-    symbols_in,
-    symbols_of,
-)
+from shapeir.collector import collection_paused
+from shapeir.dims import Condition, Dim, Origin, Symbol, negate, symbols_in, symbols_of
 from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
@@ -99,7 +92,8 @@ class Contract:
         pinned = [Line((name,), str(size)) for name, size in dims.items() if isinstance(size, int)]
         given, tied = self._inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
         pinned += (Line((name,), phrase(sizes)) for name, sizes in given.items() if name in tied)
-        return pinned + Writer(self.terms, self._explain, self._broadcast).lines()
+        with collection_paused():
+            return pinned + Writer(self.terms, self._explain, self._broadcast).lines()
 
     @cached_property
     def assumptions(self) -> list[str]:

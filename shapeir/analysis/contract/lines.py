@@ -95,15 +95,20 @@ class Writer:
 
     def _lines(self, meant: _Reading, exact: _Reading, every_dim: bool = True) -> Iterator[Line]:
         """Yield what is `meant`, of every dim or only of those that its clauses narrow."""
-        solution = meant.solution
-        tied = frozenset().union(*(clause.symbols for clause in solution.remaining))
+        solution, statements = meant.solution, meant.solution.statements()
+        tied = frozenset().union(*(clause.symbols for clause in statements))
         ties = (*exact.solution.remaining, *exact.solution.defined.values())
         exactly_tied = frozenset().union(*(clause.symbols for clause in ties))
+        explained: dict[tuple[str, str | None], Line] = {}
         for unknown, domain in meant.terms.domains.items():
             names, sizes = (unknown.name,), solution.facts.values_of(unknown)
             if clause := solution.defined.get(unknown):
-                line = Line(names, f"= {display_dim(solution.definition(unknown))}")
-                yield self._with_sizes(line, clause, meant, exact)
+                statement = f"= {display_dim(solution.definition(unknown))}"
+                line = Line(names, statement, note=_note(clause))
+                if explained.setdefault((statement, line.note), line) is line:
+                    yield self._with_sizes(line, clause, meant, exact)
+                else:  # it is merged into the first, whose reason and example stand for both
+                    yield line
             elif unknown in solution.narrowed or (every_dim and sizes != domain):
                 clauses = solution.narrowed.get(unknown) or [*solution.defined.values()]
                 line = self._with_size(unknown, clauses[-1], meant, exact)
@@ -115,7 +120,7 @@ class Writer:
                     yield replace(line, note=note_on_sizes(unknown, exact.solution, solution))
             elif every_dim and (unknown not in tied or not _is_any(domain)):
                 yield Line(names, "any" if _is_any(domain) else phrase(domain))
-        for clause in solution.remaining:
+        for clause in statements:
             yield self._with_sizes(_formula(clause), clause, meant, exact)
 
     def _with_size(self, unknown: Symbol, clause: Clause, meant: _Reading, exact: _Reading) -> Line:

@@ -26,9 +26,13 @@ class Solution:
     defined: dict[Symbol, Clause] = field(default_factory=dict)
     remaining: list[Clause] = field(default_factory=list)
 
+    def statements(self) -> list[Clause]:
+        """Return the remaining clauses in the form to show, which takes many proofs to find."""
+        return [replace(c, condition=tidied(self.facts, c.condition)) for c in self.remaining]
+
     def all_clauses(self) -> list[Clause]:
         last = (clauses[-1] for clauses in self.narrowed.values())
-        return [*last, *self.defined.values(), *self.remaining]
+        return [*last, *self.defined.values(), *self.statements()]
 
     def definition(self, unknown: Symbol) -> Dim:
         return self.facts.simplify(unknown)
@@ -101,7 +105,7 @@ def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
     kept = [replace(clause, condition=reduced) for reduced, clause in reversed(distinct.items())]
     if 1 < len(kept) <= _MAX_COMPARED:
         kept = _joined(facts, _independent(facts, kept))
-    return [replace(other, condition=tidied(facts, other.condition)) for other in kept]
+    return kept
 
 
 def _independent(facts: Facts, clauses: list[Clause]) -> list[Clause]:
