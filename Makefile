@@ -11,8 +11,8 @@ test: .venv/test
 	$(BIN)/pytest -q -n auto
 
 # The tests that lean most on onnx, numpy, networkx, rich, jinja2 and onnxruntime.
-OLDEST_TESTS := tests/test_oldest.py tests/test_testing.py tests/files tests/tensor tests/findings \
-	tests/inference/test_fallback.py tests/inference/test_sweep.py tests/ops/test_traps.py \
+OLDEST_TESTS := tests/test_oldest.py tests/test_testing.py tests/files tests/tensor tests/graph \
+	tests/inference/test_fallback.py tests/inference/test_sweep.py tests/findings \
 	tests/cli/test_check.py tests/cli/test_infer.py tests/reports tests/releases/test_comparison.py \
 	tests/verification tests/passes/targets/test_providers.py tests/passes/targets/test_selection.py
 

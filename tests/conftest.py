@@ -11,9 +11,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def _parse_or_skip(text):
-    if re.search(r'\w\[[^\]]*"|"[\w\s,]*=[^=]|\bundefined\[', text):
-        pytest.skip("onnx 1.18: quoted names and `undefined` in ONNX text", allow_module_level=True)
-    return parse_text(text)
+    try:
+        return parse_text(text)
+    except onnx.parser.ParseError:
+        if re.search(r'\w\[[^\]]*"|"[\w\s,]*=[^=]|\bundefined\[', text):
+            pytest.skip("onnx 1.18: quoted names and `undefined` in text", allow_module_level=True)
+        raise
 
 
 if IS_OLD_PARSER:

@@ -59,7 +59,7 @@ def test_what_a_subgraph_captures_leads_into_its_owner():
 
 def test_networkx_can_copy_and_view_the_graph():
     graph = analysed(BRANCHES)
-    assert nx.utils.edges_equal(graph.copy().edges, graph.edges, directed=True)
+    assert set(graph.copy().edges) == set(graph.edges)
     assert [*graph.subgraph(["input:x", "outer"]).edges] == [*graph.in_edges("outer", keys=True)]
 
 
