@@ -49,7 +49,11 @@ class Trail:
         *between, last = self.steps[self.steps.index(prime) + 1 :]
         if last.node.op_type == "input":
             makers = (step for step in (prime, *between) if step.role is Role.MAKES)
-            is_carried = all(step.dim == last.dim and not step.places_axes for step in makers)
+            # A dim on the wrong axis is the fault of the node that put it there, not the input's.
+            is_carried = all(
+                step.dim == last.dim and not (step.transposes or step.node.op_type == "Reshape")
+                for step in makers
+            )
             return last if is_carried and last.dim is not None else prime
         is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
         takes_it = not prime.transposes and last.dim == prime.dim

@@ -37,7 +37,6 @@ class Step:
     axis: int | None = None  # where the dim is in the tensor's shape, if it is not an element
     dim: Dim | None = None
     transposes: bool = False
-    places_axes: bool = False  # so a dim on the wrong axis is its fault, not the input's
 
 
 @dataclass(frozen=True)
@@ -122,22 +121,6 @@ class Lineage:
         ranks = {len(self._dims(name)) for name in node.inputs}
         return self._traits(node) == Trait.COPIES and len(ranks) == 1
 
-    def _reshapes(self, node: Node) -> bool:
-        return Trait.VIEW in self._traits(node) and self._shape_operand(node) is not None
-
-    def _shape_operand(self, node: Node) -> str | None:
-        """Return the input that spells out the shape of a node's output."""
-        axes, dims = self._axes(node), self._dims(node.outputs[0])
-        if axes and any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.links):
-            return None
-        for slot, name in enumerate(node.inputs):
-            if axes.input(slot) is Whole.SIZES if axes else slot and self.rearranges(node):
-                count = len(self._elements(name))
-                is_broadcast = Trait.VIEW not in self._traits(node) and self.rearranges(node)
-                if count and (count == len(dims) or is_broadcast):
-                    return name
-        return None
-
     def of_rank(self, tensor: str) -> list[Step]:
         return self._trace(tensor, lambda shape: shape.has_rank and shape.rank, self.rearranges)
 
@@ -183,9 +166,9 @@ class Lineage:
         found = self._at(here)
         dim = found[here.index] if here.index < len(found) else None
         axis = None if here.is_element else here.index
-        transposes, reshapes = self._transposes(node), self._reshapes(node)
-        steps = [Step(node, role, here.tensor, axis, dim, transposes, transposes or reshapes)]
-        target = self._graph.producers.get(sources[1]) if reshapes else None
+        steps = [Step(node, role, here.tensor, axis, dim, self._transposes(node))]
+        is_reshape = node.op_type == "Reshape" and len(sources) > 1
+        target = self._graph.producers.get(sources[1]) if is_reshape else None
         if target and place and not place.is_element:
             steps.append(Step(target, Role.KEEPS, sources[1]))
         return steps, place
@@ -202,25 +185,24 @@ class Lineage:
         if at.index >= len(dims):
             return Role.MAKES, None
         dim, from_end = dims[at.index], len(dims) - at.index
-        if operand := self._shape_operand(node):
-            target = self._elements(operand)
+        if node.op_type == "Reshape" and len(sources) > 1:
+            target = self._elements(sources[1])
             if from_end <= len(target) and target[-from_end] == dim:
-                return Role.MAKES, _Place(operand, len(target) - from_end, True)
-            if self._reshapes(node):  # a 0 or a -1, so the size comes from the input
-                left = [i for i, size in enumerate(self._dims(sources[0])) if size not in dims]
-                rest = _Place(sources[0], left[-1]) if left else None
-                return Role.MAKES, self._locate(sources[:1], dim) or rest
+                return Role.MAKES, _Place(sources[1], len(target) - from_end, True)
+            # It is a 0 or a -1, so the size comes from the input.
+            left = [i for i, size in enumerate(self._dims(sources[0])) if size not in dims]
+            rest = _Place(sources[0], left[-1]) if left else None
+            return Role.MAKES, self._locate(sources[:1], dim) or rest
         axes = self._axes(node)
         links = axes.sources(node.outputs.index(at.tensor), at.index) if axes else ()
+        data = sources if not axes else [] if axes.input(0) is Whole.SIZES else sources[:1]
         lined_up = [_Place(node.inputs[link.input], link.axis) for link in links] or [
-            _Place(name, len(self._dims(name)) - from_end)
-            for name in (sources[:1] if axes else sources)
-            if len(self._dims(name)) >= from_end
+            _Place(name, index) for name in data if (index := len(self._dims(name)) - from_end) >= 0
         ]
         if same := [place for place in lined_up if self._dims(place.tensor)[place.index] == dim]:
             # The earliest source is the skip connection, which is the shortest way back.
-            place = min(same, key=self._distance_from_inputs)
-            is_weight = place.tensor != sources[0] and self._is_constant(place.tensor)
+            place = min(same, key=self._distance_from_inputs) if same[1:] else same[0]
+            is_weight = place.tensor != sources[0] and place.tensor in self._weights
             is_moved = len(self._dims(place.tensor)) - place.index != from_end
             if is_weight or is_moved or self._transposes(node):
                 return Role.MAKES, place
@@ -263,16 +245,19 @@ class Lineage:
             if size == dim
         ]
 
-    def _is_constant(self, tensor: str) -> bool:
-        node = self._graph.producers.get(tensor)
-        while node and node.op_type in ("Identity", "DequantizeLinear", "Cast") and node.inputs:
-            source = self._graph.producers.get(node.inputs[0])
-            node = source if source and self._position[source] < self._position[node] else None
-        return node is not None and node.op_type in ("initializer", "Constant")
-
     def _distance_from_inputs(self, place: _Place) -> tuple[bool, int]:
         node = self._graph.producers.get(place.tensor)
-        return self._is_constant(place.tensor), self._position[node] if node else 0
+        return place.tensor in self._weights, self._position[node] if node else 0
+
+    @cached_property
+    def _weights(self) -> set[str]:
+        """The constants, and what is made from them element by element, as by a Cast."""
+        found = {node.outputs[0] for node in self._graph.stored}
+        for node in self._graph.operators():
+            is_from_weights = found.issuperset(filter(None, node.inputs))
+            if is_from_weights and (not node.inputs or Trait.ELEMENTWISE in self._traits(node)):
+                found.update(node.outputs)
+        return found
 
     @cached_property
     def _position(self) -> dict[Node, int]:

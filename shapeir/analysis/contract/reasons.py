@@ -41,7 +41,7 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
         return "skip connection", node.key
     for trail in trails:
         is_baked = trail.origin and trail.origin.node.op_type in _CONSTANTS
-        if trail.prime and trail.prime.places_axes and not trail.prime.transposes and is_baked:
+        if trail.prime and trail.prime.node.op_type == "Reshape" and is_baked:
             return "size fixed in a Reshape", trail.prime.node.key
     return requirement.need, node.key
 

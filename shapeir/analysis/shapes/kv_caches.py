@@ -50,7 +50,7 @@ class _InputCopies:
     def growing_dims(self) -> Iterator[Dim]:
         """Yield the input dims that a node extends."""
         for node in chain.from_iterable(body.nodes for body in self._graph.bodies):
-            if self.tensors.isdisjoint(node.inputs) or node.bodies:
+            if self.tensors.isdisjoint(node.inputs) or node.bodies or not node.outputs:
                 continue
             if (rule := self._sweep.binding(node).rule) and rule.past:
                 for name, tensor in zip(rule.parameters.inputs, node.inputs):
@@ -87,11 +87,8 @@ class _InputCopies:
         source, result = (self._sweep.values[names[0]] for names in (node.inputs, node.outputs))
         if not source or not result or result.shape.rank > source.shape.rank:
             return
-        if (
-            Trait.COPIES in traits
-            or node.op_type == "Cast"
-            or source.shape.dtype != result.shape.dtype
-        ):
+        converts = node.op_type == "Cast" or source.shape.dtype != result.shape.dtype
+        if converts or Trait.COPIES in traits:
             self.tensors.update(filter(None, node.outputs))
         for link in axes.links if len(node.outputs) == 1 else ():
             if link.use is Use.SHIFTED and not isinstance(link.start, int):
