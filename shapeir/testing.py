@@ -107,15 +107,8 @@ def assert_rule_agrees(
     The rule is tried on the sizes themselves, and on symbols whose formulas are then evaluated.
     """
     attributes = attributes or {}
-    arrays = [
-        operand if operand is None or isinstance(operand, np.ndarray) else _array(operand)
-        for operand in inputs
-    ]
-    feeds = {
-        f"x{slot}": operand
-        for slot, operand in enumerate(inputs)
-        if isinstance(operand, np.ndarray)
-    }
+    arrays = [x if x is None or isinstance(x, np.ndarray) else _array(x) for x in inputs]
+    feeds = {f"x{slot}": x for slot, x in enumerate(inputs) if isinstance(x, np.ndarray)}
     truth = _call(reference, arrays, attributes) if reference else None
     count = len(truth) if isinstance(truth, list) else outputs
     node = _node(rule, op_type or rule.op_types[0], arrays, count, attributes)

@@ -64,12 +64,8 @@ class Config:
 
     def layers(self, model: Path | None) -> list[Layer]:
         """Return the settings for a model, each of which wins over those before it."""
-        own = (
-            override.options
-            for override in self.overrides
-            if model and self.covers(override, model)
-        )
-        return [self.options, *own]
+        covering = (entry for entry in self.overrides if model and self.covers(entry, model))
+        return [self.options, *(entry.options for entry in covering)]
 
     def covers(self, override: Override, model: Path) -> bool:
         name = name_from(self.path.parent, model)

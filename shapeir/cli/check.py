@@ -40,10 +40,9 @@ def run(arguments: Namespace) -> Status:
         elif arguments.timings:
             show(timing_rows(summary.timings), sys.stderr)
     _write(summaries, arguments.format, arguments.output)
-    return max(
-        Status.NOT_CHECKED if summary.error else status_for(summary.verdict)
-        for summary in summaries
-    )
+    if any(summary.error for summary in summaries):
+        return Status.NOT_CHECKED
+    return max(status_for(summary.verdict) for summary in summaries)
 
 
 def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:

@@ -64,9 +64,8 @@ class _Comparison:
 
     def _sizes(self) -> Iterator[Finding]:
         for name in self.shared:
-            before, after = (
-                innermost(release.terms.inputs[name]) for release in (self.old, self.new)
-            )
+            before = innermost(self.old.terms.inputs[name])
+            after = innermost(self.new.terms.inputs[name])
             if after.has_rank and not before.has_rank:
                 message = f"input '{name}' took any rank, and must now be {after}"
                 yield UNDECIDED_CHANGE.at(f"input:{name}", message)

@@ -102,12 +102,8 @@ class Matching:
 
     def unify(self, old: frozenset[Symbol], new: frozenset[Symbol]) -> None:
         """Take the sizes that data decides in one place of each model to be the same ones."""
-        theirs = _in_order(
-            unknown for unknown in old if _is_inner(unknown) and unknown not in self._taken
-        )
-        ours = _in_order(
-            unknown for unknown in new if _is_inner(unknown) and unknown not in self._images
-        )
+        theirs = _in_order(filter(_is_inner, old - self._taken))
+        ours = _in_order(filter(_is_inner, new.difference(self._images)))
         if [unknown.origin for unknown in theirs] == [unknown.origin for unknown in ours]:
             self._images.update(zip(ours, theirs))
             self._taken.update(theirs)

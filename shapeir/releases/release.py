@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from shapeir.analysis.contract import Contract, Terms
 from shapeir.analysis.contract.samples import Sampler, with_values_as_dims
@@ -113,9 +114,7 @@ def with_elements(
         *(clause.symbols for clause in terms.clauses)
     )
     kept = {name: symbols for name, symbols in elements.items() if not used.isdisjoint(symbols)}
-    terms = with_values_as_dims(
-        terms, [unknown for symbols in kept.values() for unknown in symbols]
-    )
+    terms = with_values_as_dims(terms, [*chain.from_iterable(kept.values())])
     return terms, {name: [terms.symbols[s.name] for s in symbols] for name, symbols in kept.items()}
 
 

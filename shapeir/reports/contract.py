@@ -31,9 +31,7 @@ def contract_rows(contract: Contract) -> Iterator[Row]:
         return
     if not lines:
         yield "the inputs have no dynamic dims"
-    notes = [f"assumes that {assumption}" for assumption in contract.assumptions] + [
-        *_gaps(contract)
-    ]
+    notes = [*(f"assumes that {fact}" for fact in contract.assumptions), *_gaps(contract)]
     if notes:
         yield ""
         yield from map(faint, notes)

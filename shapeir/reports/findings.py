@@ -78,6 +78,4 @@ def tally(findings: Iterable[Finding]) -> str:
     """Return `2 errors and 1 warning`, or nothing if there are no findings."""
     counts = Counter(finding.severity for finding in findings)
     nouns = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
-    return listed(
-        counted(counts[severity], noun) for severity, noun in nouns.items() if counts[severity]
-    )
+    return listed(counted(counts[level], noun) for level, noun in nouns.items() if counts[level])

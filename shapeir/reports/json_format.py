@@ -27,9 +27,8 @@ def json_text(data: object) -> str:
 
 
 def render(summaries: Sequence[Summary]) -> str:
-    return document(
-        {"ok": all(summary.ok for summary in summaries), "models": [*map(_model, summaries)]}
-    )
+    is_ok = all(summary.ok for summary in summaries)
+    return document({"ok": is_ok, "models": [*map(_model, summaries)]})
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:

@@ -19,11 +19,7 @@ _REASONS = {
 def loose_rows(inference: Inference) -> Iterator[Row]:
     symbols, unranked = loose_dims(inference)
     for origin, reason in _REASONS.items():
-        makers = {
-            unknown.name: inference.maker(unknown)
-            for unknown in symbols
-            if unknown.origin is origin
-        }
+        makers = {dim.name: inference.maker(dim) for dim in symbols if dim.origin is origin}
         if names := [f"{name} at {node.key}" if node else name for name, node in makers.items()]:
             yield f"not static: {listed(names)} ({reason})"
     if unranked:

@@ -61,15 +61,10 @@ def _results(summary: Summary) -> Iterator[dict[str, Any]]:
     seen: Counter[str] = Counter()
     for finding in summary.findings:
         # A model has no lines, so this is what tells one alert from the next, and from run to run.
-        identity = hashlib.sha256(
-            json.dumps([name, finding.code, finding.node]).encode()
-        ).hexdigest()
+        key = finding.node
+        identity = hashlib.sha256(json.dumps([name, finding.code, key]).encode()).hexdigest()
         seen[identity] += 1
-        node = (
-            {"logicalLocations": [{"name": finding.node, "kind": "element"}]}
-            if finding.node
-            else {}
-        )
+        node = {"logicalLocations": [{"name": key, "kind": "element"}]} if key else {}
         yield {
             "ruleId": finding.code,
             "level": _LEVELS[finding.severity],

@@ -65,11 +65,7 @@ class Judge:
             return dim == size
         if VARIES in dim.symbols or origin_of(dim) is Origin.FAULT:
             return True
-        limits = (
-            le(unknown, self._at_sizes(unknown.at_most))
-            for unknown in dim.symbols
-            if unknown.at_most
-        )
+        limits = (le(part, self._at_sizes(part.at_most)) for part in dim.symbols if part.at_most)
         return all(map(self._facts[-1].assume, (eq(dim, size), *limits)))
 
 

@@ -99,11 +99,7 @@ class Probed:
         """Make a node that has bodies give their trace as one more output."""
         if not node.bodies:
             return []
-        graphs = {
-            attribute.name: attribute.g
-            for attribute in copy.attribute
-            if attribute.name in node.bodies
-        }
+        graphs = {field.name: field.g for field in copy.attribute if field.name in node.bodies}
         trace = self._name()
         if node.is_function_call:
             self._call(node.bodies[""], copy, trace)

@@ -40,11 +40,7 @@ class Formals:
     def paired(self, types: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Yield each operand that is not omitted, as its parameter and its type."""
         last = len(self.parameters) - 1
-        return (
-            (self.parameters[min(slot, last)], spelling)
-            for slot, spelling in enumerate(types)
-            if spelling
-        )
+        return ((self.parameters[min(slot, last)], kind) for slot, kind in enumerate(types) if kind)
 
 
 @dataclass(frozen=True)

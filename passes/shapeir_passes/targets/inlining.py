@@ -1,7 +1,7 @@
 """The function bodies that onnxruntime runs in place of operators that have no kernel."""
 
 from collections.abc import Iterator, Mapping
-from itertools import zip_longest
+from itertools import compress, zip_longest
 
 import onnx
 from onnx import helper, inliner, shape_inference
@@ -39,9 +39,7 @@ def expansion(call: Call, opset: int, by_opset: bool) -> list[Call] | None:
     try:
         function = _body(call, opset, by_opset)
         if not function.node:  # some bodies are written for a rank
-            is_unranked = any(
-                spelling and size is None for spelling, size in zip(call.inputs, call.sizes)
-            )
+            is_unranked = None in compress(call.sizes, call.inputs)
             return [] if is_unranked else None
         model = shape_inference.infer_shapes(_inlined(call, function, opset))
     except _ONNX_ERRORS:
@@ -54,9 +52,7 @@ def is_well_formed(call: Call) -> bool:
     schema = onnx_schema(call.domain, call.op_type, call.opset)
     types: dict[str, str] = {}
     known = (pair for pair in zip(schema.inputs, call.inputs) if pair[1] not in (OMITTED, UNKNOWN))
-    agree = all(
-        types.setdefault(formal.type_str, spelling) == spelling for formal, spelling in known
-    )
+    agree = all(types.setdefault(formal.type_str, kind) == kind for formal, kind in known)
     return agree and all(name in schema.attributes for name in call.attributes)
 
 

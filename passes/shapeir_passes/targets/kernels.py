@@ -56,14 +56,9 @@ class Kernels:
         kernels = self._catalogue.kernels(call, signature.version, release)
         types = _bindings(call, signature)
         serving = _serving(kernels, types)
-        can_cast = "float16" in call.inputs and not any(
-            "(float16" in spelling for spelling in call.outputs
-        )
+        can_cast = "float16" in call.inputs and "(float16" not in " ".join(call.outputs)
         if not serving and can_cast:  # it casts tensors to float32 around the node
-            widened = {
-                name: "float" if spelling == "float16" else spelling
-                for name, spelling in types.items()
-            }
+            widened = types | {name: "float" for name in types if types[name] == "float16"}
             serving = _serving(kernels, widened)
         if serving:
             is_sure = any(UNKNOWN not in map(types.get, kernel) for kernel in serving)
@@ -151,11 +146,7 @@ def _wrong_types(call: Call, kernels: Sequence[Constraints], types: Mapping[str,
     refusals = [_refused(kernel, types) for kernel in kernels]
     culprits = [name for name in types if all(name in refused for refused in refusals)]
     if not culprits:  # each type has a kernel, but no kernel has them all
-        used = (
-            spelling
-            for name, spelling in types.items()
-            if any(name in kernel for kernel in kernels)
-        )
+        used = (types[name] for name in types if any(name in kernel for kernel in kernels))
         together = listed(map(readable, used))
         return Objection(TARGET_DTYPE, f"{_title(call)} has no CPU kernel for {together} together")
     options = sorted({readable(spelling) for kernel in kernels for spelling in kernel[culprits[0]]})

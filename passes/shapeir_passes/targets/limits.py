@@ -191,12 +191,8 @@ def _carried_shapes(site: Site) -> str | None:
 
 def _scan_length(site: Site) -> str | None:
     scanned = filter(None, site.node.outputs[max(len(site.node.inputs) - 2, 0) :])
-    lengths = (dim for name in scanned for dim in site.ranked(name)[:1])
-    return (
-        None
-        if all(isinstance(length, int) for length in lengths)
-        else "scan outputs of a fixed length"
-    )
+    is_fixed = all(isinstance(dim, int) for name in scanned for dim in site.ranked(name)[:1])
+    return None if is_fixed else "scan outputs of a fixed length"
 
 
 _LIMITS: Mapping[str, Callable[..., str | None]] = {
