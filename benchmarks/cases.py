@@ -29,12 +29,8 @@ def without_annotations(model: onnx.ModelProto) -> onnx.ModelProto:
     while pending:
         body = pending.pop()
         body.ClearField("value_info")
-        pending += (
-            attribute.g
-            for node in body.node
-            for attribute in node.attribute
-            if attribute.HasField("g")
-        )
+        attributes = (attribute for node in body.node for attribute in node.attribute)
+        pending += (attribute.g for attribute in attributes if attribute.HasField("g"))
         for output in body.output if isinstance(body, onnx.GraphProto) else ():
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")

@@ -6,15 +6,7 @@ Dividing by a formula says nothing where that formula is 0: a rule must require 
 from collections import Counter
 from math import gcd
 
-from shapeir.dims.expr import (
-    Apply,
-    Dim,
-    Expr,
-    Function,
-    Monomial,
-    apply,
-    polynomial,
-)
+from shapeir.dims.expr import Apply, Dim, Expr, Function, Monomial, apply, polynomial
 from shapeir.dims.memoization import remembered
 from shapeir.dims.proofs import prove_le, prove_lt
 

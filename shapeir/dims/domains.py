@@ -4,17 +4,7 @@ from __future__ import annotations
 
 from math import gcd, inf
 
-from shapeir.dims.conditions import (
-    Compare,
-    Condition,
-    Junction,
-    all_of,
-    any_of,
-    eq,
-    ge,
-    le,
-    ne,
-)
+from shapeir.dims.conditions import Compare, Condition, Junction, all_of, any_of, eq, ge, le, ne
 from shapeir.dims.division import as_quotient
 from shapeir.dims.expr import Apply, Dim, Expr, Symbol, atoms_of, product, size, symbol, total
 from shapeir.dims.sets import IntegerSet
@@ -100,14 +90,8 @@ class Domains:
                 found.append(le(value, name.at_most))
             if len(values.residues) + len(values.exceptions) <= _MAX_CARRIED_CASES:
                 regular = (eq(value % values.period, residue) for residue in values.residues)
-                extra = (
-                    eq(value, exception) for exception in values.exceptions if exception in values
-                )
-                missing = (
-                    ne(value, exception)
-                    for exception in values.exceptions
-                    if exception not in values
-                )
+                extra = (eq(value, n) for n in values.exceptions if n in values)
+                missing = (ne(value, n) for n in values.exceptions if n not in values)
                 found.append(all_of(any_of(*regular, *extra), *missing))
         return found
 

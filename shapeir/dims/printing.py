@@ -8,17 +8,7 @@ from math import gcd
 
 from shapeir.dims.conditions import Compare, Condition, Junction, Relation, _Open
 from shapeir.dims.division import content, exact_quotient
-from shapeir.dims.expr import (
-    Apply,
-    Dim,
-    Expr,
-    Function,
-    Symbol,
-    atoms_of,
-    polynomial,
-    size,
-    split,
-)
+from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, atoms_of, polynomial, size, split
 from shapeir.dims.factoring import factors
 
 

@@ -81,10 +81,7 @@ def _by_symbol(monomial: Monomial) -> dict[Symbol, Dim] | None:
     if any(len(atom.symbols) != 1 for atom in monomial):
         return None
     symbols = dict.fromkeys(unknown for atom in monomial for unknown in atom.symbols)
-    return {
-        unknown: product(atom for atom in monomial if unknown in atom.symbols)
-        for unknown in symbols
-    }
+    return {dim: product(atom for atom in monomial if dim in atom.symbols) for dim in symbols}
 
 
 def _ratio(x: Dim, y: Dim) -> Fraction:

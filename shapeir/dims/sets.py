@@ -145,11 +145,7 @@ class IntegerSet:
             return self
         if first == last:
             return IntegerSet(first, first)
-        kept = (
-            exception
-            for exception in self.exceptions
-            if first <= exception and (last is None or exception <= last)
-        )
+        kept = (n for n in self.exceptions if first <= n and (last is None or n <= last))
         return replace(self, low=first, high=last, exceptions=frozenset(kept))
 
     def without(self, value: int) -> IntegerSet:

@@ -9,11 +9,7 @@ from typing import Any
 from shapeir.collector import collection_resumed
 from shapeir.dims import Dim, Expr, Origin, origin_of
 from shapeir.errors import InternalError, ShapeirError, crash
-from shapeir.findings.operators import (
-    DTYPE_MISMATCH,
-    RANK_MISMATCH,
-    WRONG_ARITY,
-)
+from shapeir.findings.operators import DTYPE_MISMATCH, RANK_MISMATCH, WRONG_ARITY
 from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference.axes import vet_axes
 from shapeir.inference.binding import Binding

@@ -92,9 +92,7 @@ class Subgraph:
         sweep, outer = self._site.sweep, self._site.scope
         scope = outer.given(guard) or Scope(outer.facts.copy())
         start = len(sweep.minted)
-        values = [
-            given if isinstance(given, Value) else self.op.value_of(given) for given in inputs
-        ]
+        values = [x if isinstance(x, Value) else self.op.value_of(x) for x in inputs]
         outputs = [sweep.refine(value, scope) for value in sweep.run(self.body, scope, values)]
         return Run(self.body, guard, scope, outputs, frozenset((*own, *sweep.minted[start:])))
 
@@ -146,9 +144,7 @@ class Subgraph:
             sweep.never_run.update(body.nodes)
             for node in (*body.inputs, *body.nodes):
                 if outcome := sweep.outcomes.get(node):
-                    sweep.outcomes[node] = tuple(
-                        sweep.intern(_unshaped(value)) for value in outcome
-                    )
+                    sweep.outcomes[node] = tuple(map(sweep.intern, map(_unshaped, outcome)))
                 bodies += node.bodies.values()
 
 

@@ -7,17 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NoReturn
 
-from shapeir.dims import (
-    Condition,
-    Dim,
-    Origin,
-    any_of,
-    broadcast,
-    eq,
-    ne,
-    origin_of,
-    symbols_in,
-)
+from shapeir.dims import Condition, Dim, Origin, any_of, broadcast, eq, ne, origin_of, symbols_in
 from shapeir.dims.expr import Apply, size
 from shapeir.findings import Code, Severity
 from shapeir.findings.operators import (
@@ -83,9 +73,7 @@ class Op(Operands):
     def named(self, dim: Dim) -> Dim:
         """Return a symbol for a size such as `max(x, 0)` that data alone decides, or else `dim`."""
         dim = self.simplify(dim)
-        if not isinstance(dim, Apply) or {unknown.origin for unknown in dim.symbols} != {
-            Origin.DATA
-        }:
+        if not isinstance(dim, Apply) or {part.origin for part in dim.symbols} != {Origin.DATA}:
             return dim
         new = self.fresh()
         self._scope.facts.assume(eq(dim, new))

@@ -183,9 +183,7 @@ def _last(sizes: IntegerSet, top: int, holds: Callable[[int], bool]) -> int:
 def _works(contract: Contract, dim: str, size: int) -> bool:
     """Return whether the model takes that size, with the other dims as large as they get."""
     highs = {name: contract.sizes_of(name).high for name in contract.terms.symbols}
-    given = {
-        unknown.name for unknown, sizes in contract.terms.domains.items() if sizes.high is not None
-    }
+    given = {dim.name for dim, sizes in contract.terms.domains.items() if sizes.high is not None}
     ties = contract.terms.ties
     given -= {*ties, *(other.name for other in symbols_of(ties.get(dim, 0)))}
     fixed = {name: high for name, high in highs.items() if name in given and high is not None}

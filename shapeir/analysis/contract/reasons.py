@@ -7,12 +7,7 @@ from shapeir.dims import Dim
 from shapeir.dims.conditions import Compare, Condition, Relation, comparisons
 from shapeir.dims.expr import Apply, Function
 from shapeir.dims.substitution import Substitution
-from shapeir.findings.operators import (
-    BROADCAST_MISMATCH,
-    DIM_MISMATCH,
-    INDEX_RANGE,
-    RESHAPE_SIZE,
-)
+from shapeir.findings.operators import BROADCAST_MISMATCH, DIM_MISMATCH, INDEX_RANGE, RESHAPE_SIZE
 from shapeir.inference import Requirement, Use
 
 _CONSTANTS = ("initializer", "Constant")

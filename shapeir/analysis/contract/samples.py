@@ -76,9 +76,7 @@ class Sampler:
 
     def roomy(self) -> list[Sample]:
         """Return sizes well clear of the lower edges, if there are any others."""
-        wishes = (
-            {name: _ROOM * size for name, size in sizes.items()} for sizes in self._small[-1:]
-        )
+        wishes = ({name: _ROOM * size for name, size in last.items()} for last in self._small[-1:])
         found = (example(self.terms, {}, near) for near in wishes)
         return [Sample(Place.SMALL, sizes) for sizes in found if sizes and sizes not in self._small]
 
@@ -155,9 +153,7 @@ class Sampler:
         clauses = self._part[unknown].clauses if unknown in self._part else ()
         found = (test.difference for c in clauses for test in comparisons(c.condition))
         simple = (sizes for sizes in found if [m for m, _ in sizes.terms] == [(unknown,)])
-        return iter(
-            dict.fromkeys(-difference.constant // difference.terms[0][1] for difference in simple)
-        )
+        return iter(dict.fromkeys(-line.constant // line.terms[0][1] for line in simple))
 
     def _highest(self, unknown: Symbol, sizes: IntegerSet) -> int | None:
         """Return a size that works while the next does not, whatever the other dims are."""

@@ -108,9 +108,7 @@ class Terms:
 
     def parts(self) -> Iterator[Terms]:
         """Yield the terms of each group of dims that clauses on input dims alone tie together."""
-        clauses = [
-            clause for clause in self.clauses if clause.origin is Origin.INPUT and clause.symbols
-        ]
+        clauses = [c for c in self.clauses if c.origin is Origin.INPUT and c.symbols]
         groups: nx.utils.UnionFind[Symbol] = nx.utils.UnionFind()
         for clause in clauses:
             groups.union(*clause.symbols)

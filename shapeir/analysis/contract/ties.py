@@ -9,17 +9,7 @@ from shlex import quote
 from shapeir.analysis.contract.samples import with_values_as_dims
 from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import (
-    Condition,
-    Dim,
-    Origin,
-    Symbol,
-    all_of,
-    any_of,
-    eq,
-    negate,
-    symbols_of,
-)
+from shapeir.dims import Condition, Dim, Origin, Symbol, all_of, any_of, eq, negate, symbols_of
 from shapeir.dims.conditions import Compare, Junction, Relation
 
 
