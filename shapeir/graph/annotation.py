@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from functools import lru_cache
 
 import onnx
@@ -136,22 +136,15 @@ def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:
         _annotate_bodies(graph, writer)  # the edit has dropped the annotations after it
         return
     withheld = branches.sources(graph, [tensor for _, tensors in hazards for tensor in tensors])
-    for body, proto in _graphs(graph):
+    for body, proto in graph.graph_protos():
         for declared in (*proto.value_info, *proto.output):
             if resolve(body, text(declared.name)) in withheld:
                 for dim in declared.type.tensor_type.shape.dim:
                     dim.ClearField("dim_value")
 
 
-def _graphs(graph: Graph) -> Iterator[tuple[Body, onnx.GraphProto]]:
-    """Yield the main graph and the subgraphs outside functions."""
-    for body in graph.bodies:
-        if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
-            yield body, body.proto
-
-
 def _annotate_bodies(graph: Graph, writer: TypeWriter) -> None:
-    for body, proto in _graphs(graph):
+    for body, proto in graph.graph_protos():
         _annotate_body(graph, body, proto, writer)
 
 

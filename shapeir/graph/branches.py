@@ -75,16 +75,13 @@ def _without_dims(kind: Type) -> Type:
 
 
 def _is_computed(graph: Graph, tensor: str) -> bool:
-    shape, source = graph.shape(tensor), graph.producers[tensor].op_type
+    shape = graph.shape(tensor)
     has_dims = bool(shape.dtype) and shape.has_rank and shape.rank > 0
-    return has_dims and source not in ("initializer", "Constant")
+    return has_dims and not graph.tensor(tensor).is_constant
 
 
 def _nested(body: Body) -> Iterator[Node]:
-    for node in body.nodes:
-        yield node
-        for inner in node.bodies.values():
-            yield from () if inner.in_function else _nested(inner)
+    return (node for node in body.walk() if not node.body.in_function)
 
 
 def _captured(body: Body) -> dict[str, str]:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import onnx
-
 from shapeir.dims import Dim, symbol
 from shapeir.graph.attributes import text
 from shapeir.graph.declarations import read_type
@@ -32,10 +30,7 @@ class Claim:
 def claims(graph: Graph) -> Iterator[Claim]:
     """Yield every claim about a tensor that exists, outside functions."""
     kinds: dict[bytes, Type] = {}
-    for body in graph.bodies:
-        proto = body.proto
-        if not isinstance(proto, onnx.GraphProto) or body.in_function:
-            continue
+    for body, proto in graph.graph_protos():
         for value in (*(proto.input if body.owner else ()), *proto.value_info, *proto.output):
             tensor = resolve(body, text(value.name))
             if (spelt := value.type.SerializeToString()) and tensor in graph.producers:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property
 from types import MappingProxyType
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shapeir.files import ModelFile
 from shapeir.findings import Finding
-from shapeir.graph.network import Network
+from shapeir.graph.network import Network, require_model
 from shapeir.graph.nodes import Body, Node, Shapes
 from shapeir.graph.tensors import Tensor, TensorUse, stored_value
 from shapeir.tensor import DType, Layout, TensorShape, Type
@@ -52,16 +52,23 @@ class Graph(Network):
 
         All of them come in an order that can run. Given types come type by type.
         """
+        require_model(self)
         if op_types:
             found = [node for op_type in op_types for node in self.by_type.get(op_type, ())]
         else:
-            found = list(_walk(self.main))
+            found = list(self.main.walk())
         return found if domain is None else [node for node in found if node.domain == domain]
 
     @property
     def inputs(self) -> list[Node]:
         """The inputs that a caller must feed."""
         return self.main.inputs
+
+    def graph_protos(self) -> Iterator[tuple[Body, onnx.GraphProto]]:
+        """Yield the main graph and the subgraphs outside functions, with their messages."""
+        for body in self.bodies:
+            if isinstance(body.proto, onnx.GraphProto) and not body.in_function:
+                yield body, body.proto
 
     def tensor(self, name: str) -> Tensor:
         """Return the tensor with that name. Raise KeyError if nothing defines it."""
@@ -198,10 +205,3 @@ def _laid_out(node: Node, layouts: Mapping[str, Layout]) -> Shapes:
         else kind
         for name, kind in zip(node.outputs, node.shapes)
     )
-
-
-def _walk(body: Body) -> Iterable[Node]:
-    for node in body.nodes:
-        for inner in node.bodies.values():
-            yield from _walk(inner)
-        yield node

@@ -25,20 +25,14 @@ from shapeir.graph import naming, ordering
 from shapeir.graph.attributes import text
 from shapeir.graph.data_faults import data_finding
 from shapeir.graph.declarations import input_types, lacks_element_type
-from shapeir.graph.functions import (
-    MAX_NESTING,
-    Functions,
-    callee,
-    instantiate,
-    opsets_of,
-)
+from shapeir.graph.functions import MAX_NESTING, Functions, callee, instantiate, opsets_of
 from shapeir.graph.graph import Graph
 from shapeir.graph.indexing import Index, read_nodes
 from shapeir.graph.nodes import INITIALIZER, INPUT, OUTPUT, Body, Node, Operation, Shapes
 from shapeir.tensor import DType, TensorShape
 
 _WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})
-_FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
+FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
 
 
 def load(model: ModelSource) -> Graph:
@@ -141,7 +135,7 @@ class Builder:
             node = defaults.get(value.name) or _source(value, body, INPUT)
             if node.op_type == INPUT:
                 body.inputs.append(node)
-            if node.op_type == INPUT or self.model.ir_version >= _FIRST_IR_WITH_DEFAULTS:
+            if node.op_type == INPUT or self.model.ir_version >= FIRST_IR_WITH_DEFAULTS:
                 node.declared = value
 
     def _classify(self, body: Body, index: Index) -> list[Node]:

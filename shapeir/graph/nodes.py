@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -132,3 +132,10 @@ class Body:
         """Whether the file holds it once for all calls, each of which has its own shapes."""
         is_function = isinstance(self.proto, onnx.FunctionProto)
         return is_function or (self.owner is not None and self.owner.body.in_function)
+
+    def walk(self) -> Iterator[Node]:
+        """Yield its operators and those of the bodies inside it, in an order that can run."""
+        for node in self.nodes:
+            for inner in node.bodies.values():
+                yield from inner.walk()
+            yield node

@@ -89,6 +89,11 @@ def test_a_change_through_networkx_is_never_lost_in_silence(tmp_path, change):
         shapeir.PassManager().run(twin)
 
 
+def test_a_graph_that_networkx_derives_has_no_operators():
+    with pytest.raises(shapeir.ShapeirError, match="is no model"):
+        analysed().subgraph(["pool"]).operators()
+
+
 def test_adding_what_exists_sets_attributes():
     graph = analysed()
     graph.add_node("relu", cost=1)

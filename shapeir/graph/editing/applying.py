@@ -1,4 +1,4 @@
-"""Making the edits in the graph's own nodes, and in the messages that hold their details."""
+"""Writing the edits into the model, and indexing that again."""
 
 from __future__ import annotations
 
@@ -16,15 +16,11 @@ from shapeir.files.wire import header
 from shapeir.files.writing import data_locations
 from shapeir.graph import naming
 from shapeir.graph.attributes import text
-from shapeir.graph.editing.drafts import Draft, Drafts
+from shapeir.graph.editing.drafts import Drafts
 from shapeir.graph.editing.scheduling import Member, Schedule
-from shapeir.graph.functions import domain_of
 from shapeir.graph.graph import Graph
-from shapeir.graph.loading import build
-from shapeir.graph.nodes import INITIALIZER, Body, Node, Operation
-from shapeir.tensor import DType, TensorShape
-
-_FIRST_IR_WITH_CONSTANTS = 4  # before it, every initializer had to be listed as an input
+from shapeir.graph.loading import FIRST_IR_WITH_DEFAULTS, build
+from shapeir.graph.nodes import Body, Node
 
 
 def apply(drafts: Drafts) -> bool:
@@ -82,25 +78,18 @@ class _Update:
     def __init__(self, drafts: Drafts) -> None:
         self._drafts, self._graph = drafts, drafts.graph
         self._model = drafts.graph.file.proto
-        self._written: dict[Draft, onnx.NodeProto] = {}
+        self._constants = [
+            tensor for name, tensor in drafts.constants.items() if name not in drafts.dead
+        ]
         is_annotated = any(body.proto.value_info for body in drafts.ends)
         self._stale = self._stale_annotations() if is_annotated else set()
         unread = (self._graph.producers.get(tensor) for tensor in drafts.dead)
         self._unread = {node for node in unread if node in self._graph.stored and not node.declared}
-        # Scopes, functions, opsets and faults of structure are for the loader to work out.
-        self._needs_loader = bool(
-            self._graph.bodies[1:]
-            or self._graph.findings
-            or self._graph.unimported
-            or self._graph.main.names
-            or self._model.functions
-            or drafts.declarations
-        )
 
     def make(self, schedule: Schedule) -> None:
         for change in self._drafts.declarations:
             change()
-        constants = self._write_constants()
+        self._mark_external()
         for body in self._drafts.ends:
             for node in body.nodes:
                 node.proto = node.proto  # held from now on, as its position is about to change
@@ -110,11 +99,9 @@ class _Update:
             for declared, tensor in zip(proto.output, self._drafts.ends[body].inputs):
                 if declared.name != self._spelling(tensor):
                     _set_names(declared, "name", [self._spelling(tensor)])
-            self._tidy(body, proto, constants if body is self._graph.main else [])
-        if self._needs_loader:
-            self._reload()
-        else:
-            self._update_nodes(schedule.bodies[self._graph.main], constants)
+            self._tidy(body, proto)
+        self._write_constants()
+        self._reload()
 
     def _spelling(self, tensor: str) -> Any:
         """Return the name that a tensor has in the edited file."""
@@ -140,21 +127,15 @@ class _Update:
             for field in ("attribute", "domain", "overload"):
                 proto.ClearField(field)
             proto.MergeFrom(member.operator)
-            self._import(member.operator)
+            imports = self._model.opset_import
+            if proto.domain and all(opset.domain != proto.domain for opset in imports):
+                imports.append(helper.make_opsetid(proto.domain, 1))
         if member.name is not None:
             proto.name = member.name
         for field, tensors in (("input", member.inputs), ("output", member.outputs)):
             if getattr(proto, field) != (spelt := [*map(self._spelling, tensors)]):
                 _set_names(proto, field, spelt)
-        self._written[member] = proto
         return proto
-
-    def _import(self, operator: onnx.NodeProto) -> None:
-        imports, domain = self._model.opset_import, operator.domain
-        if domain and all(opset.domain != domain for opset in imports):
-            imports.append(helper.make_opsetid(domain, 1))
-            self._needs_loader = True
-        self._needs_loader |= any(value.type == value.GRAPH for value in operator.attribute)
 
     def _stale_annotations(self) -> set[str]:
         """Return the tensors that are gone, and those whose type may change and can be inferred."""
@@ -172,29 +153,25 @@ class _Update:
                 retyped += (name for node in graph.readers(tensor) for name in node.outputs)
         return stale | {tensor for tensor in changed if graph.shape(tensor).has_rank}
 
-    def _write_constants(self) -> list[Node]:
-        """Add the new initializers to the main graph, and return a node for each."""
-        graph, proto, nodes = self._graph, self._model.graph, []
-        for name, tensor in self._drafts.constants.items():
-            if name in self._drafts.dead:
-                continue
-            proto.initializer.append(tensor)
-            if self._model.ir_version < _FIRST_IR_WITH_CONSTANTS:
-                proto.input.append(
-                    helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
-                )
-            node = Node(f"{INITIALIZER}:{name}", graph.main, INITIALIZER, [], [name])
-            node.proto = proto.initializer[-1]
-            nodes.append(node)
-        large = {node.outputs[0] for node in nodes if len(node.proto.raw_data) >= LARGE_BYTES}
-        if large and (graph.file.added_external or data_locations(self._model)):
-            graph.file = replace(graph.file, added_external=graph.file.added_external | large)
-        return nodes
+    def _mark_external(self) -> None:
+        """Have large new arrays saved externally if the old weights, not yet dropped, are."""
+        file = self._graph.file
+        large = {tensor.name for tensor in self._constants if len(tensor.raw_data) >= LARGE_BYTES}
+        if large and (file.added_external or data_locations(self._model)):
+            self._graph.file = replace(file, added_external=file.added_external | large)
 
-    def _tidy(self, body: Body, proto: onnx.GraphProto, constants: list[Node]) -> None:
+    def _write_constants(self) -> None:
+        self._model.graph.initializer.extend(self._constants)
+        if self._model.ir_version < FIRST_IR_WITH_DEFAULTS:
+            self._model.graph.input.extend(
+                helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+                for tensor in self._constants
+            )
+
+    def _tidy(self, body: Body, proto: onnx.GraphProto) -> None:
         """Drop unread initializers and stale annotations, and adopt those of inlined branches."""
         dense, sparse, dropped = list[Any](), list[Any](), set[str]()
-        for node in (*self._drafts.initializers(body), *constants):
+        for node in self._drafts.initializers(body):
             if node in self._unread:
                 dropped.add(node.outputs[0])
                 continue
@@ -214,40 +191,6 @@ class _Update:
             is_stale = naming.resolve(body, text(value.name)) in self._drafts.unannotated
             if is_stale and value.type.HasField("tensor_type"):
                 value.type.tensor_type.ClearField("shape")
-
-    def _update_nodes(self, members: list[Member], constants: list[Node]) -> None:
-        """Bring the nodes of a graph that has a single body in line with their messages."""
-        graph, main = self._graph, self._graph.main
-        main.nodes = [
-            self._node(member) if isinstance(member, Draft) else member for member in members
-        ]
-        main.initializers = [node for node in main.initializers if node not in self._unread]
-        main.initializers += constants
-        for node in self._unread:
-            del graph.stored[node]
-        for node in constants:
-            graph.stored[node] = TensorShape(node.proto.dims[:], DType.of(node.proto.data_type))
-        sources = (*main.inputs, *main.initializers)
-        graph.by_key, graph.by_type = {node.key: node for node in sources}, {}
-        for node in main.nodes:
-            node.key = naming.free(node.key, graph.by_key)
-            graph.by_key[node.key] = node
-            graph.by_type.setdefault(node.op_type, []).append(node)
-        graph.by_key.update((node.key, node) for node in graph.outputs)
-        nodes = (*sources, *main.nodes)
-        graph.producers = {name: node for node in nodes for name in node.outputs if name}
-        graph.reset_tables()
-        graph.publish_shapes({node: (graph.stored[node],) for node in constants})
-
-    def _node(self, draft: Draft) -> Node:
-        proto = self._written[draft]
-        node = draft.node or Node(draft.key, draft.body, "", [], [])
-        node.proto, node.inputs, node.outputs = proto, proto.input[:], proto.output[:]
-        if draft.operator:
-            node.op_type, node.domain = proto.op_type, domain_of(proto.domain)
-            node.operation = Operation(proto)
-        node.key = text(proto.name) or f"{node.op_type}:{''.join(node.outputs[:1])}"
-        return node
 
     def _reload(self) -> None:
         """Index the edited model again, and give each tensor the shape that it had."""

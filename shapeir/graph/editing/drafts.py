@@ -45,9 +45,7 @@ class Drafts(Wiring[str, Draft]):
         self.unannotated: set[str] = set()
         self.declarations: list[Callable[[], object]] = []  # changes to types, opsets and versions
         self.ends = {
-            body: Draft("an output", body, [*body.outputs], [])
-            for body in graph.bodies
-            if not body.in_function
+            body: Draft("an output", body, [*body.outputs], []) for body, _ in graph.graph_protos()
         }
         self._taken = {*graph.producers, *graph.by_key}
         self._readers: dict[str, dict[Draft, None]] = {}

@@ -154,9 +154,8 @@ class Editor:
         if self._drafts.subgraphs(draft):
             self._declare(lambda: _set_attribute(node.proto, name, value))
             return
-        source = draft.operator or node.proto
         operator = onnx.NodeProto()
-        operator.CopyFrom(source)
+        operator.CopyFrom(draft.operator or node.proto)
         for field in ("name", "input", "output", "metadata_props"):
             operator.ClearField(field)
         _set_attribute(operator, name, value)

@@ -130,7 +130,7 @@ def described(graph):
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 9)), max_size=4), max_size=3))
-def test_a_graph_edited_in_place_is_the_one_that_its_model_loads_as(rounds):
+def test_an_edited_graph_is_the_one_that_its_model_loads_as(rounds):
     text = """g (float[4] x) => (float[4] y, float[4] b) <float[4] w = {1, 2, 3, 4}> {
       a = Neg(x) [mul] b = Mul(a, w) c = Abs(b) [add] d = Add(c, a) y = Relu(d) }"""
     graph = shapeir.load(model(text))
@@ -151,12 +151,3 @@ def test_a_graph_edited_in_place_is_the_one_that_its_model_loads_as(rounds):
         onnx.checker.check_model(graph.file.proto, full_check=True)
         assert described(graph) == described(shapeir.load(graph.file.proto))
         assert graph.main.outputs == ["y", "b"]
-
-
-def test_nodes_stay_the_same_objects():
-    graph = shapeir.load(model("g (float[4] x) => (float[4] y) { [a] n = Neg(x) [b] y = Abs(n) }"))
-    before, editor = graph.operators(), Editor(graph)
-    editor.replace(graph.node("a"), "Exp")
-    editor.apply()
-    assert graph.operators() == before
-    assert before[0].op_type == "Exp"
