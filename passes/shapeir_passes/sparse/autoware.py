@@ -50,8 +50,7 @@ def _rulebook(
     if subm:
         target = source
     elif transposed:
-        extra = spconv.per_axis(op, "out_padding", op.attribute("out_padding"), rank, 0)
-        target = spconv.transposed(op, source, kernel, extra, batch, _MOST_ROWS)
+        target = spconv.transposed(op, source, kernel, "out_padding", batch, _MOST_ROWS)
     else:
         target = spconv.regular(op, source, kernel, batch, _MOST_ROWS)
     key = KernelMapKey(source.key, target.key, kernel, transposed and not subm)

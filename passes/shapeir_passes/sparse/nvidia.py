@@ -85,10 +85,7 @@ def _new_coordinates(
     batch = op.notes(_Model).batch(op.node)
     if not transposed:
         return spconv.regular(op, source, kernel, batch, cap)
-    extra = spconv.per_axis(
-        op, "output_padding", op.attribute("output_padding"), len(kernel.size), 0
-    )
-    return spconv.transposed(op, source, kernel, extra, batch, cap)
+    return spconv.transposed(op, source, kernel, "output_padding", batch, cap)
 
 
 def _use(op: Op, wanted: Rulebook) -> None:

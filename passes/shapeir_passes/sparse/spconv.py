@@ -72,9 +72,10 @@ def regular(
 
 
 def transposed(
-    op: Op, source: CoordinateSet, kernel: Kernel, extra: Axes, batch: int | None, cap: int
+    op: Op, source: CoordinateSet, kernel: Kernel, extra_name: str, batch: int | None, cap: int
 ) -> CoordinateSet:
     """Return the coordinates after a transposed layer. spconv leaves dilation out of its grid."""
+    extra = per_axis(op, extra_name, op.attribute(extra_name), len(kernel.size), 0)
     axes = zip(source.grid or (), kernel.size, kernel.stride, kernel.padding, extra)
     grid = tuple((extent - 1) * s - 2 * p + k + more for extent, k, s, p, more in axes) or None
     stride = tuple(max(a // b, 1) for a, b in zip(source.key.stride, kernel.stride))

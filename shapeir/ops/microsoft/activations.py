@@ -66,8 +66,7 @@ def scaled_silu(op: Op, x: TensorShape, scale: Operand = None) -> TensorShape:
 @rule("BiasAdd", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def bias_add(op: Op, x: TensorShape, bias: TensorShape, skip: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x bias skip")
-    x = op.ranked(x, 3)
-    op.require_shape(bias, x[-1:], "bias")
+    x = fast_gelu(op, op.ranked(x, 3), bias)
     op.require_shape(skip, x.dims, "skip")
     return x
 

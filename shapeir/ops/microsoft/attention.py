@@ -15,8 +15,9 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_any_shape,
+    require_at_least,
     require_one_or_each,
-    require_positive,
+    require_shapes,
     require_single,
     require_together,
     share,
@@ -34,9 +35,19 @@ def require_attention_bias(op: Op, bias: Operand, scores: Sequence[Dim]) -> None
         op.require_stretches(bias.with_dims(*bias[:2]), scores[:2], "attention_bias")
 
 
-def projection_widths(op: Op, weights: TensorShape, heads: int) -> tuple[Dim, Dim]:
+def require_past(op: Op, past_key: TensorShape, keys: TensorShape) -> TensorShape:
+    """Require a past key and value that differ from `keys` only in length. Return their shape."""
+    cache = keys.with_dim(2, op.ranked(past_key, 4, "past_key")[2])
+    require_shapes(op, cache.dims, "past_key past_value")
+    return cache
+
+
+def projection_widths(op: Op, features: Dim, weights: TensorShape, heads: int) -> tuple[Dim, Dim]:
     """Return the widths of the query and of the value, from a matrix that projects all three."""
-    require_positive(op, num_heads=heads)
+    weights = op.ranked(weights, 2, "weights")
+    op.require_equal(features, weights[0], "inner dimensions")
+    require_shapes(op, weights[1:], "bias")
+    require_at_least(op, 1, num_heads=heads)
     sizes = op.numbers("qkv_hidden_sizes") or (share(op, weights[1], 3, "projections"),) * 3
     if len(sizes) != 3:
         op.fail("three 'qkv_hidden_sizes'", len(sizes))
@@ -49,16 +60,17 @@ def projection_widths(op: Op, weights: TensorShape, heads: int) -> tuple[Dim, Di
     return query, value
 
 
-def _has_mask_per_row(op: Op, x: TensorShape, mask: Operand) -> bool:
+def _has_mask_per_row(op: Op, x: TensorShape, name: str) -> bool:
     """Return False for a list of the starts and ends of all rows, which no axis map describes."""
-    return mask is None or mask.rank > 1 or op.proves(eq(mask[0], x[0]))
+    mask = op.value(name)
+    return mask is None or mask.shape.rank > 1 or op.proves(eq(mask.shape[0], x[0]))
 
 
-def _attention_axes(
-    op: Op, x: TensorShape, weights: TensorShape, bias: Operand = None, mask: Operand = None
-) -> str | None:
-    if not _has_mask_per_row(op, x, mask):
+def _attention_axes(op: Op, x: TensorShape) -> str | None:
+    if not _has_mask_per_row(op, x, "mask_index"):
         return None
+    if op.op_type == "QAttention":
+        return f"n ~s _, *, *, *, *, n _..., *, *, {_CACHE} -> n ~s _, {_CACHE}"
     return f"n ~s _, *, *, n _..., {_CACHE}, n _... -> n ~s _, {_CACHE}"
 
 
@@ -79,7 +91,7 @@ def attention(
 ) -> Outputs:
     dtype = one_type(op, FLOATS, "x weights bias past attention_bias")
     one_type(op, INT32, "past_sequence_length")
-    y, present, scores = _self_attention(op, x, weights, bias, mask_index, past, num_heads, dtype)
+    y, present, scores = _self_attention(op, x, weights, mask_index, past, num_heads, dtype)
     if past and attention_bias and not past_present_share_buffer:
         op.fail("a past or an attention_bias, but has both", code=WRONG_ARITY)
     require_attention_bias(op, attention_bias, scores)
@@ -104,17 +116,10 @@ def decoder_masked_self_attention(
     num_heads: int,
 ) -> Outputs:
     dtype = one_type(op, FLOATS, "x weights bias past")
-    return _self_attention(op, x, weights, bias, None, past, num_heads, dtype)[0], past
+    return _self_attention(op, x, weights, None, past, num_heads, dtype)[0], past
 
 
-def _quantized_attention_axes(op: Op, x: TensorShape) -> str | None:
-    mask = op.value("mask_index")
-    if not _has_mask_per_row(op, x, mask.shape if mask else None):
-        return None
-    return f"n ~s _, *, *, *, *, n _..., *, *, {_CACHE} -> n ~s _, {_CACHE}"
-
-
-@rule("QAttention", domain=DOMAIN, past={"past": 3}, axes=_quantized_attention_axes)
+@rule("QAttention", domain=DOMAIN, past={"past": 3}, axes=_attention_axes)
 def quantized_attention(
     op: Op,
     x: TensorShape,
@@ -132,7 +137,7 @@ def quantized_attention(
     one_type(op, BYTES, "x x_zero_point")
     one_type(op, BYTES, "weights weight_zero_point")
     dtype = one_type(op, FLOATS, "bias x_scale weight_scale past")
-    y, present, _ = _self_attention(op, x, weights, bias, mask_index, past, num_heads, dtype)
+    y, present, _ = _self_attention(op, x, weights, mask_index, past, num_heads, dtype)
     require_single(op, "x_scale x_zero_point")
     for name, operand in given(op, "weight_scale weight_zero_point"):
         require_one_or_each(op, operand, 3 * y[2], name)
@@ -143,7 +148,6 @@ def _self_attention(
     op: Op,
     x: TensorShape,
     weights: TensorShape,
-    bias: Operand,
     mask: Operand,
     past: Operand,
     heads: int,
@@ -151,10 +155,7 @@ def _self_attention(
 ) -> tuple[TensorShape, TensorShape, tuple[Dim, ...]]:
     """Return the output, the present and the dims of the scores."""
     batch, sequence, features = op.ranked(x, 3)
-    weights = op.ranked(weights, 2, "weights")
-    op.require_equal(features, weights[0], "inner dimensions")
-    op.require_shape(bias, weights[1:], "bias")
-    key_width, value_width = projection_widths(op, weights, heads)
+    key_width, value_width = projection_widths(op, features, weights, heads)
     length = kept = sequence
     if past:
         op.require_equal(key_width, value_width, "widths of key and value")
@@ -185,13 +186,12 @@ def _require_mask_index(op: Op, mask: Operand, batch: Dim, sequence: Dim, length
 
 def _multi_head_axes(op: Op, query: TensorShape, key: Operand = None) -> str | None:
     """Return the axes of both multi-head operators, which order their inputs differently."""
-    given_mask = op.value("mask")
-    mask = given_mask.shape if given_mask else None
-    if op.has("cache_indirection") or not _has_mask_per_row(op, query, mask):
+    mask = op.value("mask")
+    if op.has("cache_indirection") or not _has_mask_per_row(op, query, "mask"):
         return None
     is_ordered = op.attribute("unidirectional") or op.has("past_sequence_length")
     token = "s" if key and not is_ordered else "~s"
-    masks = f"n {token} _" if mask and mask.rank == 3 else "n _..."
+    masks = f"n {token} _" if mask and mask.shape.rank == 3 else "n _..."
     bias = "*, " if op.op_type == "MultiHeadAttention" else ""
     caches = "n ~h ~t ~d, n ~h ~t ~e"
     inputs = f"n {token} _..., n _..., n _..., {bias}{masks}, n _ {token} _, {caches}"
@@ -221,16 +221,13 @@ def multi_head_attention(
 ) -> Outputs:
     dtype = one_type(op, FLOATS, "query key value bias attention_bias past_key past_value")
     one_type(op, INT32, "mask past_sequence_length cache_indirection")
-    require_positive(op, num_heads=num_heads)
+    require_at_least(op, 1, num_heads=num_heads)
     keys, values = _keys_and_values(op, query, key, value, num_heads)
     batch, sequence, length = keys[0], query[1], keys[2]
     op.require_shape(bias, (num_heads * (2 * keys[3] + values[3]),), "bias")
     kept = length
-    if require_together(op, "past_key past_value"):
-        assert past_key
-        past = op.ranked(past_key, 4, "past_key")[2]
-        op.require_shape(past_key, keys.with_dim(2, past).dims, "past_key")
-        op.require_shape(past_value, keys.with_dim(2, past).dims, "past_value")
+    if require_together(op, "past_key past_value") and past_key:
+        past = require_past(op, past_key, keys)[2]
         length = kept = past + length
         if past_sequence_length:  # the past is a buffer, of which this much is in use
             require_single(op, "past_sequence_length")

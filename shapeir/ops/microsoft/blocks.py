@@ -1,6 +1,6 @@
 """Operators whose weights are quantised in blocks and packed into bytes."""
 
-from shapeir.dims import Dim, ceildiv, ge
+from shapeir.dims import ceildiv, ge
 from shapeir.findings.operators import DIM_MISMATCH
 from shapeir.inference import Axis, AxisMap, Op, Use, numbered, rule
 from shapeir.ops.microsoft.operands import (
@@ -15,7 +15,7 @@ from shapeir.ops.microsoft.operands import (
     Outputs,
     one_type,
     require_any_shape,
-    require_positive,
+    require_at_least,
 )
 from shapeir.ops.standard.linear import matmul
 from shapeir.tensor import DType, TensorShape
@@ -31,12 +31,8 @@ _STORED = (
 
 def _projected(op: Op, a: TensorShape, depth: int, columns: int) -> TensorShape:
     """Return `a` times a matrix whose sizes are the attributes K and N."""
-    require_positive(op, K=depth, N=columns)
-    op.require_rank(a, at_least=1)
-    if not a.has_rank:
-        return a
-    op.require_equal(a[-1], depth, "inner dimensions")
-    return a.with_dim(-1, columns)
+    require_at_least(op, 1, K=depth, N=columns)
+    return matmul(op, a, a.with_dims(depth, columns)) if a.has_rank else a
 
 
 def _require_block_size(op: Op, size: int) -> None:
@@ -72,16 +68,12 @@ def matmul_nbits(
         return y
     blocks = -(-K // block_size)
     op.require_shape(b, (N, blocks, block_size * bits // 8), "weight")
-    _require_table(op, scales, N, blocks, "table of scales")
+    require_any_shape(op, scales, "table of scales", (N, blocks), (N * blocks,))
     if zero_points and zero_points.dtype:
         width = ceildiv(blocks * bits, 8) if zero_points.dtype is DType.UINT8 else blocks
-        _require_table(op, zero_points, N, width, "table of zero points")
+        require_any_shape(op, zero_points, "table of zero points", (N, width), (N * width,))
     require_any_shape(op, g_idx, "g_idx", (K,), (blocks * block_size,))
     return y
-
-
-def _require_table(op: Op, x: TensorShape, rows: int, columns: Dim, name: str) -> None:
-    require_any_shape(op, x, name, (rows, columns), (rows * columns,))
 
 
 @rule("MatMulBnb4", domain=DOMAIN, axes=_PROJECTION)
@@ -170,7 +162,7 @@ def gather_packed(
 ) -> TensorShape:
     one_type(op, UINT8, "data")
     one_type(op, INDICES, "indices")
-    require_positive(op, K=K)
+    require_at_least(op, 1, K=K)
     return TensorShape((*indices, K), DType.of(output_dtype))
 
 

@@ -10,11 +10,11 @@ from shapeir.ops.microsoft.operands import (
     FLOATS,
     Operand,
     Outputs,
-    given,
     one_type,
     require_any_shape,
+    require_at_least,
     require_elements,
-    require_positive,
+    require_shapes,
     share,
 )
 from shapeir.ops.standard.linear import matmul
@@ -26,7 +26,7 @@ _TOKEN_BY_TOKEN = "t ~e, t _ -> t ~e"
 
 def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     """Require a score for each token and expert, and return the number of experts."""
-    require_positive(op, k=k)
+    require_at_least(op, 1, k=k)
     op.require_rank(x, 2, 3)
     tokens, experts = op.ranked(router_probs, 2, "router_probs")
     op.require_equal(x.elements(0, -1), tokens, "numbers of tokens in input and router_probs")
@@ -83,8 +83,7 @@ def quantized_mixture(
     one_type(op, FLOATS, "x router_probs fc1_bias fc2_bias")
     one_type(op, (DType.UINT8, DType.FLOAT8E4M3FN), "fc1 fc2")
     experts = _routed(op, x, router_probs, k)
-    for name, weights in given(op, "fc1 fc2"):
-        op.require_shape(weights, (experts, None, None), name)
+    require_shapes(op, (experts, None, None), "fc1 fc2")
     op.require_shape(fc2_bias, (experts, x[-1]), "fc2_bias")
     if quant_type == "int" and fc1_scales and fc2_scales:
         one_type(op, FLOATS, "fc1_scales fc2_scales")
@@ -122,7 +121,7 @@ def group_router(
 ) -> Outputs:
     one_type(op, FLOATS, "x projection")
     one_type(op, FLOAT, "expert_bias")
-    require_positive(op, top_k=top_k)
+    require_at_least(op, 1, top_k=top_k)
     op.require_rank(x, at_least=2)
     experts = op.ranked(projection, 2, "projection")[0] if projection else x[-1]
     op.require_shape(projection, (experts, x[-1]), "projection")
@@ -135,7 +134,7 @@ def group_router(
 @rule("RouterGateUpProj", domain=DOMAIN, axes="... _ -> ... _, ... _")
 def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: int) -> Outputs:
     one_type(op, FLOATS, "x w")
-    require_positive(op, router_size=router_size)
+    require_at_least(op, 1, router_size=router_size)
     y = matmul(op, x, op.ranked(w, 2, "weight"))
     op.require(gt(y[-1], router_size), "columns beyond those of the router", y[-1])
     return y.with_dim(-1, router_size), y.with_dim(-1, share(op, y[-1] - router_size, 2, "halves"))
@@ -144,8 +143,7 @@ def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: in
 def _branches(op: Op, streams: TensorShape, count: int) -> tuple[tuple[Dim, ...], Dim, Dim]:
     """Return the leading dims, the number of branches and their width, grouped or flattened."""
     one_type(op, FLOATS, "streams")
-    if count < 0:
-        op.fail(f"'num_branches' of 0 or more, but it is {count}")
+    require_at_least(op, 0, num_branches=count)
     op.require_rank(streams, at_least=1 if count else 2)
     if count:
         return streams[:-1], count, share(op, streams[-1], count, "branches")
@@ -216,7 +214,7 @@ def post_mix(
     axes="... _, *, *, *, *, ... _, ... _ -> ... _, ... _, ... _",
 )
 def low_rank_mix(op: Op, streams: TensorShape, *rest: Operand, num_branches: int) -> Outputs:
-    require_positive(op, num_branches=num_branches)
+    require_at_least(op, 1, num_branches=num_branches)
     lead, count, width = _branches(op, streams, num_branches)
     return streams.with_dims(*lead, width), streams.with_dims(*lead, count), streams
 
@@ -235,6 +233,5 @@ def engram_gate(
     key = op.ranked(key, 4, "key")
     op.require_shape(query, key.dims, "query")
     op.require_shape(value, (*key[:2], key[3]), "value")
-    for name, scale in given(op, "key_scale query_scale conv_scale"):
-        op.require_shape(scale, key[2:], name)
+    require_shapes(op, key[2:], "key_scale query_scale conv_scale")
     return (key, key) if conv_scale else (key,)

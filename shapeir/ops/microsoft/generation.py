@@ -13,7 +13,7 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
-    require_positive,
+    require_at_least,
     require_single,
 )
 from shapeir.tensor import DType, TensorShape
@@ -111,7 +111,7 @@ def ngram_repeat_block(
 ) -> TensorShape:
     one_type(op, INT64, "input_ids")
     one_type(op, FLOAT, "scores")
-    require_positive(op, ngram_size=ngram_size)
+    require_at_least(op, 1, ngram_size=ngram_size)
     op.require_shape(scores, (op.ranked(input_ids, 2, "input_ids")[0], None), "table of scores")
     return scores
 

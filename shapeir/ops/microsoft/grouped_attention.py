@@ -3,7 +3,7 @@
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, gt, le, maximum
 from shapeir.findings.operators import INDEX_RANGE, WRONG_ARITY
 from shapeir.inference import Op, rule
-from shapeir.ops.microsoft.attention import require_attention_bias
+from shapeir.ops.microsoft.attention import require_attention_bias, require_past
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -14,11 +14,11 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
+    require_at_least,
     require_elements,
-    require_positive,
+    require_shapes,
     require_single,
     require_together,
-    require_vectors,
     share,
 )
 from shapeir.tensor import DType, TensorShape
@@ -33,7 +33,7 @@ def _head_size(
     op: Op, query: TensorShape, key: Operand, value: Operand, heads: int, kv_heads: int
 ) -> Dim:
     """Return the size of a head. Without a key and a value, the query has them packed in."""
-    require_positive(op, num_heads=heads, kv_num_heads=kv_heads)
+    require_at_least(op, 1, num_heads=heads, kv_num_heads=kv_heads)
     if heads % kv_heads:
         op.fail("'num_heads' to be a multiple of 'kv_num_heads'", heads, kv_heads)
     size = share(op, query[-1], heads if key else heads + 2 * kv_heads)
@@ -44,11 +44,11 @@ def _head_size(
     return size
 
 
-def _require_rotary_caches(op: Op, cos: Operand, sin: Operand, size: Dim, length: Dim) -> None:
+def _require_rotary_caches(op: Op, cos: Operand, size: Dim, length: Dim) -> None:
     if not require_together(op, "cos_cache sin_cache") or cos is None:
         return
     positions, half = op.ranked(cos, 2, "cos_cache")
-    op.require_shape(sin, (positions, half), "sin_cache")
+    require_shapes(op, (positions, half), "sin_cache")
     op.require(divisible(size, 2 * _ALIGNMENT), "rotary heads that are a multiple of 16 wide", size)
     fits = all_of(le(2 * half, size), divisible(half, _ALIGNMENT))
     need = "rotary caches a multiple of 8 wide and at most half a head, but gets {} for {}"
@@ -121,13 +121,11 @@ def group_query_attention(
     new = key[1] if key and key.has_rank else sequence
     cache = TensorShape((batch, kv_num_heads, 0, size // 2 if kv_cache_bit_width == 4 else size))
     if require_together(op, "past_key past_value") and past_key:
-        cache = cache.with_dim(2, op.ranked(past_key, 4, "past_key")[2])
-        op.require_shape(past_key, cache.dims, "past_key")
-        op.require_shape(past_value, cache.dims, "past_value")
+        cache = require_past(op, past_key, cache)
     if new != 0 or not past_key:  # a layer that shares another's cache brings no keys
         op.require_equal(sequence, new, "lengths of query and key")
     if sliding_window_cache == 1:
-        require_positive(op, local_window_size=local_window_size)
+        require_at_least(op, 1, local_window_size=local_window_size)
         need = "a cache that holds its window, but gets {} for {}"
         op.require(ge(cache[2], local_window_size), need, cache[2], local_window_size)
     else:
@@ -135,12 +133,12 @@ def group_query_attention(
     _require_step(op, batch, sequence, length)
     op.require_rank(seqlens_k, at_least=1, name="seqlens_k")
     require_elements(op, seqlens_k, batch, "seqlens_k")
-    require_vectors(op, batch, "query_seqlens")
-    require_vectors(op, num_heads, "head_sink")
-    require_vectors(op, size, "q_norm_weight k_norm_weight")
+    require_shapes(op, (batch,), "query_seqlens")
+    require_shapes(op, (num_heads,), "head_sink")
+    require_shapes(op, (size,), "q_norm_weight k_norm_weight")
     if do_rotary == 1 and not cos_cache:
         op.fail("a cos_cache and a sin_cache for 'do_rotary'", code=WRONG_ARITY)
-    _require_rotary_caches(op, cos_cache, sin_cache, size, length)
+    _require_rotary_caches(op, cos_cache, size, length)
     if position_ids and position_ids.has_rank:
         op.require_shape(op.ranked(position_ids, 2, "position_ids"), (batch, None), "position_ids")
         op.require(ge(position_ids[1], sequence), "a position for each token", position_ids[1])
@@ -209,16 +207,14 @@ def sparse_attention(
 ) -> Outputs:
     one_type(op, FLOATS, "query key value past_key past_value cos_cache sin_cache")
     one_type(op, INT32, "block_rows block_columns total_sequence_length key_lengths")
-    require_positive(op, sparse_block_size=sparse_block_size)
+    require_at_least(op, 1, sparse_block_size=sparse_block_size)
     require_together(op, "key value")
     require_single(op, "total_sequence_length")
     batch, sequence, _ = query = op.ranked(query, 3, "query")
     size = _head_size(op, query, key, value, num_heads, kv_num_heads)
     op.require_shape(key, (batch, sequence, None), "key")
-    cache = query.with_dims(batch, kv_num_heads, op.ranked(past_key, 4, "past_key")[2], size)
-    op.require_shape(past_key, cache.dims, "past_key")
-    op.require_shape(past_value, cache.dims, "past_value")
-    require_vectors(op, batch, "key_lengths")
+    cache = require_past(op, past_key, query.with_dims(batch, kv_num_heads, sequence, size))
+    require_shapes(op, (batch,), "key_lengths")
     layouts, edges = op.ranked(block_rows, 2, "block_row_indices")
     op.require_shape(block_columns, (layouts, None), "block_col_indices")
     length = op.scalar("total_sequence_length")
@@ -226,7 +222,7 @@ def sparse_attention(
         need = f"a total length within its {what}, but gets {{}} for {{}}"
         op.require(le(length, room), need, length, room, spoils=False)
     if do_rotary:
-        _require_rotary_caches(op, cos_cache, sin_cache, size, length)
+        _require_rotary_caches(op, cos_cache, size, length)
     return query.with_dim(2, num_heads * size), cache, cache
 
 
@@ -244,7 +240,7 @@ def dynamic_sparse_attention(
     output_bf16: int = 0,
 ) -> Outputs:
     dtype = DType.BFLOAT16 if output_bf16 else one_type(op, FLOATS, "query key")
-    require_positive(op, num_heads=num_heads, kv_num_heads=kv_num_heads)
+    require_at_least(op, 1, num_heads=num_heads, kv_num_heads=kv_num_heads)
     batch, sequence, width = op.ranked(query, 3, "query")
     size = share(op, width, num_heads if key else num_heads + 2 * kv_num_heads)
     op.require_shape(key, (batch, sequence, kv_num_heads * size), "key")

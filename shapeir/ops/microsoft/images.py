@@ -14,7 +14,7 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
-    require_scalars,
+    require_shapes,
 )
 from shapeir.ops.microsoft.quantized import requantized
 from shapeir.ops.standard.convolutions import conv, conv_transpose, qlinear_conv
@@ -43,7 +43,7 @@ def _image_axes(op: Op, channels: str, space: str = "~s...") -> str:
     return f"n {space} {channels}" if _is_channels_last(op) else f"n {channels} {space}"
 
 
-def _conv_axes(op: Op) -> str:
+def fused_conv_axes(op: Op) -> str:
     x, y = _image_axes(op, "_"), _image_axes(op, "~m")
     if op.op_type == "QLinearConv":
         return f"{x}, *, *, m _..., *, *, *, *, m -> {y}"
@@ -55,7 +55,7 @@ def _pool_axes(op: Op) -> str:
     return f"{_image_axes(op, 'c', space)} -> {_image_axes(op, 'c', space)}"
 
 
-@rule("FusedConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_conv_axes)
+@rule("FusedConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes)
 def fused_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -65,19 +65,19 @@ def fused_conv(
     return y
 
 
-nhwc_fused_conv = rule("NhwcFusedConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=_conv_axes)(
-    fused_conv
-)
+nhwc_fused_conv = rule(
+    "NhwcFusedConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=fused_conv_axes
+)(fused_conv)
 
 
-@rule("NhwcConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=_conv_axes)
+@rule("NhwcConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=fused_conv_axes)
 def nhwc_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return fused_conv(op, x, channels_first(w), b, group=group)
 
 
-@rule("QLinearConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_conv_axes)
+@rule("QLinearConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes)
 def quantized_conv(
     op: Op,
     x: TensorShape,
@@ -149,7 +149,7 @@ def quantized_pool(
     ceil_mode: int = 0,
 ) -> TensorShape:
     requantized(op, x, x_scale, x_zero_point, y_scale, y_zero_point)
-    require_scalars(op, "x_scale x_zero_point y_scale y_zero_point")
+    require_shapes(op, (), "x_scale x_zero_point y_scale y_zero_point")
     return nhwc_max_pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 

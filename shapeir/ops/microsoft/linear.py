@@ -17,7 +17,7 @@ from shapeir.ops.microsoft.operands import (
     require_one_or_each,
     require_single,
 )
-from shapeir.ops.standard.linear import gemm, matmul, product_axes
+from shapeir.ops.standard.linear import determinant, gemm, matmul, product_axes
 from shapeir.tensor import DType, TensorShape
 
 _SHORTS = (DType.INT16, DType.UINT16)
@@ -230,6 +230,5 @@ def distances(
 @rule("Inverse", domain=DOMAIN, axes="... ~i ~j -> ... ~i ~j")
 def inverse(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
-    op.require_rank(x, at_least=2)
-    op.require_equal(x[-2], x[-1], "numbers of rows and columns")
+    determinant(op, x)
     return x

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from shapeir.dims import any_of, divisible, eq, round_up
 from shapeir.inference import Op, Trait, rule
-from shapeir.ops.microsoft.images import fused_conv
-from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_positive
+from shapeir.ops.microsoft.images import fused_conv, fused_conv_axes
+from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_at_least
 from shapeir.ops.standard.pooling import global_pool, pool
 from shapeir.ops.windows import channels_first, channels_last, per_axis
 from shapeir.tensor import TensorShape
@@ -44,7 +44,7 @@ def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorSh
 
 @rule("ReorderOutput", domain=_DOMAIN, traits=Trait.COPIES, axes=_reorder_axes)
 def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
-    require_positive(op, channels=channels)
+    require_at_least(op, 1, channels=channels)
     x = _image(op, x)
     fits = any_of(*(eq(x[1], round_up(channels, block)) for block in (_NARROW, _WIDE)))
     op.require(fits, f"{channels} channels padded to a whole block", x[1], spoils=False)
@@ -52,12 +52,7 @@ def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     return channels_last(y) if op.attribute("channels_last") else y
 
 
-@rule(
-    "Conv",
-    domain=_DOMAIN,
-    traits=Trait.CHANNELS_FIRST,
-    axes="n _ ~s..., m _..., m, n ~m ~s... -> n ~m ~s...",
-)
+@rule("Conv", domain=_DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes)
 def blocked_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:

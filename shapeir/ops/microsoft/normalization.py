@@ -11,17 +11,16 @@ from shapeir.ops.microsoft.operands import (
     INT32,
     Operand,
     Outputs,
-    given,
     one_type,
     require_any_shape,
-    require_positive,
+    require_at_least,
     require_rows,
+    require_shapes,
     require_single,
     require_together,
-    require_vectors,
     share,
 )
-from shapeir.ops.standard.normalization import layer_normalization_axes
+from shapeir.ops.standard.normalization import layer_normalization, layer_normalization_axes
 from shapeir.tensor import DType, TensorShape
 
 
@@ -43,15 +42,10 @@ def early_layer_norm(
     stash_type: int = 1,
 ) -> Outputs:
     one_type(op, FLOATS, "x")
-    y = x.with_dtype(one_type(op, FLOATS, "scale bias"))
-    statistic = x.with_dtype(DType.of(stash_type))
-    if x.has_rank:
-        axis = op.axis(axis, x)
-        op.require_stretches(scale, x.dims, "scale")
-        op.require_stretches(bias, x.dims, "bias")
-        op.require(ge(x.elements(axis), 1), "something to normalise", spoils=False)
-        statistic = statistic.with_dims(*x[:axis], *[1] * (x.rank - axis))
-    return y, statistic, statistic
+    dtype = one_type(op, FLOATS, "scale bias")
+    return layer_normalization(
+        op, x.with_dtype(dtype), scale, bias, axis=axis, stash_type=stash_type
+    )
 
 
 def _skip_axes(op: Op, x: TensorShape, skip: TensorShape) -> str | None:
@@ -78,7 +72,7 @@ def skip_layer_norm(
         op.require_shape(skip, (None, *x[-2:])[-skip.rank :], "skip")
         if skip.rank == 3 and op.proves(all_of(ne(skip[0], x[0]), ne(skip[0], 1))):
             op.warn(f"adds a batch of {skip[0]} to one of {x[0]}: only the CPU kernel runs that")
-    require_vectors(op, x[-1], "gamma beta bias")
+    require_shapes(op, (x[-1],), "gamma beta bias")
     statistic = TensorShape((*x[:-1], 1))
     return x, statistic, statistic, x
 
@@ -117,11 +111,11 @@ def group_norm(
 ) -> TensorShape:
     one_type(op, FLOATS, "x skip bias")
     one_type(op, FLOATS, "gamma beta")
-    require_positive(op, groups=groups)
+    require_at_least(op, 1, groups=groups)
     x = op.ranked(x, 4)
     channels = x[-1 if channels_last else 1]
     share(op, channels, groups, "groups")
-    require_vectors(op, channels, "gamma beta bias")
+    require_shapes(op, (channels,), "gamma beta bias")
     return x
 
 
@@ -210,11 +204,9 @@ def _embedded(
         require_together(op, "segment_ids segment_embedding")
     batch, sequence = op.ranked(ids, 2, "input_ids")
     hidden = op.ranked(words, 2, "word_embedding")[1]
-    for name, x in given(op, "segment_ids mask"):
-        op.require_shape(x, (batch, sequence), name)
-    for name, x in given(op, "position_embedding segment_embedding"):
-        op.require_shape(x, (None, hidden), name)
-    require_vectors(op, hidden, "gamma beta")
+    require_shapes(op, (batch, sequence), "segment_ids mask")
+    require_shapes(op, (None, hidden), "position_embedding segment_embedding")
+    require_shapes(op, (hidden,), "gamma beta")
     if not op.has("position_ids"):
         rows = op.ranked(positions, 2, "position_embedding")[0]
         need = "a position embedding for each token, but gets {} tokens for {}"

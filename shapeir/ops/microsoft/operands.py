@@ -51,11 +51,6 @@ def require_single(op: Op, names: str) -> None:
         require_one_or_each(op, x, 1, name)
 
 
-def require_scalars(op: Op, names: str) -> None:
-    for name, x in given(op, names):
-        op.require_rank(x, 0, name=name)
-
-
 def require_one_or_each(op: Op, x: Operand, count: Dim, name: str) -> None:
     """Require a scalar, or a vector of one element or of `count`."""
     op.require_rank(x, 0, 1, name=name)
@@ -63,9 +58,9 @@ def require_one_or_each(op: Op, x: Operand, count: Dim, name: str) -> None:
         require_any_shape(op, x, name, (1,), (count,))
 
 
-def require_vectors(op: Op, length: Dim, names: str) -> None:
+def require_shapes(op: Op, dims: Sequence[Dim | None], names: str) -> None:
     for name, x in given(op, names):
-        op.require_shape(x, (length,), name)
+        op.require_shape(x, dims, name)
 
 
 def require_any_shape(op: Op, x: Operand, name: str, *shapes: Sequence[Dim]) -> None:
@@ -97,11 +92,11 @@ def require_together(op: Op, names: str) -> bool:
     return found > 0
 
 
-def require_positive(op: Op, **attributes: int) -> None:
-    """Stop the rule unless each attribute is 1 or more."""
+def require_at_least(op: Op, least: int, **attributes: int) -> None:
+    """Stop the rule unless each attribute is `least` or more."""
     for name, value in attributes.items():
-        if value < 1:
-            op.fail(f"'{name}' of 1 or more, but it is {value}")
+        if value < least:
+            op.fail(f"'{name}' of {least} or more, but it is {value}")
 
 
 def share(op: Op, size: Dim, parts: int, what: str = "heads") -> Dim:

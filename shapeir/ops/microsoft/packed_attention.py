@@ -12,7 +12,7 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
-    require_positive,
+    require_at_least,
     require_together,
     share,
 )
@@ -51,11 +51,9 @@ def packed_attention(
     qkv_hidden_sizes: Sequence[int] = (),
 ) -> TensorShape:
     one_type(op, FLOATS, "x weights bias attention_bias")
-    x, weights = op.ranked(x, 2), op.ranked(weights, 2, "weights")
-    op.require_equal(x[1], weights[0], "inner dimensions")
-    op.require_shape(bias, weights[1:], "bias")
+    x = op.ranked(x, 2)
     _require_packing(op, token_offset, starts, attention_bias, num_heads)
-    return x.with_dim(1, projection_widths(op, weights, num_heads)[1])
+    return x.with_dim(1, projection_widths(op, x[1], weights, num_heads)[1])
 
 
 @rule("PackedMultiHeadAttention", domain=DOMAIN)
@@ -86,7 +84,7 @@ def packed_multi_head_attention(
 def _require_packing(
     op: Op, token_offset: TensorShape, starts: TensorShape, bias: Operand, heads: int
 ) -> None:
-    require_positive(op, num_heads=heads)
+    require_at_least(op, 1, num_heads=heads)
     one_type(op, INT32, "token_offset starts")
     batch, length = op.ranked(token_offset, 2, "token_offset")
     op.require_shape(starts, (batch + 1,), "cumulative_sequence_length")
@@ -111,7 +109,7 @@ def paged_attention(
 ) -> Outputs:
     one_type(op, FLOATS, "query key value")
     one_type(op, INT32, "starts past_seqlens block_table")
-    require_positive(op, num_heads=num_heads, kv_num_heads=kv_num_heads)
+    require_at_least(op, 1, num_heads=num_heads, kv_num_heads=kv_num_heads)
     tokens, width = op.ranked(query, 2, "query")
     size = share(op, width, num_heads if key else num_heads + 2 * kv_num_heads)
     op.require_shape(key, (tokens, kv_num_heads * size), "key")
@@ -132,7 +130,7 @@ def _longformer_axes(op: Op) -> str | None:
 def longformer_attention(
     op: Op, x: TensorShape, *rest: TensorShape, num_heads: int, window: int
 ) -> TensorShape:
-    require_positive(op, num_heads=num_heads, window=window)
+    require_at_least(op, 1, num_heads=num_heads, window=window)
     x = op.ranked(x, 3)
     share(op, x[2], num_heads)
     need = f"a length that is a multiple of {2 * window}, twice its window"
@@ -159,7 +157,7 @@ def decoder_attention(
 ) -> Outputs:
     """Flags that come with each run decide whether the caches grow."""
     one_type(op, FLOATS, "query key")
-    require_positive(op, num_heads=num_heads)
+    require_at_least(op, 1, num_heads=num_heads)
     _, batch, hidden = query = op.ranked(query, 3, "query")
     op.require_shape(key, (None, batch, hidden), "key")
     cache = query.with_dims(batch, num_heads, op.fresh(), share(op, hidden, num_heads))

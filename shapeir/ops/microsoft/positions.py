@@ -12,11 +12,11 @@ from shapeir.ops.microsoft.operands import (
     INT64,
     Operand,
     Outputs,
-    given,
     one_type,
     require_any_shape,
-    require_positive,
+    require_at_least,
     require_rows,
+    require_shapes,
     share,
 )
 from shapeir.ops.standard.rearranging import require_sizes
@@ -67,7 +67,7 @@ def multimodal_rotary_embedding(
     if len(mrope_section) != 3:
         op.fail("three numbers in 'mrope_section'", len(mrope_section))
     if x.has_rank and x.rank == 3:
-        require_positive(op, num_heads=num_heads)
+        require_at_least(op, 1, num_heads=num_heads)
     batch, sequence, _ = _rotated(op, x, cos_cache, num_heads, rotary_embedding_dim)
     turned = rotary_embedding_dim or x[-1] // (num_heads if x.rank == 3 else 1)
     op.require(divisible(turned, 2), "an even number of elements to rotate", turned, spoils=False)
@@ -83,8 +83,7 @@ def _rotated(op: Op, x: TensorShape, cos: TensorShape, heads: int, turned: int) 
         op.fail("'num_heads' of 1 or more with a 'rotary_embedding_dim', and neither negative")
     op.require_rank(x, 3, 4)
     rows, half = op.ranked(cos, 2, "cos_cache")
-    for name, sin in given(op, "sin_cache"):
-        op.require_shape(sin, (rows, half), name)
+    require_shapes(op, (rows, half), "sin_cache")
     sequence, width = x[-2:]
     if heads or x.rank == 4:
         size = width if x.rank == 4 else share(op, width, heads)
@@ -121,8 +120,7 @@ def gemma_rotary_embedding(
     one_type(op, FLOATS, "q q_rot k k_rot")
     q = op.ranked(q, 4, "query")
     op.require_shape(angles, (q[0], *q[2:]), "embedding")
-    for name, operand in given(op, "q_rot k k_rot"):
-        op.require_shape(operand, q.dims, name)
+    require_shapes(op, q.dims, "q_rot k k_rot")
     return q, q
 
 
@@ -156,7 +154,7 @@ def gated_position_bias(
     num_heads: int,
 ) -> TensorShape:
     one_type(op, FLOATS, "query query_bias positions weight bias eco_a")
-    require_positive(op, num_heads=num_heads)
+    require_at_least(op, 1, num_heads=num_heads)
     query = op.ranked(query, 2 if token_offset else 3, "query")
     batch, length = op.ranked(token_offset, 2, "token_offset") if token_offset else query[:2]
     op.require_shape(query_bias, query[-1:], "query_bias")

@@ -17,7 +17,7 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_any_shape,
-    require_scalars,
+    require_shapes,
     require_single,
 )
 from shapeir.ops.standard.linear import matmul
@@ -157,7 +157,7 @@ def quantized_binary(
     c_zero_point: Operand = None,
 ) -> TensorShape:
     _require_per_tensor(op, "a b", "a b c")
-    require_scalars(op, "a_scale a_zero_point b_scale b_zero_point c_scale c_zero_point")
+    require_shapes(op, (), "a_scale a_zero_point b_scale b_zero_point c_scale c_zero_point")
     return a.with_dims(*op.broadcast(a, b))
 
 

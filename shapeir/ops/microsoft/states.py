@@ -15,7 +15,7 @@ from shapeir.ops.microsoft.operands import (
     count_sequences,
     one_type,
     require_any_shape,
-    require_positive,
+    require_at_least,
     require_together,
     share,
 )
@@ -49,8 +49,7 @@ def _require_gate(op: Op, name: str, *shapes: Sequence[Dim]) -> None:
 
 def _windowed(op: Op, state: TensorShape, past: Operand, window: int) -> TensorShape:
     """Return a state, or one for each of the last `window` tokens, and require a past like it."""
-    if window < 0:
-        op.fail(f"a 'state_window' of 0 or more, but it is {window}")
+    require_at_least(op, 0, state_window=window)
     state = state.with_dims(window, *state) if window else state
     op.require_shape(past, state.dims, "past state")
     return state
@@ -82,7 +81,7 @@ def linear_attention(
     """Unlike ONNX's operator, this allows fewer heads in the query or the key than in the value."""
     dtype = one_type(op, FLOATS, "query key value decay beta")
 
-    require_positive(op, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
+    require_at_least(op, 1, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
     fewer, more = sorted((q_num_heads, kv_num_heads))
     if more % fewer:
         op.fail("numbers of heads of which one divides the other", q_num_heads, kv_num_heads)
@@ -90,7 +89,7 @@ def linear_attention(
     depth = share(op, width, q_num_heads)
     size = share(op, op.ranked(value, 3, "value")[2], kv_num_heads)
     op.require_shape(value, (batch, length, None), "value")
-    counts = (count for count in range(1, min(kv_num_heads, _MOST_HEADS) + 1))
+    counts = range(1, min(kv_num_heads, _MOST_HEADS) + 1)
     keys = ((batch, length, count * depth) for count in counts if kv_num_heads % count == 0)
     require_any_shape(op, key, "key", *keys, (batch, length, kv_num_heads * depth))
     per_head = batch, length, kv_num_heads

@@ -11,8 +11,8 @@ from shapeir.ops.microsoft.operands import (
     Operand,
     Outputs,
     one_type,
+    require_at_least,
     require_elements,
-    require_positive,
     require_rows,
     require_single,
 )
@@ -89,9 +89,8 @@ def _unfold_axes(op: Op, x: TensorShape, *, dim: int = -1) -> AxisMap:
 
 @rule("UnfoldTensor", domain=DOMAIN, traits=Trait.COPIES, axes=_unfold_axes)
 def unfold(op: Op, x: TensorShape, *, size: int, dim: int = -1, step: int = 1) -> TensorShape:
-    require_positive(op, step=step)
-    if size < 0:
-        op.fail(f"a 'size' of 0 or more, but it is {size}")
+    require_at_least(op, 1, step=step)
+    require_at_least(op, 0, size=size)
     axis = op.axis(dim, x, "dim")
     op.require(ge(x[axis], size), f"an axis no shorter than its window of {size}", x[axis])
     return x.with_dims(*x.with_dim(axis, (x[axis] - size) // step + 1), size)

@@ -14,8 +14,8 @@ from shapeir.ops.microsoft.operands import (
     count_sequences,
     given,
     one_type,
-    require_positive,
-    require_vectors,
+    require_at_least,
+    require_shapes,
 )
 from shapeir.tensor import DType, TensorShape
 
@@ -38,7 +38,7 @@ def tokenizer(
 ) -> TensorShape:
     """Every text is padded to the longest one, which mixes them."""
     one_type(op, (DType.STRING,), "x")
-    require_positive(op, mincharnum=mincharnum)
+    require_at_least(op, 1, mincharnum=mincharnum)
     if not separators and not tokenexp:
         op.fail("'separators' or a 'tokenexp'")
     if tuple(separators) == ("",) and mincharnum > 1:
@@ -106,14 +106,12 @@ def packed_ngram_hashes(
 
 def _hashed(op: Op, ids: TensorShape, batch: Dim, longest: int, heads: int) -> Outputs:
     one_type(op, INDICES, "ids multipliers vocab_sizes past_ids")
-    require_positive(op, n_head_per_ngram=heads)
-    if longest < 2:
-        op.fail(f"a 'max_ngram_size' of 2 or more, but it is {longest}")
+    require_at_least(op, 1, n_head_per_ngram=heads)
+    require_at_least(op, 2, max_ngram_size=longest)
     count, present = (longest - 1) * heads, ids.with_dims(batch, longest - 1)
-    require_vectors(op, count, "vocab_sizes")
+    require_shapes(op, (count,), "vocab_sizes")
     for name, x in given(op, "multipliers"):
         length = op.ranked(x, 1, name)[0]
         op.require(ge(length, longest), f"at least {longest} multipliers", length, spoils=False)
-    for name, x in given(op, "past_ids"):
-        op.require_shape(x, present.dims, name)
+    require_shapes(op, present.dims, "past_ids")
     return ids.with_dims(*ids, count), present

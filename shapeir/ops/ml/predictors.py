@@ -6,6 +6,7 @@ from itertools import compress
 from shapeir.dims import Dim, gt, le, lt
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Op, rule
+from shapeir.ops.microsoft.operands import require_at_least
 from shapeir.ops.ml.tables import DOMAIN, Column, column, length, require_lengths, rows_and_features
 from shapeir.tensor import DType, TensorShape
 
@@ -43,7 +44,7 @@ def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]
 
 @rule("LinearRegressor", domain=DOMAIN, axes=_row_by_row)
 def linear_regressor(op: Op, x: TensorShape, *, targets: int) -> TensorShape:
-    _require_count(op, "targets", targets)
+    require_at_least(op, 1, targets=targets)
     rows, features = rows_and_features(op, x)
     _require_coefficients(op, targets, features)
     return TensorShape((rows, targets))
@@ -102,7 +103,7 @@ def tree_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]:
 
 @rule("TreeEnsembleRegressor", domain=DOMAIN, axes=_row_by_row)
 def tree_regressor(op: Op, x: TensorShape, *, n_targets: int) -> TensorShape:
-    _require_count(op, "n_targets", n_targets)
+    require_at_least(op, 1, n_targets=n_targets)
     return TensorShape((_forest_rows(op, x, "target", n_targets), n_targets))
 
 
@@ -121,7 +122,7 @@ def _forest_rows(op: Op, x: TensorShape, leaf: str, outputs: int) -> Dim:
 def tree_ensemble(
     op: Op, x: TensorShape, *, n_targets: int, nodes_featureids: Sequence[int]
 ) -> TensorShape:
-    _require_count(op, "n_targets", n_targets)
+    require_at_least(op, 1, n_targets=n_targets)
     require_lengths(op, *_NODES, "nodes_trueleafs", "nodes_falseleafs", "nodes_splits")
     require_lengths(op, "leaf_targetids", "leaf_weights")
     _require_targets(op, "leaf_targetids", n_targets)
@@ -141,8 +142,3 @@ def _rows_with_feature(op: Op, x: TensorShape, last: int) -> Dim:
 def _require_targets(op: Op, name: str, outputs: int) -> None:
     if stray := [target for target in set(op.attribute(name, ())) if not 0 <= target < outputs]:
         op.fail(f"'{name}' from 0 to {outputs - 1}", max(stray))
-
-
-def _require_count(op: Op, name: str, count: int) -> None:
-    if count < 1:
-        op.fail(f"'{name}' of 1 or more, but it is {count}")
