@@ -8,13 +8,13 @@ import pytest
 import shapeir
 from shapeir.inference.records import Scope
 from shapeir.inference.sweep import Sweep
-from shapeir.pipeline import Registry
+from tests.findings.test_codes import CODES
 from tests.notation import model
 from tests.ops.random_graphs.control_flow import ControlFlowBuilder
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted([*ROOT.glob("tests/cases/*/model.onnxtxt"), *ROOT.glob("models/*.onnxtxt")])
-EXAMPLES = {name: code.example for name, code in Registry().codes.items() if code.example}
+EXAMPLES = {name: code.example for name, code in CODES.items() if code.example}
 RANDOM_GRAPHS = 150
 
 
