@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from threading import RLock
 
+from shapeir.errors import crash
+
 
 class _Collector:
     """Counts the open blocks of all threads, since the process has only one collector."""
@@ -45,3 +47,15 @@ def collection_paused() -> AbstractContextManager[None]:
 def collection_resumed() -> AbstractContextManager[None]:
     """Undo every pause for a plugin's code, which may make any amount of garbage."""
     return _collector.block(0, 1)
+
+
+@contextmanager
+def plugin_code(failure: str, *expected: type[BaseException]) -> Iterator[None]:
+    """Run a plugin's code. What it raises, unless `expected`, becomes an error about `failure`."""
+    try:
+        with collection_resumed():
+            yield
+    except (KeyboardInterrupt, *expected):
+        raise
+    except BaseException as error:
+        raise crash(failure, error) from error

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from shapeir.collector import collection_resumed
-from shapeir.errors import ShapeirError, crash
+from shapeir.collector import plugin_code
+from shapeir.errors import ShapeirError
 from shapeir.pipeline import Context
 
 
@@ -28,10 +28,5 @@ class Target:
 
     def run(self, context: Context, versions: Sequence[str]) -> None:
         """Call `check`. A crash becomes a `PluginError`, so that it never counts as a pass."""
-        try:
-            with collection_resumed():
-                self.check(context, versions)
-        except (ShapeirError, KeyboardInterrupt):
-            raise
-        except BaseException as error:
-            raise crash(f"the target {self.name} failed", error) from error
+        with plugin_code(f"the target {self.name} failed", ShapeirError):
+            self.check(context, versions)

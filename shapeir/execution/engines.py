@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from shapeir.collector import collection_resumed
-from shapeir.errors import PluginError, crash
+from shapeir.collector import plugin_code
+from shapeir.errors import PluginError
 from shapeir.graph import Node
 from shapeir.graph.wiring import Wiring
 from shapeir.inference.values import Element
@@ -117,10 +117,5 @@ class Engine:
 
     def apply(self, entry: Callable[[Step], object], step: Step) -> object:
         """Call an entry of one of its tables, which may come from a plugin."""
-        try:
-            with collection_resumed():
-                return entry(step)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raise crash(f"the engine {self.name} failed at {step.node.key}", error) from error
+        with plugin_code(f"the engine {self.name} failed at {step.node.key}"):
+            return entry(step)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from shapeir.collector import collection_resumed
+from shapeir.collector import plugin_code
 from shapeir.dims import Dim, Expr
-from shapeir.errors import PluginError, crash
+from shapeir.errors import PluginError
 from shapeir.graph import Graph, Node
 from shapeir.tensor import AxisError, UnknownRankError
 
@@ -23,14 +23,12 @@ class MacTable:
         """Return the count for one node, or None if its shapes do not tell."""
         shapes = (graph.shape(name) if name else None for name in node.inputs)
         try:
-            with collection_resumed():
+            with plugin_code(
+                f"counting the work of {operator} failed", UnknownRankError, AxisError
+            ):
                 found: object = self.counts[operator](node, *shapes)
         except (UnknownRankError, AxisError):
             return None
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raise crash(f"counting the work of {operator} failed", error) from error
         if found is None or isinstance(found, int | Expr):
             return found
         raise PluginError(f"the work of {operator} was counted as {found!r}, which is no size")

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from shapeir.collector import collection_resumed
-from shapeir.errors import crash
+from shapeir.collector import plugin_code
 from shapeir.graph import Graph
 from shapeir.inference.rules import AnyRule, Rule, RuleBook
 from shapeir.tensor import Type
@@ -37,20 +36,16 @@ class Dialect:
     def _rules(self) -> Sequence[AnyRule]:
         if not isinstance(self.rules, str):
             return self.rules
-        return [each for each in vars(import_module(self.rules)).values() if isinstance(each, Rule)]
+        members = vars(import_module(self.rules)).values()
+        return [member for member in members if isinstance(member, Rule)]
 
 
 def in_dialects(rules: RuleBook, graph: Graph) -> tuple[RuleBook, dict[str, Type]]:
     """Return the rules for one model, and the types of the inputs that its dialects correct."""
     own: list[AnyRule] = []
     corrected: dict[str, Type] = {}
-    for each in (each for each in rules.dialects if each.is_spoken(graph)):
-        try:
-            with collection_resumed():
-                own += each._rules()
-                corrected.update(each.inputs(graph) if each.inputs else {})
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raise crash(f"the dialect of {each.operators[0]} failed", error) from error
+    for dialect in (dialect for dialect in rules.dialects if dialect.is_spoken(graph)):
+        with plugin_code(f"the dialect of {dialect.operators[0]} failed"):
+            own += dialect._rules()
+            corrected.update(dialect.inputs(graph) if dialect.inputs else {})
     return rules.redefining(own) if own else rules, corrected

@@ -27,15 +27,15 @@ def join(a: Type, b: Type, pick: Pick) -> Type:
         length = a.length
         if a.length != b.length:
             length = None if a.length is None or b.length is None else pick(a.length, b.length)
-        filled = [each.element for each in (a, b) if each.length != 0]
+        filled = [kind.element for kind in (a, b) if kind.length != 0]
         return SequenceType(common(filled or [a.element]), length)
     if isinstance(a, MapType) and isinstance(b, MapType):
         return replace(a, value=common([a.value, b.value]))
     if isinstance(a, OptionalType) or isinstance(b, OptionalType):
         x, y = (
-            each if isinstance(each, OptionalType) else OptionalType(each, True) for each in (a, b)
+            kind if isinstance(kind, OptionalType) else OptionalType(kind, True) for kind in (a, b)
         )
-        held = [each.element for each in (x, y) if each.present is not False] or [x.element]
+        held = [kind.element for kind in (x, y) if kind.present is not False] or [x.element]
         present = x.present if x.present == y.present else None
         return OptionalType(join(held[0], held[-1], pick), present)
     return UNKNOWN

@@ -184,7 +184,7 @@ class RuleBook:
         self._redefined: dict[tuple[str, str], list[AnyRule]] = {}
         self._builtin = builtin
         self._added: dict[tuple[str, str], list[AnyRule]] = {}
-        for new in sorted(added, key=lambda each: each.overrides):
+        for new in sorted(added, key=lambda found: found.overrides):
             for op_type in new.op_types:
                 self._add(new, op_type)
 
@@ -192,12 +192,12 @@ class RuleBook:
         """Return this book with `rules` in place of the built-in ones for their operators."""
         book = copy(self)
         book._redefined, book._added = {}, {}
-        for each in rules:
-            for op_type in each.op_types:
-                book._redefined.setdefault((each.domain, op_type), []).append(each)
+        for found in rules:
+            for op_type in found.op_types:
+                book._redefined.setdefault((found.domain, op_type), []).append(found)
         for (_, op_type), added in self._added.items():
-            for each in reversed(added):
-                book._add(each, op_type)
+            for found in reversed(added):
+                book._add(found, op_type)
         return book
 
     def redefines(self, domain: str, op_type: str) -> bool:
@@ -214,7 +214,7 @@ class RuleBook:
         self._added.setdefault((new.domain, op_type), []).insert(0, new)
 
     def _rules(self, domain: str, op_type: str) -> list[AnyRule]:
-        builtin = (each for each in self._builtin(domain, op_type) if isinstance(each, Rule))
+        builtin = (found for found in self._builtin(domain, op_type) if isinstance(found, Rule))
         key = (domain, op_type)
         return [*self._added.get(key, ()), *self._redefined.get(key, builtin)]
 

@@ -18,8 +18,8 @@ from threading import RLock
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
-from shapeir.collector import collection_resumed
-from shapeir.errors import PluginError, crash
+from shapeir.collector import plugin_code
+from shapeir.errors import PluginError
 from shapeir.files.names import checked_path, special_kind
 from shapeir.inference import Rule
 from shapeir.pipeline.passes import Pass
@@ -181,15 +181,10 @@ def module_files(modules: Iterable[object]) -> list[Path]:
 
 def _source(origin: str, load: Callable[[], object]) -> Source:
     before = {*sys.modules}
-    try:
-        with collection_resumed():
-            loaded = load()
-            found = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
-            members = members_of(item for value in found for item in _items(value))
-    except (PluginError, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        raise crash(f"the plugin {origin} failed to load", error) from error
+    with plugin_code(f"the plugin {origin} failed to load", PluginError):
+        loaded = load()
+        found = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
+        members = members_of(item for value in found for item in _items(value))
     for member in members:
         if isinstance(member, Rule) and not inspect.signature(member.function).parameters:
             raise PluginError(f"the rule for {member.op_types[0]} in {origin} must take an Op")
