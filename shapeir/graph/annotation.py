@@ -120,7 +120,7 @@ def _annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> No
     stated = [stated_size(dim) for dim in proto.tensor_type.shape.dim]
     writer.update(proto, kind)
     for dim, name in zip(proto.tensor_type.shape.dim, stated):
-        if isinstance(name, str) and dim.dim_param:
+        if isinstance(name, str) and name.isprintable() and dim.dim_param:  # else it is no UTF-8
             dim.dim_param = name
 
 
