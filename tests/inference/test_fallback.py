@@ -12,7 +12,7 @@ def infer_without(op_types, text):
         if op_type in op_types.split():
             return []
         rules = [each for each in builtin_rules() if op_type in each.op_types]
-        fold = rule_book().fold(domain, op_type)
+        fold = rule_book().fold(domain, op_type, next(iter(rules), None))
         return [each for each in (*rules, fold) if each and each.domain == domain]
 
     return Inference(shapeir.load(model(text)), RuleBook(catalogue), Sizes())
