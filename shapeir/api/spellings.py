@@ -48,14 +48,19 @@ def parse_sizes(shape: Shapes = (), dim: Dims = (), value: Values = ()) -> Sizes
     shapes = shape.items() if isinstance(shape, Mapping) else _shapes(texts_of(shape))
     dims = dim.items() if isinstance(dim, Mapping) else _dims(texts_of(dim)).items()
     apart = [(name, part) for name, given in dims for part in _parts(given)]
-    values = (
+    values = list(
         value.items() if isinstance(value, Mapping) else _assignments(texts_of(value), "sr=16000")
     )
+    ranges = _once((name, _value_range(str(given))) for name, given in values if _is_range(given))
+    elements = _once((name, _numbers(given)) for name, given in values if not _is_range(given))
+    for name in ranges.keys() & elements.keys():
+        raise OptionError(f"'{name}' is given twice, differently")
     return Sizes(
         _once((name, _shape(sizes)) for name, sizes in shapes),
         _once((name, _size(size) or _unbounded(name)) for name, size in apart if not _is_tie(size)),
-        _once((name, _numbers(numbers)) for name, numbers in values),
+        elements,
         {name: str(formula).strip() for name, formula in apart if _is_tie(formula)},
+        ranges,
     )
 
 
@@ -190,6 +195,22 @@ def _size(size: Size) -> IntegerSet | None:
 
 def _unbounded(name: str) -> IntegerSet:
     raise OptionError(f"the dim '{name}' needs a size or a range")
+
+
+def _is_range(given: object) -> bool:
+    return isinstance(given, str) and ".." in given
+
+
+def _value_range(text: str) -> tuple[int | float, int | float]:
+    """Return the ends of `LOW..HIGH`."""
+    ends = text.split("..")
+    # `0...5` could be 0. to 5, or 0 to .5.
+    if len(ends) != 2 or "..." in text or not all(map(str.strip, ends)):
+        raise OptionError(f"cannot read the range '{text}': write it like 0..50256 or -1.0..1.0")
+    low, high = map(_number, ends)
+    if not low <= high:
+        raise OptionError(f"the range '{text}' is empty")
+    return low, high
 
 
 def _numbers(given: str | float | Iterable[float]) -> tuple[int | float, ...]:

@@ -160,7 +160,7 @@ def _analysis(parser: ArgumentParser) -> None:
             "NAME=SIZE",
             "pin a dim, bound it (height=32..1024:32) or tie it (total=past+sequence)",
         ),
-        ("--value", "INPUT=VALUE", "fix the value of a small input"),
+        ("--value", "INPUT=VALUE", "fix a small input, or bound any: ids=0..99"),
     ):
         sizes.add_argument(flag, action="append", metavar=metavar, help=purpose)
     add = parser.add_argument_group("memory").add_argument

@@ -46,6 +46,7 @@ class Inputs:
         for node in graph.declared:
             self._apply_rank(node)
         self._check_names()
+        self._check_ranges()
         for name, asked in sizes.dims.items():
             self.given[known_name(name, self.names.taken)] = asked
         for node in graph.declared:
@@ -59,11 +60,18 @@ class Inputs:
         self.values = {node: self._value(node) for node in graph.declared}
 
     def _check_names(self) -> None:
-        for name in (*self._sizes.shapes, *self._sizes.values):
+        for name in (*self._sizes.shapes, *self._sizes.values, *self._sizes.value_ranges):
             if name not in self.declared:
                 raise OptionError(
                     f"the model has no input '{name}': {suggestion(name, self.declared)}"
                 )
+
+    def _check_ranges(self) -> None:
+        for name, ends in self._sizes.value_ranges.items():
+            dtype = innermost(self.declared[name]).dtype
+            for end in ends:
+                if dtype and not dtype.is_float and not _holds(dtype, end):
+                    raise OptionError(f"input '{name}' is {dtype}, which cannot hold {end}")
 
     def _tie(self, name: str, formula: Dim) -> Condition:
         """Fit a dim to its formula, and return what that asks of the dims in the formula."""
@@ -172,7 +180,8 @@ class Inputs:
             count, stem = kind.elements(), identifier(name)
             assert isinstance(count, int)
             stems = [stem] if count == 1 else [f"{stem}_{index}" for index in range(count)]
-            low, high = element_bounds(kind.dtype)
+            ends = self._sizes.value_ranges.get(name)
+            low, high = map(int, ends) if ends else element_bounds(kind.dtype)
             found = (symbol(self.names.claim(name), low, high, Origin.VALUE) for name in stems)
             self.elements[name] = tuple(found)
         return Value(kind, self.elements.get(name))
@@ -189,14 +198,15 @@ class Inputs:
         if shape.dtype.is_float:
             wide = shape.dtype is DType.DOUBLE
             return contents_of(np.array(numbers, np.float64 if wide else np.float32))
-        is_whole = shape.dtype.is_integer or shape.dtype is DType.BOOL
         for number in numbers:
-            if not (is_whole and _holds(shape.dtype, number)):
+            if not _holds(shape.dtype, number):
                 raise OptionError(f"input '{name}' is {shape.dtype}, which cannot hold {number}")
         return tuple(map(int, numbers))
 
 
 def _holds(dtype: DType, number: float) -> bool:
+    if not (dtype.is_integer or dtype is DType.BOOL):
+        return False
     low, high = dtype.limits
     return low <= number <= high and number == int(number)
 

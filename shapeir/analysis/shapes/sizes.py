@@ -15,9 +15,11 @@ class Sizes:
     dims: Mapping[str, IntegerSet] = field(default_factory=dict)
     values: Mapping[str, tuple[int | float, ...]] = field(default_factory=dict)
     ties: Mapping[str, str | Dim] = field(default_factory=dict)  # formulas of other dims
+    # By input: the least and the greatest of its elements, both included.
+    value_ranges: Mapping[str, tuple[int | float, int | float]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.shapes or self.dims or self.values or self.ties)
+        return bool(self.shapes or self.dims or self.values or self.ties or self.value_ranges)
 
     def __hash__(self) -> int:
-        return hash((*self.shapes, *self.dims, *self.values, *self.ties))
+        return hash((*self.shapes, *self.dims, *self.values, *self.ties, *self.value_ranges))
