@@ -3,6 +3,7 @@
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
 from shapeir.analysis.manager import Analyses
+from shapeir.analysis.ranges import Interval, value_ranges
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.dims import (
     Dim,
@@ -32,6 +33,7 @@ from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
 from shapeir.inference import Axis, AxisMap, Dialect, Op, Trait, Use, Whole, numbered, rule
+from shapeir.inference.range_op import RangeOp
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
 from shapeir.target import Target
@@ -67,6 +69,7 @@ __all__ = [
     "Finding",
     "Graph",
     "Inference",
+    "Interval",
     "Layout",
     "MacTable",
     "MapType",
@@ -78,6 +81,7 @@ __all__ = [
     "Origin",
     "Pass",
     "Permutation",
+    "RangeOp",
     "SequenceType",
     "Severity",
     "Sizes",
@@ -117,5 +121,6 @@ __all__ = [
     "rule",
     "suggestion",
     "total",
+    "value_ranges",
     "worst_case",
 ]

@@ -102,6 +102,7 @@ class Rule(_Definition[_P, _R]):
     traits: Trait = Trait.NONE
     axes: Axes | None = None
     fold: AnyFold | None = None  # a plugin's own. The built-in ones stand beside their rules
+    ranges: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ def rule(
     traits: Trait = Trait.NONE,
     axes: Axes | None = None,
     fold: Callable[..., Any] | None = None,
+    ranges: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
     """Make a function the shape rule of operators, in the opsets from `since` to `until`.
 
@@ -140,6 +142,10 @@ def rule(
 
     `fold` takes what the rule takes, but a `Value` for each input. It returns the elements of the
     output, or None if they are not known. For several outputs it returns a list of these.
+
+    `ranges` takes a `RangeOp`, an `Interval` for each input that it needs, and attributes. It
+    returns the interval of the output or None, or a list of these. An operator that only copies
+    needs none.
     """
     if not op_types or not all(isinstance(name, str) for name in op_types):
         raise TypeError('a rule needs the name of its operator, as in @rule("MyOp")')
@@ -150,7 +156,7 @@ def rule(
         traits |= Trait.COPIES
     own_fold = Fold(fold, op_types, domain, from_shapes=True) if fold else None
     options = (since, until, overrides, containers, unofficial, past or {}, traits, axes, own_fold)
-    return lambda function: Rule(_unwrapped(function), op_types, domain, *options)
+    return lambda function: Rule(_unwrapped(function), op_types, domain, *options, ranges)
 
 
 def folds(
@@ -225,6 +231,11 @@ class RuleBook:
         """Return the rule that gives an operator's axes. An override need not repeat them."""
         rules = self._fitting(domain, op_type, opset)
         return next((found for found in rules if found.axes or found.traits), None)
+
+    def ranges(self, domain: str, op_type: str, opset: int) -> Callable[..., Any] | None:
+        """Return the function that gives an operator's ranges. An override need not repeat it."""
+        rules = self._fitting(domain, op_type, opset)
+        return next((found.ranges for found in rules if found.ranges), None)
 
     def _fitting(self, domain: str, op_type: str, opset: int) -> Iterator[AnyRule]:
         rules = self._rules(domain, op_type)

@@ -3,6 +3,7 @@
 from shapeir.dims import Condition, all_of, any_of, divisible, eq, gt, lt, ne, negate
 from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import AxisMap, Op, Span, Trait, numbered, rule
+from shapeir.ops.ranges import arithmetic, curves
 from shapeir.tensor import DType, TensorShape
 
 _UNARY = """
@@ -20,20 +21,22 @@ UNARY = (*_UNARY.split(), "Cast", "Clip", "Identity")
 BROADCASTING = (*_BINARY.split(), *_DIVISIONS, *_VARIADIC, "Where")
 
 
-@rule(*_UNARY.split(), traits=Trait.ELEMENTWISE)
+@rule(*_UNARY.split(), traits=Trait.ELEMENTWISE, ranges=curves.unary)
 def unary(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule(*_BINARY.split(), "Where", since=7, traits=Trait.ELEMENTWISE)
+@rule(*_BINARY.split(), "Where", since=7, traits=Trait.ELEMENTWISE, ranges=arithmetic.elementwise)
 def multidirectional(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
     return first.with_dims(*op.broadcast(first, *others))
 
 
-variadic = rule(*_VARIADIC, since=8, traits=Trait.ELEMENTWISE)(multidirectional)
+variadic = rule(*_VARIADIC, since=8, traits=Trait.ELEMENTWISE, ranges=arithmetic.elementwise)(
+    multidirectional
+)
 
 
-@rule(*_DIVISIONS, since=7, traits=Trait.ELEMENTWISE)
+@rule(*_DIVISIONS, since=7, traits=Trait.ELEMENTWISE, ranges=arithmetic.elementwise)
 def division(op: Op, dividend: TensorShape, divisor: TensorShape) -> TensorShape:
     """onnxruntime refuses an integer divisor that holds a 0, even if the result is empty."""
     value = op.value("divisor") if divisor.dtype.is_integer else None
@@ -62,12 +65,19 @@ def _onto_first_axes(op: Op, a: TensorShape, b: TensorShape) -> AxisMap | None:
     return AxisMap([axes, axes[first : first + b.rank]], [axes])
 
 
-@rule(*_BINARY.split(), *_DIVISIONS, until=6, traits=Trait.ELEMENTWISE, axes=_onto_first_axes)
+@rule(
+    *_BINARY.split(),
+    *_DIVISIONS,
+    until=6,
+    traits=Trait.ELEMENTWISE,
+    ranges=arithmetic.elementwise,
+    axes=_onto_first_axes,
+)
 def onto_first(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     return a
 
 
-@rule(*_VARIADIC, until=7, traits=Trait.ELEMENTWISE)
+@rule(*_VARIADIC, until=7, traits=Trait.ELEMENTWISE, ranges=arithmetic.elementwise)
 def of_one_shape(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
     for other in others:
         op.require_shape(other, first.dims, "second input")
@@ -79,12 +89,12 @@ def _prelu_axes(op: Op, x: TensorShape, slope: TensorShape) -> str:
     return "n c s..., c -> n c s..." if op.opset < 7 and slope.rank == 1 < x.rank else "... -> ..."
 
 
-@rule("PRelu", traits=Trait.ELEMENTWISE, axes=_prelu_axes)
+@rule("PRelu", traits=Trait.ELEMENTWISE, ranges=arithmetic.prelu, axes=_prelu_axes)
 def prelu(op: Op, x: TensorShape, slope: TensorShape) -> TensorShape:
     return x if op.opset < 7 else x.with_dims(*op.broadcast(x, slope))
 
 
-@rule("Clip", traits=Trait.ELEMENTWISE, axes="..., *, * -> ...")
+@rule("Clip", traits=Trait.ELEMENTWISE, ranges=arithmetic.clip, axes="..., *, * -> ...")
 def clip(
     op: Op, x: TensorShape, low: TensorShape | None = None, high: TensorShape | None = None
 ) -> TensorShape:
@@ -94,13 +104,13 @@ def clip(
     return x
 
 
-@rule("Cast", traits=Trait.ELEMENTWISE)
+@rule("Cast", traits=Trait.ELEMENTWISE, ranges=arithmetic.cast)
 def cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     if not isinstance(to, int) or not DType.of(to):
         op.fail(f"'to' to be an element type, but it is {to}")
     return x.with_dtype(DType.of(to))
 
 
-@rule("CastLike", traits=Trait.ELEMENTWISE, axes="..., - -> ...")
+@rule("CastLike", traits=Trait.ELEMENTWISE, ranges=arithmetic.cast, axes="..., - -> ...")
 def cast_like(op: Op, x: TensorShape, target: TensorShape) -> TensorShape:
     return x.with_dtype(target.dtype)

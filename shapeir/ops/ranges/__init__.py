@@ -1,0 +1,1 @@
+"""How operators change a range of values. Each rule names its function in `ranges=`."""
