@@ -165,6 +165,11 @@ class Inference:
         """The nodes in branches that are never taken."""
         return self._sweep.never_run
 
+    @property
+    def values(self) -> Mapping[str, Value | None]:
+        """The value of each tensor. Tensors with equal types and contents share one."""
+        return self._sweep.values
+
     def value(self, tensor: str) -> Value:
         """Return the type of a tensor, with what is known of its elements."""
         return self._sweep.values.get(tensor) or self._sweep.unknown

@@ -1,0 +1,66 @@
+"""Following the batch through sequences and maps. A sequence has the state of all its elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from shapeir.analysis.rows.scene import Scene
+from shapeir.analysis.rows.states import Rows, State, Trouble, either, worst
+from shapeir.graph import Node
+from shapeir.tensor import SequenceType
+
+
+def without_axes(scene: Scene, node: Node, states: Sequence[State]) -> State:
+    """Return the state of the outputs of a node that has no map of its axes."""
+    if trouble := worst(*states):
+        return trouble
+    found = _of_container(scene, node, states) if node.domain in ("", "ai.onnx.ml") else None
+    if isinstance(found, Rows) and not found.counts_rows:
+        return found
+    tensor = next(name for name, state in zip(node.inputs, states) if state)
+    return Trouble("does not say what it does with the axes of these inputs", tensor=tensor)
+
+
+def is_empty_sequence(scene: Scene, tensor: str) -> bool:
+    kind = scene.inference.value(tensor).type
+    return isinstance(kind, SequenceType) and kind.length == 0
+
+
+def _of_container(scene: Scene, node: Node, states: Sequence[State]) -> State:
+    first, *others = states
+    match node.op_type:
+        case "Identity" | "SequenceAt" | "SequenceErase" if not any(others):
+            return first
+        case "ZipMap" if first == Rows(0, 0) and len(scene.dims(node.inputs[0])) == 2:
+            return first
+        case "SequenceConstruct":
+            return reduce(either, states)
+        case "SequenceInsert" if not any(others[1:]):
+            return others[0] if first is None and _is_unfilled(scene, node) else either(*states[:2])
+        case "SplitToSequence" if isinstance(first, Rows) and not any(others):
+            keeps = any(node.inputs[1:]) or node.attribute("keepdims", 1)
+            return _moved(first, node, len(scene.dims(node.inputs[0])), 0 if keeps else -1)
+        case "ConcatFromSequence" if isinstance(first, Rows):
+            rank = len(scene.dims(node.outputs[0]))
+            return _moved(first, node, rank, 1 if node.attribute("new_axis") else 0)
+    return None
+
+
+def _is_unfilled(scene: Scene, node: Node) -> bool:
+    """Return whether a sequence has nothing in it yet, at least in the first run of a loop body."""
+    source = scene.inference.graph.producers.get(node.inputs[0])
+    if source and source.owner and source in source.body.inputs:
+        start = source.owner.inputs[source.body.inputs.index(source) :][:1]
+        return any(is_empty_sequence(scene, name) for name in start)
+    return is_empty_sequence(scene, node.inputs[0])
+
+
+def _moved(rows: Rows, node: Node, rank: int, added: int) -> Rows | None:
+    """Return where the batch is once the node's axis is added, kept or dropped."""
+    if not rank or rows.is_cut:
+        return None
+    axis = node.attribute("axis", 0) % rank
+    if axis == rows.first and added != 1:
+        return None
+    return rows.at(rows.first + added) if axis <= rows.first else rows

@@ -1,0 +1,95 @@
+"""What the steps of the walk ask about tensors and sizes."""
+
+from __future__ import annotations
+
+from shapeir.analysis.rows.states import State
+from shapeir.analysis.shapes import Inference
+from shapeir.dims import Dim, Symbol, divisible, eq, symbols_of
+from shapeir.dims.division import exact_quotient
+from shapeir.graph import Node
+from shapeir.inference import Ratio, Trait, Value, Whole
+
+
+class Scene:
+    """The finished shapes, the batch dim, and the state of each tensor that has been reached."""
+
+    def __init__(self, inference: Inference, batch: Symbol) -> None:
+        self.inference, self.batch, self.facts = inference, batch, inference.facts
+        self.states: dict[str, State] = {}
+        self.shared_symbols: set[Symbol] = set()  # counters of loops that all rows run alike
+        self._varies: dict[Dim, bool] = {}
+        self._dims: dict[Value, tuple[Dim, ...]] = {}
+
+    def forget(self) -> None:
+        """Drop the answers that rest on states, before a loop body is walked again."""
+        self._varies.clear()
+
+    def dims(self, tensor: str) -> tuple[Dim, ...]:
+        """Return the simplified dims of a tensor, which are none if its rank is not known."""
+        value = self.inference.value(tensor)
+        if value not in self._dims:
+            dims = value.shape.dims if value.shape.has_rank else ()
+            self._dims[value] = tuple(map(self.facts.simplify, dims))
+        return self._dims[value]
+
+    def varies(self, dim: Dim) -> bool:
+        """Return whether a size may be another in a batch than for a row alone."""
+        if isinstance(dim, int):
+            return False
+        if dim not in self._varies:
+            self._varies[dim] = any(map(self._symbol_varies, symbols_of(self.facts.simplify(dim))))
+        return self._varies[dim]
+
+    def varying_axes(self, tensor: str) -> list[int]:
+        return [axis for axis, dim in enumerate(self.dims(tensor)) if self.varies(dim)]
+
+    def is_known(self, tensor: str) -> bool:
+        """Return whether formulas give every element of a tensor, with no use of the batch."""
+        value = self.inference.value(tensor)
+        if value.elements is None:
+            span = value.span
+            return span is not None and span.low == span.high and not self.varies(span.low)
+        for element in value.elements:
+            parts = (element.numerator, element.denominator) if isinstance(element, Ratio) else None
+            for part in parts or (element,):
+                if part is None or (not isinstance(part, float | Ratio) and self.varies(part)):
+                    return False
+        return True
+
+    def equal(self, a: Dim, b: Dim) -> bool:
+        return a == b or self.facts.proves(eq(a, b))
+
+    def divides(self, part: Dim, whole: Dim) -> bool:
+        whole = self.facts.simplify(whole)
+        if part != 0 and exact_quotient(whole, part) is not None:
+            return True
+        return part != 0 and self.facts.proves(divisible(whole, part))
+
+    def times(self, whole: Dim, part: Dim) -> Dim | None:
+        """Return how often `part` goes into `whole`, if that is the same at every batch size."""
+        found = exact_quotient(self.facts.simplify(whole), part) if part != 0 else None
+        return None if found is None or self.varies(found) else found
+
+    def _symbol_varies(self, unknown: Symbol) -> bool:
+        maker = self.inference.maker(unknown)
+        if maker is None or unknown in self.shared_symbols:
+            return unknown is self.batch
+        slots = [slot for slot, name in enumerate(maker.inputs) if self.states.get(name)]
+        if any(map(self.states.get, maker.captures)):
+            return True
+        return bool(slots) and not self._is_size_of_other_axis(unknown, maker, slots)
+
+    def _is_size_of_other_axis(self, unknown: Symbol, maker: Node, slots: list[int]) -> bool:
+        """Return whether shared inputs decide a size that has no formula, as in a Resize."""
+        axes, traits = self.inference.axes(maker), self.inference.traits(maker)
+        if axes is None or traits & (Trait.SEARCH | Trait.VIEW):
+            return False
+        if any(isinstance(axes.input(slot), Whole) for slot in slots):
+            return False
+        return any(
+            unknown in symbols_of(dim)
+            and (links := axes.sources(slot, axis))
+            and not any(self.varies(self.dims(maker.inputs[to.input])[to.axis]) for to in links)
+            for slot, name in enumerate(maker.outputs)
+            for axis, dim in enumerate(self.dims(name))
+        )

@@ -1,0 +1,126 @@
+"""Judging the outputs of a walk, and finding the way from an input to the node at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.rows.scene import Scene
+from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, worst
+from shapeir.analysis.rows.walk import Walk
+from shapeir.analysis.shapes import Inference
+from shapeir.dims import Condition, Symbol, any_of, divisible
+from shapeir.dims.substitution import Substitution
+from shapeir.graph import Node
+from shapeir.tensor import TensorShape
+
+_WITNESSES = ((2, 5), (3, 7), (5, 64), (7, 250), (67, 31))
+"""Sizes of the batch, each with a size near which the other dims are tried."""
+
+
+@dataclass(frozen=True)
+class RowVerdict:
+    """Whether the rows are independent: True is a proof, and None means undecided."""
+
+    independent: bool | None
+    node: Node | None = None  # where the rows first mix, or what is in the way
+    reason: str = ""  # a phrase that follows the name of that node's operator
+    path: tuple[tuple[str, int], ...] = ()  # each tensor and axis of the batch, from an input on
+
+
+def follow_rows(inference: Inference, batch: Symbol) -> RowVerdict:
+    """Judge a model at all sizes where it runs both a batch and that batch's rows alone."""
+    graph, simplest = inference.graph, inference.facts.simplify(batch)
+    if not isinstance(simplest, Symbol):
+        return RowVerdict(None, inference.holder(batch.name), "has a batch that other sizes decide")
+    scene = Scene(inference, simplest)
+    for node in graph.declared:
+        scene.states[node.outputs[0]] = _of_input(scene, node)
+    outputs = Walk(scene).run(graph.main)
+    troubles = [*map(_of_output, [scene] * len(outputs), graph.outputs, outputs)]
+    if (trouble := worst(*troubles)) is None:
+        return RowVerdict(True)
+    path = [*_way_back(scene, trouble.tensor)][::-1]
+    trouble, path = _at_cut(scene, trouble, path)
+    mixes = trouble.mixes and _has_witness(scene, trouble.harmless)
+    marks = tuple((tensor, rows.first) for tensor, rows in path)
+    return RowVerdict(False if mixes else None, trouble.node, trouble.reason, marks)
+
+
+def _of_input(scene: Scene, node: Node) -> State:
+    name = node.outputs[0]
+    kind, varying = scene.inference.value(name).type, scene.varying_axes(name)
+    if isinstance(kind, TensorShape) and not kind.has_rank:
+        return Trouble("declares no shape, so it may have the batch on any axis", node=node)
+    if not varying:
+        return None
+    if len(varying) == 1 and scene.dims(name)[varying[0]] is scene.batch:
+        return Rows(varying[0], varying[0])
+    return Trouble("has the batch on several axes, or as a part of one", node=node)
+
+
+def _of_output(scene: Scene, node: Node, state: State) -> Trouble | None:
+    """Return why an output is not the outputs of the single rows, one after another."""
+    name = node.inputs[0]
+    maker = scene.inference.graph.producers.get(name, node)
+    if state is None or isinstance(state, Trouble):
+        return state
+    if state is Dataless.EVEN:
+        sizes = [scene.dims(name)[axis] for axis in scene.varying_axes(name)]
+        if len(sizes) == 1 and scene.times(sizes[0], scene.batch) is not None:
+            return None
+    if not isinstance(state, Rows) or state.counts_rows:
+        return Trouble("gives an output that depends on the size of the batch", node=maker)
+    if state.is_cut:
+        return Trouble("cuts through the batch", state.has_data, name, node=maker)
+    if state.outer != 1:
+        reason = "gives an output in which the rows take turns along one axis"
+        return Trouble(reason, tensor=name, node=maker)
+    return None
+
+
+def _way_back(scene: Scene, tensor: str) -> Iterator[tuple[str, Rows]]:
+    """Yield the tensors that bring the batch to `tensor`, from that one back to an input."""
+    producers = scene.inference.graph.producers
+    while isinstance(rows := scene.states.get(tensor), Rows):
+        yield tensor, rows
+        node = producers[tensor]
+        sources = node.inputs
+        if node.bodies:
+            slot = node.outputs.index(tensor) + (node.op_type == "Loop")
+            sources = [name for body in node.bodies.values() for name in body.outputs[slot:][:1]]
+        elif node.owner and node in node.body.inputs:
+            sources = node.owner.inputs[node.body.inputs.index(node) :][:1]
+        carriers = ((name, scene.states.get(name)) for name in sources)
+        found = [(state.has_data, name) for name, state in carriers if isinstance(state, Rows)]
+        tensor = max(found, key=lambda pair: pair[0], default=(False, ""))[1]
+
+
+def _at_cut(
+    scene: Scene, trouble: Trouble, path: list[tuple[str, Rows]]
+) -> tuple[Trouble, list[tuple[str, Rows]]]:
+    """Move a trouble back to the Reshape that has cut through the batch, if it follows from one."""
+    if not (path and path[-1][1].is_cut):
+        return trouble, path
+    while len(path) > 1 and path[-2][1].is_cut:
+        path = path[:-1]
+    tensor, rows = path[-1]
+    size = scene.dims(tensor)[rows.first]
+    is_on_one_axis = any_of(divisible(size, rows.outer * scene.batch), divisible(rows.outer, size))
+    node = scene.inference.graph.producers[tensor]
+    reason = "puts elements from different rows of the batch together"
+    return replace(trouble, reason=reason, harmless=is_on_one_axis, node=node), path[:-1]
+
+
+def _has_witness(scene: Scene, harmless: Condition) -> bool:
+    """Return whether some sizes work at which a batch has several rows and `harmless` is false."""
+    contract = Contract(scene.inference)
+    names = contract.terms.symbols
+    for rows, size in _WITNESSES:
+        near = {name: size + 2 * index for index, name in enumerate(names)}
+        sizes = contract.example({}, {**near, scene.batch.name: rows})
+        is_batch = sizes is not None and sizes.get(scene.batch.name, 0) > 1
+        if sizes and is_batch and Substitution.of(sizes).condition(harmless) is False:
+            return True
+    return False
