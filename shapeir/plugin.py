@@ -1,5 +1,6 @@
 """All that a plugin imports. The built-in passes use nothing else of shapeir."""
 
+from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
 from shapeir.analysis.manager import Analyses
@@ -58,6 +59,7 @@ __all__ = [
     "Analyses",
     "Axis",
     "AxisMap",
+    "Batch",
     "Claim",
     "Code",
     "Context",

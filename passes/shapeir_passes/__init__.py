@@ -1,6 +1,7 @@
 """shapeir's built-in passes. Each is a plugin like any other."""
 
 from shapeir_passes import (
+    batch_mixing,
     broadcast_inference,
     budget,
     cost,
@@ -18,6 +19,7 @@ from shapeir_passes import (
     targets,
     unused_inputs,
 )
+from shapeir_passes.batch_mixing import BatchMixing
 from shapeir_passes.broadcast_inference import BroadcastInference
 from shapeir_passes.budget import Budget
 from shapeir_passes.cost import Cost
@@ -39,6 +41,7 @@ from shapeir_passes.targets import codes as targets_codes
 from shapeir_passes.unused_inputs import UnusedInputs
 
 __all__ = [
+    "BatchMixing",
     "BroadcastInference",
     "Budget",
     "Cost",
@@ -67,6 +70,7 @@ MODULES = (
     load_inference,
     input_contract,
     unused_inputs,
+    batch_mixing,
     sparse,
     sparse_codes,
     remove_transposes,

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
+from shapeir.analysis.shapes import Sizes
 from shapeir.api.baseline import Baseline
 from shapeir.api.paths import PathLike
 from shapeir.api.spellings import Dims, Shapes, Values, parse_bytes, parse_sizes
+from shapeir.errors import OptionError
 from shapeir.execution import Engine
 from shapeir.pipeline import Pipeline, Registry
 from shapeir.pipeline.passes import Names, names_of
@@ -29,6 +31,7 @@ class Keywords(TypedDict, total=False):
     shape: Shapes
     dim: Dims
     value: Values
+    batch: str | Iterable[str] | None
     plugin: Plugin | Iterable[Plugin]
     passes: Names
     skip: Names
@@ -50,6 +53,7 @@ class Options:
     shape: Shapes = ()
     dim: Dims = ()
     value: Values = ()
+    batch: str | Iterable[str] | None = ()
     plugin: Plugin | Iterable[Plugin] = ()
     passes: Names = ()
     skip: Names = ()
@@ -71,11 +75,14 @@ class Options:
             raise TypeError(f"there is no option '{name}': {suggestion(name, known)}")
         return cls(**keywords)  # type: ignore[misc]  # `Settings` has taken `config` out
 
+    def sizes(self) -> Sizes:
+        return replace(parse_sizes(self.shape, self.dim, self.value), batch=_batch(self.batch))
+
     def manager(self) -> Pipeline:
         """Return the passes that these options ask for, each with its own options set."""
         registry = Registry(MODULES, self.plugin)
         settings: dict[str, dict[str, Any]] = {
-            ShapeInference.name: {"sizes": parse_sizes(self.shape, self.dim, self.value)},
+            ShapeInference.name: {"sizes": self.sizes()},
             LayoutPadding.name: {"layout": self.layout, "engine": self.engine},
             Budget.name: {"limit": None if self.budget is None else parse_bytes(self.budget)},
         }
@@ -91,3 +98,12 @@ class Options:
     def with_passes(self, *names: str) -> Options:
         """Return these options with some passes that are off by default switched on."""
         return replace(self, passes=(*names_of(self.passes), *names))
+
+
+def _batch(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    texts = (*given,) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(text, str) for text in texts):
+        raise OptionError("the batch is the name of a dim, or an input and its axis like 'x:0'")
+    return texts

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shapeir.analysis.batch import HAS_ERRORS, Batch, batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.manager import contract
 from shapeir.analysis.shapes import Inference
@@ -19,6 +21,7 @@ from shapeir.graph import Graph
 from shapeir.pipeline import PassState, Pipeline, Registry
 from shapeir.pipeline.plugins import Plugin
 from shapeir.wording import counted
+from shapeir_passes.batch_mixing import UNDECIDED_BATCH, BatchMixing
 
 
 class Report:
@@ -76,6 +79,14 @@ class Report:
         return self.passes.analyses.contract
 
     @cached_property
+    def batch(self) -> Batch:
+        """Which dim is the batch, and whether its rows are independent."""
+        found = self.passes.analyses.get(batch)
+        if found.independent and self.contract.is_empty:
+            return replace(found, independent=None, reason=HAS_ERRORS)
+        return found
+
+    @cached_property
     def coverage(self) -> Coverage:
         return measure(self.inference, self.contract)
 
@@ -102,11 +113,19 @@ class Report:
         found = self.passes.findings
         if self.gate.strict:
             found = [*found, *gaps(self.inference, self.contract, self._explained(found))]
+            found += self._undecided_batch()
         verdict = self.gate.judge(found, self.path)
         if any(finding.severity is Severity.ERROR for finding in verdict.findings):
             return verdict
         skipped = [*self._left_unchecked()]
         return self.gate.judge([*found, *skipped], self.path) if skipped else verdict
+
+    def _undecided_batch(self) -> Iterator[Finding]:
+        """Yield a finding if the user named the batch, and nothing is known of its rows."""
+        is_asked = self.inference.sizes.batch and BatchMixing.name in self.passes.valid
+        if is_asked and self.batch.independent is None and self.batch.reason != HAS_ERRORS:
+            message = f"cannot tell whether the rows are independent: {self.batch.reason}"
+            yield UNDECIDED_BATCH.at(self.batch.node, message)
 
     def _explained(self, found: Sequence[Finding]) -> set[str | None]:
         """Return the nodes at which a finding already says why their outputs are unknown."""

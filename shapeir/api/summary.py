@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Line
 from shapeir.api.coverage import Coverage, OpenQuestion, open_questions
 from shapeir.api.gate import Verdict
 from shapeir.api.report import Report
 from shapeir.findings import Code, Finding
 from shapeir.pipeline.state import Timing
+from shapeir.tensor import describe
+from shapeir_passes import BatchMixing
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Summary:
     timings: Mapping[str, Timing] = field(default_factory=dict, repr=False, compare=False)
     is_partial: bool = field(default=False, repr=False)  # whether the contract is
     open_questions: Sequence[OpenQuestion] = field(default=(), repr=False)  # why it is
+    batch: Batch | None = field(default=None, repr=False)  # None if its pass did not run
+    outputs: Mapping[str, str] = field(default_factory=dict, repr=False)  # each one's type
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
@@ -41,6 +46,8 @@ class Summary:
             timings=report.passes.timings,
             is_partial=report.contract.is_partial and not report.contract.is_empty,
             open_questions=[*open_questions(report.inference, report.contract, report.findings)],
+            batch=report.batch if BatchMixing.name in report.passes.valid else None,
+            outputs=_outputs(report),
         )
 
     @property
@@ -63,3 +70,10 @@ class Summary:
     def checked(self) -> bool:
         """Whether the check could be made. If not, the command exits with 2."""
         return self.error is None and not self.verdict.is_undecided
+
+
+def _outputs(report: Report) -> dict[str, str]:
+    """Return each output's type as text. A model that never runs has none to show."""
+    if report.contract.is_empty or report.inference.fails:
+        return {}
+    return {name: describe(kind) for name, kind in report.contract.terms.outputs.items()}

@@ -8,12 +8,13 @@ from pathlib import Path
 from shapeir.analysis.shapes import Sizes
 from shapeir.api.baseline import accepted_by
 from shapeir.api.options import Options
-from shapeir.api.spellings import parse_sizes
+from shapeir.api.report import Report
 from shapeir.cli.analysis import options_of, report_on, status_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.releases import cost_of, faults_of, release_of, verdict_on
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError, UnreadableModelError
+from shapeir.releases.batches import batch_changes, proven_axes, spelt_for
 from shapeir.releases.callers import restricted
 from shapeir.releases.comparison import compare
 from shapeir.releases.reading import read_saved
@@ -25,18 +26,22 @@ from shapeir.reports.terminal import show
 
 def run(arguments: Namespace) -> Status:
     given = options_of(arguments, arguments.new)
-    sizes = parse_sizes(given.shape, given.dim, given.value)
-    options = replace(given, shape=(), dim=(), value=())  # the sizes are the callers'
-    old = _saved(arguments.old) or _analysed(arguments, options, sizes)
+    sizes = given.sizes()
+    options = replace(given, shape=(), dim=(), value=(), batch=())  # the sizes are the callers'
+    before = _saved(arguments.old) or report_on(arguments.old, arguments, options)
     if Path(arguments.new).is_file() and _saved(arguments.new):
         raise OptionError(f"{arguments.new}: is a saved contract, but NEW must be a model")
     new = report_on(arguments.new, arguments, options)
+    old = _release(before, new, options, sizes)
     errors = [] if new.inference.fails else faults_of(new)  # `compare` says why no size works
     shared = accepted_by(old.errors, errors, nodes_may_be_renamed=True).positions
     new_errors = [error for at, error in enumerate(errors) if at not in shared]
     old = restricted(old, sizes, new.inference.declared)
     with stdout_to_stderr():
-        changes = compare(old, new.inference, cost_of(new, options))
+        changes = [
+            *batch_changes(old, new.passes.analyses),
+            *compare(old, new.inference, cost_of(new, options)),
+        ]
     verdict = verdict_on([*new_errors, *changes], new)
     verdict = replace(verdict, accepted=[errors[at] for at in sorted(shared)])
     if arguments.format == "json":
@@ -54,7 +59,11 @@ def _saved(path: str) -> Release | None:
 
 
 @stdout_to_stderr()
-def _analysed(arguments: Namespace, options: Options, sizes: Sizes) -> Release:
-    report = report_on(arguments.old, arguments, options)
+def _release(old: Release | Report, new: Report, options: Options, sizes: Sizes) -> Release:
+    if isinstance(old, Release):  # its batch was chosen when it was saved
+        return old
     ranks = {name: len(shape) for name, shape in sizes.shapes.items()}
-    return as_saved(release_of(report, options, ranks))
+    release = release_of(old, options, ranks)
+    if batch := spelt_for(sizes.batch, old.inference, new.inference):
+        release = replace(release, independent_along=proven_axes(old.passes.analyses, batch))
+    return as_saved(release)

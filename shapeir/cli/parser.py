@@ -161,6 +161,7 @@ def _analysis(parser: ArgumentParser) -> None:
             "pin a dim, bound it (height=32..1024:32) or tie it (total=past+sequence)",
         ),
         ("--value", "INPUT=VALUE", "fix a small input, or bound any: ids=0..99"),
+        ("--batch", "DIM", "the batch, as a dim or as INPUT:AXIS; by default it is guessed"),
     ):
         sizes.add_argument(flag, action="append", metavar=metavar, help=purpose)
     add = parser.add_argument_group("memory").add_argument

@@ -10,6 +10,7 @@ from shapeir.api.report import Report
 from shapeir.dims import Dim, Origin, origin_of
 from shapeir.findings import Finding, Severity
 from shapeir.pipeline import Pipeline
+from shapeir.releases.batches import proven_axes
 from shapeir.releases.release import Release
 from shapeir_passes import Cost
 from shapeir_passes.costs.result import Total
@@ -20,7 +21,8 @@ def release_of(report: Report, options: Options, ranks: Mapping[str, int] | None
     inference = report.inference.with_ranks(ranks) if ranks else report.inference
     found = (*faults_of(report), *report.verdict.accepted, *report.verdict.ignored)
     errors = [entry for entry in entries_for(found) if entry.severity is Severity.ERROR]
-    return Release.in_full(inference, cost_of(report, options), errors)
+    release = Release.in_full(inference, cost_of(report, options), errors)
+    return replace(release, independent_along=proven_axes(report.passes.analyses))
 
 
 def cost_of(report: Report, options: Options) -> dict[str, Dim]:

@@ -32,6 +32,14 @@ CONTRACT_NARROWED = Code(
     fix="Export with the axis dynamic or the table as large as before. If no caller uses such "
     "sizes, say which they do use with `--dim`.",
 )
+INDEPENDENCE_LOST = Code(
+    "independence-lost",
+    "The rows of a batch were independent, and now they mix.",
+    reason="A server may put requests from different users into one batch for the old model. In "
+    "the new one, a row's result depends on the other rows or on its place among them.",
+    fix="Run `shapeir check` on the new model to see where. If callers send one row at a time, say "
+    "so with `--dim batch=1`.",
+)
 UNDECIDED_CHANGE = Code(
     "undecided-change",
     "A change could be neither proven harmless nor shown to break a caller.",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from shapeir.analysis.batch import Batch, batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes
@@ -76,6 +77,11 @@ class Context:
     def contract(self) -> Contract:
         """The sizes that work."""
         return self.analyses.contract
+
+    @property
+    def batch(self) -> Batch:
+        """Which dim is the batch, and whether its rows are independent."""
+        return self.analyses.get(batch)
 
     def holds(self, condition: Condition) -> bool | None:
         """Return True if a condition holds at every size that works, False if at none, or None."""

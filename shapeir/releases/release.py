@@ -48,6 +48,7 @@ class Release:
     works: bool = True  # False if no size does
     witnesses: Sequence[Witness] | None = None  # only where formulas do not tell all
     errors: Sequence[Entry] = ()  # those that `check` gave, which are no break in a later model
+    independent_along: Sequence[tuple[str, int]] = ()  # the inputs and axes of a proven batch
 
     @classmethod
     def of(cls, inference: Inference) -> Release:

@@ -49,6 +49,9 @@ def release_fields(release: Release) -> dict[str, Any]:
         "opsets": dict(release.opsets),
         "ir_version": release.ir_version,
         "cost": {name: writer.dim(total) for name, total in release.cost.items()},
+        "independent_along": [
+            {"input": name, "axis": axis} for name, axis in release.independent_along
+        ],
         "witnesses": None if release.witnesses is None else [*map(vars, release.witnesses)],
         "errors": [
             {"code": error.code, "node": error.node, "message": error.message}
@@ -170,6 +173,7 @@ class _Reader:
         values = {name: _nullable(entry, "value", list) for name, entry in inputs.items()}
         declared = {name: _nullable(entry, "declared", list) for name, entry in outputs.items()}
         opsets, witnesses = _field(fields, "opsets", dict), _nullable(fields, "witnesses", list)
+        batch = _checked(fields.get("independent_along", []), list, "'independent_along'")
         return Release(
             terms,
             {name: [*map(self._element, sizes)] for name, sizes in elements.items() if sizes},
@@ -181,6 +185,7 @@ class _Reader:
             _field(fields, "works", bool),
             witnesses and [*map(self._witness, witnesses)],
             [*map(_error, _checked(fields.get("errors", []), list, "'errors'"))],  # 0.1.0 has none
+            independent_along=[*map(_axis, batch)],
         )
 
     def _declare(self, entry: object) -> None:
@@ -244,6 +249,10 @@ class _Reader:
             {unknown.name: _field(sizes, unknown.name, int) for unknown in self._domains},
             {name: _numbers(shape) for name, shape in outputs.items()},
         )
+
+
+def _axis(entry: object) -> tuple[str, int]:
+    return _field(entry, "input", str), _field(entry, "axis", int)
 
 
 def _error(entry: object) -> Entry:

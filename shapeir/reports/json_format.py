@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from shapeir.analysis.batch import Batch
 from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 
@@ -36,6 +37,10 @@ def finding_json(finding: Finding) -> dict[str, Any]:
     return {name: getattr(finding, name) for name in names}
 
 
+def _batch(batch: Batch) -> dict[str, Any]:
+    return {name: getattr(batch, name) for name in ("dim", "independent", "reason", "node", "tied")}
+
+
 def _model(summary: Summary) -> dict[str, Any]:
     return {
         "path": summary.path.as_posix(),
@@ -49,5 +54,7 @@ def _model(summary: Summary) -> dict[str, Any]:
         "contract": [*map(asdict, summary.lines)],
         "partial": summary.is_partial,
         "undecided": [*map(asdict, summary.open_questions)],
+        "outputs": dict(summary.outputs),
+        "batch": _batch(summary.batch) if summary.batch else None,
         "coverage": vars(summary.coverage) if summary.coverage else None,
     }

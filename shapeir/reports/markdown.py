@@ -7,7 +7,15 @@ from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 from shapeir.reports.contract import remark, statement, subject
 from shapeir.reports.findings import finding_lines, grouped, place
-from shapeir.reports.text import coverage_text, outcome, partial_text, particulars, totals
+from shapeir.reports.text import (
+    batch_text,
+    coverage_text,
+    outcome,
+    output_cells,
+    partial_text,
+    particulars,
+    totals,
+)
 from shapeir.wording import printable
 
 _MOST_ROWS = 50
@@ -39,6 +47,10 @@ def _blocks(summary: Summary) -> Iterator[str]:
         yield _text(partial_text(summary))
         questions = ([_text(open_.node), _text(open_.message)] for open_ in summary.open_questions)
         yield from _table(("Node", "Not decided"), questions)
+    outputs = ([*map(_text, cells)] for cells in output_cells(summary.outputs))
+    yield from _table(("Output", "Type"), outputs)
+    if text := batch_text(summary.batch):
+        yield _text(text)
     if summary.coverage:
         yield _text(coverage_text(summary.coverage))
 

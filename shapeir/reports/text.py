@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from shapeir.analysis.batch import HAS_ERRORS, Batch
 from shapeir.api.coverage import Coverage
 from shapeir.api.summary import Summary
+from shapeir.dims.printing import display_name
 from shapeir.pipeline.state import Timing
 from shapeir.reports.contract import short_rows
 from shapeir.reports.findings import finding_rows, tally
@@ -12,6 +14,8 @@ from shapeir.reports.terminal import Row, Styled, faint, heading, plain, table
 from shapeir.wording import counted, listed
 
 _MOST_QUESTIONS = 5
+_MOST_OUTPUT_ROWS = 8
+_LONGEST_TYPE = 160
 OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "not checked": "bold yellow"}
 
 
@@ -47,9 +51,50 @@ def summary_rows(summary: Summary) -> Iterator[Row]:
         yield partial_text(summary)
         yield from (f"  {line}" for line in question_lines(summary))
         yield ""
+    if summary.outputs:
+        yield "outputs"
+        yield from table(output_cells(summary.outputs), "  ")
+        yield ""
+    if text := batch_text(summary.batch):
+        yield from (text, "")
     yield _verdict_row(summary)
     if summary.coverage:
         yield faint(f"  {coverage_text(summary.coverage)}")
+
+
+def output_cells(outputs: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield names with their type. Among many outputs, those of one type share a row."""
+    is_many = len(outputs) > _MOST_OUTPUT_ROWS
+    groups: dict[str, list[str]] = {}
+    for name, kind in outputs.items():
+        groups.setdefault(kind if is_many else name, []).append(name)
+    rows = [*groups.values()]
+    for first, *others in rows[:_MOST_OUTPUT_ROWS]:
+        kind = outputs[first]
+        if len(kind) > _LONGEST_TYPE:
+            kind = f"{kind[:_LONGEST_TYPE]}... (`shapeir infer` shows it all)"
+        yield f"{first} and {len(others):,} more" if others else first, kind
+    if rest := sum(map(len, rows[_MOST_OUTPUT_ROWS:])):
+        yield counted(rest, "other output"), "listed by `--format json`"
+
+
+def batch_text(batch: Batch | None) -> str | None:
+    """Return what is known of the rows of the batch. Without a batch, there is nothing to say."""
+    if batch is None or not (batch.dim or batch.is_given):
+        return None
+    if batch.reason == HAS_ERRORS and not batch.is_given:
+        return None
+    subject = f"the rows along {display_name(batch.dim)}" if batch.dim else "the rows"
+    if batch.tied:
+        subject += f" (taken to equal {listed(map(display_name, batch.tied), most=3)})"
+    place = f" at {batch.node}" if batch.node else ""
+    if batch.independent:
+        return f"batch: {subject} are proven independent"
+    if batch.independent is None:
+        obstacle = f"at {batch.node}, {batch.reason}" if batch.node else batch.reason
+        return f"batch: not decided whether {subject} are independent: {obstacle}"
+    harmless = ", which does no harm at the given size of 1" * batch.is_one
+    return f"batch: {subject} mix{place}{harmless}"
 
 
 def partial_text(summary: Summary) -> str:

@@ -1,6 +1,5 @@
 """Finding the axes that are declared dynamic, but are not free in the way that users expect."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -10,7 +9,6 @@ from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.search import nearest
 from shapeir.analysis.contract.terms import Terms
 from shapeir.analysis.shapes import Inference
-from shapeir.analysis.shapes.batch import named_like_a_batch
 from shapeir.dims import Symbol, symbols_in
 from shapeir.dims.facts import Facts
 from shapeir.dims.printing import display_name
@@ -19,10 +17,6 @@ from shapeir.findings import Finding
 from shapeir.findings.inputs import BATCH_OF_ONE, FROZEN_DIM
 from shapeir.findings.operators import BROADCAST_MISMATCH
 from shapeir.inference import Requirement
-from shapeir.tensor import TensorShape
-
-_UNTELLING_NAME = re.compile(r"(?i)n|unk__\d+|[su]\d+|.*dim(ension)?[._]?\d+")
-"""Names that exporters, or shapeir, make up for a dim."""
 
 
 def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
@@ -32,7 +26,8 @@ def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
     """
     frozen = {unknown for unknown in terms.domains if _only_sizes(inference.facts, unknown)}
     banded = {unknown for unknown in terms.domains if _band(inference.facts, unknown)} - frozen
-    batch = _batch(terms)
+    named = (axis.dim.name for axis in inference.batch_axes if isinstance(axis.dim, Symbol))
+    batch = terms.symbols.get(next(named, ""))
     if batch and batch not in frozen | banded:
         yield from _batch_of_one(inference, terms, batch)
     facts = terms.facts()
@@ -109,19 +104,6 @@ def _trails(inference: Inference, culprit: Requirement, *sizes: int) -> list[Tra
 def _related(trails: list[Trail]) -> list[str]:
     origins = (trail.origin.node for trail in trails if trail.origin)
     return [node.key for node in (*origins, *suspects(trails))]
-
-
-def _batch(terms: Terms) -> Symbol | None:
-    """Return axis 0 of the first input, if its name or the outputs show that it is the batch."""
-    first = next((x for name, x in terms.inputs.items() if name not in terms.optional), None)
-    if not isinstance(first, TensorShape) or not first.has_rank or first.rank < 2:
-        return None
-    dim = first[0]
-    if not isinstance(dim, Symbol):
-        return None
-    shapes = (y for y in terms.outputs.values() if isinstance(y, TensorShape) and y.has_rank)
-    reaches_an_output = _UNTELLING_NAME.fullmatch(dim.name) and any(dim in y.dims for y in shapes)
-    return dim if named_like_a_batch(dim.name) or reaches_an_output else None
 
 
 def _batch_of_one(inference: Inference, terms: Terms, batch: Symbol) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ class Sizes:
     ties: Mapping[str, str | Dim] = field(default_factory=dict)  # formulas of other dims
     # By input: the least and the greatest of its elements, both included.
     value_ranges: Mapping[str, tuple[int | float, int | float]] = field(default_factory=dict)
+    batch: tuple[str, ...] = ()  # each `DIM` or `INPUT:AXIS`; it limits no size
 
     def __bool__(self) -> bool:
         return bool(self.shapes or self.dims or self.values or self.ties or self.value_ranges)
