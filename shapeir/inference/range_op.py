@@ -50,6 +50,9 @@ class RangeOp:
         schema = self._binding.schema
         return self._node.attribute(name, schema.defaults.get(name, default) if schema else default)
 
+    def has_input(self, slot: int) -> bool:
+        return self._value(slot) is not None
+
     def shape(self, slot: int) -> TensorShape:
         """Return the shape of an input, which has no rank if it is omitted."""
         value = self._value(slot)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain, repeat
+from math import isnan
 from typing import Any, NamedTuple
 
 from shapeir.analysis.shapes import Inference
+from shapeir.errors import InternalError, crash
 from shapeir.graph import Node
 from shapeir.inference import Trait, Whole
 from shapeir.inference.binding import Binding, bind
@@ -15,6 +18,9 @@ from shapeir.inference.rounding import rounded
 from shapeir.inference.rules import Parameters
 from shapeir.tensor import DType
 from shapeir.tensor.containers import innermost
+from shapeir.wording import printable
+
+_NO_DATA = (Whole.SIZES, Whole.SHAPE)
 
 
 class _Declared(NamedTuple):
@@ -49,7 +55,8 @@ class Operators:
             return node.inputs[:1]
         if Trait.COPIES in traits:
             return self._copied(node)
-        return node.inputs
+        dtypes = map(self.dtype, filter(None, node.outputs))
+        return node.inputs if any(dtype.is_float or not dtype for dtype in dtypes) else ()
 
     def apply(self, node: Node, operands: Sequence[Interval | None]) -> Sequence[Interval]:
         """Return the interval of each output, from those of the inputs that the node `needs`."""
@@ -60,10 +67,8 @@ class Operators:
         if key not in self._results:
             found = self._compute(node, operands)
             otherwise = UNBOUNDED if hull(operands).is_finite else ANYTHING
-            self._results[key] = [
-                rounded(found[slot] if slot < len(found) and found[slot] else otherwise, dtype)  # type: ignore[arg-type]
-                for slot, dtype in enumerate(map(self.dtype, node.outputs))
-            ]
+            pairs = zip(chain(found, repeat(None)), map(self.dtype, node.outputs))
+            self._results[key] = [rounded(one or otherwise, dtype) for one, dtype in pairs]
         return self._results[key]
 
     def _compute(
@@ -85,8 +90,14 @@ class Operators:
         result = inference.value(node.outputs[0]).shape
         op = RangeOp(node, declared.binding, inputs, inference.facts.simplify, result)
         omitted = [None] * ((declared.inputs or 0) - len(operands))
-        found = declared.function(op, *operands, *omitted, **declared.attributes)
-        return [found] if found is None or isinstance(found, Interval) else found
+        try:
+            return _vetted(declared.function(op, *operands, *omitted, **declared.attributes))
+        except Exception as error:
+            subject = f"the ranges of {node.op_type} failed at {node.key}"
+            if declared.binding.is_builtin:
+                message = f"{subject}: {type(error).__name__}: {error}"
+                raise InternalError(printable(message)) from error
+            raise crash(subject, error) from error
 
     def _copied(self, node: Node) -> Sequence[str]:
         """Return the inputs whose elements a node copies, without its indices and sizes."""
@@ -117,4 +128,12 @@ class Operators:
         return self._declared[node.operation]
 
 
-_NO_DATA = (Whole.SIZES, Whole.SHAPE)
+def _vetted(returned: Any) -> Sequence[Interval | None]:
+    """Return what a function gave as a list, or refuse it if it is no intervals."""
+    found = [returned] if returned is None or isinstance(returned, Interval) else [*returned]
+    for interval in found:
+        if not isinstance(interval, Interval | None):
+            raise TypeError(f"it must return Intervals, not {returned!r}")
+        if interval and (isnan(interval.low) or isnan(interval.high)):
+            raise ValueError("a bound is NaN")
+    return found

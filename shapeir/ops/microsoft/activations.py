@@ -12,18 +12,19 @@ from shapeir.ops.microsoft.operands import (
     require_elements,
     share,
 )
+from shapeir.ops.ranges import norms
 from shapeir.tensor import DType, TensorShape
 
 _MASK_BITS = 32
 
 
-@rule("Gelu", "QuickGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@rule("Gelu", "QuickGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
 def gelu(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     return x
 
 
-@rule("FastGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@rule("FastGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
 def fast_gelu(op: Op, x: TensorShape, bias: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x bias")
     op.require_rank(x, at_least=1)
@@ -32,7 +33,7 @@ def fast_gelu(op: Op, x: TensorShape, bias: Operand = None) -> TensorShape:
     return x
 
 
-@rule("BiasGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@rule("BiasGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
 def bias_gelu(op: Op, x: TensorShape, bias: TensorShape) -> TensorShape:
     return fast_gelu(op, x, bias)
 
@@ -71,7 +72,7 @@ def bias_add(op: Op, x: TensorShape, bias: TensorShape, skip: TensorShape) -> Te
     return x
 
 
-@rule("BiasSoftmax", domain=DOMAIN)
+@rule("BiasSoftmax", domain=DOMAIN, ranges=norms.probabilities)
 def bias_softmax(
     op: Op, x: TensorShape, bias: TensorShape, *, is_inner_broadcast: int, axis: int = 1
 ) -> TensorShape:

@@ -6,6 +6,7 @@ from shapeir.dims import any_of, divisible, eq, round_up
 from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.images import fused_conv, fused_conv_axes
 from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_at_least
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.pooling import global_pool, pool
 from shapeir.ops.windows import channels_first, channels_last, per_axis
 from shapeir.tensor import TensorShape
@@ -33,7 +34,13 @@ def _reorder_axes(op: Op, *, channels_last: int = 0) -> str:
     return f"{plain} -> {blocked}" if op.op_type == "ReorderInput" else f"{blocked} -> {plain}"
 
 
-@rule("ReorderInput", domain=_DOMAIN, traits=Trait.COPIES, axes=_reorder_axes)
+@rule(
+    "ReorderInput",
+    domain=_DOMAIN,
+    traits=Trait.COPIES,
+    axes=_reorder_axes,
+    ranges=selections.with_zeros,
+)
 def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorShape:
     """The processor decides how far channels are padded, and the next weights show it."""
     x = channels_first(_image(op, x)) if channels_last else _image(op, x)

@@ -20,18 +20,30 @@ from shapeir.ops.microsoft.operands import (
     require_together,
     share,
 )
+from shapeir.ops.ranges import norms
 from shapeir.ops.standard.normalization import layer_normalization, layer_normalization_axes
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("SimplifiedLayerNormalization", unofficial=True, axes=layer_normalization_axes)
+@rule(
+    "SimplifiedLayerNormalization",
+    unofficial=True,
+    axes=layer_normalization_axes,
+    ranges=norms.rms_normalization,
+)
 def simplified_layer_norm(
     op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1, stash_type: int = 1
 ) -> Outputs:
     return early_layer_norm(op, x, scale, axis=axis, stash_type=stash_type)[:2]
 
 
-@rule("LayerNormalization", until=16, unofficial=True, axes=layer_normalization_axes)
+@rule(
+    "LayerNormalization",
+    until=16,
+    unofficial=True,
+    axes=layer_normalization_axes,
+    ranges=norms.layer_normalization,
+)
 def early_layer_norm(
     op: Op,
     x: TensorShape,
@@ -54,7 +66,9 @@ def _skip_axes(op: Op, x: TensorShape, skip: TensorShape) -> str | None:
     return "... ~e, ... ~e, ~e, ~e, ~e -> ... ~e, ... _, ... _, ... ~e"
 
 
-@rule("SkipLayerNormalization", domain=DOMAIN, axes=_skip_axes)
+@rule(
+    "SkipLayerNormalization", domain=DOMAIN, axes=_skip_axes, ranges=norms.skip_layer_normalization
+)
 def skip_layer_norm(
     op: Op,
     x: TensorShape,
@@ -77,7 +91,12 @@ def skip_layer_norm(
     return x, statistic, statistic, x
 
 
-@rule("SkipSimplifiedLayerNormalization", domain=DOMAIN, axes=_skip_axes)
+@rule(
+    "SkipSimplifiedLayerNormalization",
+    domain=DOMAIN,
+    axes=_skip_axes,
+    ranges=norms.skip_layer_normalization,
+)
 def skip_simplified_layer_norm(
     op: Op, x: TensorShape, skip: TensorShape, gamma: TensorShape, bias: Operand = None
 ) -> Outputs:

@@ -20,6 +20,7 @@ from shapeir.ops.microsoft.operands import (
     require_shapes,
     require_single,
 )
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.linear import matmul
 from shapeir.ops.standard.quantization import dequantize, quantize
 from shapeir.ops.standard.rearranging import concat, require_sizes
@@ -32,7 +33,13 @@ _LSTM_AXES = "~t ~n _, *, *, *, ~n, _ ~n _, _ ~n _ -> ~t _ ~n _, _ ~n _, _ ~n _"
 """The batch is mixed, as one scale is worked out from all of its rows."""
 
 
-@rule("QuantizeLinear", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes=quantize.axes)
+@rule(
+    "QuantizeLinear",
+    domain=DOMAIN,
+    traits=Trait.ELEMENTWISE,
+    axes=quantize.axes,
+    ranges=selections.quantized,
+)
 def early_quantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
 ) -> TensorShape:
@@ -41,7 +48,13 @@ def early_quantize(
     return quantize(op, x, scale, zero_point, axis=axis)
 
 
-@rule("DequantizeLinear", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes=dequantize.axes)
+@rule(
+    "DequantizeLinear",
+    domain=DOMAIN,
+    traits=Trait.ELEMENTWISE,
+    axes=dequantize.axes,
+    ranges=selections.dequantized,
+)
 def early_dequantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
 ) -> TensorShape:

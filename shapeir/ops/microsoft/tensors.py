@@ -16,6 +16,7 @@ from shapeir.ops.microsoft.operands import (
     require_rows,
     require_single,
 )
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.generators import range_
 from shapeir.ops.standard.indexing import gather_nd
 from shapeir.ops.standard.linear import trilu
@@ -47,7 +48,7 @@ def _pad_axes(op: Op, x: TensorShape, *, mode: str = "constant") -> str | AxisMa
     return pad.axes(op, x, mode=mode)
 
 
-@rule("Pad", domain=DOMAIN, traits=Trait.COPIES, axes=_pad_axes)
+@rule("Pad", domain=DOMAIN, traits=Trait.COPIES, axes=_pad_axes, ranges=selections.padded)
 def early_pad(
     op: Op, x: TensorShape, pads: TensorShape, value: Operand = None, *, mode: str = "constant"
 ) -> TensorShape:
@@ -57,7 +58,7 @@ def early_pad(
     return pad(op, x, pads, mode=mode)
 
 
-@rule("Range", domain=DOMAIN, axes=range_.axes)
+@rule("Range", domain=DOMAIN, axes=range_.axes, ranges=selections.steps)
 def early_range(
     op: Op, start: TensorShape, limit: TensorShape, delta: Operand = None
 ) -> TensorShape:
@@ -69,7 +70,13 @@ def early_range(
     return start.with_dims(op.named(count))
 
 
-@rule("Trilu", domain=DOMAIN, traits=Trait.COPIES, axes="... ~i ~j -> ... ~i ~j")
+@rule(
+    "Trilu",
+    domain=DOMAIN,
+    traits=Trait.COPIES,
+    axes="... ~i ~j -> ... ~i ~j",
+    ranges=selections.with_zeros,
+)
 def early_trilu(op: Op, x: TensorShape, k: Operand = None) -> TensorShape:
     one_type(op, INT64, "k")
     return trilu(op, x, k)

@@ -8,13 +8,14 @@ from shapeir.dims import Dim, eq, ge, total
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, WRONG_ARITY
 from shapeir.inference import Op, Trait, rule
 from shapeir.ops.ml.tables import DOMAIN, Column, column, length, require_lengths, rows_and_features
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.indexing import require_indices
 from shapeir.tensor import DType, MapType, SequenceType, TensorShape, Type, describe
 
 _CASTS = {"TO_FLOAT": DType.FLOAT, "TO_STRING": DType.STRING, "TO_INT64": DType.INT64}
 
 
-@rule("Binarizer", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@rule("Binarizer", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=selections.zero_to_one)
 def binarizer(op: Op, x: TensorShape) -> TensorShape:
     return x
 
@@ -98,7 +99,7 @@ def feature_vectorizer(
     return TensorShape((rows[0], total(inputdimensions)))
 
 
-@rule("OneHotEncoder", domain=DOMAIN, axes="... -> ... _")
+@rule("OneHotEncoder", domain=DOMAIN, axes="... -> ... _", ranges=selections.zero_to_one)
 def one_hot_encoder(op: Op, x: TensorShape) -> TensorShape:
     return x.with_dims(*x, column(op, "cats_int64s", "cats_strings").length)
 

@@ -127,7 +127,7 @@ def _activation(op: RangeOp, x: Interval) -> Interval | None:
         case "Shrink":
             bias, edge = op.attribute("bias"), op.attribute("lambd")
             found = (x.within(high=-edge) + bias) | (x.within(edge) - bias) | Interval(0, 0)
-            return found if op.result.dtype.is_float else found.widened(0, 1)
+            return found.widened(RELATIVE_ERROR, int(op.result.dtype.is_integer))
         case "HardSigmoid":
             line = (x * alpha).widened(RELATIVE_ERROR) + op.attribute("beta")
             return line.widened(0, ABSOLUTE_ERROR).maximum(0).minimum(1)

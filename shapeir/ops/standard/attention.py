@@ -4,6 +4,7 @@ from shapeir.dims import Dim, any_of, divisible, eq, ge, le
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Trait, Use, numbered, rule
 from shapeir.ops.alignment import broadcast_term
+from shapeir.ops.ranges import norms
 from shapeir.ops.standard.indexing import require_indices
 from shapeir.tensor import TensorShape
 
@@ -39,7 +40,13 @@ def _attention_axes(
     return AxisMap(inputs, [term(queries, width), *caches, scores])
 
 
-@rule("Attention", since=23, past={"past_key": 2, "past_value": 2}, axes=_attention_axes)
+@rule(
+    "Attention",
+    since=23,
+    past={"past_key": 2, "past_value": 2},
+    axes=_attention_axes,
+    ranges=norms.attention,
+)
 def attention(
     op: Op,
     q: TensorShape,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from shapeir.dims import Dim, divisible, eq, ge, le, minimum, product
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.inference import Op, Trait, rule
+from shapeir.ops.ranges import sums
 from shapeir.ops.standard.quantization import require_scale
 from shapeir.ops.windows import Window, convolved, per_axis, windows_of
 from shapeir.tensor import TensorShape
@@ -24,7 +25,7 @@ def conv_axes(op: Op) -> str:
     return f"n {c} ~s..., m {c} _..., m -> n {m} ~s..."
 
 
-@rule("Conv", traits=Trait.CHANNELS_FIRST, axes=conv_axes)
+@rule("Conv", traits=Trait.CHANNELS_FIRST, axes=conv_axes, ranges=sums.convolution)
 def conv(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
@@ -46,7 +47,12 @@ def _conv_integer_axes(op: Op, *operands: TensorShape | None) -> str:
     return f"n {c} ~s..., m {c} _..., *, {zero_point} -> n {m} ~s..."
 
 
-@rule("ConvInteger", traits=Trait.CHANNELS_FIRST, axes=_conv_integer_axes)
+@rule(
+    "ConvInteger",
+    traits=Trait.CHANNELS_FIRST,
+    axes=_conv_integer_axes,
+    ranges=sums.convolution_integer,
+)
 def conv_integer(
     op: Op,
     x: TensorShape,
@@ -124,7 +130,9 @@ def _conv_transpose_axes(op: Op) -> str:
     return f"n {c} ~s..., {c} m _..., m -> n {m} ~s..."
 
 
-@rule("ConvTranspose", traits=Trait.CHANNELS_FIRST, axes=_conv_transpose_axes)
+@rule(
+    "ConvTranspose", traits=Trait.CHANNELS_FIRST, axes=_conv_transpose_axes, ranges=sums.convolution
+)
 def conv_transpose(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:

@@ -21,6 +21,7 @@ from shapeir.inference import (
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
 from shapeir.ops.elements import as_array, static_dims
+from shapeir.ops.ranges import selections
 from shapeir.tensor import TensorShape
 
 
@@ -29,7 +30,7 @@ def _one_hot_axes(op: Op, indices: TensorShape, *, axis: int) -> AxisMap:
     return AxisMap([axes, Whole.SIZES], [[*axes[:axis], Axis(), *axes[axis:]]])
 
 
-@rule("OneHot", axes=_one_hot_axes)
+@rule("OneHot", axes=_one_hot_axes, ranges=selections.one_hot)
 def one_hot(
     op: Op, indices: TensorShape, depth: TensorShape, values: TensorShape, *, axis: int
 ) -> TensorShape:

@@ -12,6 +12,7 @@ from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds, 
 from shapeir.inference.constants import contents_of
 from shapeir.ops import floats
 from shapeir.ops.elements import static_dims, uniform
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.tensor import DType, TensorShape
 
@@ -39,7 +40,7 @@ def constant(op: Op) -> Value:
     return Value(shape, contents_of(np.array(value, np.int64 if dtype is DType.INT64 else None)))
 
 
-@rule("ConstantOfShape", axes="# -> ...")
+@rule("ConstantOfShape", axes="# -> ...", ranges=selections.filled)
 def constant_of_shape(
     op: Op, shape: TensorShape, *, value: onnx.TensorProto | None = None
 ) -> TensorShape:
@@ -59,7 +60,7 @@ def filled(op: Op, *, value: onnx.TensorProto | None = None) -> Contents:
     return uniform(elements[0], op.result) if isinstance(elements, tuple) else None
 
 
-@rule("Range", axes="*, #, * -> _")
+@rule("Range", axes="*, #, * -> _", ranges=selections.steps)
 def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -> TensorShape:
     operands = {"start": start, "limit": limit, "delta": delta}
     for name, operand in operands.items():

@@ -6,6 +6,7 @@ from shapeir.dims import divisible, eq
 from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import AxisMap, Op, Trait, Whole, rule
 from shapeir.ops.alignment import mixing
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.tensor import TensorShape
 
@@ -36,7 +37,12 @@ def _blocked(op: Op, x: TensorShape, blocksize: int, mode: str) -> TensorShape:
     return op.ranked(x, 4)
 
 
-@rule("GridSample", traits=Trait.CHANNELS_FIRST, axes="n c _..., n s... _ -> n c s...")
+@rule(
+    "GridSample",
+    traits=Trait.CHANNELS_FIRST,
+    axes="n c _..., n s... _ -> n c s...",
+    ranges=selections.resampled,
+)
 def grid_sample(
     op: Op, x: TensorShape, grid: TensorShape, *, mode: str, padding_mode: str
 ) -> TensorShape:
@@ -72,7 +78,9 @@ def _center_crop_pad_axes(op: Op, x: TensorShape) -> AxisMap:
     return mixing(x, changed, Whole.SIZES)
 
 
-@rule("CenterCropPad", traits=Trait.COPIES, axes=_center_crop_pad_axes)
+@rule(
+    "CenterCropPad", traits=Trait.COPIES, axes=_center_crop_pad_axes, ranges=selections.with_zeros
+)
 def center_crop_pad(
     op: Op, x: TensorShape, shape: TensorShape, *, axes: Sequence[int] | None = None
 ) -> TensorShape:

@@ -20,6 +20,7 @@ from shapeir.inference import (
     rule,
 )
 from shapeir.ops.elements import as_array, flat, static_dims
+from shapeir.ops.ranges import selections
 from shapeir.tensor import TensorShape
 
 
@@ -100,7 +101,7 @@ def gather_elements(op: Op, data: TensorShape, indices: TensorShape, *, axis: in
     return indices.with_dtype(data.dtype)
 
 
-@rule("Scatter", "ScatterElements", axes=_element_axes)
+@rule("Scatter", "ScatterElements", axes=_element_axes, ranges=selections.scattered)
 def scatter_elements(
     op: Op, data: TensorShape, indices: TensorShape, updates: TensorShape, *, axis: int
 ) -> TensorShape:
@@ -175,7 +176,7 @@ def _scatter_nd_axes(op: Op, data: TensorShape, indices: TensorShape) -> AxisMap
     return AxisMap([target, [*picks, Axis()], [*picks, *target[depth:]]], [numbered(data.rank)])
 
 
-@rule("ScatterND", axes=_scatter_nd_axes)
+@rule("ScatterND", axes=_scatter_nd_axes, ranges=selections.scattered)
 def scatter_nd(
     op: Op, data: TensorShape, indices: TensorShape, updates: TensorShape
 ) -> TensorShape:

@@ -3,6 +3,7 @@
 from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
 from shapeir.inference.axes import Term
 from shapeir.ops.alignment import broadcast_term, scale_term
+from shapeir.ops.ranges import selections, sums
 from shapeir.ops.standard.quantization import dtype_named, require_scale
 from shapeir.tensor import DType, TensorShape
 
@@ -17,7 +18,7 @@ def product_axes(op: Op, a: TensorShape, b: TensorShape) -> AxisMap:
     return AxisMap([broadcast_term(a, left), broadcast_term(b, right)], [[*batch, *rows, *columns]])
 
 
-@rule("MatMul", axes=product_axes)
+@rule("MatMul", axes=product_axes, ranges=sums.matmul)
 def matmul(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     op.require_rank(a, at_least=1, name="first input")
     op.require_rank(b, at_least=1, name="second input")
@@ -41,7 +42,7 @@ def _gemm_axes(
     return AxisMap([left, right, broadcast_term(c, result)], [result])
 
 
-@rule("Gemm", axes=_gemm_axes)
+@rule("Gemm", axes=_gemm_axes, ranges=sums.gemm)
 def gemm(
     op: Op,
     a: TensorShape,
@@ -81,7 +82,7 @@ def _integer_product_axes(
     return AxisMap([left, right, a_zero, b_zero], plain.outputs)
 
 
-@rule("MatMulInteger", axes=_integer_product_axes)
+@rule("MatMulInteger", axes=_integer_product_axes, ranges=sums.matmul_integer)
 def matmul_integer(
     op: Op,
     a: TensorShape,
@@ -133,7 +134,9 @@ def require_matrix_scale(
         op.require_stretches(scale, matrix.with_dim(-1 if axis == -2 else -2, 1).dims, name)
 
 
-@rule("Trilu", traits=Trait.COPIES, axes="b... ~r ~c, * -> b... ~r ~c")
+@rule(
+    "Trilu", traits=Trait.COPIES, axes="b... ~r ~c, * -> b... ~r ~c", ranges=selections.with_zeros
+)
 def trilu(op: Op, x: TensorShape, k: TensorShape | None = None) -> TensorShape:
     op.require_rank(x, at_least=2)
     op.require_single(k, "diagonal")
@@ -169,6 +172,6 @@ def determinant(op: Op, x: TensorShape) -> TensorShape:
     return x.with_dims(*x[:-2])
 
 
-@rule("EyeLike", axes="- -> _ _")
+@rule("EyeLike", axes="- -> _ _", ranges=selections.zero_to_one)
 def eye_like(op: Op, x: TensorShape, *, dtype: int | None = None) -> TensorShape:
     return op.ranked(x, 2).with_dtype(x.dtype if dtype is None else dtype_named(op, "dtype", dtype))

@@ -1,6 +1,7 @@
 """Loss functions."""
 
 from shapeir.inference import Op, rule
+from shapeir.ops.ranges import norms
 from shapeir.tensor import TensorShape
 
 
@@ -8,7 +9,7 @@ def _loss_axes(op: Op, *, reduction: str) -> str:
     return f"n ~c@1 s..., n s..., * -> {'n s...' if reduction == 'none' else '*'}, n ~c s..."
 
 
-@rule("NegativeLogLikelihoodLoss", axes=_loss_axes)
+@rule("NegativeLogLikelihoodLoss", axes=_loss_axes, ranges=norms.loss)
 def likelihood_loss(
     op: Op,
     scores: TensorShape,
@@ -29,7 +30,7 @@ def likelihood_loss(
     return scores.with_dims(scores[0], *scores[2:])
 
 
-@rule("SoftmaxCrossEntropyLoss", axes=_loss_axes)
+@rule("SoftmaxCrossEntropyLoss", axes=_loss_axes, ranges=norms.loss)
 def cross_entropy_loss(
     op: Op,
     scores: TensorShape,

@@ -6,6 +6,7 @@ from shapeir.dims import divisible, ge
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Trait, numbered, rule
 from shapeir.ops.alignment import broadcast_term, mixing
+from shapeir.ops.ranges import norms, selections
 from shapeir.ops.standard.quantization import dtype_named, require_scale
 from shapeir.tensor import DType, TensorShape
 
@@ -19,7 +20,15 @@ def _along_axis_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
     return mixing(x, range(axis, x.rank if flattens else axis + 1))
 
 
-@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization", "LogCumSumExp", axes=_along_axis_axes)
+@rule(
+    "Softmax",
+    "LogSoftmax",
+    "Hardmax",
+    "LpNormalization",
+    "LogCumSumExp",
+    axes=_along_axis_axes,
+    ranges=norms.along_axis,
+)
 def along_axis(op: Op, x: TensorShape, *, axis: int) -> TensorShape:
     op.axis(axis, x)
     return x
@@ -38,7 +47,12 @@ def _batch_normalization_axes(op: Op, x: TensorShape, *, spatial: int = 1) -> Ax
     return AxisMap([axes, *statistics], [axes, *statistics])
 
 
-@rule("BatchNormalization", traits=Trait.CHANNELS_FIRST, axes=_batch_normalization_axes)
+@rule(
+    "BatchNormalization",
+    traits=Trait.CHANNELS_FIRST,
+    axes=_batch_normalization_axes,
+    ranges=norms.batch_normalization,
+)
 def batch_normalization(
     op: Op,
     x: TensorShape,
@@ -62,7 +76,12 @@ def batch_normalization(
     return x, mean, variance, mean, variance
 
 
-@rule("InstanceNormalization", traits=Trait.CHANNELS_FIRST, axes="n c ~s..., c, c -> n c ~s...")
+@rule(
+    "InstanceNormalization",
+    traits=Trait.CHANNELS_FIRST,
+    axes="n c ~s..., c, c -> n c ~s...",
+    ranges=norms.by_group,
+)
 def instance_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape
 ) -> TensorShape:
@@ -72,7 +91,13 @@ def instance_normalization(
     return x
 
 
-@rule("GroupNormalization", since=21, traits=Trait.CHANNELS_FIRST, axes=_BY_GROUP)
+@rule(
+    "GroupNormalization",
+    since=21,
+    traits=Trait.CHANNELS_FIRST,
+    axes=_BY_GROUP,
+    ranges=norms.by_group,
+)
 def group_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape, *, num_groups: int
 ) -> TensorShape:
@@ -96,6 +121,7 @@ by_group = rule(
     unofficial=True,
     traits=Trait.CHANNELS_FIRST,
     axes=_BY_GROUP,
+    ranges=norms.by_group,
 )(group_normalization)
 
 
@@ -109,7 +135,9 @@ def layer_normalization_axes(
     return AxisMap(inputs, [axes, statistics, statistics])
 
 
-@rule("LayerNormalization", since=17, axes=layer_normalization_axes)
+@rule(
+    "LayerNormalization", since=17, axes=layer_normalization_axes, ranges=norms.layer_normalization
+)
 def layer_normalization(
     op: Op,
     x: TensorShape,
@@ -130,7 +158,7 @@ def layer_normalization(
     return x, statistics, statistics
 
 
-@rule("RMSNormalization", axes=layer_normalization_axes)
+@rule("RMSNormalization", axes=layer_normalization_axes, ranges=norms.rms_normalization)
 def rms_normalization(op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1) -> TensorShape:
     return layer_normalization(op, x, scale, axis=axis)[0].with_dtype(scale.dtype)
 
@@ -140,14 +168,16 @@ def _mean_variance_axes(op: Op, x: TensorShape, *, axes: Sequence[int]) -> AxisM
     return mixing(x, axes if are_valid else range(x.rank))
 
 
-@rule("MeanVarianceNormalization", since=9, axes=_mean_variance_axes)
+@rule("MeanVarianceNormalization", since=9, axes=_mean_variance_axes, ranges=selections.any_bits)
 def mean_variance_normalization(op: Op, x: TensorShape, *, axes: Sequence[int]) -> TensorShape:
     if not all(-x.rank <= axis < x.rank for axis in axes):
         op.warn(f"has the axes {list(axes)} at rank {x.rank}, which only onnxruntime allows")
     return x
 
 
-@rule("LRN", traits=Trait.CHANNELS_FIRST, axes="n ~c s... -> n ~c s...")
+@rule(
+    "LRN", traits=Trait.CHANNELS_FIRST, axes="n ~c s... -> n ~c s...", ranges=norms.local_response
+)
 def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> TensorShape:
     if size < 1:
         op.fail(f"a 'size' of 1 or more, but it is {size}")
@@ -163,7 +193,7 @@ def _dropout_axes(op: Op) -> str:
     return "..., *, * -> ..."
 
 
-@rule("Dropout", traits=Trait.ELEMENTWISE, axes=_dropout_axes)
+@rule("Dropout", traits=Trait.ELEMENTWISE, axes=_dropout_axes, ranges=norms.dropout)
 def dropout(
     op: Op,
     x: TensorShape,
@@ -175,7 +205,7 @@ def dropout(
     return x, x.with_dtype(DType.BOOL) if op.opset >= 10 else x
 
 
-@rule("SwiGLU", "GeGLU", traits=Trait.ELEMENTWISE)
+@rule("SwiGLU", "GeGLU", traits=Trait.ELEMENTWISE, ranges=norms.gated)
 def gated(op: Op, gate: TensorShape, x: TensorShape, *, approximate: str = "none") -> TensorShape:
     op.require_choice("approximate", approximate, ("none", "tanh"))
     if gate.has_rank:

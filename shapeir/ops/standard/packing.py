@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from shapeir.dims import Dim, ceildiv, product
 from shapeir.inference import AxisMap, Op, Trait, Whole, rule
 from shapeir.ops.alignment import mixing
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.quantization import dtype_named
 from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.ops.windows import per_axis
@@ -26,7 +27,7 @@ _BLOCKS = {
 }
 
 
-@rule("BitCast", traits=Trait.ELEMENTWISE)
+@rule("BitCast", traits=Trait.ELEMENTWISE, ranges=selections.any_bits)
 def bit_cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     dtype = dtype_named(op, "to", to)
     if x.dtype and x.dtype.bits != dtype.bits:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from shapeir.dims import any_of, eq, ge
 from shapeir.inference import Axis, AxisMap, Op, Trait, Use, rule
+from shapeir.ops.ranges import selections, sums
 from shapeir.ops.standard.rearranging import require_sizes
 from shapeir.ops.windows import per_axis, pooled, windows_of
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("LpPool", traits=Trait.CHANNELS_FIRST, axes="n c ~s... -> n c ~s...")
+@rule("LpPool", traits=Trait.CHANNELS_FIRST, axes="n c ~s... -> n c ~s...", ranges=sums.pool)
 def pool(op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0) -> TensorShape:
     """The other attributes are read from the node, so that variants of pools can call this."""
     x, kernel = _with_kernel(op, x, kernel_shape)
@@ -23,7 +24,7 @@ def pool(op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int 
     return x.with_dims(*x[:2], *sizes)
 
 
-@rule("AveragePool", traits=Trait.CHANNELS_FIRST, axes="n c ~s... -> n c ~s...")
+@rule("AveragePool", traits=Trait.CHANNELS_FIRST, axes="n c ~s... -> n c ~s...", ranges=sums.pool)
 def average_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
@@ -34,7 +35,12 @@ def average_pool(
 
 
 # The indices of MaxPool and MaxUnpool count through the whole tensor, batch included.
-@rule("MaxPool", traits=Trait.CHANNELS_FIRST, axes="n c ~s... -> n c ~s..., ~n ~c ~s...")
+@rule(
+    "MaxPool",
+    traits=Trait.CHANNELS_FIRST,
+    axes="n c ~s... -> n c ~s..., ~n ~c ~s...",
+    ranges=sums.pool,
+)
 def max_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> tuple[TensorShape, TensorShape]:
@@ -64,6 +70,7 @@ def _require_padding(op: Op, x: TensorShape, kernel: Sequence[int]) -> None:
     "GlobalLpPool",
     traits=Trait.CHANNELS_FIRST,
     axes="n c _... -> n c _...",
+    ranges=sums.pool,
 )
 def global_pool(op: Op, x: TensorShape) -> TensorShape:
     op.require_rank(x, at_least=3)
@@ -71,7 +78,12 @@ def global_pool(op: Op, x: TensorShape) -> TensorShape:
     return x.with_dims(*x[:2], *[1] * (x.rank - 2))
 
 
-@rule("MaxUnpool", traits=Trait.CHANNELS_FIRST, axes="~n@1 ~c ~s..., ~n ~c ~s..., # -> ~n ~c ~s...")
+@rule(
+    "MaxUnpool",
+    traits=Trait.CHANNELS_FIRST,
+    axes="~n@1 ~c ~s..., ~n ~c ~s..., # -> ~n ~c ~s...",
+    ranges=selections.with_zeros,
+)
 def max_unpool(
     op: Op,
     x: TensorShape,
@@ -99,14 +111,21 @@ def _max_roi_pool_axes(op: Op) -> AxisMap:
     return AxisMap([[images, channels, *plane], [regions, Axis()]], [[regions, channels, *plane]])
 
 
-@rule("MaxRoiPool", traits=Trait.CHANNELS_FIRST, axes=_max_roi_pool_axes)
+@rule(
+    "MaxRoiPool", traits=Trait.CHANNELS_FIRST, axes=_max_roi_pool_axes, ranges=selections.with_zeros
+)
 def max_roi_pool(op: Op, x: TensorShape, rois: TensorShape) -> TensorShape:
     x, rois = op.ranked(x, 4), op.ranked(rois, 2, "regions")
     op.require_shape(rois, [None, 5], "table of regions")
     return x.with_dims(rois[0], x[1], *per_axis(op, "pooled_shape", 2, 1))
 
 
-@rule("RoiAlign", traits=Trait.CHANNELS_FIRST, axes="n@2 c _ _, r _, r -> r c _ _")
+@rule(
+    "RoiAlign",
+    traits=Trait.CHANNELS_FIRST,
+    axes="n@2 c _ _, r _, r -> r c _ _",
+    ranges=selections.resampled,
+)
 def roi_align(
     op: Op,
     x: TensorShape,

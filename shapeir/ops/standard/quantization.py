@@ -4,6 +4,7 @@ from shapeir.dims import Dim, any_of, ceildiv, eq
 from shapeir.findings.operators import DIM_MISMATCH
 from shapeir.inference import Axis, AxisMap, Op, Trait, numbered, rule
 from shapeir.ops.alignment import broadcast_term, mixing, scale_term
+from shapeir.ops.ranges import selections
 from shapeir.tensor import DType, TensorShape
 
 
@@ -34,7 +35,9 @@ def quantization_axes(
     return mixing(x, (), scale_term(scale, channels), scale_term(zero_point, channels))
 
 
-@rule("QuantizeLinear", traits=Trait.ELEMENTWISE, axes=quantization_axes)
+@rule(
+    "QuantizeLinear", traits=Trait.ELEMENTWISE, axes=quantization_axes, ranges=selections.quantized
+)
 def quantize(
     op: Op,
     x: TensorShape,
@@ -52,7 +55,12 @@ def quantize(
     return x.with_dtype(stated or (zero_point.dtype if zero_point else DType.UINT8))
 
 
-@rule("DequantizeLinear", traits=Trait.ELEMENTWISE, axes=quantization_axes)
+@rule(
+    "DequantizeLinear",
+    traits=Trait.ELEMENTWISE,
+    axes=quantization_axes,
+    ranges=selections.dequantized,
+)
 def dequantize(
     op: Op,
     x: TensorShape,
@@ -68,7 +76,7 @@ def dequantize(
     return x.with_dtype(dtype)
 
 
-@rule("DynamicQuantizeLinear", axes="~... -> ~..., *, *")
+@rule("DynamicQuantizeLinear", axes="~... -> ~..., *, *", ranges=selections.dynamically_quantized)
 def dynamic_quantize(op: Op, x: TensorShape) -> tuple[TensorShape, ...]:
     return x.with_dtype(DType.UINT8), TensorShape(()), TensorShape((), DType.UINT8)
 

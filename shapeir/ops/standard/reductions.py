@@ -8,6 +8,7 @@ from shapeir.dims import Dim, any_of, eq, ge, maximum, minimum, product, total
 from shapeir.inference import Axis, AxisMap, Contents, Op, Ratio, Span, Value, Whole, folds, rule
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
+from shapeir.ops.ranges import sums
 from shapeir.tensor import TensorShape
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
@@ -45,7 +46,9 @@ def _reduction_axes(
     return _reducing(x, {op.axis(axis, x) for axis in chosen}, keepdims)
 
 
-@rule(*(f"Reduce{name}" for name in _REDUCTIONS.split()), axes=_reduction_axes)
+@rule(
+    *(f"Reduce{name}" for name in _REDUCTIONS.split()), axes=_reduction_axes, ranges=sums.reduction
+)
 def reduction(
     op: Op,
     x: TensorShape,
@@ -99,7 +102,7 @@ def _arg_extreme_axes(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> Ax
     return _reducing(x, [op.axis(axis, x)], keepdims)
 
 
-@rule("ArgMax", "ArgMin", axes=_arg_extreme_axes)
+@rule("ArgMax", "ArgMin", axes=_arg_extreme_axes, ranges=sums.position)
 def arg_extreme(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> TensorShape:
     axis = op.axis(axis, x)
     result = reduced(x, [axis], keepdims)
@@ -114,7 +117,7 @@ def _cumulative_axes(op: Op, x: TensorShape) -> AxisMap | None:
     return mixing(x, op.axes(given, x), Whole.SIZES) if given else None
 
 
-@rule("CumSum", "CumProd", axes=_cumulative_axes)
+@rule("CumSum", "CumProd", axes=_cumulative_axes, ranges=sums.cumulative)
 def cumulative(op: Op, x: TensorShape, axis: TensorShape) -> TensorShape:
     op.require_rank(axis, 0, 1, name="axis")
     op.require_single(axis, "axis")

@@ -31,6 +31,7 @@ from shapeir.inference import (
 )
 from shapeir.inference.axes import regrouped
 from shapeir.ops.elements import reshaped
+from shapeir.ops.ranges import selections
 from shapeir.tensor import DType, TensorShape, Type
 from shapeir.tensor.notation import format_dims
 
@@ -42,7 +43,7 @@ def identity(op: Op, x: Type) -> Type:
     return x
 
 
-@rule("Shape", axes="- -> _")
+@rule("Shape", axes="- -> _", ranges=selections.counts)
 def shape_of(op: Op, x: TensorShape, *, start: int = 0, end: int | None = None) -> TensorShape:
     return TensorShape([len(x[start:end]) if x.has_rank else op.unknown()], DType.INT64)
 
@@ -52,7 +53,7 @@ def dims_of(op: Op, x: Value, *, start: int = 0, end: int | None = None) -> Cont
     return x.shape[start:end]
 
 
-@rule("Size", axes="- ->")
+@rule("Size", axes="- ->", ranges=selections.counts)
 def size_of(op: Op, x: TensorShape) -> TensorShape:
     return TensorShape((), DType.INT64)
 

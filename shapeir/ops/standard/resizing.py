@@ -13,6 +13,7 @@ from shapeir.graph.declarations import MAX_RANK
 from shapeir.inference import AxisMap, Element, Op, Ratio, Whole, rule
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
+from shapeir.ops.ranges import selections
 from shapeir.tensor import DType, TensorShape
 
 _CHOICES = {
@@ -55,19 +56,19 @@ def _is_one(op: Op, scale: Element) -> bool:
     return scale == 1
 
 
-@rule("Upsample", since=7, axes=_resize_axes)
+@rule("Upsample", since=7, axes=_resize_axes, ranges=selections.resampled)
 def upsample(op: Op, x: TensorShape, scales: TensorShape | None = None) -> TensorShape:
     if any(isinstance(scale, float) and scale < 1 for scale in op.floats("scales") or ()):
         op.fail("scales of 1 or more", code=INVALID_OPERAND)
     return resize(op, x, None, scales or TensorShape([len(op.attribute("scales", ()))]))
 
 
-@rule("Resize", until=10, axes=_resize_axes)
+@rule("Resize", until=10, axes=_resize_axes, ranges=selections.resampled)
 def resize_by_scales(op: Op, x: TensorShape, scales: TensorShape) -> TensorShape:
     return resize(op, x, None, scales)
 
 
-@rule("Resize", since=11, axes=_resize_axes)
+@rule("Resize", since=11, axes=_resize_axes, ranges=selections.resampled)
 def resize(
     op: Op,
     x: TensorShape,

@@ -4,6 +4,7 @@ from shapeir.dims import Dim, ge, le, maximum, minimum, total
 from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import Axis, AxisMap, Op, Span, Trait, Use, Value, Whole, numbered, rule
 from shapeir.ops.alignment import mixing
+from shapeir.ops.ranges import selections
 from shapeir.tensor import DType, TensorShape
 
 
@@ -12,7 +13,7 @@ def _top_k_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
     return AxisMap([axes, Whole.SIZES], [axes, axes])
 
 
-@rule("TopK", axes=_top_k_axes)
+@rule("TopK", axes=_top_k_axes, ranges=selections.top_k)
 def top_k(
     op: Op, x: TensorShape, k: TensorShape | None = None, *, axis: int
 ) -> tuple[TensorShape, TensorShape]:
@@ -25,7 +26,7 @@ def top_k(
     return y, y
 
 
-@rule("NonZero", traits=Trait.SEARCH, axes="_... -> _ _")
+@rule("NonZero", traits=Trait.SEARCH, axes="_... -> _ _", ranges=selections.non_zero)
 def non_zero(op: Op, x: TensorShape) -> Value:
     if not x.has_rank:
         return Value(x.with_dims(op.unknown(), op.fresh()))
@@ -82,7 +83,7 @@ def _unique_axes(op: Op, *, axis: int | None = None) -> str:
     return "_... -> _, _, _, _" if axis is None else "~... -> ~..., _, _, _"
 
 
-@rule("Unique", traits=Trait.SEARCH, axes=_unique_axes)
+@rule("Unique", traits=Trait.SEARCH, axes=_unique_axes, ranges=selections.unique)
 def unique(op: Op, x: TensorShape, *, axis: int | None = None) -> tuple[TensorShape, ...]:
     if axis is None and not x.has_rank:
         size: Dim = op.unknown()
@@ -93,7 +94,9 @@ def unique(op: Op, x: TensorShape, *, axis: int | None = None) -> tuple[TensorSh
     return y, x.with_dims(count), x.with_dims(size), x.with_dims(count)
 
 
-@rule("NonMaxSuppression", traits=Trait.SEARCH, axes="n b _, n _ b -> _ _")
+@rule(
+    "NonMaxSuppression", traits=Trait.SEARCH, axes="n b _, n _ b -> _ _", ranges=selections.counts
+)
 def non_max_suppression(
     op: Op,
     boxes: TensorShape,

@@ -22,6 +22,7 @@ from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Subgraph
 from shapeir.inference.joins import common
 from shapeir.inference.values import UNKNOWN
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.rearranging import concat, require_sizes
 from shapeir.ops.standard.reductions import reduced
 from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
@@ -67,17 +68,17 @@ def _position(op: Op, sequence: SequenceType, past_the_end: int = 0) -> Dim:
     return position
 
 
-@rule("SequenceEmpty")
+@rule("SequenceEmpty", ranges=selections.joined)
 def empty(op: Op, *, dtype: int = DType.FLOAT) -> SequenceType:
     return _of([], DType.of(dtype))
 
 
-@rule("SequenceConstruct")
+@rule("SequenceConstruct", ranges=selections.joined)
 def construct(op: Op, first: TensorShape, *others: TensorShape) -> SequenceType:
     return _of([first, *others], first.dtype)
 
 
-@rule("SequenceInsert", containers=True)
+@rule("SequenceInsert", containers=True, ranges=selections.inserted)
 def insert(op: Op, kind: Type, tensor: TensorShape, position: Type | None = None) -> SequenceType:
     sequence = _sequence(kind)
     op.require_dtype(tensor, innermost(sequence).dtype, name="new element")
@@ -88,7 +89,7 @@ def insert(op: Op, kind: Type, tensor: TensorShape, position: Type | None = None
     return SequenceType(element, None if sequence.length is None else sequence.length + 1)
 
 
-@rule("SequenceErase", containers=True)
+@rule("SequenceErase", containers=True, ranges=selections.unchanged)
 def erase(op: Op, kind: Type, position: Type | None = None) -> SequenceType:
     sequence = _sequence(kind)
     at, items = _position(op, sequence), _items(sequence)
@@ -98,7 +99,7 @@ def erase(op: Op, kind: Type, position: Type | None = None) -> SequenceType:
     return SequenceType(sequence.element, None if sequence.length is None else sequence.length - 1)
 
 
-@rule("SequenceAt", containers=True)
+@rule("SequenceAt", containers=True, ranges=selections.unchanged)
 def element_at(op: Op, kind: Type, position: Type) -> Type:
     sequence = _sequence(kind)
     at = _position(op, sequence)
@@ -107,13 +108,13 @@ def element_at(op: Op, kind: Type, position: Type) -> Type:
     )
 
 
-@rule("SequenceLength", containers=True)
+@rule("SequenceLength", containers=True, ranges=selections.counts)
 def length_of(op: Op, kind: Type) -> Value:
     length = _sequence(kind).length
     return Value(TensorShape((), DType.INT64), (op.fresh() if length is None else length,))
 
 
-@rule("SplitToSequence")
+@rule("SplitToSequence", ranges=selections.unchanged)
 def split_to_sequence(
     op: Op, x: TensorShape, split: TensorShape | None = None, *, axis: int, keepdims: int
 ) -> SequenceType:
@@ -150,7 +151,7 @@ def split_to_sequence(
     return _of([x.with_dim(axis, size) for size in given], x.dtype)
 
 
-@rule("ConcatFromSequence", containers=True)
+@rule("ConcatFromSequence", containers=True, ranges=selections.unchanged)
 def concat_from_sequence(op: Op, kind: Type, *, axis: int, new_axis: int) -> TensorShape:
     sequence = _sequence(kind)
     length = op.fresh(1) if sequence.length is None else sequence.length
@@ -199,7 +200,7 @@ def _symbols(kinds: Sequence[Type]) -> frozenset[Symbol]:
     return symbols_of(*(dim for shape in map(innermost, kinds) if shape.has_rank for dim in shape))
 
 
-@rule("Optional", containers=True)
+@rule("Optional", containers=True, ranges=selections.unchanged)
 def optional(op: Op, value: Type | None = None) -> OptionalType:
     if value is not None:
         return OptionalType(value, present=True)
@@ -218,7 +219,7 @@ def has_element(op: Op, value: Type | None = None) -> Value:
     return Value(TensorShape((), DType.BOOL), (int(bool(present)),) if is_known else None)
 
 
-@rule("OptionalGetElement", containers=True)
+@rule("OptionalGetElement", containers=True, ranges=selections.unchanged)
 def get_element(op: Op, value: Type) -> Type:
     if not isinstance(value, OptionalType):
         return value

@@ -4,6 +4,7 @@ from shapeir.dims import Dim, any_of, eq, ge, maximum
 from shapeir.findings.operators import AXIS_RANGE, INVALID_OPERAND
 from shapeir.inference import AxisMap, Op, Whole, rule
 from shapeir.ops.alignment import mixing
+from shapeir.ops.ranges import selections
 from shapeir.ops.standard.quantization import dtype_named
 from shapeir.tensor import TensorShape
 
@@ -72,7 +73,7 @@ def stft(
     return signal.with_dims(signal[0], frames, length // 2 + 1 if onesided else length, 2)
 
 
-@rule("BlackmanWindow", "HammingWindow", "HannWindow", axes="# -> _")
+@rule("BlackmanWindow", "HammingWindow", "HannWindow", axes="# -> _", ranges=selections.window)
 def cosine_window(op: Op, size: TensorShape, *, output_datatype: int) -> TensorShape:
     dtype = dtype_named(op, "output_datatype", output_datatype)
     return TensorShape([_size(op, size, "size", 1)], dtype)

@@ -38,6 +38,7 @@ from shapeir.inference import (
     rule,
 )
 from shapeir.ops.elements import as_array, flat, static_dims
+from shapeir.ops.ranges import selections
 from shapeir.tensor import TensorShape
 
 _INT32_MAX, _INT64_MAX = (1 << 31) - 1, (1 << 63) - 1
@@ -198,7 +199,7 @@ def _pad_axes(op: Op, x: TensorShape, *, mode: str) -> AxisMap | None:
     return AxisMap([source, pads, Whole.DATA, Whole.SIZES], [numbered(x.rank)])
 
 
-@rule("Pad", since=2, traits=Trait.COPIES, axes=_pad_axes)
+@rule("Pad", since=2, traits=Trait.COPIES, axes=_pad_axes, ranges=selections.padded)
 def pad(
     op: Op,
     x: TensorShape,
