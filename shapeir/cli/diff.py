@@ -60,10 +60,12 @@ def _saved(path: str) -> Release | None:
 
 @stdout_to_stderr()
 def _release(old: Release | Report, new: Report, options: Options, sizes: Sizes) -> Release:
+    inputs = old.terms.inputs if isinstance(old, Release) else old.inference.declared
+    batch = spelt_for(sizes.batch, inputs, new.inference.declared)
     if isinstance(old, Release):  # its batch was chosen when it was saved
         return old
     ranks = {name: len(shape) for name, shape in sizes.shapes.items()}
     release = release_of(old, options, ranks)
-    if batch := spelt_for(sizes.batch, old.inference, new.inference):
+    if batch:
         release = replace(release, independent_along=proven_axes(old.passes.analyses, batch))
     return as_saved(release)

@@ -1,11 +1,10 @@
 """Whether a new model still keeps apart the rows that the old one kept apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from shapeir.analysis.batch import HAS_ERRORS, Batch, batch
+from shapeir.analysis.batch import Batch, batch
 from shapeir.analysis.manager import Analyses
-from shapeir.analysis.shapes import Inference
 from shapeir.analysis.shapes.batch import given_axes, input_axes
 from shapeir.dims import le
 from shapeir.errors import OptionError
@@ -13,6 +12,7 @@ from shapeir.findings import Finding
 from shapeir.findings.releases import INDEPENDENCE_LOST, UNDECIDED_CHANGE
 from shapeir.releases.callers import Callers
 from shapeir.releases.release import Release
+from shapeir.tensor import Type
 
 
 def proven_axes(analyses: Analyses, given: Sequence[str] = ()) -> list[tuple[str, int]]:
@@ -21,13 +21,13 @@ def proven_axes(analyses: Analyses, given: Sequence[str] = ()) -> list[tuple[str
     return [*found.axes] if found.independent and not found.is_one else []
 
 
-def spelt_for(given: Sequence[str], old: Inference, new: Inference) -> list[str]:
+def spelt_for(given: Sequence[str], old: Mapping[str, Type], new: Mapping[str, Type]) -> list[str]:
     """Return `--batch` as it applies to the old model. A dim may go by its name in either one."""
     try:
-        axes = given_axes(given, old.declared)
+        axes = given_axes(given, old)
     except OptionError:
-        axes = given_axes(given, new.declared)
-    return [f"{found.input}:{found.axis}" for found in axes if found.input in old.declared]
+        axes = given_axes(given, new)
+    return [f"{found.input}:{found.axis}" for found in axes if found.input in old]
 
 
 def batch_changes(old: Release, new: Analyses) -> Iterator[Finding]:
@@ -48,7 +48,7 @@ def batch_changes(old: Release, new: Analyses) -> Iterator[Finding]:
             f"the rows of a batch were independent, and now {found.reason}",
             help="`shapeir check` on the new model shows how the batch gets to this node",
         )
-    elif found.independent is None and found.reason != HAS_ERRORS:
+    elif found.independent is None and found.node:  # without one, sizes that worked now fail
         message = f"the rows of a batch were proven independent, and now are not: {found.reason}"
         yield UNDECIDED_CHANGE.at(found.node, message)
 
