@@ -11,6 +11,7 @@ from shapeir_passes import (
     layout_advice,
     layout_padding,
     load_inference,
+    numerics,
     permutation_validity,
     remove_transposes,
     runtime_support,
@@ -30,6 +31,7 @@ from shapeir_passes.layout_advice import LayoutAdvice
 from shapeir_passes.layout_padding import LayoutPadding
 from shapeir_passes.layouts import codes as layouts_codes
 from shapeir_passes.load_inference import LoadInference
+from shapeir_passes.numerics import Numerics
 from shapeir_passes.permutation_validity import PermutationValidity
 from shapeir_passes.remove_transposes import RemoveTransposes
 from shapeir_passes.runtime_support import RuntimeSupport
@@ -51,6 +53,7 @@ __all__ = [
     "LayoutAdvice",
     "LayoutPadding",
     "LoadInference",
+    "Numerics",
     "PermutationValidity",
     "RemoveTransposes",
     "RuntimeSupport",
@@ -71,6 +74,8 @@ MODULES = (
     input_contract,
     unused_inputs,
     batch_mixing,
+    numerics,
+    *numerics.MODULES,
     sparse,
     sparse_codes,
     remove_transposes,
