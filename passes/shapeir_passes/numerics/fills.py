@@ -110,7 +110,10 @@ class Fills:
     def _overflowing_sums(self, node: Node, steps: int) -> Iterator[Fill]:
         """Yield the infinities that arise where two finite masks hide the same position."""
         for first, second in product(*(self.of(x, steps) for x in node.inputs)):
-            gates, fills_a_row = first.gates + second.gates, first.fills_a_row and second.fills_a_row
+            gates, fills_a_row = (
+                first.gates + second.gates,
+                first.fills_a_row and second.fills_a_row,
+            )
             both = Fill(first.number + second.number, first.origin, gates, None, fills_a_row, True)
             if len(gates) <= _MOST_FILLS and (total := self._rounded(node, both)).overflow:
                 yield total

@@ -155,7 +155,9 @@ class Flow:
             return None
         value = self.inference.value(node.outputs[0])
         if value.elements and all(isinstance(item, int | float) for item in value.elements):
-            return np.array(value.elements, float).reshape(cast("tuple[int, ...]", value.shape.dims))
+            return np.array(value.elements, float).reshape(
+                cast("tuple[int, ...]", value.shape.dims)
+            )
         return self.graph.small_constant(node.outputs[0])
 
     def number(self, tensor: str) -> float | None:

@@ -111,11 +111,8 @@ def _square_under(flow: Flow, root: Node) -> Square | None:
 def _is_square(flow: Flow, node: Node) -> bool:
     if node.op_type == "Mul":
         first, second = flow.source(node.inputs[0]), flow.source(node.inputs[-1])
-        return (
-            (first is not None
-            and first is second
-            and len(first.outputs) == 1)
-            or (node.inputs[0] == node.inputs[-1])
+        return (first is not None and first is second and len(first.outputs) == 1) or (
+            node.inputs[0] == node.inputs[-1]
         )
     if node.op_type == "Pow":
         return flow.number(node.inputs[-1]) == 2
