@@ -42,13 +42,13 @@ def check(flow: Flow, fills: Fills) -> Iterator[Finding]:
             yield FLOAT16_CONSTANT.at(cast.key, message, related=related, help=_FIX)
     for node in flow.nodes("Div", "Pow"):
         for tensor in filter(flow.is_float16, node.inputs):
-            origin, stored = flow.source(tensor), flow.number(tensor)
-            if origin and stored and isinf(stored) and flow.is_float16(origin.outputs[0]):
+            source, stored = flow.source(tensor), flow.number(tensor)
+            if source and stored and isinf(stored) and flow.is_float16(source.outputs[0]):
                 yield FLOAT16_CONSTANT.at(
                     node.key,
                     f"{node.op_type} works with a float16 constant that is {stored}",
-                    related=[origin.key],
-                    cause=f"{origin.key} probably held a number above 65504 before the conversion",
+                    related=[source.key],
+                    cause=f"{source.key} probably held a number above 65504 before the conversion",
                     help=_FIX,
                 )
 
