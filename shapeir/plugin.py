@@ -6,6 +6,7 @@ from shapeir.analysis.contract.limits import WorstCase, worst_case
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import Interval, value_ranges
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
+from shapeir.analysis.tracing import suspicions
 from shapeir.dims import (
     Dim,
     Origin,
@@ -122,6 +123,7 @@ __all__ = [
     "product",
     "rule",
     "suggestion",
+    "suspicions",
     "total",
     "value_ranges",
     "worst_case",

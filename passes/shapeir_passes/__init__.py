@@ -18,6 +18,7 @@ from shapeir_passes import (
     shape_inference,
     sparse,
     targets,
+    tracing,
     unused_inputs,
 )
 from shapeir_passes.batch_mixing import BatchMixing
@@ -40,6 +41,7 @@ from shapeir_passes.sparse import SparseNetworks
 from shapeir_passes.sparse import codes as sparse_codes
 from shapeir_passes.targets import TargetSupport
 from shapeir_passes.targets import codes as targets_codes
+from shapeir_passes.tracing import Tracing
 from shapeir_passes.unused_inputs import UnusedInputs
 
 __all__ = [
@@ -60,6 +62,7 @@ __all__ = [
     "ShapeInference",
     "SparseNetworks",
     "TargetSupport",
+    "Tracing",
     "UnusedInputs",
 ]
 
@@ -78,6 +81,7 @@ MODULES = (
     *numerics.MODULES,
     sparse,
     sparse_codes,
+    tracing,
     remove_transposes,
     targets,
     targets_codes,

@@ -1,0 +1,154 @@
+"""Finding a dynamic axis of which only a fixed first part reaches the outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
+from shapeir.analysis.tracing.suspicion import Place, Suspicion
+from shapeir.dims import Dim, Symbol, bounds
+from shapeir.graph import Node
+from shapeir.graph.nodes import OUTPUT
+from shapeir.inference.axes import Axis, Trait, Use, Whole
+from shapeir.inference.values import Columns, Span, Value
+
+_SUMMARY_TOKENS = 5
+"""So many first positions may sum up the rest, as a class token and four registers do."""
+
+_Reach = tuple[str, int | None]
+"""A tensor that the far end of an axis affects: at the far end of one axis, or anywhere."""
+
+
+class _Cut(NamedTuple):
+    """An output that holds nothing from position `end` on of an axis of the first input."""
+
+    axis: int
+    output: int
+    end: int
+
+
+def fixed_cuts(axes: DynamicAxes) -> Iterator[Suspicion]:
+    """Yield, for each dynamic size whose far end is never used, the node that reads furthest."""
+    cuts: dict[Node, Sequence[_Cut]] = {}
+    for nodes in axes.graph.by_type.values():
+        traits = axes.inference.traits(nodes[0]) if nodes else Trait.NONE
+        if Trait.COPIES in traits and Trait.VIEW not in traits:
+            for group in axes.candidates(nodes):
+                if found := [*_cuts_of(axes, group[0])]:
+                    cuts.update(dict.fromkeys(group, found))
+    pairs = [(node, cut) for node, found in cuts.items() for cut in found if cut.end > 1]
+    followed: set[Place] = set()
+    judged: set[Dim] = set()
+    for node, cut in sorted(pairs, key=lambda pair: -pair[1].end):
+        place, size = (node.inputs[0], cut.axis), axes.dims(node.inputs[0])[cut.axis]
+        if place in followed or size in judged:
+            continue
+        followed.add(place)
+        path = axes.path(place)
+        if not axes.is_input(path[0][0]):
+            continue
+        judged.add(size)
+        if _is_used(axes, path[0], cuts) or not (examples := axes.examples(size, cut.end)):
+            continue
+        yield Suspicion(
+            "size",
+            node,
+            f"{node.op_type} reads nothing past the first {cut.end} positions of axis {cut.axis} "
+            f"({size}), and no other node keeps the rest. If {cut.end} was the example's length, "
+            f"the model is right at {examples[0]} and wrong at {examples[1]}",
+            "count from the end or take the length from the input's shape when exporting, "
+            "and script a loop over the axis",
+            path,
+        )
+
+
+def _cuts_of(axes: DynamicAxes, node: Node) -> Iterator[_Cut]:
+    dims = axes.dims(node.inputs[0])
+    growing = [axis for axis, size in enumerate(dims) if axes.grows(size)]
+    stays = all(dims[axis] in axes.dims(name) for axis in growing for name in node.outputs)
+    if stays and len({dims[axis] for axis in growing}) == len(growing):
+        return  # which spares the map
+    found = axes.inference.axes(node)
+    if not found or isinstance(term := found.input(0), Whole):
+        return
+    for axis in growing:
+        links = found.targets(0, axis)
+        if term[axis].use is Use.INDEXED and not links:
+            span = _indices(axes, node, term[axis])
+            counts_from_front = span and span.attained and bounds(span.low)[0] >= 0
+            if span and counts_from_front and (last := axes.ceiling(span.high)) < inf:
+                yield _Cut(axis, 0, int(last) + 1)
+        for link in links:
+            if link.use is Use.SHIFTED and isinstance(link.step, int):
+                count = axes.dims(node.outputs[link.output])[link.to]
+                ends = (link.start, link.start + link.step * (count - 1))
+                if (last := max(map(axes.ceiling, ends))) < inf:
+                    yield _Cut(axis, link.output, int(last) + 1)
+
+
+def _indices(axes: DynamicAxes, node: Node, axis: Axis) -> Span | None:
+    """Return the bounds of the positions that a node picks on an axis."""
+    if axis.by is None or axis.by >= len(node.inputs):
+        return None
+    value = axes.inference.value(node.inputs[axis.by])
+    depth = 1 if axis.column is None else value.shape[-1]
+    if depth == 1:
+        return value.span
+    if axis.column is not None and isinstance(value.contents, Columns):
+        return value.contents.spans[axis.column]
+    if value.elements and isinstance(depth, int):
+        return Value(value.type, value.elements[axis.column :: depth]).span
+    return None
+
+
+def _is_used(axes: DynamicAxes, start: Place, cuts: Mapping[Node, Sequence[_Cut]]) -> bool:
+    """Return whether the far end of an axis can reach an output, other than through a cut."""
+    seen: set[_Reach] = {start}
+    pending: list[_Reach] = [start]
+    while pending:
+        tensor, axis = pending.pop()
+        for node, slot in axes.graph.uses(tensor):
+            if node.op_type == OUTPUT:
+                return True
+            own = cuts.get(node, ()) if slot == 0 else ()
+            closed = {node.outputs[cut.output] for cut in own if _stops(axes, cut, tensor, axis)}
+            for reach in _reached(axes, node, slot, axis):
+                if reach[0] and reach[0] not in closed and reach not in seen:
+                    seen.add(reach)
+                    pending.append(reach)
+    return False
+
+
+def _stops(axes: DynamicAxes, cut: _Cut, tensor: str, axis: int | None) -> bool:
+    """Return whether a cut drops the far end of an axis.
+
+    After attention, every position has seen the far end. A cut then counts only if it reads more
+    than summary tokens, from an axis that has just the input's positions.
+    """
+    if axis is not None:
+        return axis == cut.axis
+    return cut.end > _SUMMARY_TOKENS and isinstance(axes.dims(tensor)[cut.axis], Symbol)
+
+
+def _reached(axes: DynamicAxes, node: Node, slot: int, axis: int | None) -> Sequence[_Reach]:
+    anywhere = [(name, None) for name in node.outputs]
+    if node.is_function_call:  # its body reads the caller's tensors itself
+        tensor, returned = node.reads[slot], node.bodies[""].outputs
+        return [(outer, axis) for inner, outer in zip(returned, node.outputs) if inner == tensor]
+    found = axes.inference.axes(node)
+    if found is None:
+        return anywhere
+    if found.input(slot) is Whole.SHAPE:
+        return []
+    if axis is None:
+        return anywhere
+    links = found.targets(slot, axis)
+    if not links and slot == 0 and Trait.VIEW in axes.inference.traits(node):
+        return axes.sharing(node.outputs[0], axes.dims(node.inputs[0])[axis]) or anywhere
+    ordered = [link for link in links if axes.keeps_order(node, link)]
+    if any(bounds(link.step)[0] < 0 and axes.grows(link.start) for link in ordered):
+        return anywhere  # reversed, so the far end comes first
+    kept = [(node.outputs[link.output], link.to) for link in ordered]
+    return [*kept, *(reach for reach in anywhere if reach[0] not in dict(kept))]

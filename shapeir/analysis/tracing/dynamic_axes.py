@@ -1,0 +1,162 @@
+"""The axes that callers size, other than the batch: how far they grow and where they come from."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from math import inf
+
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.tracing.suspicion import Place
+from shapeir.dims import Dim, Symbol, bounds, evaluate, symbol, symbols_of
+from shapeir.dims.printing import display_name
+from shapeir.graph import Node
+from shapeir.inference.axes import Link, Trait, Use
+from shapeir.inference.values import Value
+
+_LARGEST = 1 << 24
+"""The search for an example size ends here."""
+
+_NEARBY = Trait.COPIES | Trait.CHANNELS_FIRST | Trait.CHANNELS_LAST
+
+
+class DynamicAxes:
+    """Answers the questions that all searches for a frozen size share."""
+
+    def __init__(self, analyses: Analyses) -> None:
+        self.analyses, self.graph = analyses, analyses.graph
+        self.inference = analyses.inference
+        self._is_dynamic: dict[Value, bool] = {}
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """The input dims that are not pinned, apart from the batch."""
+        batch = {
+            axis.dim.name for axis in self.inference.batch_axes if isinstance(axis.dim, Symbol)
+        }
+        return symbols_of(*(dim for name, dim in self.inference.dims.items() if name not in batch))
+
+    def dims(self, tensor: str) -> Sequence[Dim]:
+        """Return the dims of a tensor, or none if its rank is unknown."""
+        shape = self.inference.value(tensor).shape
+        return shape.dims if shape.has_rank else ()
+
+    def running(self, *op_types: str) -> list[Node]:
+        """Return the standard operators of some types, less those in a branch that never runs."""
+        skipped = self.inference.never_run
+        return [node for node in self.graph.operators(*op_types, domain="") if node not in skipped]
+
+    def candidates(self, nodes: Iterable[Node]) -> Iterable[list[Node]]:
+        """Return the nodes whose first input has a dynamic axis, with identical ones in a group."""
+        value, is_dynamic, skipped = (
+            self.inference.value,
+            self._is_dynamic,
+            self.inference.never_run,
+        )
+        groups: dict[object, list[Node]] = {}
+        for node in nodes:
+            if not node.inputs or not node.outputs:
+                continue
+            first = value(node.inputs[0])
+            if first not in is_dynamic:
+                is_dynamic[first] = not self.symbols.isdisjoint(
+                    symbols_of(*self.dims(node.inputs[0]))
+                )
+            if is_dynamic[first] and node not in skipped:
+                groups.setdefault((node.operation, *map(value, node.inputs)), []).append(node)
+        return groups.values()
+
+    def grows(self, dim: Dim) -> bool:
+        """Return whether a size rests on dynamic axes alone, and grows with them without end."""
+        return symbols_of(dim) <= self.symbols and self.ceiling(dim) == inf
+
+    def ceiling(self, dim: Dim) -> float:
+        """Return the most that a formula can be, even beyond the sizes that a user gave."""
+        bounded = (unknown for unknown in symbols_of(dim) & self.symbols if unknown.bounds[1] < inf)
+        opened = {unknown.name: symbol(unknown.name, 0) for unknown in bounded}
+        return bounds(evaluate(dim, opened) if opened else dim)[1]
+
+    def examples(self, dim: Dim, size: int) -> tuple[str, str] | None:
+        """Return accepted input sizes at which `dim` is `size`, and others at which it is more.
+
+        All dims of the formula are tried at one size, and then each with the others at their least.
+        """
+        names = sorted(unknown.name for unknown in symbols_of(dim))
+        sets = {name: self.analyses.contract.sizes_of(name).between(1, None) for name in names}
+        if any(sizes.is_empty for sizes in sets.values()):
+            return None
+
+        def inputs(varied: Sequence[str], n: int) -> dict[str, int]:
+            return {name: n if name in varied else sets[name].low for name in names}
+
+        def at(varied: Sequence[str], n: int) -> float:
+            return bounds(evaluate(dim, inputs(varied, n)))[1]
+
+        for varied in (names, *([name] for name in names if len(names) > 1)):
+            sizes = sets[varied[0]]
+            past = bisect_right(range(_LARGEST), size, 1, key=partial(at, varied))
+            right = next(sizes.descending(past - 1), None)
+            wrong = next(sizes.ascending(2 * past - 2), None) or next(sizes.ascending(past), None)
+            if not right or not wrong or at(varied, right) != size:
+                continue
+            if all(right in sets[name] and wrong in sets[name] for name in varied):
+                return _spelled(inputs(varied, right)), _spelled(inputs(varied, wrong))
+        return None
+
+    def keeps_order(self, node: Node, link: Link) -> bool:
+        """Return whether the far end of an input axis only reaches the far end of the output's.
+
+        Windows and recurrent layers mix positions, but an early result rests on early positions.
+        """
+        if link.use is not Use.MIXED:
+            return True
+        return bool(self.inference.traits(node) & _NEARBY or node.attribute("hidden_size"))
+
+    def sharing(self, tensor: str, dim: Dim) -> list[Place]:
+        """Return the axes of a tensor whose sizes have a dynamic dim in common with `dim`."""
+        wanted = symbols_of(dim) & self.symbols
+        return [
+            (tensor, i) for i, size in enumerate(self.dims(tensor)) if wanted & symbols_of(size)
+        ]
+
+    def path(self, place: Place) -> list[Place]:
+        """Return the way of an axis from a graph input, or else from where it can be followed."""
+        later: dict[Place, Place | None] = {place: None}
+        pending, start = [place], place
+        while pending:
+            start = pending.pop()
+            if self.is_input(start[0]):
+                break
+            for source in self._sources(*start):
+                if source not in later:
+                    later[source] = start
+                    pending.append(source)
+        found = [start]
+        while following := later[found[-1]]:
+            found.append(following)
+        return found
+
+    def is_input(self, tensor: str) -> bool:
+        return tensor in self.inference.declared
+
+    def _sources(self, tensor: str, axis: int) -> Iterator[Place]:
+        node = self.graph.producers.get(tensor)
+        if node is None:
+            return
+        size, slot = self.dims(tensor)[axis], node.outputs.index(tensor)
+        if node.is_function_call:
+            for returned in node.bodies[""].outputs[slot : slot + 1]:
+                yield from self.sharing(returned, size)
+        elif axes := self.inference.axes(node):
+            links = axes.sources(slot, axis)
+            if not links and Trait.VIEW in self.inference.traits(node):
+                yield from self.sharing(node.inputs[0], size)
+            for link in reversed(links):
+                source = node.inputs[link.input], link.axis
+                if self.keeps_order(node, link) and source in self.sharing(source[0], size):
+                    yield source
+
+
+def _spelled(sizes: dict[str, int]) -> str:
+    return ", ".join(f"{display_name(name)}={size}" for name, size in sizes.items())
