@@ -98,8 +98,10 @@ def _not_dynamic(axis: InputAxis) -> str | None:
 def _not_free(inference: Inference, name: str) -> str | None:
     """Return why a batch cannot be compared with its single rows, if it cannot."""
     dim, facts = inference.dims[name], inference.facts
-    if inference.fails or not isinstance(dim, Symbol):
-        return "the model does not work with a batch of any size"
+    if inference.fails:
+        return "the model does not work if its inputs have the same batch size"
+    if not isinstance(dim, Symbol):
+        return "a value that was given fixes the size of the batch"
     sizes = [size for size in islice(facts.values_of(dim), 4) if size]
     # A 1 beside one larger size runs only because it broadcasts.
     if len(sizes) == 1 or (len(sizes) == 2 and sizes[0] == 1 and sizes[1] > 2):
@@ -117,6 +119,8 @@ def _with_free_batch(
     """Return the shapes with the batch at any size, and the dims that were tied to it for that."""
     name = names[0]
     is_limited = any(dim in inference.given or dim in inference.ties for dim in names)
+    if inference.given and not is_limited:  # a size that was given for another dim may fix it
+        is_limited = _not_free(inference, name) is not None
     loose = _loose(inference) if is_limited else inference
     # A size of 1 that the user gives beside a larger batch is meant to broadcast.
     ones = [] if inference.dims[name] == 1 else [n for n, d in inference.dims.items() if d == 1]

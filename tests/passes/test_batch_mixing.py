@@ -96,7 +96,9 @@ def test_a_batch_of_one_gets_no_warning():
     assert codes(MIXING, dim="batch=1") == []
 
 
-@pytest.mark.parametrize("sizes", [{}, {"shape": "x:4x6,mask:4x6"}, {"shape": "x:1x6,mask:1x6"}])
+@pytest.mark.parametrize(
+    "sizes", [{}, {"shape": "x:4x6,mask:4x6"}, {"shape": "x:1x6,mask:1x6"}, {"shape": "mask:4x6"}]
+)
 def test_a_dim_that_broadcasts_with_the_batch_is_tied_to_it(sizes):
     batch = check(MASKED, **sizes).batch
     assert (batch.dim, batch.independent, batch.tied) == ("x_dim0", True, ("mask_dim0",))
@@ -135,6 +137,14 @@ def test_undecided_fails_strict_only_if_the_batch_was_given():
     assert not report.ok
     assert [found.code for found in report.findings] == ["undecided-batch"]
     assert "fixed at 4" in report.findings[0].message
+
+
+def test_a_given_batch_is_no_cache():
+    text = (
+        """g (float[n,6] x, float[2,6] more) => (float[?,6] y) { y = Concat<axis = 0>(x, more) }"""
+    )
+    assert check(text).contract.accepts({"x": [0, 6]})
+    assert not check(text, batch="n").contract.accepts({"x": [0, 6]})
 
 
 def test_batch_of_one_is_about_the_given_batch():

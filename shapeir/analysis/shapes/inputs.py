@@ -9,6 +9,7 @@ from typing import TypeGuard
 import numpy as np
 import onnx
 
+from shapeir.analysis.shapes.batch import given_axes
 from shapeir.analysis.shapes.sizes import Sizes
 from shapeir.analysis.shapes.ties import among, known_name, read_ties
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, ge, symbol
@@ -51,6 +52,8 @@ class Inputs:
             self.given[known_name(name, self.names.taken)] = asked
         for node in graph.declared:
             self._apply_shape(node)
+        self.batch = given_axes(sizes.batch, self.declared)
+        may_be_empty = {*may_be_empty} - {axis.dim for axis in self.batch}
         self.dims: dict[str, Dim] = {
             dim.name: self._narrowed(dim, dim in may_be_empty)
             for dim in _symbols(self.declared.values())

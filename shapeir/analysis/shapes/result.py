@@ -8,7 +8,7 @@ from functools import cached_property
 
 from shapeir.analysis.causes.diagnosis import Diagnosis
 from shapeir.analysis.causes.lineage import Lineage
-from shapeir.analysis.shapes.batch import InputAxis, given_axes, guessed_axis
+from shapeir.analysis.shapes.batch import InputAxis, guessed_axis
 from shapeir.analysis.shapes.empty_results import empty_result_findings
 from shapeir.analysis.shapes.inputs import Inputs
 from shapeir.analysis.shapes.kv_caches import kv_cache_dims
@@ -67,7 +67,6 @@ class Inference:
         with collection_paused():
             self._kv_dims = kv_cache_dims(graph, rules) if kv_dims is None else kv_dims
             self._inputs = Inputs(graph, sizes, self._kv_dims, corrected)
-            self._given_batch = given_axes(sizes.batch, self.declared)
             symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
             self._scope = Scope(Facts(symbols))
             for unknown in symbols:
@@ -123,8 +122,8 @@ class Inference:
     @cached_property
     def batch_axes(self) -> Sequence[InputAxis]:
         """The axes that the user gave as the batch, or else the one that looks like it, if any."""
-        if self._given_batch:
-            return self._given_batch
+        if self._inputs.batch:
+            return self._inputs.batch
         guess = guessed_axis(self.graph, self.declared, self.outputs)
         return [guess] if guess else []
 
