@@ -23,6 +23,7 @@ __all__ = [
     "infer",
     "load",
     "save",
+    "verify",
 ]
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from shapeir.graph import load
     from shapeir.pipeline import EnumMask, Pass
     from shapeir.tensor import DType, Layout, Permutation, TensorShape
+    from shapeir.verification.calls import verify
 else:
     # Each name is imported on first use, so that `shapeir --help` does not import onnx.
     _HOMES = {
@@ -51,6 +53,7 @@ else:
         "graph": ("load",),
         "pipeline": ("EnumMask", "Pass"),
         "tensor": ("DType", "Layout", "Permutation", "TensorShape"),
+        "verification.calls": ("verify",),
     }
 
     def __getattr__(name):

@@ -9,9 +9,10 @@ from shapeir.analysis.shapes import Sizes
 from shapeir.api.baseline import accepted_by
 from shapeir.api.options import Options
 from shapeir.api.report import Report
+from shapeir.api.verdicts import faults_of, verdict_on
 from shapeir.cli.analysis import options_of, report_on, status_for
 from shapeir.cli.isolation import stdout_to_stderr
-from shapeir.cli.releases import cost_of, faults_of, release_of, verdict_on
+from shapeir.cli.releases import cost_of, release_of
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.releases.batches import batch_changes, proven_axes, spelt_for

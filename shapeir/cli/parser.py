@@ -77,7 +77,7 @@ def _diff(parser: ArgumentParser) -> None:
 
 
 def _verify(parser: ArgumentParser) -> None:
-    """Run a model in onnxruntime, and compare every tensor with its formula."""
+    """Run a model in onnxruntime, and test its shapes and its numbers."""
     parser.add_argument("model", type=_path, metavar="MODEL")
     parser.add_argument(
         "--inputs",
@@ -86,6 +86,11 @@ def _verify(parser: ArgumentParser) -> None:
         metavar="FILE.npz",
         help="run on these, not on made-up inputs",
     )
+    add = parser.add_argument_group("numbers").add_argument
+    add("--against", type=_path, metavar="OTHER.onnx", help="compare the outputs with this model's")
+    add("--rtol", type=float, metavar="X", help="the relative tolerance; by default, the dtype's")
+    add("--atol", type=float, metavar="X", help="the absolute tolerance; by default, the dtype's")
+    add("--precision", choices=("float16",), help="list the tensors that this type cannot hold")
     _analysis(parser)
     _strictness(parser)
     _format(parser)

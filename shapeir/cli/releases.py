@@ -1,14 +1,14 @@
-"""What `contract`, `diff` and `verify` share."""
+"""What `contract` and `diff` share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from shapeir.api.baseline import entries_for
-from shapeir.api.gate import Verdict
 from shapeir.api.options import Options
 from shapeir.api.report import Report
+from shapeir.api.verdicts import faults_of
 from shapeir.dims import Dim, Origin, origin_of
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Severity
 from shapeir.pipeline import Pipeline
 from shapeir.releases.batches import proven_axes
 from shapeir.releases.release import Release
@@ -34,14 +34,3 @@ def cost_of(report: Report, options: Options) -> dict[str, Dim]:
     doubtful = {caveat.total for caveat in costs.caveats}
     totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
     return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}
-
-
-def faults_of(report: Report) -> list[Finding]:
-    """Return the errors that are the model's own, and not checks that could not be made."""
-    errors = (finding for finding in report.findings if finding.severity is Severity.ERROR)
-    return [error for error in errors if not report.gate.is_unchecked(error)]
-
-
-def verdict_on(findings: Sequence[Finding], report: Report) -> Verdict:
-    """Judge a command's own findings. A config's `select` and baseline are about `check`."""
-    return replace(report.gate, select=frozenset(), baseline=None).judge(findings, None)

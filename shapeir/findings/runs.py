@@ -1,4 +1,4 @@
-"""Codes for a run in onnxruntime that disagrees with what was inferred."""
+"""Codes for what runs in onnxruntime show."""
 
 from shapeir.findings.finding import Code, Severity
 
@@ -32,4 +32,29 @@ NOT_VERIFIED = Code(
     "with 2.",
     fix="Bound the dims with `--dim`, or give real inputs with `--inputs FILE.npz`.",
     unchecked=True,
+)
+NOT_FINITE = Code(
+    "not-finite",
+    "In a real run, a node gives NaN or inf from finite inputs.",
+    reason="It is an error if the NaN or inf reaches an output, and a warning if later nodes turn "
+    "it into ordinary numbers. A mask of -inf, or a NaN that the model replaces, is no fault.",
+    fix="Guard the node with an epsilon or a Clip, or keep it in float32. If the made-up inputs "
+    "are at fault, give real ones with `--inputs FILE.npz`.",
+)
+OUTPUTS_DIFFER = Code(
+    "outputs-differ",
+    "The model's outputs are not those of its reference.",
+    reason="The reference is what `--against` names. An export that was traced often agrees with "
+    "it only at the sizes of the example. As a warning, it says that onnxruntime's default "
+    "optimisation changes the outputs.",
+    fix="If the difference is only rounding, allow it with `--rtol` and `--atol`. Else look for a "
+    "constant that should have been computed from a shape.",
+)
+NEEDS_FLOAT32 = Code(
+    "needs-float32",
+    "In a real run, a tensor has values that float16 cannot hold.",
+    Severity.WARNING,
+    reason="Its largest magnitude is over 65504, or so small that all its values become 0. Only "
+    "`verify --precision float16` looks for this.",
+    fix="Give the converter the `node_block_list` that `verify` prints.",
 )

@@ -1,1 +1,1 @@
-"""Running a model in onnxruntime, to hold every tensor against its formula."""
+"""Running a model in onnxruntime, to test its shapes and its numbers."""

@@ -1,6 +1,6 @@
 """The process in which onnxruntime runs. It is a script, and imports nothing of shapeir.
 
-Requests and answers are pickles on its own pipes. An answer is a list of ints and an error message.
+Requests and answers are pickles on its own pipes. An answer is a list and an error message.
 """
 
 import os
@@ -17,7 +17,7 @@ def main() -> None:
     os.dup2(2, 1)  # whatever the runtime prints must not mix with the answers
     requests = os.fdopen(0, "rb")
     session: Any = None
-    answer: tuple[list[int], str | None]
+    answer: tuple[list[Any], str | None]
     while requests.peek(1):
         request, *arguments = pickle.load(requests)
         try:
@@ -29,6 +29,8 @@ def main() -> None:
                 answer = ([peak_bytes()], None)
             elif request == "measure":
                 answer = ([measure(*arguments)], None)
+            elif request == "outputs":
+                answer = (session.run(None, feeds_of(*arguments)), None)
             else:
                 output, *inputs = arguments
                 answer = (session.run([output], feeds_of(*inputs))[0].tolist(), None)
@@ -38,9 +40,11 @@ def main() -> None:
         answers.flush()
 
 
-def load(path: str, data_folder: str | None) -> Any:
-    """Open a session that runs the nodes as they are, in little memory."""
+def load(path: str, data_folder: str | None, optimised: bool) -> Any:
+    """Open a session with the default settings, or one that runs the nodes as they are."""
     options = ort.SessionOptions()
+    if optimised:
+        return open_session(path, data_folder, options)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # Shape first, which frees memory
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False

@@ -5,10 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import worst_case
@@ -20,7 +17,7 @@ from shapeir.dims import Dim
 from shapeir.findings import Finding
 from shapeir.verification.feeds import Feeder
 from shapeir.verification.real_inputs import Arrays, ranks_of
-from shapeir.verification.runtime import Ending, Runtime
+from shapeir.verification.runtime import Ending, new_runtime
 from shapeir.verification.trials import Planner, Trial
 from shapeir.wording import byte_size, listed
 from shapeir_passes.budget import OVER_BUDGET, UNDECIDED_BUDGET
@@ -87,7 +84,7 @@ def _worst_trial(inference: Inference, planner: Planner, tensor_bytes: Dim) -> T
 def _measure(inference: Inference, trial: Trial, budget: int) -> Peak:
     """Run one trial in a new process, since a process never forgets its peak."""
     feeds = Feeder(inference).feeds(trial.sizes, trial.real)
-    with TemporaryDirectory(prefix="shapeir-") as folder, closing(Runtime(Path(folder))) as runtime:
+    with new_runtime() as runtime:
         answer = runtime.measure(inference.graph.file, feeds)
     if answer.ending is not Ending.DONE:
         raise _NotMeasuredError(answer.brief_message)

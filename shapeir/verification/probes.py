@@ -25,7 +25,7 @@ ENTER, LEAVE = -1, -2
 _FIRST_MARK = -3
 _INT64 = onnx.TensorProto.INT64
 _DEFAULT_OPSET = 13
-_Scope = onnx.GraphProto | onnx.FunctionProto
+Scope = onnx.GraphProto | onnx.FunctionProto
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Probe:
 class Probed:
     """The `model` gives its trace as the output named `trace`. Each node is named by its key."""
 
+    dtype: int = _INT64  # of the trace
+
     def __init__(self, inference: Inference) -> None:
         self._inference, source = inference, inference.graph.file.proto
         self._prefix = _unused_prefix(
@@ -53,16 +55,16 @@ class Probed:
         self._import_default(self.model)
         graph = self.model.graph
         self.trace = self._joined(graph, self._instrument(inference.graph.main, graph))
-        graph.output.append(_vector(self.trace))
+        graph.output.append(self._vector(self.trace))
 
-    def records(self, trace: Sequence[int]) -> Iterator[tuple[Probe, tuple[int, ...]] | int]:
+    def records(self, trace: Sequence[Any]) -> Iterator[tuple[Probe, tuple[Any, ...]] | int]:
         """Yield each probe that ran with its dims, and each `ENTER` and `LEAVE`."""
         starts = [index for index, number in enumerate(trace) if number < 0]
         for start, end in zip(starts, [*starts[1:], len(trace)]):
-            mark, dims = trace[start], tuple(trace[start + 1 : end])
+            mark, dims = int(trace[start]), tuple(trace[start + 1 : end])
             yield (self.probes[_FIRST_MARK - mark], dims) if mark <= _FIRST_MARK else mark
 
-    def _instrument(self, body: Body, scope: _Scope) -> list[str]:
+    def _instrument(self, body: Body, scope: Scope) -> list[str]:
         """Rebuild the nodes of `scope`, a copy of `body`, and return the parts of its trace."""
         del scope.node[:]
         del scope.value_info[:]  # these are claims, and the runtime would plan its memory by them
@@ -80,7 +82,7 @@ class Probed:
                     parts += self._watch(node, tensor, name, scope, name not in results)
         return parts
 
-    def _watch(self, node: Node, tensor: str, name: str, scope: _Scope, declare: bool) -> list[str]:
+    def _watch(self, node: Node, tensor: str, name: str, scope: Scope, declare: bool) -> list[str]:
         kind = self._inference.final_type(tensor)
         if isinstance(kind, TensorShape) and kind.dtype:
             if declare and node.op_type != "Constant":
@@ -92,10 +94,13 @@ class Probed:
             dims = self._add(scope, "Reshape", length, self._constant(scope, 1))
         else:
             return []
-        self.probes.append(Probe(tensor, node, kind))
-        return [self._constant(scope, _FIRST_MARK + 1 - len(self.probes)), dims]
+        return [self._mark(scope, Probe(tensor, node, kind)), dims]
 
-    def _descend(self, node: Node, copy: onnx.NodeProto, scope: _Scope) -> list[str]:
+    def _mark(self, scope: Scope, probe: Probe) -> str:
+        self.probes.append(probe)
+        return self._constant(scope, _FIRST_MARK + 1 - len(self.probes))
+
+    def _descend(self, node: Node, copy: onnx.NodeProto, scope: Scope) -> list[str]:
         """Make a node that has bodies give their trace as one more output."""
         if not node.bodies:
             return []
@@ -106,7 +111,7 @@ class Probed:
         elif (node.domain, node.op_type) == ("", "If"):
             for name, graph in graphs.items():
                 parts = self._instrument(node.bodies[name], graph)
-                graph.output.append(_vector(self._joined(graph, parts)))
+                graph.output.append(self._vector(self._joined(graph, parts)))
             copy.output.append(trace)
         elif (node.domain, node.op_type) == ("", "Loop"):
             self._loop(node.bodies["body"], graphs["body"], copy, trace, scope)
@@ -128,26 +133,28 @@ class Probed:
         self.model.functions.append(function)
 
     def _loop(
-        self, body: Body, graph: onnx.GraphProto, loop: onnx.NodeProto, trace: str, scope: _Scope
+        self, body: Body, graph: onnx.GraphProto, loop: onnx.NodeProto, trace: str, scope: Scope
     ) -> None:
         """Carry the trace through the loop as its first variable."""
         so_far, parts = self._name(), self._instrument(body, graph)
         marked = [so_far, self._constant(graph, ENTER), *parts, self._constant(graph, LEAVE)]
-        graph.input.insert(2, _vector(so_far))
-        graph.output.insert(1, _vector(self._joined(graph, marked)))
+        graph.input.insert(2, self._vector(so_far))
+        graph.output.insert(1, self._vector(self._joined(graph, marked)))
         loop.input.extend([""] * (2 - len(loop.input)))
         loop.input.insert(2, self._joined(scope, []))
         loop.output.insert(0, trace)
 
-    def _joined(self, scope: _Scope, parts: Sequence[str]) -> str:
+    def _joined(self, scope: Scope, parts: Sequence[str]) -> str:
         return self._add(scope, "Concat", *parts, axis=0) if parts else self._constant(scope)
 
-    def _constant(self, scope: _Scope, *numbers: int) -> str:
-        return self._add(
-            scope, "Constant", value=helper.make_tensor("", _INT64, [len(numbers)], numbers)
-        )
+    def _constant(self, scope: Scope, *numbers: int, dtype: int | None = None) -> str:
+        value = helper.make_tensor("", dtype or self.dtype, [len(numbers)], numbers)
+        return self._add(scope, "Constant", value=value)
 
-    def _add(self, scope: _Scope, op_type: str, *inputs: str, **attributes: Any) -> str:
+    def _vector(self, name: str) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, self.dtype, [None])
+
+    def _add(self, scope: Scope, op_type: str, *inputs: str, **attributes: Any) -> str:
         name = self._name()
         scope.node.append(helper.make_node(op_type, inputs, [name], **attributes))
         return name
@@ -158,10 +165,6 @@ class Probed:
     def _import_default(self, owner: onnx.ModelProto | onnx.FunctionProto) -> None:
         if all(domain_of(opset.domain) for opset in owner.opset_import):
             owner.opset_import.append(helper.make_opsetid("", self._opset))
-
-
-def _vector(name: str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, _INT64, [None])
 
 
 def _unused_prefix(names: Iterable[str | bytes]) -> str:

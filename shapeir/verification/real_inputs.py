@@ -1,7 +1,8 @@
-"""Inputs from an .npz file. Nothing in one is ever unpickled."""
+"""Inputs that the user gives. Nothing in an .npz file is ever unpickled."""
 
+import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from zipfile import BadZipFile, ZipFile
@@ -19,7 +20,19 @@ MAX_BYTES = 1 << 32
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
+Inputs: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
+
 _HOW = "write it with numpy.savez(FILE, input_name=array)"
+
+
+def given_inputs(given: Inputs | Iterable[Inputs], declared: Mapping[str, Type]) -> list[Arrays]:
+    """Return the arrays of each run, from dicts or from files."""
+    return [
+        {name: _converted(name, np.asarray(array), declared) for name, array in item.items()}
+        if isinstance(item, Mapping)
+        else read_inputs(Path(item), declared)
+        for item in ([given] if isinstance(given, Mapping | str | os.PathLike) else given)
+    ]
 
 
 def read_inputs(path: Path, declared: Mapping[str, Type]) -> Arrays:
@@ -69,7 +82,7 @@ def _converted(name: str, array: NDArray[Any], declared: Mapping[str, Type]) -> 
     if not isinstance(kind, TensorShape) or not kind.dtype:
         raise OptionError(f"input '{name}' is {describe(kind)}, which an array cannot give")
     if kind.dtype is DType.STRING:
-        if array.dtype.kind == "U":
+        if array.dtype.kind in "UO":
             return array.astype(object)
     elif array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):

@@ -9,12 +9,13 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from importlib import metadata, util
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Ending(Enum):
 @dataclass(frozen=True)
 class Answer:
     ending: Ending
-    trace: Sequence[int] = ()
+    trace: Sequence[Any] = ()
     message: str = ""
 
     @property
@@ -76,23 +77,28 @@ class Runtime:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "model.onnx"
         self._data_folder: str | None = None
+        self._optimised = False
         self._process: subprocess.Popen[bytes] | None = None
 
-    def load(self, file: ModelFile, proto: onnx.ModelProto) -> Answer:
+    def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> Answer:
         """Load `proto`, which is an edited copy of the model in `file` and is changed here."""
         self._write(file, proto)
+        self._optimised = optimised
         return self._reload()
 
+    def load_unchanged(self, file: ModelFile, optimised: bool = False) -> Answer:
+        return self.load(file, _copy_of(file.proto), optimised)
+
     def run(self, output: str, feeds: Mapping[str, Any]) -> Answer:
-        if self._process is None and (loaded := self._reload()).ending is not Ending.DONE:
-            return loaded
-        return self._ask("run", output, dict(feeds), _foreign_dtypes(feeds))
+        return self._run(feeds, "run", output)
+
+    def outputs(self, feeds: Mapping[str, Any]) -> Answer:
+        """Run the model. The trace is its outputs, in their order."""
+        return self._run(feeds, "outputs")
 
     def measure(self, file: ModelFile, feeds: Mapping[str, Any]) -> Answer:
         """Run the model as it is. The trace is the process's peak in bytes, before and after."""
-        proto = onnx.ModelProto()
-        proto.CopyFrom(file.proto)
-        self._write(file, proto)
+        self._write(file, _copy_of(file.proto))
         if (idle := self._ask("idle")).ending is not Ending.DONE:
             return idle
         inputs = (dict(feeds), _foreign_dtypes(feeds))
@@ -111,8 +117,13 @@ class Runtime:
         self._data_folder = str(folder) if folder else None
         write_model(replace(file, folder=None), proto, self._path)
 
+    def _run(self, feeds: Mapping[str, Any], *request: str) -> Answer:
+        if self._process is None and (loaded := self._reload()).ending is not Ending.DONE:
+            return loaded
+        return self._ask(*request, dict(feeds), _foreign_dtypes(feeds))
+
     def _reload(self) -> Answer:
-        return self._ask("load", str(self._path), self._data_folder)
+        return self._ask("load", str(self._path), self._data_folder, self._optimised)
 
     def _ask(self, *request: object) -> Answer:
         process = self._process = self._process or self._start()
@@ -143,6 +154,19 @@ class Runtime:
             stderr=subprocess.DEVNULL,
             env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
         )
+
+
+@contextmanager
+def new_runtime() -> Iterator[Runtime]:
+    """Give a runtime whose process and folder are gone when the block ends."""
+    with TemporaryDirectory(prefix="shapeir-") as folder, closing(Runtime(Path(folder))) as runtime:
+        yield runtime
+
+
+def _copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    return copy
 
 
 def _foreign_dtypes(feeds: Mapping[str, Any]) -> dict[str, int]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
+from typing import TypeAlias
 
 from shapeir.analysis.contract import Contract, Terms
 from shapeir.analysis.contract.samples import Place, Sampler, with_values_as_dims
 from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Symbol, symbols_of
 from shapeir.dims.substitution import Substitution
@@ -33,6 +35,18 @@ class Trial:
     place: Place
     sizes: Mapping[str, int]
     real: Arrays = field(default_factory=dict)
+
+    @property
+    def where(self) -> str:
+        return f" at {format_sizes(self.sizes)}" if self.sizes else ""
+
+
+Track: TypeAlias = Callable[[Sequence[Trial], str], Iterable[Trial]]
+"""Yields the trials of a stage with the given name, and may show how far it is."""
+
+
+def quietly(trials: Sequence[Trial], stage: str) -> Iterable[Trial]:
+    return trials
 
 
 class Planner:

@@ -1,31 +1,27 @@
-"""Making the runs, and saying what they show."""
+"""Making the runs that test the formulas and the contract, and saying what they show."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import onnx
 
 from shapeir.analysis.contract.samples import Place
-from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Origin
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
+from shapeir.verification.agreement import Agreement
 from shapeir.verification.feeds import Feeder, indexes_by_data
 from shapeir.verification.judging import Judge
 from shapeir.verification.peak import Peak
+from shapeir.verification.precision import Precision
 from shapeir.verification.probes import Probed
 from shapeir.verification.real_inputs import Arrays, ranks_of
-from shapeir.verification.runtime import Answer, Ending, Runtime
-from shapeir.verification.trials import Planner, Trial
+from shapeir.verification.runtime import Answer, Ending, Runtime, new_runtime
+from shapeir.verification.trials import Planner, Track, Trial, quietly
 from shapeir.wording import listed
 
 _TOO_NEW = re.compile(r"Unsupported model IR version|Opset \d+ is under development")
@@ -59,6 +55,10 @@ class Verification:
     tensors: int  # those that nodes produce, but for branches that are never taken
     compared: int  # those that some run held against a formula
     peak: Peak | None = None  # measured only against a budget
+    optimised: Agreement | None = None  # with the runs that are not optimised
+    rows: Agreement | None = None  # of a batch with its rows
+    against: Agreement | None = None
+    precision: Precision | None = None
 
     @classmethod
     def none(cls, errors: Sequence[Finding]) -> Verification:
@@ -68,13 +68,13 @@ class Verification:
 
 def verify(inference: Inference, real: Sequence[Arrays] = ()) -> Verification:
     """Run the model on `real` inputs, or else on made-up ones at sizes from its contract."""
-    with TemporaryDirectory(prefix="shapeir-") as folder, closing(Runtime(Path(folder))) as runtime:
-        return _Verifier(inference.with_ranks(ranks_of(real)), runtime).verify(real)
+    with new_runtime() as runtime:
+        return Verifier(inference.with_ranks(ranks_of(real)), runtime).verify(real)
 
 
-class _Verifier:
-    def __init__(self, inference: Inference, runtime: Runtime) -> None:
-        self.inference, self.runtime = inference, runtime
+class Verifier:
+    def __init__(self, inference: Inference, runtime: Runtime, track: Track = quietly) -> None:
+        self.inference, self.runtime, self.track = inference, runtime, track
         self.planner, self.feeder = Planner(inference), Feeder(inference)
         self.probed = Probed(inference)
         self.findings: dict[tuple[str, object], Finding] = {}  # the first of each code and subject
@@ -92,7 +92,10 @@ class _Verifier:
         return Verification(runs, found, self.planner.tensors, len(self.compared))
 
     def _runs(self, trials: Sequence[Trial]) -> list[TrialResult]:
-        runs = [TrialResult(trial, self._run(trial, trial is trials[0])) for trial in trials]
+        runs = [
+            TrialResult(trial, self._run(trial, trial is trials[0]))
+            for trial in self.track(trials, "shapes")
+        ]
         if runs and all(r.trial.place is not Place.GIVEN and r.result in _IN_VAIN for r in runs):
             # Contents may need more room than shapes do, as a window cut at a given length does.
             roomy = (Trial(sample.place, sample.sizes) for sample in self.planner.sampler.roomy())
@@ -104,9 +107,7 @@ class _Verifier:
         answer = self.runtime.load(file, self.probed.model)
         if answer.ending is Ending.DONE:
             return True
-        untouched = onnx.ModelProto()
-        untouched.CopyFrom(file.proto)
-        plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load(file, untouched)
+        plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load_unchanged(file)
         if _TOO_NEW.search(plain.message):
             message = f"the model is newer than the installed onnxruntime: {plain.brief_message}"
             self._add(NOT_VERIFIED.at(None, message, help="upgrade onnxruntime"))
@@ -124,7 +125,7 @@ class _Verifier:
         return False
 
     def _run(self, trial: Trial, is_first: bool) -> Result:
-        where = f" at {format_sizes(trial.sizes)}" if trial.sizes else ""
+        where = trial.where
         may_skip = trial.place is not Place.GIVEN
         if excess := may_skip and self.planner.excess(trial.sizes, is_first):
             return self._skip(where, excess)

@@ -1,0 +1,59 @@
+import pytest
+
+import shapeir
+from shapeir.verification.rows import compare_rows
+from shapeir.verification.runtime import new_runtime
+from shapeir.verification.sessions import model_run
+from shapeir.verification.tolerance import Tolerance
+from tests.notation import model
+
+CONSTANTS = "<int64[1] first = {0}, int64[1] flat = {-1}, float half = {0.5}, bool on = {1}>"
+
+
+def network(nodes, batch="batch"):
+    inputs = f"float[{batch},t] x, int64[{batch},t] mask"
+    proto = model(f"g ({inputs}) => (float[?,?] y) {CONSTANTS} {{ {nodes} }}")
+    proto.graph.output[0].type.tensor_type.ClearField("shape")
+    return proto
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    with new_runtime() as runtime:
+        yield runtime
+
+
+@pytest.mark.parametrize(
+    ("nodes", "agrees"),
+    [
+        ("y = Softmax<axis=1>(x)", True),
+        ("y = Softmax<axis=0>(x)", False),
+        ("y = ReduceSum(x, first)", False),
+        ("s = Transpose(x)  y = Reshape(s, flat)", True),
+        ("m = Cast<to=1>(mask)  top = Gather(m, first)  y = Mul(x, top)", False),
+        ("r = RandomNormalLike(x)  y = Add(x, r)", None),
+        ("y = Dropout(x, half, on)", None),
+        ("n = NonZero(mask)  y = Cast<to=1>(n)", None),
+    ],
+)
+def test_a_batch_beside_its_rows(runtime, nodes, agrees):
+    report = shapeir.check(network(nodes))
+    run = model_run(runtime, report.graph)
+    assert compare_rows(report.inference, "batch", run, Tolerance()).agrees is agrees
+
+
+@pytest.mark.parametrize(("original", "agrees"), [("y = Relu(x)", True), ("y = Abs(x)", False)])
+def test_the_parts_may_run_in_an_original_with_a_static_batch(runtime, original, agrees):
+    report = shapeir.check(network("y = Relu(x)"))
+    run = model_run(runtime, report.graph)
+    with new_runtime() as second:
+        static = model_run(second, shapeir.load(network(original, batch=4)))
+        found = compare_rows(report.inference, "batch", run, Tolerance(), reference=static, step=4)
+    assert found.agrees is agrees
+    assert not agrees or [trial.sizes["batch"] for trial in found.compared] == [8, 12]
+
+
+def test_a_run_confirms_the_finding_of_check():
+    (finding,) = shapeir.verify(network("[soft] y = Softmax<axis=0>(x)")).findings
+    assert (finding.code, finding.node) == ("batch-mixing", "soft")
+    assert "a run confirms it" in finding.message
