@@ -7,6 +7,7 @@ from functools import reduce
 
 from shapeir.analysis.rows.scene import Scene
 from shapeir.analysis.rows.states import Rows, State, Trouble, either, worst
+from shapeir.analysis.rows.views import regrouped
 from shapeir.graph import Node
 from shapeir.tensor import SequenceType
 
@@ -34,6 +35,11 @@ def _of_container(scene: Scene, node: Node, states: Sequence[State]) -> State:
             return first
         case "ZipMap" if first == Rows(0, 0) and len(scene.dims(node.inputs[0])) == 2:
             return first
+        case "ArrayFeatureExtractor" if first is None and isinstance(others[0], Rows):
+            is_lookup = len(scene.dims(node.inputs[0])) == 1  # one element for each index, in order
+            return (
+                regrouped(scene, node.inputs[1], node.outputs[0], others[0]) if is_lookup else None
+            )
         case "SequenceConstruct":
             return reduce(either, states)
         case "SequenceInsert" if not any(others[1:]):

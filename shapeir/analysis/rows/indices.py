@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from shapeir.analysis.rows.scene import Scene
+from shapeir.analysis.rows.searches import with_columns
 from shapeir.analysis.rows.states import Offset, Rows, State
 from shapeir.dims import Dim, all_of, ge, lt
 from shapeir.graph import Node
-from shapeir.inference import Axis, AxisMap, Trait, Use, Whole
+from shapeir.inference import Axis, AxisMap, Span, Trait, Use, Whole
 from shapeir.tensor import DType
 
 _MAX_STEPS_BACK = 8
@@ -17,9 +18,9 @@ _UNBOUNDED = Offset(0, None, None)
 
 def counted_rows(scene: Scene, tensor: str) -> Rows | None:
     """Return the state of a Range over the rows, or over a whole number of places in each."""
-    span, dims = scene.inference.value(tensor).span, scene.dims(tensor)
+    span, dims = scene.inference.value(tensor).contents, scene.dims(tensor)
     axes = [axis for axis, dim in enumerate(dims) if dim != 1]
-    if span is None or span.step is None or len(axes) != 1 or scene.varies(span.low):
+    if not (isinstance(span, Span) and span.step and len(axes) == 1) or scene.varies(span.low):
         return None
     if (places := scene.times(dims[axes[0]], scene.batch)) is None:
         return None
@@ -27,7 +28,9 @@ def counted_rows(scene: Scene, tensor: str) -> Rows | None:
     return Rows(axes[0], axes[0], has_data=False, offset=offset)
 
 
-def carried(scene: Scene, node: Node, axes: AxisMap, states: Sequence[State], rows: Rows) -> State:
+def carried(
+    scene: Scene, node: Node, axes: AxisMap, states: Sequence[State], rows: Rows, output: int
+) -> State:
     """Return the state `rows` with the offsets of the inputs, or None if those are lost."""
     counting = [
         state if isinstance(state, Rows) and state.counts_rows else None for state in states
@@ -37,14 +40,15 @@ def carried(scene: Scene, node: Node, axes: AxisMap, states: Sequence[State], ro
     if not is_index or node.domain:
         return None
     if counting[0] and (node.op_type == "Cast" or _only_moves(scene, node, axes, counting)):
-        keeps_columns = scene.dims(node.inputs[0])[-1:] == scene.dims(node.outputs[0])[-1:]
-        if counting[0].columns and not (keeps_columns and node.op_type in ("Cast", "Expand")):
-            return None
-        return rows._replace(offset=counting[0].offset, columns=counting[0].columns)
+        if counting[0].columns:
+            return with_columns(scene, node, axes, counting[0], rows, output)
+        return rows._replace(offset=counting[0].offset)
     if any(state and state.columns for state in counting):
         return None
     if node.op_type == "Concat" and _joins_columns(scene, node):
-        return rows._replace(columns=tuple(offsets))
+        return rows._replace(
+            columns=tuple(offsets), column_axis=len(scene.dims(node.inputs[0])) - 1
+        )
     parts = [offset or _bounds(scene, name) for offset, name in zip(offsets, node.inputs)]
     offset = _computed(scene, node, *parts) if len(parts) == 2 else None
     return rows._replace(offset=offset) if offset else None
@@ -112,7 +116,8 @@ def offset_for(scene: Scene, indices: str, picks: Rows, axis: Axis) -> Offset | 
     if not picks.columns:
         is_single = axis.column is None or scene.dims(indices)[-1] == 1
         return picks.offset if is_single else None
-    if axis.column is None or sum(map(bool, picks.columns)) != 1:
+    is_on_last_axis = picks.column_axis == len(scene.dims(indices)) - 1
+    if axis.column is None or not is_on_last_axis or sum(map(bool, picks.columns)) != 1:
         return None
     return picks.columns[axis.column]
 

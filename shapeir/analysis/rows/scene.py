@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from shapeir.analysis.rows.states import State
+from functools import cached_property
+
+from shapeir.analysis.rows.states import Rows, State
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol, divisible, eq, symbols_of
 from shapeir.dims.division import exact_quotient
-from shapeir.graph import Node
-from shapeir.inference import Ratio, Trait, Value, Whole
+from shapeir.graph import Body, Node
+from shapeir.inference import Ratio, Span, Trait, Value, Whole
 
 
 class Scene:
@@ -16,13 +18,23 @@ class Scene:
     def __init__(self, inference: Inference, batch: Symbol) -> None:
         self.inference, self.batch, self.facts = inference, batch, inference.facts
         self.states: dict[str, State] = {}
+        self.node: Node | None = None  # the one that the walk is at
         self.shared_symbols: set[Symbol] = set()  # counters of loops that all rows run alike
+        self._earlier: dict[str, Rows] = {}
         self._varies: dict[Dim, bool] = {}
         self._dims: dict[Value, tuple[Dim, ...]] = {}
 
-    def forget(self) -> None:
+    def start_again(self, body: Body) -> None:
         """Drop the answers that rest on states, before a loop body is walked again."""
         self._varies.clear()
+        for name in (name for node in (*body.inputs, *body.nodes) for name in node.outputs):
+            if isinstance(state := self.states.get(name), Rows):
+                self._earlier[name] = state
+
+    def rows_of(self, tensor: str) -> Rows | None:
+        """Return where a tensor has the batch, or had it before a later iteration mixed it."""
+        state = self.states.get(tensor)
+        return state if isinstance(state, Rows) else self._earlier.get(tensor)
 
     def dims(self, tensor: str) -> tuple[Dim, ...]:
         """Return the simplified dims of a tensor, which are none if its rank is not known."""
@@ -47,8 +59,10 @@ class Scene:
         """Return whether formulas give every element of a tensor, with no use of the batch."""
         value = self.inference.value(tensor)
         if value.elements is None:
-            span = value.span
-            return span is not None and span.low == span.high and not self.varies(span.low)
+            span = value.contents
+            if not isinstance(span, Span):
+                return 0 in self.dims(tensor)
+            return span.low == span.high and not self.varies(span.low)
         for element in value.elements:
             parts = (element.numerator, element.denominator) if isinstance(element, Ratio) else None
             for part in parts or (element,):
@@ -70,10 +84,23 @@ class Scene:
         found = exact_quotient(self.facts.simplify(whole), part) if part != 0 else None
         return None if found is None or self.varies(found) else found
 
+    @cached_property
+    def _order(self) -> dict[Node, int]:
+        """The place of each node in the walk, which reaches an owner before its bodies."""
+        order: dict[Node, int] = {}
+        pending = self.inference.graph.main.nodes[::-1]
+        while pending:
+            order[node := pending.pop()] = len(order)
+            for body in reversed([*node.bodies.values()]):
+                pending += reversed(body.nodes)
+        return order
+
     def _symbol_varies(self, unknown: Symbol) -> bool:
         maker = self.inference.maker(unknown)
         if maker is None or unknown in self.shared_symbols:
             return unknown is self.batch
+        if self.node and self._order.get(maker, 0) > self._order.get(self.node, 0):
+            return True  # an equation has put it in place of an earlier size
         slots = [slot for slot, name in enumerate(maker.inputs) if self.states.get(name)]
         if any(map(self.states.get, maker.captures)):
             return True

@@ -5,7 +5,7 @@ A tensor that is the same in all those runs is shared, and has the state None.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
@@ -33,7 +33,9 @@ class Rows(NamedTuple):
     outer: Dim = 1
     has_data: bool = True  # False if it is made from sizes and constants alone
     offset: Offset | None = None  # of indices that count the rows
-    columns: tuple[Offset | None, ...] = ()  # the same, for each place on the last axis
+    columns: tuple[Offset | None, ...] = ()  # the same, for each place on the `column_axis`
+    column_axis: int = 0
+    finds: Dim = 0  # the length of a list of finds, which then takes the place of the batch
 
     @property
     def is_cut(self) -> bool:
@@ -68,6 +70,9 @@ class Trouble:
     tensor: str = ""  # the one by which the batch enters the node
     harmless: Condition = False  # at sizes where this holds, the rows do not mix after all
     node: Node | None = None  # set by the walk, where the trouble starts
+
+    def undecided(self) -> Trouble:
+        return replace(self, mixes=False) if self.mixes else self
 
 
 State: TypeAlias = Rows | Dataless | Trouble | None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 from shapeir.analysis.rows import indices
 from shapeir.analysis.rows.dataless import without_rows
 from shapeir.analysis.rows.scene import Scene
+from shapeir.analysis.rows.searches import found_in
 from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, has_data, worst
 from shapeir.analysis.rows.views import through_view
 from shapeir.dims import Condition, eq, total
@@ -33,12 +33,26 @@ class Step:
 
     def results(self) -> list[State]:
         """Return the state of each output."""
-        if trouble := self._inherited() or self._sized():
+        if trouble := worst(*self.data.values()):
+            is_certain = trouble.mixes and not self._may_restore_order()
+            return [trouble if is_certain else trouble.undecided()] * len(self.node.outputs)
+        found = self._results()
+        # Sizes that the rows decide are harmless if they do not show in the result.
+        if trouble := self._behind_sizes():
+            is_lost = (state is Dataless.SIZED or isinstance(state, Trouble) for state in found)
+            return [trouble if lost else state for lost, state in zip(is_lost, found)]
+        return found
+
+    def _results(self) -> list[State]:
+        if trouble := self._sized():
             return [trouble] * len(self.node.outputs)
+        first = self.states[0]
+        is_search = self.node.op_type == "NonZero" and not self.node.domain
+        if is_search and isinstance(first, Rows):
+            return [found_in(self.scene, self.node, first) or self._trouble(_COMBINES)]
         if Trait.VIEW in self.scene.inference.traits(self.node):
-            state = self.states[0]
-            assert not isinstance(state, Trouble)
-            return [through_view(self.scene, self.node, self.axes, state)]
+            assert not isinstance(first, Trouble)
+            return [through_view(self.scene, self.node, self.axes, first)]
         if trouble := self._follow_indices():
             return [trouble] * len(self.node.outputs)
         return [self._result(slot) if name else None for slot, name in enumerate(self.node.outputs)]
@@ -48,17 +62,21 @@ class Step:
     ) -> State:
         if not self.has_data:
             return Dataless.SIZED
-        if not has_data(self.states[slot]):
-            slot = next(slot for slot, state in self.data.items() if has_data(state))
+        if Trait.SEARCH in self.scene.inference.traits(self.node):
+            reason, mixes = "lists what it finds in all rows together", False
+        carriers = {at: rows for at, rows in self.data.items() if isinstance(rows, Rows)}
+        slot = max(
+            carriers,
+            key=lambda at: (carriers[at].has_data, carriers[at].is_cut, at == slot),
+            default=slot,
+        )
         return Trouble(reason, mixes, self.node.inputs[slot], harmless)
 
-    def _inherited(self) -> Trouble | None:
-        """Return the trouble of an input. It is no longer certain where this node may undo it."""
-        if trouble := worst(*self.data.values()):
-            return replace(trouble, mixes=False) if self._may_restore_order() else trouble
+    def _behind_sizes(self) -> Trouble | None:
+        """Return the trouble of an input that gives sizes, if the data of the rows decides it."""
         for slot, state in enumerate(self.states):
             if self.axes.input(slot) is Whole.SIZES and isinstance(state, Trouble):
-                return replace(state, mixes=False)  # it may only decide how much padding there is
+                return state.undecided()  # it may only decide how much padding there is
             if self.axes.input(slot) is Whole.SIZES and has_data(state):
                 return Trouble("takes a size from the rows", tensor=self.node.inputs[slot])
         return None
@@ -70,7 +88,8 @@ class Step:
             term = self.axes.input(slot)
             for index in () if isinstance(term, Whole) else scene.varying_axes(node.inputs[slot]):
                 assert not isinstance(term, Whole)
-                if isinstance(self.data.get(term[index].by or 0), Trouble) and term[index].by:
+                by = term[index].by
+                if by is not None and isinstance(self.data.get(by), Trouble):
                     return True
                 if any(link.step != 1 for link in self.axes.targets(slot, index)):
                     return True
@@ -109,14 +128,14 @@ class Step:
             is_outermost = len(varying) == 1 and not (isinstance(state, Rows) and state.outer != 1)
             if not (offset and is_outermost and scene.equal(size, offset.stride * scene.batch)):
                 return self._trouble("picks rows of the batch by computed indices", slot)
-            if isinstance(state, Rows) and (state.counts_rows or state.is_cut):
+            if isinstance(state, Rows) and (state.counts_rows or state.is_cut or state.finds):
                 return self._trouble(_BY_SIZE, slot)
             if not (stays := indices.stays_in_row(scene, offset)):
                 reason = "has indices that can reach into another row of the batch"
                 return self._trouble(reason, slot, mixes=stays is False)
             del self.data[slot]
             self.states[slot] = None
-            picks = Rows(picks.first, picks.last, picks.outer, self.has_data)
+            picks = Rows(picks.first, picks.last, picks.outer, self.has_data, finds=picks.finds)
             self.data[axis.by] = self.states[axis.by] = picks
             if self.axes.targets(slot, varying[0]):
                 self.written = Rows(varying[0], varying[0], 1, self.has_data)
@@ -141,7 +160,7 @@ class Step:
         if not {*scene.varying_axes(node.outputs[output])} <= {*range(found.first, found.last + 1)}:
             return self._trouble("has another axis whose size depends on the batch", slot)
         if any(state.counts_rows for state in carriers.values()):
-            counting = indices.carried(scene, node, self.axes, self.states, found)
+            counting = indices.carried(scene, node, self.axes, self.states, found, output)
             return counting or self._trouble(_BY_SIZE, slot)
         return found
 
@@ -164,7 +183,8 @@ class Step:
                     return self._trouble(reason, slot, mixes=state.has_data)
                 if not scene.equal(state.outer, rows.outer):
                     return self._trouble(reason, slot, state.has_data, eq(state.outer, rows.outer))
-                if not all(map(scene.equal, scene.dims(name)[state.axes], sizes)):
+                is_alike = all(map(scene.equal, scene.dims(name)[state.axes], sizes))
+                if not is_alike or state.finds != rows.finds:
                     return self._trouble(_BY_SIZE, slot)
                 continue
             for axis, size in zip(term, scene.dims(name)):
@@ -186,13 +206,11 @@ class Step:
             for links in (self.axes.targets(slot, at) for at in range(rows.first, rows.last + 1))
         ]
         if not all(places):
-            if Trait.SEARCH in self.scene.inference.traits(self.node):
-                return self._trouble("lists what it finds in all rows together", slot)
             return self._trouble(_COMBINES, slot, mixes=True)
         first = places[0][0]
         if places != [[first + index] for index in range(len(places))]:
             return self._trouble("parts the axes that hold the batch", slot)
-        found = Rows(first, first + len(places) - 1, rows.outer, self.has_data)
+        found = Rows(first, first + len(places) - 1, rows.outer, self.has_data, finds=rows.finds)
         old = self.scene.dims(self.node.inputs[slot])[rows.axes]
         new = self.scene.dims(self.node.outputs[output])[found.axes]
         return found if all(map(self.scene.equal, old, new)) else self._trouble(_BY_SIZE, slot)
@@ -224,7 +242,7 @@ class Step:
             reason = "takes some rows of the batch, or reorders them"
             mixes = link.use is Use.SHIFTED and not self._is_one_of_chunks(slot)
             return self._trouble(reason, slot, mixes, link.step == 1 and eq(old, new))
-        if copies is None or len(self.data) > len(parts) or rows.counts_rows:
+        if copies is None or len(self.data) > len(parts) or rows.counts_rows or rows.finds:
             return self._trouble(_BY_SIZE, slot)
         return Rows(link.to, link.to, copies, self.has_data)
 

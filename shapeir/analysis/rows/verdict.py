@@ -38,6 +38,7 @@ def follow_rows(inference: Inference, batch: Symbol) -> RowVerdict:
     for node in graph.declared:
         scene.states[node.outputs[0]] = _of_input(scene, node)
     outputs = Walk(scene).run(graph.main)
+    scene.node = None
     troubles = [*map(_of_output, [scene] * len(outputs), graph.outputs, outputs)]
     if (trouble := worst(*troubles)) is None:
         return RowVerdict(True)
@@ -74,6 +75,8 @@ def _of_output(scene: Scene, node: Node, state: State) -> Trouble | None:
         return Trouble("gives an output that depends on the size of the batch", node=maker)
     if state.is_cut:
         return Trouble("cuts through the batch", state.has_data, name, node=maker)
+    if state.finds:
+        return Trouble("gives one list of the finds of all rows", tensor=name, node=maker)
     if state.outer != 1:
         reason = "gives an output in which the rows take turns along one axis"
         return Trouble(reason, tensor=name, node=maker)
@@ -83,7 +86,7 @@ def _of_output(scene: Scene, node: Node, state: State) -> Trouble | None:
 def _way_back(scene: Scene, tensor: str) -> Iterator[tuple[str, Rows]]:
     """Yield the tensors that bring the batch to `tensor`, from that one back to an input."""
     producers = scene.inference.graph.producers
-    while isinstance(rows := scene.states.get(tensor), Rows):
+    while rows := scene.rows_of(tensor):
         yield tensor, rows
         node = producers[tensor]
         sources = node.inputs
@@ -92,8 +95,7 @@ def _way_back(scene: Scene, tensor: str) -> Iterator[tuple[str, Rows]]:
             sources = [name for body in node.bodies.values() for name in body.outputs[slot:][:1]]
         elif node.owner and node in node.body.inputs:
             sources = node.owner.inputs[node.body.inputs.index(node) :][:1]
-        carriers = ((name, scene.states.get(name)) for name in sources)
-        found = [(state.has_data, name) for name, state in carriers if isinstance(state, Rows)]
+        found = [(source.has_data, name) for name in sources if (source := scene.rows_of(name))]
         tensor = max(found, key=lambda pair: pair[0], default=(False, ""))[1]
 
 

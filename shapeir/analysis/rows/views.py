@@ -15,7 +15,7 @@ from shapeir.inference import AxisMap
 def through_view(scene: Scene, node: Node, axes: AxisMap, state: Rows | Dataless | None) -> State:
     source, result = node.inputs[0], node.outputs[0]
     if isinstance(state, Rows):
-        return _regrouped(scene, source, result, state)
+        return regrouped(scene, source, result, state)
     varying = scene.varying_axes(source)
     if state is None and not scene.varying_axes(result):
         return None
@@ -25,11 +25,11 @@ def through_view(scene: Scene, node: Node, axes: AxisMap, state: Rows | Dataless
     if len(kept) == len(varying) and sorted(kept) == scene.varying_axes(result):
         return Dataless.EVEN
     if len(varying) == 1 and scene.divides(scene.batch, scene.dims(source)[varying[0]]):
-        return _regrouped(scene, source, result, Rows(varying[0], varying[0], has_data=False))
+        return regrouped(scene, source, result, Rows(varying[0], varying[0], has_data=False))
     return Dataless.SIZED
 
 
-def _regrouped(scene: Scene, source: str, result: str, rows: Rows) -> State:
+def regrouped(scene: Scene, source: str, result: str, rows: Rows) -> State:
     old, new = scene.dims(source), scene.dims(result)
     before = scene.facts.simplify(product(old[: rows.first]) * rows.outer)
     first, outer = 0, before
@@ -39,10 +39,14 @@ def _regrouped(scene: Scene, source: str, result: str, rows: Rows) -> State:
     size: Dim = 1
     for last in range(first, len(new)):
         size *= new[last]
-        if scene.divides(outer * scene.batch, size):
+        if scene.divides(outer * scene.facts.simplify(rows.finds or scene.batch), size):
             is_whole = all(first <= axis <= last for axis in scene.varying_axes(result))
-            if is_whole and (not rows.columns or old[-1:] == new[-1:]):
-                return rows._replace(first=first, last=last, outer=outer)
+            keeps_columns = rows.column_axis == len(old) - 1 and old[-1] == new[-1]
+            if rows.finds and (first, outer) != (last, 1):  # each row has another number of finds
+                break
+            if is_whole and (keeps_columns or not rows.columns):
+                axis = len(new) - 1 if rows.columns else 0
+                return rows._replace(first=first, last=last, outer=outer, column_axis=axis)
     if not rows.has_data:
         return Dataless.SIZED
     return Trouble("gives sizes in which the batch could not be found", tensor=source)

@@ -48,6 +48,7 @@ class Walk:
 
     def _step(self, node: Node, found: Sequence[State], key: Hashable) -> Sequence[State]:
         scene = self._scene
+        scene.node = node
         if all(map(scene.is_known, node.outputs)):
             outcome: Sequence[State] = [
                 Dataless.EVEN if scene.varying_axes(name) else None for name in node.outputs
@@ -70,6 +71,7 @@ class Walk:
         ]
 
     def _through_bodies(self, node: Node, found: Sequence[State]) -> Sequence[State]:
+        self._scene.node = node
         if not any(found) and not any(map(self._states.get, node.captures)):
             return ()
         if node.is_function_call:
@@ -145,7 +147,7 @@ class Walk:
             if self._steps_left < 0:
                 break
             carried = wider
-            self._scene.forget()
+            self._scene.start_again(body)
             self._results.clear()
         trouble: list[State] = [Trouble("carries states that could not be followed")]
         return trouble * len(names), trouble * len(body.outputs)
@@ -172,4 +174,4 @@ def _is_irregular(state: State) -> bool:
 def _undecided(*states: State) -> Trouble | None:
     """Return the trouble behind a number of trips. Extra trips may well change nothing."""
     trouble = worst(*states)
-    return trouble and replace(trouble, mixes=False)
+    return trouble and trouble.undecided()

@@ -1,0 +1,124 @@
+import os
+from collections import Counter
+
+import pytest
+
+from shapeir.analysis.rows import follow_rows
+from tests.analysis.rows.random_models import HEADER, ints, random_model, rows_agree
+from tests.notation import check
+
+ROWS = """n = Shape<end=1>(x) count = Squeeze(n) zero = Constant<value_int=0>()
+one = Constant<value_int=1>() rows = Range(zero, count, one)"""
+FLAT = f"""{ROWS} t = Shape<start=1,end=2>(x) length = Squeeze(t) starts = Mul(rows, length)
+best = ArgMax<axis=1, keepdims=0>(m) s = {ints(-1, 4)} flat = Reshape(x, s)"""
+FOUND = "low = Constant<value_float=0.0>() c = Greater(m, low) at = NonZero(c)"
+TIME_FIRST = "t = Transpose<perm=[1,0,2]>(x)"
+
+INDEPENDENT = {
+    "merged and split again": f"{TIME_FIRST} f = Flatten<axis=2>(t) g = Softmax(f) s = Shape(t) "
+    "u = Reshape(g, s) y = Transpose<perm=[1,0,2]>(u)",
+    "cut by a Reshape and put back": f"{TIME_FIRST} s = Shape(x) c = Reshape(t, s) g = Softmax(c) "
+    "z = Shape(t) y = Reshape(g, z)",
+    "two copies of the batch": "d = Concat<axis=0>(x, x) e = Exp(d) "
+    "a, b = Split<num_outputs=2>(e) y = Sub(a, b)",
+    "a token for each row": f"n = Shape<end=1>(x) r = {ints(1, 4)} s = Concat<axis=0>(n, r) "
+    "w = Constant<value=float[4] {1,2,3,4}>() c = Expand(w, s) y = Concat<axis=1>(c, x)",
+    "flat indices within the row": f"{FLAT} i = Add(starts, best) y = Gather(flat, i)",
+    "flat indices that wrap": f"{FLAT} b = Sub(best, one) w = Mod(b, length) i = Add(starts, w) "
+    "y = Gather(flat, i)",
+    "tuples of indices": f"{ROWS} k = {ints(1)} r = Unsqueeze(rows, k) best = ArgMax<axis=1>(m) "
+    "i = Concat<axis=1>(r, best) y = GatherND(x, i)",
+    "a masked assignment": f"{FOUND} i = Transpose(at) v = GatherND(x, i) w = Softmax(v) "
+    "y = ScatterND(x, i, w)",
+    "a masked fill": f"{FOUND} i = Transpose(at) f = Cast<to=7>(c) g = Flatten<axis=0>(f) "
+    f"k = {ints(1)} n = ReduceSum<keepdims=0>(g, k) w = Expand(low, n) y = ScatterND(m, i, w)",
+    "tokens routed to an expert": f"{FOUND} k = Constant<value_int=0>() i = Gather(at, k) "
+    f'v = Gather(x, i) e = {ints(1)} j = Unsqueeze(i, e) y = ScatterND<reduction="add">(x, j, v)',
+    "an Einsum": 'y = Einsum<equation="btd,bt->bd">(x, m)',
+    "a sequence of steps": "s = SplitToSequence<axis=1, keepdims=0>(x) "
+    "k = Constant<value_int=-1>() y = SequenceAt(s, k)",
+    "a scan over time": "y, z = Scan<num_scan_inputs=1, scan_input_axes=[1], body=b (a, v) => "
+    f"(c, d) {{ k = {ints(1)} w = ReduceSum(v, k) c = Add(a, w) d = Neg(c) }}>(m, x)",
+}
+MIXING = {
+    "a mean over the batch": f"k = {ints(0)} [it] a = ReduceMean(x, k) y = Sub(x, a)",
+    "a Reshape in place of a Transpose": f"{TIME_FIRST} s = Shape(x) [it] c = Reshape(t, s) "
+    "y = Add(c, x)",
+    "the first row for all": f"k = {ints(0)} [it] r = Gather(x, k) s = Shape(x) y = Expand(r, s)",
+    "rows in reverse": f"a = {ints(-1)} b = {ints(-99)} k = {ints(0)} "
+    "[it] r = Slice(x, a, b, k, a) y = Add(r, x)",
+    "all pairs of rows": "t = Transpose(m) [it] y = MatMul(m, t)",
+    "an index of -1": f"{FLAT} b = Sub(best, one) i = Add(starts, b) [it] y = Gather(flat, i)",
+    "a division by the batch size": "n = Shape<end=1>(x) f = Cast<to=1>(n) [it] y = Div(x, f)",
+    "a branch by all the data": "[it] a = ReduceSum<keepdims=0>(m) l = Constant<value_float=0.0>() "
+    "c = Greater(a, l) y = If(c) <then_branch=p () => (t) { t = Neg(x) }, "
+    "else_branch=q () => (e) { e = Identity(x) }>",
+    "mixing in a loop": f'k = {ints(0)} n = Constant<value_int=2>() y = Loop(n, "", x) <body=p '
+    "(int64 i, bool c, v) => (bool d, w) { d = Identity(c) [it] a = ReduceMax(v, k) "
+    "w = Sub(v, a) }>",
+}
+UNDECIDED = {
+    "rows sorted and put back": f"k = {ints(1)} l = ReduceSum<keepdims=0>(m, k) "
+    "n = Shape<end=1>(x) a, i = TopK(l, n) s = Gather(x, i) b, j = TopK<largest=0>(i, n) "
+    "y = Gather(s, j)",
+    "a batch in two chunks": "a, b = Split<num_outputs=2>(x) y = Concat<axis=0>(a, b)",
+    "a loop over the rows": f'{ROWS} y = Loop(count, "") <body=p (int64 i, bool c) => (bool d, w) '
+    "{ d = Identity(c) w = Gather(x, i) }>",
+}
+
+
+def verdict(text):
+    inference = check(text, passes="shape-inference").inference
+    assert not inference.fails, inference.findings
+    return follow_rows(inference, inference.dims["batch"])
+
+
+def graph(body):
+    return f"{HEADER} {body} }}"
+
+
+@pytest.mark.parametrize("name", INDEPENDENT)
+def test_independent_rows_are_proven_so(name):
+    assert rows_agree(graph(INDEPENDENT[name]))
+    assert verdict(graph(INDEPENDENT[name])).independent is True
+
+
+@pytest.mark.parametrize("name", MIXING)
+def test_mixing_is_found_where_it_starts(name):
+    assert rows_agree(graph(MIXING[name])) is False
+    found = verdict(graph(MIXING[name]))
+    assert (found.independent, found.node.key) == (False, "it")
+    assert found.path[0] in (("x", 0), ("m", 0))
+
+
+@pytest.mark.parametrize("name", UNDECIDED)
+def test_what_may_be_undone_is_no_alarm(name):
+    assert rows_agree(graph(UNDECIDED[name]))
+    assert verdict(graph(UNDECIDED[name])).independent is None
+
+
+def test_mixing_that_reaches_no_output_is_harmless():
+    assert verdict(graph("a = Softmax<axis=0>(x) s = Shape(a) y = Reshape(x, s)")).independent
+
+
+def test_an_operator_without_axes_is_in_the_way():
+    found = verdict(graph("[it] y = local.Unknown(x)"))
+    assert (found.independent, found.node.key) == (None, "it")
+
+
+def test_the_path_follows_the_axis():
+    found = verdict(graph(f"{TIME_FIRST} y = Softmax<axis=1>(t)"))
+    assert found.path == (("x", 0), ("t", 1))
+
+
+def test_no_proof_is_false_on_random_graphs():
+    seeds = range(3000 if os.environ.get("SHAPEIR_LONG") else 100)
+    outcomes = Counter()
+    for text in map(random_model, seeds):
+        outcome = (rows_agree(text), verdict(text).independent)
+        assert outcome != (False, True), text
+        outcomes[outcome] += 1
+    assert outcomes[True, True] > 0.4 * len(seeds)
+    assert outcomes[False, False] > 0.1 * len(seeds)
+    # A later node can overwrite or cut away all that was mixed.
+    assert outcomes[True, False] < 0.03 * len(seeds)
