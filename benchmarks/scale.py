@@ -20,7 +20,9 @@ _PEER = (sys.executable, "-m", "benchmarks.tools")
 def run(folder: Path) -> Iterator[str]:
     yield from _start_up(generated.saved(generated.residual(4), folder))
     rows = (_row(name, generated.saved(model, folder)) for name, model in _models(folder))
-    yield from table("Scale", ["CPU time and peak memory", "shapeir check", *PEERS], rows)
+    yield from table(
+        "Scale", ["CPU time and peak memory", "shapeir check", "with `--weights`", *PEERS], rows
+    )
 
 
 def _models(folder: Path) -> Iterator[tuple[str, onnx.ModelProto]]:
@@ -34,7 +36,8 @@ def _models(folder: Path) -> Iterator[tuple[str, onnx.ModelProto]]:
 
 
 def _row(name: str, path: Path) -> list[str]:
-    commands = [(*_SHAPEIR, "check"), *((*_PEER, peer) for peer in PEERS)]
+    commands: list[tuple[str, ...]] = [(*_SHAPEIR, "check"), (*_SHAPEIR, "check", "--weights")]
+    commands += [(*_PEER, peer) for peer in PEERS]
     return [name, *(_cell(measure([*command, str(path)], _LIMIT)) for command in commands)]
 
 

@@ -5,6 +5,7 @@ from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import Interval, value_ranges
+from shapeir.analysis.ranges.weights import survey
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.analysis.tracing import suspicions
 from shapeir.dims import (
@@ -123,6 +124,7 @@ __all__ = [
     "product",
     "rule",
     "suggestion",
+    "survey",
     "suspicions",
     "total",
     "value_ranges",

@@ -20,6 +20,7 @@ from shapeir_passes import (
     targets,
     tracing,
     unused_inputs,
+    weight_values,
 )
 from shapeir_passes.batch_mixing import BatchMixing
 from shapeir_passes.broadcast_inference import BroadcastInference
@@ -43,6 +44,7 @@ from shapeir_passes.targets import TargetSupport
 from shapeir_passes.targets import codes as targets_codes
 from shapeir_passes.tracing import Tracing
 from shapeir_passes.unused_inputs import UnusedInputs
+from shapeir_passes.weight_values import WeightValues
 
 __all__ = [
     "BatchMixing",
@@ -64,6 +66,7 @@ __all__ = [
     "TargetSupport",
     "Tracing",
     "UnusedInputs",
+    "WeightValues",
 ]
 
 MODULES = (
@@ -79,6 +82,7 @@ MODULES = (
     batch_mixing,
     numerics,
     *numerics.MODULES,
+    weight_values,
     sparse,
     sparse_codes,
     tracing,

@@ -195,4 +195,5 @@ _FORMS = {
     "options": (dict[str, dict[str, Any]], "a table with a table for each pass"),
     "budget": (_Size, 'a size like "2GiB", or a number of bytes'),
     "strict": (bool, "true or false"),
+    "weights": (bool, "true or false"),
 }

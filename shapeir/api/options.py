@@ -24,6 +24,7 @@ from shapeir_passes import (
     LayoutPadding,
     ShapeInference,
     TargetSupport,
+    WeightValues,
 )
 
 
@@ -44,6 +45,7 @@ class Keywords(TypedDict, total=False):
     ignore: str | Iterable[str]
     fail_on: str
     strict: bool
+    weights: bool
     baseline: PathLike | None
     config: PathLike | None
 
@@ -67,6 +69,7 @@ class Options:
     fail_on: str = "error"
     strict: bool = False
     baseline: PathLike | Baseline | None = None
+    weights: bool = False
 
     @classmethod
     def of(cls, keywords: Keywords) -> Options:
@@ -76,7 +79,8 @@ class Options:
         return cls(**keywords)  # type: ignore[misc]  # `Settings` has taken `config` out
 
     def sizes(self) -> Sizes:
-        return replace(parse_sizes(self.shape, self.dim, self.value), batch=_batch(self.batch))
+        sizes = parse_sizes(self.shape, self.dim, self.value)
+        return replace(sizes, batch=_batch(self.batch), weights=self.weights)
 
     def manager(self) -> Pipeline:
         """Return the passes that these options ask for, each with its own options set."""
@@ -92,7 +96,11 @@ class Options:
             registry.passes[name] = replace(registry.passes[name], **values)
         registry.configure(self.options or {})
         passes = self.passes if self.budget is None else self.with_passes(Budget.name).passes
-        implied = {TargetSupport.name: targets, InputContract.name: self.shape or self.dim}
+        implied: dict[str, object] = {
+            TargetSupport.name: targets,
+            InputContract.name: self.shape or self.dim,
+        }
+        implied[WeightValues.name] = self.weights
         return Pipeline.choosing(registry, passes, self.skip, filter(implied.get, implied))
 
     def with_passes(self, *names: str) -> Options:

@@ -173,6 +173,9 @@ def _analysis(parser: ArgumentParser) -> None:
     add("--layout", metavar="NAME", help="store tensors like this, such as N16CX or step:1x8x1x16")
     add("--engine", metavar="NAME", help="store them as this does, such as onnxruntime-avx512")
     add("--budget", metavar="SIZE", help="the most for parameters and activations, such as 2GiB")
+    parser.add_argument(
+        "--weights", action=BooleanOptionalAction, help="also read large weights, for NaN and inf"
+    )
     _plugins(parser)
     parser.add_argument("--timings", action="store_true", help="show each pass's calls and time")
 

@@ -186,7 +186,7 @@ class ModelFile:
             location, offset, *_ = reference_of(tensor)
             with self.folder.find(location).path.open("rb") as stream:
                 stream.seek(offset)
-                return _from_bytes(tensor, stream.read(byte_count))
+                return from_bytes(tensor, stream.read(byte_count))
         if self.payloads is None or not self.payloads.find(tensor.raw_data):
             return numpy_helper.to_array(tensor)
         whole = TensorProto()
@@ -195,7 +195,7 @@ class ModelFile:
         return numpy_helper.to_array(whole)
 
 
-def _from_bytes(tensor: TensorProto, data: bytes) -> NDArray[Any]:
+def from_bytes(tensor: TensorProto, data: bytes) -> NDArray[Any]:
     """Decode raw data. Where numpy can, it does so with no copy and no limit of 2 GiB."""
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
     if sys.byteorder == "little" and dtype.itemsize * 8 == _STORAGE[tensor.data_type].bits:

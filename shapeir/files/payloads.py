@@ -44,6 +44,7 @@ class Payload(NamedTuple):
     """How many numbers it holds, or bytes for `raw_data`."""
     span: Span
     """The whole field, from its tag on."""
+    content: Span
 
 
 class Payloads:
@@ -106,6 +107,10 @@ class Payloads:
             tensor.ClearField("raw_data")
             tensor.MergeFromString(data)
 
+    def content(self, payload: Payload, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        """Yield the data of a payload, `size` bytes at a time."""
+        return self._read(payload.content, size)
+
     def splice(self, model: bytes) -> tuple[int, Iterator[bytes]]:
         """Return the size and the chunks of a serialised model with its payloads put back."""
         splicer = wire.Splicer(model, partial(self._unmark, model), _MARKER_BYTES, self._key)
@@ -118,8 +123,9 @@ class Payloads:
             return None
         name = _DATA_FIELDS[data.number]
         marker = self._key + len(self).to_bytes(_INDEX_BYTES)
-        entries = self._count(name, Span(data.body, data.end))
-        self._by_marker[marker] = Payload(name, entries, Span(data.start, data.end))
+        content = Span(data.body, data.end)
+        entries = self._count(name, content)
+        self._by_marker[marker] = Payload(name, entries, Span(data.start, data.end), content)
         self._release(buffer, tensor.end)
         marked = wire.header(_RAW_DATA, _MARKER_BYTES) + marker
         return [buffer[tensor.body : data.start] + marked + buffer[data.end : tensor.end]]
@@ -160,12 +166,12 @@ class Payloads:
             else:
                 yield piece
 
-    def _read(self, span: Span) -> Iterator[bytes]:
+    def _read(self, span: Span, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         position = span.start
         while position < span.end:
             with self._lock:
                 self._stream.seek(position)
-                chunk = self._stream.read(min(CHUNK_BYTES, span.end - position))
+                chunk = self._stream.read(min(size, span.end - position))
             if not chunk or self._current_version() != self._version:
                 raise ShapeirError("the model's file has changed since it was read; load it again")
             position += len(chunk)

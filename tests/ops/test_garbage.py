@@ -9,6 +9,7 @@ import pytest
 from onnx import defs, helper, numpy_helper
 
 import shapeir
+from shapeir.analysis.ranges import value_ranges
 from shapeir.tensor import TensorShape
 
 TRIES = 300 if os.environ.get("SHAPEIR_LONG") else 4
@@ -74,6 +75,7 @@ def test_a_rule_refuses_garbage_without_raising(schema):
         text = onnx.printer.to_text(model.graph)
         assert not [f.message for f in report.findings if f.code == "unchecked-operator"], text
         report.inference.axes(report.graph.producers["y"])  # the axes must not raise either
+        report.graph.graph["passes"].analyses.get(value_ranges).of("y")  # nor the ranges
         y = report.graph.type_of("y")
         if isinstance(y, TensorShape) and y.has_rank:
             assert all(dim >= 0 for dim in y if isinstance(dim, int)), text

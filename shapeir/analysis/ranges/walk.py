@@ -9,6 +9,7 @@ from math import inf
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import sources
 from shapeir.analysis.ranges.operators import Operators
+from shapeir.analysis.ranges.weights import survey
 from shapeir.graph import Body, Node
 from shapeir.inference.intervals import ANYTHING, UNBOUNDED, Interval, hull
 from shapeir.inference.rounding import any_of_type, rounded
@@ -27,6 +28,7 @@ class ValueRanges:
 
     def __init__(self, analyses: Analyses) -> None:
         self._graph, self._inference = analyses.graph, analyses.inference
+        self._analyses = analyses
         self._given = analyses.sizes.value_ranges
         self._operators = Operators(self._inference)
         self._known: dict[str, Interval] = {}
@@ -59,12 +61,17 @@ class ValueRanges:
         node, dtype = self._graph.producers.get(tensor), self._operators.dtype(tensor)
         if node is None or node in self._graph.broken:
             return any_of_type(dtype)
-        if found := sources.of_numbers(self._inference.value(tensor)):
-            return found
+        if numbers := sources.of_numbers(self._inference.value(tensor)):
+            return numbers
         is_constant = self._graph.tensor(tensor).is_constant
         if not node.is_operator and not node.owner and (tensor in self._given or not is_constant):
             return self._narrowed(tensor, sources.of_input(self._given.get(tensor), dtype))
-        return sources.of_constant(self._graph, tensor, dtype) if is_constant else None
+        if not is_constant:
+            return None
+        found = self._analyses.get(survey, tensor) if self._analyses.sizes.weights else None
+        if found and not found.fault:
+            return found.interval
+        return sources.of_constant(self._graph, tensor, dtype)
 
     def _needs(self, node: Node, tensor: str) -> Sequence[str]:
         if not node.is_operator:  # the input of a subgraph
@@ -140,7 +147,7 @@ class ValueRanges:
             return
         self._depth += 1
         inner = _defined_in(body)
-        waiting, self._open = self._open, set()
+        self._open.clear()  # what waits in the body may lose its operands, and must ask again
         for done in count():
             known.update(carried)
             grown = {name: carried[name] | self.of(last) for name, last in zip(carried, outputs)}
@@ -152,7 +159,6 @@ class ValueRanges:
                 carried = {name: self._unknown(name, ANYTHING) | carried[name] for name in carried}
             for name in inner:
                 known.pop(name, None)
-        self._open = waiting
         self._depth -= 1
 
 

@@ -18,6 +18,7 @@ class Sizes:
     # By input: the least and the greatest of its elements, both included.
     value_ranges: Mapping[str, tuple[int | float, int | float]] = field(default_factory=dict)
     batch: tuple[str, ...] = ()  # each `DIM` or `INPUT:AXIS`; it limits no size
+    weights: bool = False  # whether the values of large weights are read
 
     def __bool__(self) -> bool:
         return bool(self.shapes or self.dims or self.values or self.ties or self.value_ranges)
