@@ -119,7 +119,7 @@ def test_a_target_and_a_budget():
 
 
 def test_every_option_is_a_setting():
-    values = {"strict": "true", "options": "{ a = { b = 1 } }"}
+    values = {"strict": "true", "weights": "true", "options": "{ a = { b = 1 } }"}
     names = [each.name for each in fields(Options)]
     lines = [f"{name.replace('_', '-')} = {values.get(name, repr('x'))}" for name in names]
     configure("\n".join(lines))

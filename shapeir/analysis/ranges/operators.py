@@ -60,7 +60,7 @@ class Operators:
 
     def apply(self, node: Node, operands: Sequence[Interval | None]) -> Sequence[Interval]:
         """Return the interval of each output, from those of the inputs that the node `needs`."""
-        value = self._inference.value
+        value, operands = self._inference.value, self._guarded(node, operands)
         is_paired = len(node.inputs) > 1 and node.inputs[0] == node.inputs[1]
         values = map(value, (*node.inputs, *node.outputs))
         key = (node.operation, is_paired, len(operands), *operands, *values)
@@ -70,6 +70,24 @@ class Operators:
             pairs = zip(chain(found, repeat(None)), map(self.dtype, node.outputs))
             self._results[key] = [rounded(one or otherwise, dtype) for one, dtype in pairs]
         return self._results[key]
+
+    def _guarded(
+        self, node: Node, operands: Sequence[Interval | None]
+    ) -> Sequence[Interval | None]:
+        """Take out of `x` what `Where(IsNaN(x), other, x)` or the same with IsInf replaces."""
+        if node.op_type != "Where" or node.domain or len(operands) != 3 or not operands[2]:
+            return operands
+        test, kept = self._inference.graph.producers.get(node.inputs[0]), operands[2]
+        if test is None or test.domain or test.inputs != node.inputs[2:]:
+            return operands
+        if test.op_type == "IsNaN":
+            kept = kept._replace(nan=False)
+        elif test.op_type == "IsInf":
+            kept = kept._replace(
+                minus_inf=kept.minus_inf and not test.attribute("detect_negative", 1),
+                plus_inf=kept.plus_inf and not test.attribute("detect_positive", 1),
+            )
+        return [*operands[:2], kept]
 
     def _compute(
         self, node: Node, operands: Sequence[Interval | None]

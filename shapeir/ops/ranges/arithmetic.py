@@ -8,7 +8,7 @@ from math import inf, isinf, trunc
 
 import numpy as np
 
-from shapeir.inference.intervals import ANYTHING, NOTHING, Interval, hull
+from shapeir.inference.intervals import ANYTHING, Interval, hull
 from shapeir.inference.range_op import RangeOp
 from shapeir.inference.rounding import rounded
 from shapeir.ops.ranges.curves import RELATIVE_ERROR, leaky, truth
@@ -88,12 +88,8 @@ def _compared(op: RangeOp, a: Interval, b: Interval) -> Interval | None:
 
 def _remainder(op: RangeOp, a: Interval, b: Interval) -> Interval:
     is_integer = op.result.dtype.is_integer
-    if not is_integer and b.may_be_inf:
-        return (
-            (a.finite | Interval(0, 0) | b).or_nan()
-            if not op.attribute("fmod")
-            else (a.finite | Interval(0, 0)).or_nan()
-        )
+    if b.may_be_inf:
+        return (a.finite | Interval(0, 0) | b).or_nan()
     if op.attribute("fmod"):  # with the sign of the dividend
         most = max(b.magnitude - is_integer, 0)
         found = (a.finite | Interval(0, 0)).within(-most, most)
@@ -110,34 +106,32 @@ def power(base: Interval, exponent: Interval) -> Interval:
         return base.squared().widened(RELATIVE_ERROR)
     if number is not None and number > 0 and number % 1 == 0:
         return base.through(lambda x: x ** float(number), 0).widened(RELATIVE_ERROR)
-    size = abs(base)
-    ends = [exponent.least, exponent.most] if exponent.has_finite or exponent.may_be_inf else []
-    if exponent.is_bounded and exponent.is_finite:
-        found = hull(size.through(lambda x, end=end: x ** float(end)) for end in ends)  # type: ignore[misc]
-        found |= Interval(0, inf) if found.plus_inf and exponent.low < exponent.high else NOTHING
-    else:
-        may_be_inf = size.plus_inf or exponent.may_be_inf or (0 in size and exponent.least < 0)
-        found = Interval(0, inf, plus_inf=may_be_inf or (exponent.is_bounded and exponent.nan))
-        if (exponent.least >= 0 and size.most <= 1) or (exponent.most <= 0 and size.least >= 1):
-            found = Interval(0, 1)
+    found = _power_of_size(abs(base), exponent)
     if base.nan or exponent.nan:
         found |= Interval(1, 1, nan=True)
     is_whole = number is not None and number % 1 == 0
-    if (base.least < 0 or (0 in base and exponent.least < 0)) and (
-        number is None or number % 2 == 1
-    ):
+    may_be_odd = number is None or number % 2 == 1
+    if may_be_odd and (base.least < 0 or (0 in base and exponent.least < 0)):  # 0 may be -0
         found |= -found
     return found.or_nan(base.least < 0 and not is_whole).widened(RELATIVE_ERROR)
 
 
+def _power_of_size(size: Interval, exponent: Interval) -> Interval:
+    """Return the range of a power whose base is 0 or more. It is monotonic in both."""
+    if exponent.is_bounded and exponent.is_finite and exponent.has_finite:
+        low, high = float(exponent.low), float(exponent.high)
+        found = size.through(lambda x: x**low) | size.through(lambda x: x**high)
+        return found | Interval(0, inf) if found.plus_inf and low < high else found
+    if (exponent.least >= 0 and size.most <= 1) or (exponent.most <= 0 and size.least >= 1):
+        return Interval(0, 1)
+    by_zero = 0 in size and exponent.least < 0
+    return Interval(0, inf, plus_inf=size.plus_inf or by_zero or not exponent.is_finite)
+
+
 def _truncated(x: Interval) -> Interval:
     """Return the range of the elements once they are cut to whole numbers."""
-    if x.magnitude >= _EXACT_IN_DOUBLE and any(isinstance(end, float) for end in x[:2]):
-        x = (
-            x.widened(2 / _EXACT_IN_DOUBLE)
-            if any(_EXACT_IN_DOUBLE <= abs(end) < inf for end in x[:2])
-            else x
-        )
+    if any(isinstance(end, float) and _EXACT_IN_DOUBLE <= abs(end) < inf for end in x[:2]):
+        x = x.widened(2 / _EXACT_IN_DOUBLE)
     low, high = (end if isinf(end) else trunc(end) for end in x[:2])
     return x._replace(low=low, high=high)
 
@@ -149,8 +143,13 @@ def prelu(op: RangeOp, x: Interval, slope: Interval) -> Interval:
 def clip(op: RangeOp, x: Interval, low: Interval | None, high: Interval | None) -> Interval:
     """A bound that is omitted is the largest finite number, but not in every runtime."""
     low, high = low or _bound(op, "min"), high or _bound(op, "max")
-    x = x.maximum(low) if low else x._replace(low=-inf, high=max(x.high, -1)) if x.minus_inf else x
-    return x.minimum(high) if high else x._replace(low=min(x.low, 1), high=inf) if x.plus_inf else x
+    if low:
+        x = x.maximum(low)
+    elif x.minus_inf:
+        x |= Interval(-inf, -1)
+    if high:
+        return x.minimum(high)
+    return x | Interval(1, inf) if x.plus_inf else x
 
 
 def _bound(op: RangeOp, name: str) -> Interval | None:

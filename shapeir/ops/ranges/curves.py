@@ -49,6 +49,7 @@ sqrt = Curve(np.sqrt, _NOT_NEGATIVE, _NOT_NEGATIVE, error=0)
 exp = Curve(np.exp, _NOT_NEGATIVE, error=1e-37)  # runtimes cut the least results short
 _softplus = Curve(lambda x: np.logaddexp(0, x), _NOT_NEGATIVE)
 _expm1 = Curve(np.expm1, Interval(-1, inf))
+_softsign = Curve(lambda x: np.sign(x) / (1 + 1 / abs(x)), _SIGNED_UNIT)
 _CURVES = {
     "Acos": Curve(np.arccos, _NOT_NEGATIVE, _SIGNED_UNIT),
     "Acosh": Curve(np.arccosh, _NOT_NEGATIVE, Interval(1, inf)),
@@ -84,12 +85,9 @@ def unary(op: RangeOp, x: Interval) -> Interval | None:
             return -x
         case "Not":
             return -x + 1
-        case "BitwiseNot":
-            return (
-                -x + (op.result.dtype.limits[1] if op.result.dtype.name[0] == "U" else -1)
-                if x.is_bounded
-                else None
-            )
+        case "BitwiseNot" if x.is_bounded:
+            least, most = op.result.dtype.limits
+            return -x + (least + most)
         case "IsNaN":
             return truth(x.nan, x.has_finite or x.may_be_inf)
         case "IsInf":
@@ -106,16 +104,12 @@ def unary(op: RangeOp, x: Interval) -> Interval | None:
             is_one_branch = x.least > -1.57 and x.most < 1.57
             return Curve(np.tan)(x) if is_one_branch else Interval(nan=not x.is_finite)
         case "Softsign":
-            found = Curve(
-                lambda x: np.sin(np.arctan(x)) / (abs(np.sin(np.arctan(x))) + np.cos(np.arctan(x))),
-                _SIGNED_UNIT,
-            )(x)
-            return found.or_nan(x.may_be_inf)
+            return _softsign(x).or_nan(x.may_be_inf)
     return _activation(op, x)
 
 
 def _activation(op: RangeOp, x: Interval) -> Interval | None:
-    alpha = op.attribute("alpha", 1.0)
+    alpha: float = op.attribute("alpha", 1.0)
     below, above = x.minimum(0), x.maximum(0)
     match op.op_type:
         case "Relu":
@@ -125,15 +119,15 @@ def _activation(op: RangeOp, x: Interval) -> Interval | None:
         case "ThresholdedRelu":
             return x.within(alpha)._replace(minus_inf=False) | Interval(0, 0)
         case "Shrink":
-            bias, edge = op.attribute("bias"), op.attribute("lambd")
+            bias, edge = float(op.attribute("bias")), float(op.attribute("lambd"))
             found = (x.within(high=-edge) + bias) | (x.within(edge) - bias) | Interval(0, 0)
             return found.widened(RELATIVE_ERROR, int(op.result.dtype.is_integer))
         case "HardSigmoid":
-            line = (x * alpha).widened(RELATIVE_ERROR) + op.attribute("beta")
+            line = (x * alpha).widened(RELATIVE_ERROR) + float(op.attribute("beta"))
             return line.widened(0, ABSOLUTE_ERROR).maximum(0).minimum(1)
         case "Elu" | "Selu":
             found = above | (_expm1(below) * alpha)
-            return (found * op.attribute("gamma", 1.0)).widened(RELATIVE_ERROR)
+            return (found * float(op.attribute("gamma", 1.0))).widened(RELATIVE_ERROR)
         case "Celu":
             return (above | (_expm1(below / alpha) * alpha)).widened(RELATIVE_ERROR)
         case "Gelu":
@@ -163,7 +157,7 @@ def self_gated(x: Interval, dip: float) -> Interval:
     found = (x * UNIT).widened(RELATIVE_ERROR)
     # An approximated gate may not quite close, which shows far below 0.
     floor = dip + (min(x.low, 0) * ABSOLUTE_ERROR if x.low > -inf else 0)
-    return found.within(floor).widened(0, 0) | (Interval(0, 0) if x.minus_inf else NOTHING)
+    return found.within(floor) | (Interval(0, 0) if x.minus_inf else NOTHING)
 
 
 def gelu(x: Interval) -> Interval:

@@ -142,10 +142,9 @@ def probabilities(op: RangeOp, *operands: Interval | None) -> Interval:
 
 def attention(op: RangeOp, *operands: Interval | None) -> Sequence[Interval | None]:
     """The output is a weighted mean of the values. A row that is all masked may give 0 or NaN."""
-    _, keys, values, mask, past_keys, past_values, *_ = (*operands, *[None] * 3)
-    keys, values = hull([keys, past_keys]), hull([values, past_values])
+    keys, values = hull(operands[1:5:3]), hull(operands[2:6:3])  # each with its cache
     found = blended(op, values | ZERO).widened(_STATISTICS_ERROR)
-    return [found.or_nan(not hull(operands).is_finite), keys, values, ANYTHING if mask else None]
+    return [found.or_nan(not hull(operands).is_finite), keys, values, ANYTHING]
 
 
 def recurrent(op: RangeOp, *operands: Interval | None) -> Sequence[Interval | None] | None:
