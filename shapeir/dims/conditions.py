@@ -98,6 +98,8 @@ Condition: TypeAlias = bool | Compare | Junction
 
 def eq(a: Dim, b: Dim) -> Condition:
     """Return the condition `a == b`."""
+    if isinstance(b, int) and (isinstance(a, int) or b < a.bounds[0]):
+        return a == b
     return a == b or compare(Relation.EQ, a - b)
 
 
@@ -108,7 +110,7 @@ def ne(a: Dim, b: Dim) -> Condition:
 
 def ge(a: Dim, b: Dim) -> Condition:
     """Return the condition `a >= b`."""
-    if isinstance(b, int) and bounds(a)[0] >= b:
+    if isinstance(b, int) and (a if isinstance(a, int) else a.bounds[0]) >= b:
         return True
     return compare(Relation.GE, a - b)
 

@@ -3,7 +3,6 @@
 Dividing by a formula says nothing where that formula is 0: a rule must require that it is not.
 """
 
-from collections import Counter
 from math import gcd
 
 from shapeir.dims.expr import Apply, Dim, Expr, Function, Monomial, apply, polynomial
@@ -77,11 +76,10 @@ def _by_formula(a: Dim, b: Expr) -> Dim:
         primitive = polynomial({m: c // scale for m, c in b.terms}, b.constant // scale)
         if (quotient := exact_quotient(a, primitive)) is not None:
             return floordiv(quotient, scale)
-        shared = Counter(common_atoms(a)) & Counter(common_atoms(b))
+        shared = _shared(common_atoms(a), common_atoms(b))
         factor = gcd(scale, content(a), a.constant)
         if shared or factor > 1:
-            atoms = tuple(shared.elements())
-            return floordiv(without(a, atoms, factor), without(b, atoms, factor))
+            return floordiv(without(a, shared, factor), without(b, shared, factor))
     return 0 if a == 0 or _lies_in(a, 0, b) else apply(Function.FLOORDIV, a, b)
 
 
@@ -93,7 +91,7 @@ def exact_quotient(a: Dim, b: Dim) -> Dim | None:
         if a == 0:
             return quotient
         monomial, factor = a.terms[0] if isinstance(a, Expr) else ((), a)
-        if factor % lead_factor or Counter(lead) - Counter(monomial):
+        if factor % lead_factor or len(_shared(lead, monomial)) < len(lead):
             return None
         rest = _remove(monomial, lead)
         step = polynomial({rest: factor // lead_factor}) if rest else factor // lead_factor
@@ -112,7 +110,7 @@ def as_quotient(dim: Dim) -> tuple[Dim, int] | None:
 
 def content(expr: Expr) -> int:
     """Return the greatest common divisor of the coefficients, leaving out the constant."""
-    return gcd(*(coefficient for _, coefficient in expr.terms))
+    return gcd(*dict(expr.terms).values())
 
 
 def common_atoms(expr: Expr) -> Monomial:
@@ -122,7 +120,7 @@ def common_atoms(expr: Expr) -> Monomial:
     shared = expr.terms[0][0]
     for monomial, _ in expr.terms[1:]:
         if shared:
-            shared = tuple((Counter(shared) & Counter(monomial)).elements())
+            shared = _shared(shared, monomial)
     return shared
 
 
@@ -131,6 +129,11 @@ def without(expr: Expr, atoms: Monomial, factor: int = 1) -> Dim:
     coefficients = {_remove(m, atoms): c // factor for m, c in expr.terms}
     constant = coefficients.pop((), expr.constant // factor)
     return polynomial(coefficients, constant)
+
+
+def _shared(a: Monomial, b: Monomial) -> Monomial:
+    """Return the atoms that both have, each as often as both have it."""
+    return tuple([atom for index, atom in enumerate(a) if a[:index].count(atom) < b.count(atom)])
 
 
 def _remove(monomial: Monomial, atoms: Monomial) -> Monomial:

@@ -95,7 +95,7 @@ class Expr:
     @remembered
     def __sub__(self, other: Dim) -> Dim:
         if isinstance(other, int):
-            return self + -other
+            return _sum_of(self.terms, self.constant - other)
         return 0 if other is self else combine(((self, 1), (other, -1)))
 
     @remembered
@@ -105,7 +105,8 @@ class Expr:
     @remembered
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):
-            return self if other == 1 else combine(((self, other),))
+            terms = tuple([(monomial, factor * other) for monomial, factor in self.terms])
+            return _sum_of(terms, self.constant * other) if other else 0
         return _multiply(self, other)
 
     __rmul__ = __mul__
@@ -171,7 +172,8 @@ _E = TypeVar("_E")
 _interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 interned = _interned.get
 _interning = threading.Lock()
-_order, _origin = attrgetter("order"), attrgetter("origin")
+_order = attrgetter("order")
+_BEST_ORIGIN = Origin.INPUT
 
 
 def symbol(
@@ -248,7 +250,8 @@ def _new_sum(terms: Terms, constant: int) -> Sum:
     low: float = constant
     high: float = constant
     first = second = third = constant
-    symbols: set[Symbol] = set()
+    symbols: list[frozenset[Symbol]] = []
+    origin, orders = _BEST_ORIGIN, []
     for monomial, coefficient in terms:
         span: Interval = (coefficient, coefficient)
         a = b = c = coefficient
@@ -256,13 +259,15 @@ def _new_sum(terms: Terms, constant: int) -> Sum:
             span = intervals.product(span, atom.bounds)
             x, y, z = atom.probes
             a, b, c = a * x, b * y, c * z
-            symbols |= atom.symbols
+            symbols.append(atom.symbols)
+            origin = atom.origin if atom.origin > origin else origin
             new.size += atom.size
         low, high = low + span[0], high + span[1]
         first, second, third = first + a, second + b, third + c
-    new.bounds, new.probes, new.symbols = (low, high), (first, second, third), frozenset(symbols)
-    new.origin = max(map(_origin, symbols))
-    new.order = (3, [([atom.order for atom in m], factor) for m, factor in terms], constant)
+        orders.append(([*map(_order, monomial)], coefficient))
+    new.bounds, new.probes = (low, high), (first, second, third)
+    new.symbols = symbols[0] if len(symbols) == 1 else frozenset().union(*symbols)
+    new.origin, new.order = origin, (3, orders, constant)
     return new
 
 
@@ -300,7 +305,7 @@ def product(dims: Iterable[Dim]) -> Dim:
             number *= dim
         else:
             formula = dim * formula
-    return formula * number
+    return formula if number == 1 else formula * number
 
 
 def _multiply(a: Expr, b: Expr) -> Dim:
@@ -342,7 +347,11 @@ def symbols_of(*dims: Dim) -> frozenset[Symbol]:
 
 def origin_of(*dims: Dim) -> Origin:
     """Return the least known origin among the symbols of `dims`."""
-    return max([Origin.INPUT, *[dim.origin for dim in dims if isinstance(dim, Expr)]])
+    origin = _BEST_ORIGIN
+    for dim in dims:
+        if isinstance(dim, Expr) and dim.origin > origin:
+            origin = dim.origin
+    return origin
 
 
 def bounds(dim: Dim) -> Interval:

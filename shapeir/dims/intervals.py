@@ -9,6 +9,8 @@ Interval: TypeAlias = tuple[float, float]
 def product(a: Interval, b: Interval) -> Interval:
     if a[0] > 0 and b[0] > 0:
         return a[0] * b[0], a[1] * b[1]
+    if (factor := a[0]) == a[1] and factor:
+        return (factor * b[0], factor * b[1]) if factor > 0 else (factor * b[1], factor * b[0])
     corners = [x * y if x and y else 0 for x in a for y in b]
     return min(corners), max(corners)
 
