@@ -21,6 +21,7 @@ from shapeir.graph.loading import build
 from shapeir.graph.network import require_model
 from shapeir.pipeline import PassState, Pipeline
 from shapeir.pipeline.passes import INFERENCE
+from shapeir.pipeline.plugins import any_installed
 
 
 @overload
@@ -58,10 +59,12 @@ def infer(
 
 def _for_annotation(options: Options) -> Pipeline:
     """Leave out the passes whose findings `infer` would drop, unless another may need them."""
-    manager = options.manager()
-    has_plugins = not all(map(manager.registry.is_built_in, manager.passes))
-    if has_plugins or options.passes or options.layout or options.engine:
-        return manager
+    if options.passes or options.layout or options.engine:
+        return options.manager()
+    if options.plugin or any_installed():
+        manager = options.manager()
+        if not all(map(manager.registry.is_built_in, manager.passes)):
+            return manager
     return options.with_passes(INFERENCE).manager()
 
 

@@ -58,8 +58,11 @@ class Registry:
 
     def is_built_in(self, source: Pass[Any]) -> bool:
         """Return whether a pass is one of shapeir's own, whatever its options."""
-        own = self._sources[0].find(Pass)  # type: ignore[type-abstract]
-        return type(source) in map(type, own)
+        return type(source) in self._own_passes
+
+    @cached_property
+    def _own_passes(self) -> set[type]:
+        return {*map(type, self._sources[0].find(Pass))}  # type: ignore[type-abstract]
 
     def require(self, name: str) -> Pass[Any]:
         """Return the pass of that name, or say that there is none."""
@@ -88,8 +91,8 @@ class Registry:
     def codes(self) -> dict[str, Code]:
         found: dict[str, Code] = {}
         for code in self.find(Code):
-            if found.setdefault(code.name, code) != code:
-                raise self._clash("a code", code.name, found[code.name], code)
+            if (first := found.setdefault(code.name, code)) is not code and first != code:
+                raise self._clash("a code", code.name, first, code)
         return found
 
     @cached_property
