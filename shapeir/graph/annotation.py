@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container
 from functools import lru_cache
+from itertools import chain
+from operator import attrgetter
 
 import onnx
 
@@ -54,13 +56,8 @@ class TypeWriter:
         return _start_of_type(kind.dtype, len(dims)) + dims
 
     def _dim_field(self, dim: Dim) -> bytes:
-        shape, size = onnx.TensorShapeProto(), self.size(dim)
-        if isinstance(size, int):
-            shape.dim.add(dim_value=size)
-        else:
-            shape.dim.add(dim_param=size)
-        self._fields[dim] = shape.SerializeToString()
-        return self._fields[dim]
+        field = self._fields[dim] = _size_field(self.size(dim))
+        return field
 
     def update(self, proto: onnx.TypeProto, kind: Type) -> None:
         """Write what is known of `kind` over `proto`, and leave the rest of that as it is."""
@@ -161,27 +158,29 @@ def _annotate_body(graph: Graph, body: Body, proto: onnx.GraphProto, writer: Typ
         tensor = resolve(body, text(declared.name))
         if tensor in graph.producers and graph.producers[tensor].body is body:
             writer.update(declared.type, graph.type_of(tensor))
-    proto.MergeFromString(b"".join(_entries(body, listed, writer)))
+    proto.MergeFromString(_entries(body, listed, writer))
 
 
-def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> list[bytes]:
+def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> bytes:
     """Return a `value_info` field for each output that is not `listed` yet.
 
     Writing bytes is many times faster than building messages.
     """
-    renamed = bool(body.names)
+    nodes = [node for node in body.nodes if len(node.shapes) == len(node.outputs)]
+    outputs = map(attrgetter("proto.output" if body.names else "outputs"), nodes)
+    kinds = chain.from_iterable(map(attrgetter("shapes"), nodes))
     encoded: dict[int, bytes] = {}
-    parts: list[bytes] = []
-    for node in body.nodes:
-        names = node.proto.output[:] if renamed else node.outputs
-        for name, kind in zip(names, node.shapes):
-            tail = encoded.get(id(kind))
-            if tail is None:
-                tail = encoded[id(kind)] = writer.field(kind)
-            if tail and name not in listed:
-                head = name if isinstance(name, bytes) else name.encode()
-                parts += (_start_of_entry(len(head), len(tail)), head, tail)
-    return parts
+    entries = bytearray()
+    for name, kind in zip(chain.from_iterable(outputs), kinds):
+        tail = encoded.get(id(kind))
+        if tail is None:
+            tail = encoded[id(kind)] = writer.field(kind)
+        if tail and name not in listed:
+            head = name.encode() if isinstance(name, str) else name
+            entries += _start_of_entry(len(head), len(tail))
+            entries += head
+            entries += tail
+    return bytes(entries)
 
 
 @lru_cache(maxsize=1 << 13)
@@ -190,6 +189,14 @@ def _start_of_entry(name_length: int, type_length: int) -> bytes:
     start = header(onnx.ValueInfoProto.NAME_FIELD_NUMBER, name_length)
     length = len(start) + name_length + type_length
     return header(onnx.GraphProto.VALUE_INFO_FIELD_NUMBER, length) + start
+
+
+def _size_field(size: int | str | None) -> bytes:
+    """Return one `dim` field of a shape."""
+    make = onnx.TensorShapeProto.Dimension
+    dim = make(dim_value=size) if isinstance(size, int) else make(dim_param=size)
+    data = dim.SerializeToString()
+    return header(onnx.TensorShapeProto.DIM_FIELD_NUMBER, len(data)) + data
 
 
 @lru_cache(maxsize=1 << 12)

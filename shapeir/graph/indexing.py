@@ -43,6 +43,7 @@ def read_nodes(body: Body, operations: dict[Hashable, Operation]) -> Index:
         if domain or len(outputs) != 1 or not outputs[0]:
             spelling = (spelling, domain, *map(bool, outputs))
         operation = operations.get(spelling) or _new_operation(operations, spelling, proto)
+        op_type = operation.op_type  # one string for all its nodes
         node = Node(proto.name, body, op_type, proto.input[:], outputs, operation, position)
         nodes.append(node)
         by_type[op_type].append(node)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -19,6 +18,8 @@ INPUT, INITIALIZER, OUTPUT = "input", "initializer", "output"
 Shapes = tuple[Type | None, ...]
 """The type of each output of a node, or None for an omitted one."""
 
+_NO_BODIES: Mapping[str, Body] = MappingProxyType({})
+
 
 class Operation:
     """An operator with its attributes, opset and number of outputs.
@@ -27,7 +28,7 @@ class Operation:
     """
 
     def __init__(self, example: onnx.NodeProto) -> None:
-        self.example = example
+        self.example, self.op_type = example, example.op_type
         self._attributes: dict[str, Any] = {}
 
     def attribute(self, name: str) -> Any:
@@ -43,10 +44,10 @@ class Node:
     Tensor names are unique across the whole model. An omitted input or output is `""`.
     """
 
-    domain: str = ""
-    bodies: Mapping[str, Body] = MappingProxyType({})  # by attribute; a function's is under ""
-    captures: Sequence[str] = ()  # what its bodies read from outside
-    declared: onnx.ValueInfoProto | None = None  # of an input, an output, or an input's default
+    __slots__ = (
+        *("key", "body", "op_type", "domain", "inputs", "outputs", "operation", "shapes"),
+        *("bodies", "captures", "declared", "_position", "_proto", "__weakref__"),
+    )
 
     def __init__(
         self,
@@ -66,11 +67,22 @@ class Node:
         self.operation = operation  # only an operator has one
         self._position = position  # of an operator, among its body's in the file
         self.shapes: Shapes = ()  # set by `Graph.publish_shapes`
+        self.domain = ""
+        self.bodies = _NO_BODIES  # by attribute; a function's is under ""
+        self.captures: Sequence[str] = ()  # what its bodies read from outside
+        self.declared: onnx.ValueInfoProto | None = None  # of an input, its default, or an output
+        self._proto: Any = None
 
-    @cached_property
+    @property
     def proto(self) -> Any:
         """Its message. Most operators' are never needed again, and holding them all is slow."""
-        return self.body.proto.node[self._position]
+        if self._proto is None:
+            self._proto = self.body.proto.node[self._position]
+        return self._proto
+
+    @proto.setter
+    def proto(self, message: Any) -> None:
+        self._proto = message
 
     @property
     def is_operator(self) -> bool:

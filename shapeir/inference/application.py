@@ -56,15 +56,16 @@ class Application(Op):
                 self._record(DTYPE_MISMATCH, f"needs {typing.need}")
                 self._amend(operands=typing.culprits)
             returned = self._infer(kinds)
-        if len(returned) < len(typing.outputs):
-            returned = [*returned, *[None] * len(typing.outputs)]
-        values = [*map(self._finish, returned, typing.outputs)]
+        values = []
+        for slot, dtype in enumerate(typing.outputs):
+            values.append(self._finish(returned[slot] if slot < len(returned) else None, dtype))
         if self._binding.fold and values and not self._failed:
             self._fold(self._binding.fold, values)
         elif self._binding.replaced and not self._failed:
             self._fold_as(self._binding.replaced, values)
-        outcome = tuple(map(self._sweep.intern, map(self._with_symbols, values)))
-        return outcome, self._cacheable and not self._node.bodies
+        for slot, value in enumerate(values):
+            values[slot] = self._sweep.intern(self._with_symbols(value))
+        return tuple(values), self._cacheable and not self._node.bodies
 
     def ask(self, function: Callable[..., Any], results: Sequence[TensorShape]) -> tuple[Any, bool]:
         """Call a function that takes what a rule takes, for a node whose `results` are known.
@@ -128,7 +129,8 @@ class Application(Op):
         results = result if isinstance(result, (tuple, list)) else (result,)
         if not self._binding.is_builtin:
             vet_types(results)
-        if any(self._node.outputs[len(results) :]) and not self._failed:
+        outputs = self._node.outputs
+        if len(outputs) > len(results) and any(outputs[len(results) :]) and not self._failed:
             most = counted(len(results), "output")
             self._record(WRONG_ARITY, f"has {self.output_count} outputs, but makes {most}")
         return results
@@ -240,6 +242,6 @@ def _fit(operands: Sequence[Any], parameters: Parameters) -> Sequence[Any]:
     """Return one operand for each parameter. A rule need not name those that it does not read."""
     count = len(parameters.inputs)
     if len(operands) >= count:
-        return operands if parameters.variadic else operands[:count]
+        return operands if len(operands) == count or parameters.variadic else operands[:count]
     last = max(parameters.without_default, default=-1)
     return [*operands, *[None] * (last + 1 - len(operands))]

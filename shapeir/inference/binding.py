@@ -84,9 +84,9 @@ def _from_opset(opset: int | None) -> str:
 
 
 def bind(node: Node, rules: RuleBook) -> Binding:
-    domain, op_type = node.domain, node.op_type
+    domain, op_type, imported = node.domain, node.op_type, node.opset
     newest = newest_opsets().get(domain, sys.maxsize)
-    opset = newest if node.opset is None else node.opset
+    opset = newest if imported is None else imported
     rule, schema = rules.rule(domain, op_type, opset), find_schema(domain, op_type, opset)
     if schema and (schema.source.deprecated or (rule and rule.unofficial)):
         schema = None
@@ -111,7 +111,7 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     fold = rules.fold(domain, op_type, rule)
     arguments = _arguments(rule.parameters, attributes, schema) if rule and not faults else {}
     needed = rule.parameters.required_attributes if rule and not faults else ()
-    faults += (_missing(name) for name in needed if name not in arguments)
+    faults += [_missing(name) for name in needed if name not in arguments]
     is_newer = opset > newest
     if is_newer and faults:  # the operator may well have changed
         return Binding(opset, None, None, None, attributes, {}, {}, ())
@@ -134,6 +134,8 @@ def bind(node: Node, rules: RuleBook) -> Binding:
 def _arguments(
     parameters: Parameters, attributes: Mapping[str, AttributeProto], schema: Schema | None
 ) -> dict[str, Any]:
+    if not parameters.attributes:
+        return {}
     defaults = schema.defaults if schema else {}
     return {
         name: attribute_value(attributes[name]) if name in attributes else defaults[name]

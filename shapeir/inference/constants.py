@@ -20,7 +20,14 @@ _MOST_READ = {
     **dict.fromkeys((DType.INT8, DType.UINT8, DType.INT16, DType.UINT16), MAX_FLOATS),
     **dict.fromkeys((DType.UINT32, DType.UINT64), MAX_FLOATS),
 }
-_PACKED = {DType.INT64: ("q", MAX_ELEMENTS), DType.FLOAT: ("f", MAX_FLOATS)}
+_PACKED = {
+    DType.INT64: ("q", MAX_ELEMENTS),
+    DType.INT32: ("i", MAX_ELEMENTS),
+    DType.FLOAT: ("f", MAX_FLOATS),
+    DType.DOUBLE: ("d", MAX_FLOATS),
+    DType.INT8: ("b", MAX_FLOATS),
+    DType.UINT8: ("B", MAX_FLOATS),
+}
 
 
 def is_followed(shape: TensorShape) -> bool:
@@ -33,7 +40,7 @@ def read_contents(file: ModelFile, tensor: onnx.TensorProto, shape: TensorShape)
     if not is_followed(shape):
         return None
     code, most = _PACKED.get(shape.dtype, ("", -1))
-    count = prod(tensor.dims[:])
+    count = prod(cast("tuple[int, ...]", shape.dims))
     is_inline = 0 < count <= most and file.data_field(tensor) == "raw_data"
     if is_inline and len(data := tensor.raw_data) == count * shape.dtype.bits // 8:
         return struct.unpack(f"<{count}{code}", data)

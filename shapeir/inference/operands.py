@@ -113,8 +113,10 @@ class Operands:
         if name in self._binding.attributes:
             return self._listed(name)
         value = self.value(name)
-        if value is None or value.integers is not None:
-            return value and value.integers
+        if value is None:
+            return None
+        if (integers := value.integers) is not None:
+            return integers
         if (array := self.array(name)) is not None and array.dtype.kind in "iub":
             return tuple(map(int, array.flat))
         count = value.shape.elements() if value.shape.has_rank else None
@@ -125,7 +127,7 @@ class Operands:
     def numbers(self, name: str) -> tuple[int, ...] | None:
         """Return the elements of an integer operand, if every one is a known number."""
         found = self.ints(name)
-        numbers = tuple(number for number in found or () if isinstance(number, int))
+        numbers = tuple([number for number in found or () if isinstance(number, int)])
         return numbers if found is not None and len(numbers) == len(found) else None
 
     def scalar(self, name: str, default: Dim | None = None) -> Dim:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -220,12 +220,13 @@ class RuleBook:
         self._added.setdefault((new.domain, op_type), []).insert(0, new)
 
     def _rules(self, domain: str, op_type: str) -> list[AnyRule]:
-        builtin = (found for found in self._builtin(domain, op_type) if isinstance(found, Rule))
+        builtin = [found for found in self._builtin(domain, op_type) if isinstance(found, Rule)]
         key = (domain, op_type)
         return [*self._added.get(key, ()), *self._redefined.get(key, builtin)]
 
     def rule(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
-        return next(self._fitting(domain, op_type, opset), None)
+        rules = self._fitting(domain, op_type, opset)
+        return rules[0] if rules else None
 
     def describing(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
         """Return the rule that gives an operator's axes. An override need not repeat them."""
@@ -237,9 +238,9 @@ class RuleBook:
         rules = self._fitting(domain, op_type, opset)
         return next((found.ranges for found in rules if found.ranges), None)
 
-    def _fitting(self, domain: str, op_type: str, opset: int) -> Iterator[AnyRule]:
+    def _fitting(self, domain: str, op_type: str, opset: int) -> list[AnyRule]:
         rules = self._rules(domain, op_type)
-        return (found for found in rules if found.since <= opset <= found.until)
+        return [found for found in rules if found.since <= opset <= found.until]
 
     def fold(self, domain: str, op_type: str, found: AnyRule | None) -> AnyFold | None:
         """Return the fold that goes with the rule that was `found` for an operator."""

@@ -109,7 +109,15 @@ class Sweep:
         memo, values, outcomes, find = scope.memo, self.values, self.outcomes, self.values.get
         self.steps_left -= len(nodes)
         for index, node in enumerate(nodes):
-            key = (node.operation, *map(find, node.inputs))
+            inputs = node.inputs
+            if not inputs:  # the usual counts are spelt out, as this runs for every node
+                key: Hashable = (node.operation,)
+            elif len(inputs) == 1:
+                key = (node.operation, find(inputs[0]))
+            elif len(inputs) == 2:
+                key = (node.operation, find(inputs[0]), find(inputs[1]))
+            else:
+                key = (node.operation, *map(find, inputs))
             outcome = memo.get(key)
             if outcome is None and node.operation in self._searches:
                 outcome = memo.get((node.operation, *node.inputs))
@@ -150,17 +158,18 @@ class Sweep:
             return constant
         if node in self.graph.broken:
             return (self.unknown,) * len(node.outputs), False
-        if node.is_function_call:
+        if node.bodies and node.is_function_call:
             return self._call(node, scope), False
         values = [*map(self.values.get, node.inputs)]
-        if scope.facts.count:
-            values = [value and self.refine(value, scope) for value in values]
+        for slot, value in enumerate(values) if scope.facts.count else ():
+            values[slot] = value and self.refine(value, scope)
         may_look_ahead = not final and self.steps_left > 0
         return Application(self, scope, node, self.binding(node), values).outcome(may_look_ahead)
 
     def binding(self, node: Node) -> Binding:
         """Return the rule, the schema and the attributes of an operator."""
-        key = (node.operation, *map(bool, node.inputs))
+        inputs = node.inputs
+        key = (node.operation, tuple(map(bool, inputs)) if "" in inputs else len(inputs))
         if (binding := self._bindings.get(key)) is None:
             binding = self._bindings[key] = bind(node, self.rules)
         return binding

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from math import copysign, prod
-from typing import TypeAlias, cast, final
+from typing import Any, TypeAlias, cast, final
 
 from shapeir.dims import Dim, Expr, Origin, maximum, minimum, origin_of
 from shapeir.dims.expr import size
@@ -97,11 +97,11 @@ class Value:
     @property
     def key(self) -> Hashable:
         """What equal values share. It tells 0.0 from -0.0, which Python takes to be equal."""
-        contents = self.contents
+        contents, kind = self.contents, self.shape._key if self.shape is self.type else self.type
         if isinstance(contents, tuple) and 0 in contents and self.shape.dtype.is_float:
             signs = [copysign(1, number) for number in contents if isinstance(number, float)]
-            return self.type, contents, *signs
-        return self.type, contents
+            return kind, contents, *signs
+        return kind, contents
 
     @property
     def elements(self) -> tuple[Element, ...] | None:
@@ -111,28 +111,31 @@ class Value:
     @property
     def integers(self) -> tuple[Dim, ...] | None:
         """The `elements` of an integer or bool tensor."""
-        if not isinstance(self.contents, tuple) or self.shape.dtype.is_float:
-            return None
-        return cast("tuple[Dim, ...]", self.contents)
+        contents: Any = self.contents
+        return contents if isinstance(contents, tuple) and not self.shape.dtype.is_float else None
 
     @property
     def span(self) -> Span | None:
         """Bounds on the elements, if any are known."""
         if isinstance(self.contents, Span):
             return self.contents
-        distinct = [*dict.fromkeys(self.integers or ())]
+        if not (integers := self.integers):
+            return None
+        distinct = [*dict.fromkeys(integers)]
+        if len(distinct) == 1:
+            return Span(distinct[0], distinct[0])
         numbers = [dim for dim in distinct if isinstance(dim, int)]
         formulas = [dim for dim in distinct if isinstance(dim, Expr)]
         if len(formulas) > _MAX_SYMBOLIC_SPAN and len({formula.terms for formula in formulas}) == 1:
             formulas.sort(key=lambda formula: formula.constant)  # one size, at several offsets
             del formulas[1:-1]
-        if not distinct or len(formulas) > _MAX_SYMBOLIC_SPAN:
+        if len(formulas) > _MAX_SYMBOLIC_SPAN:
             return None
-        if len(distinct) > 1 and origin_of(*formulas) is Origin.DATA:
+        if origin_of(*formulas) is Origin.DATA:
             return None
         ends: list[Dim] = [*formulas, *([min(numbers), max(numbers)] if numbers else ())]
         is_one_size = len({formula.terms for formula in formulas}) <= 1  # else no gap is a number
-        gaps = {b - a for a, b in pairwise(self.integers or ())} if is_one_size else set()
+        gaps = {b - a for a, b in pairwise(integers)} if is_one_size else set()
         step = gaps.pop() if len(gaps) == 1 else None
         rising = step if isinstance(step, int) and step > 0 else None
         return Span(reduce(minimum, ends), reduce(maximum, ends), step=rising)
@@ -163,9 +166,9 @@ def map_elements(
     elements: tuple[Element, ...], change: Callable[[Dim], Dim]
 ) -> tuple[Element, ...]:
     """Return `elements` with `change` applied to every formula in them."""
-    if {*map(type, elements)} <= _NUMBERS:
+    if _NUMBERS.issuperset(map(type, elements)):
         return elements
-    return tuple([_map_element(element, change) for element in elements])
+    return tuple([item if type(item) is int else _map_element(item, change) for item in elements])
 
 
 def _map_element(element: Element, change: Callable[[Dim], Dim]) -> Element:

@@ -24,10 +24,10 @@ def static_dims(shape: TensorShape) -> tuple[int, ...] | None:
 
 
 def as_array(value: Value) -> Array | None:
-    dims = None if value.elements is None else static_dims(value.shape)
-    if value.elements is None or dims is None:
+    elements = value.elements
+    if elements is None or (dims := static_dims(value.shape)) is None:
         return None
-    return np.fromiter(value.elements, object, len(value.elements)).reshape(dims)
+    return np.fromiter(elements, object, len(elements)).reshape(dims)
 
 
 def flat(array: Any) -> tuple[Element, ...]:
@@ -38,7 +38,7 @@ def rearranged(value: Value, result: TensorShape, arrange: Callable[[Array], Any
     """Return the contents of a tensor that holds all the elements of `value`, moved or repeated."""
     if static_dims(result) is not None and (array := as_array(value)) is not None:
         return flat(arrange(array))
-    return value.span.shuffled() if value.span else None
+    return span.shuffled() if (span := value.span) else None
 
 
 def reshaped(value: Value, result: TensorShape) -> Contents:
@@ -65,5 +65,5 @@ def stretched(value: Value, result: TensorShape) -> tuple[Element, ...] | None:
 def uniform(element: Element, result: TensorShape) -> Contents:
     """Return the contents of a tensor whose elements are all the same."""
     if (dims := static_dims(result)) is not None:
-        return (element,) * int(np.prod(dims))
+        return (element,) * prod(dims)
     return Span(element, element) if isinstance(element, int) else None

@@ -17,7 +17,7 @@ def broadcastable(a: Dim, b: Dim) -> Condition:
 def aligned(shapes: Sequence[Sequence[Dim]]) -> Iterator[tuple[Dim, ...]]:
     """Yield the sizes that meet on each axis of the result, with 1 for an axis left out."""
     rank = max(map(len, shapes), default=0)
-    return zip(*((1,) * (rank - len(dims)) + tuple(dims) for dims in shapes))
+    return zip(*[(1,) * (rank - len(dims)) + tuple(dims) for dims in shapes])
 
 
 def broadcast_dims(shapes: Sequence[Sequence[Dim]]) -> tuple[Dim, ...] | None:

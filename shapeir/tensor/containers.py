@@ -75,11 +75,7 @@ def map_dims(kind: Type, change: Callable[[Dim], Dim]) -> Type:
 
 def map_formulas(kind: Type, change: Callable[[Dim], Dim]) -> Type:
     """Like `map_dims`, but faster, as it may pass over the dims that are numbers."""
-    if not isinstance(kind, TensorShape):
-        return map_dims(kind, change)
-    if not kind.has_rank:
-        return kind
-    return kind.with_dims(*[dim if type(dim) is int else change(dim) for dim in kind.dims])
+    return kind._with_formulas(change) if isinstance(kind, TensorShape) else map_dims(kind, change)
 
 
 def _map_shape(shape: TensorShape, change: Callable[[Dim], Dim]) -> TensorShape:

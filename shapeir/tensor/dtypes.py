@@ -50,7 +50,7 @@ class DType(IntEnum):
     @classmethod
     def of(cls, number: int) -> DType:
         """Return the type with that ONNX number, or `UNDEFINED` if there is none."""
-        return _BY_NUMBER.get(number, DType.UNDEFINED)
+        return _BY_NUMBER.get(number) or DType.UNDEFINED
 
     @classmethod
     def parse(cls, name: str) -> DType:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NoReturn, TypeAlias, overload
 
@@ -154,6 +154,11 @@ class TensorShape:
             return self
         return self.unchecked(_as_dims(dims), self._dtype, self._layout)
 
+    def _with_formulas(self, change: Callable[[Dim], Dim]) -> TensorShape:
+        """Return this shape with `change` applied to each dim that is no number."""
+        dims = tuple([dim if type(dim) is int else change(dim) for dim in self._dims or ()])
+        return self.with_dims(*dims) if dims and dims != self._dims else self
+
     def with_dim(self, axis: int, dim: Dim) -> TensorShape:
         axis = self.axis(axis)
         return self.with_dims(*self.dims[:axis], dim, *self.dims[axis + 1 :])
@@ -256,7 +261,7 @@ class TensorShape:
     def __getitem__(self, key: slice) -> tuple[Dim, ...]: ...
     def __getitem__(self, key: int | slice) -> Dim | tuple[Dim, ...]:
         try:
-            return self.dims[key]
+            return (self._dims or self.dims)[key]
         except IndexError:
             assert not isinstance(key, slice)
             return self.dims[self.axis(key)]
@@ -272,6 +277,12 @@ class TensorShape:
             and (self._layout is other._layout or self._layout == other._layout)
             and self._padding == other._padding
         )
+
+    @property
+    def _key(self) -> Hashable:
+        """What equal shapes share. A tuple is faster to hash and to compare than the shape."""
+        is_plain = self._padding is None and (self._layout is _NDARRAY or self._layout == _NDARRAY)
+        return (self._dims, self._dtype) if is_plain else self
 
     def __hash__(self) -> int:
         return hash((self._dims, self._dtype))

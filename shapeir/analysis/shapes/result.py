@@ -189,7 +189,7 @@ class Inference:
 
     def final_type(self, tensor: str) -> Type:
         """Return the type of a tensor, as simple as all the requirements together allow."""
-        return self._final(self.value(tensor).type)
+        return self._final(self.value(tensor))
 
     @cached_property
     def is_lossy(self) -> bool:
@@ -256,12 +256,11 @@ class Inference:
 
     def publish(self) -> None:
         """Put the shapes on the graph, each as simple as all the requirements together allow."""
-        shapes: dict[Outcome, tuple[Type, ...]] = {}
-        published: dict[Node, Shapes] = {}
-        for node, outcome in self._sweep.outcomes.items():
-            if (kinds := shapes.get(outcome)) is None:
-                kinds = shapes[outcome] = tuple([self._final(value.type) for value in outcome])
-            published[node] = kinds
+        outcomes = self._sweep.outcomes
+        shapes: dict[Outcome, Shapes] = dict.fromkeys(outcomes.values(), ())
+        for outcome in shapes:
+            shapes[outcome] = tuple(map(self._final, outcome))
+        published = dict(zip(outcomes, map(shapes.__getitem__, outcomes.values())))
         for node in self._sweep.with_gaps:
             pairs = zip(node.outputs, published.get(node, ()))
             published[node] = tuple(kind if name else None for name, kind in pairs)
@@ -269,8 +268,10 @@ class Inference:
         self.graph.publish_shapes(published)
         forget()
 
-    def _final(self, kind: Type) -> Type:
+    def _final(self, value: Value) -> Type:
         if self._scope.errors or not self._scope.facts.count:
-            return kind
-        simplify = self.facts.simplify
-        return map_formulas(kind, lambda dim: dim if isinstance(dim, Symbol) else simplify(dim))
+            return value.type
+        return map_formulas(value.type, self._final_dim)
+
+    def _final_dim(self, dim: Dim) -> Dim:
+        return dim if isinstance(dim, Symbol) else self._scope.facts.simplify(dim)
