@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,12 +21,14 @@ from shapeir.verification.extremes import Extremes, ExtremesProbed
 from shapeir.verification.feeds import Feeder
 from shapeir.verification.finiteness import non_finite_finding
 from shapeir.verification.precision import Precision, judge_precision
+from shapeir.verification.probes import Probe
 from shapeir.verification.reference import compare_models, compare_runs
 from shapeir.verification.rows import compare_rows
 from shapeir.verification.runtime import Ending, Runtime, new_runtime
-from shapeir.verification.sessions import Run, RunError, function_run, model_run
+from shapeir.verification.sessions import Run, RunError, Tensors, function_run, model_run
 from shapeir.verification.tolerance import Tolerance, computed_dtypes
 from shapeir.verification.trials import Track, Trial
+from shapeir.verification.variety import feeds_to_compare
 from shapeir.wording import listed
 
 Function: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -50,33 +53,41 @@ class Numbers:
 
     def watch_values(self, for_precision: bool) -> Precision | None:
         """Look for NaN and inf in every tensor and, if asked, for what float16 cannot hold."""
-        inference, runtime = self._inference, self._runtime
-        probed, feeder = ExtremesProbed(inference), Feeder(inference)
         largest: dict[str, float] = {}
         found: list[Finding] = []
-        answer = runtime.load(inference.graph.file, probed.model)
-        for trial in self._track(self._trials, "values"):
-            feeds = feeder.feeds(trial.sizes, trial.real)
-            if answer.ending is Ending.DONE:
-                answer = runtime.run(probed.trace, feeds)
-            if answer.ending is not Ending.DONE:
-                message = f"its values cannot be watched: {answer.brief_message}"
-                self._not_verified(message, was_asked=for_precision)
-                for_precision = False
-                break
-            records = [*probed.extremes(answer.trace)]
-            found += filter(None, [non_finite_finding(inference, trial, feeds, records)])
-            fed = [
-                (name, Extremes.of(array))
-                for name, array in feeds.items()
-                if isinstance(array, np.ndarray) and array.dtype.kind == "f"
-            ]
-            for name, extremes in (*fed, *((probe.tensor, seen) for probe, seen in records)):
-                largest[name] = max(largest.get(name, 0.0), extremes.largest)
-        self.findings += sorted(found, key=lambda f: f.severity is not Severity.ERROR)[:1]
-        precision = judge_precision(inference, largest) if for_precision else None
+        try:
+            for trial, is_varied, feeds, records in self._watched_runs():
+                if finding := non_finite_finding(self._inference, trial, feeds, records):
+                    found.append(_as_hazard(finding) if is_varied else finding)
+                fed = [
+                    (name, Extremes.of(array))
+                    for name, array in feeds.items()
+                    if isinstance(array, np.ndarray) and array.dtype.kind == "f"
+                ]
+                for name, extremes in (*fed, *((probe.tensor, seen) for probe, seen in records)):
+                    largest[name] = max(largest.get(name, 0.0), extremes.largest)
+        except RunError as error:
+            self._not_verified(f"its values cannot be watched: {error}", was_asked=for_precision)
+            for_precision = False
+        self.findings += sorted(found, key=lambda finding: [*Severity].index(finding.severity))[:1]
+        precision = judge_precision(self._inference, largest) if for_precision else None
         self.findings += precision.findings() if precision else ()
         return precision
+
+    def _watched_runs(self) -> Iterator[tuple[Trial, bool, Tensors, list[tuple[Probe, Extremes]]]]:
+        """Yield each run's trial, whether its feeds are the varied ones, those, and its tensors."""
+        inference, runtime = self._inference, self._runtime
+        probed, feeder = ExtremesProbed(inference), Feeder(inference)
+        if (loaded := runtime.load(inference.graph.file, probed.model)).ending is not Ending.DONE:
+            raise RunError(loaded.brief_message)
+        for trial in self._track(self._trials, "values"):
+            sets = feeds_to_compare(inference, feeder, trial)
+            for index, feeds in enumerate(islice(sets, 2 if trial.place is Place.SMALL else 1)):
+                answer = runtime.run(probed.trace, feeds)
+                if answer.ending is Ending.DONE:
+                    yield trial, index > 0, feeds, [*probed.extremes(answer.trace)]
+                elif index == 0:
+                    raise RunError(answer.brief_message)
 
     @cached_property
     def _plain(self) -> Run:
@@ -171,3 +182,9 @@ class Numbers:
     def _not_verified(self, message: str, was_asked: bool) -> None:
         severity = Severity.ERROR if was_asked else None
         self.findings.append(NOT_VERIFIED.at(None, message, severity=severity))
+
+
+def _as_hazard(finding: Finding) -> Finding:
+    """Return a finding of the varied feeds as an info, since the model may never get such data."""
+    help = "this was seen only with negative or padded inputs; if those can occur, guard the node"
+    return replace(finding, severity=Severity.INFO, help=help)

@@ -36,3 +36,14 @@ def test_a_model_that_loads_only_without_optimisation(verify, monkeypatch):
     result = verify(NORM)
     assert (result.status, found(result)) == (1, ["error run-failed"])
     assert "does not load with default optimisation: no scale" in result.out
+
+
+def test_a_mask_is_tried_with_padding():
+    masked = model("""g (float[n,t] x, bool[n,t] keep) => (float[n,t] y) <float low = {-1e9}>
+        { [fill] m = Where(keep, x, low)  [soft] y = Softmax(m) }""")
+    assert shapeir.verify(masked, precision="float16").node_block_list == ["fill", "soft"]
+
+
+def test_nan_from_negative_inputs_is_an_info(verify):
+    result = verify("g (float[n,4] x) => (float[n,4] y) { y = Sqrt(x) }")
+    assert (result.status, found(result)) == (0, ["info not-finite"])
