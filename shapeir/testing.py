@@ -260,7 +260,9 @@ def _disagreements(
             )
     elif not accepts:
         reasons = [finding.message for finding in report.findings if not report.ok]
-        reasons = reasons or [f"{', '.join(n.dims)} {n.statement}" for n in report.contract.lines]
+        reasons = reasons or [
+            f"{', '.join(n.dims)} {n.statement}" for n in report.contract.lines if n.dims
+        ]
         yield f"the run gives {counted(len(truth), 'output')}, but the rule refuses: {reasons[0]}"
     else:
         for slot, actual in enumerate(truth):

@@ -33,6 +33,7 @@ class Summary:
     open_questions: Sequence[OpenQuestion] = field(default=(), repr=False)  # why it is
     batch: Batch | None = field(default=None, repr=False)  # None if its pass did not run
     outputs: Mapping[str, str] = field(default_factory=dict, repr=False)  # each one's type
+    values: Mapping[str, range] = field(default_factory=dict, repr=False, hash=False)  # that work
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
@@ -41,6 +42,7 @@ class Summary:
             path,
             verdict=report.verdict,
             lines=report.contract.lines,
+            values=report.contract.values,
             coverage=report.coverage,
             codes=[known[name] for name in used if name in known],
             timings=report.passes.timings,

@@ -26,7 +26,7 @@ FORMULA_CHANGED = Code(
 )
 CONTRACT_NARROWED = Code(
     "contract-narrowed",
-    "A size that used to work no longer does.",
+    "A size or a value that used to work no longer does.",
     reason="The size in the message is one that the old contract accepts, and at which the rules "
     "of the new model fail. Only the sizes given with `--shape` and `--dim` count, if any are.",
     fix="Export with the axis dynamic or the table as large as before. If no caller uses such "

@@ -8,6 +8,7 @@ from typing import Any
 
 from shapeir.collector import collection_resumed
 from shapeir.dims import Dim, Expr, Origin, origin_of
+from shapeir.dims.expr import size
 from shapeir.errors import InternalError, ShapeirError, crash
 from shapeir.findings.operators import DTYPE_MISMATCH, RANK_MISMATCH, WRONG_ARITY
 from shapeir.graph.declarations import MAX_RANK
@@ -23,6 +24,7 @@ from shapeir.inference.values import (
     Columns,
     Contents,
     Span,
+    Unpadded,
     Value,
     has_at_most,
     map_elements,
@@ -231,9 +233,11 @@ class Application(Op):
                 value.contents = original.contents
 
 
-def _slim(contents: Span | Columns | None) -> Contents:
+def _slim(contents: Span | Columns | Unpadded | None) -> Contents:
     """Drop bounds that have grown into formulas from which nothing will follow."""
     if isinstance(contents, Span) and not contents.is_small:
+        return None
+    if isinstance(contents, Unpadded) and size(contents.last or 0) > MAX_FORMULA_SIZE:
         return None
     return contents
 

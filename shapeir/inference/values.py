@@ -77,10 +77,36 @@ class Columns:
     spans: tuple[Span | None, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Border:
+    """The padding that a model itself has put around the elements that come from an input."""
+
+    outer: tuple[Dim, ...]
+    inner: tuple[Dim, ...]
+    before: tuple[Dim, ...]
+    fill: Dim | None  # None if it is not one known number
+
+
+@dataclass(frozen=True, slots=True)
+class Unpadded:
+    """What a tensor holds if the input that it comes from has no padding.
+
+    Other data gives other elements, so this bounds nothing. It only shows at which sizes ordinary
+    data fails.
+    """
+
+    last: Dim | None = None  # the last element inside the border, or None for the ids themselves
+    is_uniform: bool = True  # whether all the elements inside the border are like the last
+    border: Border | None = None
+    has_fixed_length: bool = False  # whether the input declares its length as a number
+
+
+UNPADDED_NEED = "positions within the table for an input without padding"
+
 Element: TypeAlias = Dim | float | Ratio | None
 """An integer or a bool (0 or 1) as a dim, a float, or None for a float that is not known."""
 
-Contents: TypeAlias = tuple[Element, ...] | Span | Columns | None
+Contents: TypeAlias = tuple[Element, ...] | Span | Columns | Unpadded | None
 
 
 @final

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.inference import Columns, Contents, Element, Span, Value
-from shapeir.inference.values import MAX_ELEMENTS, has_at_most
+from shapeir.inference.values import MAX_ELEMENTS, Unpadded, has_at_most
 from shapeir.tensor import TensorShape
 
 Array = NDArray[np.object_]
@@ -38,6 +38,8 @@ def rearranged(value: Value, result: TensorShape, arrange: Callable[[Array], Any
     """Return the contents of a tensor that holds all the elements of `value`, moved or repeated."""
     if static_dims(result) is not None and (array := as_array(value)) is not None:
         return flat(arrange(array))
+    if isinstance(value.contents, Unpadded) and not value.contents.border:
+        return value.contents  # the last element stays the last
     return span.shuffled() if (span := value.span) else None
 
 

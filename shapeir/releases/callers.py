@@ -12,12 +12,13 @@ from shapeir.analysis.contract.samples import Sampler
 from shapeir.analysis.contract.search import GaveUpError, complete, example
 from shapeir.analysis.shapes import Sizes
 from shapeir.analysis.shapes.ties import among, read_ties
-from shapeir.dims import Condition, Dim, Symbol, eq, negate, symbols_in
+from shapeir.dims import Condition, Dim, Symbol, eq, ge, lt, negate, symbols_in
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.releases.interface import fits
 from shapeir.releases.matching import pairs
 from shapeir.releases.release import Release
+from shapeir.releases.values import within_given
 from shapeir.tensor import TensorShape, Type
 from shapeir.wording import counted, suggestion
 
@@ -106,7 +107,7 @@ def restricted(release: Release, sizes: Sizes, new_inputs: Mapping[str, Type]) -
     if not Callers(terms).exist:
         raise OptionError("the old model works at none of the given sizes")
     kept = release.witnesses and [w for w in release.witnesses if terms.admits(w.sizes)]
-    return replace(release, terms=terms, witnesses=kept)
+    return replace(release, terms=terms, witnesses=kept, ranges=within_given(release.ranges, sizes))
 
 
 def _new_names(old: Terms, new_inputs: Mapping[str, Type]) -> dict[str, Dim]:
@@ -121,7 +122,7 @@ def _new_names(old: Terms, new_inputs: Mapping[str, Type]) -> dict[str, Dim]:
 
 def _conditions(release: Release, sizes: Sizes, names: Mapping[str, Dim]) -> Iterator[Condition]:
     terms = release.terms
-    for name in (*sizes.shapes, *sizes.values):
+    for name in (*sizes.shapes, *sizes.values, *sizes.value_ranges):
         if name not in terms.inputs:
             hint = suggestion(name, terms.inputs)
             raise OptionError(f"the old model has no input '{name}': {hint}")
@@ -138,6 +139,9 @@ def _conditions(release: Release, sizes: Sizes, names: Mapping[str, Dim]) -> Ite
         yield from (among(dim, axis) for dim, axis in zip(kind, shape) if axis is not None)
     for name, numbers in sizes.values.items():
         yield from _holding(name, release.elements.get(name, ()), numbers)
+    for name, values in within_given({}, sizes).items():
+        for element in release.elements.get(name, ()):
+            yield from (ge(element, values.start), lt(element, values.stop))
 
 
 def _holding(

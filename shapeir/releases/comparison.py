@@ -9,6 +9,7 @@ from dataclasses import replace
 from shapeir.analysis.contract import Clause
 from shapeir.analysis.contract.samples import Sampler
 from shapeir.analysis.contract.search import GaveUpError
+from shapeir.analysis.contract.value_limits import value_limits
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Condition, Dim, Origin, eq, origin_of, symbols_in, symbols_of
 from shapeir.findings import Finding, Severity
@@ -19,6 +20,7 @@ from shapeir.releases.interface import fits, input_changes, opset_changes, outpu
 from shapeir.releases.matching import Matching, Pair, as_called, pairs
 from shapeir.releases.release import Release, Witness, is_known, numbers, outputs_of
 from shapeir.releases.saved import as_saved
+from shapeir.releases.values import value_changes
 from shapeir.tensor import TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
 from shapeir.tensor.notation import format_dims
@@ -60,6 +62,8 @@ class _Comparison:
             yield from self._narrowing(Clause(False, "", "to run"))
         else:
             yield from self._sizes()
+            limits = value_limits(self.inference)
+            yield from value_changes(old.ranges, limits, self.shared, old.knows_data)
             yield from cost_changes(old.cost, self.cost, self.matching.by_name, self.callers.terms)
 
     def _sizes(self) -> Iterator[Finding]:

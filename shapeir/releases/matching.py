@@ -53,8 +53,8 @@ def as_called(old: Release, new: Inference) -> Inference:
                 if bounds(pair.old)[0] == 0 < bounds(new.dims.get(name_of_new, 0))[0]:
                     dims[name_of_new] = IntegerSet(0)
     values = {name: numbers for name, numbers in old.values.items() if name in new.declared}
-    sizes = Sizes(shapes, dims, values)
-    return new.replay(sizes) if sizes else new
+    sizes = Sizes(shapes, dims, values, may_be_padded=not old.knows_data)
+    return new.replay(sizes) if sizes or sizes.may_be_padded else new
 
 
 class Matching:

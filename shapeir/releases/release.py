@@ -14,6 +14,7 @@ from shapeir.dims import Dim, Origin, Symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.graph.declarations import stated_size
+from shapeir.releases.values import within_given
 from shapeir.tensor import TensorShape, Type
 from shapeir.tensor.containers import innermost
 
@@ -49,6 +50,8 @@ class Release:
     witnesses: Sequence[Witness] | None = None  # only where formulas do not tell all
     errors: Sequence[Entry] = ()  # those that `check` gave, which are no break in a later model
     independent_along: Sequence[tuple[str, int]] = ()  # the inputs and axes of a proven batch
+    ranges: Mapping[str, range] = field(default_factory=dict)  # the values that inputs may hold
+    knows_data: bool = True  # False if it was saved before values and padding were followed
 
     @classmethod
     def of(cls, inference: Inference) -> Release:
@@ -71,7 +74,8 @@ class Release:
         cls, inference: Inference, cost: Mapping[str, Dim], errors: Sequence[Entry]
     ) -> Release:
         """Like `of`, with all that a comparison needs once the model is gone."""
-        release = replace(cls.of(inference), cost=cost, errors=errors)
+        ranges = within_given(Contract(inference).values, inference.sizes)
+        release = replace(cls.of(inference), ranges=ranges, cost=cost, errors=errors)
         if release.works and (inference.is_lossy or inference.unchecked):
             return replace(release, witnesses=[*_witnesses(release, inference)])
         return release
@@ -103,7 +107,7 @@ class Release:
             name: tuple(sizes[unknown.name] for unknown in symbols)
             for name, symbols in self.elements.items()
         }
-        return Sizes(shapes, {}, {**self.values, **values})
+        return Sizes(shapes, {}, {**self.values, **values}, may_be_padded=not self.knows_data)
 
 
 def with_elements(

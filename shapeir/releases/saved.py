@@ -46,6 +46,10 @@ def release_fields(release: Release) -> dict[str, Any]:
             for name, kind in terms.outputs.items()
         ],
         "clauses": [*map(writer.clause, terms.clauses)],
+        "values": {
+            name: {"low": values.start, "high": values.stop - 1}
+            for name, values in release.ranges.items()
+        },
         "opsets": dict(release.opsets),
         "ir_version": release.ir_version,
         "cost": {name: writer.dim(total) for name, total in release.cost.items()},
@@ -174,6 +178,7 @@ class _Reader:
         declared = {name: _nullable(entry, "declared", list) for name, entry in outputs.items()}
         opsets, witnesses = _field(fields, "opsets", dict), _nullable(fields, "witnesses", list)
         batch = _checked(fields.get("independent_along", []), list, "'independent_along'")
+        ranges = _checked(fields.get("values", {}), dict, "'values'")
         return Release(
             terms,
             {name: [*map(self._element, sizes)] for name, sizes in elements.items() if sizes},
@@ -185,6 +190,8 @@ class _Reader:
             _field(fields, "works", bool),
             witnesses and [*map(self._witness, witnesses)],
             [*map(_error, _checked(fields.get("errors", []), list, "'errors'"))],  # 0.1.0 has none
+            ranges={name: _range(ends) for name, ends in ranges.items()},
+            knows_data="values" in fields,
             independent_along=[*map(_axis, batch)],
         )
 
@@ -253,6 +260,10 @@ class _Reader:
 
 def _axis(entry: object) -> tuple[str, int]:
     return _field(entry, "input", str), _field(entry, "axis", int)
+
+
+def _range(ends: object) -> range:
+    return range(_field(ends, "low", int), _field(ends, "high", int) + 1)
 
 
 def _error(entry: object) -> Entry:

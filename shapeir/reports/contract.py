@@ -29,7 +29,7 @@ def contract_rows(contract: Contract) -> Iterator[Row]:
     if contract.is_empty:
         yield "no size works"
         return
-    if not lines:
+    if all(line.inputs for line in lines):
         yield "the inputs have no dynamic dims"
     notes = [*(f"assumes that {fact}" for fact in contract.assumptions), *_gaps(contract)]
     if notes:
@@ -38,8 +38,8 @@ def contract_rows(contract: Contract) -> Iterator[Row]:
 
 
 def subject(line: Line) -> str:
-    """Return the dims that a line is about."""
-    names = [*map(display_name, line.dims)]
+    """Return the dims or the inputs that a line is about."""
+    names = [*map(display_name, line.dims), *line.inputs]
     return ", ".join(names) if len(names) <= _MOST_NAMES else listed(names, most=_MOST_NAMES)
 
 

@@ -52,6 +52,10 @@ def _model(summary: Summary) -> dict[str, Any]:
         "ignored": len(summary.verdict.ignored),
         "in_baseline": len(summary.verdict.accepted),
         "contract": [*map(asdict, summary.lines)],
+        "values": {
+            name: {"low": values.start, "high": values.stop - 1}
+            for name, values in summary.values.items()
+        },
         "partial": summary.is_partial,
         "undecided": [*map(asdict, summary.open_questions)],
         "outputs": dict(summary.outputs),

@@ -2,52 +2,44 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeir.analysis.contract.indices import Flow, Lookup, input_axes
+from shapeir.analysis.contract.value_limits import values_inside
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.graph import Node
-from shapeir.inference import Axis, Trait, Use, Whole
+from shapeir.inference import Use
+from shapeir.inference.values import Unpadded
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.verification.real_inputs import numpy_dtype
 
-_MAX_FOLLOWED = 256
 _MAX_SETTINGS = 16
 """A float input of up to this many elements is taken for scales, and is all ones."""
 
 _SEQUENCE_LENGTH = 2
 _OPEN_SIZE = 3
+_LARGEST = (1 << 63) - 2
+_LARGEST_FLOAT = 65504.0  # of float16
 _WORDS = np.array(["shape", "of", "a", "tensor"], object)
-
-_KEEP_RANGE = frozenset({"Cast", "Clip", "ReduceMax", "Where"})
-"""These are no copies, but a valid index is still valid after them."""
 
 _TAKE_LENGTHS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Range"})
 
 
 def indexes_by_data(inference: Inference, node: Node) -> bool:
     """Return whether a node takes indices that no contract can vouch for."""
-    slots = {axis.by for _, _, axis in _input_axes(inference, node)}
+    slots = {axis.by for _, _, axis in input_axes(inference, node)}
     indices = (inference.value(name) for slot, name in enumerate(node.inputs) if slot in slots)
     spans = [value.span for value in indices if value.shape.dtype.is_integer]
     return any(not (span and span.attained) for span in spans)
-
-
-def _input_axes(inference: Inference, node: Node) -> Iterator[tuple[int, int, Axis]]:
-    """Yield each declared axis of a node's inputs, after its slot and its position."""
-    axes = inference.axes(node)
-    for slot, term in enumerate(axes.inputs if axes else ()):
-        for index, axis in enumerate(() if isinstance(term, Whole) else term):
-            yield slot, index, axis
 
 
 class Feeder:
@@ -59,7 +51,7 @@ class Feeder:
         defaults = {node.outputs[0]: shape for node, shape in self._graph.stored.items()}
         # An input with a default is fed only where the default may not have the sizes asked for.
         self._types = {name: kind for name, kind in kinds.items() if defaults.get(name) != kind}
-        self._uses = cache(lambda name: [*self._follow(name)])
+        self._flow = cache(lambda name: Flow(inference, name))
         self._sizes: Mapping[str, int] = {}
         self._random = np.random.default_rng(0)
 
@@ -100,34 +92,61 @@ class Feeder:
             return np.resize(_WORDS, shape)
         if kind.dtype.is_integer:
             return self._integers(name, kind, shape)
+        if ends := self._inference.sizes.value_ranges.get(name):
+            if kind.dtype is DType.BOOL:
+                return int(ends[1])
+            low, high = (
+                max(ends[0], min(-_LARGEST_FLOAT, ends[1])),
+                min(ends[1], max(_LARGEST_FLOAT, ends[0])),
+            )
+            return np.asarray(low + (high - low) * self._random.random(shape))
         is_setting = kind.is_static and np.prod(shape) <= _MAX_SETTINGS
         if kind.dtype is DType.BOOL or is_setting or "mask" in name.lower():
             return 1
         return self._random.random(shape, np.float32)
 
     def _integers(self, name: str, kind: TensorShape, shape: tuple[int, ...]) -> NDArray[Any] | int:
-        uses = self._uses(name)
-        if rows := [count for node, slot in uses for count in self._rows(node, slot)]:
-            return self._random.integers(0, max(1, min(*rows, kind.dtype.limits[1])), shape)
-        if steps := next(filter(None, starmap(self._steps, uses)), None):
-            return steps
+        uses = [(node, slot) for node, slot, _ in self._flow(name).uses]
+        fed = self._inference.value(name).contents
+        if isinstance(fed, Unpadded) and isinstance(fed.last, int):
+            return fed.last
+        padding = {*self._compared_with(uses)} if isinstance(fed, Unpadded) else set()
+        low, high = map(int, self._inference.sizes.value_ranges.get(name, kind.dtype.limits))
+        inside = [*map(self._inside, self._flow(name).lookups())]
+        if inside:
+            first = min(max(low, *(values.start for values in inside)), high)
+            last = max(min(high, *(values.stop - 1 for values in inside)), first)
+            ids = self._random.integers(first, min(last, _LARGEST) + 1, shape)
+            token = next((n for n in range(first, last + 1) if n not in padding), first)
+            return np.where(np.isin(ids, [*padding]), token, ids)
         is_compared = any(node.op_type in _TAKE_LENGTHS for node, _ in uses)
+        if steps := next(filter(None, starmap(self._steps, uses)), None):
+            return min(max(steps, low), high)
         if len(shape) <= 1 and (is_compared or "len" in name.lower()):
-            return self._padded_length(name, kind)
-        return 1
+            return min(max(self._padded_length(name, kind), low), high)
+        start = min(max(1, low), high)
+        choices = chain(range(start, high + 1), range(start, low - 1, -1))
+        return next((number for number in choices if number not in padding), start)
 
-    def _rows(self, node: Node, slot: int) -> Iterator[int]:
-        """Yield the size of each axis that a slot indexes. A write is safest at position 0."""
-        axes = self._inference.axes(node)
-        for table, index, axis in _input_axes(self._inference, node):
-            if axes and axis.by == slot:
-                yield 1 if axes.targets(table, index) else self._axis(node.inputs[table], index)
+    def _inside(self, lookup: Lookup) -> range:
+        """Return the values that stay inside a table. A write is safest at position 0."""
+        size = 1 if lookup.is_write else max(1, self._number(lookup.size, 1))
+        low, high = values_inside(lookup, size)
+        return range(self._number(low, 0), self._number(high, 0) + 1)
+
+    def _compared_with(self, uses: Iterable[tuple[Node, int]]) -> Iterator[int]:
+        """Yield the numbers that ids are tested for, as the id of padding is."""
+        for node, slot in uses:
+            if node.op_type == "Equal" and len(node.inputs) == 2:
+                span = self._inference.value(node.inputs[1 - slot]).span
+                if span and span.low == span.high and isinstance(span.low, int):
+                    yield span.low
 
     def _steps(self, node: Node, slot: int) -> int | None:
         """Return the size of the axis that a node runs along, if `slot` is its `sequence_lens`."""
         rule = self._inference.rules.rule(node.domain, node.op_type, node.opset or 1)
         if rule and "sequence_lens" in rule.parameters.inputs[slot : slot + 1]:
-            for other, index, axis in _input_axes(self._inference, node):
+            for other, index, axis in input_axes(self._inference, node):
                 if other == 0 and axis.use is Use.MIXED:
                     return self._axis(node.inputs[0], index)
         return None
@@ -150,19 +169,3 @@ class Feeder:
 
     def _size(self, unknown: Symbol) -> Dim:
         return self._sizes.get(unknown.name, unknown)
-
-    def _follow(self, name: str) -> Iterator[tuple[Node, int]]:
-        """Yield each slot that the elements of an input reach unchanged."""
-        seen, waiting = {name}, deque([name])
-        while waiting and len(seen) < _MAX_FOLLOWED:
-            for node, slot in self._graph.uses(waiting.popleft()):
-                yield node, slot
-                if self._hands_on(node, slot):
-                    waiting += (output for output in node.outputs if output not in seen)
-                    seen.update(node.outputs)
-
-    def _hands_on(self, node: Node, slot: int) -> bool:
-        if Trait.COPIES not in self._inference.traits(node):
-            return node.op_type in _KEEP_RANGE and (slot == 0 or node.op_type == "Where")
-        axes = self._inference.axes(node)
-        return slot == 0 or any(link.input == slot for link in (axes.joined if axes else ()))

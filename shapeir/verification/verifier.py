@@ -13,6 +13,7 @@ from shapeir.dims import Origin
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
+from shapeir.inference.values import UNPADDED_NEED
 from shapeir.verification.agreement import Agreement
 from shapeir.verification.feeds import Feeder, indexes_by_data
 from shapeir.verification.judging import Judge
@@ -133,6 +134,9 @@ class Verifier:
         if answer.ending is Ending.TIMEOUT:
             return self._skip(where, answer.message)
         if clause := self.planner.terms.broken_by(trial.sizes):
+            is_padded = trial.place is Place.GIVEN and clause.need == UNPADDED_NEED
+            if answer.ending is Ending.DONE and is_padded:
+                return self._skip(where, "the model runs at this size only on inputs with padding")
             if answer.ending is Ending.DONE:
                 message = f"the model runs{where}, but this node was said to need {clause.need}"
                 self._add(WRONG_CONTRACT.at(clause.node, message))

@@ -15,7 +15,14 @@ from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.reasons import reason_for
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
 from shapeir.analysis.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
-from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.analysis.contract.value_limits import (
+    ValueLimit,
+    range_findings,
+    value_limits,
+    value_lines,
+    working_ranges,
+)
+from shapeir.analysis.shapes import Inference
 from shapeir.collector import collection_paused
 from shapeir.dims import Condition, Dim, Origin, Symbol, negate, symbols_in, symbols_of
 from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
@@ -85,7 +92,7 @@ class Contract:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """What each dim must satisfy."""
+        """What each dim must satisfy, and then the values of each input."""
         if self.is_empty:
             return []
         dims = self._inference.dims
@@ -93,7 +100,17 @@ class Contract:
         given, tied = self._inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
         pinned += (Line((name,), phrase(sizes)) for name, sizes in given.items() if name in tied)
         with collection_paused():
-            return pinned + Writer(self.terms, self._explain, self._broadcast).lines()
+            sizes = Writer(self.terms, self._explain, self._broadcast).lines()
+            return [*pinned, *sizes, *value_lines(self._value_limits)]
+
+    @cached_property
+    def values(self) -> Mapping[str, range]:
+        """The values that work, for each input that indexes a table of a known size."""
+        return working_ranges(self._value_limits)
+
+    @cached_property
+    def _value_limits(self) -> list[ValueLimit]:
+        return [] if self.is_empty else value_limits(self._inference)
 
     @cached_property
     def assumptions(self) -> list[str]:
@@ -192,6 +209,8 @@ class Contract:
         """Yield the given ranges that do not all work, and the dims that are too limited."""
         if self._given.fails:
             return
+        if self._given.sizes.value_ranges:
+            yield from range_findings(self._given, self.terms, self._value_limits)
         if not self._given.given:
             if self._given.requirements:
                 yield from frozen_dims(self._given, self.terms)
@@ -200,7 +219,8 @@ class Contract:
 
     def unchecked_ranges(self, reason: str) -> Iterator[Finding]:
         """Yield a finding that the given ranges were not checked, if any were given."""
-        if names := [name for name, sizes in self._given.given.items() if sizes.low != sizes.high]:
+        dims = (name for name, sizes in self._given.given.items() if sizes.low != sizes.high)
+        if names := [*dims, *self._given.sizes.value_ranges]:
             message = f"the range of {listed(names)} was not checked: {reason}"
             yield UNDECIDED_RANGE.at(None, message)
 
@@ -213,8 +233,7 @@ class Contract:
 
     @cached_property
     def _unbounded(self) -> Inference:
-        sizes = self._given.sizes
-        return self._given.replay(Sizes(values=sizes.values, ties=sizes.ties))
+        return self._given.replay(replace(self._given.sizes, shapes={}, dims={}))
 
     def _range_findings(self) -> Iterator[Finding]:
         inference, given = self._given, self._given.given

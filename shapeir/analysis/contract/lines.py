@@ -39,6 +39,7 @@ class Line:
     failing: Mapping[str, int] = field(default_factory=dict)  # sizes that are proven to fail
     nearest: tuple[int, ...] = ()  # sizes near the failing one that work, where that is one dim
     note: str | None = None  # sizes outside the statement that run, though nobody means them
+    inputs: tuple[str, ...] = ()  # those whose values it limits. Such a line has no dims
 
 
 Explain = Callable[[Clause], tuple[str, str]]

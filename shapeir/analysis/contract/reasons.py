@@ -9,6 +9,7 @@ from shapeir.dims.expr import Apply, Function
 from shapeir.dims.substitution import Substitution
 from shapeir.findings.operators import BROADCAST_MISMATCH, DIM_MISMATCH, INDEX_RANGE, RESHAPE_SIZE
 from shapeir.inference import Requirement, Use
+from shapeir.inference.values import UNPADDED_NEED
 
 _CONSTANTS = ("initializer", "Constant")
 _NEAR = 12
@@ -19,6 +20,8 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
     """Return a reason such as `position table`, and the key of the node to name with it."""
     node, code = requirement.node, requirement.code
     trails = inference.diagnosis.trails(requirement)
+    if requirement.need == UNPADDED_NEED:
+        return "position table (for an input without padding)", node.key
     if code is INDEX_RANGE:
         is_table = any(isinstance(size, int) for size in requirement.dims[1:])
         return "position table" if is_table else "index range", node.key

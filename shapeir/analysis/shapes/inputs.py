@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import TypeGuard
@@ -20,10 +21,20 @@ from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.graph import Graph, Node
 from shapeir.graph.declarations import Names, identifier
 from shapeir.inference.constants import contents_of, read_contents
-from shapeir.inference.values import MAX_ELEMENTS, Contents, Value, element_bounds, is_size_like
+from shapeir.inference.values import (
+    MAX_ELEMENTS,
+    Contents,
+    Unpadded,
+    Value,
+    element_bounds,
+    is_size_like,
+)
 from shapeir.tensor import DType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
 from shapeir.wording import counted, suggestion
+
+_NO_MASK_OF_TOKENS = re.compile("pad|special|global", re.IGNORECASE)
+"""Masks with such names mark the padding or a few tokens, so they are not all ones."""
 
 
 class Inputs:
@@ -187,7 +198,22 @@ class Inputs:
             low, high = map(int, ends) if ends else element_bounds(kind.dtype)
             found = (symbol(self.names.claim(name), low, high, Origin.VALUE) for name in stems)
             self.elements[name] = tuple(found)
-        return Value(kind, self.elements.get(name))
+            return Value(kind, self.elements[name])
+        return Value(kind, self._unpadded(name, kind))
+
+    def _unpadded(self, name: str, shape: TensorShape) -> Unpadded | None:
+        """Return what ids or a mask hold without padding: no id of padding, or only ones."""
+        declared, ends = innermost(self.declared[name]), self._sizes.value_ranges.get(name)
+        is_whole = shape.dtype.is_integer or shape.dtype is DType.BOOL
+        if self._sizes.may_be_padded or not (is_whole and shape.has_rank and shape.rank):
+            return None
+        is_fixed = declared.has_rank and isinstance(declared[-1], int) and declared[-1] > 1
+        if ends and ends[0] == ends[1]:
+            return Unpadded(int(ends[0]), has_fixed_length=is_fixed)
+        if "mask" in name.lower():
+            is_ones = not _NO_MASK_OF_TOKENS.search(name) and (not ends or ends[0] <= 1 <= ends[1])
+            return Unpadded(1, has_fixed_length=is_fixed) if is_ones else None
+        return Unpadded(has_fixed_length=is_fixed) if shape.dtype.is_integer else None
 
     def _given_contents(self, name: str, shape: TensorShape) -> Contents:
         numbers = self._sizes.values[name]

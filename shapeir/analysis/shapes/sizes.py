@@ -19,6 +19,7 @@ class Sizes:
     value_ranges: Mapping[str, tuple[int | float, int | float]] = field(default_factory=dict)
     batch: tuple[str, ...] = ()  # each `DIM` or `INPUT:AXIS`; it limits no size
     weights: bool = False  # whether the values of large weights are read
+    may_be_padded: bool = False  # whether to leave out the limits of inputs without padding
 
     def __bool__(self) -> bool:
         return bool(self.shapes or self.dims or self.values or self.ties or self.value_ranges)

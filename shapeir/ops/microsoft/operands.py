@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op
-from shapeir.ops.standard.indexing import require_indices
+from shapeir.ops.standard.indexing import require_picks
 from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
@@ -110,7 +110,7 @@ def require_rows(op: Op, indices: str, table: str) -> None:
     """Require what is known of the input `indices` to select rows of the input `table`."""
     picks, rows = op.value(indices), op.value(table)
     if picks and rows and picks.shape.has_rank and rows.shape.has_rank:
-        require_indices(op, picks.span, picks.shape.elements(), rows.shape[0])
+        require_picks(op, picks, picks.shape.elements(), rows.shape[0])
 
 
 def count_sequences(op: Op, starts: TensorShape, tokens: Dim) -> Dim:

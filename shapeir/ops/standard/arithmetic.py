@@ -32,6 +32,7 @@ from shapeir.dims import (
 from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds
 from shapeir.ops import floats
 from shapeir.ops.elements import stretched
+from shapeir.ops.unpadded import combined, unpadded
 from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.broadcasting import aligned
 
@@ -97,6 +98,8 @@ def arithmetic(op: Op, first: Value, *others: Value) -> Contents:
 
     if (elements := _each(op, fold, first, *others)) is not None:
         return elements
+    if any(map(unpadded, (first, *others))):
+        return combined(op, fold, first, *others)
     if op.op_type == "Neg" and (a := first.span):
         return _unwrapped(Span(-a.high, -a.low, a.attained), op.result.dtype)
     if len(others) == 1 and (a := first.span) and (b := others[0].span):
@@ -292,6 +295,8 @@ def where(op: Op, condition: Value, x: Value, y: Value) -> Contents:
 
     if (elements := _each(op, pick, condition, x, y)) is not None:
         return elements
+    if any(map(unpadded, (condition, x, y))):
+        return combined(op, pick, condition, x, y)
     test = condition.span
     if test and test.low == test.high and isinstance(test.low, int):
         chosen = x if test.low else y
@@ -322,6 +327,8 @@ def clip(op: Op, x: Value, low: Value | None = None, high: Value | None = None) 
 
     if x.elements is not None:
         return tuple(map(clipped, x.elements))
+    if unpadded(x):
+        return combined(op, clipped, x)
     span = x.span
     return Span(clipped(span.low), clipped(span.high), span.attained) if span else None
 
@@ -331,6 +338,8 @@ def cast(op: Op, x: Value) -> Contents:
     source, target = x.shape.dtype, op.result.dtype
     if source is target:
         return x.contents
+    if (fed := unpadded(x)) and fed.last is not None:
+        return combined(op, lambda element: _cast(op, element, target), x)
     if x.elements is None:
         if target not in (DType.INT32, DType.INT64):
             return None

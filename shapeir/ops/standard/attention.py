@@ -5,7 +5,7 @@ from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Trait, Use, numbered, rule
 from shapeir.ops.alignment import broadcast_term
 from shapeir.ops.ranges import norms
-from shapeir.ops.standard.indexing import require_indices
+from shapeir.ops.standard.indexing import require_picks
 from shapeir.tensor import TensorShape
 
 _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
@@ -151,7 +151,7 @@ def rotary_embedding(
     op.require_shape(sin_cache, [*rows, turned // 2], "table of sines")
     op.require_shape(position_ids, [batch, length], "tensor of positions")
     if positions := op.value("position_ids"):
-        require_indices(op, positions.span, batch * length, cos_cache[0])
+        require_picks(op, positions, batch * length, cos_cache[0])
     return x
 
 

@@ -19,8 +19,10 @@ from shapeir.inference import (
     numbered,
     rule,
 )
+from shapeir.inference.values import UNPADDED_NEED
 from shapeir.ops.elements import as_array, flat, static_dims
 from shapeir.ops.ranges import selections
+from shapeir.ops.unpadded import unpadded
 from shapeir.tensor import TensorShape
 
 
@@ -46,9 +48,19 @@ def require_indices(op: Op, span: Span | None, count: Dim, size: Dim) -> None:
         op.require(holds, need, index, size, code=INDEX_RANGE, spoils=False)
 
 
-def _span_of(op: Op, name: str = "indices") -> Span | None:
-    value = op.value(name)
-    return value.span if value else None
+def require_picks(op: Op, indices: Value | None, count: Dim, size: Dim) -> None:
+    """Like `require_indices`, and also for positions that count the tokens of an input."""
+    fed = unpadded(indices)
+    if fed is None:
+        require_indices(op, indices.span if indices else None, count, size)
+    elif fed.last is not None and not fed.is_uniform and op.is_counter(size - fed.last):
+        holds = any_of(lt(fed.last, size), eq(count, 0))
+        if holds is False and fed.has_fixed_length:  # every input with enough padding still runs
+            reach = f"gets position {fed.last} for a table of {size}"
+            op.warn(f"fails on an input without padding, where it {reach}", INDEX_RANGE)
+        else:
+            need = f"{UNPADDED_NEED}, but gets {{}} for a size of {{}}"
+            op.require(holds, need, fed.last, size, code=INDEX_RANGE, spoils=False)
 
 
 def _picks(rank: int) -> list[Axis]:
@@ -66,7 +78,7 @@ def _gather_axes(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) 
 @rule("Gather", traits=Trait.COPIES, axes=_gather_axes)
 def gather(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> TensorShape:
     axis = op.axis(axis, data)
-    require_indices(op, _span_of(op), indices.elements(), data[axis])
+    require_picks(op, op.value("indices"), indices.elements(), data[axis])
     return data.with_dims(*data[:axis], *indices, *data[axis + 1 :])
 
 
@@ -120,7 +132,7 @@ def _require_elementwise(op: Op, data: TensorShape, indices: TensorShape, axis: 
         if index != axis:
             need = "no more indices than data on the other axes, but gets {} for {}"
             op.require(le(taken, size), need, taken, size, code=DIM_MISMATCH)
-    require_indices(op, _span_of(op), indices.elements(), data[axis])
+    require_picks(op, op.value("indices"), indices.elements(), data[axis])
 
 
 def _indexed_by_tuples(rank: int, first: int, depth: int) -> list[Axis]:

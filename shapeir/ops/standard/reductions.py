@@ -9,6 +9,7 @@ from shapeir.inference import Axis, AxisMap, Contents, Op, Ratio, Span, Value, W
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
 from shapeir.ops.ranges import sums
+from shapeir.ops.unpadded import counted, unpadded
 from shapeir.tensor import TensorShape
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
@@ -133,6 +134,8 @@ def running_total(op: Op, x: Value, *, exclusive: int, reverse: int) -> Contents
         direction = -1 if reverse else 1
         sums = tuple(accumulate(x.integers[::direction], initial=0))
         return (sums[:-1] if exclusive else sums[1:])[::direction]
+    if unpadded(x) and axes and not reverse:
+        return counted(op, x, axes[0], bool(exclusive))
     if exclusive or reverse or not axes:
         return None
     if span and span.low == span.high and op.proves(ge(span.low, 0)):

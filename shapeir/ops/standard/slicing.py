@@ -39,6 +39,7 @@ from shapeir.inference import (
 )
 from shapeir.ops.elements import as_array, flat, static_dims
 from shapeir.ops.ranges import selections
+from shapeir.ops.unpadded import bordered, unpadded
 from shapeir.tensor import TensorShape
 
 _INT32_MAX, _INT64_MAX = (1 << 31) - 1, (1 << 63) - 1
@@ -157,6 +158,12 @@ def sliced(op: Op, x: Value) -> Contents:
             for axis, indices in picks:
                 array = array.take(indices, axis)
             return flat(array)
+    if (fed := unpadded(x)) and not fed.border:
+        keeps_last = (
+            part and cut.step == 1 and op.proves(eq(part[0] + part[1], x.shape[cut.axis]))
+            for cut, part in zip(cuts, taken)
+        )
+        return fed if fed.is_uniform or all(keeps_last) else None
     span = x.span
     if span and op.result == x.shape:
         return span.shuffled()
@@ -246,6 +253,9 @@ def _padded(op: Op, x: TensorShape, axis: int, before: Dim, after: Dim, mode: st
 def padded_elements(op: Op, x: Value, *, mode: str) -> Contents:
     array, amounts = as_array(x), op.numbers("pads")
     fill = op.value("constant_value")
+    if unpadded(x) and mode == "constant" and not op.has("axes") and (pads := op.value("pads")):
+        fills = fill.integers if fill else (0,)
+        return bordered(op, x, pads.integers, fills[0]) if pads.integers and fills else None
     dims = static_dims(op.result)
     if array is None or not amounts or min(amounts) < 0 or dims is None:
         return None
