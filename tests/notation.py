@@ -43,4 +43,4 @@ def contract(text, opset=21, **options):
     """Return each line of the contract, as its dims and what they must satisfy."""
     report = check(text, opset, **options)
     assert report.ok, report.findings
-    return {", ".join(line.dims): line.statement for line in report.contract.lines}
+    return {", ".join(line.dims): line.statement for line in report.contract.lines if line.dims}

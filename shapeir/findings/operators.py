@@ -126,9 +126,12 @@ RESHAPE_SIZE = Code(
 INDEX_RANGE = Code(
     "index-range",
     "An index lies outside the axis that it selects from.",
-    reason="Indices into an axis of size n run from -n to n-1.",
+    reason="Indices into an axis of size n run from -n to n-1. It is only a warning if a range "
+    "given with `--value` makes an index negative, or if an input of a fixed length runs only when "
+    "it has padding.",
     example="g (float[3,2] x) => (float[2] y) <int64 i = {3}> { y = Gather(x, i) }",
-    fix="For a position table, keep the sequence within its rows, or export with a longer one.",
+    fix="For a position table, keep the sequence within its rows, or export with a longer one. "
+    "For token ids, use the tokenizer that belongs to the model.",
 )
 INVALID_SIZE = Code(
     "invalid-size",

@@ -37,9 +37,7 @@ def value_changes(
             continue
         if before is None and is_complete:
             limit = tightest(limits, name)
-            message = (
-                f"input '{name}' had no known range, and {limit.table} now takes {takes}"
-            )
+            message = f"input '{name}' had no known range, and {limit.table} now takes {takes}"
             yield UNDECIDED_CHANGE.at(limit.lookup.node.key, message)
         elif before and (before.stop > now.stop or before.start < now.start):
             at_top = before.stop > now.stop

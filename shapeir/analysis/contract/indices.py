@@ -23,7 +23,8 @@ class Route:
     scale: int = 1
     offset: Dim = 0
     is_guarded: bool = False  # whether the model may hold back or change a value on the way
-    columns: range | None = None  # its places on the last axis, if it has only some of them
+    # Once it is joined with other values: its places on the last axis, or none if they are unknown.
+    columns: range | None = None
 
 
 @dataclass(frozen=True)
@@ -134,17 +135,24 @@ class Flow:
         # Of floats, only ids that are fed as floats and cast at once are of interest.
         if source.dtype.is_float and Trait.VIEW not in self._inference.traits(node):
             return None
-        axes = self._inference.axes(node) if len(node.inputs) > 1 else None
-        joined = [link for link in (axes.joined if axes else ()) if link.input == slot]
-        if not joined and slot:
-            return None
-        if joined and joined[0].axis == source.rank - 1 and route.columns is None:
+        is_among_others = route.columns is not None
+        if Trait.VIEW in self._inference.traits(node):
+            return None if slot else replace(route, columns=range(0)) if is_among_others else route
+        axes = self._inference.axes(node)
+        if joined := [link for link in (axes.joined if axes else ()) if link.input == slot]:
             start, width = -joined[0].start, source[-1]
-            if isinstance(start, int) and isinstance(width, int):
+            is_placed = joined[0].axis == source.rank - 1 and not is_among_others
+            if is_placed and isinstance(start, int) and isinstance(width, int):
                 return replace(route, columns=range(start, start + width))
-        elif route.columns is None:
-            return route
-        return replace(route, columns=range(0))  # among other values, at places that are not known
+            return replace(route, columns=range(0))
+        if slot or not is_among_others:
+            return None if slot else route
+        # A node that takes a part of joined tensors may leave out all of this input.
+        term = axes.input(0) if axes else Whole.DATA
+        links = [link for link in (axes.links if axes else ()) if link.input == 0]
+        keeps_all = not isinstance(term, Whole) and len(links) >= len(term)
+        keeps_all = keeps_all and all(link.use in (Use.KEPT, Use.REPEATED) for link in links)
+        return replace(route, columns=range(0), is_guarded=route.is_guarded or not keeps_all)
 
     def _is_avoided(self, node: Node) -> bool:
         """Return whether the values themselves decide if the branch or loop of a node runs."""

@@ -25,6 +25,7 @@ from shapeir.inference import (
     rule,
 )
 from shapeir.ops.elements import as_array, flat, rearranged, static_dims, stretched
+from shapeir.ops.unpadded import unpadded
 from shapeir.tensor import Permutation, TensorShape
 from shapeir.wording import counted
 
@@ -69,6 +70,8 @@ def expand(op: Op, x: TensorShape, shape: TensorShape) -> TensorShape:
 def expanded(op: Op, x: Value) -> Contents:
     if isinstance(x.contents, Columns):
         return x.contents if op.result[-1] == x.shape[-1] else None
+    if (fed := unpadded(x)) and not fed.border:
+        return fed
     if (elements := stretched(x, op.result)) is not None or (span := x.span) is None:
         return elements
     return span if op.result.elements() == x.shape.elements() else span.shuffled()
