@@ -78,6 +78,13 @@ def test_the_sizes_are_those_of_the_input():
     assert "right at T=25 and wrong at T=50" in warning(graph(body, "float[batch,4,T] x")).message
 
 
+@pytest.mark.parametrize(("other", "count"), [("n0", 1), ("last", 0)])
+def test_a_cut_in_a_branch_is_suspected_unless_the_other_branch_uses_the_rest(other, count):
+    body = f"""y = If(c) <then_branch = t () => (float[] a) {{ a = Gather<axis=1>(x, n11) }},
+      else_branch = e () => (float[] b) {{ b = Gather<axis=1>(x, {other}) }}>"""
+    assert len(suspected(graph(body, "float[batch,seq,4] x, bool c"))) == count
+
+
 def test_a_cut_inside_a_function_is_suspected():
     function = """<domain: "local", opset_import: ["" : 21]>
       Last (a) => (b) { i = Constant<value_int=11>() b = Gather<axis=1>(a, i) }"""
@@ -114,6 +121,7 @@ POOLED = {
     "flattened": "y = Flatten(p)",
     "viewed": "t = Concat<axis=0>(back, v4) y = Reshape(p, t)",
     "resized": 's = Shape(x) g = Sigmoid(p) e = Resize(g, "", "", s) y = Mul(x, e)',
+    "indexed": "y = Gather<axis=2>(p, n0)",
     "broadcast": "g = Sigmoid(p) y = Mul(x, g)",
 }
 
@@ -156,6 +164,7 @@ def view(dims, target, rest="y = Tanh(v)"):
         ("batch,seq,8", "0,12,-1,4", "seq=12"),
         ("batch,seq,4", "-1,48", "seq=12"),
         ("seq,batch,4", "12,-1,4", "seq=12"),
+        ("seq,batch,8", "12,-1,4", "seq=12"),
         ("1,seq,4", "-1,12,4", "seq=12"),
         ("batch,8,H,W", "-1,8,49", "H=7, W=7"),
         ("batch,8,H,W", "0,-1,7,7", "H=7, W=7"),
@@ -229,6 +238,14 @@ def test_a_triangle_that_a_second_mask_corrects_is_quiet():
     mask = f"""{POSITIONS} future = Greater(columns, rows) size = Shape(future) z = Cast<to=9>(n1)
       ones = Expand(z, size) upper = Trilu(ones, n1) hide = And(upper, future) mask = Not(hide)"""
     assert not suspected(decoder(mask, "p"))
+
+
+def test_the_keys_may_be_counted_by_an_attention_mask():
+    body = """all = Concat<axis=1>(past, x) k = Transpose<perm=[0,2,1]>(all) s = MatMul(x, k)
+      t = Shape<start=1, end=2>(x) l = Shape<start=1>(keep) size = Concat<axis=0>(t, l)
+      full = Expand(low, size) [here] mask = Trilu(full, n1) y = Add(s, mask)"""
+    inputs = "float[batch,T,4] x, float[batch,P,4] past, float[batch,total] keep"
+    assert "does not move with P" in warning(graph(body, inputs, "float low = {-1e9}")).message
 
 
 def test_is_causal_needs_the_cache_as_its_past():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
+from shapeir.analysis.tracing.dynamic_axes import DynamicAxes, returns_as_is
 from shapeir.analysis.tracing.suspicion import Place, Suspicion
 from shapeir.dims import Dim, Symbol, bounds
 from shapeir.graph import Node
@@ -21,7 +21,7 @@ _Reach = tuple[str, int | None]
 """A tensor that the far end of an axis affects: at the far end of one axis, or anywhere."""
 
 
-class _Cut(NamedTuple):
+class Cut(NamedTuple):
     """An output that holds nothing from position `end` on of an axis of the first input."""
 
     axis: int
@@ -31,12 +31,12 @@ class _Cut(NamedTuple):
 
 def fixed_cuts(axes: DynamicAxes) -> Iterator[Suspicion]:
     """Yield, for each dynamic size whose far end is never used, the node that reads furthest."""
-    cuts: dict[Node, Sequence[_Cut]] = {}
+    cuts: dict[Node, Sequence[Cut]] = {}
     for nodes in axes.graph.by_type.values():
         traits = axes.inference.traits(nodes[0]) if nodes else Trait.NONE
         if Trait.COPIES in traits and Trait.VIEW not in traits:
             for group in axes.candidates(nodes):
-                if found := [*_cuts_of(axes, group[0])]:
+                if found := [*cuts_of(axes, group[0])]:
                     cuts.update(dict.fromkeys(group, found))
     pairs = [(node, cut) for node, found in cuts.items() for cut in found if cut.end > 1]
     followed: set[Place] = set()
@@ -64,7 +64,8 @@ def fixed_cuts(axes: DynamicAxes) -> Iterator[Suspicion]:
         )
 
 
-def _cuts_of(axes: DynamicAxes, node: Node) -> Iterator[_Cut]:
+def cuts_of(axes: DynamicAxes, node: Node) -> Iterator[Cut]:
+    """Yield the dynamic axes of a node's first input of which it reads a fixed first part."""
     dims = axes.dims(node.inputs[0])
     growing = [axis for axis, size in enumerate(dims) if axes.grows(size)]
     stays = all(dims[axis] in axes.dims(name) for axis in growing for name in node.outputs)
@@ -79,13 +80,13 @@ def _cuts_of(axes: DynamicAxes, node: Node) -> Iterator[_Cut]:
             span = _indices(axes, node, term[axis])
             counts_from_front = span and span.attained and bounds(span.low)[0] >= 0
             if span and counts_from_front and (last := axes.ceiling(span.high)) < inf:
-                yield _Cut(axis, 0, int(last) + 1)
+                yield Cut(axis, 0, int(last) + 1)
         for link in links:
             if link.use is Use.SHIFTED and isinstance(link.step, int):
                 count = axes.dims(node.outputs[link.output])[link.to]
                 ends = (link.start, link.start + link.step * (count - 1))
                 if (last := max(map(axes.ceiling, ends))) < inf:
-                    yield _Cut(axis, link.output, int(last) + 1)
+                    yield Cut(axis, link.output, int(last) + 1)
 
 
 def _indices(axes: DynamicAxes, node: Node, axis: Axis) -> Span | None:
@@ -103,7 +104,7 @@ def _indices(axes: DynamicAxes, node: Node, axis: Axis) -> Span | None:
     return None
 
 
-def _is_used(axes: DynamicAxes, start: Place, cuts: Mapping[Node, Sequence[_Cut]]) -> bool:
+def _is_used(axes: DynamicAxes, start: Place, cuts: Mapping[Node, Sequence[Cut]]) -> bool:
     """Return whether the far end of an axis can reach an output, other than through a cut."""
     seen: set[_Reach] = {start}
     pending: list[_Reach] = [start]
@@ -121,7 +122,7 @@ def _is_used(axes: DynamicAxes, start: Place, cuts: Mapping[Node, Sequence[_Cut]
     return False
 
 
-def _stops(axes: DynamicAxes, cut: _Cut, tensor: str, axis: int | None) -> bool:
+def _stops(axes: DynamicAxes, cut: Cut, tensor: str, axis: int | None) -> bool:
     """Return whether a cut drops the far end of an axis.
 
     After attention, every position has seen the far end. A cut then counts only if it reads more
@@ -134,9 +135,11 @@ def _stops(axes: DynamicAxes, cut: _Cut, tensor: str, axis: int | None) -> bool:
 
 def _reached(axes: DynamicAxes, node: Node, slot: int, axis: int | None) -> Sequence[_Reach]:
     anywhere = [(name, None) for name in node.outputs]
-    if node.is_function_call:  # its body reads the caller's tensors itself
-        tensor, returned = node.reads[slot], node.bodies[""].outputs
-        return [(outer, axis) for inner, outer in zip(returned, node.outputs) if inner == tensor]
+    if returns_as_is(node):  # the nodes of its bodies read the outer tensors themselves
+        if slot == 0 and not node.is_function_call:
+            return anywhere
+        pairs = (pair for body in node.bodies.values() for pair in zip(body.outputs, node.outputs))
+        return [(outer, axis) for inner, outer in pairs if inner == node.reads[slot]]
     found = axes.inference.axes(node)
     if found is None:
         return anywhere

@@ -95,7 +95,7 @@ class DynamicAxes:
 
         for varied in (names, *([name] for name in names if len(names) > 1)):
             sizes = sets[varied[0]]
-            past = bisect_right(range(_LARGEST), size, 1, key=partial(at, varied))
+            past = bisect_right(range(_LARGEST), float(size), 1, key=partial(at, varied))
             right = next(sizes.descending(past - 1), None)
             wrong = next(sizes.ascending(2 * past - 2), None) or next(sizes.ascending(past), None)
             if not right or not wrong or at(varied, right) != size:
@@ -145,9 +145,10 @@ class DynamicAxes:
         if node is None:
             return
         size, slot = self.dims(tensor)[axis], node.outputs.index(tensor)
-        if node.is_function_call:
-            for returned in node.bodies[""].outputs[slot : slot + 1]:
-                yield from self.sharing(returned, size)
+        if returns_as_is(node):
+            for body in node.bodies.values():
+                for returned in body.outputs[slot : slot + 1]:
+                    yield from self.sharing(returned, size)
         elif axes := self.inference.axes(node):
             links = axes.sources(slot, axis)
             if not links and Trait.VIEW in self.inference.traits(node):
@@ -156,6 +157,11 @@ class DynamicAxes:
                 source = node.inputs[link.input], link.axis
                 if self.keeps_order(node, link) and source in self.sharing(source[0], size):
                     yield source
+
+
+def returns_as_is(node: Node) -> bool:
+    """Return whether the outputs of a node are those of one of its bodies."""
+    return node.is_function_call or (node.op_type == "If" and not node.domain)
 
 
 def _spelled(sizes: dict[str, int]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
 from shapeir.analysis.tracing.suspicion import Suspicion
-from shapeir.dims import Dim, Symbol, evaluate, product, symbols_of
+from shapeir.dims import Dim, Symbol, evaluate, product, symbols_in, symbols_of
 from shapeir.dims.printing import display_name
 from shapeir.graph import Node
 from shapeir.inference.axes import Trait, Use, Whole
@@ -30,11 +30,14 @@ def masks_without_cache(axes: DynamicAxes) -> Iterator[Suspicion]:
 
     Exporters often correct such a triangle with a second mask, so none may follow the cache.
     """
-    if not any(unknown.bounds[0] == 0 for unknown in axes.symbols) and len(axes.symbols) < 2:
+    found = [*_triangles(axes), *_comparisons(axes), *_tables(axes), *_flags(axes)]
+    found = [mask for mask in found if mask.queries != mask.keys]
+    moving = {mask.keys for mask in found if not isinstance(mask.diagonal, int)}
+    if all(mask.keys in moving for mask in found):
         return
     by_cache: dict[Symbol, list[_Mask]] = {}
-    for mask in (*_triangles(axes), *_comparisons(axes), *_tables(axes), *_flags(axes)):
-        if cache := _cache(axes, mask.queries, mask.keys):
+    for mask in found:
+        if cache := _cache(axes, mask.queries, mask.keys) or _cache_behind(axes, mask):
             by_cache.setdefault(cache, []).append(mask)
     for cache, masks in by_cache.items():
         if not all(isinstance(mask.diagonal, int) for mask in masks):
@@ -65,6 +68,19 @@ def _cache(axes: DynamicAxes, queries: Dim, keys: Dim) -> Symbol | None:
     others = {unknown.name: 3 for unknown in symbols_of(queries)}
     gaps = [evaluate(keys - queries, {**others, cache.name: past}) for past in (0, 2)]
     return cache if gaps == [0, 2] else None
+
+
+def _cache_behind(axes: DynamicAxes, mask: _Mask) -> Symbol | None:
+    """Return the cache, if the keys are counted by an input of their own, such as a mask."""
+    if not isinstance(mask.keys, Symbol):
+        return None
+    own = symbols_of(mask.queries, mask.keys)
+    for requirement in axes.inference.requirements:
+        used = symbols_in(requirement.condition)
+        caches = [unknown for unknown in (used - own) & axes.symbols if unknown.bounds[0] == 0]
+        if own <= used and len(caches) == 1:
+            return caches[0]
+    return None
 
 
 def _mask(node: Node, dims: Sequence[Dim], diagonal: Dim | None) -> _Mask:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from shapeir.analysis.tracing.cuts import cuts_of
 from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
 from shapeir.analysis.tracing.suspicion import Suspicion
 from shapeir.dims import Dim, eq, product
@@ -65,9 +66,16 @@ def _use_as_one_value(axes: DynamicAxes, pool: Node, pooled: Sequence[int]) -> s
             elif Trait.VIEW in traits:
                 if dims and _merges_channels(axes.dims(tensor), dims):
                     return f"{node.op_type} then mixes its windows with the channels"
+            elif Trait.COPIES in traits and _reads_first_window(axes, node, tensor, pooled):
+                return f"{node.op_type} then reads only its first window"
             elif _same_map(dims, source) and not halves and _is_spread(node, traits):
                 return f"{node.op_type} then spreads its result over that map"
     return None
+
+
+def _reads_first_window(axes: DynamicAxes, node: Node, tensor: str, pooled: Sequence[int]) -> bool:
+    cuts = cuts_of(axes, node) if axes.graph.readers(tensor) == [node] else ()
+    return node.inputs[0] == tensor and any(cut.end == 1 and cut.axis in pooled for cut in cuts)
 
 
 def _same_map(a: Sequence[Dim], b: Sequence[Dim]) -> bool:

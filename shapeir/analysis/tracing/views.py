@@ -75,6 +75,8 @@ def _frozen_after(
     replaces_a_one = len(old) == len(new) and free < axis and product(old[: free + 1]) == before
     if start == axis and not replaces_a_one:
         return None
+    if len(old) == len(new) and new[axis] == size:
+        return _Frozen(axis, old[axis], size)
     for first in range(min(start + 1, axis), axis + 1):
         covered = old[first : axis + 1]
         static = prod(dim for dim in covered if isinstance(dim, int))
