@@ -55,7 +55,7 @@ def plugin_code(failure: str, *expected: type[BaseException]) -> Iterator[None]:
     try:
         with collection_resumed():
             yield
-    except (KeyboardInterrupt, *expected):
-        raise
     except BaseException as error:
+        if isinstance(error, (KeyboardInterrupt, *expected)):
+            raise
         raise crash(failure, error) from error

@@ -205,11 +205,9 @@ class Step:
             [link.to for link in links if link.output == output and link.use is Use.KEPT]
             for links in (self.axes.targets(slot, at) for at in range(rows.first, rows.last + 1))
         ]
-        if not all(places):
-            return self._trouble(_COMBINES, slot, mixes=True)
-        first = places[0][0]
+        first = places[0][0] if places[0] else 0
         if places != [[first + index] for index in range(len(places))]:
-            return self._trouble("parts the axes that hold the batch", slot)
+            return self._trouble(_COMBINES, slot, mixes=True)
         found = Rows(first, first + len(places) - 1, rows.outer, self.has_data, finds=rows.finds)
         old = self.scene.dims(self.node.inputs[slot])[rows.axes]
         new = self.scene.dims(self.node.outputs[output])[found.axes]

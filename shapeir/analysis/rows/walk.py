@@ -75,7 +75,7 @@ class Walk:
         if not any(found) and not any(map(self._states.get, node.captures)):
             return ()
         if node.is_function_call:
-            return self.run(*node.bodies.values())
+            return self.run(next(iter(node.bodies.values())))
         kind = "" if node.domain else node.op_type
         if kind == "If":
             return self._branches(node, found[0])

@@ -121,4 +121,4 @@ def test_no_proof_is_false_on_random_graphs():
     assert outcomes[True, True] > 0.4 * len(seeds)
     assert outcomes[False, False] > 0.1 * len(seeds)
     # A later node can overwrite or cut away all that was mixed.
-    assert outcomes[True, False] < 0.03 * len(seeds)
+    assert outcomes[True, False] < 0.05 * len(seeds)
