@@ -54,6 +54,8 @@ def _agreements(verification: Verification) -> dict[str, Agreement]:
 def _outcome(agreement: Agreement) -> str:
     if agreement.mismatch:
         return f"the outputs differ{agreement.mismatch.trial.where}"
+    if agreement.failure:
+        return f"the model fails{agreement.failure.trial.where}"
     reasons = [f"'{name}' {reason}" for name, reason in agreement.left_out.items()]
     if not agreement.agrees:
         reasons += (f"the run{trial.where} failed" for trial, _ in agreement.failed[:1])

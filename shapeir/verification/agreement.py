@@ -41,8 +41,8 @@ class Agreement:
 
     @property
     def agrees(self) -> bool | None:
-        """False if an output differs, and None if nothing could be compared."""
-        return False if self.mismatch else True if self.compared else None
+        """False if an output differs or only the model fails, and None if nothing was compared."""
+        return False if self.mismatch or self.failure else True if self.compared else None
 
 
 def compare(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
-from shapeir.analysis.contract.samples import MAX_EDGED_DIMS, Place
+from shapeir.analysis.contract.samples import MAX_EDGED_DIMS, Place, Sample
 from shapeir.analysis.contract.search import example
 from shapeir.analysis.shapes import Inference
 from shapeir.dims.substitution import Substitution
@@ -95,39 +95,43 @@ def _trials(inference: Inference, other: Inference | None = None) -> list[Trial]
     """Return the model's small sizes and edges, sizes around the constants, and `other`'s sizes."""
     planner, models = Planner(inference), [inference, other] if other else [inference]
     largest = max(chain([_LEAST_CONSTANT], *(_constants(model.graph) for model in models)))
-    found = [sample.sizes for sample in planner.sampler.inside()]
-    found += _spread(planner, 2 * largest + 3)
-    if other:
-        theirs = Planner(other)
-        shapes = {
-            name: kind
-            for name, kind in theirs.terms.inputs.items()
-            if name in planner.terms.inputs and isinstance(kind, TensorShape) and kind.has_rank
-        }
-        for sample in theirs.sampler.inside():
-            at_sizes = Substitution.of(sample.sizes)
-            numbers = {name: [*map(at_sizes, kind)] for name, kind in shapes.items()}
-            known = {
-                name: [n for n in dims if isinstance(n, int)] for name, dims in numbers.items()
-            }
-            sizes = planner.terms.bind(known)
-            if sizes is None or not planner.terms.within_domains(sizes):
-                continue
-            clause = planner.terms.broken_by(sizes)
-            if not (clause and clause.is_given):
-                found.append({**(example(planner.terms, sizes) or [{}, *found][-1]), **sizes})
+    own = planner.sampler.inside()
+    theirs = [*_samples_of(Planner(other), planner)] if other else []
+    found = [sample.sizes for sample in (*own, *theirs)]
+    # While one dim climbs, the others stay where both models run, as one may have a static batch.
+    shared = [s for s in theirs if s.place is Place.SMALL and planner.terms.admits(s.sizes)]
+    if small := shared or [sample for sample in own if sample.place is Place.SMALL]:
+        found += _spread(planner, small[len(small) // 2].sizes, 2 * largest + 3)
     distinct = {frozenset(sizes.items()): sizes for sizes in found}.values()
     fitting = (s for at, s in enumerate(distinct) if not planner.excess(s, is_least=at == 0))
     return [Trial(Place.SMALL, sizes) for sizes in fitting]
 
 
-def _spread(planner: Planner, top: int) -> Iterator[dict[str, int]]:
+def _samples_of(other: Planner, planner: Planner) -> Iterator[Sample]:
+    """Yield those sizes of `other` that the inputs of `planner` can have, in the latter's dims."""
+    terms = planner.terms
+    shapes = {
+        name: kind
+        for name, kind in other.terms.inputs.items()
+        if name in terms.inputs and isinstance(kind, TensorShape) and kind.has_rank
+    }
+    usual = example(terms, {}) or {}
+    for sample in other.sampler.inside():
+        at_sizes = Substitution.of(sample.sizes)
+        numbers = {
+            name: [size for size in map(at_sizes, kind) if isinstance(size, int)]
+            for name, kind in shapes.items()
+        }
+        sizes = terms.bind(numbers)
+        if sizes is not None and terms.within_domains(sizes):
+            clause = terms.broken_by(sizes)
+            if not (clause and clause.is_given):
+                yield Sample(sample.place, {**(example(terms, sizes) or usual), **sizes})
+
+
+def _spread(planner: Planner, base: Mapping[str, int], top: int) -> Iterator[dict[str, int]]:
     """Yield sizes in which one dim at a time climbs to `top`, or as far as memory allows."""
     terms = planner.terms
-    small = [sample.sizes for sample in planner.sampler.inside() if sample.place is Place.SMALL]
-    if not small:
-        return
-    base = small[len(small) // 2]
     shapes = (k for k in terms.inputs.values() if isinstance(k, TensorShape) and k.has_rank)
     axes = {dim for shape in shapes for dim in shape}
     names = [dim.name for dim in terms.domains if dim in axes]

@@ -172,7 +172,7 @@ class Numbers:
             self.findings.append(OUTPUTS_DIFFER.at(None, message + failure.message))
         gaps = [f"the reference fails{t.where}: {reason}" for t, reason in agreement.failed[:1]]
         gaps += (f"output '{name}' {reason}" for name, reason in agreement.left_out.items())
-        if agreement.agrees is None and not failure:
+        if agreement.agrees is None:
             message = f"nothing was compared, as {listed(gaps or ['the reference has no outputs'])}"
             self._not_verified(message, was_asked=True)
         elif gaps:

@@ -38,6 +38,13 @@ def test_minilm_is_run_at_the_end_of_its_position_table():
     assert (results[512], results[513]) == ("agrees", "refused")
 
 
+def test_minilm_keeps_its_mask_and_its_epsilons_in_float32():
+    result = shapeir("verify", download(*MINILM), "--precision", "float16", "--format", "json")
+    assert result.json["rows"]["agrees"] and result.json["optimised"]["agrees"]
+    kept = {"/encoder/layer.0/attention/self/Softmax", "/embeddings/LayerNorm/Add"}
+    assert kept <= {*result.json["precision"]["node_block_list"]}
+
+
 @pytest.mark.parametrize("flags", [(), ("--dim", "batch_size=2,sequence_length=9")])
 def test_the_annotated_minilm_gives_the_same_embeddings(tmp_path, flags):
     path, copy = download(*MINILM), tmp_path / "annotated.onnx"

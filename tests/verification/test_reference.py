@@ -20,6 +20,13 @@ def test_sizes_pass_the_constants_of_either_model(verify, tmp_path):
     assert "t=6003" in result.json["findings"][0]["message"]
 
 
+def test_a_reference_with_a_static_batch_is_still_tried_at_large_sizes(verify, tmp_path):
+    static = saved(tmp_path / "static.onnx", SUM.format(300).replace("batch", "1"), 21)
+    result = verify(WHOLE, "--against", static)
+    assert found(result) == ["error outputs-differ", "warning not-verified"]
+    assert "batch=1, t=603" in result.json["findings"][0]["message"]
+
+
 def test_equal_models_pass(verify, tmp_path):
     result = verify(WHOLE, "--against", saved(tmp_path / "same.onnx", WHOLE, 21))
     assert (result.status, found(result), result.json["against"]["agrees"]) == (0, [], True)
@@ -28,7 +35,7 @@ def test_equal_models_pass(verify, tmp_path):
 def test_a_size_that_only_the_reference_takes_fails(verify, tmp_path):
     frozen = "g (float[n] x) => (float[?] y) <int64[1] s = {1}> { r = Reshape(x, s)  y = Relu(r) }"
     result = verify(frozen, "--against", saved(tmp_path / "free.onnx", RELU, 21))
-    assert result.status == 1
+    assert (result.status, result.json["against"]["agrees"]) == (1, False)
     assert "the reference runs at n=2, but the model fails" in result.out
 
 
