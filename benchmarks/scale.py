@@ -20,9 +20,10 @@ _PEER = (sys.executable, "-m", "benchmarks.tools")
 def run(folder: Path) -> Iterator[str]:
     yield from _start_up(generated.saved(generated.residual(4), folder))
     rows = (_row(name, generated.saved(model, folder)) for name, model in _models(folder))
-    yield from table(
-        "Scale", ["CPU time and peak memory", "shapeir check", "with `--weights`", *PEERS], rows
-    )
+    yield from table("Scale", ["CPU time and peak memory", "shapeir check", *PEERS], rows)
+    rows = (_reading(name, generated.saved(model, folder)) for name, model in _heavy(folder))
+    header = ["CPU time and peak memory", "shapeir check", "shapeir check --weights"]
+    yield from table("Reading the weights", header, rows)
 
 
 def _models(folder: Path) -> Iterator[tuple[str, onnx.ModelProto]]:
@@ -31,14 +32,23 @@ def _models(folder: Path) -> Iterator[tuple[str, onnx.ModelProto]]:
     yield "Concat of 10,000 inputs", generated.wide_concat(10_000)
     yield "60 strided levels", generated.strided(60)
     yield "30 nested Ifs", generated.nested_if(30)
+    yield from _heavy(folder)
+
+
+def _heavy(folder: Path) -> Iterator[tuple[str, onnx.ModelProto]]:
     yield "1.5 GiB of inline weights", generated.inline_weights(24)
     yield "8 GiB of external weights", generated.external_weights(128, folder / "weights.data")
 
 
 def _row(name: str, path: Path) -> list[str]:
-    commands: list[tuple[str, ...]] = [(*_SHAPEIR, "check"), (*_SHAPEIR, "check", "--weights")]
-    commands += [(*_PEER, peer) for peer in PEERS]
+    commands = [(*_SHAPEIR, "check"), *((*_PEER, peer) for peer in PEERS)]
     return [name, *(_cell(measure([*command, str(path)], _LIMIT)) for command in commands)]
+
+
+def _reading(name: str, path: Path) -> list[str]:
+    command = [*_SHAPEIR, "check", str(path)]
+    usages = (measure([*command, *flags], _LIMIT) for flags in ([], ["--weights"]))
+    return [name, *map(_cell, usages)]
 
 
 def _cell(usage: Usage) -> str:

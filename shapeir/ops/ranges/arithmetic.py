@@ -137,7 +137,8 @@ def _truncated(x: Interval) -> Interval:
 
 
 def prelu(op: RangeOp, x: Interval, slope: Interval) -> Interval:
-    return leaky(x, slope)
+    """Older runtimes multiply the side that does not apply by 0, which turns inf into NaN."""
+    return leaky(x, slope).or_nan(not (x | slope).is_finite)
 
 
 def clip(op: RangeOp, x: Interval, low: Interval | None, high: Interval | None) -> Interval:

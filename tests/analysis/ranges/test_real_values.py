@@ -174,6 +174,9 @@ def test_one_node(op_type, dtypes, operands, details):
     for trial in range(64 if LONG else 8):
         dtype = dtypes[trial % len(dtypes)]
         given = [operand(rng, shape, dtype) for shape in operands]
+        if op_type in ("Div", "Mod") and dtype in INTEGERS:
+            divisor = given[1].value if isinstance(given[1], Const) else given[1]
+            divisor[divisor == 0] = 1  # which would crash an old onnxruntime
         found.append(escapes(*node_model(op_type, given, **details)))
     if op_type in ("Attention", "RMSNormalization") and onnx.defs.onnx_opset_version() < 23:
         pytest.skip("this onnx does not have the operator")
