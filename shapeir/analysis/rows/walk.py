@@ -11,6 +11,7 @@ from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, either,
 from shapeir.analysis.rows.steps import Step
 from shapeir.dims import symbols_of
 from shapeir.graph import Body, Node
+from shapeir.inference import AxisMap, numbered
 
 _MAX_ROUNDS = 8
 """How often a loop body is walked before its carried states must have settled."""
@@ -54,6 +55,9 @@ class Walk:
                 Dataless.EVEN if scene.varying_axes(name) else None for name in node.outputs
             ]
         elif axes := scene.inference.axes(node):
+            if (node.domain, node.op_type) == ("", "Dropout"):  # places decide only random numbers
+                kept = numbered(len(scene.dims(node.inputs[0])))
+                axes = AxisMap([kept], [kept, kept])
             outcome = Step(scene, node, axes, found).results()
         else:
             outcome = [without_axes(scene, node, found)] * len(node.outputs)

@@ -101,6 +101,11 @@ def test_mixing_that_reaches_no_output_is_harmless():
     assert verdict(graph("a = Softmax<axis=0>(x) s = Shape(a) y = Reshape(x, s)")).independent
 
 
+def test_random_numbers_do_not_mix_rows():
+    on = "t = Constant<value=bool {1}>()"
+    assert verdict(graph(f'{on} y = Dropout(x, "", t)')).independent
+
+
 def test_an_operator_without_axes_is_in_the_way():
     found = verdict(graph("[it] y = local.Unknown(x)"))
     assert (found.independent, found.node.key) == (None, "it")
