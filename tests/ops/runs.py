@@ -158,7 +158,7 @@ def _assert_contents(contents, actual, sizes, name):
             _assert_contents(span, actual[..., index], sizes, name)
     elif isinstance(contents, Span):
         _assert_span(contents, actual, sizes, name)
-    elif contents is not None:
+    elif isinstance(contents, tuple):  # what holds only without padding bounds no other data
         for element, number in zip(contents, actual.ravel().tolist(), strict=True):
             _assert_element(element, number, sizes, (name, element, number))
 

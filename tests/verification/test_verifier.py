@@ -63,15 +63,15 @@ def test_an_edge_too_large_to_run_is_said(verify):
 
 
 def test_a_failure_that_data_decides_is_only_a_warning(verify):
-    result = verify("""g (int64[n] mask) => (float[n] y) <float[3] rows = {1, 2, 3}, int64 a = {0}>
-        { positions = CumSum(mask, a)  y = Gather(rows, positions) }""")
+    result = verify("""g (int64[n] gaps) => (float[n] y) <float[3] rows = {1, 2, 3}, int64 a = {0}>
+        { positions = CumSum(gaps, a)  y = Gather(rows, positions) }""")
     assert (result.status, found(result)) == (0, ["warning not-verified"])
     assert [run[-1] for run in runs(result)] == ["agrees", "agrees", "failed"]
 
 
 def test_larger_sizes_are_tried_when_contents_fit_no_small_one(verify):
     result = verify("""g (float[n] x, int64[2,1] ids) => (float[2,1] y) <int64 skip = {10}>
-        { places = Add(ids, skip)  y = Gather(x, places) }""")
+        { places = Max(ids, skip)  y = Gather(x, places) }""")
     assert (result.status, runs(result)[-1]) == (0, ("small", 24, "agrees"))
 
 
