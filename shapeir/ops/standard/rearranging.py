@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from shapeir.dims import Dim, ceildiv, divisible, eq, ge, total
+from shapeir.dims.expr import size as formula_size
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, INVALID_PERMUTATION
 from shapeir.inference import (
     Axis,
@@ -27,9 +28,12 @@ from shapeir.inference import (
 from shapeir.ops.elements import as_array, flat, rearranged, static_dims, stretched
 from shapeir.ops.unpadded import unpadded
 from shapeir.tensor import Permutation, TensorShape
+from shapeir.tensor.containers import VARIES
 from shapeir.wording import counted
 
 _MOST_JOINED_SPANS = 8
+_LARGEST_START = 64
+"""After a start of this size, later parts get no formula for theirs, to keep the work linear."""
 
 
 def _permuted(op: Op, x: TensorShape, *, perm: Sequence[int] | None = None) -> AxisMap:
@@ -117,7 +121,8 @@ def _end_to_end(op: Op, parts: Sequence[TensorShape], axis: int) -> list[list[Ax
     start: Dim = 0
     for term, part in zip(terms, parts if len(parts) > 1 else ()):
         term[axis] = Axis(axis, Use.SHIFTED, start)
-        start += part[axis]
+        is_lost = start is VARIES or formula_size(start) > _LARGEST_START
+        start = VARIES if is_lost else start + part[axis]
     return terms
 
 
