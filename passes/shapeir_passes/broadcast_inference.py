@@ -26,6 +26,7 @@ BROADCAST_BLOW_UP = Code(
     example="g (float[N,1] a, float[N] b) => (float[N,N] y) { y = Sub(a, b) }",
     fix="Squeeze the one or unsqueeze the other. If all pairs are meant, say so by giving both "
     "operands one rank: `a[:, None] - b[None, :]`.",
+    supersedes="batch-mixing",
 )
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")

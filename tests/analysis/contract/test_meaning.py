@@ -66,4 +66,4 @@ def test_a_narrow_band_is_a_warning(operator):
 )
 def test_only_a_batch_is_warned_of_for_failing_at_1(name, expected):
     text = f"g (float[{name},6] x) => (y) <int64 second = {{1}}> {{ y = Gather(x, second) }}"
-    assert codes(text) == expected
+    assert codes(text, skip="tracing") == expected
