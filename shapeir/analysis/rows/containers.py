@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 from shapeir.analysis.rows.scene import Scene
-from shapeir.analysis.rows.states import Rows, State, Trouble, either, worst
+from shapeir.analysis.rows.states import Rows, State, Trouble, worst
 from shapeir.analysis.rows.views import regrouped
 from shapeir.graph import Node
 from shapeir.tensor import SequenceType
@@ -41,9 +40,11 @@ def _of_container(scene: Scene, node: Node, states: Sequence[State]) -> State:
                 regrouped(scene, node.inputs[1], node.outputs[0], others[0]) if is_lookup else None
             )
         case "SequenceConstruct":
-            return reduce(either, states)
+            return scene.one_of(node.inputs, states)
         case "SequenceInsert" if not any(others[1:]):
-            return others[0] if first is None and _is_unfilled(scene, node) else either(*states[:2])
+            if first is None and _is_unfilled(scene, node):
+                return others[0]
+            return scene.one_of(node.inputs[:2], states[:2])
         case "SplitToSequence" if isinstance(first, Rows) and not any(others):
             keeps = any(node.inputs[1:]) or node.attribute("keepdims", 1)
             return _moved(first, node, len(scene.dims(node.inputs[0])), 0 if keeps else -1)

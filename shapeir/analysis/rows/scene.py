@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
 
-from shapeir.analysis.rows.states import Rows, State
+from shapeir.analysis.rows.states import Dataless, Rows, State, either
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol, divisible, eq, symbols_of
 from shapeir.dims.division import exact_quotient
@@ -69,6 +70,24 @@ class Scene:
                 if part is None or (not isinstance(part, float | Ratio) and self.varies(part)):
                     return False
         return True
+
+    def one_of(self, tensors: Sequence[str], states: Sequence[State]) -> State:
+        """Return the state of one of several tensors, by a choice that all rows share."""
+        rows = next((state for state in states if isinstance(state, Rows)), None)
+        fitting = (
+            Dataless.SIZED
+            if rows and state is Dataless.EVEN and not self._has_room_for(rows, tensor)
+            else state
+            for tensor, state in zip(tensors, states)
+        )
+        return reduce(either, fitting)
+
+    def _has_room_for(self, rows: Rows, tensor: str) -> bool:
+        """Return whether a tensor grows with the batch just where and how `rows` says."""
+        if rows.is_cut or self.varying_axes(tensor) != [rows.first]:
+            return False
+        block = self.facts.simplify(rows.outer * (rows.finds or self.batch))
+        return self.times(self.dims(tensor)[rows.first], block) is not None
 
     def equal(self, a: Dim, b: Dim) -> bool:
         return a == b or self.facts.proves(eq(a, b))

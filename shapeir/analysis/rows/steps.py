@@ -108,6 +108,10 @@ class Step:
             is_moved = scene.varies(link.start) or scene.varies(link.step)
             if is_moved and not scene.varies(scene.dims(node.inputs[link.input])[link.axis]):
                 return self._trouble(_BY_SIZE)
+        # The links do not say how far a Pad that repeats elements moves them.
+        is_pad = node.op_type == "Pad" and any(self.states[1:2])
+        if is_pad and any(link.use is Use.MIXED for link in self.axes.links):
+            return self._trouble(_BY_SIZE)
         return None
 
     def _follow_indices(self) -> State:
@@ -234,6 +238,8 @@ class Step:
                     *(Rows(part.axis, part.axis, count, data) for data in (True, False)),
                 ):
                     copies = None
+            if len(parts) == 1 and not scene.equal(link.start, 0):  # padded here, and cut there
+                return self._trouble("moves the rows to other places in the batch", slot)
             if copies is None or not scene.equal(total(sizes), new):
                 return self._trouble("joins the batch with something of another size", slot)
         elif copies is None or link.step != 1 or scene.times(link.start, block) is None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from shapeir.analysis.rows.containers import is_empty_sequence, without_axes
 from shapeir.analysis.rows.scene import Scene
-from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, either, worst
+from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, worst
 from shapeir.analysis.rows.steps import Step
 from shapeir.dims import symbols_of
 from shapeir.graph import Body, Node
@@ -100,8 +100,9 @@ class Walk:
         never_run = self._scene.inference.never_run
         bodies = [node.bodies[name] for name in names]
         taken = [body for body in bodies if not (body.nodes and body.nodes[0] in never_run)]
-        first, *others = [self.run(body) for body in taken or bodies]
-        return [*map(either, first, *others)] if others else first
+        states = [self.run(body) for body in taken or bodies]
+        tensors = [body.outputs for body in taken or bodies]
+        return [*map(self._scene.one_of, zip(*tensors), zip(*states))]
 
     def _loop(self, node: Node, found: Sequence[State]) -> Sequence[State]:
         body, scene = node.bodies["body"], self._scene
@@ -145,7 +146,7 @@ class Walk:
         carried = [*map(self._states.get, names)]
         for _ in range(_MAX_ROUNDS):
             results = self.run(body, [*before, *carried, *after])
-            wider = [*map(self._widened, names, carried, results[skip:])]
+            wider = [*map(self._widened, names, body.outputs[skip:], carried, results[skip:])]
             if wider == carried:
                 return carried, results
             if self._steps_left < 0:
@@ -156,10 +157,13 @@ class Walk:
         trouble: list[State] = [Trouble("carries states that could not be followed")]
         return trouble * len(names), trouble * len(body.outputs)
 
-    def _widened(self, name: str, old: State, new: State) -> State:
+    def _widened(self, start: str, result: str, old: State, new: State) -> State:
+        """Return the state of a carried tensor that begins as `start` and goes on as `result`."""
         if isinstance(old, Trouble) and not (isinstance(new, Trouble) and new.mixes > old.mixes):
             return old
-        return new if old is None and is_empty_sequence(self._scene, name) else either(old, new)
+        if old is None and is_empty_sequence(self._scene, start):
+            return new
+        return self._scene.one_of((start, result), (old, new))
 
     def _stacked(self, state: State, tensor: str, axis: int) -> State:
         """Return the state of the results of all iterations, which lie along a new `axis`."""

@@ -34,6 +34,9 @@ INDEPENDENT = {
     f"k = {ints(1)} n = ReduceSum<keepdims=0>(g, k) w = Expand(low, n) y = ScatterND(m, i, w)",
     "tokens routed to an expert": f"{FOUND} k = Constant<value_int=0>() i = Gather(at, k) "
     f'v = Gather(x, i) e = {ints(1)} j = Unsqueeze(i, e) y = ScatterND<reduction="add">(x, j, v)',
+    "zeros in one branch": "t = Shape<start=1,end=2>(x) s = Shape(m) e = ConstantOfShape(s) "
+    f"h = {ints(2)} c = Greater(t, h) y = If(c) <then_branch=p () => (a) {{ a = Identity(e) }}, "
+    "else_branch=q () => (u) { u = Neg(m) }>",
     "an Einsum": 'y = Einsum<equation="btd,bt->bd">(x, m)',
     "a sequence of steps": "s = SplitToSequence<axis=1, keepdims=0>(x) "
     "k = Constant<value_int=-1>() y = SequenceAt(s, k)",
@@ -66,6 +69,18 @@ UNDECIDED = {
     "{ d = Identity(c) w = Gather(x, i) }>",
 }
 
+LONG = f"t = Shape<start=1,end=2>(x) h = {ints(2)} c = Greater(t, h)"
+DIFFERING = {
+    "rows moved by a Pad": f"p = {ints(1, 0, -1, 0)} y = Pad(m, p)",
+    "time moved by the batch size": f"{ROWS} z = {ints(0)} k = Sub(n, one) g = Neg(k) "
+    'p = Concat<axis=0>(z, k, z, g) y = Pad<mode="edge">(m, p)',
+    "a branch with one row more": f"{ROWS} {LONG} b = Add(n, one) s = Concat<axis=0>(b, t) "
+    "e = ConstantOfShape(s) y = If(c) <then_branch=p () => (a) { a = Identity(e) }, "
+    "else_branch=q () => (u) { u = Neg(m) }>",
+    "an element with one row more": f"{ROWS} {LONG} b = Add(n, one) s = Concat<axis=0>(b, t) "
+    "e = ConstantOfShape(s) q = SequenceConstruct(m, e) y = SequenceAt(q, one)",
+}
+
 
 def verdict(text):
     inference = check(text, passes="shape-inference").inference
@@ -89,6 +104,12 @@ def test_mixing_is_found_where_it_starts(name):
     found = verdict(graph(MIXING[name]))
     assert (found.independent, found.node.key) == (False, "it")
     assert found.path[0] in (("x", 0), ("m", 0))
+
+
+@pytest.mark.parametrize("name", DIFFERING)
+def test_rows_that_differ_from_single_runs_get_no_proof(name):
+    assert rows_agree(graph(DIFFERING[name])) is False
+    assert verdict(graph(DIFFERING[name])).independent is not True
 
 
 @pytest.mark.parametrize("name", UNDECIDED)
