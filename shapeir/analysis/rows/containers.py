@@ -58,9 +58,22 @@ def _is_unfilled(scene: Scene, node: Node) -> bool:
     """Return whether a sequence has nothing in it yet, at least in the first run of a loop body."""
     source = scene.inference.graph.producers.get(node.inputs[0])
     if source and source.owner and source in source.body.inputs:
-        start = source.owner.inputs[source.body.inputs.index(source) :][:1]
-        return any(is_empty_sequence(scene, name) for name in start)
+        slot = source.body.inputs.index(source)
+        if source.owner.op_type != "Loop" or not 2 <= slot < len(source.owner.inputs):
+            return False
+        # Later runs must get what this node inserts, or they could hold shared elements unseen.
+        is_carried = _goes_into(scene, node, source.body.outputs[slot - 1])
+        return is_carried and is_empty_sequence(scene, source.owner.inputs[slot])
     return is_empty_sequence(scene, node.inputs[0])
+
+
+def _goes_into(scene: Scene, node: Node, sequence: str) -> bool:
+    """Return whether a sequence is the output of a node, perhaps with more elements."""
+    producers = scene.inference.graph.producers
+    source = producers.get(sequence)
+    while source and source is not node and source.op_type in ("Identity", "SequenceInsert"):
+        source = producers.get(source.inputs[0])
+    return source is node
 
 
 def _moved(rows: Rows, node: Node, rank: int, added: int) -> Rows | None:

@@ -122,6 +122,16 @@ def test_mixing_that_reaches_no_output_is_harmless():
     assert verdict(graph("a = Softmax<axis=0>(x) s = Shape(a) y = Reshape(x, s)")).independent
 
 
+@pytest.mark.parametrize(("carried", "independent"), [("b", True), ("u", None)])
+def test_a_sequence_in_a_loop_holds_rows_only_if_they_are_carried_on(carried, independent):
+    body = f"""k = Constant<value_int=2>() e = SequenceEmpty()
+    w = Constant<value=float[1,1] {{1}}>()
+    r, y = Loop(k, "", e) <body=p (int64 i, bool c, v) => (bool d, o, z) {{
+        d = Identity(c) u = SequenceInsert(v, w) b = SequenceInsert(v, m) o = Identity({carried})
+        first = Constant<value_int=0>() z = SequenceAt(b, first) }}>"""
+    assert verdict(graph(body)).independent is independent
+
+
 def test_random_numbers_do_not_mix_rows():
     on = "t = Constant<value=bool {1}>()"
     assert verdict(graph(f'{on} y = Dropout(x, "", t)')).independent
