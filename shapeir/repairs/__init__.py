@@ -1,0 +1,1 @@
+"""`fix`: repairs that keep the numbers, folding, and a dynamic batch."""
