@@ -20,6 +20,7 @@ __all__ = [
     "TensorShape",
     "check",
     "check_all",
+    "fix",
     "infer",
     "load",
     "save",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from shapeir.findings import Finding, Severity
     from shapeir.graph import load
     from shapeir.pipeline import EnumMask, Pass
+    from shapeir.repairs.calls import fix
     from shapeir.tensor import DType, Layout, Permutation, TensorShape
     from shapeir.verification.calls import verify
 else:
@@ -52,6 +54,7 @@ else:
         "findings": ("Finding", "Severity"),
         "graph": ("load",),
         "pipeline": ("EnumMask", "Pass"),
+        "repairs.calls": ("fix",),
         "tensor": ("DType", "Layout", "Permutation", "TensorShape"),
         "verification.calls": ("verify",),
     }
