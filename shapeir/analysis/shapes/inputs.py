@@ -187,7 +187,7 @@ class Inputs:
             return Value(kind)
         if name in self._sizes.values:
             return Value(kind, self._given_contents(name, kind))
-        if stored := self._graph.stored.get(node):
+        if (stored := self._graph.stored.get(node)) and not self._sizes.may_override_defaults:
             fits = isinstance(node.proto, onnx.TensorProto) and stored == kind
             return Value(kind, read_contents(self._graph.file, node.proto, kind) if fits else None)
         if is_size_like(kind):

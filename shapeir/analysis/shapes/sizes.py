@@ -20,6 +20,7 @@ class Sizes:
     batch: tuple[str, ...] = ()  # each `DIM` or `INPUT:AXIS`; it limits no size
     weights: bool = False  # whether the values of large weights are read
     may_be_padded: bool = False  # whether to leave out the limits of inputs without padding
+    may_override_defaults: bool = False  # whether an input with a default may hold anything
 
     def __bool__(self) -> bool:
         return bool(self.shapes or self.dims or self.values or self.ties or self.value_ranges)

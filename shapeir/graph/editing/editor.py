@@ -15,8 +15,9 @@ from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.applying import apply
 from shapeir.graph.editing.drafts import Draft, Drafts
+from shapeir.graph.editing.functions import write_function
 from shapeir.graph.editing.patterns import Match, Pattern, find_matches
-from shapeir.graph.functions import domain_of
+from shapeir.graph.functions import FunctionId, domain_of
 from shapeir.graph.graph import Graph
 from shapeir.graph.nodes import OUTPUT, Node
 
@@ -160,6 +161,14 @@ class Editor:
             operator.ClearField(field)
         _set_attribute(operator, name, value)
         self._drafts.set_operator(draft, operator)
+
+    def add_constant(self, stem: str, value: NDArray[Any] | np.generic) -> str:
+        """Add an initializer that several nodes may read, and return its name."""
+        return self._operand(stem, value)
+
+    def set_function(self, name: FunctionId, edited: Graph) -> None:
+        """Give a function the nodes of a graph that came from `function_as_graph`."""
+        self._declare(lambda: write_function(self._graph.file.proto, name, edited.file.proto.graph))
 
     def set_constant(self, tensor: str, value: NDArray[Any] | np.generic) -> str:
         """Make all that reads a tensor read a new initializer, and return the name of that."""

@@ -1,0 +1,183 @@
+"""Finding what can be folded in the main graph, or in one call of a function."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable, Iterator
+from typing import TypeAlias, cast
+
+from shapeir.analysis.shapes import Inference
+from shapeir.dims import Dim, Origin, ge, negate, origin_of, symbols_of, truth
+from shapeir.graph import Body, Node
+from shapeir.inference import Trait
+from shapeir.inference.values import Element, Ratio, Value, map_elements
+from shapeir.repairs.folding.steps import (
+    Literal,
+    Reuse,
+    SetConstant,
+    SetTarget,
+    Step,
+    TakeBranch,
+    own_nodes,
+)
+from shapeir.tensor import DType
+from shapeir.tensor.containers import VARIES
+
+_INTEGERS = frozenset(
+    {DType.BOOL, DType.INT8, DType.INT16, DType.INT32, DType.INT64}
+    | {DType.UINT8, DType.UINT16, DType.UINT32, DType.UINT64}
+)
+_LARGEST_EXACT_FLOAT = 1 << 24
+
+_Computed: TypeAlias = ChainMap[Hashable, tuple[int, int]]
+"""For each key, the place and slot of the first tensor in scope that has it."""
+
+
+class Planner:
+    """Walks the nodes in order, and gives one key to the tensors that are proven equal."""
+
+    def __init__(self, inference: Inference, root: Body) -> None:
+        self._inference, self._root = inference, root
+        self._places = {node: place for place, node in enumerate(own_nodes(root))}
+        self._keys: dict[str, Hashable] = {"": ""}  # of the tensors that no data flows into
+        self._from_sizes: set[str] = set()  # those of them that are not constant
+        self._value_keys: dict[Value, Hashable] = {}
+        self._targets: dict[tuple[Value, Value], tuple[int, ...] | None] = {}
+        self._numbers: dict[Hashable, int] = {}  # which keep the keys of long chains flat
+
+    def steps(self) -> list[Step]:
+        return [*self._walk(self._root, ChainMap())]
+
+    def _walk(self, body: Body, computed: _Computed) -> Iterator[Step]:
+        for node in body.initializers:
+            if not node.declared:
+                self._note_stored(node.outputs[0])
+        returned, never_run = {*body.outputs}, self._inference.never_run
+        for node in body.nodes:
+            if node in never_run:
+                continue
+            if node.bodies and not node.is_function_call:
+                for inner in node.bodies.values():
+                    yield from self._walk(inner, computed.new_child())
+            kind = "" if node.domain or node.is_function_call else node.op_type
+            if kind == "Constant":
+                for tensor in node.outputs:
+                    self._note_stored(tensor)
+            elif kind == "If" and (branch := self._decided_branch(node)):
+                yield TakeBranch(self._places[node], branch)
+            elif kind != "Identity" or returned.isdisjoint(node.outputs):  # an output needs a node
+                steps = [*self._outputs(node, kind, computed)]
+                if not steps and kind == "Reshape" and (target := self._target(node)) is not None:
+                    steps.append(SetTarget(self._places[node], target))
+                yield from steps
+
+    def _note_stored(self, tensor: str) -> None:
+        value = self._inference.value(tensor)
+        self._keys[tensor] = tensor if value.elements is None else self._value_key(value) or value
+
+    def _outputs(self, node: Node, kind: str, computed: _Computed) -> Iterator[Step]:
+        place, work = self._places[node], self._work(node, kind)
+        for slot, tensor in enumerate(node.outputs):
+            key = tensor and self._value_key(self._inference.value(tensor))
+            if isinstance(key, Literal):
+                self._keys[tensor] = key
+                yield SetConstant(place, slot, key)
+            elif tensor and (key or work):
+                self._keys[tensor] = key = key or (work, slot)
+                self._from_sizes.add(tensor)
+                if (source := computed.setdefault(key, (place, slot))) != (place, slot):
+                    yield Reuse(place, slot, source)
+
+    def _work(self, node: Node, kind: str) -> int | None:
+        """Return a number that nodes share if they do the same to the same sizes and constants."""
+        if kind in ("Shape", "Size"):
+            operands: list[Hashable] = [*node.inputs]
+        elif not kind or node.bodies or self._from_sizes.isdisjoint(node.inputs):
+            return None
+        else:
+            operands = [*map(self._keys.get, node.inputs)]
+            if None in operands or Trait.RANDOM in self._inference.traits(node):
+                return None
+        return self._numbers.setdefault((node.operation, *operands), len(self._numbers) + 1)
+
+    def _value_key(self, value: Value) -> Hashable:
+        """Return a `Literal` for a constant, a key for formulas, and None for other values."""
+        if value.elements is None:
+            return None
+        if value not in self._value_keys:
+            self._value_keys[value] = self._new_value_key(value, value.elements)
+        return self._value_keys[value]
+
+    def _new_value_key(self, value: Value, elements: tuple[Element, ...]) -> Hashable:
+        dtype, elements = value.shape.dtype, map_elements(elements, self._inference.facts.simplify)
+        if not value.shape.is_static:
+            return None
+        dims = cast("tuple[int, ...]", value.shape.dims)
+        if dtype is DType.FLOAT:
+            floats = [number for number in map(_exact_float, elements) if number is not None]
+            return Literal.of(dtype, dims, floats) if len(floats) == len(elements) else None
+        if dtype not in _INTEGERS:
+            return None
+        formulas = cast("tuple[Dim, ...]", elements)
+        if symbols := symbols_of(*formulas):
+            return None if VARIES in symbols else (dtype, dims, formulas)
+        numbers, (low, high) = cast("tuple[int, ...]", elements), dtype.limits
+        fits = all(low <= number <= high for number in numbers)
+        return Literal.of(dtype, dims, numbers) if fits else None
+
+    def _target(self, node: Node) -> tuple[int, ...] | None:
+        """Return a constant for the target of a Reshape, if that is computed and one will do."""
+        if len(node.inputs) != 2 or len(node.outputs) != 1:
+            return None
+        maker = self._inference.graph.producers.get(node.inputs[1])
+        if not maker or not maker.is_operator or maker.op_type == "Constant":
+            return None
+        values = self._inference.value(node.inputs[0]), self._inference.value(node.outputs[0])
+        if values not in self._targets:
+            self._targets[values] = self._constant_target(*values)
+        return self._targets[values]
+
+    def _constant_target(self, source: Value, result: Value) -> tuple[int, ...] | None:
+        if not result.shape.has_rank:
+            return None
+        facts = self._inference.facts
+        before = [*map(facts.simplify, source.shape.dims)] if source.shape.has_rank else []
+        after = [*map(facts.simplify, result.shape.dims)]
+        target = [
+            dim if isinstance(dim, int) and dim > 0 else 0 if dim in before[axis : axis + 1] else -1
+            for axis, dim in enumerate(after)
+        ]
+        if target.count(-1) > 1 or VARIES in symbols_of(*after):
+            return None
+        copied = (dim for dim, size in zip(after, target) if size == 0)
+        if -1 in target and not all(facts.proves(ge(dim, 1)) for dim in copied):
+            return None  # beside an empty axis, any size would fit the -1
+        return tuple(target)
+
+    def _decided_branch(self, node: Node) -> str | None:
+        elements = self._inference.value(node.inputs[0]).integers if node.inputs else None
+        if not elements or node.bodies.keys() != {"then_branch", "else_branch"}:
+            return None
+        test = truth(elements[0])
+        for branch, other, case in (
+            ("then_branch", "else_branch", test),
+            ("else_branch", "then_branch", negate(test)),
+        ):
+            # Inside a branch the sweep knows more than the facts of the whole model say.
+            is_skipped = any(map(self._inference.never_run.__contains__, node.bodies[other].nodes))
+            if self._inference.facts.proves(case) or (
+                is_skipped and origin_of(elements[0]) is Origin.INPUT
+            ):
+                return branch
+        return None
+
+
+def _exact_float(element: Element) -> float | None:
+    """Return a float's value, unless it is open or the runtime may round it in another way."""
+    if isinstance(element, Ratio):
+        if element.rounded or element.denominator != 1:
+            return None
+        element = element.numerator
+    if isinstance(element, int):
+        return element if abs(element) <= _LARGEST_EXACT_FLOAT else None
+    return element if isinstance(element, float) else None
