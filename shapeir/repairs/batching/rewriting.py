@@ -1,0 +1,277 @@
+"""Rewriting what was frozen, once the batch has a place in every tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from shapeir.dims import Dim, Symbol, product
+from shapeir.graph import Node
+from shapeir.graph.editing.editor import Editor
+from shapeir.inference import Whole
+from shapeir.repairs.batching import dropped
+from shapeir.repairs.batching.operands import Operands
+from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, quotient, refusal
+from shapeir.repairs.batching.readings import Reading
+from shapeir.repairs.batching.search import Placement
+from shapeir.repairs.batching.sizes import SizeWriter, int64
+from shapeir.repairs.changes import Change
+
+KIND = "dynamic-batch"
+_SIZES_SLOT = {"Resize": 3, "AffineGrid": 1, "MaxUnpool": 2, "CenterCropPad": 1}
+"""Operands that give the sizes of the output, which may include that of the batch."""
+
+
+class Rewriter:
+    """Collects the edits. Whatever holds no rows keeps the value that it had at the baked size."""
+
+    def __init__(self, frozen: Frozen, placement: Placement, batch: Symbol) -> None:
+        self.editor, self.changes = Editor(frozen.graph), list[Change]()
+        self._frozen, self._placement, self._places = frozen, placement, placement.places
+        self.sizes = SizeWriter(frozen, self.editor, batch, placement.places)
+        self.operands = Operands(frozen, self.sizes)
+
+    def run(self) -> None:
+        frozen = self._frozen
+        for node in frozen.graph.declared:
+            if (axis := self._placement.inputs.get(node.outputs[0])) is not None:
+                self._declare(node, node.outputs[0], axis)
+                self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
+        for node in frozen.graph.main.nodes:
+            if reading := self._placement.readings.get(node):
+                (self._view if frozen.is_view(node) else self._operator)(node, reading)
+            elif operator_of(node) in ("Shape", "Size") and node.inputs[0] in self._places:
+                self._keep_baked_sizes(node)
+        for node in frozen.graph.outputs:
+            self._output(node)
+
+    def _note(self, node: Node, message: str) -> None:
+        self.changes.append(Change(KIND, node.key, message))
+
+    def _declare(self, node: Node, tensor: str, axis: int) -> None:
+        assert node.declared is not None
+        kind = onnx.TypeProto()
+        kind.CopyFrom(node.declared.type)
+        dims, batch = kind.tensor_type.shape.dim, self.sizes.batch
+        if len(dims) == len(self._frozen.dims(tensor)):
+            size = self._frozen.grown(tensor, Place(axis), batch)[axis]
+            count = quotient(size, batch)
+            dims[axis].ClearField("value")
+            if isinstance(count, int):
+                dims[axis].dim_param = batch.name if count == 1 else f"{count}*{batch.name}"
+            self.editor.declare(node, kind)
+
+    def _output(self, node: Node) -> None:
+        name = node.inputs[0]
+        if (place := self._places.get(name)) is None:
+            return
+        if place == DROPPED:
+            maker = self._frozen.graph.producers[name]
+            dims = self._frozen.grown(name, Place(0), self.sizes.batch)
+            self.editor.rewire(name, self.sizes.reshaped(maker, name, dims), node)
+            self._note(node, "has no axis for the batch, so its rows follow one another on axis 0")
+        self._declare(node, name, max(place.axis, 0))
+
+    def _keep_baked_sizes(self, node: Node) -> None:
+        """Have a Shape give what it gave. Sizes that must follow the batch are written anew."""
+        frozen, source, result = self._frozen, node.inputs[0], node.outputs[0]
+        dims, place = frozen.dims(source), self._places[source]
+        if node.op_type == "Size":
+            size = self.sizes.vector(node, [product(dims)])
+            self.editor.replace(node, "Reshape", [size, int64()])
+            return
+        taken = range(len(dims))[node.attribute("start", 0) : node.attribute("end")]
+        if place != DROPPED:
+            picks = (self._picked(reader, taken) for reader in frozen.graph.readers(result))
+            if all(place.axis not in axes for axes in picks):
+                return
+        self.editor.rewire(result, self._named(node, [dims[axis] for axis in taken]))
+
+    def _named(self, node: Node, dims: Sequence[Dim]) -> str:
+        vector = self.sizes.vector(node, dims)
+        if isinstance(vector, str):
+            return vector
+        return self.sizes.insert(node, "Constant", value=vector)
+
+    def _picked(self, reader: Node, axes: range) -> Sequence[int]:
+        """Return the axes whose sizes a reader takes from the result of a Shape."""
+        operands = [self._frozen.numbers(name) for name in reader.inputs[1:]]
+        if operator_of(reader) == "Gather" and operands[0] is not None:
+            return [axes[index] for index in operands[0]]
+        if operator_of(reader) == "Slice" and len(operands) in (2, 3):
+            starts, ends = operands[:2]
+            return axes[starts[0] : ends[0]] if starts and ends else axes
+        return axes
+
+    def _view(self, node: Node, reading: Reading) -> None:
+        frozen, sizes, source, result = self._frozen, self.sizes, node.inputs[0], node.outputs[0]
+        start, end = self._places[source], self._places[result]
+        old, new = frozen.before(source, start), frozen.before(result, end)
+        wanted = sizes.dims(result)
+        if old != new:
+            source = self._moved(node, old, new)
+        elif self._gives(node, start, end):
+            return
+        self.editor.replace(node, "Reshape", [source, sizes.vector(node, wanted, is_target=True)])
+        verb = "gives" if node.op_type == "Reshape" else "is now a Reshape to"
+        self._note(node, f"{verb} {_listed(wanted)} in place of {_listed(frozen.dims(result))}")
+
+    def _gives(self, node: Node, start: Place, end: Place) -> bool:
+        """Return whether a view gives the wanted shape as it is."""
+        frozen, operator = self._frozen, operator_of(node)
+        old, new = self.sizes.dims(node.inputs[0]), self.sizes.dims(node.outputs[0])
+        if DROPPED in (start, end):
+            return False
+        if operator == "Flatten":
+            axis = node.attribute("axis", 1)
+            return [product(old[:axis]), product(old[axis:])] == new
+        if operator == "Reshape":
+            target = frozen.inference.value(node.inputs[-1]).integers if node.inputs[1:] else None
+            return target is not None and all(
+                size in (-1, dim) or (size == 0 and old[axis : axis + 1] == [dim])
+                for axis, (size, dim) in enumerate(zip(target, new))
+            )
+        axes = frozen.axes(node)
+        if operator == "Squeeze" and not (node.attribute("axes") or any(node.inputs[1:])):
+            return False
+        links = axes.targets(0, start.axis) if axes else ()
+        return any(link.to == end.axis and link.use == 0 for link in links)
+
+    def _moved(self, node: Node, old: Dim, new: Dim) -> str:
+        """Return the first input with `new` elements before the batch, where it had `old`."""
+        sizes, tensor = self.sizes, node.inputs[0]
+        count = product(self._frozen.dims(tensor))
+        for before, is_leaving in ((old, True), (new, False)):
+            if before != 1:
+                pair = [before, sizes.batch] if is_leaving else [sizes.batch, before]
+                split = sizes.reshaped(node, tensor, [*pair, quotient(count, before) or 0])
+                tensor = sizes.insert(node, "Transpose", split, perm=[1, 0, 2])
+        return tensor
+
+    def _operator(self, node: Node, reading: Reading) -> None:
+        operator, place = operator_of(node), next(filter(None, reading.outputs))
+        indices = None if reading.indexed is None else self._indices(node, reading, reading.indexed)
+        for slot, (name, wanted) in enumerate(zip(node.inputs, reading.inputs)):
+            if not wanted or name in self._places or slot == indices:
+                continue
+            if (operand := self.operands.for_each_row(node, name, wanted)) is not None:
+                self.editor.set_input(node, slot, operand)
+                self._note(node, f"'{name}' now serves any number of rows")
+        if DROPPED in reading.inputs:
+            self._new_axis(node, reading, place)
+        if operator == "Expand":
+            self._expand(node, place)
+        elif place == DROPPED:
+            return
+        elif operator == "Slice":
+            self._slice(node, place, reading.is_along)
+        elif operator == "Split" and reading.is_along:
+            self._split(node, place)
+        elif operator in _SIZES_SLOT:
+            self._output_sizes(node, _SIZES_SLOT[operator], place)
+
+    def _indices(self, node: Node, reading: Reading, slot: int) -> int:
+        """Make the indices into an input count the rows, and return their slot."""
+        axes, place = self._frozen.axes(node), reading.inputs[slot]
+        term = axes.input(slot) if axes else Whole.DATA
+        assert place and not isinstance(term, Whole)
+        by, column = term[place.axis].by, term[place.axis].column
+        own = None if by is None else reading.inputs[by]
+        assert by is not None and own
+        name, stride = node.inputs[by], self._frozen.inner(node.inputs[slot], place) or 0
+        operand = self.operands.indices(node, name, own.axis, stride, column, name in self._places)
+        if operand is not None:
+            self.editor.set_input(node, by, operand)
+            self._note(node, f"the indices '{name}' now count the rows")
+        return by
+
+    def _new_axis(self, node: Node, reading: Reading, place: Place) -> None:
+        frozen, sizes = self._frozen, self.sizes
+        slots = [slot for slot, name in enumerate(node.inputs) if name in self._places]
+        is_changed = place == DROPPED and dropped.shift_axes(frozen, self.editor, node, slots)
+        is_product = node.op_type == "MatMul" and all(frozen.dims(name)[1:] for name in node.inputs)
+        if frozen.is_elementwise(node) or is_product or node.op_type == "Expand":
+            rank = len(frozen.dims(node.outputs[0])) - place.axis - 1  # after the batch
+            for slot in slots:
+                dims = frozen.dims(node.inputs[slot])
+                if reading.inputs[slot] == DROPPED and len(dims) < rank:
+                    padded = [sizes.batch, *[1] * (rank - len(dims)), *dims]
+                    self.editor.set_input(
+                        node, slot, sizes.reshaped(node, node.inputs[slot], padded)
+                    )
+                    is_changed = True
+        if is_changed:
+            self._note(node, "works behind a new first axis for the batch, which was dropped")
+
+    def _expand(self, node: Node, place: Place) -> None:
+        dims, target = self._frozen.dims(node.outputs[0]), node.inputs[1]
+        given = self._frozen.inference.value(target).integers
+        if place == DROPPED or dims[place.axis] == 1:
+            return
+        index = place.axis - len(dims)
+        if given is None or (-index <= len(given) and given[index] != 1):
+            wanted = [1 if axis == place.axis else dim for axis, dim in enumerate(dims)]
+            self.editor.set_input(node, 1, self.sizes.vector(node, wanted))
+            self._note(node, f"leaves the batch on axis {place.axis} as it is")
+
+    def _output_sizes(self, node: Node, slot: int, place: Place) -> None:
+        if not any(node.inputs[slot : slot + 1]) or self._frozen.dims(node.inputs[slot]) == (0,):
+            return
+        wanted: Sequence[Dim] = self.sizes.dims(node.outputs[0])
+        if node.op_type == "AffineGrid":  # its sizes are those of an image, with channels
+            wanted = [wanted[0], 1, *wanted[1:-1]]
+        elif listed := node.attribute("axes"):
+            if place.axis not in [axis % len(wanted) for axis in listed]:
+                return
+            wanted = [wanted[axis] for axis in listed]
+        self.editor.set_input(node, slot, self.sizes.vector(node, wanted))
+        self._note(node, f"takes the sizes {_listed(wanted)}")
+
+    def _split(self, node: Node, place: Place) -> None:
+        parts = [self.sizes.dims(name)[place.axis] for name in node.outputs]
+        if (node.opset or 0) >= 13:
+            self.editor.set_attribute(node, "num_outputs", None)
+            self.editor.set_input(node, 1, self.sizes.vector(node, parts))
+        elif len({*parts}) == 1:
+            self.editor.set_attribute(node, "split", None)
+        else:
+            raise refusal(node, "has unequal sizes in an attribute, which needs opset 13 to vary")
+        self._note(node, f"takes the sizes {_listed(parts)}")
+
+    def _slice(self, node: Node, place: Place, is_along: bool) -> None:
+        frozen, sizes = self._frozen, self.sizes
+        rank, axes = len(frozen.dims(node.inputs[0])), frozen.axes(node)
+        listed = [axis % rank for axis in dropped.listed_axes(frozen, node) or ()]
+        if place.axis not in listed or axes is None:
+            return
+        index, is_old = listed.index(place.axis), len(node.inputs) == 1
+        dtype = np.int64 if is_old else dropped.index_type(frozen, node.inputs[1])
+        ends: list[Dim] = [0, int(np.iinfo(dtype).max)]
+        if is_along:
+            start = (quotient(axes.targets(0, place.axis)[0].start, frozen.step) or 0) * sizes.batch
+            ends = [start, start + sizes.dims(node.outputs[0])[place.axis]]
+        for slot, (name, end) in enumerate(zip(("starts", "ends"), ends), 1):
+            old = (
+                node.attribute(name)
+                if is_old
+                else frozen.inference.value(node.inputs[slot]).integers
+            )
+            if old is None or (is_old and is_along):
+                raise refusal(node, "cuts the axis of the batch at places that cannot be rewritten")
+            if old[index] == end:
+                continue
+            new = [*old[:index], end, *old[index + 1 :]]
+            if is_old:
+                self.editor.set_attribute(node, name, new)
+                continue
+            operand = sizes.vector(node, new)
+            if dtype is np.int32:
+                operand = sizes.insert(node, "Cast", operand, to=onnx.TensorProto.INT32)
+            self.editor.set_input(node, slot, operand)
+        self._note(node, f"its cut on axis {place.axis} follows the batch")
+
+
+def _listed(dims: Sequence[Dim]) -> str:
+    return f"[{', '.join(map(str, dims))}]"
