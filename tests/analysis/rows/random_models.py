@@ -110,11 +110,12 @@ def rows_agree(text):
         parts = [slice(None), *(slice(row, row + 1) for row in range(batch))]
         runs = [run(proto, {"x": x[part], "m": m[part]}) for part in parts]
         if not any(isinstance(outputs, Exception) for outputs in runs):
-            verdicts.append(_stack(*(outputs["y"] for outputs in runs)))
+            verdicts.append(is_stack(*(outputs["y"] for outputs in runs)))
     return all(verdicts) if verdicts else None
 
 
-def _stack(whole, *rows):
+def is_stack(whole, *rows):
+    """Return whether `whole` is the rows joined along one axis, or equals every one of them."""
     grown = [axis for axis, size in enumerate(rows[0].shape) if whole.shape[axis:][:1] != (size,)]
     if len(grown) > 1 or len({row.shape for row in rows}) > 1 or whole.ndim != rows[0].ndim:
         return False
