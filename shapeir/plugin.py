@@ -39,6 +39,7 @@ from shapeir.inference import Axis, AxisMap, Dialect, Op, Trait, Use, Whole, num
 from shapeir.inference.range_op import RangeOp
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
+from shapeir.pipeline.repairs import repairs
 from shapeir.target import Target
 from shapeir.tensor import (
     DType,
@@ -122,6 +123,7 @@ __all__ = [
     "numbered",
     "origin_of",
     "product",
+    "repairs",
     "rule",
     "suggestion",
     "survey",

@@ -17,6 +17,7 @@ from shapeir_passes import (
     runtime_support,
     shape_inference,
     sparse,
+    structure_repairs,
     targets,
     tracing,
     unused_inputs,
@@ -70,6 +71,7 @@ __all__ = [
 ]
 
 MODULES = (
+    structure_repairs,
     permutation_validity,
     shape_inference,
     default_order,

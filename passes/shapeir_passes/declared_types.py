@@ -1,13 +1,18 @@
 """Checks what a model declares about its tensors against what was inferred."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import onnx
+
 from shapeir.plugin import (
+    Analyses,
     Claim,
     Code,
     Context,
     Dim,
+    Finding,
+    Inference,
     Node,
     Origin,
     Pass,
@@ -16,10 +21,12 @@ from shapeir.plugin import (
     TensorShape,
     Type,
     claims,
+    counted,
     describe,
     eq,
     innermost,
     origin_of,
+    repairs,
 )
 
 DECLARED_TYPE = Code(
@@ -56,7 +63,7 @@ class DeclaredTypes(Pass[Sequence[Claim]]):
 
     def run(self, context: Context) -> Sequence[Claim]:
         """Return the claims that state a rank or a size which inference does not confirm."""
-        judge = _Judge(context)
+        judge = _Judge(context.inference)
         found = {
             contradiction.claim.tensor: contradiction for contradiction in judge.contradictions()
         }
@@ -64,7 +71,7 @@ class DeclaredTypes(Pass[Sequence[Claim]]):
             wrong = {
                 tensor for tensor, contradiction in found.items() if contradiction.code is code
             }
-            following = _downstream(context, wrong) if wrong else set()
+            following = _downstream(context.inference, wrong) if wrong else set()
             for tensor, contradiction in found.items():
                 if contradiction.code is code and tensor not in following:
                     _report(context, contradiction)
@@ -72,15 +79,15 @@ class DeclaredTypes(Pass[Sequence[Claim]]):
 
 
 class _Judge:
-    def __init__(self, context: Context) -> None:
-        self.context, self.inference = context, context.inference
+    def __init__(self, inference: Inference) -> None:
+        self.graph, self.inference = inference.graph, inference
         self.doubted: list[Claim] = []
 
     def contradictions(self) -> Iterator[_Contradiction]:
         verdicts: dict[tuple[int, int, bool], tuple[Code, str] | None] = {}
         doubts: dict[tuple[int, int, bool], bool] = {}
-        for claim in claims(self.context.graph):
-            actual, node = self.context.graph.type_of(claim.tensor), claim.producer
+        for claim in claims(self.graph):
+            actual, node = self.graph.type_of(claim.tensor), claim.producer
             is_strict = _rank_is_enforced(node)
             key = (id(claim.type), id(actual), is_strict)  # equal types are mostly one object
             if key not in verdicts:
@@ -102,11 +109,11 @@ class _Judge:
             code = DECLARED_TYPE if is_strict else DECLARED_SHAPE
             return code, ""
         for claimed_dim, found_dim in zip(claimed, found):
-            if (detail := self._dim(claimed_dim, found_dim)) is not None:
+            if (detail := self.dim(claimed_dim, found_dim)) is not None:
                 return DECLARED_SHAPE, detail
         return None
 
-    def _dim(self, claimed: Dim, actual: Dim) -> str | None:
+    def dim(self, claimed: Dim, actual: Dim) -> str | None:
         """Return what to add about a dim that is declared wrongly, or None if it may be right."""
         if claimed is Claim.OPEN or origin_of(actual) >= Origin.UNKNOWN:
             return None
@@ -136,15 +143,13 @@ def _rank_is_enforced(node: Node) -> bool:
     return node.op_type == "input" and node.owner is not None and node.owner.op_type != "Loop"
 
 
-def _downstream(context: Context, wrong: Iterable[str]) -> set[str]:
+def _downstream(inference: Inference, wrong: Iterable[str]) -> set[str]:
     """Return the tensors whose claims are wrong only because of an earlier one, or of an error."""
-    failed = {fault.node for fault in context.inference.errors}
-    errors = (
-        finding for finding in context.inference.findings if finding.severity is Severity.ERROR
-    )
-    failed.update(context.graph.node(key) for finding in errors for key in finding.related[:1])
+    failed = {fault.node for fault in inference.errors}
+    errors = (finding for finding in inference.findings if finding.severity is Severity.ERROR)
+    failed.update(inference.graph.node(key) for finding in errors for key in finding.related[:1])
     sources, following = set(wrong), set()
-    for node in context.graph.operators():
+    for node in inference.graph.operators():
         if node in failed or not sources.isdisjoint(_read(node)):
             following.update(node.outputs)
             sources.update(node.outputs)
@@ -164,5 +169,83 @@ def _report(context: Context, found: _Contradiction) -> None:
     spell = str if same_dtype and type(actual) is type(claim.type) else describe
     declared = spell(claim.type).replace(str(Claim.OPEN), "?")
     message = f"'{claim.tensor}' is declared as {declared}, but is {spell(actual)}{found.detail}"
-    place = node.owner if node.owner and node.op_type == "input" else node
-    context.report(found.code, place, message, related=[node])
+    context.report(found.code, _place(node), message, related=[node])
+
+
+def _place(producer: Node) -> Node:
+    return producer.owner if producer.owner and producer.op_type == "input" else producer
+
+
+@repairs(DECLARED_TYPE, DECLARED_SHAPE)
+def correct_claims(context: Context, finding: Finding) -> str | None:
+    wrong = context.analyses.get(_wrong_claims, finding.code).get(finding.node or "", ())
+    if not wrong or not _is_only_a_note(context, wrong[0]):
+        return None
+    repaired = [claim for claim in wrong if _is_only_a_note(context, claim)]
+    for claim in repaired:
+        withdraw(context, claim)
+    first, *others = dict.fromkeys(claim.tensor for claim in repaired)
+    more = f" and of {counted(len(others), 'other tensor')}" if others else ""
+    return f"replaced or dropped the wrong annotation of '{first}'{more}"
+
+
+def _wrong_claims(analyses: Analyses, code: str) -> Mapping[str, Sequence[Claim]]:
+    """Return the wrong claims that each node's finding stands for, its own first."""
+    graph, inference = analyses.graph, analyses.inference
+    after_errors = _downstream(inference, ())
+    wrong: dict[str, list[Claim]] = {}
+    for found in _Judge(inference).contradictions():
+        if found.code.name == code and found.claim.tensor not in after_errors:
+            wrong.setdefault(found.claim.tensor, []).append(found.claim)
+    places = {tensor: _place(graph.producers[tensor]).key for tensor in wrong}
+    following: dict[str, None] = {}
+    for node in graph.operators():
+        if place := next((places[name] for name in _read(node) if name in places), None):
+            places.update(dict.fromkeys(filter(None, node.outputs), place))
+            following.update(dict.fromkeys(node.outputs))
+    groups: dict[str, list[Claim]] = {}
+    for tensor in sorted(wrong, key=following.__contains__):
+        groups.setdefault(places[tensor], []).extend(wrong[tensor])
+    return groups
+
+
+def _is_only_a_note(context: Context, claim: Claim) -> bool:
+    """Return False for the element type of an output, where the node may be what is wrong."""
+    actual, source = context.graph.type_of(claim.tensor), claim.producer
+    dtypes = {innermost(claim.type).dtype, innermost(actual).dtype}
+    if type(claim.type) is type(actual) and (len(dtypes) == 1 or not all(dtypes)):
+        return True
+    is_passed_in = source.owner is not None and source.op_type == "input"
+    return not is_passed_in and claim.tensor not in source.body.outputs
+
+
+def withdraw(context: Context, claim: Claim) -> None:
+    """Drop a tensor's annotations. An output of the model keeps what is known of its shape."""
+    context.edit.drop_annotations([claim.tensor])
+    actual, judge = context.shape(claim.tensor), _Judge(context.inference)
+    for output in context.graph.readers(claim.tensor):
+        if output.is_operator or not output.proto.type.HasField("tensor_type"):
+            continue
+        kind = onnx.TypeProto()
+        kind.CopyFrom(output.proto.type)
+        shape = kind.tensor_type.shape
+        if actual.has_rank and len(shape.dim) != actual.rank:
+            shape.CopyFrom(onnx.TensorShapeProto(dim=[{}] * actual.rank))
+        for axis, stated in enumerate(shape.dim):
+            size = actual[axis] if actual.has_rank else None
+            name = stated.dim_param if isinstance(stated.dim_param, str) else ""
+            meant = context.inference.dims.get(name)
+            if name and (size is None or meant is None or judge.dim(meant, size) is None):
+                continue
+            stated.ClearField("value")
+            if isinstance(size, int):
+                stated.dim_value = size
+            elif isinstance(size, Symbol) and size.name in _names_of_dims(context):
+                stated.dim_param = size.name
+        context.edit.declare(output, kind)
+
+
+def _names_of_dims(context: Context) -> set[str]:
+    """Return the names that the inputs give their dims in the file."""
+    shapes = (node.proto.type.tensor_type.shape for node in context.graph.inputs)
+    return {dim.dim_param for shape in shapes for dim in shape.dim}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shapeir.plugin import Claim, Code, Context, Node, Pass, TensorShape
-from shapeir_passes.declared_types import DeclaredTypes
+from shapeir.plugin import Claim, Code, Context, Finding, Node, Pass, TensorShape, repairs
+from shapeir_passes.declared_types import DeclaredTypes, withdraw
 
 if TYPE_CHECKING:
     from shapeir_passes.targets.loader import Loader
@@ -62,6 +62,14 @@ class LoadInference(Pass[None]):
                 blamed.add(claim.tensor)
             elif node in inference.never_run:
                 _report_branch(context, node, reason)
+
+
+@repairs(STALE_ANNOTATION)
+def drop_believed(context: Context, finding: Finding) -> str | None:
+    own = [claim for claim in context.result(DeclaredTypes) if claim.producer.key == finding.node]
+    for claim in own:
+        withdraw(context, claim)
+    return f"dropped the annotation of '{own[0].tensor}'" if own else None
 
 
 def _is_read(context: Context, claim: Claim) -> bool:

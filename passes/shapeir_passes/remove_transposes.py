@@ -3,8 +3,19 @@
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
-from shapeir.plugin import UNARY, Code, Context, Node, Pass, Permutation, Severity, counted
-from shapeir_passes.default_order import DefaultOrder
+from shapeir.plugin import (
+    UNARY,
+    Code,
+    Context,
+    Finding,
+    Node,
+    Pass,
+    Permutation,
+    Severity,
+    counted,
+    repairs,
+)
+from shapeir_passes.default_order import CANCELLING_TRANSPOSES, IDENTITY_TRANSPOSE, DefaultOrder
 
 TRANSPOSES_REMOVED = Code(
     "transposes-removed",
@@ -41,6 +52,14 @@ class RemoveTransposes(Pass[tuple[str, ...]]):
             message = f"removed {counted(len(removed), 'Transpose')} that did nothing"
             context.report(TRANSPOSES_REMOVED, None, message)
         return tuple(removed)
+
+
+@repairs(IDENTITY_TRANSPOSE, CANCELLING_TRANSPOSES)
+def remove_needless(context: Context, finding: Finding) -> str | None:
+    failed = {fault.node for fault in context.inference.errors}
+    way_back = _way_back(context, context.graph.node(finding.node or ""), failed)
+    removed = [*_cancel(context, _undone_by(way_back, context.result(DefaultOrder).permutation))]
+    return f"removed {counted(len(removed), 'Transpose')} that did nothing" if removed else None
 
 
 def _cancel(context: Context, path: list[Node]) -> Iterator[str]:

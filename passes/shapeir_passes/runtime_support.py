@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from shapeir.plugin import Context, Pass
+from shapeir.plugin import Context, Finding, Pass, repairs
 from shapeir_passes.targets import ONNXRUNTIME, TargetSupport
+from shapeir_passes.targets.codes import IR_VERSION, TARGET_VERSION
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,16 @@ class RuntimeSupport(Pass[None]):
         for code, node, objection in refusals(context):
             if node not in failed:
                 context.report(code, node, objection.phrase, help=objection.help)
+
+
+@repairs(IR_VERSION, TARGET_VERSION)
+def lower_ir_version(context: Context, finding: Finding) -> str | None:
+    if "IR version" not in finding.message:  # a target reports opsets under the same code
+        return None
+    from shapeir_passes.targets.lowest_versions import needed_ir_version
+
+    stated, needed = context.graph.file.proto.ir_version, needed_ir_version(context.graph)
+    if 0 < stated <= needed:
+        return None
+    context.edit.set_ir_version(needed)
+    return f"set the IR version to {needed}, which has all that the model uses"

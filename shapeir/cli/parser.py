@@ -55,6 +55,26 @@ def _infer(parser: ArgumentParser) -> None:
     _format(parser)
 
 
+def _fix(parser: ArgumentParser) -> None:
+    """Write a repaired copy of a model, with a dynamic batch or folded shapes if asked."""
+    parser.add_argument("model", type=_path, metavar="MODEL")
+    parser.add_argument(
+        "-o", "--output", type=_path, metavar="OUT", required=True, help="write the copy here"
+    )
+    add = parser.add_argument_group("repairs").add_argument
+    add("--dynamic-batch", action="store_true", help="make the model run at any batch size")
+    add("--fold", action="store_true", help="fold shape arithmetic, at the sizes that are given")
+    add("--select", action="append", metavar="CODE,...", help="repair and report only these codes")
+    add("--ignore", action="append", metavar="CODE,...", help="neither repair nor report these")
+    add("--target", action="append", metavar="NAME", help="also for, say, 'onnxruntime>=1.18'")
+    add = parser.add_argument_group("real runs").add_argument
+    add("--verify", action="store_true", help="first compare it with the original in onnxruntime")
+    add("--rtol", type=float, metavar="X", help="the relative tolerance; by default, the dtype's")
+    add("--atol", type=float, metavar="X", help="the absolute tolerance; by default, the dtype's")
+    _analysis(parser)
+    _format(parser)
+
+
 def _contract(parser: ArgumentParser) -> None:
     """Say which input sizes work, and why others do not."""
     parser.add_argument("model", type=_path, metavar="MODEL")
@@ -143,6 +163,7 @@ def _targets(parser: ArgumentParser) -> None:
 _COMMANDS: tuple[Callable[[ArgumentParser], None], ...] = (
     _check,
     _infer,
+    _fix,
     _contract,
     _layout,
     _cost,

@@ -37,6 +37,7 @@ class Finding:
     # A finding that was merged, moved or given a new code lists here what earlier releases
     # reported in its place. Baselines store and match those, so that old entries keep working.
     stands_for: tuple[Finding, ...] = field(default=(), repr=False)
+    fixable: bool = field(default=False, compare=False)  # whether `fix` repairs it
 
 
 @dataclass(frozen=True)

@@ -97,22 +97,23 @@ def reserved_names(graph: Graph) -> frozenset[str]:
     return frozenset(dim.name for shape in shapes for dim in shape if isinstance(dim, Symbol))
 
 
-def annotate(graph: Graph, pinned: bool = False) -> None:
+def annotate(graph: Graph, pinned: bool = False, adds: bool = True) -> None:
     """Write the shapes on the graph's nodes into its model, in place.
 
     Functions are left alone, since each call has shapes of its own. `pinned` says that the
-    inputs are more static than the file declared them.
+    inputs are more static than the file declared them. Unless it `adds`, a tensor that has no
+    annotation gets none.
     """
     writer = TypeWriter(reserved_names(graph))
     for node in graph.declared:
         if node.declared and node.shapes[0]:
-            _annotate_input(node.declared.type, node.shapes[0], writer)
-    _annotate_bodies(graph, writer)
+            annotate_input(node.declared.type, node.shapes[0], writer)
+    _annotate_bodies(graph, writer, adds)
     if "If" in graph.by_type:
-        _keep_loadable(graph, writer, pinned)
+        _keep_loadable(graph, writer, pinned, adds)
 
 
-def _annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> None:
+def annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> None:
     """Write an input's type. A dim that is not pinned keeps its name, even if it is tied."""
     stated = [stated_size(dim) for dim in proto.tensor_type.shape.dim]
     writer.update(proto, kind)
@@ -121,7 +122,7 @@ def _annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> No
             dim.dim_param = name
 
 
-def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:
+def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool, adds: bool) -> None:
     """Keep the shapes from each branch that a runtime would refuse to load once it knew them."""
     from shapeir.graph import branches
 
@@ -130,7 +131,7 @@ def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:
         return
     if pinned:  # the inputs' own shapes cannot be withheld
         branches.shield(graph, hazards)
-        _annotate_bodies(graph, writer)  # the edit has dropped the annotations after it
+        _annotate_bodies(graph, writer, adds)  # the edit has dropped the annotations after it
         return
     withheld = branches.sources(graph, [tensor for _, tensors in hazards for tensor in tensors])
     for body, proto in graph.graph_protos():
@@ -140,12 +141,17 @@ def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool) -> None:
                     dim.ClearField("dim_value")
 
 
-def _annotate_bodies(graph: Graph, writer: TypeWriter) -> None:
+def _annotate_bodies(graph: Graph, writer: TypeWriter, adds: bool) -> None:
     for body, proto in graph.graph_protos():
-        _annotate_body(graph, body, proto, writer)
+        listed = _update_body(graph, body, proto, writer)
+        if adds:
+            proto.MergeFromString(_entries(body, listed, writer))
 
 
-def _annotate_body(graph: Graph, body: Body, proto: onnx.GraphProto, writer: TypeWriter) -> None:
+def _update_body(
+    graph: Graph, body: Body, proto: onnx.GraphProto, writer: TypeWriter
+) -> set[str | bytes]:
+    """Write over the annotations that a body has, and return their names."""
     for declared, tensor in zip(proto.output, body.outputs):
         writer.update(declared.type, graph.type_of(tensor))
     if body.owner:
@@ -158,7 +164,7 @@ def _annotate_body(graph: Graph, body: Body, proto: onnx.GraphProto, writer: Typ
         tensor = resolve(body, text(declared.name))
         if tensor in graph.producers and graph.producers[tensor].body is body:
             writer.update(declared.type, graph.type_of(tensor))
-    proto.MergeFromString(_entries(body, listed, writer))
+    return listed
 
 
 def _entries(body: Body, listed: set[str | bytes], writer: TypeWriter) -> bytes:

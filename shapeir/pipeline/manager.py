@@ -13,6 +13,7 @@ from shapeir.graph import Graph
 from shapeir.graph.network import require_model
 from shapeir.pipeline.passes import INFERENCE, Names, Pass, names_of
 from shapeir.pipeline.registry import Registry
+from shapeir.pipeline.repairing import attempts
 from shapeir.pipeline.run import PassRunner
 from shapeir.pipeline.settings import require_options, with_defaults
 from shapeir.pipeline.state import PassState
@@ -90,6 +91,8 @@ class Pipeline:
         run.state.files_read |= self.registry.files()
         with collection_paused():
             run.complete(self.passes)
+            tried = attempts(graph, self.registry, run.state.findings)
+            run.state.fixable = frozenset(found for one in tried for found in one.repaired)
         run.state.omissions = [*self._omissions, *run.omissions.values()]
         return run.state
 

@@ -14,6 +14,7 @@ from shapeir.inference import Dialect, Rule, RuleBook
 from shapeir.ops import rule_book
 from shapeir.pipeline.passes import Pass
 from shapeir.pipeline.plugins import Plugin, Source, installed, members_of, named
+from shapeir.pipeline.repairs import Repair
 from shapeir.pipeline.settings import configured, is_default
 from shapeir.wording import suggestion
 
@@ -34,7 +35,7 @@ class Registry:
         self._sources = [_built_in(*built_in), *added.values()]
         self.passes = self._passes()
         if added:  # so that a clash is an error whatever the model
-            _ = self.codes, self.rules
+            _ = self.codes, self.rules, self.repairs
 
     def find(self, kind: type[_T]) -> list[_T]:
         """Return every object of a type that a plugin holds, such as `Layout`."""
@@ -93,6 +94,23 @@ class Registry:
         for code in self.find(Code):
             if (first := found.setdefault(code.name, code)) is not code and first != code:
                 raise self._clash("a code", code.name, first, code)
+        return found
+
+    def is_own_code(self, name: str) -> bool:
+        """Return whether a code is one of shapeir's own, and so no matter of a plugin's taste."""
+        return any(code.name == name for code in self._sources[0].find(Code))
+
+    @cached_property
+    def repairs(self) -> dict[str, Repair]:
+        """The repair for each code that has one."""
+        found: dict[str, Repair] = {}
+        for repair in self.find(Repair):
+            for name in repair.codes:
+                if name not in self.codes:
+                    subject = f"the plugin {self.origin(repair)} repairs '{name}', which is no code"
+                    raise PluginError(f"{subject}: {suggestion(name, self.codes)}")
+                if (first := found.setdefault(name, repair)) is not repair:
+                    raise self._clash("a repair of", name, first, repair)
         return found
 
     @cached_property

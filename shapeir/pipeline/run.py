@@ -113,7 +113,7 @@ class PassRunner:
             findings = tuple(dict.fromkeys((*earlier, *findings)))
         self.state.record(Outcome(source, result, findings, depends_on, bool(edits) or is_repeat))
         if edits:
-            self.state.follow_edit(self._graph, source)
+            self.state.follow_edit(self._graph, source.preserves)
         if not keeps_shapes:  # a new tensor has no shape, whatever the pass says it preserves
             self.state.valid = self.state.valid.clear(INFERENCE)
         if edits:

@@ -15,7 +15,7 @@ from shapeir.graph import Graph
 from shapeir.graph.data_faults import one_for_each_file
 from shapeir.ops import rule_book
 from shapeir.pipeline.mask import EnumMask
-from shapeir.pipeline.passes import Pass, name_of, names_of
+from shapeir.pipeline.passes import Names, Pass, name_of, names_of
 
 _R = TypeVar("_R")
 
@@ -58,6 +58,7 @@ class PassState:
     rules: Hashable = ()  # the plugins' shape rules that the outcomes depend on
     omissions: list[Finding] = field(default_factory=list)  # what the last run left out, and why
     files_read: dict[Path, str] = field(default_factory=dict)  # which saving must not replace
+    fixable: frozenset[Finding] = frozenset()  # those that have a repair which applies
 
     @classmethod
     def of(cls, graph: Graph) -> PassState:
@@ -79,6 +80,8 @@ class PassState:
         found = [*self.structural, *(finding for outcome in valid for finding in outcome.findings)]
         found += self.omissions
         found = one_for_each_file(found)
+        if self.fixable:
+            found = [replace(item, fixable=item in self.fixable) for item in found]
         return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
 
     @overload
@@ -109,10 +112,15 @@ class PassState:
         valid = (self.outcomes[name] for name in self.valid)
         self.analyses.invalidate(outcome.result for outcome in valid if not outcome.edited)
 
-    def follow_edit(self, graph: Graph, editor: Pass[Any]) -> None:
-        """Clear the flags that `editor` does not preserve. Edits stay made, so theirs stay set."""
+    def start_over(self, graph: Graph) -> None:
+        """Drop every result, after an edit that no pass has made."""
+        self.follow_edit(graph, ())
+        self.drop_stale_analyses()
+
+    def follow_edit(self, graph: Graph, preserved: Names) -> None:
+        """Clear the flags that are not `preserved`. Edits stay made, so theirs stay set."""
         editors = (name for name, outcome in self.outcomes.items() if outcome.edited)
-        self.valid &= EnumMask(*names_of(editor.preserves), *editors)
+        self.valid &= EnumMask(*names_of(preserved), *editors)
         self.structural = graph.findings
         for name in self.valid:
             findings = (_located(finding, graph) for finding in self.outcomes[name].findings)

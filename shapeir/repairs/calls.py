@@ -1,21 +1,22 @@
-"""`fix`, with all its stages."""
+"""`shapeir.fix`."""
 
 from __future__ import annotations
 
 import os
-from importlib import import_module
+from pathlib import Path
 from typing import Unpack
 
-from shapeir.analysis.shapes import Sizes, infer_shapes
+import onnx
+
 from shapeir.api.calls import guard_saving
 from shapeir.api.options import Keywords
 from shapeir.api.output import Output
 from shapeir.api.settings import Settings
 from shapeir.collector import collection_paused
+from shapeir.errors import OptionError
 from shapeir.files import ModelSource, read_model, write_model
-from shapeir.graph.annotation import annotate
-from shapeir.graph.loading import build
-from shapeir.repairs.changes import Change, RepairError
+from shapeir.repairs.changes import Change
+from shapeir.repairs.stages import Request, fixed
 
 
 def fix(
@@ -23,27 +24,52 @@ def fix(
     output: str | os.PathLike[str],
     dynamic_batch: bool = False,
     fold: bool = False,
+    *,
+    verify: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
     **options: Unpack[Keywords],
 ) -> list[Change]:
-    """Write a repaired copy of a model, and return the changes."""
+    """Write a repaired copy of a model, and return the changes. The keywords are the flags.
+
+    Raises `ShapeirError`, and writes nothing, if it cannot do what was asked. A fault that has no
+    repair stays in the copy, where `check` finds it.
+    """
+    request = request_for(dynamic_batch, fold, verify, rtol, atol)
+    if isinstance(model, onnx.ModelProto):
+        given, model = model, onnx.ModelProto()
+        model.CopyFrom(given)
     target, file = Output.of(output, is_model=True), read_model(model)
-    chosen = Settings.of(options).options_for_one(file.path)
-    rules, sizes = chosen.manager().registry.rules, chosen.sizes()
-    changes: list[Change] = []
+    settings = Settings.of(options)
+    chosen = settings.options_for_one(file.path)
+    protect_original(target, file.path)
+    target.protect(settings.files(chosen))
     with collection_paused():
-        graph = build(file)
-        target.protect({file.path: "the model itself"} if file.path else {})
-        guard_saving(graph, target)
-        if dynamic_batch:
-            batching = import_module("shapeir.repairs.batching")
-            batch = batching.make_batch_dynamic(graph, rules, Sizes(batch=sizes.batch))
-            if batch.undecided:
-                raise RepairError(f"cannot prove that the rows are independent: {batch.undecided}")
-            changes += batch.changes
-        if fold:
-            changes += import_module("shapeir.repairs.folding").fold(graph, rules, sizes)
-        if changes or (fold and sizes):
-            infer_shapes(graph, rules, sizes if fold else Sizes()).publish()
-            annotate(graph, pinned=fold and bool(sizes))
-    write_model(graph.file, graph.file.proto, target.path)
-    return changes
+        result = fixed(file, chosen, request)
+        guard_saving(result.graph, target)
+        file = result.graph.file
+        result.graph.release()
+    write_model(file, file.proto, target.path)
+    return [*result.changes]
+
+
+def request_for(
+    dynamic_batch: bool, fold: bool, verify: bool, rtol: float | None, atol: float | None
+) -> Request:
+    """Return the request for some flags. Refuse at once what could not be verified in the end."""
+    if not verify:
+        if rtol is not None or atol is not None:
+            raise OptionError("a tolerance is for real runs: add --verify")
+        return Request(dynamic_batch, fold)
+    from shapeir.verification.runtime import runtime_version
+    from shapeir.verification.tolerance import Tolerance
+
+    runtime_version()
+    return Request(dynamic_batch, fold, Tolerance(rtol, atol))
+
+
+def protect_original(output: Output, model: Path | None) -> None:
+    """Refuse to write over the model or its weights."""
+    if model:
+        output.protect({model: "the model itself"})
+        output.protect_models([model])

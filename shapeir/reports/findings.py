@@ -17,11 +17,12 @@ _QUOTED = re.compile(r"'[^']*'")
 
 def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Gather the findings that say the same of different nodes, as in each layer of a model."""
-    groups: dict[tuple[str, Severity, str], list[Finding]] = {}
+    groups: dict[tuple[str, Severity, str, bool], list[Finding]] = {}
     for finding in findings:
         pattern = _QUOTED.sub(lambda name: re.sub(r"\d+", "#", name[0]), finding.message)
         pattern = finding.message if finding.node is None else pattern
-        groups.setdefault((finding.code, finding.severity, pattern), []).append(finding)
+        key = (finding.code, finding.severity, pattern, finding.fixable)
+        groups.setdefault(key, []).append(finding)
     return list(groups.values())
 
 
@@ -70,6 +71,7 @@ def _details(finding: Finding, at: str | None) -> list[tuple[str, str]]:
         "cause": finding.cause,
         "see": ", ".join(key for key in finding.related if key not in (finding.cause or "")),
         "help": finding.help,
+        "fix": "`shapeir fix` repairs this" if finding.fixable else None,
     }
     return [(name, text) for name, text in details.items() if text]
 

@@ -34,7 +34,7 @@ def render(summaries: Sequence[Summary]) -> str:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     names = ("code", "severity", "message", "node", "related", "cause", "help", "source")
-    return {name: getattr(finding, name) for name in names}
+    return {name: getattr(finding, name) for name in (*names, "fixable")}
 
 
 def _batch(batch: Batch) -> dict[str, Any]:

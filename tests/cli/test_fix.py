@@ -1,0 +1,131 @@
+"""`shapeir fix`: its report, its files, and how the stages work together."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from tests.command import shapeir
+
+HEADER = '<ir_version: 8, opset_import: ["": 18, "local": 1], metadata_props: ["owner": "us"]>'
+FLATTEN = """g (float[N,2,3] x) => (float[N,6] y) <int64[1] rest = {-1}, float[N,2,3] r> {
+    r = Relu(x)  n = Shape<end=1>(r)  t = Concat<axis=0>(n, rest)  y = Reshape(r, t) }"""
+STATIC = """g (float[1,2,3] x) => (float[1,6] y) <int64[2] t = {1, 6}, float[1,2,3] r> {
+    r = Relu(x)  y = Reshape(r, t) }"""
+NEEDLESS = "g (float[N,6] x) => (float[N,6] y) { t = Transpose<perm=[0,1]>(x) y = Neg(t) }"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def fix(text, *flags):
+    onnx.save(onnx.parser.parse_model(HEADER + text), "model.onnx")
+    return shapeir("fix", "model.onnx", "-o", "out.onnx", *flags)
+
+
+def declared():
+    graph = onnx.load("out.onnx").graph
+    return {
+        value.name: [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+    }
+
+
+def second_run(*flags):
+    return shapeir("fix", "out.onnx", "-o", "again.onnx", "--format=json", *flags).json["changes"]
+
+
+def test_it_lists_the_changes_and_check_marks_them():
+    result = fix(NEEDLESS, "--verify")
+    assert result.status == 0
+    assert "fixed[identity-transpose]: 1 change" in result.out
+    assert "verified: the result agrees with the original" in result.out
+    assert "`shapeir fix` repairs this" in shapeir("check", "model.onnx").out
+    (finding,) = shapeir("check", "model.onnx", "--format=json").json["models"][0]["findings"]
+    assert finding["fixable"] is True
+
+
+def test_an_error_that_is_left_is_listed_and_fails():
+    text = "g (float[2,6] x) => (float[2,6] y) { t = Transpose<perm=[0,1]>(x) y = MatMul(t, t) }"
+    result = fix(text, "--format=json")
+    assert (result.status, result.json["ok"]) == (1, False)
+    assert [change["kind"] for change in result.json["changes"]] == ["identity-transpose"]
+    assert [finding["severity"] for finding in result.json["findings"]] == ["error"]
+
+
+def test_many_changes_make_a_short_text():
+    links = " ".join(f"t{index + 1} = Transpose<perm=[0,1]>(t{index})" for index in range(300))
+    result = fix(f"g (float[N,6] t0) => (float[N,6] t300) {{ {links} }}")
+    assert "and 292 more" in result.out
+    assert len(result.out.splitlines()) < 20
+
+
+def test_the_input_is_never_the_output(tmp_path):
+    fix(NEEDLESS)
+    before = (tmp_path / "model.onnx").read_bytes()
+    (tmp_path / "link.onnx").symlink_to("model.onnx")
+    for name in ("model.onnx", "link.onnx"):
+        result = shapeir("fix", "model.onnx", "-o", name)
+        assert (result.status, "the model itself" in result.err) == (2, True)
+    assert (tmp_path / "model.onnx").read_bytes() == before
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_weights_metadata_and_functions_survive(is_external, tmp_path):
+    model = onnx.parser.parse_model(
+        HEADER
+        + """g (float[N,512] x) => (float[N,512] y) {
+            t = Transpose<perm=[0,1]>(x)  y = local.Project(t, w) }
+        <domain: "local", opset_import: ["": 18]> Project (a, b) => (c) { c = MatMul(a, b) }"""
+    )
+    weights = np.random.default_rng(0).random((512, 512), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, "model.onnx", save_as_external_data=is_external, location="w.data")
+    (tmp_path / "new").mkdir()
+    assert shapeir("fix", "model.onnx", "-o", "new/out.onnx", "--fold", "--verify").status == 0
+    result = onnx.load("new/out.onnx")
+    assert (result.metadata_props, result.functions) == (model.metadata_props, model.functions)
+    assert (tmp_path / "new" / "w.data").exists() == is_external
+    assert (onnx.numpy_helper.to_array(result.graph.initializer[0]) == weights).all()
+
+
+def test_pinned_sizes_are_declared_and_a_second_run_changes_nothing():
+    assert fix(FLATTEN, "--fold", "--dim", "N=5", "--verify").status == 0
+    assert declared() == {"x": [5, 2, 3], "r": [5, 2, 3], "y": [5, 6]}
+    assert second_run("--fold", "--dim", "N=5") == []
+
+
+def test_a_misspelt_dim_is_refused(tmp_path):
+    result = fix(FLATTEN.replace("N,", "batch,"), "--fold", "--dim", "bacth=2")
+    assert (result.status, "batch" in result.err) == (2, True)
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_sizes_that_do_not_work_are_refused(tmp_path):
+    result = fix(STATIC.replace("[1,", "[N,"), "--fold", "--dim", "N=2")
+    assert (result.status, "does not work at the given sizes" in result.err) == (2, True)
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_verify_uses_given_values():
+    text = "g (float[4,6] x, int64[2] t) => (float[?,?] y) { y = Reshape(x, t) }"
+    assert "cannot verify" in fix(text, "--verify").err
+    assert fix(text, "--verify", "--value", "t=8,3").status == 0
+
+
+def test_a_new_batch_is_verified_row_by_row():
+    result = fix(STATIC, "--dynamic-batch", "--fold", "--verify", "--format=json").json
+    dim = result["batch"]["dim"]
+    assert result["batch"]["axes"] == [{"input": "x", "axis": 0}]
+    assert "row by row" in result["verified"][0]
+    assert {shape[0] for shape in declared().values()} == {dim}
+    x = np.ones((3, 2, 3), np.float32)
+    assert onnxruntime.InferenceSession("out.onnx").run(None, {"x": x})[0].shape == (3, 6)
+    assert second_run("--dynamic-batch", "--fold") == []
+
+
+def test_a_new_batch_can_be_pinned_at_once():
+    assert fix(STATIC, "--dynamic-batch", "--fold", "--shape", "x:4x2x3", "--verify").status == 0
+    assert declared()["y"] == [4, 6]
