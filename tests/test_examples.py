@@ -63,3 +63,12 @@ def test_the_fusion_folds_scales_into_large_weights(tmp_path, is_external, folde
     assert (out.stat().st_size < 4096) == is_external
     assert not shapeir.check(out).findings
     assert all(path.read_bytes() == data for path, data in originals.items())
+
+
+def test_the_repair_replaces_only_a_sum_of_two(tmp_path):
+    before = model("g (float[3] x) => (float[3] y) { two = Sum(x, x) y = Sum(two, x, x) }")
+    plugin, out = EXAMPLES / "repair.py", tmp_path / "out.onnx"
+    findings = shapeir.check(before, plugin=plugin).findings
+    assert [finding.fixable for finding in findings] == [True, False]
+    shapeir.fix(before, out, plugin=plugin, verify=True)
+    assert [node.op_type for node in onnx.load(out).graph.node] == ["Add", "Sum"]

@@ -1,6 +1,7 @@
 """Repairs for the faults that loading finds: the order of nodes, their names, and imports."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from shapeir.plugin import Analyses, Context, Finding, Node, counted, listed, repairs
@@ -15,10 +16,12 @@ def sort_nodes(context: Context, finding: Finding) -> str:
 @repairs("duplicate-node-name")
 def rename_twins(context: Context, finding: Finding) -> str:
     first = context.graph.node(finding.node or "")
-    name = first.proto.name
-    twins = [node for node in context.analyses.get(_by_name)[first.body, name] if node is not first]
-    for node in twins:
-        context.edit.rename(node, name if isinstance(name, str) else node.op_type)
+    name, taken = first.proto.name, context.analyses.get(_by_name)
+    twins = [node for node in taken[first.body, name] if node is not first]
+    stem = name if isinstance(name, str) else first.op_type  # else it is no UTF-8
+    numbered = (f"{stem}_{number}" for number in count(2))
+    for node, new in zip(twins, (new for new in numbered if (first.body, new) not in taken)):
+        context.edit.rename(node, new)
     return f"renamed {counted(len(twins), 'other node')} of the same name"
 
 

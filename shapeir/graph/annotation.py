@@ -107,13 +107,13 @@ def annotate(graph: Graph, pinned: bool = False, adds: bool = True) -> None:
     writer = TypeWriter(reserved_names(graph))
     for node in graph.declared:
         if node.declared and node.shapes[0]:
-            annotate_input(node.declared.type, node.shapes[0], writer)
+            _annotate_input(node.declared.type, node.shapes[0], writer)
     _annotate_bodies(graph, writer, adds)
     if "If" in graph.by_type:
         _keep_loadable(graph, writer, pinned, adds)
 
 
-def annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> None:
+def _annotate_input(proto: onnx.TypeProto, kind: Type, writer: TypeWriter) -> None:
     """Write an input's type. A dim that is not pinned keeps its name, even if it is tied."""
     stated = [stated_size(dim) for dim in proto.tensor_type.shape.dim]
     writer.update(proto, kind)

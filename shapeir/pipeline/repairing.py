@@ -57,10 +57,13 @@ class Attempt:
 
 
 def attempts(graph: Graph, registry: Registry, findings: Iterable[Finding]) -> Iterator[Attempt]:
-    """Yield an attempt for each code that has a repair, in the order that those are defined."""
+    """Yield an attempt for each code that has a repair, in the order that those are defined.
+
+    A code that supersedes another goes first, so that a change is named after the finding shown.
+    """
     by_code: dict[str, list[Finding]] = {}
     for finding in dict.fromkeys(findings):
         by_code.setdefault(finding.code, []).append(finding)
-    for code in registry.repairs if by_code else ():
-        if code in by_code:
-            yield Attempt(graph, registry, by_code[code])
+    codes = [code for code in registry.repairs if code in by_code] if by_code else []
+    for code in sorted(codes, key=lambda code: not registry.codes[code].supersedes):
+        yield Attempt(graph, registry, by_code[code])

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 
-import onnx
-
-from shapeir.analysis.shapes import Inference
 from shapeir.api.options import Options
 from shapeir.api.spellings import by_name
 from shapeir.dims import Origin, origin_of
 from shapeir.graph import Graph
-from shapeir.graph.annotation import TypeWriter, annotate_input, reserved_names
+from shapeir.graph.annotation import reserved_names
 from shapeir.graph.attributes import text
-from shapeir.graph.editing import Editor
 from shapeir.graph.naming import resolve
-from shapeir.repairs.changes import Change
 from shapeir.tensor import TensorShape
-
-Pins = Mapping[str, tuple[onnx.TypeProto, TensorShape]]
-"""For each input that given sizes change, its new declaration and its shape."""
 
 
 def without_spent_dims(options: Options, graph: Graph) -> Options:
@@ -42,36 +33,6 @@ def without_spent_dims(options: Options, graph: Graph) -> Options:
         return options
     dims = {name: size for name, size in by_name("dim", options.dim).items() if name not in spent}
     return replace(options, dim=dims)
-
-
-def pins_of(inference: Inference) -> Pins:
-    """Return the inputs that the sizes of an inference make more static than they are declared."""
-    graph, pins = inference.graph, {}
-    writer = TypeWriter(reserved_names(graph))
-    for node in graph.inputs:
-        name = node.outputs[0]
-        shape, declared = inference.input_type(name), graph.declared[node]
-        if isinstance(shape, TensorShape) and isinstance(declared, TensorShape):
-            kind = onnx.TypeProto()
-            kind.CopyFrom(node.proto.type)
-            annotate_input(kind, shape, writer)
-            if _static_part(shape) != _static_part(declared):
-                pins[name] = kind, shape
-    return pins
-
-
-def _static_part(shape: TensorShape) -> list[int | None] | None:
-    return [dim if isinstance(dim, int) else None for dim in shape] if shape.has_rank else None
-
-
-def declare_inputs(graph: Graph, pins: Pins) -> list[Change]:
-    editor, changes = Editor(graph), []
-    for name, (kind, shape) in pins.items():
-        node = graph.producers[name]
-        editor.declare(node, kind)
-        changes.append(Change("pin", node.key, f"declared '{name}' as {shape}"))
-    editor.apply()
-    return changes
 
 
 def forget_unconfirmed_sizes(graph: Graph) -> None:

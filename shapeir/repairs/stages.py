@@ -106,34 +106,31 @@ def _fold(repairer: Repairer, options: Options) -> tuple[Sizes, list[Change]]:
     from shapeir.repairs.folding import fold
 
     graph, rules = repairer.graph, repairer.registry.rules
-    sizes, pins = _given_sizes(repairer, options)
+    sizes, declared = _given_sizes(repairer, options), [*graph.declared.values()]
     changes = fold(graph, rules, sizes)
     if changes and (limits := _undeclared(sizes)):
-        changes.append(Change("pin", None, f"the result holds only for the given {limits}"))
-    if pins:
-        changes += declarations.declare_inputs(graph, pins)
+        changes.append(Change("fold", None, f"the result holds only for the given {limits}"))
     repairer.start_over()
-    if pins:
+    if sizes and declared != [*graph.declared.values()]:
         _annotate_again(repairer, is_pinned=True)
     # A fold can bring two Transposes together, and without those there may be more to fold.
     while repairs := repairer.repair():
-        changes += (*repairs, *fold(graph, rules, _given_sizes(repairer, options)[0]))
+        changes += (*repairs, *fold(graph, rules, _given_sizes(repairer, options)))
         repairer.start_over()
     return sizes, changes
 
 
-def _given_sizes(repairer: Repairer, options: Options) -> tuple[Sizes, declarations.Pins]:
-    """Return the given sizes with those that follow from them, and the inputs that they change."""
+def _given_sizes(repairer: Repairer, options: Options) -> Sizes:
+    """Return the given sizes with those that follow from them."""
     options = declarations.without_spent_dims(replace(options, batch=()), repairer.graph)
     if not options.sizes():
-        return Sizes(), {}
+        return Sizes()
     report = repairer.infer(options)
     if reason := refusal(report):
         raise OptionError(
             f"the model does not work at the given sizes{_at(reason)}: {reason.message}"
         )
-    inference = pin_implied(report)
-    return inference.sizes, declarations.pins_of(inference)
+    return pin_implied(report).sizes
 
 
 def _undeclared(sizes: Sizes) -> str:
