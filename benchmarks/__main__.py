@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import machine
 
-PARTS = ("speed", "scale", "growth", "accuracy")
+PARTS = ("speed", "scale", "growth", "folding", "accuracy")
 
 
 def main() -> None:

@@ -6,7 +6,15 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
-_PACKAGES = ("shapeir", "onnx", "onnxruntime", "onnx-shape-inference", "sympy", "protobuf")
+_PACKAGES = (
+    "shapeir",
+    "onnx",
+    "onnxruntime",
+    "onnx-shape-inference",
+    "onnxslim",
+    "sympy",
+    "protobuf",
+)
 
 
 def describe() -> str:

@@ -67,9 +67,7 @@ class Planner:
                 yield TakeBranch(self._places[node], branch)
             elif kind != "Identity" or returned.isdisjoint(node.outputs):  # an output needs a node
                 steps = [*self._outputs(node, kind, computed)]
-                if not steps and kind == "Reshape" and (target := self._target(node)) is not None:
-                    steps.append(SetTarget(self._places[node], target))
-                yield from steps
+                yield from steps or (self._target(node) if kind == "Reshape" else ())
 
     def _note_stored(self, tensor: str) -> None:
         value = self._inference.value(tensor)
@@ -78,11 +76,13 @@ class Planner:
     def _outputs(self, node: Node, kind: str, computed: _Computed) -> Iterator[Step]:
         place, work = self._places[node], self._work(node, kind)
         for slot, tensor in enumerate(node.outputs):
-            key = tensor and self._value_key(self._inference.value(tensor))
+            if not self._inference.graph.readers(tensor):
+                continue
+            key = self._value_key(self._inference.value(tensor))
             if isinstance(key, Literal):
                 self._keys[tensor] = key
                 yield SetConstant(place, slot, key)
-            elif tensor and (key or work):
+            elif key or work:
                 self._keys[tensor] = key = key or (work, slot)
                 self._from_sizes.add(tensor)
                 if (source := computed.setdefault(key, (place, slot))) != (place, slot):
@@ -125,17 +125,23 @@ class Planner:
         fits = all(low <= number <= high for number in numbers)
         return Literal.of(dtype, dims, numbers) if fits else None
 
-    def _target(self, node: Node) -> tuple[int, ...] | None:
-        """Return a constant for the target of a Reshape, if that is computed and one will do."""
+    def _target(self, node: Node) -> Iterator[SetTarget]:
+        """Yield a constant for the target of a Reshape, if that is computed and one will do."""
         if len(node.inputs) != 2 or len(node.outputs) != 1:
-            return None
+            return
         maker = self._inference.graph.producers.get(node.inputs[1])
         if not maker or not maker.is_operator or maker.op_type == "Constant":
-            return None
-        values = self._inference.value(node.inputs[0]), self._inference.value(node.outputs[0])
-        if values not in self._targets:
-            self._targets[values] = self._constant_target(*values)
-        return self._targets[values]
+            return
+        source, result = map(self._inference.value, (node.inputs[0], node.outputs[0]))
+        if result.shape.is_static and 0 in result.shape.dims and node.attribute("allowzero"):
+            # A -1 beside the 0 may run in a computed target, but in a constant it stops the load.
+            dims = cast("tuple[int, ...]", result.shape.dims)
+            yield SetTarget(self._places[node], dims, allows_zero=True)
+            return
+        if (source, result) not in self._targets:
+            self._targets[source, result] = self._constant_target(source, result)
+        if (target := self._targets[source, result]) is not None:
+            yield SetTarget(self._places[node], target)
 
     def _constant_target(self, source: Value, result: Value) -> tuple[int, ...] | None:
         if not result.shape.has_rank:

@@ -50,10 +50,11 @@ class Reuse:
 
 @dataclass(frozen=True)
 class SetTarget:
-    """A Reshape does the same with a constant target, in which 0 copies a dim."""
+    """A Reshape does the same with a constant target."""
 
     place: int
     target: tuple[int, ...]
+    allows_zero: bool = False  # whether 0 is a size, and does not copy a dim
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def make(steps: Iterable[Step], nodes: Sequence[Node], editor: Editor) -> None:
             case SetTarget(target=target):
                 literal = Literal.of(DType.INT64, (len(target),), target)
                 editor.set_input(node, 1, constant(node, literal))
-                if node.attribute("allowzero"):
+                if node.attribute("allowzero") and not step.allows_zero:
                     editor.set_attribute(node, "allowzero", None)
             case TakeBranch(branch=branch):
                 editor.inline(node, branch)
