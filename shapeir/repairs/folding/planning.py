@@ -81,12 +81,21 @@ class Planner:
             key = self._value_key(self._inference.value(tensor))
             if isinstance(key, Literal):
                 self._keys[tensor] = key
-                yield SetConstant(place, slot, key)
+                if not self._must_be_computed(tensor):
+                    yield SetConstant(place, slot, key)
             elif key or work:
                 self._keys[tensor] = key = key or (work, slot)
                 self._from_sizes.add(tensor)
                 if (source := computed.setdefault(key, (place, slot))) != (place, slot):
                     yield Reuse(place, slot, source)
+
+    def _must_be_computed(self, tensor: str) -> bool:
+        """Return whether it is a target that runs if computed, but stops the load as a constant."""
+        elements = self._inference.value(tensor).integers or ()
+        return {0, -1} <= {*map(self._inference.facts.simplify, elements)} and any(
+            reader.op_type == "Reshape" and reader.attribute("allowzero")
+            for reader in self._inference.graph.readers(tensor)
+        )
 
     def _work(self, node: Node, kind: str) -> int | None:
         """Return a number that nodes share if they do the same to the same sizes and constants."""
@@ -134,7 +143,6 @@ class Planner:
             return
         source, result = map(self._inference.value, (node.inputs[0], node.outputs[0]))
         if result.shape.is_static and 0 in result.shape.dims and node.attribute("allowzero"):
-            # A -1 beside the 0 may run in a computed target, but in a constant it stops the load.
             dims = cast("tuple[int, ...]", result.shape.dims)
             yield SetTarget(self._places[node], dims, allows_zero=True)
             return

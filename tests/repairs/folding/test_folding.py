@@ -69,6 +69,16 @@ def test_allowzero_goes_where_0_must_copy():
     assert not result.graph.node[0].attribute
 
 
+@pytest.mark.parametrize("pinned", [{}, {"b": 5}])
+def test_a_0_beside_a_minus_1_with_allowzero_never_becomes_a_constant(pinned):
+    text = """g (float[0,b] x) => (y) <int64[1] rest = {-1}> {
+        none = Shape<end=1>(x)
+        t = Concat<axis=0>(rest, none)
+        y = Reshape<allowzero=1>(x, t)
+    }"""
+    fold_and_run(text, {"x": ramp(0, 5)}, **pinned)
+
+
 def test_no_minus_1_stands_beside_a_cache_that_may_be_empty():
     text = view(
         "d0, twice, three",
