@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from typing import TypeAlias, cast
 
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, Origin, ge, negate, origin_of, symbols_of, truth
+from shapeir.dims import Dim, Origin, negate, origin_of, symbols_of, truth
 from shapeir.graph import Body, Node
 from shapeir.inference import Trait
 from shapeir.inference.values import Element, Ratio, Value, map_elements
@@ -20,6 +20,7 @@ from shapeir.repairs.folding.steps import (
     TakeBranch,
     own_nodes,
 )
+from shapeir.repairs.folding.targets import TARGETS
 from shapeir.tensor import DType
 from shapeir.tensor.containers import VARIES
 
@@ -42,7 +43,7 @@ class Planner:
         self._keys: dict[str, Hashable] = {"": ""}  # of the tensors that no data flows into
         self._from_sizes: set[str] = set()  # those of them that are not constant
         self._value_keys: dict[Value, Hashable] = {}
-        self._targets: dict[tuple[Value, Value], tuple[int, ...] | None] = {}
+        self._targets: dict[Hashable, tuple[int, ...] | None] = {}
         self._numbers: dict[Hashable, int] = {}  # which keep the keys of long chains flat
 
     def steps(self) -> list[Step]:
@@ -67,7 +68,7 @@ class Planner:
                 yield TakeBranch(self._places[node], branch)
             elif kind != "Identity" or returned.isdisjoint(node.outputs):  # an output needs a node
                 steps = [*self._outputs(node, kind, computed)]
-                yield from steps or (self._target(node) if kind == "Reshape" else ())
+                yield from steps or (self._target(node) if kind in TARGETS else ())
 
     def _note_stored(self, tensor: str) -> None:
         value = self._inference.value(tensor)
@@ -135,7 +136,7 @@ class Planner:
         return Literal.of(dtype, dims, numbers) if fits else None
 
     def _target(self, node: Node) -> Iterator[SetTarget]:
-        """Yield a constant for the target of a Reshape, if that is computed and one will do."""
+        """Yield a constant for the target of a node, if that is computed and one will do."""
         if len(node.inputs) != 2 or len(node.outputs) != 1:
             return
         maker = self._inference.graph.producers.get(node.inputs[1])
@@ -146,27 +147,11 @@ class Planner:
             dims = cast("tuple[int, ...]", result.shape.dims)
             yield SetTarget(self._places[node], dims, allows_zero=True)
             return
-        if (source, result) not in self._targets:
-            self._targets[source, result] = self._constant_target(source, result)
-        if (target := self._targets[source, result]) is not None:
+        if (key := (node.op_type, source, result)) not in self._targets:
+            find = TARGETS[node.op_type]
+            self._targets[key] = find(source.shape, result.shape, self._inference.facts)
+        if (target := self._targets[key]) is not None:
             yield SetTarget(self._places[node], target)
-
-    def _constant_target(self, source: Value, result: Value) -> tuple[int, ...] | None:
-        if not result.shape.has_rank:
-            return None
-        facts = self._inference.facts
-        before = [*map(facts.simplify, source.shape.dims)] if source.shape.has_rank else []
-        after = [*map(facts.simplify, result.shape.dims)]
-        target = [
-            dim if isinstance(dim, int) and dim > 0 else 0 if dim in before[axis : axis + 1] else -1
-            for axis, dim in enumerate(after)
-        ]
-        if target.count(-1) > 1 or VARIES in symbols_of(*after):
-            return None
-        copied = (dim for dim, size in zip(after, target) if size == 0)
-        if -1 in target and not all(facts.proves(ge(dim, 1)) for dim in copied):
-            return None  # beside an empty axis, any size would fit the -1
-        return tuple(target)
 
     def _decided_branch(self, node: Node) -> str | None:
         elements = self._inference.value(node.inputs[0]).integers if node.inputs else None

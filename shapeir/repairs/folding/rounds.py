@@ -109,7 +109,7 @@ def _summary(
 ) -> Iterator[Change]:
     for kind, noun, message in (
         (SetConstant, "computed tensor", "replaced {} by constants"),
-        (SetTarget, "Reshape", "gave {} a constant target"),
+        (SetTarget, "computed target", "wrote {} of Reshape or Expand with constants"),
         (Reuse, "tensor", "replaced {} by equal ones that are computed earlier"),
     ):
         if count := counts[kind.__name__]:

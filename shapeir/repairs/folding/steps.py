@@ -50,7 +50,7 @@ class Reuse:
 
 @dataclass(frozen=True)
 class SetTarget:
-    """A Reshape does the same with a constant target."""
+    """A Reshape or an Expand does the same with a constant target."""
 
     place: int
     target: tuple[int, ...]

@@ -63,6 +63,13 @@ def test_a_target_is_written_with_0_and_minus_1(parts, expected, opset):
     assert expected is None or operators(result.graph) == ["Reshape"]
 
 
+def test_an_expand_names_only_the_axes_that_grow():
+    text = view("two, d0, d1, six", "float[a,b,1] x").replace("Reshape", "Expand")
+    result = fold_and_run(text, {"x": ramp(4, 5, 1)})
+    assert operators(result.graph) == ["Expand"]
+    assert numpy_helper.to_array(result.graph.initializer[0]).tolist() == [2, 1, 1, 6]
+
+
 def test_allowzero_goes_where_0_must_copy():
     result = fold_and_run(view("d0, d1, six", attributes="<allowzero=1>"), {"x": ramp(4, 5, 6)})
     assert target(result) == [0, 0, 6]
