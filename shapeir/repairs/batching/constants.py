@@ -31,10 +31,14 @@ class Constants:
             if name in self._values:
                 pending.pop()
             elif (node := self._settle(name)) is not None:
-                if missing := [source for source in node.inputs if source not in self._values]:
+                sources = node.bodies[""].outputs if node.is_function_call else node.inputs
+                if missing := [source for source in sources if source not in self._values]:
                     pending += missing
+                elif node.is_function_call:
+                    self._values.update(zip(node.outputs, map(self._values.get, sources)))
                 else:
                     self._values.update(dict.fromkeys(node.outputs) | self._run(node))
+                self._values[""] = None  # an omitted output has no value
         return self._values[tensor]
 
     def is_even(self, tensor: str, axis: int) -> bool:
@@ -62,6 +66,8 @@ class Constants:
         dims = [dim for dim in frozen.dims(tensor) if isinstance(dim, int)]
         is_small = shape.has_rank and len(dims) == shape.rank and prod(dims) <= _MAX_ELEMENTS
         is_random = node.is_operator and Trait.RANDOM in frozen.inference.traits(node)
+        if node.is_function_call:
+            return node
         if not is_small or tensor in frozen.fed or node.bodies or node.domain or is_random:
             self._values[tensor] = None
         elif frozen.graph.tensor(tensor).is_constant:
@@ -76,7 +82,9 @@ class Constants:
     def _run(self, node: Node) -> dict[str, NDArray[Any]]:
         from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
 
-        feeds = {name: self._values[name] for name in node.inputs if name}
+        feeds = {
+            own: self._values[name] for own, name in zip(node.proto.input, node.inputs) if name
+        }
         if any(value is None for value in feeds.values()):
             return {}
         try:

@@ -89,8 +89,8 @@ class Frozen:
 
     @cached_property
     def fed(self) -> set[str]:
-        """The tensors that depend on the data of an input."""
-        found = {node.outputs[0] for node in self.graph.inputs}
+        """The tensors that depend on the data of an input, of the model or of a subgraph."""
+        found = {node.outputs[0] for body in self.graph.bodies for node in body.inputs}
         for node in self.graph.main.walk():
             if any(node.reads[slot] in found for slot in self.data_slots(node)):
                 found.update(node.outputs)

@@ -44,6 +44,7 @@ def readings(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list
             if place != DROPPED:
                 found += _from_input(frozen, node, axes, slot, place, known)
     found += _without_axis(frozen, node, slots)
+    found.append(_spread(frozen, node, slots, known))
     return [
         reading
         for reading in dict.fromkeys(found)
@@ -165,6 +166,21 @@ def _along(frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Place) -
         return None
     inputs += [None] * (len(node.inputs) - len(parts))
     return Reading(tuple(inputs), tuple(outputs), is_along=True)
+
+
+def _spread(frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates) -> Reading | None:
+    """Return the reading in which the axis of a batch of 1 is broadcast to something else."""
+    broadcasts = frozen.is_elementwise(node) or operator_of(node) == "Expand"
+    if frozen.step != 1 or not broadcasts or len(node.outputs) != 1:
+        return None
+    result, is_spread = frozen.dims(node.outputs[0]), False
+    inputs: list[Place | None] = [None] * len(node.inputs)
+    for slot in slots:
+        name, dims = node.inputs[slot], frozen.dims(node.inputs[slot])
+        inputs[slot] = place = next((p for p in known[name] if frozen.before(name, p) == 1), None)
+        if place and place != DROPPED and len(dims) <= len(result):
+            is_spread |= dims[place.axis] != result[place.axis - len(dims)]
+    return Reading(tuple(inputs), (DROPPED,)) if is_spread else None
 
 
 def _without_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> Iterator[Reading]:

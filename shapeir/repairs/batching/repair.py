@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from shapeir.analysis.batch import Batch, batch
@@ -15,8 +15,9 @@ from shapeir.dims.sets import IntegerSet
 from shapeir.graph import Graph
 from shapeir.graph.declarations import Names
 from shapeir.inference import RuleBook
+from shapeir.repairs.batching.bodies import calls_around, inline_functions
 from shapeir.repairs.batching.places import DROPPED, Frozen, refusal
-from shapeir.repairs.batching.rewriting import Rewriter
+from shapeir.repairs.batching.rewriting import KIND, Rewriter
 from shapeir.repairs.batching.search import place_batch
 from shapeir.repairs.changes import Change, RepairError
 
@@ -66,11 +67,23 @@ def _rewrite(
     graph, placement = frozen.graph, place_batch(frozen, inputs, may_add)
     rewriter = Rewriter(frozen, placement, symbol(name))
     rewriter.run()
+    if calls := [call for node in rewriter.in_functions for call in calls_around(node)]:
+        message = "is replaced by the nodes of its function, which has the batch size in it"
+        inlined = [Change(KIND, call.key, message) for call in dict.fromkeys(calls)]
+        count = len(graph.file.proto.functions)
+        inline_functions(graph, calls)
+        if len(graph.file.proto.functions) == count:
+            raise refusal(calls[0], "has the batch size in a function that cannot be inlined")
+        again = Frozen(Inference(graph, rules, frozen.inference.sizes), frozen.step)
+        repair = _rewrite(again, rules, inputs, name, may_add)
+        return replace(repair, changes=(*inlined, *repair.changes))
     # With a dim that was pinned, annotations may have it on tensors that hold no rows.
-    stale = frozen.inference.values if frozen.inference.given else placement.places
+    stale = {*(graph.producers if frozen.inference.given else placement.places)}
+    stale.update(tensor for node in frozen.inference.never_run for tensor in node.outputs)
     rewriter.editor.drop_annotations(tensor for tensor in stale if tensor in graph.producers)
     flattened = {tensor for tensor in graph.main.outputs if placement.places.get(tensor) == DROPPED}
     expected = {t: rewriter.sizes.dims(t) for t in placement.places if t not in flattened}
+    expected = {t: dims for t, dims in expected.items() if not graph.producers[t].owner}
     order = [node.outputs[0] for node in graph.declared]
     axes = {tensor: placement.inputs[tensor] for tensor in order if tensor in placement.inputs}
     rewriter.editor.apply()

@@ -12,6 +12,7 @@ from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
 from shapeir.inference import Whole
 from shapeir.repairs.batching import dropped
+from shapeir.repairs.batching.bodies import Passage
 from shapeir.repairs.batching.operands import Operands
 from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, quotient, refusal
 from shapeir.repairs.batching.readings import Reading
@@ -31,6 +32,7 @@ class Rewriter:
         self.editor, self.changes = Editor(frozen.graph), list[Change]()
         self._frozen, self._placement, self._places = frozen, placement, placement.places
         self.sizes = SizeWriter(frozen, self.editor, batch, placement.places)
+        self.in_functions: list[Node] = []  # those that need an edit, which all calls would share
         self.operands = Operands(frozen, self.sizes)
 
     def run(self) -> None:
@@ -39,13 +41,36 @@ class Rewriter:
             if (axis := self._placement.inputs.get(node.outputs[0])) is not None:
                 self._declare(node, node.outputs[0], axis)
                 self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
-        for node in frozen.graph.main.nodes:
-            if reading := self._placement.readings.get(node):
-                (self._view if frozen.is_view(node) else self._operator)(node, reading)
-            elif operator_of(node) in ("Shape", "Size") and node.inputs[0] in self._places:
-                self._keep_baked_sizes(node)
+        starts = [step for step in self._placement.readings if isinstance(step, Passage)]
+        steps: list[Node | Passage] = [*frozen.graph.main.walk(), *starts]
+        for step in steps:
+            node = step.owner if isinstance(step, Passage) else step
+            try:
+                self._rewrite(step)
+            except ValueError:
+                if self.editor.allows(node):
+                    raise
+                self.in_functions.append(node)
         for node in frozen.graph.outputs:
             self._output(node)
+
+    def _rewrite(self, step: Node | Passage) -> None:
+        reading = self._placement.readings.get(step)
+        if isinstance(step, Passage):
+            if reading and step.slot is not None:
+                self._fit(step.owner, step.slot, reading.inputs[0])
+        elif reading:
+            (self._view if self._frozen.is_view(step) else self._operator)(step, reading)
+        elif operator_of(step) in ("Shape", "Size") and step.inputs[0] in self._places:
+            self._keep_baked_sizes(step)
+
+    def _fit(self, node: Node, slot: int, place: Place | None) -> None:
+        """Make an input that holds no rows serve any number of them, where it meets the batch."""
+        if place is None or (name := node.inputs[slot]) in self._places:
+            return
+        if (operand := self.operands.for_each_row(node, name, place)) is not None:
+            self.editor.set_input(node, slot, operand)
+            self._note(node, f"'{name}' now serves any number of rows")
 
     def _note(self, node: Node, message: str) -> None:
         self.changes.append(Change(KIND, node.key, message))
@@ -153,13 +178,10 @@ class Rewriter:
     def _operator(self, node: Node, reading: Reading) -> None:
         operator, place = operator_of(node), next(filter(None, reading.outputs))
         indices = None if reading.indexed is None else self._indices(node, reading, reading.indexed)
-        for slot, (name, wanted) in enumerate(zip(node.inputs, reading.inputs)):
-            if not wanted or name in self._places or slot == indices:
-                continue
-            if (operand := self.operands.for_each_row(node, name, wanted)) is not None:
-                self.editor.set_input(node, slot, operand)
-                self._note(node, f"'{name}' now serves any number of rows")
-        if DROPPED in reading.inputs:
+        for slot, wanted in enumerate(reading.inputs):
+            if slot != indices:
+                self._fit(node, slot, wanted)
+        if DROPPED in (*reading.inputs, place):
             self._new_axis(node, reading, place)
         if operator == "Expand":
             self._expand(node, place)
@@ -196,7 +218,7 @@ class Rewriter:
             rank = len(frozen.dims(node.outputs[0])) - place.axis - 1  # after the batch
             for slot in slots:
                 dims = frozen.dims(node.inputs[slot])
-                if reading.inputs[slot] == DROPPED and len(dims) < rank:
+                if len(dims) < rank if reading.inputs[slot] == DROPPED else place == DROPPED:
                     padded = [sizes.batch, *[1] * (rank - len(dims)), *dims]
                     self.editor.set_input(
                         node, slot, sizes.reshaped(node, node.inputs[slot], padded)

@@ -34,7 +34,7 @@ class SizeWriter:
             item if isinstance(item, str) else (item.dtype, item.shape, item.tobytes())
             for item in inputs
         ]
-        key = (op_type, *operands, repr(attributes))
+        key = (node.body, op_type, *operands, repr(attributes))
         if key not in self._inserted:
             self._inserted[key] = self._editor.insert(node, op_type, inputs, **attributes)
         return self._inserted[key]

@@ -1,0 +1,50 @@
+"""Finding the further inputs that have the batch, by going back from where they meet it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from shapeir.graph import Node
+from shapeir.inference import Use, Whole
+from shapeir.repairs.batching.places import DROPPED, Frozen, Place
+from shapeir.repairs.batching.readings import view_places
+
+
+def inputs_in_line(frozen: Frozen, meetings: Sequence[tuple[str, Place]]) -> dict[str, int]:
+    """Return an axis of each input that has the baked size and leads to one of the `meetings`."""
+    pending, seen = [*reversed(meetings)], set()
+    found: dict[str, int] = {}
+    while pending:
+        name, place = pair = pending.pop()
+        if pair in seen or name not in frozen.fed or place == DROPPED:
+            continue
+        seen.add(pair)
+        node = frozen.graph.producers[name]
+        if node.is_operator:
+            pending += reversed([*_sources(frozen, node, name, place)])
+        elif not node.owner and place.outer == 1 and frozen.dims(name)[place.axis] == frozen.step:
+            found.setdefault(name, place.axis)
+    return found
+
+
+def _sources(frozen: Frozen, node: Node, tensor: str, place: Place) -> Iterator[tuple[str, Place]]:
+    """Yield the places in the inputs of a node from which a place in its output may come."""
+    slot = node.outputs.index(tensor)
+    if place.axis >= len(frozen.dims(tensor)) or frozen.inner(tensor, place) is None:
+        return
+    if node.is_function_call:
+        yield node.bodies[""].outputs[slot], place
+    elif frozen.is_view(node):
+        source = node.inputs[0]
+        yield from ((source, end) for end in view_places(frozen, node, tensor, place, source))
+    elif axes := frozen.axes(node):
+        data = axes.input(0)
+        for link in axes.sources(slot, place.axis):
+            if link.use is Use.KEPT:
+                yield node.inputs[link.input], Place(link.axis, place.outer)
+            elif link.use is not Use.MIXED:  # as when a state is joined to a copy of itself
+                yield node.inputs[link.input], Place(link.axis)
+            # Constant indices may count the rows, as in `mask[arange(batch), positions]`.
+            if node.inputs[link.input] not in frozen.fed and not isinstance(data, Whole):
+                indexed = (index for index, axis in enumerate(data) if axis.by == link.input)
+                yield from ((node.inputs[0], Place(index)) for index in indexed)
