@@ -14,7 +14,7 @@ from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of,
 
 @dataclass(frozen=True, eq=False)
 class Passage:
-    """Tensors that stand for one another on the two sides of a body."""
+    """Tensors that have the batch in the same place, as on the two sides of a body."""
 
     owner: Node
     inputs: Sequence[str]

@@ -79,6 +79,7 @@ def _rewrite(
         return replace(repair, changes=(*inlined, *repair.changes))
     # With a dim that was pinned, annotations may have it on tensors that hold no rows.
     stale = {*(graph.producers if frozen.inference.given else placement.places)}
+    stale.update(placement.unplaced)
     stale.update(tensor for node in frozen.inference.never_run for tensor in node.outputs)
     rewriter.editor.drop_annotations(tensor for tensor in stale if tensor in graph.producers)
     flattened = {tensor for tensor in graph.main.outputs if placement.places.get(tensor) == DROPPED}

@@ -90,6 +90,12 @@ class Rewriter:
 
     def _output(self, node: Node) -> None:
         name = node.inputs[0]
+        if name in self._placement.unplaced and node.declared:
+            kind = onnx.TypeProto()
+            kind.CopyFrom(node.declared.type)
+            for dim in kind.tensor_type.shape.dim:
+                dim.ClearField("value")
+            self.editor.declare(node, kind)
         if (place := self._places.get(name)) is None:
             return
         if place == DROPPED:

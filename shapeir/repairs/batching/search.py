@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from shapeir.graph import Body, Node
 from shapeir.repairs.batching import bodies
 from shapeir.repairs.batching.bodies import Passage
 from shapeir.repairs.batching.companions import inputs_in_line
-from shapeir.repairs.batching.places import Frozen, Place, refusal
+from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, refusal
 from shapeir.repairs.batching.readings import Reading, readings
 from shapeir.repairs.changes import RepairError
 
@@ -23,6 +23,7 @@ class Placement(NamedTuple):
     inputs: Mapping[str, int]
     places: Mapping[str, Place]
     readings: Mapping[Node | Passage, Reading]
+    unplaced: Collection[str]  # those with rows that were not followed, as in a list of finds
 
     def meetings(self) -> list[tuple[str, Place]]:
         """Return where tensors that hold no rows line up with the batch."""
@@ -52,6 +53,7 @@ class _Search:
         self._frozen, self._inputs, self._moves = frozen, inputs, moves
         self._places = {name: [Place(axis)] for name, axis in inputs.items()}
         self._readings: dict[_Step, list[Reading]] = {}
+        self._unplaced: set[str] = set()
         self._touching: dict[str, list[_Step]] = {}
         self._rows = bodies.tensors_with_rows(frozen, inputs) if frozen.graph.bodies[1:] else set()
 
@@ -70,7 +72,8 @@ class _Search:
         for step in self._readings:
             self._choose(step)
         places = {name: places[0] for name, places in self._places.items()}
-        return Placement(self._inputs, places, {n: found[0] for n, found in self._readings.items()})
+        chosen = {step: found[0] for step, found in self._readings.items()}
+        return Placement(self._inputs, places, chosen, self._unplaced)
 
     def _walk(self, body: Body) -> None:
         frozen = self._frozen
@@ -78,10 +81,32 @@ class _Search:
             if node.bodies:
                 if any(name in self._rows for name in node.reads):
                     self._enter(node)
+            elif any(node.inputs[slot] in self._unplaced for slot in frozen.data_slots(node)):
+                self._leave(node)
             elif any(node.inputs[slot] in self._places for slot in frozen.data_slots(node)):
-                if not (found := readings(frozen, node, self._places, self._moves)):
+                if found := readings(frozen, node, self._places, self._moves):
+                    self._add(node, found)
+                elif frozen.axes(node) is None or operator_of(node) == "NonZero":
+                    self._leave(node)
+                else:
                     raise refusal(node, self._obstacle(node))
-                self._add(node, found)
+
+    def _leave(self, node: Node) -> None:
+        """Leave a node as it is, for the check of the result to judge.
+
+        An output with the shape of an input is taken to have the batch in the same place.
+        """
+        frozen = self._frozen
+        for name in filter(None, node.outputs):
+            alike = (held for held in node.inputs if frozen.dims(held) == frozen.dims(name) != ())
+            if source := next((held for held in alike if held in self._places), None):
+                ends = (place for place in self._places[source] if place != DROPPED)
+                if found := [Reading((place,), (place,)) for place in ends]:
+                    self._add(Passage(node, [source], [name]), found)
+                    continue
+            self._unplaced.add(name)
+        for name in (name for name in node.inputs if name in self._places):
+            self._places[name] = [place for place in self._places[name] if place != DROPPED]
 
     def _enter(self, node: Node) -> None:
         if (ways := bodies.passages(self._frozen, node)) is None:
@@ -124,11 +149,9 @@ class _Search:
             self._touching.setdefault(name, []).append(step)
 
     def _obstacle(self, node: Node) -> str:
-        if self._frozen.axes(node) is None:
-            return "has axes that shapeir cannot follow"
         if self._frozen.is_view(node):
             return "puts elements from different rows of the batch together"
-        return "combines the rows of the batch, or treats them by their place"
+        return "works across the axis of the batch, so it may mix the rows"
 
     def _held(self, step: _Step, reading: Reading) -> Iterator[tuple[str, Place]]:
         pairs = zip((*step.inputs, *step.outputs), (*reading.inputs, *reading.outputs))

@@ -1,0 +1,169 @@
+"""Each model gets a dynamic batch, and is then compared with the original in onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from shapeir.analysis.shapes import Sizes
+from shapeir.graph.loading import load
+from shapeir.ops import rule_book
+from shapeir.repairs.batching import make_batch_dynamic
+from shapeir.repairs.changes import RepairError
+
+HEADER = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]>'
+CASES = Path(__file__).parents[1] / "cases"
+
+
+def ints(*numbers):
+    return f"Constant<value=int64[{len(numbers)}] {{{','.join(map(str, numbers))}}}>()"
+
+
+def floats(shape, *numbers):
+    numbers = numbers or [index * 0.37 % 1 for index in range(np.prod(shape))]
+    return f"Constant<value=float{list(shape)} {{{','.join(map(str, numbers))}}}>()"
+
+
+def model(inputs, body, functions=""):
+    return onnx.parser.parse_model(f"{HEADER} g ({inputs}) => (float[] y) {{ {body} }} {functions}")
+
+
+def repaired(original, *batch):
+    graph = load(original)
+    repair = make_batch_dynamic(graph, rule_book(), Sizes(batch=batch))
+    return graph.file.proto, repair
+
+
+def run(proto, feeds):
+    return onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feeds)[0]
+
+
+def assert_same_rows(original):
+    result, repair = repaired(original)
+    assert repair.undecided is None
+    axes, random = dict(repair.axes), np.random.default_rng(0)
+    shapes = {
+        value.name: [
+            repair.step if axes.get(value.name) == axis else dim.dim_value or 5
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+        ]
+        for value in original.graph.input
+    }
+    feeds = [{n: random.random(shape, np.float32) for n, shape in shapes.items()} for _ in range(3)]
+    parts = [run(original, feed) for feed in feeds]
+    whole = run(result, {n: np.concatenate([f[n] for f in feeds], at) for n, at in axes.items()})
+    (grown,) = np.flatnonzero(np.array(whole.shape) != parts[0].shape)
+    np.testing.assert_allclose(whole, np.concatenate(parts, grown), rtol=1e-4, atol=1e-5)
+    assert repaired(result)[1].changes == ()
+    return result, repair
+
+
+MENDED = {
+    "merged batch": (
+        "float[2,3,4] x",
+        f"a={ints(6, 4)} f=Reshape(x,a) s=Softmax(f) b={ints(2, 12)} y=Reshape(s,b)",
+    ),
+    "batch as the inner factor": (
+        "float[1,3,4] x",
+        f"t=Transpose<perm=[1,0,2]>(x) a={ints(3, 4)} f=Reshape(t,a) w={floats((3, 4))} s=Add(f,w)"
+        f" b={ints(3, 1, 4)} r=Reshape(s,b) y=Transpose<perm=[1,0,2]>(r)",
+    ),
+    "class token": ("float[1,3,2] x", f"t={floats((1, 1, 2))} y=Concat<axis=1>(t,x)"),
+    "folded tokens": ("float[2,3,2] x", f"t={floats((2, 1, 2), 1, 2, 1, 2)} y=Concat<axis=1>(t,x)"),
+    "squeezed": (
+        "float[1,1,4] x",
+        f"s=Squeeze(x) r=Softmax<axis=0>(s) k={ints(0)} y=Unsqueeze(r,k)",
+    ),
+    "first row": (
+        "float[1,3,4] x",
+        "z=Constant<value_int=0>() s=Gather(x,z) t=Transpose(s) y=MatMul(s,t)",
+    ),
+    "transpose written as a reshape": (
+        "float[1,3,4] x",
+        f"k={ints(3, 1, 4)} t=Reshape(x,k) w={floats((1, 2, 4))} r={floats((1, 2, 2))}"
+        f' h={floats((1, 1, 2))} o,y=RNN<hidden_size=2>(t,w,r,"","",h)',
+    ),
+    "two copies": (
+        "float[2,4] x",
+        f"n=Neg(x) c=Concat<axis=0>(x,n) r=Relu(c) k={ints(2, 2)} a,b=Split(r,k) y=Sub(a,b)",
+    ),
+    "slice": ("float[2,4] x", f"a={ints(0, 0)} b={ints(2, 2)} y=Slice(x,a,b)"),
+    "resize": ("float[1,1,2,2] x", f's={ints(1, 1, 4, 4)} y=Resize(x,"","",s)'),
+    "expand over the batch": ("float[1,3,4] x", f"s={ints(1, 2, 3, 4)} y=Expand(x,s)"),
+    "indices": ("float[2,3,4] x", "i=Constant<value=int64[2,2] {0,2,1,2}>() y=GatherND(x,i)"),
+    "masked assignment": (
+        "float[2,4] x",
+        f"h={floats((1,), 0.5)} m=Greater(x,h) f=NonZero(m) i=Transpose(f) v=GatherND(x,i) n=Neg(v)"
+        f" s=ScatterND(x,i,n) k={ints(2, 2, 2)} y=Reshape(s,k)",
+    ),
+    "other dynamic dims": (
+        "float[1,S,4] x",
+        f"s=Shape<end=2>(x) k={ints(2, 2)} t=Concat<axis=0>(s,k) r=Reshape(x,t) m=Softmax(r)"
+        f" j={ints(1, -1, 4)} y=Reshape(m,j)",
+    ),
+    "loop with a constant state": (
+        "float[1,4] x",
+        f'n=Constant<value_int=2>() z={floats((1, 4))} y=Loop(n,"",z)<body=b'
+        " (int64 i,bool d,float[1,4] v) => (bool e,float[1,4] w) { e=Identity(d) a=Add(v,x)"
+        f" k={ints(1, 2, 2)} p=Reshape(a,k) q=Softmax(p) j={ints(1, 4)} w=Reshape(q,j) }}>",
+    ),
+    "scan": (
+        "float[2,3,4] x",
+        f"z={floats((2, 4), *[0] * 8)} l,y=Scan(z,x)<num_scan_inputs=1,scan_input_axes=[1],body=b"
+        " (float[2,4] s,float[2,4] v) => (float[2,4] t,float[2,4] o) { t=Add(s,v) o=Neg(t) }>",
+    ),
+    "branch on the baked size": (
+        "float[1,4] x",
+        f"s=Shape<end=1>(x) o={ints(1)} c=Equal(s,o) y=If(c)<then_branch=a () => (float[1,4] p)"
+        f" {{ k={ints(1, 4)} p=Reshape(x,k) }}, else_branch=b () => (float[1,4] q) {{ q=Neg(x) }}>",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MENDED)
+def test_a_batch_gives_what_the_original_gives_part_by_part(name):
+    assert_same_rows(model(*MENDED[name]))
+
+
+def test_inputs_that_line_up_get_the_batch_too():
+    body = f"k={ints(1)} u=Unsqueeze(t,k) m=Mul(x,u) y=Add(m,state)"
+    original = model("float[1,4] x, float[1] t, float[2,1,4] state", body)
+    assert assert_same_rows(original)[1].axes == (("x", 0), ("t", 0), ("state", 1))
+    assert repaired(original, "x:0", "state:1")[1].axes == (("x", 0), ("state", 1))
+
+
+def test_a_declared_batch_that_works_at_one_size_keeps_its_name():
+    text = (CASES / "reshape_hardcoded_batch/model.onnxtxt").read_text()
+    _, repair = assert_same_rows(onnx.parser.parse_model(text))
+    assert (repair.dim, repair.step) == ("N", 1)
+
+
+def test_only_a_function_that_holds_the_size_is_inlined():
+    header = '<domain: "local", opset_import: ["" : 18]>'
+    functions = (
+        f"{header} Plain (a) => (b) {{ b=Relu(a) }}"
+        f"{header} Flat (a) => (b) {{ k={ints(2, 12)} b=Reshape(a,k) }}"
+    )
+    original = model("float[2,3,4] x", "p=local.Plain(x) y=local.Flat(p)", functions)
+    assert [function.name for function in assert_same_rows(original)[0].functions] == ["Plain"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("float[2,4] x", "y=Softmax<axis=0>(x)"),
+        ("float[N,4] x", "y=Softmax<axis=0>(x)"),
+        ("float[1,4] x", "y=ReduceMean(x)"),
+        ("float[2,2] x", "t=Transpose(x) y=Add(x,t)"),
+        ("float[2,4] x", f"w={floats((2, 4))} y=Add(x,w)"),
+        ("float[2,3] x", f"k={ints(3, 2)} y=Reshape(x,k)"),
+        ("float[2,3] x", f"k={ints(1, 0)} y=Gather(x,k)"),
+    ],
+)
+def test_rows_that_mix_are_refused_by_the_name_of_the_node(inputs, body):
+    original = model(inputs, body)
+    original.graph.node[-1].name = "culprit"
+    with pytest.raises(RepairError, match="culprit"):
+        repaired(original)
