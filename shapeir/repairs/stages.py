@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from shapeir.analysis.batch import HAS_ERRORS
 from shapeir.analysis.shapes import Sizes
 from shapeir.api.options import Options
 from shapeir.api.pinning import pin_implied, refusal
@@ -88,8 +89,12 @@ def _at(finding: Finding) -> str:
 def _make_batch_dynamic(repairer: Repairer, options: Options, request: Request) -> BatchRepair:
     from shapeir.repairs.batching import make_batch_dynamic
 
-    sizes = Sizes(batch=options.sizes().batch)
+    sizes, errors = Sizes(batch=options.sizes().batch), repairer.errors()
     batch = make_batch_dynamic(repairer.graph, repairer.registry.rules, sizes)
+    if errors and batch.undecided == HAS_ERRORS:  # real runs would not get past them either
+        raise RepairError(
+            f"cannot make the batch dynamic: a fault is left{_at(errors[0])}: {errors[0].message}"
+        )
     if batch.undecided and not request.verify:
         raise RepairError(
             f"cannot prove that the rows stay independent: {batch.undecided}; "

@@ -129,3 +129,21 @@ def test_a_new_batch_is_verified_row_by_row():
 def test_a_new_batch_can_be_pinned_at_once():
     assert fix(STATIC, "--dynamic-batch", "--fold", "--shape", "x:4x2x3", "--verify").status == 0
     assert declared()["y"] == [4, 6]
+
+
+def test_missing_weights_are_named_as_what_stops_a_dynamic_batch(tmp_path):
+    model = onnx.parser.parse_model(HEADER + "g (float[1,600] x) => (y) { y = Add(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(600, np.float32), "w"))
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
+    (tmp_path / "weights.bin").unlink()
+    result = shapeir("fix", "model.onnx", "-o", "out.onnx", "--dynamic-batch")
+    assert result.status == 2
+    assert "'weights.bin', which is missing" in result.err
+    assert "--verify" not in result.err
+
+
+@pytest.mark.parametrize(("dims", "is_batch"), [("batch,2,3", True), ("1,length,3", False)])
+def test_a_frozen_dim_points_to_the_repair_only_if_it_is_the_batch(dims, is_batch):
+    result = fix(STATIC.replace("1,2,3", dims))
+    assert "frozen-dim" in result.out
+    assert ("shapeir fix --dynamic-batch" in result.out) == is_batch

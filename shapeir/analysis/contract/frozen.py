@@ -38,7 +38,7 @@ def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
         for unknown in sorted(symbols_in(requirement.holds), key=lambda unknown: unknown.name):
             if unknown in frozen and _only_sizes(facts, unknown):
                 frozen.remove(unknown)
-                yield _one_size(inference, unknown, requirement)
+                yield _one_size(inference, unknown, requirement, unknown == batch)
             elif unknown in banded and (band := _band(facts, unknown)):
                 banded.remove(unknown)
                 is_all = band == facts.values_of(unknown)
@@ -67,17 +67,20 @@ def _band(facts: Facts, unknown: Symbol) -> IntegerSet | None:
     return None
 
 
-def _one_size(inference: Inference, unknown: Symbol, culprit: Requirement) -> Finding:
+def _one_size(
+    inference: Inference, unknown: Symbol, culprit: Requirement, is_batch: bool
+) -> Finding:
     size, *others = _only_sizes(inference.facts, unknown)
     trails = _trails(inference, culprit, size)
     baked_in = [trail for trail in trails if trail.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
+    other_way = "try `shapeir fix --dynamic-batch`" if is_batch else f"declare {unknown} as {size}"
     return FROZEN_DIM.at(
         culprit.node.key,
         f"{unknown} is declared dynamic, but {culprit.node.op_type} {needs}",
         related=_related(trails),
         cause=cause_of(baked_in or trails),
-        help=f"take the size from the input's shape when exporting, or declare {unknown} as {size}",
+        help=f"take the size from the input's shape when exporting, or {other_way}",
     )
 
 
