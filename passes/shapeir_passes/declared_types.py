@@ -186,7 +186,7 @@ def correct_claims(context: Context, finding: Finding) -> str | None:
         withdraw(context, claim)
     first, *others = dict.fromkeys(claim.tensor for claim in repaired)
     more = f" and of {counted(len(others), 'other tensor')}" if others else ""
-    return f"replaced or dropped the wrong annotation of '{first}'{more}"
+    return f"removed the wrong annotation of '{first}'{more}"
 
 
 def _wrong_claims(analyses: Analyses, code: str) -> Mapping[str, Sequence[Claim]]:

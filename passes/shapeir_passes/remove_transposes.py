@@ -12,6 +12,7 @@ from shapeir.plugin import (
     Pass,
     Permutation,
     Severity,
+    Trait,
     counted,
     repairs,
 )
@@ -93,14 +94,20 @@ def _undone_by(
 
 
 def _way_back(context: Context, last: Node, failed: Container[Node | None]) -> Iterator[Node]:
-    """Yield `last` and the nodes before it, while they are Transposes or unary and elementwise."""
+    """Yield `last` and the nodes before it, while they are Transposes or elementwise."""
     node: Node | None = last
     for _ in range(_MOST_STEPS):
         if node is None or node.body is not last.body or not context.edit.allows(node):
             return
-        is_known = not node.domain and (node.op_type == "Transpose" or node.op_type in UNARY)
+        is_known = not node.domain and (node.op_type in UNARY or _ignores_order(context, node))
         is_whole = len(node.outputs) == 1 and all(node.outputs) and any(node.inputs[:1])
         if not is_known or not is_whole or node.bodies or node in failed:
             return
         yield node
         node = context.graph.producers.get(context.edit.inputs_of(node)[0])
+
+
+def _ignores_order(context: Context, node: Node) -> bool:
+    """Return whether a node is a Transpose, or treats each element alike, as Clip does."""
+    is_random = Trait.RANDOM in context.inference.traits(node)
+    return not is_random and context.result(DefaultOrder).hands_on_order(node)

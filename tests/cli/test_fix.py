@@ -1,10 +1,13 @@
 """`shapeir fix`: its report, its files, and how the stages work together."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
+from shapeir.repairs import batching
 from tests.command import shapeir
 
 HEADER = '<ir_version: 8, opset_import: ["": 18, "local": 1], metadata_props: ["owner": "us"]>'
@@ -147,3 +150,35 @@ def test_a_frozen_dim_points_to_the_repair_only_if_it_is_the_batch(dims, is_batc
     result = fix(STATIC.replace("1,2,3", dims))
     assert "frozen-dim" in result.out
     assert ("shapeir fix --dynamic-batch" in result.out) == is_batch
+
+
+@pytest.fixture
+def undecided(monkeypatch):
+    proving = batching.make_batch_dynamic
+    monkeypatch.setattr(
+        batching, "make_batch_dynamic", lambda *given: replace(proving(*given), undecided="no rule")
+    )
+
+
+@pytest.mark.usefixtures("undecided")
+def test_only_real_runs_settle_an_undecided_proof(tmp_path):
+    result = fix(STATIC, "--dynamic-batch")
+    assert (result.status, "no rule; add --verify" in result.err) == (2, True)
+    assert not (tmp_path / "out.onnx").exists()
+    result = fix(STATIC, "--dynamic-batch", "--verify")
+    assert (result.status, "only real runs show" in result.out) == (0, True)
+
+
+def test_real_runs_refuse_rows_that_mix(monkeypatch, tmp_path):
+    proving = batching.make_batch_dynamic
+
+    def mixing(graph, rules, sizes):
+        batch = proving(graph, rules, sizes)
+        graph.file.proto.graph.node[0].attribute[0].i = 0
+        return replace(batch, undecided="no rule")
+
+    monkeypatch.setattr(batching, "make_batch_dynamic", mixing)
+    text = "g (float[1,6] x) => (float[1,6] y) { y = Softmax<axis=1>(x) }"
+    result = fix(text, "--dynamic-batch", "--verify")
+    assert (result.status, "differs from the original" in result.err) == (2, True)
+    assert not (tmp_path / "out.onnx").exists()

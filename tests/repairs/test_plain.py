@@ -65,6 +65,11 @@ def test_a_model_that_did_not_load_runs(case, feeds, expected, out):
         ("identity-transpose", "{ y = Transpose<perm=[0,1]>(x) }", X),
         ("cancelling-transposes", "{ a = Transpose(x) b = Neg(a) y = Transpose(b) }", -X),
         ("declared-shape", "<float[1,6] a, float[1,6] b> { a = Neg(x) b = Neg(a) y = Neg(b) }", -X),
+        (
+            "cancelling-transposes",
+            "<float low = {2}> { a = Transpose(x) b = Clip(a, low) y = Transpose(b) }",
+            X.clip(2),
+        ),
         ("declared-type", "<float16[N,6] a> { a = Neg(x) y = Neg(a) }", X),
         ("missing-opset", "{ y = ai.onnx.ml.Binarizer(x) }", X > 0),
     ],
