@@ -140,6 +140,12 @@ def test_a_declared_batch_that_works_at_one_size_keeps_its_name():
     assert (repair.dim, repair.step) == ("N", 1)
 
 
+def test_a_model_that_computes_its_sizes_keeps_its_nodes():
+    body = f"s=Shape<end=1>(x) k={ints(2, 2)} t=Concat<axis=0>(s,k) y=Reshape(x,t)"
+    original = model("float[2,4] x", body)
+    assert assert_same_rows(original)[0].graph.node == original.graph.node
+
+
 def test_only_a_function_that_holds_the_size_is_inlined():
     header = '<domain: "local", opset_import: ["" : 18]>'
     functions = (

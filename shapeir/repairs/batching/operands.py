@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import TensorProto
 
 from shapeir.dims import Dim
 from shapeir.graph import Node
@@ -13,7 +14,7 @@ from shapeir.graph.editing.editor import Operand
 from shapeir.repairs.batching.constants import Constants
 from shapeir.repairs.batching.dropped import index_type
 from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, refusal
-from shapeir.repairs.batching.sizes import SizeWriter
+from shapeir.repairs.batching.sizes import SizeWriter, int64
 
 _BROADCASTING = {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "Expand"}
 _BROADCASTING |= {"LayerNormalization", "RMSNormalization"}
@@ -76,17 +77,20 @@ class Operands:
             row = wrapped[0].astype(dtype)
         elif frozen.step > 1:
             raise refusal(node, "picks rows of the batch by computed indices")
-        if width > 1 and isinstance(row, np.ndarray):
-            columns = np.split(row, width, -1)
-            counts = self._counts(node, axis, len(dims))
-            parts = [
-                self._offset(node, part, axis, len(dims), stride, dtype)
-                if index == column
-                else sizes.insert(node, "Expand", part, counts)
-                for index, part in enumerate(columns)
-            ]
-            return sizes.insert(node, "Concat", *parts, axis=len(dims) - 1)
-        return self._offset(node, row, axis, len(dims), stride, dtype, unit if width > 1 else None)
+        if width == 1:
+            return self._offset(node, row, axis, len(dims), stride, dtype)
+        parts: list[Operand] = []
+        for index in range(width):
+            if isinstance(row, str):
+                part: Operand = sizes.insert(node, "Gather", row, int64(index), axis=len(dims) - 1)
+            else:
+                part = row[..., index : index + 1]
+            if index == column:
+                part = self._offset(node, part, axis, len(dims), stride, dtype)
+            elif not has_rows:
+                part = sizes.insert(node, "Expand", part, self._counts(node, axis, len(dims)))
+            parts.append(part)
+        return sizes.insert(node, "Concat", *parts, axis=len(dims) - 1)
 
     def _offset(
         self,
@@ -96,17 +100,14 @@ class Operands:
         rank: int,
         stride: Dim,
         dtype: Any,
-        unit: NDArray[Any] | None = None,
     ) -> str:
         """Return `row` with `stride` times the number of each row added."""
         sizes = self._sizes
         offsets = sizes.row_numbers(node, axis, rank)
         if stride != 1:
             offsets = sizes.insert(node, "Mul", offsets, sizes.vector(node, [stride]))
-        if unit is not None:
-            offsets = sizes.insert(node, "Mul", offsets, unit)
         if dtype is np.int32:
-            offsets = sizes.insert(node, "Cast", offsets, to=6)
+            offsets = sizes.insert(node, "Cast", offsets, to=TensorProto.INT32)
         return sizes.insert(node, "Add", row, offsets)
 
     def _counted(

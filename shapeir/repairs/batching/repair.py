@@ -18,7 +18,7 @@ from shapeir.inference import RuleBook
 from shapeir.repairs.batching.bodies import calls_around, inline_functions
 from shapeir.repairs.batching.places import DROPPED, Frozen, refusal
 from shapeir.repairs.batching.rewriting import KIND, Rewriter
-from shapeir.repairs.batching.search import place_batch
+from shapeir.repairs.batching.search import Placement, place_batch
 from shapeir.repairs.changes import Change, RepairError
 
 _CANNOT = "cannot make the batch dynamic"
@@ -66,7 +66,10 @@ def _rewrite(
 ) -> BatchRepair:
     graph, placement = frozen.graph, place_batch(frozen, inputs, may_add)
     rewriter = Rewriter(frozen, placement, symbol(name))
-    rewriter.run()
+    is_declared_only = _computes_its_sizes(frozen, rules, placement, name)
+    rewriter.declare(is_declared_only)
+    if not is_declared_only:
+        rewriter.run()
     if calls := [call for node in rewriter.in_functions for call in calls_around(node)]:
         message = "is replaced by the nodes of its function, which has the batch size in it"
         inlined = [Change(KIND, call.key, message) for call in dict.fromkeys(calls)]
@@ -77,14 +80,36 @@ def _rewrite(
         again = Frozen(Inference(graph, rules, frozen.inference.sizes), frozen.step)
         repair = _rewrite(again, rules, inputs, name, may_add)
         return replace(repair, changes=(*inlined, *repair.changes))
-    # With a dim that was pinned, annotations may have it on tensors that hold no rows.
-    stale = {*(graph.producers if frozen.inference.given else placement.places)}
-    stale.update(placement.unplaced)
-    stale.update(tensor for node in frozen.inference.never_run for tensor in node.outputs)
-    rewriter.editor.drop_annotations(tensor for tensor in stale if tensor in graph.producers)
+    return _finish(frozen, rules, placement, rewriter)
+
+
+def _computes_its_sizes(frozen: Frozen, rules: RuleBook, placement: Placement, name: str) -> bool:
+    """Return whether it is enough to declare the batch dynamic, as after a tool has pinned it."""
+    graph = frozen.graph
+    if frozen.inference.given or DROPPED in placement.places.values():
+        return False
+    if not any(node.inputs[0] in placement.places for node in graph.operators("Shape", "Size")):
+        return False
+    twin = Frozen(Inference(graph.copy(), rules, frozen.inference.sizes), frozen.step)
+    rewriter = Rewriter(twin, placement, symbol(name))
+    rewriter.declare(is_all=True)
+    try:
+        return _finish(twin, rules, placement, rewriter).undecided is None
+    except RepairError:
+        return False
+
+
+def _finish(
+    frozen: Frozen, rules: RuleBook, placement: Placement, rewriter: Rewriter
+) -> BatchRepair:
+    """Make the edits, and check the result."""
+    graph, name = frozen.graph, rewriter.sizes.batch.name
     flattened = {tensor for tensor in graph.main.outputs if placement.places.get(tensor) == DROPPED}
-    expected = {t: rewriter.sizes.dims(t) for t in placement.places if t not in flattened}
-    expected = {t: dims for t, dims in expected.items() if not graph.producers[t].owner}
+    expected = {
+        tensor: rewriter.sizes.dims(tensor)
+        for tensor in placement.places
+        if tensor not in flattened and not graph.producers[tensor].owner
+    }
     order = [node.outputs[0] for node in graph.declared]
     axes = {tensor: placement.inputs[tensor] for tensor in order if tensor in placement.inputs}
     rewriter.editor.apply()

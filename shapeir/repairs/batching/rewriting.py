@@ -35,12 +35,24 @@ class Rewriter:
         self.in_functions: list[Node] = []  # those that need an edit, which all calls would share
         self.operands = Operands(frozen, self.sizes)
 
-    def run(self) -> None:
-        frozen = self._frozen
+    def declare(self, is_all: bool = False) -> None:
+        """Change the declared shapes. If that `is_all`, computed sizes follow the batch too."""
+        frozen, placement = self._frozen, self._placement
         for node in frozen.graph.declared:
             if (axis := self._placement.inputs.get(node.outputs[0])) is not None:
                 self._declare(node, node.outputs[0], axis)
                 self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
+        for node in frozen.graph.outputs:
+            self._output(node)
+        # Annotations may then have the batch on tensors that hold no rows, as with a pinned dim.
+        is_anywhere = is_all or frozen.inference.given
+        stale = {*(frozen.graph.producers if is_anywhere else placement.places)}
+        stale.update(placement.unplaced)
+        stale.update(tensor for node in frozen.inference.never_run for tensor in node.outputs)
+        self.editor.drop_annotations(stale)
+
+    def run(self) -> None:
+        frozen = self._frozen
         starts = [step for step in self._placement.readings if isinstance(step, Passage)]
         steps: list[Node | Passage] = [*frozen.graph.main.walk(), *starts]
         for step in steps:
@@ -51,8 +63,6 @@ class Rewriter:
                 if self.editor.allows(node):
                     raise
                 self.in_functions.append(node)
-        for node in frozen.graph.outputs:
-            self._output(node)
 
     def _rewrite(self, step: Node | Passage) -> None:
         reading = self._placement.readings.get(step)

@@ -49,7 +49,8 @@ class SizeWriter:
         open_ = [index for index, dim in enumerate(dims) if not isinstance(dim, int)]
         if is_target and open_ and 0 not in dims:
             hard = [index for index in open_ if self._size(node, dims[index]) is None]
-            entries[(hard or open_)[-1]] = -1
+            if hard or len(open_) == 1:
+                entries[(hard or open_)[-1]] = -1
         parts: list[Operand] = []
         for is_number, run in groupby(entries, lambda dim: isinstance(dim, int)):
             if is_number:
