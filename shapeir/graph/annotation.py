@@ -145,6 +145,9 @@ def _annotate_bodies(graph: Graph, writer: TypeWriter, adds: bool) -> None:
     for body, proto in graph.graph_protos():
         listed = _update_body(graph, body, proto, writer)
         if adds:
+            # Once it knows the output's shape, onnxruntime runs this in place and loses the signs.
+            for node in graph.operators("Normalizer", domain="ai.onnx.ml"):
+                listed.update(node.proto.output if node.attribute("norm") == "L2" else ())
             proto.MergeFromString(_entries(body, listed, writer))
 
 

@@ -69,3 +69,10 @@ def test_a_branch_that_never_runs_does_not_stop_the_copy_from_loading(rows, star
     else:
         then = annotated.graph.node[-1].attribute[0].g
         assert then.node == given.graph.node[-1].attribute[0].g.node
+
+
+def test_an_annotated_normalizer_keeps_its_signs():
+    body = 'a = Neg(x) b = ai.onnx.ml.Normalizer<norm="L2">(a) y = Neg(b)'
+    original = model(f"g (float[N,2] x) => (float[N,2] y) {{ {body} }}", ml=3)
+    result = run(shapeir.infer(original), {"x": np.array([[3, 4]], np.float32)})
+    assert np.allclose(result["y"], [[0.6, 0.8]])
