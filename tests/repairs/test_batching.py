@@ -103,6 +103,10 @@ MENDED = {
         f"s=Shape<end=2>(x) k={ints(2, 2)} t=Concat<axis=0>(s,k) r=Reshape(x,t) m=Softmax(r)"
         f" j={ints(1, -1, 4)} y=Reshape(m,j)",
     ),
+    "a dynamic dim that works at one size": (
+        "float[1,S,4] x",
+        f"k={ints(1, 10, 2)} r=Reshape(x,k) y=Softmax<axis=1>(r)",
+    ),
     "loop with a constant state": (
         "float[1,4] x",
         f'n=Constant<value_int=2>() z={floats((1, 4))} y=Loop(n,"",z)<body=b'
@@ -111,7 +115,8 @@ MENDED = {
     ),
     "scan": (
         "float[2,3,4] x",
-        f"z={floats((2, 4), *[0] * 8)} l,y=Scan(z,x)<num_scan_inputs=1,scan_input_axes=[1],body=b"
+        f"z={floats((2, 4), *[0] * 8)} l,y=Scan(z,x)"
+        "<num_scan_inputs = 1, scan_input_axes = [1], body = b"
         " (float[2,4] s,float[2,4] v) => (float[2,4] t,float[2,4] o) { t=Add(s,v) o=Neg(t) }>",
     ),
     "branch on the baked size": (

@@ -71,8 +71,8 @@ class Operands:
             wrapped = [
                 np.where(part < 0, part + unit * stride * frozen.step, part) for part in rows
             ]
-            for number, part in enumerate(wrapped):
-                if not _same(part, wrapped[0] + number * stride * unit):
+            for number, own in enumerate(wrapped):
+                if not _same(own, wrapped[0] + number * stride * unit):
                     raise refusal(node, "picks fixed rows of the batch")
             row = wrapped[0].astype(dtype)
         elif frozen.step > 1:
@@ -84,8 +84,11 @@ class Operands:
             if isinstance(row, str):
                 part: Operand = sizes.insert(node, "Gather", row, int64(index), axis=len(dims) - 1)
             else:
-                part = row[..., index : index + 1]
+                part = np.asarray(row)[..., index : index + 1]
             if index == column:
+                if stride == 1 and isinstance(part, str):  # 0 and -1 both pick the one row
+                    shape = sizes.insert(node, "Shape", part)
+                    part = sizes.insert(node, "Expand", np.zeros((), dtype), shape)
                 part = self._offset(node, part, axis, len(dims), stride, dtype)
             elif not has_rows:
                 part = sizes.insert(node, "Expand", part, self._counts(node, axis, len(dims)))

@@ -54,7 +54,7 @@ class Rewriter:
     def run(self) -> None:
         frozen = self._frozen
         starts = [step for step in self._placement.readings if isinstance(step, Passage)]
-        steps: list[Node | Passage] = [*frozen.graph.main.walk(), *starts]
+        steps: list[Node | Passage] = [*starts, *frozen.graph.main.walk()]
         for step in steps:
             node = step.owner if isinstance(step, Passage) else step
             try:
@@ -63,6 +63,9 @@ class Rewriter:
                 if self.editor.allows(node):
                     raise
                 self.in_functions.append(node)
+            if step is node and not node.owner:
+                for name in (name for name in node.outputs if name in self._places):
+                    self.sizes.remember(name)
 
     def _rewrite(self, step: Node | Passage) -> None:
         reading = self._placement.readings.get(step)

@@ -27,6 +27,12 @@ class SizeWriter:
         self.batch = batch
         self._frozen, self._editor, self._places = frozen, editor, places
         self._inserted: dict[Hashable, str] = {}
+        self._passed: dict[Dim, tuple[str, int, bool]] = {}
+
+    def remember(self, tensor: str) -> None:
+        """Let later nodes read sizes from a tensor of the main graph."""
+        for axis, dim in enumerate(self.dims(tensor)):
+            self._passed.setdefault(dim, (tensor, axis, True))
 
     def insert(self, node: Node, op_type: str, *inputs: Operand, **attributes: Any) -> str:
         """Add an operator, unless an equal one was added before."""
@@ -49,7 +55,9 @@ class SizeWriter:
         open_ = [index for index, dim in enumerate(dims) if not isinstance(dim, int)]
         if is_target and open_ and 0 not in dims:
             hard = [index for index in open_ if self._size(node, dims[index]) is None]
-            if hard or len(open_) == 1:
+            # Beside other dynamic dims, a -1 would let wrong sizes of those spill into the batch.
+            is_static = self._frozen.inference.value(node.inputs[0]).shape.is_static
+            if hard or (len(open_) == 1 and is_static):
                 entries[(hard or open_)[-1]] = -1
         parts: list[Operand] = []
         for is_number, run in groupby(entries, lambda dim: isinstance(dim, int)):
@@ -79,6 +87,8 @@ class SizeWriter:
     def _size(self, node: Node, dim: Dim) -> str | None:
         """Return a list that holds one size, as a product of sizes that can be read."""
         sources = self._sources(node)
+        if dim in self._passed:
+            sources.setdefault(dim, self._passed[dim])
         factors: list[Operand] = []
         for known in (dim, *sources):
             while known in sources and (rest := quotient(dim, known)) is not None:
