@@ -115,8 +115,8 @@ MENDED = {
     ),
     "scan": (
         "float[2,3,4] x",
-        f"z={floats((2, 4), *[0] * 8)} l,y=Scan(z,x)"
-        "<num_scan_inputs = 1, scan_input_axes = [1], body = b"
+        f"z={floats((2, 4), *[0.5] * 8)} l,y=Scan(z,x)"
+        "<scan_input_axes=[1], num_scan_inputs=1, body=b"
         " (float[2,4] s,float[2,4] v) => (float[2,4] t,float[2,4] o) { t=Add(s,v) o=Neg(t) }>",
     ),
     "branch on the baked size": (
