@@ -21,7 +21,9 @@ from shapeir.wording import suggestion, system_reason
 VERSION = 1
 
 Layer: TypeAlias = Mapping[str, Any]
-"""Some of the keywords of `Options`."""
+"""Some of the keywords of `Options`, and in a config `EXTEND_TARGET`."""
+
+EXTEND_TARGET = "extend_target"
 
 _OWN_FILE, _PROJECT_FILE = "shapeir.toml", "pyproject.toml"
 _MAX_BITS = 1024
@@ -137,6 +139,7 @@ def _override(table: dict[str, Any], folder: Path) -> Override:
 
 def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
     defaults = {option.name: option.default for option in fields(Options)}
+    defaults[EXTEND_TARGET] = ()
     layer: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")

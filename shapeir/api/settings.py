@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from pathlib import Path
 from typing import Any, cast
 
 from shapeir.api.baseline import Baseline
-from shapeir.api.config import Config, Layer, Override
+from shapeir.api.config import EXTEND_TARGET, Config, Layer, Override
 from shapeir.api.gate import code_names
 from shapeir.api.options import Keywords, Options
 from shapeir.api.paths import any_file_matches
-from shapeir.api.spellings import by_name
+from shapeir.api.spellings import by_name, texts_of
 from shapeir.errors import OptionError
 from shapeir.pipeline.plugins import any_installed
 
@@ -33,8 +32,10 @@ class Settings:
         return cls(None if path is None else Config.read(path), given)
 
     def options(self, model: Path | None) -> Options:
-        layers = [*(self.config.layers(model) if self.config else ()), self.given]
-        return Options.of(cast(Keywords, reduce(_over, layers)))
+        configured: Layer = {}
+        for layer in self.config.layers(model) if self.config else ():
+            configured = _extended(_over(configured, layer))
+        return Options.of(cast(Keywords, _over(configured, self.given)))
 
     @property
     def has_plugins(self) -> bool:
@@ -105,6 +106,14 @@ def _over(below: Layer, above: Layer) -> Layer:
         wanted = code_names(above["select"])
         merged["ignore"] = [code for code in code_names(below["ignore"]) if code not in wanted]
     return merged
+
+
+def _extended(layer: Layer) -> Layer:
+    """Return a layer with its `extend-target` added to its `target`."""
+    settings = dict(layer)
+    if added := settings.pop(EXTEND_TARGET, None):
+        settings["target"] = [*texts_of(settings.get("target", ())), *texts_of(added)]
+    return settings
 
 
 def _merged(option: str, below: Any, above: Any) -> Any:

@@ -36,9 +36,7 @@ def _versions(target: Target, wanted: str) -> list[str]:
     try:
         clauses = list(SpecifierSet(wanted))
         floors = [_named(clause) for clause in clauses if clause.operator in _FROM_BELOW]
-        found = [
-            version for version in known if all(_admits(clause, version) for clause in clauses)
-        ]
+        found = [version for version in known if _admits(clauses, version)]
     except ValueError:  # also what Python raises for a number of thousands of digits
         raise OptionError(f"cannot read the target '{name}{wanted}': {example}") from None
     # A shell takes an unquoted >= for a redirection, which leaves the bare name.
@@ -66,8 +64,30 @@ def _is_of(version: Version, release: str) -> bool:
     return Specifier(f"=={release}.*").contains(version, prereleases=True)
 
 
-def _admits(clause: Specifier, release: str) -> bool:
-    """Return whether a clause takes in a release, which stands for all of its patches."""
-    named = _named(clause)
-    is_patch = named != Version(release) and _is_of(named, release)
-    return is_patch or clause.contains(release, prereleases=True)
+def _admits(clauses: Sequence[Specifier], release: str) -> bool:
+    """Return whether some patch of a release satisfies all the clauses.
+
+    The verdict changes only at a version that a clause names, so those and the next are tried.
+    """
+    named = [_named(clause).release for clause in clauses]
+    depth = max([3, len(Version(release).release) + 1, *map(len, named)])
+    patches = [release]
+    for parts in (Version(release).release, *named):
+        padded = (*parts, *[0] * (depth - len(parts)))
+        for at in range(depth):
+            patches.append(".".join(map(str, (*padded[:at], padded[at] + 1))))
+        patches.append(".".join(map(str, parts)))
+    return any(
+        _is_of(Version(patch), release)
+        and all(_holds(clause, patch, release) for clause in clauses)
+        for patch in patches
+    )
+
+
+def _holds(clause: Specifier, patch: str, release: str) -> bool:
+    """Compare as pip does, but take `1.20` for all of its patches, and `1.20rc1` for `1.20`."""
+    if clause.operator in ("==", "<=", "!=", ">") and clause.version == release:
+        return clause.operator in ("==", "<=")
+    if clause.operator == "==" and not clause.version.endswith("*"):
+        return _named(clause).release == Version(patch).release or clause.contains(patch)
+    return clause.contains(patch, prereleases=True)
