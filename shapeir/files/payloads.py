@@ -34,6 +34,8 @@ _WIDTHS = {"raw_data": 1, "float_data": 4, "double_data": 8}
 _HIGH_BIT = bytes(byte >> 7 for byte in range(256))
 _KEY_BYTES, _INDEX_BYTES = 16, 4
 _MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
+_GONE = Span(-1, 0)
+"""The place of a payload that its file no longer has."""
 
 
 class Payload(NamedTuple):
@@ -113,9 +115,40 @@ class Payloads:
 
     def splice(self, model: bytes) -> tuple[int, Iterator[bytes]]:
         """Return the size and the chunks of a serialised model with its payloads put back."""
-        splicer = wire.Splicer(model, partial(self._unmark, model), _MARKER_BYTES, self._key)
-        pieces = splicer.model() or [model]
+        pieces = self._pieces(model)
         return sum(map(len, pieces)), self._chunks(pieces)
+
+    def let_go_of(self, path: Path) -> bool:
+        """Close the file if `path` leads to it, since Windows does not replace an open file.
+
+        Return whether it did. The next read opens `path` again.
+        """
+        if "_stream" not in vars(self) or not path.is_file():
+            return False
+        if not os.path.samestat(os.fstat(self._stream.fileno()), path.stat()):
+            return False
+        self._path = path.resolve()
+        vars(self).pop("_stream").close()
+        return True
+
+    def follow(self, model: bytes) -> None:
+        """Read from the file that replaced the old one, and that holds `splice(model)`."""
+        starts, position = dict[int, int](), 0
+        for piece in self._pieces(model):
+            if isinstance(piece, Span):
+                starts[piece.start] = position
+            position += len(piece)
+        for marker, payload in self._by_marker.items():
+            span = content = _GONE
+            if (start := starts.get(payload.span.start)) is not None:
+                end = start + len(payload.span)
+                span, content = Span(start, end), Span(end - len(payload.content), end)
+            self._by_marker[marker] = payload._replace(span=span, content=content)
+        self._version = self._current_version()
+
+    def _pieces(self, model: bytes) -> Pieces:
+        splicer = wire.Splicer(model, partial(self._unmark, model), _MARKER_BYTES, self._key)
+        return splicer.model() or [model]
 
     def _mark(self, buffer: mmap.mmap, large: int, tensor: Field) -> Pieces | None:
         data = _only_data(buffer, tensor)
@@ -167,6 +200,10 @@ class Payloads:
                 yield piece
 
     def _read(self, span: Span, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        if span == _GONE:
+            raise ShapeirError(
+                "the model's file was saved over by a model that lacks some of these weights"
+            )
         position = span.start
         while position < span.end:
             with self._lock:

@@ -49,7 +49,11 @@ def write_model(file: ModelFile, proto: ModelProto, out: Path) -> None:
                 _copy(source, target, undo)
             if added_data:
                 _write_added(added_data, out.parent / added_location, undo)
+            held = None if is_stream(out) else file.payloads
+            left = held if held and held.let_go_of(out) else None
         undo.pop_all()
+    if left:
+        left.follow(b"" if text_format else proto.SerializeToString())
 
 
 def _with_added_outside(
