@@ -82,7 +82,9 @@ MISSING_OPSET = Code(
 TENSOR_DATA = Code(
     "tensor-data",
     "The data of a constant does not fit its dims or its dtype.",
-    reason="The stored bytes must be exactly the elements that the dims call for.",
+    reason="The stored bytes must be exactly the elements that the dims call for. A sparse "
+    "tensor needs one index for each value, inside its dims and in ascending order. Indices that "
+    "are out of order or repeated are a warning, since onnxruntime takes them.",
     example="g (float[4] x) => (float[4] y) <float[4] w = {1, 2}> { y = Add(x, w) }",
     fix="A tool changed the dims or the dtype but not the data. Build the tensor again with "
     "`onnx.numpy_helper.from_array`.",

@@ -7,15 +7,21 @@ from math import prod
 import onnx
 
 from shapeir.files import ModelFile
+from shapeir.files.sparse import sparse_fault
 from shapeir.findings import Finding, Severity
 from shapeir.findings.structure import EXTERNAL_DATA, TENSOR_DATA
 from shapeir.graph.nodes import Node
 from shapeir.wording import counted
 
 
-def data_finding(file: ModelFile, tensor: onnx.TensorProto, node: Node) -> Finding | None:
+def data_finding(
+    file: ModelFile, tensor: onnx.TensorProto | onnx.SparseTensorProto, node: Node
+) -> Finding | None:
     """Return what is wrong with the data of a constant, if anything is."""
-    fault = file.data_fault(tensor, prod(tensor.dims[:]), tensor.data_type)
+    if isinstance(tensor, onnx.TensorProto):
+        fault = file.data_fault(tensor, prod(tensor.dims[:]), tensor.data_type)
+    else:
+        fault = sparse_fault(file, tensor)
     if fault is None:
         return None
     subject = node.op_type if node.is_operator else f"initializer '{node.outputs[0]}'"

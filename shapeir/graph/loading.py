@@ -215,7 +215,7 @@ class Builder:
             self.shapes[key] = (TensorShape.unchecked(key[1:], DType.of(key[0])),)
         self.known_shapes[node] = (shape,) = self.shapes[key]
         self.graph.stored[node] = shape
-        if finding := data_finding(self.graph.file, tensor, node):
+        if finding := data_finding(self.graph.file, proto, node):
             self.graph.findings.append(finding)
 
     def _declare_inputs(self, body: Body) -> None:

@@ -195,6 +195,10 @@ class Sweep:
         attributes = node.operation.example.attribute[:]
         if node.domain or node.inputs or len(node.outputs) != 1 or len(attributes) != 1:
             return None
+        if attributes[0].type == onnx.AttributeProto.SPARSE_TENSOR and (
+            finding := data_finding(self.graph.file, attributes[0].sparse_tensor, node)
+        ):
+            self.constant_faults[node] = finding
         if attributes[0].name != "value" or attributes[0].type != onnx.AttributeProto.TENSOR:
             return None
         tensor, file = attributes[0].t, self.graph.file
