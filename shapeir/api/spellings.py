@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
 from shapeir.analysis.shapes import Sizes
+from shapeir.analysis.shapes.sizes import at_position
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
 from shapeir.graph.declarations import MAX_RANK
@@ -29,6 +31,11 @@ _SHAPE = re.compile(
     rf"\s*{_NAME}\s*(?:[:=]?\s*[\[(]\s*(?P<enclosed>{_SIZES})?,?\s*[\])]|[:=]\s*(?P<plain>{_SIZES}))"
     r"(?:\s*[,;]|\s+(?=\S)|\s*$)"
 )
+_OVC_SIZE = rf"(?:{_SIZE}|\.\.(?:{_NUMBER})?)"
+_OVC_SHAPE = rf"[\[(][,\s]*(?:(?P<enclosed>{_OVC_SIZE}(?:[,\sxX]+{_OVC_SIZE})*)[,\s]*)?[\])]"
+_UNNAMED = re.compile(rf"\s*{_OVC_SHAPE}\s*(?:,|$)")
+# It is tried after `_SHAPE`, so that an odd name such as `a[1 2]` keeps its meaning.
+_FOREIGN_SHAPE = re.compile(rf"\s*{_NAME}(?::?{_OVC_SHAPE}|:scalar)\s*(?:[,;]|$)")
 _BYTES = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*(?:([KMGT])(I?B|I)?|B)?")
 _TRUTH = {"true": 1, "false": 0}
 _EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
@@ -109,18 +116,28 @@ def _once(pairs: Iterable[tuple[str, _T]]) -> dict[str, _T]:
 
 
 def _shapes(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    places = count()
     for text in texts:
         position = 0
         while position < len(text.rstrip()) or not position:
-            if not (match := _SHAPE.match(text, position)):
+            if match := _UNNAMED.match(text, position):
+                yield at_position(next(places)), _sizes_in(match)
+                position = match.end()
+                continue
+            if not (match := _SHAPE.match(text, position) or _FOREIGN_SHAPE.match(text, position)):
                 raise OptionError(
                     f"cannot read the shape '{text}': write it like input:1x3x224x224"
                 )
             name = (
                 match["single"] or match["double"] or re.sub(r"\\(.)", r"\1", match["bare"] or "")
             )
-            yield name, match["enclosed"] or match["plain"] or ""
+            yield name, _sizes_in(match)
             position = match.end()
+
+
+def _sizes_in(shape: re.Match[str]) -> str:
+    text = shape["enclosed"] or shape.groupdict().get("plain") or ""
+    return "x".join(re.findall(_OVC_SIZE, text))
 
 
 def _assignments(texts: Iterable[str], example: str) -> Iterator[tuple[str, str]]:
@@ -164,7 +181,7 @@ def _is_tie(given: Size) -> bool:
 def _shape(sizes: str | Sequence[Size]) -> tuple[IntegerSet | None, ...]:
     if isinstance(sizes, str):
         text = sizes.strip("[]() ,")
-        sizes = re.split(_TIMES, text) if text else ()
+        sizes = re.split(_TIMES, text) if text not in ("", "scalar") else ()
     if not isinstance(sizes, Iterable) or len(sizes) > MAX_RANK:
         raise OptionError(
             f"a shape is a list of at most {MAX_RANK} sizes, such as [1, 3, 224, 224]"
@@ -179,9 +196,9 @@ def _size(size: Size) -> IntegerSet | None:
     if isinstance(size, tuple | list):
         size = "..".join(map(_text, size[:2])) + "".join(f":{_text(step)}" for step in size[2:])
     text = _text(size).strip()
-    if text in _OPEN:
+    if text in _OPEN or text == "..":
         return None
-    if not (match := _RANGE.fullmatch(text)):
+    if not (match := _RANGE.fullmatch(f"1{text}" if text.startswith("..") else text)):
         raise OptionError(f"cannot read the size '{text}': write it like 8, 1..512 or 32..1024:32")
     low, step = int(match[1]), int(match[4] or 1)
     is_open = match[2] and not match[3]

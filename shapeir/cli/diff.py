@@ -65,7 +65,8 @@ def _release(old: Release | Report, new: Report, options: Options, sizes: Sizes)
     batch = spelt_for(sizes.batch, inputs, new.inference.declared)
     if isinstance(old, Release):  # its batch was chosen when it was saved
         return old
-    ranks = {name: len(shape) for name, shape in sizes.shapes.items()}
+    shapes = sizes.for_inputs(inputs, old.contract.terms.optional).shapes
+    ranks = {name: len(shape) for name, shape in shapes.items()}
     release = release_of(old, options, ranks)
     if batch:
         release = replace(release, independent_along=proven_axes(old.passes.analyses, batch))

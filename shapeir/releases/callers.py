@@ -122,6 +122,7 @@ def _new_names(old: Terms, new_inputs: Mapping[str, Type]) -> dict[str, Dim]:
 
 def _conditions(release: Release, sizes: Sizes, names: Mapping[str, Dim]) -> Iterator[Condition]:
     terms = release.terms
+    sizes = sizes.for_inputs(terms.inputs, terms.optional)
     for name in (*sizes.shapes, *sizes.values, *sizes.value_ranges):
         if name not in terms.inputs:
             hint = suggestion(name, terms.inputs)

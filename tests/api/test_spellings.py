@@ -1,8 +1,10 @@
 import pytest
 
+import shapeir
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.api.spellings import parse_sizes
 from shapeir.errors import OptionError
+from tests.notation import model
 
 
 def shapes(given):
@@ -57,6 +59,11 @@ def test_several_inputs(given):
         ("input 1:2", {"input 1": ["2"]}),
         ("0:1x3,1:2x3", {"0": ["1", "3"], "1": ["2", "3"]}),
         ("sr:[]", {"sr": []}),
+        ("sr:scalar,'x:0':scalar,y:2", {"sr": [], "x:0": [], "y": ["2"]}),
+        ("x:scalar:2", {"x:scalar": ["2"]}),
+        ("y[1 3  224],z[ ]", {"y": ["1", "3", "224"], "z": []}),
+        ("y[1,..224, 2.. ..]", {"y": ["1", "1..224", "2 or more", None]}),
+        ("a[1 2]:3", {"a[1 2]": ["3"]}),
     ],
 )
 def test_ranges_open_sizes_and_odd_names(text, expected):
@@ -100,3 +107,35 @@ def test_values():
 def test_what_cannot_be_read_says_how_to_write_it(options, message):
     with pytest.raises(OptionError, match=message):
         parse_sizes(**options)
+
+
+TWO_INPUTS = """g (float[a,b] past_0, float[c] past_1) => (float[?,?] y, float[?] z)
+    { y = Relu(past_0) z = Relu(past_1) }"""
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "[2,3],[4]",
+        "[2 3], [4]",
+        ["[2,3]", "[4]"],
+        "*_0:2x3,past*1:4",
+        "past_*:4,past_0:2x3",
+    ],
+)
+def test_positions_and_patterns_stand_for_inputs(given):
+    graph = shapeir.check(model(TWO_INPUTS), shape=given).graph
+    assert ([*graph.shape("y")], [*graph.shape("z")]) == ([2, 3], [4])
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("[2,3],[4],[5]", "than the model's 2 inputs"),
+        ("key*:4", "has no input 'key"),
+        ("past*:4,*_1:5", "given twice"),
+    ],
+)
+def test_positions_and_patterns_that_do_not_fit(given, message):
+    with pytest.raises(OptionError, match=message):
+        shapeir.check(model(TWO_INPUTS), shape=given)

@@ -63,6 +63,9 @@ class Inference:
         self, graph: Graph, rules: RuleBook, sizes: Sizes, kv_dims: Collection[Symbol] | None = None
     ) -> None:
         rules, corrected = in_dialects(rules, graph)
+        if sizes.shapes:
+            optional = {node.outputs[0] for node in graph.declared if node in graph.stored}
+            sizes = sizes.for_inputs(dict.fromkeys(n.outputs[0] for n in graph.declared), optional)
         self.graph, self.rules, self.sizes = graph, rules, sizes
         with collection_paused():
             self._kv_dims = kv_cache_dims(graph, rules) if kv_dims is None else kv_dims
