@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -29,10 +30,16 @@ def run(arguments: Namespace) -> Status:
     has_plugins = settings_of(arguments).has_plugins
     with running_plugins(arguments, output):
         loaded = validate(jobs) if arguments.jobs > 1 or (output and has_plugins) else {}
-        summaries = _check(jobs, arguments.jobs, output if has_plugins else None)
+        check = partial(_check, processes=arguments.jobs, watched=output if has_plugins else None)
+        if arguments.connect:
+            from shapeir.cli.chain import check_chain
+
+            summaries = check_chain(arguments, check, update_baselines)
+        else:
+            summaries = check(jobs)
     if output:
         output.protect(loaded)
-    if arguments.update_baseline:
+    if arguments.update_baseline and not arguments.connect:
         summaries = update_baselines(jobs, summaries)
     for summary in summaries:
         if summary.error:

@@ -36,6 +36,12 @@ def build_parser() -> ArgumentParser:
 def _check(parser: ArgumentParser) -> None:
     """Find faults, and say which input sizes work."""
     parser.add_argument("models", nargs="+", type=_path, metavar="MODEL_OR_DIR")
+    parser.add_argument(
+        "--connect",
+        action="append",
+        metavar="A.onnx:OUT=B.onnx:IN",
+        help="feed an output to an input, and check the whole chain; * matches many names",
+    )
     _analysis(parser)
     _gate(parser)
     _format(parser, "sarif", "junit", "github", "markdown")

@@ -36,7 +36,7 @@ class Functions:
 
     def _measure(self, graph: onnx.GraphProto) -> None:
         """Refuse a model that would expand past the limit, without expanding it."""
-        calls = {name: [*map(callee, _nested(f.node))] for name, f in self.by_id.items()}
+        calls = {name: [*map(callee, nested_nodes(f.node))] for name, f in self.by_id.items()}
         sorter = TopologicalSorter({name: {*calls[name]} & calls.keys() for name in calls})
         cycle: list[FunctionId] = []
         try:
@@ -50,28 +50,33 @@ class Functions:
                 sizes[name] = min(size, MAX_EXPANDED_NODES + 1)
             sorter.done(*ready)
         self.recursive = {name: cycle for name in calls if name not in sizes}
-        if sum(sizes.get(callee(node), 0) for node in _nested(graph.node)) > MAX_EXPANDED_NODES:
+        if (
+            sum(sizes.get(callee(node), 0) for node in nested_nodes(graph.node))
+            > MAX_EXPANDED_NODES
+        ):
             raise UnreadableModelError(
                 f"its functions expand to more than the limit of {MAX_EXPANDED_NODES:,} nodes"
             )
 
 
-def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     for node in nodes:
         yield node
         for attribute in node.attribute:
             if attribute.type == attribute.GRAPH:
-                yield from _nested(attribute.g.node)
+                yield from nested_nodes(attribute.g.node)
 
 
 def instantiate(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.FunctionProto:
     """Return `function` with each attribute reference replaced by the call's value or a default."""
-    if not any(value.ref_attr_name for node in _nested(function.node) for value in node.attribute):
+    if not any(
+        value.ref_attr_name for node in nested_nodes(function.node) for value in node.attribute
+    ):
         return function
     values = {value.name: value for value in (*function.attribute_proto, *call.attribute)}
     instance = onnx.FunctionProto()
     instance.CopyFrom(function)
-    for node in list(_nested(instance.node)):
+    for node in list(nested_nodes(instance.node)):
         _bind(node, values)
     return instance
 
