@@ -17,7 +17,8 @@ from shapeir.chains.connections import Member, read_connections
 from shapeir.chains.rules import DOMAIN, RULES
 from shapeir.chains.stages import Owned, Stage, stages_of
 from shapeir.collector import collection_paused
-from shapeir.dims import Origin, Symbol, evaluate, symbol, symbols_in
+from shapeir.dims import Origin, Symbol, symbol, symbols_in
+from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model
 from shapeir.findings import Finding, Severity
@@ -33,6 +34,10 @@ from shapeir_passes import BatchMixing, InputContract, ShapeInference
 _GAPS = (UNDECIDED_CONDITION.name, UNRESOLVED_TENSOR.name)
 """A model may leave these open alone, and have them decided by what feeds it."""
 
+_OPTIONS_OF_THE_WHOLE = (
+    *("shape", "dim", "value", "batch", "budget", "layout", "engine", "options"),
+    *("select", "ignore", "fail_on", "strict", "baseline"),
+)
 _LISTS = ("findings", "failures", "accepted", "ignored", "undecided")
 
 
@@ -73,7 +78,8 @@ class Chain:
             *[BatchMixing.name] * bool(options.batch),
         ]
         plugins = [*plugins_in(options.plugin), *RULES]
-        options = replace(options, plugin=plugins, passes=passes, skip=(), target=(), weights=False)
+        kept = {name: getattr(options, name) for name in _OPTIONS_OF_THE_WHOLE}
+        options = Options(plugin=plugins, passes=passes, **kept)
         with collection_paused():
             whole = Composition(self.stages, self._same_dims(options.manager().registry.rules))
             manager = self._with_names_of(whole, options).manager()
@@ -196,7 +202,8 @@ def _only_when_empty(report: Report) -> Iterator[Finding]:
             for dim in symbols_in(needed.condition)
             if dim.origin is Origin.INPUT and dim.name not in inference.given
         }
-        if needed.condition not in seen and evaluate(needed.condition, filled) is False:
+        fits = Substitution.of(filled).condition(needed.condition)
+        if fits is False and needed.condition not in seen:
             seen.add(needed.condition)
             message = (
                 f"the connection needs {needed.need}, but gets {listed(needed.dims)}, "

@@ -43,7 +43,7 @@ class _ChainFile(ModelFile):
 
 
 class Composition:
-    """The model of a chain. `same` maps each dim that a connection makes equal to an earlier one."""
+    """The model of a chain. `same` maps a dim to the earlier one that it is connected to."""
 
     def __init__(self, stages: Sequence[Stage], same: Mapping[Owned, Owned]) -> None:
         self.stages = stages
