@@ -89,6 +89,9 @@ def plan(paths: Iterable[PathLike], settings: Settings, updating: bool = False) 
         if isinstance(options.baseline, str | os.PathLike):
             baseline = read(readable_path(options.baseline, "the baseline"))
             options = replace(options, baseline=baseline.only(found.path))
+        if options.triton is not None:
+            triton = readable_path(options.triton, "the Triton config", pipes=False)
+            options = replace(options, triton=triton.absolute())
         jobs.append(Job(found, found.path.absolute(), options))
     if not jobs:
         raise OptionError("no model was given")

@@ -155,6 +155,8 @@ def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
     if "baseline" in layer:
         layer["baseline"] = _located(layer["baseline"], folder)
         readable_path(layer["baseline"], "the baseline", pipes=False)
+    if "triton" in layer:
+        layer["triton"] = _located(layer["triton"], folder)
     if "plugin" in layer:
         names = texts_of(layer["plugin"])
         layer["plugin"] = [_located(n, folder) if is_file(n) else n for n in names]

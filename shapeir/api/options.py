@@ -12,9 +12,12 @@ from shapeir.api.paths import PathLike
 from shapeir.api.spellings import Dims, Shapes, Values, parse_bytes, parse_sizes
 from shapeir.errors import OptionError
 from shapeir.execution import Engine
+from shapeir.files.names import checked_path
 from shapeir.pipeline import Pipeline, Registry
 from shapeir.pipeline.passes import Names, names_of
 from shapeir.pipeline.plugins import Plugin
+from shapeir.serving import triton as triton_pass
+from shapeir.serving.triton import TritonConfig
 from shapeir.tensor import Layout
 from shapeir.wording import suggestion
 from shapeir_passes import (
@@ -26,6 +29,9 @@ from shapeir_passes import (
     TargetSupport,
     WeightValues,
 )
+
+BUILT_IN = (*MODULES, triton_pass)
+"""The modules that hold shapeir's own passes."""
 
 
 class Keywords(TypedDict, total=False):
@@ -46,6 +52,7 @@ class Keywords(TypedDict, total=False):
     fail_on: str
     strict: bool
     weights: bool
+    triton: PathLike | None
     baseline: PathLike | None
     config: PathLike | None
 
@@ -70,6 +77,7 @@ class Options:
     strict: bool = False
     baseline: PathLike | Baseline | None = None
     weights: bool = False
+    triton: PathLike | None = None
 
     @classmethod
     def of(cls, keywords: Keywords) -> Options:
@@ -84,7 +92,7 @@ class Options:
 
     def manager(self) -> Pipeline:
         """Return the passes that these options ask for, each with its own options set."""
-        registry = Registry(MODULES, self.plugin)
+        registry = Registry(BUILT_IN, self.plugin)
         settings: dict[str, dict[str, Any]] = {
             ShapeInference.name: {"sizes": self.sizes()},
             LayoutPadding.name: {"layout": self.layout, "engine": self.engine},
@@ -92,6 +100,9 @@ class Options:
         }
         if targets := (self.target,) if isinstance(self.target, str) else tuple(self.target):
             settings[TargetSupport.name] = {"targets": targets}
+        if self.triton is not None:
+            path = checked_path(self.triton, "the Triton config").absolute()
+            settings[TritonConfig.name] = {"path": str(path)}
         for name, values in settings.items():
             registry.passes[name] = replace(registry.passes[name], **values)
         registry.configure(self.options or {})
@@ -101,6 +112,7 @@ class Options:
             InputContract.name: self.shape or self.dim,
         }
         implied[WeightValues.name] = self.weights
+        implied[TritonConfig.name] = self.triton
         return Pipeline.choosing(registry, passes, self.skip, filter(implied.get, implied))
 
     def with_passes(self, *names: str) -> Options:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from shapeir.api.options import BUILT_IN
 from shapeir.pipeline import Pipeline, Registry
 from shapeir.pipeline.manager import Passes
 from shapeir.pipeline.passes import Names
 from shapeir.pipeline.plugins import Plugin
-from shapeir_passes import MODULES
 
 
 class PassManager(Pipeline):
@@ -19,5 +19,5 @@ class PassManager(Pipeline):
         skip: Names = (),
     ) -> None:
         """Take the default passes, or else `passes`, and whatever they require."""
-        registry = plugins if isinstance(plugins, Registry) else Registry(MODULES, plugins)
+        registry = plugins if isinstance(plugins, Registry) else Registry(BUILT_IN, plugins)
         super().__init__(registry, passes, skip)

@@ -46,11 +46,13 @@ class Settings:
         return any(layer.get("plugin") for layer in layers) or any_installed()
 
     def files(self, options: Options) -> dict[Path, str]:
-        """Return the config and the baseline that go with `options`, each with what it is."""
+        """Return the configs and the baseline that go with `options`, each with what it is."""
         files = {self.config.path: "the config"} if self.config else {}
         if baseline := options.baseline:
             path = baseline.path if isinstance(baseline, Baseline) else Path(baseline)
             files[path.absolute()] = "the baseline"
+        if options.triton:
+            files[Path(options.triton).absolute()] = "the Triton config"
         return files
 
     def idle_overrides(self, models: Sequence[Path]) -> list[Override]:

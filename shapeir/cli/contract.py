@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from shapeir.api.options import Options
+from shapeir.api.output import Output
 from shapeir.api.report import Report
 from shapeir.cli.analysis import (
     guarded_output,
@@ -28,6 +29,8 @@ from shapeir.reports.terminal import show
 def run(arguments: Namespace) -> Status:
     options = options_of(arguments)
     output = guarded_output(arguments, {Path(arguments.model): options})
+    if arguments.format == "triton":
+        return _write_triton(arguments, options, output)
     report = report_on(arguments.model, arguments, options, output)
     with stdout_to_stderr():
         contract = report.contract
@@ -43,6 +46,24 @@ def run(arguments: Namespace) -> Status:
         sys.stdout.write(_document(report, options))
     else:
         show(contract_rows(contract))
+    return status
+
+
+def _write_triton(arguments: Namespace, options: Options, output: Output | None) -> Status:
+    from shapeir.serving.triton.writing import config_text
+
+    report = report_on(arguments.model, arguments, replace(options, triton=None), output)
+    show_errors(report)
+    status = status_for(report.verdict)
+    if status is not Status.PASSED or report.contract.is_empty:
+        complain("no config was written, as the model does not pass at the given sizes")
+        return max(status, Status.FAILED)
+    with running_plugins(arguments, output):
+        text = config_text(report.inference, report.contract, report.batch, report.registry.rules)
+    if output:
+        write_atomically(output.path, text.encode())
+    else:
+        sys.stdout.write(text)
     return status
 
 

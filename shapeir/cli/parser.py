@@ -85,10 +85,14 @@ def _contract(parser: ArgumentParser) -> None:
     """Say which input sizes work, and why others do not."""
     parser.add_argument("model", type=_path, metavar="MODEL")
     parser.add_argument(
-        "-o", "--output", type=_path, metavar="FILE", help="save it as JSON, for `diff`"
+        "-o",
+        "--output",
+        type=_path,
+        metavar="FILE",
+        help="save it here; by default as JSON, for `diff`",
     )
     _analysis(parser)
-    _format(parser)
+    _format(parser, "triton")
 
 
 def _diff(parser: ArgumentParser) -> None:
@@ -210,6 +214,12 @@ def _analysis(parser: ArgumentParser) -> None:
 def _gate(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--target", action="append", metavar="NAME", help="also check for, say, 'onnxruntime>=1.18'"
+    )
+    parser.add_argument(
+        "--triton",
+        type=_path,
+        metavar="FILE",
+        help="also check this config.pbtxt against the model",
     )
     add = parser.add_argument_group("what fails a model").add_argument
     add("--select", action="append", metavar="CODE,...", help="report only these codes")

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from shapeir.errors import OptionError, PluginError
-from shapeir.findings import Code, inputs, operators, passes, releases, runs, structure
+from shapeir.findings import Code, inputs, operators, passes, releases, runs, structure, triton
 from shapeir.inference import Dialect, Rule, RuleBook
 from shapeir.ops import rule_book
 from shapeir.pipeline.passes import Pass
@@ -125,7 +125,7 @@ class Registry:
 
 @cache
 def _built_in(*given: ModuleType) -> Source:
-    modules = (structure, operators, inputs, passes, releases, runs, *given)
+    modules = (structure, operators, inputs, passes, releases, runs, triton, *given)
     members = (member for module in modules for member in members_of(_own_values(module)))
     return Source(BUILT_IN, tuple(members))
 

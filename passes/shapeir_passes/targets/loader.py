@@ -40,6 +40,10 @@ class Loader:
         for node in graph.operators():
             self._visit(node)
 
+    def dims(self, tensor: str) -> Dims:
+        """Return the dims that onnxruntime has for a tensor after the load."""
+        return self._dims.get(tensor)
+
     def _visit(self, node: Node) -> None:
         if node.op_type == "Constant":  # it becomes an initializer, whatever is declared
             shape = self._graph.shape(name := node.outputs[0])

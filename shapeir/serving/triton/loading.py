@@ -1,0 +1,155 @@
+"""What Triton and its onnxruntime backend refuse when they load a model."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from math import prod
+
+from shapeir.findings import Finding
+from shapeir.findings.triton import TRITON_LOAD
+from shapeir.serving.triton.config import ANY, Config, Entry, spelt
+from shapeir.serving.triton.signature import Port, Signature
+from shapeir.tensor import TensorShape
+from shapeir.wording import suggestion
+
+_DEFAULT_MAX_BATCH_SIZE = 4
+
+
+def entry_for(name: str, port: Port, dims: Sequence[int], is_batched: bool) -> Entry:
+    """Return the entry for a tensor. `dims` may not be empty, so a single value is written [1]."""
+    shown = tuple(dims[1:] if is_batched else dims)
+    return Entry(
+        name, port.data_type or "", shown or (1,), () if is_batched and not shown else None
+    )
+
+
+def completed(config: Config, signature: Signature) -> Config:
+    """Return the config as the backend fills it in, if it lacks the inputs or the outputs."""
+    if config.inputs and config.outputs:
+        return config
+    if all(port.dims[:1] == (ANY,) for port in _served(signature)):
+        size = config.max_batch_size or _DEFAULT_MAX_BATCH_SIZE
+        scheduler = config.scheduler or ("dynamic_batching" if size > 1 else "")
+        config = replace(config, max_batch_size=size, scheduler=scheduler)
+
+    def entries(ports: Mapping[str, Port]) -> tuple[Entry, ...]:
+        is_batched = config.max_batch_size > 0
+        return tuple(entry_for(name, port, port.dims, is_batched) for name, port in ports.items())
+
+    return replace(
+        config,
+        inputs=config.inputs or entries(signature.required),
+        outputs=config.outputs or entries(signature.outputs),
+    )
+
+
+def load_faults(config: Config, signature: Signature) -> Iterator[Finding]:
+    """Yield each reason for which Triton refuses a completed config."""
+    engines = {config.backend, config.platform} - {"", "onnxruntime", "onnxruntime_onnx"}
+    if engines:
+        yield TRITON_LOAD.at(None, f"the config is for '{min(engines)}', not for onnxruntime")
+        return
+    if config.max_batch_size < 0:
+        yield TRITON_LOAD.at(None, f"max_batch_size is {config.max_batch_size}, which is below 0")
+        return
+    for role, ports in (("input", signature.required), ("output", signature.outputs)):
+        for name, port in ports.items():
+            if not isinstance(port.type, TensorShape):
+                message = f"{role} '{name}' is {port.type}, and Triton serves only tensors"
+                yield TRITON_LOAD.at(port.node, message)
+    yield from _entries("input", config.inputs, config.server_inputs, signature.inputs, config)
+    yield from _entries("output", config.outputs, config.state_outputs, signature.outputs, config)
+    fed = Counter(entry.name for entry in (*config.inputs, *config.server_inputs))
+    for name, port in signature.required.items():
+        if fed[name] != 1:
+            fault = f"lists input '{name}' more than once" if fed[name] else f"lacks input '{name}'"
+            yield TRITON_LOAD.at(port.node, f"the config {fault}")
+
+
+def _served(signature: Signature) -> list[Port]:
+    return [*signature.required.values(), *signature.outputs.values()]
+
+
+def _entries(
+    role: str,
+    entries: Sequence[Entry],
+    internal: Sequence[Entry],
+    ports: Mapping[str, Port],
+    config: Config,
+) -> Iterator[Finding]:
+    for at, entry in enumerate((*entries, *internal)):
+        if (port := ports.get(entry.name)) is None:
+            message = f"the config has {role} '{entry.name}', and the model does not"
+            yield TRITON_LOAD.at(None, message, help=suggestion(entry.name, ports))
+        elif isinstance(port.type, TensorShape):
+            is_listed = at < len(entries)
+            faults = [_type_fault(entry, port) if is_listed or entry.data_type else None]
+            if is_listed and role == "input":
+                faults.append(_optional_fault(entry, port, config))
+            if is_listed:
+                faults.append(_form_fault(entry, config) or _dims_fault(role, entry, port, config))
+            for fault in filter(None, faults):
+                yield TRITON_LOAD.at(port.node, f"{role} '{entry.name}' {fault}")
+
+
+def _type_fault(entry: Entry, port: Port) -> str | None:
+    if port.data_type is None:
+        return f"is {port.type}, and Triton has no such data type"
+    if entry.data_type == port.data_type:
+        return None
+    given = entry.data_type or "no data_type"
+    return f"has {given} in the config, and {port.data_type} in the model"
+
+
+def _optional_fault(entry: Entry, port: Port, config: Config) -> str | None:
+    if entry.optional and not port.has_default:
+        return "is optional in the config, but has no default in the model"
+    if port.has_default and config.max_batch_size:
+        return "has a default, so with a max_batch_size above 0 the config must leave it out"
+    if port.has_default and not entry.optional:
+        return "has a default, so the config must leave it out or say `optional: true`"
+    return None
+
+
+def _form_fault(entry: Entry, config: Config) -> str | None:
+    """Return what is wrong with the dims whatever the model is."""
+    if not entry.dims:
+        return "has no dims in the config; a single value is written [1]"
+    if any(dim < 1 and dim != ANY for dim in (*entry.dims, *entry.shape)):
+        return "has a dim that is neither -1 nor 1 or more, which Triton does not allow"
+    if entry.reshape == () and not config.max_batch_size:
+        return "has an empty reshape, which needs a max_batch_size above 0"
+    if _blocks(entry.dims) != _blocks(entry.shape):
+        return f"has dims {spelt(entry.dims)}, which cannot be reshaped to {spelt(entry.shape)}"
+    return None
+
+
+def _blocks(dims: Sequence[int]) -> list[int]:
+    """Return the dynamic dims, and the number of elements before, between and after them."""
+    padded = (1, *(part for dim in dims for part in (dim, 1)))
+    return [prod(block) for _, block in groupby(padded, lambda dim: dim == ANY)]
+
+
+def _dims_fault(role: str, entry: Entry, port: Port, config: Config) -> str | None:
+    if entry.allow_ragged_batch:
+        is_flat = port.dims == (ANY,)
+        return None if is_flat else f"is ragged, so the model needs [-1], not {spelt(port.dims)}"
+    if role == "output" and entry.name in config.batch_outputs:
+        return None
+    if not port.dims:
+        if all(dim == 1 for dim in entry.shape):
+            return None
+        what = "is a scalar" if port.is_scalar else "declares no rank"
+        return f"{what}, so Triton accepts only dims of 1, not {spelt(entry.shape)}"
+    full, why = entry.shape, ""
+    if config.max_batch_size:
+        if port.dims[0] != ANY:
+            return f"is {spelt(port.dims)}, and a max_batch_size above 0 needs a dynamic axis 0"
+        full, why = (ANY, *full), " (with the batch that max_batch_size puts first)"
+    pairs = zip(port.dims, full)
+    if len(full) == len(port.dims) and all(
+        own == given or (own == ANY and role == "input") for own, given in pairs
+    ):
+        return None
+    return f"is {spelt(full)} in the config{why}, and {spelt(port.dims)} in the model"

@@ -1,0 +1,147 @@
+"""Whether the requests that a config admits work, and get their own answers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from shapeir.analysis.batch import batch
+from shapeir.analysis.contract import Contract
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.dims import Dim, Symbol, eq, evaluate, symbol
+from shapeir.dims.printing import display_dim
+from shapeir.dims.sets import IntegerSet
+from shapeir.findings import Finding, Severity
+from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
+from shapeir.findings.triton import TRITON_BATCHING, TRITON_DOUBT, TRITON_SIZE
+from shapeir.inference.rules import RuleBook
+from shapeir.serving.triton.config import ANY, Config
+from shapeir.serving.triton.loading import completed, load_faults
+from shapeir.serving.triton.signature import Signature
+from shapeir.tensor import TensorShape
+from shapeir.wording import listed
+
+_NO_BATCHING = "set max_batch_size: 0, and write axis 0 in each dims"
+
+
+def disagreements(
+    written: Config, signature: Signature, inference: Inference, rules: RuleBook
+) -> Iterator[Finding]:
+    """Yield what stops the load, or else what goes wrong with requests."""
+    for field, meant in written.misspelt:
+        message = f"the config has the unknown field '{field}', which was not read"
+        yield TRITON_DOUBT.at(None, message, help=f"did you mean '{meant}'?")
+    config = completed(written, signature)
+    faults = [*load_faults(config, signature)]
+    if not faults:
+        faults = [*_request_faults(config, signature, inference, rules)]
+    if (config.max_batch_size, config.scheduler) != (written.max_batch_size, written.scheduler):
+        cause = (
+            "the config lacks its inputs or its outputs, so by default Triton completes it "
+            f"with max_batch_size: {config.max_batch_size} and {config.scheduler}"
+        )
+        faults = [replace(fault, cause=cause) for fault in faults]
+    yield from faults
+
+
+def _request_faults(
+    config: Config, signature: Signature, inference: Inference, rules: RuleBook
+) -> Iterator[Finding]:
+    # Triton admits what the config says, whatever sizes the user gave to shapeir.
+    free = replace(inference.sizes, shapes={}, dims={}, ties={}, batch=())
+    if (inference.replay(free) if inference.sizes else inference).fails:
+        return
+    most = config.max_batch_size
+    fixed: dict[str, int] = {}
+    batch_dims: dict[str, str] = {}  # each with an input that has it
+    for entry in config.inputs:
+        port = signature.inputs[entry.name]
+        if port.is_scalar and most > 1:
+            message = f"input '{entry.name}' is a scalar, and Triton gives it a value for each row"
+            yield TRITON_BATCHING.at(port.node, message, help=_NO_BATCHING)
+        if entry.allow_ragged_batch or not port.dims or not isinstance(port.type, TensorShape):
+            continue
+        if most and isinstance(first := port.type[0], Symbol):
+            batch_dims.setdefault(first.name, entry.name)
+        for dim, size in zip(port.type[1:] if most else port.type.dims, entry.shape):
+            if isinstance(dim, Symbol) and size != ANY and fixed.setdefault(dim.name, size) != size:
+                message = (
+                    f"the config gives {dim.name} the size {size} in input '{entry.name}', "
+                    f"and {fixed[dim.name]} before that"
+                )
+                yield TRITON_SIZE.at(port.node, message)
+    for name in (name for name in batch_dims if name in fixed and (most, fixed[name]) != (1, 1)):
+        message = f"{name} is the batch, and the config also fixes it at {fixed[name]}"
+        yield TRITON_SIZE.at(signature.inputs[batch_dims[name]].node, message)
+        return
+    names = [*batch_dims]
+    dims = {name: IntegerSet(size, size) for name, size in fixed.items()}
+    ties = {name: symbol(names[0]) for name in names[1:]}
+    sizes = replace(free, dims={**dims, **dict.fromkeys(names[:1], IntegerSet(1, most))}, ties=ties)
+    served = inference.replay(sizes)
+    asked = [f"{name}={size}" for name, size in fixed.items()]
+    if names:
+        asked.insert(0, f"batches of 1 to {most}")
+    faults = [*_size_faults(served, asked)]
+    yield from faults
+    if not names or any(fault.severity is Severity.ERROR for fault in faults):
+        return
+    yield from _output_faults(config, signature, served, names[0])
+    if config.scheduler and most > 1:
+        axes = tuple(f"{holder}:0" for holder in batch_dims.values())
+        yield from _mixing(config, inference, rules, replace(free, dims=dims, batch=axes))
+
+
+def _size_faults(served: Inference, asked: Sequence[str]) -> Iterator[Finding]:
+    if not asked:
+        return
+    contract, subject = Contract(served), f"the config asks for {listed(asked)}"
+    if served.fails:
+        error = next(found for found in served.findings if found.severity is Severity.ERROR)
+        message = f"{subject}, where the model fails: {error.message}"
+        yield TRITON_SIZE.at(error.node, message, cause=error.cause, help=contract.advice)
+        return
+    for found in contract.findings():
+        if found.code == INPUT_SIZE.name:
+            yield replace(found, code=TRITON_SIZE.name, message=f"{subject}, and {found.message}")
+        elif found.code == UNDECIDED_RANGE.name:
+            yield TRITON_DOUBT.at(found.node, f"{subject}: {found.message}")
+
+
+def _output_faults(
+    config: Config, signature: Signature, served: Inference, batch_dim: str
+) -> Iterator[Finding]:
+    """Yield the outputs whose axis 0 may differ from the size of the batch."""
+    contract, rows = Contract(served).meant, served.dims[batch_dim]
+    for name in (entry.name for entry in config.outputs if entry.name not in config.batch_outputs):
+        kind, node = contract.terms.outputs[name], signature.outputs[name].node
+        first = None
+        if isinstance(kind, TensorShape) and kind.has_rank:
+            first = kind[0] if kind.rank else 1
+        if first is not None and contract.holds(eq(first, rows)):
+            continue
+        size = "of unknown size" if first is None else display_dim(first)
+        message = f"Triton takes axis 0 of output '{name}' for the batch, but it is {size}"
+        is_wrong = first is not None and _can_differ(contract, first, rows)
+        yield (TRITON_BATCHING if is_wrong else TRITON_DOUBT).at(node, message, help=_NO_BATCHING)
+
+
+def _can_differ(contract: Contract, first: Dim, second: Dim) -> bool:
+    """Return whether sizes that work are found at which two dims differ."""
+    distinct = {name: at + 2 for at, name in enumerate(contract.terms.symbols)}
+    examples = (contract.example(near=near) for near in (None, distinct))
+    gaps = (evaluate(first - second, sizes) for sizes in examples if sizes is not None)
+    return any(isinstance(gap, int) and gap != 0 for gap in gaps)
+
+
+def _mixing(
+    config: Config, inference: Inference, rules: RuleBook, sizes: Sizes
+) -> Iterator[Finding]:
+    rows = Analyses(inference.graph, rules, sizes).get(batch)
+    subject = f"{config.scheduler} joins requests"
+    if rows.independent is False:
+        advice = f"remove {config.scheduler}, or set max_batch_size: 1"
+        message = f"{subject}, but the rows of a batch mix: {rows.reason}"
+        yield TRITON_BATCHING.at(rows.node, message, help=advice)
+    elif rows.independent is None:
+        message = f"{subject}, but the rows are not proven independent: {rows.reason}"
+        yield TRITON_DOUBT.at(rows.node, message)

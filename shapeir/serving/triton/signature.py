@@ -1,0 +1,65 @@
+"""A model's inputs and outputs as onnxruntime reports them, which is all that Triton sees."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from shapeir.analysis.shapes import Inference
+from shapeir.serving.triton.config import ANY, DATA_TYPES
+from shapeir.tensor import TensorShape, Type
+from shapeir_passes.targets.loader import Dims, Loader
+
+_FIRST_IR_WITH_DEFAULTS = 4
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output of the model."""
+
+    node: str
+    type: Type
+    dims: tuple[int, ...]  # empty for a scalar, and also if onnxruntime knows no rank
+    has_default: bool = False
+
+    @property
+    def data_type(self) -> str | None:
+        """Triton's name for its dtype, if there is one."""
+        return DATA_TYPES.get(self.type.dtype) if isinstance(self.type, TensorShape) else None
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.type, TensorShape) and self.type.has_rank and not self.type.rank
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+
+    @classmethod
+    def of(cls, inference: Inference) -> Signature:
+        graph = inference.graph
+        loader = Loader(graph, believes_annotations=True)
+        has_defaults = graph.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
+        inputs, outputs = {}, {}
+        for node, kind in graph.declared.items():
+            if has_defaults or node not in graph.stored:
+                name = node.outputs[0]
+                inputs[name] = Port(node.key, kind, _sizes(loader.dims(name)), node in graph.stored)
+        for node, declared in zip(graph.outputs, graph.file.proto.graph.output):
+            name = node.inputs[0]
+            kind = inference.final_type(name)
+            if isinstance(kind, TensorShape) and (dtype := declared.type.tensor_type.elem_type):
+                kind = kind.with_dtype(kind.dtype.of(dtype))
+            outputs[name] = Port(node.key, kind, _sizes(loader.dims(name)))
+        return cls(inputs, outputs)
+
+    @property
+    def required(self) -> dict[str, Port]:
+        """The inputs without a default."""
+        return {name: port for name, port in self.inputs.items() if not port.has_default}
+
+
+def _sizes(dims: Dims) -> tuple[int, ...]:
+    return tuple(dim if isinstance(dim, int) else ANY for dim in dims or ())
