@@ -28,7 +28,7 @@ RELEASED = {
         r"on (.*), a model must state its (IR) version",
         r"on (.*), (IR) version (\d+) is too new",
         r"on (.*), opset (\d+) of (\S+) is too new",
-        r"on (.*), opset (\d+) is too (?:old|new)",
+        r"on (tensorrt) .*, opset (\d+) is too (?:old|new)",
     ],
     "transposes-removed": [r"removed (\S+) Transposes? that did nothing"],
 }

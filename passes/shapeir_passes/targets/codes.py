@@ -45,6 +45,14 @@ TARGET_UNCHECKED = Code(
     "add one in a plugin.",
     unchecked=True,
 )
+TARGET_DATA = Code(
+    "target-data",
+    "A release of the target was judged with the data of another release.",
+    Severity.INFO,
+    reason="shapeir does not have the source of every release. The release that you named may take "
+    "more, or less, than the one in the message.",
+    fix="If a finding matters, confirm it with that release, such as with `trtexec --onnx=MODEL`.",
+)
 OLDEST_RELEASE = Code(
     "oldest-release",
     "The oldest release of onnxruntime that loads the model.",

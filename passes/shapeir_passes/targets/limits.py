@@ -39,11 +39,13 @@ class Site:
         return shape
 
 
-def breaches(site: Site, limits: Limits) -> Iterator[Objection]:
-    """Yield each limit that a node goes past, or that cannot be judged."""
+def breaches(
+    site: Site, limits: Limits, extra: Mapping[str, Callable[..., str | None]] | None = None
+) -> Iterator[Objection]:
+    """Yield each limit that a node goes past, or that cannot be judged. `extra` adds kinds."""
     for name, *arguments in limits.get(site.node.op_type, ()):
         try:
-            if need := _LIMITS[name](site, *arguments):
+            if need := ((extra or {}).get(name) or _LIMITS[name])(site, *arguments):
                 yield Objection(TARGET_LIMIT, f"{site.node.op_type} needs {need}")
         except _UndecidedError as undecided:
             yield undecided.doubt

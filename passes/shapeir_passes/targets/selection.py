@@ -7,6 +7,7 @@ from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
 from shapeir.plugin import OptionError, Target, listed, suggestion
+from shapeir_passes.targets.versions import OpenVersions
 
 _FROM_BELOW = ("==", "~=", ">=", ">")
 
@@ -36,6 +37,9 @@ def _versions(target: Target, wanted: str) -> list[str]:
     try:
         clauses = list(SpecifierSet(wanted))
         floors = [_named(clause) for clause in clauses if clause.operator in _FROM_BELOW]
+        if isinstance(target.versions, OpenVersions):
+            named = (f"{floor.major}.{floor.minor}" for floor in floors)
+            known = sorted({*known, *named}, key=Version)
         found = [version for version in known if _admits(clauses, version)]
     except ValueError:  # also what Python raises for a number of thousands of digits
         raise OptionError(f"cannot read the target '{name}{wanted}': {example}") from None

@@ -32,7 +32,10 @@ def path(tmp_path):
         (["onnxruntime>=1.18.1,<1.21"], ["1.18", "1.19", "1.20"]),
         (["onnxruntime>1.18,<=1.21,!=1.20"], ["1.19", "1.21"]),
         (["onnxruntime==1.20", "onnxruntime==1.17", "onnxruntime==1.20"], ["1.17", "1.20"]),
-        (["tensorrt>=8.6"], ["8.6", "10.1", "11.1"]),
+        (["tensorrt>=9.3,<10.3"], ["9.3", "10.0", "10.1", "10.2"]),
+        (["tensorrt==10"], ["10.0"]),
+        (["tensorrt>=8.2,<9"], ["8.2", "8.5", "8.6"]),
+        (["tensorrt==12.3.1"], ["12.3"]),
         (["tensorrt==8.6.1.6"], ["8.6"]),
         (["onnxruntime>1.18.0,<1.20"], ["1.18", "1.19"]),
         (["onnxruntime>1.18.1,<1.20.0"], ["1.18", "1.19"]),
@@ -66,7 +69,7 @@ def test_versions(texts, versions):
         ("onnxruntime=1.20", "cannot read"),
         ("onnxruntime==new", "cannot read"),
         ("onnxruntime===new", "cannot read"),
-        ("tensorrt==10", "shapeir knows 8.6, 10.1 and 11.1"),
+        ("tensorrt>=10,<9", "shapeir knows 8.5 to 11.1"),
         ("qnn==2", "has no versions"),
     ],
 )
@@ -87,7 +90,7 @@ def test_the_listing():
     listed = {each["name"]: each for each in shapeir("targets", "--format", "json").json["targets"]}
     assert [*listed] == ["onnxruntime", "tensorrt", "webgpu", "coreml", "qnn", "nnapi"]
     assert listed["onnxruntime"]["versions"][:2] == ["1.16", "1.17"]
-    assert "8.6, 10.1, 11.1" in shapeir("targets").out
+    assert "8.5 to 11.1" in shapeir("targets").out
 
 
 PLUGIN = """

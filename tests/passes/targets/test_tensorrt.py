@@ -2,6 +2,7 @@
 
 import pytest
 
+from shapeir.api.released_messages import is_reworded
 from tests.notation import check
 from tests.passes.targets.verdicts import findings, objections
 
@@ -21,28 +22,57 @@ def test_a_plain_network_has_no_findings(target):
     assert not findings(graph(f"{IMAGE}, float[2,2,1,1] w", body, "int64[1] s = {-1}"), target)
 
 
-def test_opsets_have_both_ends():
+def test_an_opset_is_only_a_warning():
     text = graph(IMAGE, "y = Relu(x)")
-    assert objections(text, OLD, 18) == ["error[target-version] opset 18 is too new"]
-    assert objections(text, NEW, 8) == ["error[target-version] opset 8 is too old"]
-    assert not objections(text, OLD, 8)
+    assert objections(text, OLD, 18) == ["warning[target-version] opset 18 may be too new"]
+    assert objections(text, NEW, 6) == ["warning[target-version] opset 6 may be too old"]
+    assert not objections(text, NEW, 7)
 
 
-def test_the_help_says_whose_opsets_it_gives():
+def test_a_released_baseline_accepts_the_opset_of_a_range():
     (found,) = findings(graph(IMAGE, "y = Relu(x)"), "tensorrt>=8.6", 21)
-    assert found.message == "on tensorrt 8.6 and 10.1, opset 21 is too new"
-    assert found.help == "8.6 reads opsets 1 to 17"
+    released = "on tensorrt 8.6 and 10.1, opset {} is too new"
+    assert is_reworded(found.code, released.format(21), found.message)
+    assert not is_reworded(found.code, released.format(22), found.message)
 
 
 def test_an_operator_is_refused_once_for_all_the_versions_that_lack_it():
     (found,) = findings(graph("", "y = HannWindow(n)", "int64 n = {8}"), "tensorrt>=8.6")
-    assert found.message == "on tensorrt 8.6 and 10.1, HannWindow is not supported"
-    assert found.help == "tensorrt 11.1 has it"
+    assert found.message == "on tensorrt 8.6 to 10.3, HannWindow is not supported"
+    assert found.help == "tensorrt 10.4 has it"
+
+
+@pytest.mark.parametrize(
+    ("version", "data"),
+    [
+        ("8.2", "the source of 8.5"),
+        ("8.5", None),
+        ("9.7", "the source of 9.3"),
+        ("10.1", None),
+        ("10.8", "the source of 10.1 and the changelog"),
+        (
+            "12.0",
+            "the source of 10.1 and the changelog up to 10.15, with the documentation of 11.1",
+        ),
+    ],
+)
+def test_the_report_names_the_data_that_stands_in_for_a_release(version, data):
+    report = check(graph(IMAGE, "y = Relu(x)"), 17, target=f"tensorrt=={version}", strict=True)
+    notes = [found.message for found in report.findings if found.code == "target-data"]
+    assert report.ok
+    assert notes == ([f"on tensorrt {version}, the verdict rests on {data}"] if data else [])
+
+
+def test_an_importer_is_found_by_name_alone():
+    assert not objections(graph(IMAGE, "y = com.microsoft.Gelu(x)"), NEW)
+    assert objections(graph(IMAGE, "y = local.Relu(x)"), NEW)[0] == (
+        "warning[target-operator] local.Relu is read as the standard Relu"
+    )
 
 
 def test_a_foreign_operator_needs_a_plugin():
-    assert objections(graph(IMAGE, "y = com.microsoft.Gelu(x)"), NEW) == [
-        "error[target-operator] com.microsoft.Gelu needs a plugin"
+    assert objections(graph(IMAGE, "y = com.microsoft.FastGelu(x)"), NEW) == [
+        "error[target-operator] com.microsoft.FastGelu needs a plugin"
     ]
 
 
@@ -51,8 +81,8 @@ def test_a_foreign_operator_needs_a_plugin():
     [
         ("int16[4] x", "t = Neg(x)\n y = Abs(t)", "error[target-dtype] int16 is not supported"),
         ("double[4] x", "t = Neg(x)\n y = Abs(t)", "warning[target-dtype] float64 is narrowed to"),
-        ("bool[4] x", "y = NonZero(x)", "warning[target-dtype] NonZero is not documented for bool"),
-        ("int8[4] x", "y = Neg(x)", "error[target-dtype] Neg takes int8 only through Dequantize"),
+        ("int32[4] x", "y = Clip(x)", "warning[target-dtype] Clip is not documented for int32"),
+        ("int8[4] x", "y = Neg(x)", "warning[target-dtype] Neg takes int8 only through"),
         (IMAGE, "t = Cast<to=2>(x)\n y = Cast<to=1>(t)", "error[target-dtype] uint8 is only for"),
         ("seq(float[4]) x", "y = Identity(x)", "error[target-dtype] there are no sequences"),
         ("float[1,1,1,1,1,1,1,1,1] x", "y = Neg(x)", "error[target-limit] a tensor has at most 8"),
@@ -105,13 +135,6 @@ LIMITS = [
         "dilations to be 1, not 1x2",
     ),
     (
-        f"{IMAGE}, float[1,2,4] u",
-        "",
-        "y = AveragePool<kernel_shape=[2,2]>(x)",
-        "y = AveragePool<kernel_shape=[2]>(u)",
-        "2 or 3 spatial axes, not 1",
-    ),
-    (
         f"{IMAGE}, int64 a",
         "int64 k = {1}",
         "j = Neg(k)\n y = CumSum(x, j)",
@@ -123,7 +146,7 @@ LIMITS = [
         "float s = {1}, int8 z = {0}, int8 k = {3}",
         "y = QuantizeLinear(x, s, z)",
         "y = QuantizeLinear(x, s, k)",
-        "y_zero_point to be 0",
+        "its zero point to be 0",
     ),
     (
         "float[5000] x",
@@ -134,10 +157,10 @@ LIMITS = [
     ),
     (
         IMAGE,
-        "float[4] s = {1, 1, 2, 2}",
+        "float[4] s = {1, 2, 2, 2}",
         'y = Resize<mode="linear">(x, , s)',
         'y = Resize<mode="cubic">(x, , s)',
-        "mode to be nearest or linear",
+        "to scale only the last 2 axes",
     ),
     (
         f"{IMAGE}, float[2] t",
@@ -213,9 +236,10 @@ def test_a_limit_of_an_operator(inputs, constants, within, past, need):
     assert check(graph(inputs, past, constants), 24).ok
     assert not objections(graph(inputs, within, constants), NEW, 24)
     found, *others = objections(graph(inputs, past, constants), NEW, 24)
-    assert found.startswith("error[target-limit]")
-    assert all("target-unchecked" in each for each in others)
-    assert f" needs {need}" in found
+    is_documented = f" is documented to need {need}" in found
+    assert is_documented or f" needs {need}" in found
+    assert found.startswith(f"{'warning' if is_documented else 'error'}[target-limit]")
+    assert all("target-unchecked" in other for other in others)
 
 
 @pytest.mark.parametrize(

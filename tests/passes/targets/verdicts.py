@@ -4,6 +4,7 @@ from shapeir_passes.targets import codes
 from tests.notation import check
 
 _OURS = {each.name for each in vars(codes).values() if isinstance(each, codes.Code)}
+_OURS.remove("target-data")
 _NOTES = ("oldest-release", "graph-pieces")
 
 

@@ -1,10 +1,8 @@
-"""The target `tensorrt`: what its ONNX parser documents that it takes."""
+"""Following one parser through a model, to find what it refuses or changes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterator
 
-from shapeir.plugin import Context, DType, Graph, Node, Severity, TensorShape, listed
+from shapeir.plugin import DType, Graph, Node, Severity, TensorShape, listed
 from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
@@ -15,61 +13,18 @@ from shapeir_passes.targets.codes import (
     TARGET_UNCHECKED,
     TARGET_VERSION,
 )
-from shapeir_passes.targets.limits import Limits, Site, breaches
+from shapeir_passes.targets.limits import Site
 from shapeir_passes.targets.operands import Origins, main_operand, shape_operands
 from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
-from shapeir_passes.targets.tables import read_table
-from shapeir_passes.targets.versions import TENSORRT_VERSIONS
+from shapeir_passes.targets.tensorrt.releases import Parser, first_release_with
+from shapeir_passes.targets.tensorrt.rules import broken_rules
 
 Found = Iterator[tuple[Node | None, Objection]]
 
 _QUANTISING = ("QuantizeLinear", "DequantizeLinear", "Constant")
-
-
-@dataclass(frozen=True)
-class Parser:
-    """One version of TensorRT."""
-
-    version: str
-    opsets: range
-    max_rank: int
-    max_volume: int | None
-    max_shape_tensor: int | None
-    types: frozenset[DType]
-    quantised: frozenset[DType]
-    narrowed: Mapping[DType, DType]
-    operators: Mapping[str, Sequence[DType]]
-    limits: Limits
-
-
-@cache
-def parser(version: str) -> Parser:
-    table = read_table(f"tensorrt-{version}")
-    return Parser(
-        version,
-        range(table["opsets"][0], table["opsets"][1] + 1),
-        table["max_rank"],
-        table["max_volume"],
-        table["max_shape_tensor"],
-        frozenset(map(DType.parse, table["types"])),
-        frozenset(map(DType.parse, table["quantised"])),
-        {DType.parse(wide): DType.parse(narrow) for wide, narrow in table["narrowed"].items()},
-        {
-            name: [*map(DType.parse, types.split())]
-            for types, names in table["operators"].items()
-            for name in names.split()
-        },
-        table["limits"],
-    )
-
-
-def check(context: Context, versions: Sequence[str]) -> None:
-    survey = Survey(context, "tensorrt", [*TENSORRT_VERSIONS])
-    origins = Origins(context.graph)
-    for version in versions:
-        for node, objection in Import(survey, origins, parser(version)).objections():
-            survey.add(node, objection, version)
-    survey.report()
+_OLDEST_OPSET = 7
+# The parser finds an importer by name alone. These have the operands of the standard operator.
+_LIKE_STANDARD = ("Gelu", "QuantizeLinear", "DequantizeLinear", "GridSample", "Trilu")
 
 
 class Import:
@@ -83,31 +38,89 @@ class Import:
             *(source.outputs[0] for source in self.graph.inputs),
         }
         self.refused = {node for node in survey.operators if not self._has(node)}
+        self.retyped: dict[str, DType] = {}
         self.inherited: dict[str, list[Objection]] = {}
         self.size_faults: dict[TensorShape, Objection | None] = {}
 
     def objections(self) -> Found:
-        opset, known = self.graph.main.opsets.get(""), self.parser.opsets
-        if opset is not None and opset not in known:
-            phrase = f"opset {opset} is too {'old' if opset < known[0] else 'new'}"
-            reach = f"{self.parser.version} reads opsets {known[0]} to {known[-1]}"
-            yield None, Objection(TARGET_VERSION, phrase, reach)
+        yield from self._opset()
+        yield from self._function_calls()
         for node in (*self.graph.inputs, *filter(self._is_used, self.graph.stored)):
+            self._retype(node)
             yield from self._tensors(node)
         for node in self.survey.operators:
             if node in self.refused:
                 yield node, self._unsupported(node)
                 self._pass_on(node)
                 continue
-            site = Site(self.survey.context, self.origins, node)
-            for objection in (*self._operand_type(node), *breaches(site, self.parser.limits)):
-                yield node, objection
+            self._retype(node)
+            yield from ((node, objection) for objection in self._operator(node))
             yield from self._tensors(node)
         yield from self._shape_tensors()
         yield from self._narrowing()
 
+    def _opset(self) -> Found:
+        opset = self.graph.main.opsets.get("", _OLDEST_OPSET)
+        if opset < _OLDEST_OPSET:
+            phrase = f"opset {opset} may be too old"
+            advice = f"the parser is written for opset {_OLDEST_OPSET} and later"
+        elif opset > self.parser.opset:
+            phrase = f"opset {opset} may be too new"
+            advice = "the parser takes any opset, but it ignores attributes that it does not know"
+        else:
+            return
+        yield None, Objection(TARGET_VERSION, phrase, advice, Severity.WARNING)
+
+    def _function_calls(self) -> Found:
+        if self.parser.has_functions:
+            return
+        for node in self.graph.operators():
+            if node.is_function_call and not self._has(node):
+                advice = "inline the functions with onnx.inliner, or use tensorrt 9.0 or later"
+                yield node, Objection(TARGET_OPERATOR, "local functions are not supported", advice)
+
     def _has(self, node: Node) -> bool:
-        return not node.domain and node.op_type in self.parser.operators
+        if node.domain == "com.microsoft" and node.op_type not in _LIKE_STANDARD:
+            return False
+        return node.op_type in self.parser.operators or node.op_type in self.parser.plugins
+
+    def _operator(self, node: Node) -> Iterator[Objection]:
+        if node.op_type in self.parser.plugins or node.op_type.startswith("TRT_"):
+            return
+        if node.domain not in ("", "com.microsoft"):
+            phrase = f"{operator_of(node)} is read as the standard {node.op_type}"
+            yield Objection(TARGET_OPERATOR, phrase, "the parser ignores domains", Severity.WARNING)
+            return
+        operator = self.parser.operators[node.op_type]
+        operands = ((slot, self._dtype(name)) for slot, name in enumerate(node.inputs) if name)
+        if slots := [slot for slot, dtype in operands if (slot, dtype) in operator.refused]:
+            given = self.graph.shape(node.inputs[slots[0]]).dtype
+            yield Objection(TARGET_DTYPE, f"{node.op_type} does not take {given}")
+        else:
+            yield from self._operand_type(node)
+        if node.op_type == "QuantizeLinear" and node.outputs[0] in self.retyped:
+            advice = "int8 ends at 127: quantise to int8, with zero points of 0"
+            yield Objection(TARGET_DTYPE, "uint8 is replaced by int8", advice, Severity.WARNING)
+        yield from broken_rules(Site(self.survey.context, self.origins, node), operator.rules)
+
+    def _retype(self, node: Node) -> None:
+        """Record the uint8 outputs that the parser gives another type."""
+        if node.op_type == "QuantizeLinear":
+            dtype = DType.INT8
+        elif node.op_type == "Constant" or node in self.graph.stored:
+            dtype = DType.INT32
+        elif node.op_type not in ("Cast", "CastLike") and main_operand(node) in self.retyped:
+            dtype = self.retyped[main_operand(node)]
+        else:
+            return
+        for name in filter(None, node.outputs):
+            if self.graph.shape(name).dtype is DType.UINT8:
+                self.retyped[name] = dtype
+
+    def _dtype(self, tensor: str) -> DType:
+        """Return the type that a tensor has inside TensorRT."""
+        given = self.graph.shape(tensor).dtype
+        return self.retyped.get(tensor, self.parser.narrowed.get(given, given))
 
     def _is_used(self, node: Node) -> bool:
         return any(reader not in self.refused for reader in self.graph.readers(node.outputs[0]))
@@ -116,16 +129,14 @@ class Import:
         is_newer = is_newer_than_onnx("", node.opset)
         if node.domain or not (is_newer or onnx_schema("", node.op_type, node.opset)):
             return Objection(TARGET_OPERATOR, f"{operator_of(node)} needs a plugin")
-        later = (
-            version for version in TENSORRT_VERSIONS if node.op_type in parser(version).operators
-        )
-        advice = next((f"tensorrt {version} has it" for version in later), None)
+        first = first_release_with(node.op_type)
+        advice = first and f"tensorrt {first} has it"
         return Objection(TARGET_OPERATOR, f"{node.op_type} is not supported", advice)
 
     def _operand_type(self, node: Node) -> Iterator[Objection]:
         tensor = main_operand(node)
-        given, documented = self.graph.shape(tensor).dtype, self.parser.operators[node.op_type]
-        dtype = self.parser.narrowed.get(given, given)
+        given, dtype = self.graph.shape(tensor).dtype, self._dtype(tensor)
+        documented = self.parser.operators[node.op_type].documented
         if not isinstance(self.graph.type_of(tensor), TensorShape):
             return
         if tensor and not given:
@@ -135,10 +146,12 @@ class Import:
         elif dtype in self.parser.quantised and node.op_type not in _QUANTISING:
             if self.graph.producers[tensor] not in self.refused:
                 phrase = f"{node.op_type} takes {dtype} only through DequantizeLinear"
-                yield Objection(TARGET_DTYPE, phrase)
+                yield Objection(TARGET_DTYPE, phrase, severity=Severity.WARNING)
         elif self._is_storable(tensor, dtype) and not self._is_folded(node):
             phrase = f"{node.op_type} is not documented for {given}"
             advice = f"it lists {listed(documented)}, but such lists are incomplete"
+            if node.op_type == "DequantizeLinear" and given is DType.INT32:
+                advice = "for a bias, quantise with onnxruntime's option QuantizeBias=False"
             yield Objection(TARGET_DTYPE, phrase, advice, Severity.WARNING)
 
     def _is_folded(self, node: Node) -> bool:
@@ -146,7 +159,7 @@ class Import:
 
     def _is_storable(self, tensor: str, dtype: DType) -> bool:
         if dtype is DType.UINT8:
-            return tensor in self.boundary
+            return tensor in self.boundary or tensor in self.retyped
         return any(
             dtype in dtypes
             for dtypes in (self.parser.types, self.parser.quantised, self.parser.narrowed)
@@ -158,7 +171,7 @@ class Import:
         yield from (
             (node, objection)
             for objection in dict.fromkeys(own)
-            if objection not in known or not objection.is_error
+            if objection not in known or objection.code is TARGET_UNCHECKED
         )
 
     def _pass_on(self, node: Node) -> set[Objection]:
@@ -197,8 +210,8 @@ class Import:
         if fits is None:
             phrase = f"a tensor may pass the limit of {most:,} elements"
             return Objection(TARGET_UNCHECKED, phrase, "bound the sizes, as in --dim batch=1..32")
-        phrase = f"a tensor has at most {most:,} elements"
-        return Objection(TARGET_LIMIT, phrase, f"this one is {shape}")
+        phrase = f"a tensor is documented to have at most {most:,} elements"
+        return Objection(TARGET_LIMIT, phrase, f"this one is {shape}", Severity.WARNING)
 
     def _shape_tensors(self) -> Found:
         """Yield the tensors that decide a shape, and are too long for that."""
@@ -215,8 +228,10 @@ class Import:
                 shape.elements() for shape in map(self.graph.shape, outputs) if shape.has_rank
             )
             if any(isinstance(count, int) and count > most for count in counts):
-                phrase = f"a tensor that decides a shape has at most {most} elements"
-                yield node, Objection(TARGET_LIMIT, phrase)
+                phrase = (
+                    f"a tensor that decides a shape is documented to have at most {most} elements"
+                )
+                yield node, Objection(TARGET_LIMIT, phrase, severity=Severity.WARNING)
 
     def _narrowing(self) -> Found:
         """Yield each type that loses bits, once. Sizes are always int64, and do not count."""
