@@ -89,13 +89,15 @@ class Chain:
             )
             summary = Summary.of(report, self.path)
         known = {
-            (member, finding.code, finding.node)
+            (member, finding.code, finding.severity, finding.node)
             for member, own in zip(self.members, alone)
             for finding in (*own.findings, *own.verdict.accepted, *own.verdict.ignored)
         }
         inputs = {f"input:{name}": key for key, name in whole.inputs.names.items()}
         new = []
-        for finding in (*report.findings, *report.verdict.ignored, *_only_when_empty(report)):
+        misfits = {finding.node: finding for finding in _only_when_empty(report)}
+        others = (*report.findings, *report.verdict.ignored)
+        for finding in (*misfits.values(), *(f for f in others if f.node not in misfits)):
             if finding.code == PASS_NOT_RUN.name:  # the other passes have run on each model
                 continue
             if finding.node in inputs:
@@ -103,7 +105,7 @@ class Chain:
                 finding = replace(finding, node=f"{stage.label}{SEPARATOR}input:{name}")
             member, node = self._place(finding.node)
             owners = [member] if member else self.members
-            if not any((owner, finding.code, node) in known for owner in owners):
+            if not any((owner, finding.code, finding.severity, node) in known for owner in owners):
                 new.append(replace(finding, fixable=False, stands_for=()))
         return replace(summary, verdict=gate.judge(new, self.path))
 
@@ -172,7 +174,8 @@ class Chain:
         """Return the options with each input and dim named as the chain names it."""
         renamed: dict[str, dict[str, object]] = {}
         for option in ("shape", "dim", "value"):
-            names, found = whole.dims if option == "dim" else whole.inputs, {}
+            names = whole.dims if option == "dim" else whole.inputs
+            found: dict[str, object] = {}
             for spelt, given in by_name(option, getattr(options, option)).items():
                 name = names.resolve(spelt, self.members)
                 if found.setdefault(name, given) != given:

@@ -165,8 +165,8 @@ class Composition:
 def _set_functions_apart(model: onnx.ModelProto, mark: str) -> None:
     """Mark a model's functions and their calls, as another model may use the same names."""
     known = {(domain_of(f.domain), f.name, f.overload) for f in model.functions}
-    for owner in (model.graph, *model.functions) if known else ():
-        for node in nested_nodes(owner.node):
+    for nodes in (model.graph.node, *(f.node for f in model.functions)) if known else ():
+        for node in nested_nodes(nodes):
             if callee(node) in known:
                 node.overload = mark + node.overload
     for function in model.functions:

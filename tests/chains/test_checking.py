@@ -121,7 +121,8 @@ def test_a_cache_that_outgrows_a_fixed_input_fails(check):
     graph = "(float[1,n,8] x, float[1,16,8] p) => (float[1,?,8] q) { q = Concat<axis=1>(p, x) }"
     save("D.onnx", graph)
     status, chain = check("D.onnx", "--connect", "D.onnx:q=D.onnx:p")
-    assert (status, chain["findings"][0]["node"]) == (1, "D.onnx (next step) > input:p")
+    assert status == 1
+    assert [finding["node"] for finding in chain["findings"]] == ["D.onnx (next step) > input:p"]
 
 
 def test_each_model_keeps_its_opset_functions_and_data(check):
