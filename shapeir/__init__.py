@@ -20,6 +20,7 @@ __all__ = [
     "TensorShape",
     "check",
     "check_all",
+    "diff",
     "fix",
     "infer",
     "load",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from shapeir.findings import Finding, Severity
     from shapeir.graph import load
     from shapeir.pipeline import EnumMask, Pass
+    from shapeir.releases.calls import diff
     from shapeir.repairs.calls import fix
     from shapeir.tensor import DType, Layout, Permutation, TensorShape
     from shapeir.verification.calls import verify
@@ -54,6 +56,7 @@ else:
         "findings": ("Finding", "Severity"),
         "graph": ("load",),
         "pipeline": ("EnumMask", "Pass"),
+        "releases.calls": ("diff",),
         "repairs.calls": ("fix",),
         "tensor": ("DType", "Layout", "Permutation", "TensorShape"),
         "verification.calls": ("verify",),

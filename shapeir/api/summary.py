@@ -34,6 +34,7 @@ class Summary:
     batch: Batch | None = field(default=None, repr=False)  # None if its pass did not run
     outputs: Mapping[str, str] = field(default_factory=dict, repr=False)  # each one's type
     values: Mapping[str, range] = field(default_factory=dict, repr=False, hash=False)  # that work
+    why_accepted: str = field(default="in the baseline", repr=False)  # for `verdict.accepted`
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:

@@ -25,7 +25,7 @@ _MODULES = {"json": "json_format"}
 
 
 def run(arguments: Namespace) -> Status:
-    jobs = jobs_for(arguments.models, arguments)
+    jobs = _changed_jobs(arguments) if arguments.changed else jobs_for(arguments.models, arguments)
     output = guarded_output(arguments, {job.location: job.options for job in jobs})
     has_plugins = settings_of(arguments).has_plugins
     with running_plugins(arguments, output):
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> Status:
     _write(summaries, arguments.format, arguments.output)
     if any(summary.error for summary in summaries):
         return Status.NOT_CHECKED
-    return max(status_for(summary.verdict) for summary in summaries)
+    return max((status_for(summary.verdict) for summary in summaries), default=Status.PASSED)
 
 
 def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:
@@ -64,6 +64,14 @@ def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:
         for override in settings.idle_overrides([job.location for job in jobs]):
             complain(f"note: the override for {listed(override.patterns)} matches no model here")
     return jobs
+
+
+def _changed_jobs(arguments: Namespace) -> list[Job]:
+    from shapeir.cli.changes import affected_models
+
+    with running_plugins(arguments):
+        models = affected_models(arguments.models, settings_of(arguments))
+    return jobs_for(models, arguments) if models else []
 
 
 def _check(jobs: Sequence[Job], processes: int, watched: Output | None) -> list[Summary]:

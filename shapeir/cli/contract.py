@@ -17,9 +17,9 @@ from shapeir.cli.analysis import (
     status_for,
 )
 from shapeir.cli.isolation import stdout_to_stderr
-from shapeir.cli.releases import release_of
 from shapeir.cli.status import Status, complain
 from shapeir.files import write_atomically
+from shapeir.releases.from_report import release_of
 from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows
 from shapeir.reports.json_format import json_text

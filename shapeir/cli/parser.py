@@ -9,6 +9,8 @@ from shapeir.files.names import path_fault, special_kind
 from shapeir.version import __version__
 from shapeir.wording import printable
 
+CI_FORMATS = ("sarif", "junit", "github", "markdown")
+
 _EPILOG = "exit status: 0 passed, 1 the model failed the check, 2 the check could not be made"
 
 
@@ -35,16 +37,19 @@ def build_parser() -> ArgumentParser:
 
 def _check(parser: ArgumentParser) -> None:
     """Find faults, and say which input sizes work."""
-    parser.add_argument("models", nargs="+", type=_path, metavar="MODEL_OR_DIR")
+    parser.add_argument("models", nargs="*", type=_path, metavar="MODEL_OR_DIR")
     parser.add_argument(
         "--connect",
         action="append",
         metavar="A.onnx:OUT=B.onnx:IN",
         help="feed an output to an input, and check the whole chain; * matches many names",
     )
+    parser.add_argument(
+        "--changed", action="store_true", help="check the models that depend on the given files"
+    )
     _analysis(parser)
     _gate(parser)
-    _format(parser, "sarif", "junit", "github", "markdown")
+    _format(parser, *CI_FORMATS)
     parser.add_argument("-o", "--output", type=_path, metavar="FILE", help="write the report here")
     parser.add_argument(
         "-j", "--jobs", type=_count, default=1, metavar="N", help="check in this many processes"
@@ -103,7 +108,7 @@ def _diff(parser: ArgumentParser) -> None:
     parser.add_argument("new", type=_path, metavar="NEW", help="a model")
     _analysis(parser)
     _strictness(parser)
-    _format(parser)
+    _format(parser, *CI_FORMATS)
 
 
 def _verify(parser: ArgumentParser) -> None:
@@ -123,7 +128,7 @@ def _verify(parser: ArgumentParser) -> None:
     add("--precision", choices=("float16",), help="list the tensors that this type cannot hold")
     _analysis(parser)
     _strictness(parser)
-    _format(parser)
+    _format(parser, *CI_FORMATS)
 
 
 def _layout(parser: ArgumentParser) -> None:

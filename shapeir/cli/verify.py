@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from shapeir.cli.analysis import options_of, report_on, status_for
+from shapeir.cli.ci_formats import is_for_ci, reporting_unreadable, summary_of, write_for_ci
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.files.termination import cleanup_on_termination
@@ -24,10 +25,14 @@ def run(arguments: Namespace) -> Status:
     options = options_of(arguments)
     tolerance = Tolerance(arguments.rtol, arguments.atol)
     request = Request(arguments.inputs or (), arguments.against, arguments.precision, tolerance)
-    report = report_on(arguments.model, arguments, options)
-    with stdout_to_stderr(), cleanup_on_termination():
-        result = verified(report, options, request, _with_bar if sys.stderr.isatty() else quietly)
-    if arguments.format == "json":
+    progress = _with_bar if sys.stderr.isatty() else quietly
+    with reporting_unreadable(arguments.model, arguments.format):
+        report = report_on(arguments.model, arguments, options)
+        with stdout_to_stderr(), cleanup_on_termination():
+            result = verified(report, options, request, progress)
+    if is_for_ci(arguments.format):
+        write_for_ci(summary_of(arguments.model, result.verdict, report), arguments.format)
+    elif arguments.format == "json":
         sys.stdout.write(verification_json(result.verification, result.verdict, version))
     else:
         show(verification_rows(arguments.model, result.verification, result.verdict, version))

@@ -8,10 +8,12 @@ from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.terminal import Piece, Row, Styled, heading
 from shapeir.reports.text import OUTCOME_STYLES
 
+IN_OLD_MODEL = "that the old model had too"
+
 
 def diff_rows(path: str, verdict: Verdict) -> Iterator[Row]:
     yield from finding_rows(verdict.findings)
-    shared = f"; {tally(verdict.accepted)} that the old model had too" if verdict.accepted else ""
+    shared = f"; {tally(verdict.accepted)} {IN_OLD_MODEL}" if verdict.accepted else ""
     yield *verdict_row(path, verdict), shared
 
 

@@ -129,7 +129,7 @@ def particulars(summary: Summary) -> str:
     if verdict.ignored:
         text += f"; {tally(verdict.ignored)} ignored"
     if verdict.accepted:
-        text += f"; {tally(verdict.accepted)} in the baseline"
+        text += f"; {tally(verdict.accepted)} {summary.why_accepted}"
     if unused := verdict.unused_entries:
         text += f"; {counted(unused, 'entry', 'entries')} of the baseline no longer found"
     return text

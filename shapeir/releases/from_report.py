@@ -1,4 +1,4 @@
-"""What `contract` and `diff` share."""
+"""Making a `Release` from the report on a model, for `contract` and `diff`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
