@@ -21,15 +21,26 @@ from shapeir.wording import printable
 _MOST_ROWS = 50
 """For each table. GitHub refuses a comment of more than 65,536 characters."""
 
+_MOST_BYTES = 1_000_000
+"""GitHub refuses a step's summary of more than 1 MiB. This leaves room for the totals."""
+
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|_(?![^\W_])|(?<![^\W_])_")
 _LINKED = re.compile(r"@|\\#|:(?=//|[\w+\\-]+:)|www(?=\.)", re.IGNORECASE)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def render(summaries: Sequence[Summary]) -> str:
-    blocks = [f"## shapeir: {totals(summaries)}"]
-    blocks += (block for summary in summaries for block in _blocks(summary))
-    return "\n\n".join(blocks).encode("ascii", "xmlcharrefreplace").decode() + "\n"
+    """Return a section for each model that fits. Those that did not pass get room first."""
+    sections, room = {}, _MOST_BYTES
+    for at, summary in sorted(enumerate(summaries), key=lambda pair: pair[1].ok):
+        section = "\n\n".join(_blocks(summary)).encode("ascii", "xmlcharrefreplace").decode()
+        if len(section) + 2 <= room:
+            sections[at] = section
+            room -= len(section) + 2
+    blocks = [f"## shapeir: {totals(summaries)}", *(sections[at] for at in sorted(sections))]
+    if rest := [summary for at, summary in enumerate(summaries) if at not in sections]:
+        blocks.append(f"Left out for lack of room, and listed by `--format json`: {totals(rest)}")
+    return "\n\n".join(blocks) + "\n"
 
 
 def _blocks(summary: Summary) -> Iterator[str]:

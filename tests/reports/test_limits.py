@@ -9,7 +9,7 @@ import pytest
 from shapeir.api.gate import Gate
 from shapeir.api.summary import Summary
 from shapeir.findings import Code, Severity
-from shapeir.reports import github, sarif
+from shapeir.reports import github, markdown, sarif
 from tests.reports.test_formats import uri, valid_sarif
 
 ERROR, WARNING, INFO = (Code(f"some-{level}", "a summary", level) for level in Severity)
@@ -69,6 +69,13 @@ def test_sarif_fits_the_size_of_an_upload(monkeypatch):
     run = valid_sarif(text)
     assert len(gzip.compress(text.encode())) <= 20_000 and 0 < len(run["results"]) < 40
     assert f"{40 - len(run['results'])} errors" in text
+
+
+def test_markdown_fits_a_job_summary_and_keeps_what_failed():
+    passed = [summary(f"m{index}", WARNING, 1, lambda: "w" * 100_000) for index in range(12)]
+    text = markdown.render([*passed, summary("last", ERROR, 1, lambda: "e" * 100_000)])
+    assert len(text) < 2**20 and "### last" in text
+    assert text.endswith("4 models: 4 passed\n")
 
 
 def test_a_long_description_is_cut():
