@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shapeir.analysis.batch import HAS_ERRORS, Batch, batch
 from shapeir.analysis.contract import Contract
@@ -21,7 +21,12 @@ from shapeir.graph import Graph
 from shapeir.pipeline import PassState, Pipeline, Registry
 from shapeir.pipeline.plugins import Plugin
 from shapeir.wording import counted
+from shapeir_passes import Cost, LayoutAdvice, LayoutPadding
 from shapeir_passes.batch_mixing import UNDECIDED_BATCH, BatchMixing
+
+if TYPE_CHECKING:  # a check that asks for neither does not import them
+    from shapeir.api.cost import CostReport
+    from shapeir.api.layout import LayoutReport
 
 
 class Report:
@@ -90,9 +95,37 @@ class Report:
     def coverage(self) -> Coverage:
         return measure(self.inference, self.contract)
 
+    @cached_property
+    def cost(self) -> CostReport:
+        """Parameter bytes, multiply-accumulates and peak memory, at the sizes that were given."""
+        from shapeir.api.cost import CostReport
+
+        return CostReport(self._with_pass(Cost.name).result(Cost), self.inference, self.contract)
+
+    @cached_property
+    def layout(self) -> LayoutReport:
+        """Padding, reorders and advice, for the layout or the engine that was given."""
+        from shapeir.api.layout import LayoutReport
+
+        passes = self._with_pass(LayoutAdvice.name)
+        advice = self.gate.judge(passes.outcomes[LayoutAdvice.name].findings, self.path).findings
+        return LayoutReport(self.graph, self.inference, passes.result(LayoutPadding), advice)
+
     @property
     def inference(self) -> Inference:
         return self.passes.analyses.inference
+
+    def _with_pass(self, name: str) -> PassState:
+        """Run a pass that the check did not need. The verdict stays as it is."""
+        passes = self.passes
+        if name not in passes.valid:
+            ran = [
+                outcome.source for key, outcome in passes.outcomes.items() if key in passes.valid
+            ]
+            omissions = passes.omissions
+            Pipeline(self.registry, [*ran, name]).run(self.graph)
+            passes.omissions = omissions
+        return passes
 
     def _fails_at_every_size(self) -> bool:
         """Return whether an error that counts says that the model does not load.

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from heapq import nlargest
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-from shapeir.dims import Dim, bounds, total
+from shapeir.api.cost import CostReport, NodeShare, OperatorShare, explained
+from shapeir.api.scale import Scale
+from shapeir.dims import Dim, bounds
 from shapeir.dims.printing import format_size
 from shapeir.graph import Graph
 from shapeir.graph.annotation import reserved_names
-from shapeir.reports.amounts import Scale, formula, in_bytes, in_units
+from shapeir.reports.amounts import formula, in_bytes, in_units
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.wording import counted
-from shapeir_passes.costs.result import Caveat, Costs, Effect, NodeCost, Total
-from shapeir_passes.schedule import operator_of
+from shapeir_passes.costs.result import Caveat, Costs, Effect, Total
 
-_HEAVIEST = 10
+_MOST_OPERATORS = 10
 _MOST_PEAKS = 3
 _LONGEST_CELL = 60
 _PLAIN_NOTE = "the peak is for the file's order of nodes; a runtime's own workspace is extra"
@@ -28,44 +28,8 @@ _TITLES = {
 }
 
 
-class Share(NamedTuple):
-    """What all the nodes of one operator type cost."""
-
-    operator: str
-    nodes: int
-    macs: Dim
-    parameter_bytes: int
-    output_bytes: Dim
-
-
-def by_operator(costs: Costs, scale: Scale) -> list[Share]:
-    groups: dict[str, list[NodeCost]] = {}
-    for entry in costs.nodes:
-        groups.setdefault(operator_of(entry.node), []).append(entry)
-    shares = (
-        Share(
-            operator,
-            len(group),
-            total(entry.macs for entry in group),
-            sum(entry.parameter_bytes for entry in group),
-            total(entry.output_bytes for entry in group),
-        )
-        for operator, group in groups.items()
-    )
-    return sorted(shares, key=lambda entry: _weight(entry, scale), reverse=True)
-
-
-def heaviest(costs: Costs, scale: Scale) -> list[NodeCost]:
-    """Return the nodes with the most work, and then those with the most bytes."""
-    return nlargest(_HEAVIEST, costs.nodes, key=lambda entry: _weight(entry, scale))
-
-
-def _weight(cost: Share | NodeCost, scale: Scale) -> tuple[int, int]:
-    return scale(cost.macs), cost.parameter_bytes + scale(cost.output_bytes)
-
-
-def cost_rows(costs: Costs) -> Iterator[Row]:
-    scale = Scale()
+def cost_rows(cost: CostReport) -> Iterator[Row]:
+    costs, scale = cost.costs, Scale()
     yield from table(_total_cells(costs))
     yield ""
     yield from map(caveat_text, costs.caveats)
@@ -73,24 +37,21 @@ def cost_rows(costs: Costs) -> Iterator[Row]:
     if not costs.nodes:
         return
     columns = ("multiply-accumulates", "", "parameters", "outputs")
-    shares = by_operator(costs, scale)
-    rows = [(share.operator, f"{share.nodes:,}", *_cells(share, costs, scale)) for share in shares]
+    shares = cost.operators
+    rows = [(share.op_type, f"{share.nodes:,}", *_cells(share, costs, scale)) for share in shares]
     yield ""
     yield from table(
-        [[*map(heading, ("operator", "nodes", *columns))], *rows[:_HEAVIEST]], right=(1, 3, 4)
+        [[*map(heading, ("operator", "nodes", *columns))], *rows[:_MOST_OPERATORS]], right=(1, 3, 4)
     )
-    if rest := rows[_HEAVIEST:]:
+    if rest := rows[_MOST_OPERATORS:]:
         yield faint(f"and {counted(len(rest), 'more type')}, which --format json lists")
-    nodes = [
-        (entry.node.op_type, *_cells(entry, costs, scale), entry.node.key)
-        for entry in heaviest(costs, scale)
-    ]
+    nodes = [(entry.op_type, *_cells(entry, costs, scale), entry.node) for entry in cost.heaviest]
     yield ""
     yield from table([[*map(heading, ("heaviest", *columns, "node"))], *nodes], right=(2, 3))
 
 
 def caveat_text(caveat: Caveat) -> str:
-    return f"{_TITLES[caveat.total]}: {_explained(caveat)}"
+    return f"{_TITLES[caveat.total]}: {explained(caveat)}"
 
 
 def peak_note(costs: Costs) -> str:
@@ -130,7 +91,7 @@ def _at_most(size: Dim, spell: Callable[[Dim], str]) -> str:
     return f" (no more than {spell(int(most))})" if most < inf else ""
 
 
-def _cells(cost: Share | NodeCost, costs: Costs, scale: Scale) -> tuple[Piece, ...]:
+def _cells(cost: OperatorShare | NodeShare, costs: Costs, scale: Scale) -> tuple[Piece, ...]:
     def short(size: Dim, spell: Callable[[Dim], str]) -> str:
         if not isinstance(size, int):
             return formula(size, _LONGEST_CELL - 4)
@@ -144,37 +105,25 @@ def _cells(cost: Share | NodeCost, costs: Costs, scale: Scale) -> tuple[Piece, .
     )
 
 
-def _explained(caveat: Caveat) -> str:
-    more = f" and {len(caveat.nodes) - 1:,} more" if caveat.nodes[1:] else ""
-    place = f" (at {caveat.nodes[0].key}{more})" if caveat.nodes else ""
-    lead = {Effect.TOO_SMALL: "may be more, as ", Effect.TOO_LARGE: "may be less, as "}
-    return f"{lead.get(caveat.effect, '')}{caveat.reason}{place}"
-
-
-def cost_json(costs: Costs, graph: Graph) -> dict[str, Any]:
-    scale, reserved = Scale(), reserved_names(graph)
+def cost_json(cost: CostReport, graph: Graph) -> dict[str, Any]:
+    reserved = reserved_names(graph)
     size = cache(lambda dim: format_size(dim, reserved))
 
-    def amounts(cost: Share | NodeCost) -> dict[str, Any]:
+    def amounts(share: OperatorShare | NodeShare) -> dict[str, Any]:
         return {
-            name: size(getattr(cost, name)) for name in ("macs", "parameter_bytes", "output_bytes")
+            name: size(getattr(share, name)) for name in ("macs", "parameter_bytes", "output_bytes")
         }
 
     return {
-        "macs": size(costs.macs),
-        "parameter_bytes": costs.parameter_bytes,
-        "peak_activation_bytes": size(costs.peak_activation_bytes),
-        "peak_node": costs.peak_node.key if costs.peak_node else None,
-        "exact": not costs.caveats,
-        "caveats": [
-            {"total": caveat.total, "effect": caveat.effect, "message": _explained(caveat)}
-            for caveat in costs.caveats
-        ],
+        "macs": size(cost.macs),
+        "parameter_bytes": cost.parameter_bytes,
+        "peak_activation_bytes": size(cost.peak_activation_bytes),
+        "peak_node": cost.peak_node,
+        "exact": cost.exact,
+        "caveats": [caveat._asdict() for caveat in cost.caveats],
         "operators": [
-            {"op_type": share.operator, "nodes": share.nodes, **amounts(share)}
-            for share in by_operator(costs, scale)
+            {"op_type": share.op_type, "nodes": share.nodes, **amounts(share)}
+            for share in cost.operators
         ],
-        "heaviest": [
-            {"node": entry.node.key, **amounts(entry)} for entry in heaviest(costs, scale)
-        ],
+        "heaviest": [{"node": share.node, **amounts(share)} for share in cost.heaviest],
     }
