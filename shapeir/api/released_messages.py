@@ -41,8 +41,19 @@ def is_reworded(code: str, old: str, new: str) -> bool:
     if (before := _match(code, old)) is None:
         return False
     if after := _match(code, new):
+        if code == "graph-pieces":
+            return _is_no_worse(before.groups(), after.groups())
         return after.re == before.re and after.groups() == before.groups()
     return _words(" ".join(before.groups(""))) <= _words(new)
+
+
+def _is_no_worse(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
+    """Compare two splits of one graph, which differ when a provider gains an operator."""
+    counts = [text.replace(",", "") for text in (*before[1:], *after[1:])]
+    if before[0] != after[0] or not all(text.isdecimal() and len(text) < 20 for text in counts):
+        return False
+    old_taken, old_total, old_pieces, taken, total, pieces = map(int, counts)
+    return total == old_total and taken >= old_taken and pieces <= old_pieces
 
 
 def _match(code: str, message: str) -> re.Match[str] | None:

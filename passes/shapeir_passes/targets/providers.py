@@ -12,6 +12,10 @@ from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES, TARGET_UNCHECKED
 from shapeir_passes.targets.kernels import Kernels
 from shapeir_passes.targets.limits import Limits, Site, breaches
+from shapeir_passes.targets.mobile.candidate import Candidate, Rules, UnknownValueError
+from shapeir_passes.targets.mobile.coreml import RULES as COREML_RULES
+from shapeir_passes.targets.mobile.nnapi import RULES as NNAPI_RULES
+from shapeir_passes.targets.mobile.qnn import RULES as QNN_RULES
 from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.pieces import count_pieces
 from shapeir_passes.targets.survey import NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
@@ -20,21 +24,29 @@ from shapeir_passes.targets.tables import covers, read_table, table_key
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
 _DYNAMIC = Objection(CPU_FALLBACK, "shapes must be static")
+_UNREAD = Objection(TARGET_UNCHECKED, "the value of a constant operand is not known")
+_RULES = {"coreml": COREML_RULES, "nnapi": NNAPI_RULES, "qnn": QNN_RULES}
 
 
 @dataclass(frozen=True)
 class Provider:
     kernels: Mapping[str, Sequence[tuple[int, int | None]]]  # with the versions that they serve
-    builders: frozenset[str]  # which serve every version
+    builders: frozenset[str]
+    since: Mapping[str, int]  # the first opset that a builder serves, if not all
     limits: Limits
+    rules: Rules
     types: frozenset[DType] | None
+    operator_types: Mapping[str, frozenset[DType]]  # for those that differ from `types`
     max_rank: int | None
     is_static: bool
 
     def lack(self, call: Call) -> str | None:
         """Return what it has no implementation for, if anything."""
         if call.op_type in self.builders and call.domain in ("", "com.microsoft"):
-            return None
+            first = self.since.get(call.op_type, 1)
+            return (
+                f"is not supported before opset {first}" if (call.opset or first) < first else None
+            )
         if not (ranges := self.kernels.get(table_key(call.domain, call.op_type))):
             return "is not supported"
         schema = onnx_schema(call.domain, call.op_type, call.opset)
@@ -50,8 +62,14 @@ def provider(name: str) -> Provider:
     return Provider(
         table.get("operators", {}),
         frozenset(table.get("builders", "").split()),
+        table.get("since", {}),
         table["limits"],
+        _RULES.get(name, {}),
         frozenset(map(DType.parse, table["types"])) if "types" in table else None,
+        {
+            op_type: frozenset(map(DType.parse, names))
+            for op_type, names in table.get("operator_types", {}).items()
+        },
         table.get("max_rank"),
         table.get("static", False),
     )
@@ -87,6 +105,7 @@ class Placement:
         self.context, self.graph, self.name = context, context.graph, name
         self.survey, self.origins = Survey(context, name), Origins(context.graph)
         self.builds, self.kernels = builds, Kernels()
+        self.faulty = {fault.node for fault in context.inference.errors}
         self.fallbacks: dict[Node, Objection] = {}
         self.on_device: dict[Node, bool] = {}
         for node in self.survey.operators:
@@ -127,9 +146,23 @@ class Placement:
             fallback = Objection(CPU_FALLBACK, f"{operator_of(node)} {lack}")
             yield NEWER_OPSET if is_newer_than_onnx(call.domain, call.opset) else fallback
             return
+        shapes = [*self._shapes(node, provider)]
+        if _DYNAMIC in shapes:  # other reasons, such as a computed operand, often go with it
+            yield _DYNAMIC
+            return
         yield from self._types(node, provider)
         yield from breaches(Site(self.context, self.origins, node), provider.limits)
-        yield from self._shapes(node, provider)
+        yield from shapes
+        if not shapes and node not in self.faulty:
+            yield from self._needs(node, provider)
+
+    def _needs(self, node: Node, provider: Provider) -> Iterator[Objection]:
+        for rule in provider.rules.get(node.op_type, ()):
+            try:
+                for need in rule(Candidate(self.context, self.origins, node)):
+                    yield Objection(CPU_FALLBACK, f"{node.op_type} needs {need}")
+            except UnknownValueError:
+                yield _UNREAD
 
     def _takes_inlined(self, call: Call, provider: Provider) -> bool:
         body = self.kernels.inlined(call, catalogue().releases[-1])
@@ -138,15 +171,16 @@ class Placement:
         )
 
     def _types(self, node: Node, provider: Provider) -> Iterator[Objection]:
-        if provider.types is None or node.op_type == "Shape" or node.bodies:
+        general = None if node.op_type == "Shape" or node.bodies else provider.types
+        if (types := provider.operator_types.get(node.op_type, general)) is None:
             return
         tensors = node.outputs[:1] if node.op_type in _UNPACKING else [main_operand(node)]
-        if node.op_type == "Cast":
+        if node.op_type == "Cast" and "Cast" not in provider.rules:  # which would judge its output
             tensors = [*tensors, *node.outputs]
         for tensor in tensors:
             if not (dtype := self.graph.shape(tensor).dtype):
                 yield UNTYPED
-            elif dtype not in provider.types:
+            elif dtype not in types:
                 yield Objection(CPU_FALLBACK, f"{operator_of(node)} does not take {dtype}")
 
     def _shapes(self, node: Node, provider: Provider) -> Iterator[Objection]:
@@ -163,8 +197,12 @@ class Placement:
                     f"{operator_of(node)} takes at most {provider.max_rank} axes, not {shape.rank}"
                 )
                 yield Objection(CPU_FALLBACK, phrase)
-            elif provider.max_rank and shape.is_empty and name not in self.origins.constant:
+            elif provider.max_rank and shape.is_empty and not self._is_placeholder(node, name):
                 yield Objection(CPU_FALLBACK, f"{operator_of(node)} does not take an empty tensor")
+
+    def _is_placeholder(self, node: Node, name: str) -> bool:
+        """Return whether an empty input only fills the slot of one that Resize does not use."""
+        return node.op_type == "Resize" and name != node.inputs[0]
 
     def report(self) -> None:
         self._report_pieces()

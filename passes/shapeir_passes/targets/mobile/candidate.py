@@ -1,0 +1,156 @@
+"""A node as a provider sees it when it decides whether to take it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from shapeir.plugin import Context, Node, TensorShape, listed
+from shapeir_passes.targets.operands import Origins
+
+
+class UnknownValueError(Exception):
+    """A rule needs the elements of a constant, and they could not be read."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A sound node whose inputs all have a rank. They are named by their slot."""
+
+    context: Context
+    origins: Origins
+    node: Node
+
+    def input(self, slot: int) -> str:
+        return next(iter(self.node.inputs[slot:]), "")
+
+    def shape(self, slot: int = 0) -> TensorShape:
+        return self.context.graph.shape(self.input(slot))
+
+    def dims(self, slot: int = 0) -> tuple[Any, ...]:
+        return tuple(self.shape(slot)) if self.input(slot) else ()
+
+    @property
+    def output_dims(self) -> tuple[Any, ...]:
+        """The dims of the first output, or none if its rank is unknown."""
+        shape = self.context.graph.shape(self.node.outputs[0])
+        return tuple(shape) if shape.has_rank else ()
+
+    def varies(self, slot: int) -> bool:
+        """Return whether an input is given and is not constant."""
+        return bool(self.input(slot)) and self.input(slot) not in self.origins.constant
+
+    def numbers(self, slot: int) -> list[Any]:
+        """Return the elements of a constant input, and none for any other."""
+        if (name := self.input(slot)) not in self.origins.constant or self.shape(slot).is_empty:
+            return []
+        if (array := self.context.graph.small_constant(name)) is not None:
+            return [*array.ravel().tolist()]
+        elements = self.context.value(name).elements
+        if elements is None or not all(isinstance(item, int | float) for item in elements):
+            raise UnknownValueError
+        return [*elements]
+
+    def made_by(self, op_type: str, slot: int = 0) -> bool:
+        producer = self.context.graph.producers.get(self.input(slot))
+        return producer is not None and producer.op_type == op_type
+
+    @property
+    def readers(self) -> list["Candidate"]:
+        nodes = self.context.graph.readers(self.node.outputs[0])
+        return [Candidate(self.context, self.origins, node) for node in nodes]
+
+    @property
+    def is_quantised(self) -> bool:
+        """Whether it forms one unit with a DequantizeLinear before and a QuantizeLinear after."""
+        return (
+            self.made_by("DequantizeLinear")
+            and all(self.made_by("DequantizeLinear", slot) for slot in self._data_slots)
+            and {reader.node.op_type for reader in self.readers} == {"QuantizeLinear"}
+        )
+
+    @property
+    def _data_slots(self) -> list[int]:
+        takes_many = self.node.op_type in _ALL_INPUTS_ARE_DATA
+        return [slot for slot, name in enumerate(self.node.inputs) if name and takes_many]
+
+    @property
+    def unpacks_weights(self) -> bool:
+        """Whether it is a DequantizeLinear of a constant, for layers whose data is quantised."""
+        return (
+            self.node.op_type == "DequantizeLinear"
+            and not self.varies(0)
+            and all(
+                reader.made_by("DequantizeLinear") and reader.input(0) not in self.node.outputs
+                for reader in self.readers
+            )
+        )
+
+    def clip_range(self) -> tuple[float | None, float | None]:
+        """Return the bounds of a Clip, with None for one that is absent or not constant."""
+        low, high = (
+            next(iter(self.numbers(slot)), self.node.attribute(name))
+            for slot, name in ((1, "min"), (2, "max"))
+        )
+        return low, high
+
+    def resize_modes(self) -> tuple[str, str, str]:
+        """Return how a Resize interpolates, maps coordinates and rounds."""
+        attribute = self.node.attribute
+        return (
+            attribute("mode", "nearest"),
+            attribute("coordinate_transformation_mode", "half_pixel"),
+            attribute("nearest_mode", "round_prefer_floor"),
+        )
+
+    def resized_axes(self) -> set[int]:
+        """Return the axes to which a Resize gives another fixed size."""
+        pairs = enumerate(zip(self.dims(), self.output_dims))
+        return {axis for axis, pair in pairs if are_fixed(pair) and pair[0] != pair[1]}
+
+
+_ALL_INPUTS_ARE_DATA = frozenset(
+    ("Add", "Sub", "Mul", "Div", "Pow", "PRelu", "Min", "Max", "Concat", "Conv", "Gemm", "MatMul")
+)
+
+Rule: TypeAlias = Callable[[Candidate], Iterator[str]]
+"""Yields what a node needs and lacks."""
+
+Rules: TypeAlias = Mapping[str, tuple[Rule, ...]]
+"""The rules of each operator."""
+
+
+def are_fixed(dims: tuple[Any, ...]) -> bool:
+    return all(isinstance(dim, int) for dim in dims)
+
+
+def one_of(name: str, given: str, *allowed: str) -> Iterator[str]:
+    if given not in allowed:
+        yield f"{name} to be {listed(allowed, 'or')}, not {given}"
+
+
+def divides(size: int, scale: float) -> bool:
+    """Return whether a scale below 1 shrinks a size by a whole factor of it."""
+    factor = round(1 / scale) if 1e-9 < scale <= 1 else 0
+    return factor > 0 and abs(factor * scale - 1) < 1e-6 and size % factor == 0
+
+
+def two_inputs(candidate: Candidate) -> Iterator[str]:
+    if (count := len(candidate.node.inputs)) != 2:
+        yield f"2 inputs, not {count}"
+
+
+def no_literal_zero(candidate: Candidate) -> Iterator[str]:
+    if candidate.node.attribute("allowzero") and 0 in candidate.numbers(1):
+        yield "a shape without 0 when allowzero is 1"
+
+
+def no_negative_pads(candidate: Candidate) -> Iterator[str]:
+    if any(pad < 0 for pad in candidate.numbers(1)):
+        yield "pads that are not negative"
+
+
+def row_bias(candidate: Candidate) -> Iterator[str]:
+    """Ask that the C of a Gemm is one row, with a value for each column."""
+    bias = candidate.dims(2)
+    if candidate.input(2) and (bias[-1:] != candidate.output_dims[-1:] or bias[:-1] > (1,)):
+        yield "C to be one row, with a value for each column"

@@ -1,0 +1,149 @@
+"""The conditions that the builders of Core ML, NNAPI and QNN put on each operator."""
+
+import pytest
+
+from shapeir.api.released_messages import is_reworded
+from shapeir_passes.targets.providers import provider
+from tests.notation import check
+from tests.passes.targets.test_providers import graph, reasons
+from tests.passes.targets.verdicts import findings
+
+X, MATRIX = "float[1,2,4,4] x", "float[4,4] x"
+NEW_OPERATORS = "a = HardSigmoid(x) b = Sin(a) c = Cos(b) d = Ceil(c) y = Tile(d, k)"
+FLOOR = 'nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
+QDQ = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) {} y = QuantizeLinear(t, s, z)"
+UINT8, INT8 = "float s = {1}, uint8 z = {0}", "float s = {1}, int8 z = {0}"
+WEIGHTS = "int8[2,2,1,1] w = {1,1,1,1}, float[2] ws = {1,2}, int32[2] b = {0,0}"
+QDQ_CONV = QDQ.format(
+    "f = DequantizeLinear<axis=0>(w, ws) g = DequantizeLinear<axis=0>(b, ws) t = Conv(d, f, g)"
+)
+PADS = "int64[8] k = {0,1,0,0,0,0,0,0}"
+
+
+def scales(*values):
+    return f"float[4] k = {{{','.join(map(str, values))}}}"
+
+
+def einsum(equation, inputs):
+    return graph(f'y = Einsum<equation="{equation}">(x, w)', inputs)
+
+
+TAKEN = {
+    "coreml": [
+        graph(NEW_OPERATORS, "float[1,8,4,4] x", "int64[4] k = {1,1,1,1}"),
+        graph("y = Reshape(x, k)", X, "int64[1] k = {-1}"),
+        graph("y = Gather(x, k)", X, "int64 k = {0}"),
+        graph("t = Relu(x) y = Cast<to=6>(t)"),
+        graph("y = Where(c, x, x)", f"{X}, bool[4] c"),
+        graph("y = HardSwish(x)"),
+        graph("y = Pad(x, k)", X, PADS),
+        graph(f"y = Resize<{FLOOR}>(x, e, k)", X, f"float[0] e = {{}}, {scales(1, 1, 2, 2)}"),
+        graph('y = Resize<mode="linear">(x, , k)', X, scales(1, 1, 0.5, 0.5)),
+        graph("y = PRelu(x, k)", X, "float[2,1,1] k = {1,2}"),
+    ],
+    "nnapi": [
+        graph("y = Gemm<transB=1>(x, w)", "float[1,8] x, float[4,8] w"),
+        graph("y = Gather(e, i)", "float[100,8] e, int32[1,4] i"),
+        graph("y = MatMul(x, x)"),
+        graph("y = Clip(x, a, b)", X, "float a = {0}, float b = {6}"),
+        graph("y, z = Split<axis=1>(x)"),
+        graph(f"y = Resize<{FLOOR}>(x, , k)", X, scales(1, 1, 2, 2)),
+        graph(QDQ_CONV, X, f"{UINT8}, {WEIGHTS}"),
+    ],
+    "qnn": [
+        graph("t = Softplus(x) y = Selu(t)"),
+        graph(QDQ_CONV, X, f"{INT8}, {WEIGHTS}"),
+        graph("y = Resize(x, , k)", X, scales(1, 1, 2, 2)),
+        einsum("ij,jk->ik", "float[2,3] x, float[3,4] w"),
+        einsum("bid,bjd->bij", "float[1,2,3] x, float[1,4,3] w"),
+        einsum("bhwc,hkc->bhwk", "float[1,2,3,4] x, float[2,5,4] w"),
+        einsum("bchq,bkhc->bkhq", "float[1,2,3,4] x, float[1,5,3,2] w"),
+    ],
+}
+REFUSED = {
+    "coreml": [
+        (graph("y = Reshape(x, k)", "float[n,s,8] x, int64[4] k"), "shape to be constant"),
+        (graph("y = Reshape(x, k)", "float[n,8] x", "int64[1] k = {-1}"), "a static shape"),
+        (graph("y = Flatten(x)"), "the NeuralNetwork format"),
+        (graph("y = Gather(x, k)", "float[n,8] x", "int64 k = {0}"), "for a scalar index"),
+        (graph("y = Gather(x, k)", f"{X}, int64[1,1,1] k"), "at most 5 axes, not 6"),
+        (graph("y = MatMul(x, v)", f"{MATRIX}, float[4] v"), "neither to be a vector"),
+        (graph("y = Conv(x, w)", "float[1,1,16385] x, float[1,1,3] w"), "at most 16,384"),
+        (graph("y = Pow(x, k)", X, "int64 k = {2}"), "one type"),
+        (graph('y = Pad<mode="reflect">(x, k)', X, PADS), "last two axes"),
+        (graph("y = Resize(x, , k)", X, scales(1, 1, 2, 2)), "nearest_mode to be floor"),
+        (graph(f"y = Resize<{FLOOR}>(x, , k)", X, scales(1, 1, 1.5, 2)), "whole factors"),
+        (graph(f"y = Resize<{FLOOR}>(x, , k)", X, scales(1, 2, 2, 2)), "last two axes"),
+        (graph("y = PRelu(x, k)", X, "float[4] k = {1,2,3,4}"), "[C, 1, 1]"),
+        (graph("y = LayerNormalization(x, w)", f"{X}, float[4] w"), "Scale to be constant"),
+        (graph("y, z = Split(x, k)", "float[n] x", "int64[2] k = {1,1}"), "a static size"),
+        (graph("y = Where(c, x, x)", "int64[4] x, bool[4] c"), "does not take int64"),
+    ],
+    "nnapi": [
+        (graph("y = Gather(e, i)", "float[100,8] e, int64[1,4] i"), "int32 or constant"),
+        (graph("y = Gemm(x, x)", MATRIX), "or transB to be 1"),
+        (graph("y = Gemm<transB=1>(x, x, x)", MATRIX), "C to be one row"),
+        (graph("y = MatMul(x, x)", MATRIX), "B to be constant"),
+        (graph("y = MatMul(x, w)", f"{X}, float[4,4] w"), "same leading dims"),
+        (graph("y = Relu(x)", "float16[4] x"), "does not take float16"),
+        (graph("y = Add(x, x)", "float[1,1,1,1,1] x"), "at most 4 axes, not 5"),
+        (graph("y = Cast<to=7>(x)"), "not int64"),
+        (graph("y = Clip(x, a)", X, "float a = {1}"), "the range 0 to 6"),
+        (graph("y = Max(x, x, x)"), "2 inputs, not 3"),
+        (graph("y = MaxPool<kernel_shape=[2,2], ceil_mode=1>(x)"), "ceil_mode to be 0"),
+        (graph("y, z = Split<axis=2>(x, k)", X, "int64[2] k = {1,3}"), "equal size"),
+        (graph("y = Resize(x, , k)", X, scales(1, 1, 2, 2)), "to be asymmetric"),
+        (graph("y = QuantizeLinear(x, s, z)", X, INT8), "uint8, not int8"),
+        (graph(QDQ.format("t = Tanh(d)"), X, UINT8), "not to be quantised"),
+    ],
+    "qnn": [
+        (graph("y = ReduceProd(x)"), "other than the NPU"),
+        (graph("y = Sum(x, x, x)"), "2 inputs, not 3"),
+        (graph("y = NonZero(x)"), "an output of a static shape"),
+        (graph("y = Gemm<alpha=2.0>(x, x)", MATRIX), "alpha to be 1"),
+        (graph("y = LayerNormalization<axis=0>(x, x)", MATRIX), "last axis only"),
+        (graph("y = LRN<size=2>(x)"), "an odd size"),
+        (graph("y = MaxPool<kernel_shape=[1,1,1]>(x)", "float[1,1,2,2,2] x"), "not 3"),
+        (graph("y = Resize(x, , k)", X, scales(1, 2, 2, 2)), "keep the batch and the channels"),
+        (graph("y = QuantizeLinear(x, s)", X, "float[2] s = {1,2}"), "one scale"),
+        (einsum("ij,jk->ki", "float[2,3] x, float[3,4] w"), "one matrix product"),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("target", "text"), [(target, text) for target, texts in TAKEN.items() for text in texts]
+)
+def test_taken(target, text):
+    assert check(text, 17).ok
+    assert reasons(text, target) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "need"), [(target, *row) for target, rows in REFUSED.items() for row in rows]
+)
+def test_refused(target, text, need):
+    assert check(text, 17, target=target).ok
+    (fallback,) = (found for found in findings(text, target) if found.code == "cpu-fallback")
+    assert need in fallback.message
+
+
+@pytest.mark.parametrize("target", ["coreml", "nnapi"])
+def test_a_builder_may_not_serve_an_old_opset(target):
+    assert reasons(graph("y, z = Split<axis=1>(x)"), target, 11) == [
+        "Split is not supported before opset 13"
+    ]
+
+
+@pytest.mark.parametrize("target", TAKEN)
+def test_every_condition_is_on_an_operator_that_has_a_builder(target):
+    found = provider(target)
+    assert {*found.rules, *found.limits, *found.since, *found.operator_types} <= found.builders
+
+
+@pytest.mark.parametrize(
+    ("taken", "pieces", "is_accepted"), [(6, 2, True), (5, 3, True), (4, 3, False), (6, 4, False)]
+)
+def test_a_baseline_accepts_a_split_that_is_no_worse(taken, pieces, is_accepted):
+    message = "on coreml, the accelerator runs {} of 8 nodes, in {} pieces".format
+    assert is_reworded("graph-pieces", message(5, 3), message(taken, pieces)) == is_accepted
