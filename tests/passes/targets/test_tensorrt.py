@@ -81,7 +81,11 @@ def test_a_foreign_operator_needs_a_plugin():
     [
         ("int16[4] x", "t = Neg(x)\n y = Abs(t)", "error[target-dtype] int16 is not supported"),
         ("double[4] x", "t = Neg(x)\n y = Abs(t)", "warning[target-dtype] float64 is narrowed to"),
-        ("int32[4] x", "y = Clip(x)", "warning[target-dtype] Clip is not documented for int32"),
+        (
+            "int32[4] x",
+            "a = Constant<value_int=0>()\n y = CumSum(x, a)",
+            "warning[target-dtype] CumSum is not documented",
+        ),
         ("int8[4] x", "y = Neg(x)", "warning[target-dtype] Neg takes int8 only through"),
         (IMAGE, "t = Cast<to=2>(x)\n y = Cast<to=1>(t)", "error[target-dtype] uint8 is only for"),
         ("seq(float[4]) x", "y = Identity(x)", "error[target-dtype] there are no sequences"),
@@ -92,6 +96,13 @@ def test_a_foreign_operator_needs_a_plugin():
 def test_a_type_or_rank_is_reported_once(inputs, body, expected):
     (found,) = objections(graph(inputs, body), NEW)
     assert found.startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"), [("int32[4] x", "Clip(x)"), ("bool[4] x", "NonZero(x)")]
+)
+def test_a_type_that_the_source_takes_is_no_warning(inputs, body):
+    assert not findings(graph(inputs, f"y = {body}"), "tensorrt>=9")
 
 
 def test_bytes_may_come_in_and_go_out():

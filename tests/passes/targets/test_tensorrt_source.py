@@ -50,7 +50,7 @@ def test_a_sample_model(name, version, verdict):
 X, ALL = "float[1,2,4,4] x", "8.5 to 11.1"
 SCATTER = "float[4] x, int64[1,1] i, float[1] u"
 SCALES, AXES = "float[4] s = {1,1,2,2}", "int64[1] a = {1}"
-LOOP = """f, y = Loop(, c, x) <body = b (int64 i, bool go, float[2] v) => (bool on, w, s)
+LOOP = """f, y = Loop("", c, x) <body = b (int64 i, bool go, float[2] v) => (bool on, w, s)
     { on = Identity(go) w = Neg(v) s = Abs(v) }>"""
 
 # Each row: the inputs, the constants, the body, and the releases with each error.
