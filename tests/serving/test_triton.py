@@ -95,6 +95,13 @@ def test_names_are_escaped(written):
     assert written(model).input[0].name == name
 
 
+@pytest.mark.parametrize("declared", ["[batch,6]", "[]"])
+def test_an_output_of_an_operator_that_onnx_lacks_has_its_dims(written, declared):
+    model = parsed(f"g (float[batch,6] x) => (float{declared} y) {{ y = com.microsoft.Gelu(x) }}")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert [*written(model).output[0].dims] == [-1, 6]
+
+
 def test_the_types_are_those_of_the_schema():
     assert ["TYPE_INVALID", *DATA_TYPES.values()] == SCHEMA["DataType"].keys()
 

@@ -42,7 +42,13 @@ class Loader:
 
     def dims(self, tensor: str) -> Dims:
         """Return the dims that onnxruntime has for a tensor after the load."""
-        return self._dims.get(tensor)
+        return self._dims.get(tensor, self._claimed.get(tensor))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether onnx answered for every node. If not, onnxruntime may know more sizes."""
+        nodes = self._graph.operators()
+        return all(name in self._dims for node in nodes for name in node.outputs if name)
 
     def _visit(self, node: Node) -> None:
         if node.op_type == "Constant":  # it becomes an initializer, whatever is declared

@@ -10,7 +10,7 @@ from shapeir.findings import Finding
 from shapeir.findings.triton import TRITON_LOAD
 from shapeir.serving.triton.config import ANY, Config, Entry, spelt
 from shapeir.serving.triton.signature import Port, Signature
-from shapeir.tensor import TensorShape
+from shapeir.tensor import TensorShape, describe
 from shapeir.wording import suggestion
 
 _DEFAULT_MAX_BATCH_SIZE = 4
@@ -56,7 +56,9 @@ def load_faults(config: Config, signature: Signature) -> Iterator[Finding]:
     for role, ports in (("input", signature.required), ("output", signature.outputs)):
         for name, port in ports.items():
             if not isinstance(port.type, TensorShape):
-                message = f"{role} '{name}' is {port.type}, and Triton serves only tensors"
+                message = (
+                    f"{role} '{name}' is {describe(port.type)}, and Triton serves only tensors"
+                )
                 yield TRITON_LOAD.at(port.node, message)
     yield from _entries("input", config.inputs, config.server_inputs, signature.inputs, config)
     yield from _entries("output", config.outputs, config.state_outputs, signature.outputs, config)
@@ -95,7 +97,7 @@ def _entries(
 
 def _type_fault(entry: Entry, port: Port) -> str | None:
     if port.data_type is None:
-        return f"is {port.type}, and Triton has no such data type"
+        return f"is {describe(port.type)}, and Triton has no such data type"
     if entry.data_type == port.data_type:
         return None
     given = entry.data_type or "no data_type"
@@ -147,9 +149,9 @@ def _dims_fault(role: str, entry: Entry, port: Port, config: Config) -> str | No
         if port.dims[0] != ANY:
             return f"is {spelt(port.dims)}, and a max_batch_size above 0 needs a dynamic axis 0"
         full, why = (ANY, *full), " (with the batch that max_batch_size puts first)"
-    pairs = zip(port.dims, full)
     if len(full) == len(port.dims) and all(
-        own == given or (own == ANY and role == "input") for own, given in pairs
+        port.may_report(axis, size) or (port.dims[axis] == ANY and role == "input")
+        for axis, size in enumerate(full)
     ):
         return None
     return f"is {spelt(full)} in the config{why}, and {spelt(port.dims)} in the model"

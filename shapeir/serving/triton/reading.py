@@ -108,11 +108,11 @@ def _message(tokens: Tokenizer, schema: _Schema, closing: str) -> _Message:
     message: _Message = {}
     while not (tokens.TryConsume(closing) if closing else tokens.AtEnd()):
         if tokens.AtEnd():
-            raise tokens.ParseErrorPreviousToken(f"the file ends before a closing {closing}")
+            raise _fault(tokens, f"the file ends before a closing {closing}")
         name = tokens.ConsumeIdentifier()
         kind, has_colon = schema.get(name), tokens.TryConsume(":")
         if callable(kind) and not has_colon:
-            raise tokens.ParseError(f"expected a colon after '{name}'")
+            raise _fault(tokens, f"expected a colon after '{name}'")
         values = []
         if not tokens.TryConsume("["):
             values.append(_value(tokens, kind))
@@ -134,10 +134,15 @@ def _value(tokens: Tokenizer, kind: "_Schema | Callable[[Tokenizer], object] | N
         tokens.NextToken()
         return _message(tokens, kind or {}, closing)
     if kind is not None:
-        raise tokens.ParseError("expected {")
+        raise _fault(tokens, "expected {")
     if tokens.token[:1] in ("'", '"'):
         return tokens.ConsumeByteString()
     return tokens.TryConsumeIdentifier() or tokens.ConsumeFloat()
+
+
+def _fault(tokens: Tokenizer, reason: str) -> ParseError:
+    """Return an error that has the line and the column of the current token."""
+    return tokens.ParseError(reason)  # type: ignore[arg-type]  # the stub is wrong about it
 
 
 def _data_type(tokens: Tokenizer) -> str:
@@ -145,7 +150,7 @@ def _data_type(tokens: Tokenizer) -> str:
     known = {**{str(at): name for at, name in enumerate(names)}, "TYPE_INVALID": ""}
     name = known.get(tokens.token, tokens.token)
     if name not in names:
-        raise tokens.ParseError(f"there is no type {name}: {suggestion(name, names[1:])}")
+        raise _fault(tokens, f"there is no type {name}: {suggestion(name, names[1:])}")
     tokens.NextToken()
     return name
 
@@ -153,7 +158,7 @@ def _data_type(tokens: Tokenizer) -> str:
 def _integer(tokens: Tokenizer) -> int:
     number = tokens.ConsumeInteger()
     if number.bit_length() > 63:
-        raise tokens.ParseErrorPreviousToken("the number does not fit in 64 bits")
+        raise _fault(tokens, "the number does not fit in 64 bits")
     return number
 
 

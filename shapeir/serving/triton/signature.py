@@ -21,6 +21,7 @@ class Port:
     type: Type
     dims: tuple[int, ...]  # empty for a scalar, and also if onnxruntime knows no rank
     has_default: bool = False
+    may_be_refined: bool = False  # whether onnxruntime may know more of `type` than `dims` says
 
     @property
     def data_type(self) -> str | None:
@@ -30,6 +31,13 @@ class Port:
     @property
     def is_scalar(self) -> bool:
         return isinstance(self.type, TensorShape) and self.type.has_rank and not self.type.rank
+
+    def may_report(self, axis: int, size: int) -> bool:
+        """Return whether onnxruntime may report this size for an axis."""
+        kind = self.type
+        if self.may_be_refined and isinstance(kind, TensorShape) and kind.has_rank:
+            return size == self.dims[axis] or (size,) == kind[axis : axis + 1]
+        return size == self.dims[axis]
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class Signature:
         graph = inference.graph
         loader = Loader(graph, believes_annotations=True)
         has_defaults = graph.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
+        may_be_refined = not loader.is_complete
         inputs, outputs = {}, {}
         for node, kind in graph.declared.items():
             if has_defaults or node not in graph.stored:
@@ -52,7 +61,10 @@ class Signature:
             kind = inference.final_type(name)
             if isinstance(kind, TensorShape) and (dtype := declared.type.tensor_type.elem_type):
                 kind = kind.with_dtype(kind.dtype.of(dtype))
-            outputs[name] = Port(node.key, kind, _sizes(loader.dims(name)))
+            dims = _sizes(loader.dims(name))
+            if may_be_refined and not dims and isinstance(kind, TensorShape) and kind.has_rank:
+                dims = tuple(dim if isinstance(dim, int) else ANY for dim in kind)
+            outputs[name] = Port(node.key, kind, dims, may_be_refined=may_be_refined)
         return cls(inputs, outputs)
 
     @property

@@ -15,7 +15,7 @@ from shapeir.serving.triton.config import ANY, Config, Entry, spelt
 from shapeir.serving.triton.loading import entry_for, load_faults
 from shapeir.serving.triton.requests import disagreements
 from shapeir.serving.triton.signature import Signature
-from shapeir.tensor import TensorShape
+from shapeir.tensor import TensorShape, describe
 from shapeir.wording import listed, printable
 
 _MOST_ROWS = 2**31 - 1
@@ -93,7 +93,7 @@ def _omissions(signature: Signature) -> Iterator[str]:
         yield f"Left out, so that the model's default holds: input {listed(names)}."
     for name, port in signature.outputs.items():
         if not port.data_type or 0 in port.dims:
-            yield f"Left out, as Triton cannot describe {port.type}: output '{name}'."
+            yield f"Left out, as Triton cannot describe {describe(port.type)}: output '{name}'."
         elif not (port.dims or port.is_scalar):
             yield f"Output '{name}' declares no rank, so Triton loads it only with dims of 1."
 
