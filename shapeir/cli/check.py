@@ -69,6 +69,8 @@ def jobs_for(models: Sequence[str], arguments: Namespace) -> list[Job]:
 def _changed_jobs(arguments: Namespace) -> list[Job]:
     from shapeir.cli.changes import affected_models
 
+    if arguments.connect:
+        raise OptionError("--connect needs all the models of its chain, so leave out --changed")
     with running_plugins(arguments):
         models = affected_models(arguments.models, settings_of(arguments))
     return jobs_for(models, arguments) if models else []

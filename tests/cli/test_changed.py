@@ -103,6 +103,11 @@ def test_it_needs_a_repository():
     assert result.status == 2 and "Git repository" in result.err
 
 
+def test_a_chain_is_refused():
+    result = shapeir("check", "--changed", "--connect", f"{A}:y={B}:x", A)
+    assert result.status == 2 and "leave out --changed" in result.err
+
+
 def test_without_the_flag_a_model_is_needed():
     result = shapeir("check")
     assert result.status == 2 and "no model was given" in result.err
