@@ -232,3 +232,8 @@ def test_the_config_key_names_a_file_that_is_never_replaced(tmp_path):
     result = shapeir("check", model, "--config", settings, "-o", path)
     assert (result.status, path.read_text()) == (2, text)
     assert "the Triton config" in result.err
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(end):
+    assert parse_config(f"# note{end}max_batch_size: 8").max_batch_size == 8

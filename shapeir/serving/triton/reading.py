@@ -4,6 +4,7 @@ protobuf's parser needs the whole schema, as it cannot skip an unknown list of m
 `instance_group [{...}]`. So this uses its tokenizer, and keeps only the fields that it needs.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeAlias
@@ -43,7 +44,7 @@ def read_config(given: str) -> Config:
 
 
 def parse_config(text: str) -> Config:
-    top = _message(Tokenizer(text.split("\n")), _CONFIG, "")
+    top = _message(Tokenizer(re.split(r"\r\n?|\n", text)), _CONFIG, "")
     if top and top.keys().isdisjoint(_CONFIG):
         raise ParseError("it has none of the fields of a model's config, such as 'input'")
     sequences = _one(top, "sequence_batching", {})
