@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Line
+from shapeir.analysis.contract.numbers import Numbers, numbers_of
 from shapeir.api.coverage import Coverage, OpenQuestion, open_questions
 from shapeir.api.gate import Verdict
 from shapeir.api.report import Report
@@ -35,6 +36,7 @@ class Summary:
     outputs: Mapping[str, str] = field(default_factory=dict, repr=False)  # each one's type
     values: Mapping[str, range] = field(default_factory=dict, repr=False, hash=False)  # that work
     why_accepted: str = field(default="in the baseline", repr=False)  # for `verdict.accepted`
+    numbers: Numbers | None = field(default=None, repr=False, hash=False)  # of the contract
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
@@ -44,6 +46,7 @@ class Summary:
             verdict=report.verdict,
             lines=report.contract.lines,
             values=report.contract.values,
+            numbers=numbers_of(report.contract),
             coverage=report.coverage,
             codes=[known[name] for name in used if name in known],
             timings=report.passes.timings,

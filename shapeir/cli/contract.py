@@ -24,6 +24,7 @@ from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows
 from shapeir.reports.json_format import json_text
 from shapeir.reports.terminal import show
+from shapeir.reports.trtexec import trtexec_flags
 
 
 def run(arguments: Namespace) -> Status:
@@ -36,7 +37,9 @@ def run(arguments: Namespace) -> Status:
         contract = report.contract
     show_errors(report)
     status = status_for(report.verdict)
-    if output and (report.inference.fails or contract.is_empty):
+    if arguments.format == "trtexec":
+        _write_flags(report, arguments, output)
+    elif output and (report.inference.fails or contract.is_empty):
         complain(f"{output.path} was not written: no size works")
     elif output:
         with running_plugins(arguments, output):
@@ -65,6 +68,20 @@ def _write_triton(arguments: Namespace, options: Options, output: Output | None)
     else:
         sys.stdout.write(text)
     return status
+
+
+def _write_flags(report: Report, arguments: Namespace, output: Output | None) -> None:
+    if report.inference.fails or report.contract.is_empty:
+        complain("no flags were written: no size works")
+        return
+    with running_plugins(arguments, output), stdout_to_stderr():
+        flags, notes = trtexec_flags(report.contract)
+    for note in notes:
+        complain(f"note: {note}")
+    if output:
+        write_atomically(output.path, flags.encode())
+    else:
+        sys.stdout.write(flags)
 
 
 @stdout_to_stderr()

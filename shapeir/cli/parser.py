@@ -97,7 +97,7 @@ def _contract(parser: ArgumentParser) -> None:
         help="save it here; by default as JSON, for `diff`",
     )
     _analysis(parser)
-    _format(parser, "triton")
+    _format(parser, "triton", "trtexec")
 
 
 def _diff(parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from shapeir.analysis.batch import Batch
 from shapeir.api.summary import Summary
 from shapeir.findings import Finding
+from shapeir.reports.limits import limits_json
 
 VERSION = 1
 
@@ -52,6 +53,7 @@ def _model(summary: Summary) -> dict[str, Any]:
         "ignored": len(summary.verdict.ignored),
         "in_baseline": len(summary.verdict.accepted),
         "contract": [*map(asdict, summary.lines)],
+        "limits": limits_json(summary.numbers) if summary.numbers else None,
         "values": {
             name: {"low": values.start, "high": values.stop - 1}
             for name, values in summary.values.items()

@@ -56,8 +56,8 @@ class Contract:
             for name, shape in shapes.items()
             if isinstance(self.terms.inputs[name], TensorShape)
         }
-        before = self._inference.sizes
-        replayed = self._inference.replay(replace(before, shapes={**before.shapes, **pinned}))
+        before = self.inference.sizes
+        replayed = self.inference.replay(replace(before, shapes={**before.shapes, **pinned}))
         return not replayed.fails
 
     def holds(self, condition: Condition) -> bool | None:
@@ -68,7 +68,7 @@ class Contract:
             raise TypeError(f"a condition is made by eq, le, divisible and so on: {condition!r}")
         if self.is_empty:
             return None
-        facts = self._inference.facts
+        facts = self.inference.facts
         if isinstance(reduced := facts.reduce(condition), bool):
             return reduced
         if facts.given(reduced) is None:
@@ -78,12 +78,12 @@ class Contract:
     @property
     def is_empty(self) -> bool:
         """Whether the model has an error at every size."""
-        return self._inference.fails or not self._loads
+        return self.inference.fails or not self._loads
 
     @cached_property
     def is_partial(self) -> bool:
         """Whether a size that it accepts may yet fail, for a reason that could not be followed."""
-        return bool(self.undecided or self._inference.unchecked or self._inference.is_lossy)
+        return bool(self.undecided or self.inference.unchecked or self.inference.is_lossy)
 
     @cached_property
     def undecided(self) -> list[Clause]:
@@ -95,13 +95,18 @@ class Contract:
         """What each dim must satisfy, and then the values of each input."""
         if self.is_empty:
             return []
-        dims = self._inference.dims
+        dims = self.inference.dims
         pinned = [Line((name,), str(size)) for name, size in dims.items() if isinstance(size, int)]
-        given, tied = self._inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
+        given, tied = self.inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
         pinned += (Line((name,), phrase(sizes)) for name, sizes in given.items() if name in tied)
         with collection_paused():
-            sizes = Writer(self.terms, self._explain, self._broadcast).lines()
+            sizes = self.writer.lines()
             return [*pinned, *sizes, *value_lines(self._value_limits)]
+
+    @cached_property
+    def writer(self) -> Writer:
+        """Holds the solved terms, which the lines and the numbers share."""
+        return Writer(self.terms, self._explain, self._broadcast)
 
     @cached_property
     def values(self) -> Mapping[str, range]:
@@ -110,7 +115,7 @@ class Contract:
 
     @cached_property
     def _value_limits(self) -> list[ValueLimit]:
-        return [] if self.is_empty else value_limits(self._inference)
+        return [] if self.is_empty else value_limits(self.inference)
 
     @cached_property
     def assumptions(self) -> list[str]:
@@ -120,7 +125,7 @@ class Contract:
         uses = Counter(dim for shape in shapes if shape.has_rank for dim in shape)
         if shared := [dim.name for dim in terms.domains if uses[dim] > 1]:
             found.append(f"equal names mean equal sizes ({listed(shared)})")
-        if any(dim.name not in self._inference.given for dim in terms.domains):
+        if any(dim.name not in self.inference.given for dim in terms.domains):
             empty = [dim.name for dim, sizes in terms.domains.items() if sizes.low == 0]
             but = f", but {listed(empty)} may be 0" if empty else ""
             found.append(f"input dims are 1 or more{but}")
@@ -131,7 +136,7 @@ class Contract:
     @cached_property
     def terms(self) -> Terms:
         """The contract as data."""
-        inference, graph = self._inference, self._inference.graph
+        inference, graph = self.inference, self.inference.graph
         symbols = (dim for dim in inference.dims.values() if isinstance(dim, Symbol))
         return Terms(
             {name: inference.input_type(name) for name in inference.declared},
@@ -187,21 +192,21 @@ class Contract:
 
     @cached_property
     def _sizes(self) -> Mapping[str, IntegerSet]:
-        facts, terms = self._inference.facts, self.terms
+        facts, terms = self.inference.facts, self.terms
         known = {name: facts.values_of(dim) for name, dim in terms.symbols.items()}
         return narrowed(known, self.ceilings, terms.ties)
 
     @cached_property
     def ceilings(self) -> list[Condition]:
         """The limits on sums of dims, such as `past + sequence <= 128`."""
-        asked = (*self._inference.premises.values(), *(c.condition for c in self.terms.clauses))
+        asked = (*self.inference.premises.values(), *(c.condition for c in self.terms.clauses))
         found = (limit for condition in asked for limit in ceilings(condition))
         return [limit for limit in found if len(symbols_in(limit)) > 1]
 
     @cached_property
     def advice(self) -> str | None:
         """The sizes nearest to given ones that fail, if the model works at any."""
-        if self._inference is self._given:
+        if self.inference is self._given:
             return None
         return self._instead({name: sizes.low for name, sizes in self._given.given.items()})
 
@@ -225,7 +230,7 @@ class Contract:
             yield UNDECIDED_RANGE.at(None, message)
 
     @cached_property
-    def _inference(self) -> Inference:
+    def inference(self) -> Inference:
         """The sweep that it is about: without the given sizes, if those are what fails."""
         if self._given.fails and self._given.given and not self._unbounded.fails:
             return self._unbounded
@@ -334,7 +339,7 @@ class Contract:
             return clause.need, clause.node
         key = (clause.node, clause.need)
         if key not in self._reasons:
-            self._reasons[key] = reason_for(self._inference, self._requirements[key])
+            self._reasons[key] = reason_for(self.inference, self._requirements[key])
         return self._reasons[key]
 
     def _broadcast(self, clause: Clause) -> Sequence[Dim]:
@@ -345,17 +350,17 @@ class Contract:
         """The two sizes of each broadcast that is needed whichever branches run."""
         return {
             (needed.node.key, needed.condition): needed.dims
-            for needed in self._inference.requirements
+            for needed in self.inference.requirements
             if needed.code is BROADCAST_MISMATCH and needed.guard is True and len(needed.dims) == 2
         }
 
     @cached_property
     def _requirements(self) -> Mapping[tuple[str, str], Requirement]:
-        return {(r.node.key, r.need): r for r in reversed(self._inference.requirements)}
+        return {(r.node.key, r.need): r for r in reversed(self.inference.requirements)}
 
     def _at(self, sizes: Mapping[str, int]) -> Inference:
         """Replay the rules with some dims, and the elements of some small inputs, as numbers."""
-        inference = self._inference
+        inference = self.inference
         values = {
             name: tuple(sizes[element.name] for element in elements)
             for name, elements in inference.input_elements.items()

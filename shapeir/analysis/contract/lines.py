@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
@@ -47,7 +48,7 @@ Explain = Callable[[Clause], tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     """Some terms with their solution."""
 
     terms: Terms
@@ -62,25 +63,31 @@ class Writer:
         is_small = len(terms.clauses) + len(terms.domains) <= _MANY_CLAUSES
         self.budget = _MAX_ILLUSTRATED if is_small else _MAX_ILLUSTRATED_OF_MANY
         self.illustrated: dict[tuple[str, str], Line] = {}  # by statement and node
+        self.plain = [clause for clause in terms.clauses if clause.origin is Origin.INPUT]
+
+    @cached_property
+    def exact(self) -> Reading:
+        """All the sizes that run."""
+        return Reading(self.terms, solve_clauses(self.terms.facts(), self.plain))
 
     def lines(self) -> list[Line]:
-        plain = [clause for clause in self.terms.clauses if clause.origin is Origin.INPUT]
-        exact = _Reading(self.terms, solve_clauses(self.terms.facts(), plain))
-        meant = self._meant(exact, plain)
+        plain, exact, meant = self.plain, self.exact, self.meant
         found = [*self._lines(meant, exact)]
         for guard, clauses in _by_guard(self.terms.clauses).items():
             self.illustrated.clear()
             found += self._guarded(meant.solution, plain, guard, clauses)
         return _merged(found)
 
-    def _meant(self, exact: _Reading, plain: Sequence[Clause]) -> _Reading:
-        """Return the terms without the sizes that run only by accident."""
+    @cached_property
+    def meant(self) -> Reading:
+        """The terms without the sizes that run only by accident."""
+        exact, plain = self.exact, self.plain
         terms = replace(exact.terms, clauses=plain)
         stricter = meant_clauses(terms, exact.solution, self.broadcast)
         if not stricter:
             return exact
         terms = replace(terms, clauses=[stricter.get(clause, clause) for clause in plain])
-        return _Reading(terms, solve_clauses(terms.facts(), terms.clauses))
+        return Reading(terms, solve_clauses(terms.facts(), terms.clauses))
 
     def _guarded(
         self, base: Solution, plain: Sequence[Clause], guard: Condition, clauses: Sequence[Clause]
@@ -90,11 +97,11 @@ class Writer:
             for clause in solution.all_clauses():
                 yield self._explained(_formula(clause), clause)
             return
-        reading = _Reading(replace(self.terms, clauses=[*plain, *clauses]), solution)
+        reading = Reading(replace(self.terms, clauses=[*plain, *clauses]), solution)
         for line in self._lines(reading, reading, every_dim=False):
             yield replace(line, guard=display_condition(guard))
 
-    def _lines(self, meant: _Reading, exact: _Reading, every_dim: bool = True) -> Iterator[Line]:
+    def _lines(self, meant: Reading, exact: Reading, every_dim: bool = True) -> Iterator[Line]:
         """Yield what is `meant`, of every dim or only of those that its clauses narrow."""
         solution, statements = meant.solution, meant.solution.statements()
         tied = frozenset().union(*(clause.symbols for clause in statements))
@@ -124,7 +131,7 @@ class Writer:
         for clause in statements:
             yield self._with_sizes(_formula(clause), clause, meant, exact)
 
-    def _with_size(self, unknown: Symbol, clause: Clause, meant: _Reading, exact: _Reading) -> Line:
+    def _with_size(self, unknown: Symbol, clause: Clause, meant: Reading, exact: Reading) -> Line:
         """Return the line of one dim, with a size that fails and the node at which it does."""
         name, possible = unknown.name, meant.solution.facts.values_of(unknown)
         line = Line((name,), phrase(possible))
@@ -138,7 +145,7 @@ class Writer:
                 return replace(self.illustrated[key], dims=(name,), failing=sizes)
         return self._explained(line, clause)
 
-    def _with_sizes(self, line: Line, clause: Clause, meant: _Reading, exact: _Reading) -> Line:
+    def _with_sizes(self, line: Line, clause: Clause, meant: Reading, exact: Reading) -> Line:
         """Add to a line that ties dims together a size for each at which it fails."""
         for sizes in self._affordable(breaking(meant.terms, meant.solution.facts, clause)):
             if exact.terms.broken_by(sizes):
