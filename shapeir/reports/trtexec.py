@@ -58,7 +58,8 @@ def _notes(contract: Contract, profile: Profile) -> Iterator[str]:
         yield "the contract is partial, so these sizes may still fail: try `shapeir verify`"
     outputs = (kind for kind in contract.terms.outputs.values() if isinstance(kind, TensorShape))
     dims = (dim for kind in outputs if kind.has_rank for dim in kind if not isinstance(dim, int))
-    used = {found for part in (*dims, *contract.terms.clauses) for found in part.symbols}
+    used = {found for dim in dims for found in dim.symbols}
+    used.update(*(clause.symbols for clause in contract.terms.clauses))
     if any(found.origin is Origin.VALUE for found in used):
         elements = contract.inference.input_elements.items()
         if names := [name for name, own in elements if used.intersection(own)]:
