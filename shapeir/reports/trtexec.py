@@ -6,7 +6,7 @@ from shlex import quote
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.profile import Profile, profile_of, shapes_at
-from shapeir.dims import Origin
+from shapeir.dims import Origin, symbols_of
 from shapeir.errors import OptionError
 from shapeir.tensor import TensorShape
 from shapeir.wording import listed, printable
@@ -57,8 +57,7 @@ def _notes(contract: Contract, profile: Profile) -> Iterator[str]:
     if contract.is_partial:
         yield "the contract is partial, so these sizes may still fail: try `shapeir verify`"
     outputs = (kind for kind in contract.terms.outputs.values() if isinstance(kind, TensorShape))
-    dims = (dim for kind in outputs if kind.has_rank for dim in kind if not isinstance(dim, int))
-    used = {found for dim in dims for found in dim.symbols}
+    used = {found for kind in outputs if kind.has_rank for found in symbols_of(*kind.dims)}
     used.update(*(clause.symbols for clause in contract.terms.clauses))
     if any(found.origin is Origin.VALUE for found in used):
         elements = contract.inference.input_elements.items()
