@@ -145,10 +145,21 @@ def _annotate_bodies(graph: Graph, writer: TypeWriter, adds: bool) -> None:
     for body, proto in graph.graph_protos():
         listed = _update_body(graph, body, proto, writer)
         if adds:
-            # Once it knows the output's shape, onnxruntime runs this in place and loses the signs.
-            for node in graph.operators("Normalizer", domain="ai.onnx.ml"):
-                listed.update(node.proto.output if node.attribute("norm") == "L2" else ())
             proto.MergeFromString(_entries(body, listed, writer))
+            _blank_normalized(graph, proto, listed)
+
+
+def _blank_normalized(graph: Graph, proto: onnx.GraphProto, listed: set[str | bytes]) -> None:
+    """Leave the first size of each L2 Normalizer's output open, unless the model declared it.
+
+    Once onnxruntime knows that the shape is the input's, it works in place and loses the signs.
+    """
+    nodes = graph.operators("Normalizer", domain="ai.onnx.ml")
+    names = {name for node in nodes if node.attribute("norm") == "L2" for name in node.proto.output}
+    for declared in proto.value_info if names else ():
+        if declared.name in names and declared.name not in listed:
+            for dim in declared.type.tensor_type.shape.dim[:1]:
+                dim.ClearField("value")
 
 
 def _update_body(
