@@ -1,6 +1,7 @@
 """`python -m benchmarks [PART]` prints the tables of docs/benchmarks.md."""
 
 import argparse
+import compileall
 import logging
 import os
 import warnings
@@ -21,6 +22,9 @@ def main() -> None:
     os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
     logging.disable()
     warnings.simplefilter("ignore")
+    # pip compiles the peers when it installs them, but not the source of a clone.
+    for package in ("shapeir", "passes"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     print(machine.describe(), flush=True)
     for part in [chosen] if chosen else PARTS:
         with TemporaryDirectory(prefix="shapeir-bench-") as folder:

@@ -81,9 +81,17 @@ class Graph(Network):
         return [
             TensorUse(node, slot)
             for node in dict.fromkeys(self.readers(tensor))
-            for slot, name in enumerate(node.reads)
-            if name == tensor
+            for slot in self._slots_of(node)[tensor]
         ]
+
+    def _slots_of(self, node: Node) -> Mapping[str, Sequence[int]]:
+        """Return where a node reads each tensor. That is kept, as a node may have thousands."""
+        known: dict[Node, dict[str, list[int]]] = vars(self).setdefault("_slots", {})
+        if node not in known:
+            known[node] = {}
+            for slot, name in enumerate(node.reads):
+                known[node].setdefault(name, []).append(slot)
+        return known[node]
 
     def readers(self, tensor: str) -> Sequence[Node]:
         """Return the nodes that read a tensor, once for each slot. A graph output is one too."""
@@ -142,6 +150,7 @@ class Graph(Network):
 
     def reset_tables(self) -> None:
         vars(self).pop("_readers", None)
+        vars(self).pop("_slots", None)
         super().reset_tables()
 
     def copy(self, as_view: bool = False) -> Self:
