@@ -11,16 +11,18 @@ import pytest
 from scripts import generate_docs
 from shapeir.files import read_model
 from tests.command import shapeir
+from tests.transcripts import replay
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = {each.read_text() for each in ROOT.glob("docs/examples/*.py")}  # see test_examples.py
+EXAMPLES = {path.read_text() for path in ROOT.glob("docs/examples/*.py")}  # see test_examples.py
+WALKTHROUGH = "export-to-serving.md"  # its steps build on one another: see hub/test_walkthrough.py
 
 
 def blocks(language):
     for page in PAGES:
         for body in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.M):
-            if body not in EXAMPLES:
+            if body not in EXAMPLES and page.name != WALKTHROUGH:
                 yield page.name, body
 
 
@@ -40,12 +42,7 @@ def in_a_users_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("session", cases(blocks("console")))
 def test_a_session_shows_what_its_commands_print(session):
-    for exchange in re.split(r"^\$ shapeir ", session, flags=re.M)[1:]:
-        command, _, shown = exchange.partition("\n")
-        result = shapeir(*shlex.split(command))
-        assert shown.strip()
-        parts = map(re.escape, re.split(r"^ *\.\.\.\n", shown, flags=re.M))
-        assert re.match(".*".join(parts), result.out + result.err, re.DOTALL), result.out
+    replay(session)
 
 
 @pytest.mark.parametrize("script", cases(b for b in blocks("sh") if "\nshapeir " in f"\n{b[1]}"))
@@ -71,4 +68,4 @@ def test_a_generated_page_is_up_to_date(name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [each for each in targets if not (page.parent / each).exists()] == []
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -65,7 +65,7 @@ class Answer:
 def runtime_version() -> str:
     """Return the installed onnxruntime's version, or raise with how to install it."""
     if util.find_spec("onnxruntime") is None:
-        raise ShapeirError("verify needs onnxruntime: pip install 'shapeir[runtime]'")
+        raise ShapeirError("verify needs onnxruntime: pip install onnxruntime")
     names = ("onnxruntime", "onnxruntime-gpu")
     found = (package.version for name in names for package in metadata.distributions(name=name))
     return next(found, "")

@@ -53,7 +53,7 @@ def test_without_onnxruntime_it_says_how_to_install_it(verify, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     result = verify(RELU)
     assert (result.status, result.out) == (2, "")
-    assert "pip install 'shapeir[runtime]'" in result.err
+    assert "pip install onnxruntime" in result.err
 
 
 @pytest.mark.parametrize("as_links", [False, True])

@@ -30,7 +30,7 @@ def browser():
     try:
         from playwright.sync_api import sync_playwright
     except ImportError:
-        _missing("playwright is not installed: pip install 'shapeir[browser]'")
+        _missing("playwright is not installed: pip install playwright")
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(
