@@ -21,6 +21,8 @@ def byte_size(count: int) -> str:
     power = min((count.bit_length() - 1) // 10, 6)
     if power < 1 or count >> 100:
         return f"{count:,} B"
+    if power < 6 and round(abs(count) / 1024**power, 2) >= 1024:
+        power += 1
     return f"{count / 1024**power:,.2f} {'KMGTPE'[power - 1]}iB"
 
 

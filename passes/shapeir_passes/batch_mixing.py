@@ -8,22 +8,22 @@ from shapeir.plugin import Batch, Code, Context, Finding, Graph, Node, Pass, Sev
 
 BATCH_MIXING = Code(
     "batch-mixing",
-    "A batch does not give what its rows give one at a time.",
+    "A row gives a different result in a batch than when it runs alone.",
     Severity.WARNING,
     reason="A server puts requests from different users into one batch. If a node reduces, indexes "
     "or regroups the batch axis, a row's result depends on the other rows or on its place among "
     "them. Nothing fails, and a test with a batch of 1 shows nothing.",
     example="g (float[batch,6] x) => (float[batch,6] y) { y = Softmax<axis = 0>(x) }",
     fix="Correct the axis at that node, or the Reshape or Transpose before it. If the rows are "
-    "meant to meet, serve one request at a time and say so with `--dim batch=1`. If another dim is "
-    "the batch, name it with `--batch`.",
+    "meant to affect each other, serve one request at a time and say so with `--dim batch=1`. If "
+    "another dim is the batch, name it with `--batch`.",
 )
 UNDECIDED_BATCH = Code(
     "undecided-batch",
     "The rows of the batch could not be proven independent, nor shown to mix.",
     Severity.WARNING,
     reason="It is reported only under `--strict`, and only if `--batch` was given. The message "
-    "says what is in the way, such as a fixed batch size or an operator with unknown axes.",
+    "says what prevents the proof, such as a fixed batch size or an operator with unknown axes.",
     fix="Export with a dynamic batch, or give a custom operator's rule its `axes`.",
     unchecked=True,
 )
@@ -54,7 +54,10 @@ class BatchMixing(Pass[Batch]):
 
 def _finding(batch: Batch, graph: Graph) -> Finding:
     message = batch.reason or ""
-    cure = "check the axes here and on the way; if it is meant, run one row at a time"
+    cure = (
+        "check the axes of this node and the nodes before it; if the mixing is intended, run one "
+        "row at a time"
+    )
     if batch.node and (design := _by_design(node := graph.node(batch.node), graph)):
         message, cure = f"{node.op_type} {design[0]}", design[1]
     path = batch.path

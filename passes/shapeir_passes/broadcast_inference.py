@@ -20,12 +20,13 @@ from shapeir.plugin import (
 
 BROADCAST_BLOW_UP = Code(
     "broadcast-blow-up",
-    "A column meets a row of the same sizes, so the result is the square of either.",
+    "A column is broadcast with a row of the same length, so the result is a square matrix.",
     Severity.WARNING,
-    reason="[N, 1] with [N] gives [N, N]. It runs, and the mean of it even looks like a loss.",
+    reason="[N, 1] with [N] gives [N, N]. The model runs, and the mean of the result can look "
+    "like a normal loss.",
     example="g (float[N,1] a, float[N] b) => (float[N,N] y) { y = Sub(a, b) }",
-    fix="Squeeze the one or unsqueeze the other. If all pairs are meant, say so by giving both "
-    "operands one rank: `a[:, None] - b[None, :]`.",
+    fix="Squeeze the column or unsqueeze the row. If you want all pairs, give both operands the "
+    "same rank: `a[:, None] - b[None, :]`.",
     supersedes="batch-mixing",
 )
 
@@ -81,7 +82,10 @@ class BroadcastInference(Pass[Broadcasts]):
             if is_square[id(shapes)] and len(node.inputs) == 2:
                 a, b = map(graph.shape, node.inputs)
                 if _are_twins(a, b) and _both_grow(broadcasts.of(node) or ()):
-                    message = f"{node.op_type} of {a} and {b} pairs all with all, into {shapes[0]}"
+                    message = (
+                        f"{node.op_type} of {a} and {b} combines every element of one with every "
+                        f"element of the other, giving {shapes[0]}"
+                    )
                     sources = (graph.producers[name] for name in node.inputs)
                     context.report(BROADCAST_BLOW_UP, node, message, related=sources)
         return broadcasts

@@ -35,11 +35,11 @@ OVER_BUDGET = Code(
 )
 UNDECIDED_BUDGET = Code(
     "undecided-budget",
-    "The memory that a model needs could not be held against `--budget`.",
-    reason="A dim has no greatest size, or some tensor's size is unknown or rests on data. The "
+    "The memory that a model needs could not be compared with `--budget`.",
+    reason="A dim has no upper limit, or some tensor's size is unknown or depends on data. The "
     "check could not be made, so the command exits with 2.",
-    fix="Pin or bound every dim with `--dim`, give sizes that inputs carry with `--value`, and add "
-    "a rule for each operator that has none.",
+    fix="Pin or bound every dim with `--dim`, use `--value` for inputs whose values are sizes, "
+    "and add a rule for each operator that has none.",
     unchecked=True,
 )
 
@@ -67,7 +67,7 @@ class Budget(Pass[bool]):
         if sure.reached > self.limit:
             _report_excess(context, costs, sure, self.limit)
         elif worst.bound > self.limit or costs.left_out:
-            message = f"cannot tell whether the model fits in {byte_size(self.limit)}"
+            message = f"the model could not be proven to fit in {byte_size(self.limit)}"
             advice = (
                 f"pin it, or bound it as in --dim {worst.open_dims[0]}=1..8"
                 if worst.open_dims
@@ -103,7 +103,7 @@ def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int)
 
 def _doubt(costs: Costs, worst: WorstCase) -> str:
     if worst.open_dims and worst.bound == inf:
-        return f"nothing bounds {listed(worst.open_dims)}"
+        return f"there is no upper limit for {listed(worst.open_dims)}"
     reasons = [caveat.reason for caveat in costs.left_out or costs.caveats_on_memory]
     most = [f"it may need up to {byte_size(int(worst.bound))}"] if worst.bound < inf else []
     return "; ".join(reasons if costs.left_out else [*most, *reasons])

@@ -43,7 +43,8 @@ DECLARED_SHAPE = Code(
     "A tensor is declared with a shape that it does not always have.",
     Severity.WARNING,
     reason="onnxruntime mostly runs such a model, but it plans buffers by the annotations, and "
-    "other runtimes trust them. A fixed size on an output can also betray a baked-in batch.",
+    "other runtimes trust them. A fixed size on an output can also mean that the export fixed the "
+    "batch size.",
     example="g (float[N,8] x) => (float[1,8] y) <int64[2] s = {1, -1}> { y = Reshape(x, s) }",
     fix="If the annotation is stale, as after editing the inputs, `shapeir infer -o` writes fresh "
     "ones. If it says what was meant, correct the node.",
@@ -125,7 +126,7 @@ class _Judge:
             return ""
         if holds is True or isinstance(claimed, Symbol):
             return None
-        return f", which agrees only where {holds}" if origin_of(actual) is Origin.INPUT else None
+        return f", which matches only if {holds}" if origin_of(actual) is Origin.INPUT else None
 
 
 def _is_doubtful(declared: Type, actual: Type) -> bool:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 STALE_ANNOTATION = Code(
     "stale-annotation",
     "onnxruntime believes a wrong annotation, and refuses a later node at load.",
-    reason="Where its own inference cannot tell a size, onnxruntime takes the one in `value_info`. "
-    "If that is wrong, a node that reads the tensor can seem to be at fault.",
+    reason="When onnxruntime cannot infer a size, it uses the one in `value_info`. If that is "
+    "wrong, a node that reads the tensor can seem to be at fault.",
     example="g (float[N,6] x, int64[2] s, float[6] w) => (float[?,6] y) <float[N,4] a> {\n"
     "  a = Reshape(x, s)\n  y = Mul(a, w)\n}",
     fix="Delete the annotation, or write fresh ones with `shapeir infer -o`.",

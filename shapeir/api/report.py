@@ -157,7 +157,7 @@ class Report:
         """Yield a finding if the user named the batch, and nothing is known of its rows."""
         is_asked = self.inference.sizes.batch and BatchMixing.name in self.passes.valid
         if is_asked and self.batch.independent is None and self.batch.reason != HAS_ERRORS:
-            message = f"cannot tell whether the rows are independent: {self.batch.reason}"
+            message = f"the rows of the batch could not be proven independent: {self.batch.reason}"
             yield UNDECIDED_BATCH.at(self.batch.node, message)
 
     def _explained(self, found: Sequence[Finding]) -> set[str | None]:

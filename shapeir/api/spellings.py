@@ -61,7 +61,7 @@ def parse_sizes(shape: Shapes = (), dim: Dims = (), value: Values = ()) -> Sizes
     ranges = _once((name, _value_range(str(given))) for name, given in values if _is_range(given))
     elements = _once((name, _numbers(given)) for name, given in values if not _is_range(given))
     for name in ranges.keys() & elements.keys():
-        raise OptionError(f"'{name}' is given twice, differently")
+        raise OptionError(f"'{name}' is given twice, with different values")
     return Sizes(
         _once((name, _shape(sizes)) for name, sizes in shapes),
         _once((name, _size(size) or _unbounded(name)) for name, size in apart if not _is_tie(size)),
@@ -111,7 +111,7 @@ def _once(pairs: Iterable[tuple[str, _T]]) -> dict[str, _T]:
     found: dict[str, _T] = {}
     for name, given in pairs:
         if found.setdefault(name, given) != given:
-            raise OptionError(f"'{name}' is given twice, differently")
+            raise OptionError(f"'{name}' is given twice, with different values")
     return found
 
 

@@ -179,7 +179,9 @@ class Chain:
             for spelt, given in by_name(option, getattr(options, option)).items():
                 name = names.resolve(spelt, self.members)
                 if found.setdefault(name, given) != given:
-                    raise OptionError(f"'{spelt}' is '{name}', which is given twice, differently")
+                    raise OptionError(
+                        f"'{spelt}' is '{name}', which is given twice, with different values"
+                    )
             renamed[option] = found
         batch = [whole.dims.resolve(dim, self.members) for dim in texts_of(options.batch or ())]
         return replace(options, batch=batch, **renamed)  # type: ignore[arg-type]

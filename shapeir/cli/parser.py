@@ -37,128 +37,197 @@ def build_parser() -> ArgumentParser:
 
 def _check(parser: ArgumentParser) -> None:
     """Find faults, and say which input sizes work."""
-    parser.add_argument("models", nargs="*", type=_path, metavar="MODEL_OR_DIR")
+    parser.add_argument(
+        "models",
+        nargs="*",
+        type=_path,
+        metavar="MODEL_OR_DIR",
+        help="model files, or folders to search for models",
+    )
     parser.add_argument(
         "--connect",
         action="append",
         metavar="A.onnx:OUT=B.onnx:IN",
-        help="feed an output to an input, and check the whole chain; * matches many names",
+        help="connect an output of one model to an input of another, and check the models "
+        "together; * in a name matches any text",
     )
     parser.add_argument(
-        "--changed", action="store_true", help="check the models that depend on the given files"
+        "--changed",
+        action="store_true",
+        help="treat the arguments as changed files, and check the models that depend on them",
     )
     _analysis(parser)
     _gate(parser)
     _format(parser, *CI_FORMATS)
-    parser.add_argument("-o", "--output", type=_path, metavar="FILE", help="write the report here")
     parser.add_argument(
-        "-j", "--jobs", type=_count, default=1, metavar="N", help="check in this many processes"
+        "-o", "--output", type=_path, metavar="FILE", help="write the report to this file"
+    )
+    parser.add_argument(
+        "-j", "--jobs", type=_count, default=1, metavar="N", help="check up to N models in parallel"
     )
 
 
 def _infer(parser: ArgumentParser) -> None:
-    """List every tensor's shape, or write an annotated model."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
+    """List the shape of every tensor, or write the shapes into a copy of the model."""
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
     parser.add_argument(
-        "-o", "--output", type=_path, metavar="OUT", help="write an annotated copy here"
+        "-o",
+        "--output",
+        type=_path,
+        metavar="OUT",
+        help="write a copy of the model, with the inferred shapes, to this file",
     )
     _analysis(parser)
     _format(parser)
 
 
 def _fix(parser: ArgumentParser) -> None:
-    """Write a repaired copy of a model, with a dynamic batch or folded shapes if asked."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
+    """Write a repaired copy of a model, optionally with a dynamic batch or constant shapes."""
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
     parser.add_argument(
-        "-o", "--output", type=_path, metavar="OUT", required=True, help="write the copy here"
+        "-o",
+        "--output",
+        type=_path,
+        metavar="OUT",
+        required=True,
+        help="write the repaired model to this file",
     )
     add = parser.add_argument_group("repairs").add_argument
     add("--dynamic-batch", action="store_true", help="make the model run at any batch size")
-    add("--fold", action="store_true", help="fold shape arithmetic, at the sizes that are given")
+    add(
+        "--fold",
+        action="store_true",
+        help="replace shape computations with constants, using the sizes that you give",
+    )
     add("--select", action="append", metavar="CODE,...", help="repair and report only these codes")
-    add("--ignore", action="append", metavar="CODE,...", help="neither repair nor report these")
-    add("--target", action="append", metavar="NAME", help="also for, say, 'onnxruntime>=1.18'")
+    add("--ignore", action="append", metavar="CODE,...", help="do not repair or report these codes")
+    add(
+        "--target",
+        action="append",
+        metavar="NAME",
+        help="also repair for this runtime, such as 'onnxruntime>=1.18'",
+    )
     add = parser.add_argument_group("real runs").add_argument
-    add("--verify", action="store_true", help="first compare it with the original in onnxruntime")
-    add("--rtol", type=float, metavar="X", help="the relative tolerance; by default, the dtype's")
-    add("--atol", type=float, metavar="X", help="the absolute tolerance; by default, the dtype's")
+    add(
+        "--verify",
+        action="store_true",
+        help="before writing, run both models in onnxruntime and compare their outputs",
+    )
+    add(
+        "--rtol",
+        type=float,
+        metavar="X",
+        help="the relative tolerance for outputs; the default depends on the dtype",
+    )
+    add(
+        "--atol",
+        type=float,
+        metavar="X",
+        help="the absolute tolerance for outputs; the default depends on the dtype",
+    )
     _analysis(parser)
     _format(parser)
 
 
 def _contract(parser: ArgumentParser) -> None:
     """Say which input sizes work, and why others do not."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
     parser.add_argument(
         "-o",
         "--output",
         type=_path,
         metavar="FILE",
-        help="save it here; by default as JSON, for `diff`",
+        help="save the contract to this file; the default format is JSON, which `diff` reads",
     )
     _analysis(parser)
     _format(parser, "triton", "trtexec")
 
 
 def _diff(parser: ArgumentParser) -> None:
-    """Say what a new export breaks for the callers of an old one."""
+    """Compare two versions of a model, and say what the new one breaks for callers."""
     parser.add_argument(
-        "old", type=_path, metavar="OLD", help="a model, or a contract saved as JSON"
+        "old", type=_path, metavar="OLD", help="the old model, or its contract saved as JSON"
     )
-    parser.add_argument("new", type=_path, metavar="NEW", help="a model")
+    parser.add_argument("new", type=_path, metavar="NEW", help="the new model")
     _analysis(parser)
     _strictness(parser)
     _format(parser, *CI_FORMATS)
 
 
 def _verify(parser: ArgumentParser) -> None:
-    """Run a model in onnxruntime, and test its shapes and its numbers."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
+    """Run a model in onnxruntime, and check the real shapes and values."""
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
     parser.add_argument(
         "--inputs",
         action="append",
         type=_archive,
         metavar="FILE.npz",
-        help="run on these, not on made-up inputs",
+        help="use the inputs in this file instead of generated ones",
     )
     add = parser.add_argument_group("numbers").add_argument
-    add("--against", type=_path, metavar="OTHER.onnx", help="compare the outputs with this model's")
-    add("--rtol", type=float, metavar="X", help="the relative tolerance; by default, the dtype's")
-    add("--atol", type=float, metavar="X", help="the absolute tolerance; by default, the dtype's")
-    add("--precision", choices=("float16",), help="list the tensors that this type cannot hold")
+    add(
+        "--against",
+        type=_path,
+        metavar="OTHER.onnx",
+        help="compare the outputs with those of this model",
+    )
+    add(
+        "--rtol",
+        type=float,
+        metavar="X",
+        help="the relative tolerance for outputs; the default depends on the dtype",
+    )
+    add(
+        "--atol",
+        type=float,
+        metavar="X",
+        help="the absolute tolerance for outputs; the default depends on the dtype",
+    )
+    add(
+        "--precision",
+        choices=("float16",),
+        help="list the tensors whose values are too large or too small for this type",
+    )
     _analysis(parser)
     _strictness(parser)
     _format(parser, *CI_FORMATS)
 
 
 def _layout(parser: ArgumentParser) -> None:
-    """Show how tensors are padded in a layout or an engine, and the reorders."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
+    """Show how a layout or an engine pads tensors, and where it converts between layouts."""
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
     _analysis(parser)
     _format(parser)
 
 
 def _cost(parser: ArgumentParser) -> None:
     """Count parameter bytes, multiply-accumulates and peak memory."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
-    parser.add_argument("--largest", metavar="DIM", help="find the largest size within --budget")
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
+    parser.add_argument(
+        "--largest", metavar="DIM", help="find the largest size of this dim that fits in --budget"
+    )
     _analysis(parser)
     _format(parser)
 
 
 def _report(parser: ArgumentParser) -> None:
     """Check a model, and write the result as an HTML page that works offline."""
-    parser.add_argument("model", type=_path, metavar="MODEL")
+    parser.add_argument("model", type=_path, metavar="MODEL", help="the model file")
     parser.add_argument(
-        "-o", "--output", type=_path, metavar="FILE", required=True, help="write the page here"
+        "-o",
+        "--output",
+        type=_path,
+        metavar="FILE",
+        required=True,
+        help="write the HTML page to this file",
     )
     _analysis(parser)
     _gate(parser)
 
 
 def _explain(parser: ArgumentParser) -> None:
-    """Explain a finding's code, or list them all."""
-    parser.add_argument("code", nargs="?", metavar="CODE")
+    """Explain the code of a finding, or list all codes."""
+    parser.add_argument("code", nargs="?", metavar="CODE", help="a code, such as reshape-size")
     _plugins(parser)
     _format(parser)
 
@@ -170,7 +239,7 @@ def _passes(parser: ArgumentParser) -> None:
 
 
 def _targets(parser: ArgumentParser) -> None:
-    """List what --target can check for."""
+    """List the runtimes that --target accepts."""
     _plugins(parser)
     _format(parser)
 
@@ -195,30 +264,64 @@ def _analysis(parser: ArgumentParser) -> None:
     """Add the flags of every command that analyses a model. Each is named like its keyword."""
     sizes = parser.add_argument_group("sizes")
     for flag, metavar, purpose in (
-        ("--shape", "INPUT:1x3x224x224", "the shape of an input; ? is any size, 1..512 a range"),
+        (
+            "--shape",
+            "INPUT:1x3x224x224",
+            "set the shape of an input; write ? for any size, or 1..512 for a range",
+        ),
         (
             "--dim",
             "NAME=SIZE",
-            "pin a dim, bound it (height=32..1024:32) or tie it (total=past+sequence)",
+            "set a dim to one size (batch=1), a range with an optional step (height=32..1024:32) "
+            "or a formula of other dims (total=past+sequence)",
         ),
-        ("--value", "INPUT=VALUE", "fix a small input, or bound any: ids=0..99"),
-        ("--batch", "DIM", "the batch, as a dim or as INPUT:AXIS; by default it is guessed"),
+        (
+            "--value",
+            "INPUT=VALUE",
+            "set the value of a small input (sr=16000), or the range of any input's values "
+            "(ids=0..99)",
+        ),
+        (
+            "--batch",
+            "DIM",
+            "say which dim is the batch, by name or as INPUT:AXIS; by default shapeir guesses",
+        ),
     ):
         sizes.add_argument(flag, action="append", metavar=metavar, help=purpose)
     add = parser.add_argument_group("memory").add_argument
-    add("--layout", metavar="NAME", help="store tensors like this, such as N16CX or step:1x8x1x16")
-    add("--engine", metavar="NAME", help="store them as this does, such as onnxruntime-avx512")
-    add("--budget", metavar="SIZE", help="the most for parameters and activations, such as 2GiB")
+    add(
+        "--layout",
+        metavar="NAME",
+        help="assume that tensors are stored in this layout, such as N16CX or step:1x8x1x16",
+    )
+    add(
+        "--engine",
+        metavar="NAME",
+        help="assume the layouts that this engine chooses, such as onnxruntime-avx512",
+    )
+    add(
+        "--budget",
+        metavar="SIZE",
+        help="the memory limit for parameters and activations together, such as 2GiB",
+    )
     parser.add_argument(
-        "--weights", action=BooleanOptionalAction, help="also read large weights, for NaN and inf"
+        "--weights",
+        action=BooleanOptionalAction,
+        help="also read large weights, and report NaN and inf in them",
     )
     _plugins(parser)
-    parser.add_argument("--timings", action="store_true", help="show each pass's calls and time")
+    parser.add_argument(
+        "--timings", action="store_true", help="show how often each pass ran, and how long it took"
+    )
 
 
 def _gate(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--target", action="append", metavar="NAME", help="also check for, say, 'onnxruntime>=1.18'"
+        "--target",
+        action="append",
+        metavar="NAME",
+        help="also check that this runtime supports the model, such as 'onnxruntime>=1.18'; "
+        "`shapeir targets` lists the names",
     )
     parser.add_argument(
         "--triton",
@@ -226,19 +329,31 @@ def _gate(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="also check this config.pbtxt against the model",
     )
-    add = parser.add_argument_group("what fails a model").add_argument
+    add = parser.add_argument_group("when a model fails").add_argument
     add("--select", action="append", metavar="CODE,...", help="report only these codes")
     add("--ignore", action="append", metavar="CODE,...", help="do not report these codes")
-    add("--fail-on", metavar="SEVERITY", help="error (the default), warning or info")
+    add(
+        "--fail-on",
+        metavar="SEVERITY",
+        help="the lowest severity that fails: error (the default), warning or info",
+    )
     add("--strict", action=BooleanOptionalAction, help="fail if anything could not be checked")
     add("--baseline", type=_path, metavar="FILE", help="accept the findings that this file lists")
-    add("--update-baseline", action="store_true", help="write today's findings to the baseline")
+    add(
+        "--update-baseline",
+        action="store_true",
+        help="write the current findings to the baseline file",
+    )
 
 
 def _strictness(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("what fails a model").add_argument
+    add = parser.add_argument_group("when a model fails").add_argument
     add("--ignore", action="append", metavar="CODE,...", help="do not report these codes")
-    add("--fail-on", metavar="SEVERITY", help="error (the default), warning or info")
+    add(
+        "--fail-on",
+        metavar="SEVERITY",
+        help="the lowest severity that fails: error (the default), warning or info",
+    )
     add("--strict", action=BooleanOptionalAction, help="fail if anything could not be checked")
 
 
@@ -262,7 +377,10 @@ def _count(text: str) -> int:
 
 def _plugins(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--config", type=_path, metavar="FILE", help="read this, not the nearest shapeir.toml"
+        "--config",
+        type=_path,
+        metavar="FILE",
+        help="read settings from this file instead of the nearest shapeir.toml",
     )
     parser.add_argument(
         "--plugin",
@@ -272,11 +390,16 @@ def _plugins(parser: ArgumentParser) -> None:
         help="load a plugin, by file or module name",
     )
     for flag, purpose in (
-        ("--passes", "switch these passes on; if one is on by default, run only those named"),
-        ("--skip", "leave these passes out"),
+        (
+            "--passes",
+            "also run these passes; if you name a default pass, only the named passes run",
+        ),
+        ("--skip", "do not run these passes"),
     ):
         parser.add_argument(flag, action="append", metavar="NAME,...", help=purpose)
 
 
 def _format(parser: ArgumentParser, *more: str) -> None:
-    parser.add_argument("--format", choices=("text", "json", *more), default="text")
+    parser.add_argument(
+        "--format", choices=("text", "json", *more), default="text", help="the format of the output"
+    )

@@ -23,6 +23,7 @@ class _Binding(IntEnum):
 _Text = tuple[str, _Binding]
 _MAX_REMAINDER_TERMS = 32
 _WORD = re.compile(r"[^\W\d][\w.]*")
+_QUALIFIED = re.compile(r"[\w./-]+(:\w+)+")  # a chain's `next:n`, spelt as in shapes and messages
 
 
 def format_dim(dim: Dim, reserved: Container[str] = ()) -> str:
@@ -60,6 +61,8 @@ def display_name(name: str) -> str:
     """Return the name of a dim, in quotes if it could be taken for a formula or a number."""
     if _WORD.fullmatch(name) and not iskeyword(name):
         return name
+    if _QUALIFIED.fullmatch(name):
+        return _as_operand(name)
     return '"{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))
 
 

@@ -7,12 +7,12 @@ INPUT_SIZE = Code(
     "A size that was asked for does not work.",
     reason="Every size given with `--shape` or `--dim` must agree with what the inputs declare, "
     "and must run for some size of the dims that were not given.",
-    fix="Keep to the sizes that `shapeir contract` lists, or export again with a larger table, "
-    "padding inside the model, or the axis dynamic.",
+    fix="Use only the sizes that `shapeir contract` lists, or export again with a larger table, "
+    "padding inside the model, or a dynamic axis.",
 )
 FROZEN_DIM = Code(
     "frozen-dim",
-    "An axis is declared dynamic, but the model works at one size or in a narrow band.",
+    "An axis is declared dynamic, but the model works at only one size or a few nearby sizes.",
     Severity.WARNING,
     reason="Tracing records the sizes of the example input as constants wherever the model's code "
     "turns a size into a Python int. The export then runs at the example's size and no other, or "
@@ -35,10 +35,10 @@ BATCH_OF_ONE = Code(
 )
 UNDECIDED_RANGE = Code(
     "undecided-range",
-    "A given range could be neither proven nor refuted.",
-    reason="The condition is beyond the prover and the range is too large to try size by size, or "
-    "it rests on data or on an unknown size as well as on the range. The check could not be made, "
-    "so the command exits with 2.",
+    "shapeir could not decide whether the model works for a whole range of sizes.",
+    reason="Either the condition is too hard to prove and the range is too large to try size by "
+    "size, or the condition also depends on data or on an unknown size. The check could not be "
+    "made, so the command exits with 2.",
     fix="Give narrower ranges or a step, or pin some of the dims. `shapeir verify` runs single "
     "sizes.",
     unchecked=True,

@@ -43,9 +43,11 @@ UNRESOLVED_TENSOR = Code(
 )
 UNDECIDED_CONDITION = Code(
     "undecided-condition",
-    "What a node needs rests on data, or on an unknown size. Only `--strict` reports this.",
+    "A node has a requirement that depends on data or on an unknown size. Only `--strict` reports "
+    "this.",
     Severity.WARNING,
-    reason="No limit on the sizes of the inputs ensures the condition, so the node may yet fail.",
+    reason="No limit on the input sizes can guarantee the condition, so the node may still fail "
+    "at run time.",
     fix="Fix the values of small inputs with `--value`. If the data always meets the condition, "
     "accept it in a baseline.",
     unchecked=True,
@@ -87,8 +89,8 @@ AXIS_RANGE = Code(
     "An axis is out of range, or is named twice.",
     reason="A tensor of rank r has the axes -r to r-1.",
     example="g (float[2,3] x) => (float[2,3] y) { y = Softmax<axis=2>(x) }",
-    fix="Correct the axis, or the node before it that changed the rank. Negative axes survive "
-    "the loss of a leading axis.",
+    fix="Correct the axis, or the node before it that changed the rank. A negative axis stays "
+    "correct when a leading axis is removed.",
 )
 INVALID_PERMUTATION = Code(
     "invalid-permutation",
@@ -100,8 +102,9 @@ INVALID_PERMUTATION = Code(
 )
 BROADCAST_MISMATCH = Code(
     "broadcast-mismatch",
-    "Two sizes meet in a broadcast, and neither is 1.",
-    reason="Shapes are lined up from the last axis. Sizes that meet must be equal, or one be 1.",
+    "Two sizes cannot be broadcast: they differ, and neither is 1.",
+    reason="Shapes are lined up from the last axis. On each axis the sizes must be equal, or one "
+    "of them must be 1.",
     example="g (float[1,8,4,4] x, float[8] b) => (float[?,?,?,?] y) { y = Add(x, b) }",
     fix="Give a per-channel operand trailing axes of 1. If a size is a constant from the example "
     "input, compute it from `x.shape` in the model and export with that axis dynamic.",
@@ -118,7 +121,8 @@ DIM_MISMATCH = Code(
 RESHAPE_SIZE = Code(
     "reshape-size",
     "A Reshape would change the number of elements.",
-    reason="The target must hold exactly the elements of the input, and a -1 must come out whole.",
+    reason="The target must hold exactly the elements of the input, and the size that a -1 stands "
+    "for must be a whole number.",
     example="g (float[2,6] x) => (float[?,?] y) <int64[2] s = {2, 5}> { y = Reshape(x, s) }",
     fix="Tracing turns Python ints into constants. Take sizes from `x.shape` without `int()` or "
     "`len()`, and export with the axis dynamic.",
@@ -136,7 +140,8 @@ INDEX_RANGE = Code(
 INVALID_SIZE = Code(
     "invalid-size",
     "A size is too small, too large, or not a multiple of what the operator needs.",
-    reason="A window must fit its input, groups must divide channels, and pieces must add up.",
+    reason="A window must fit its input, the channels must be a multiple of the groups, and split "
+    "sizes must add up to the axis.",
     example="g (float[1,1,2] x, float[1,1,3] w) => (float[?,?,?] y) { y = Conv(x, w) }",
     fix="Use a size that `shapeir contract` lists, or pad the input inside the model.",
 )
@@ -154,7 +159,8 @@ RUNTIMES_DIFFER = Code(
     reason="The shapes follow onnxruntime. Another runtime may give other sizes, or refuse it.",
     example="g (float[4] x, float[4] s) => (float[4] y) {\n"
     "  y = SimplifiedLayerNormalization(x, s)\n}",
-    fix="Spell the node so that they agree: explicit pads, windows that fit, plain slice ends.",
+    fix="Write the node in a form on which they agree: use explicit pads, windows that fit the "
+    "input, and slice ends inside the axis.",
 )
 FAILING_BRANCH = Code(
     "failing-branch",
@@ -174,8 +180,9 @@ FAILS_ON_EMPTY = Code(
     reason="A picture with no object in it is ordinary data, but tests rarely have one.",
     example="g (float[N,4] x, bool[N] keep) => (float[?,?] y) <int64[2] s = {0, -1}> {\n"
     "  kept = Compress<axis=0>(x, keep)\n  y = Reshape(kept, s)\n}",
-    fix="In a Reshape, write the size in place of the -1, which has no value beside an empty "
-    "axis. For a TopK, take the smaller of k and the count. Or skip the empty case with an If.",
+    fix="In a Reshape, write the size in place of the -1, because -1 cannot be computed when "
+    "another axis is 0. For a TopK, take the smaller of k and the count. Or skip the empty case "
+    "with an If.",
 )
 
 AT_LOAD = frozenset({UNKNOWN_OPERATOR, WRONG_ARITY, INVALID_ATTRIBUTE, DTYPE_MISMATCH})

@@ -42,11 +42,11 @@ INDEPENDENCE_LOST = Code(
 )
 UNDECIDED_CHANGE = Code(
     "undecided-change",
-    "A change could be neither proven harmless nor shown to break a caller.",
+    "shapeir could not decide whether a change breaks a caller.",
     Severity.WARNING,
     reason="Where the prover gave up on a condition of the input dims, this is an error and the "
-    "command exits with 2. Where the answer rests on data, or on a shape that is unknown, it is a "
-    "warning, which fails `--strict`.",
+    "command exits with 2. Where the answer depends on data, or on a shape that is unknown, it is "
+    "a warning, which fails `--strict`.",
     fix="Give the sizes that callers use with `--dim`, and a plugin for operators with no rule.",
     unchecked=True,
 )
@@ -59,7 +59,7 @@ OPSET_RAISED = Code(
 )
 COST_CHANGED = Code(
     "cost-changed",
-    "The new model has other parameter bytes, work or peak memory.",
+    "The new model differs in parameter bytes, multiply-accumulates or peak memory.",
     Severity.INFO,
     reason="The totals are those of `shapeir cost`, at a size that both models accept.",
     fix="Run `shapeir cost` on each model to see which nodes differ.",

@@ -19,16 +19,16 @@ RUN_FAILED = Code(
     "run-failed",
     "onnxruntime refuses the model, or fails or crashes at a size that the contract accepts.",
     reason="Either the contract misses a requirement, the runtime lacks a kernel, or the model "
-    "needs contents in its inputs that the made-up ones do not have.",
+    "needs input values that the generated inputs do not have.",
     fix="Give real inputs with `--inputs FILE.npz`. If it fails with those too, read the "
     "runtime's message.",
 )
 NOT_VERIFIED = Code(
     "not-verified",
-    "A size was not run, or its run settles nothing.",
+    "A size was not run, or its run gave no answer.",
     Severity.WARNING,
-    reason="The run would take too much memory or time, or it failed at a node whose needs rest "
-    "on data, as indices do. If no run is left, this is an error and the command exits "
+    reason="The run would take too much memory or time, or it failed at a node whose requirements "
+    "depend on data, as indices do. If no run is left, this is an error and the command exits "
     "with 2.",
     fix="Bound the dims with `--dim`, or give real inputs with `--inputs FILE.npz`.",
     unchecked=True,
@@ -38,8 +38,8 @@ NOT_FINITE = Code(
     "In a real run, a node gives NaN or inf from finite inputs.",
     reason="It is an error if the NaN or inf reaches an output, and a warning if later nodes turn "
     "it into ordinary numbers. A mask of -inf, or a NaN that the model replaces, is no fault.",
-    fix="Guard the node with an epsilon or a Clip, or keep it in float32. If the made-up inputs "
-    "are at fault, give real ones with `--inputs FILE.npz`.",
+    fix="Guard the node with an epsilon or a Clip, or keep it in float32. If the generated inputs "
+    "are the cause, give real ones with `--inputs FILE.npz`.",
 )
 OUTPUTS_DIFFER = Code(
     "outputs-differ",

@@ -36,7 +36,7 @@ CYCLE = Code(
 )
 UNSORTED_NODES = Code(
     "unsorted-nodes",
-    "A node stands before one whose output it reads.",
+    "A node is listed before a node whose output it reads.",
     Severity.WARNING,
     reason="The spec requires topological order. onnxruntime sorts the nodes itself, but onnx's "
     "checker and other runtimes refuse the file.",
@@ -46,7 +46,7 @@ UNSORTED_NODES = Code(
 RECURSIVE_FUNCTION = Code(
     "recursive-function",
     "A local function calls itself.",
-    reason="Runtimes inline functions, so one that reaches itself has no end.",
+    reason="Runtimes inline functions, and inlining a recursive function never ends.",
     example="g (float[4] x) => (float[4] y) { y = local.Again(x) }\n"
     '<domain: "local", opset_import: ["local": 1]>\n'
     "Again (a) => (b) { b = local.Again(a) }",
@@ -82,9 +82,9 @@ MISSING_OPSET = Code(
 TENSOR_DATA = Code(
     "tensor-data",
     "The data of a constant does not fit its dims or its dtype.",
-    reason="The stored bytes must be exactly the elements that the dims call for. A sparse "
-    "tensor needs one index for each value, inside its dims and in ascending order. Indices that "
-    "are out of order or repeated are a warning, since onnxruntime takes them.",
+    reason="The stored bytes must be exactly the elements that the dims require. A sparse tensor "
+    "needs one index for each value, inside its dims and in ascending order. Indices that are out "
+    "of order or repeated are a warning, since onnxruntime takes them.",
     example="g (float[4] x) => (float[4] y) <float[4] w = {1, 2}> { y = Add(x, w) }",
     fix="A tool changed the dims or the dtype but not the data. Build the tensor again with "
     "`onnx.numpy_helper.from_array`.",

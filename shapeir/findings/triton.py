@@ -15,7 +15,7 @@ TRITON_SIZE = Code(
     "The Triton config asks for a size at which the model fails.",
     reason="Triton looks only at the declared shapes. It loads a config with a fixed dim or a "
     "`max_batch_size` that the contract refuses, and then the requests fail.",
-    fix="Keep to the sizes that `shapeir contract` lists. `shapeir fix --dynamic-batch` can free "
+    fix="Use only the sizes that `shapeir contract` lists. `shapeir fix --dynamic-batch` can free "
     "a batch that is frozen.",
 )
 TRITON_BATCHING = Code(
@@ -29,7 +29,7 @@ TRITON_BATCHING = Code(
 )
 TRITON_DOUBT = Code(
     "triton-doubt",
-    "A part of the Triton config was neither proven to fit the model nor shown to be wrong.",
+    "shapeir could not decide whether a part of the Triton config fits the model.",
     Severity.WARNING,
     reason="The message says which: rows that are not proven independent, a size that could not "
     "be decided, or a field that looks misspelt.",

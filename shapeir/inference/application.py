@@ -134,7 +134,10 @@ class Application(Op):
         outputs = self._node.outputs
         if len(outputs) > len(results) and any(outputs[len(results) :]) and not self._failed:
             most = counted(len(results), "output")
-            self._record(WRONG_ARITY, f"has {self.output_count} outputs, but makes {most}")
+            self._record(
+                WRONG_ARITY,
+                f"has {self.output_count} outputs, but the operator produces only {most}",
+            )
         return results
 
     def _crashed(self, rule: AnyRule | AnyFold, error: BaseException) -> None:

@@ -103,7 +103,7 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     if schema:
         faults += _against_schema(node, schema, attributes)
         if len(attributes) < len(spelt):
-            faults.append((INVALID_ATTRIBUTE, "has one attribute twice"))
+            faults.append((INVALID_ATTRIBUTE, "has two attributes with the same name"))
     elif domain in newest_opsets() and opset <= newest and not is_ours:
         faults.append((UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
     elif rule:
@@ -175,7 +175,7 @@ def _first_with_count(schema: Schema, noun: str, count: int) -> int | None:
 
 def _attribute_hint(name: str, schema: Schema) -> str:
     if any(formal.name == name for formal in schema.inputs):
-        return "it is an input there"
+        return "in that opset it is an input"
     if opset := first_opset_with(schema, lambda later: name in later.attributes):
         return f"it needs opset {opset} or later"
     return suggestion(name, schema.attributes)

@@ -131,7 +131,7 @@ class Op(Operands):
             self._record(RANK_MISMATCH, _rank_need(x, str(len(dims)), name), operand=x)
             return
         for axis, (actual, wanted) in enumerate(zip(x.dims, dims)):
-            need = f"a {name} that fits, but its axis {axis} has {{}} and not {{}}"
+            need = f"the right shape for its {name}, but axis {axis} has size {{}} instead of {{}}"
             if wanted is None:
                 continue
             if not self._demand(eq(actual, wanted), need, (actual, wanted), DIM_MISMATCH):
@@ -190,7 +190,7 @@ class Op(Operands):
         if origin_of(a, b) is Origin.UNKNOWN and not (isinstance(a, int) or isinstance(b, int)):
             known = min(a, b, key=origin_of)
             return known if self.proves(ne(known, 1)) else self.unknown()
-        need = "sizes that broadcast, but {} meets {}"
+        need = "sizes that broadcast, but gets {} and {}"
         if self._demand(broadcastable(a, b), need, (a, b), BROADCAST_MISMATCH):
             return broadcast(a, b)
         return self._mint(0, None, Origin.FAULT)
@@ -204,7 +204,9 @@ class Op(Operands):
             return
         for actual, wanted in aligned([x.dims, dims]):
             fits = actual in (1, wanted) or any_of(eq(actual, wanted), eq(actual, 1))
-            need = f"a {name} that broadcasts, but {{}} meets {{}}"
+            need = (
+                f"its {name} to be broadcastable, but it has size {{}} where 1 or {{}} is expected"
+            )
             if not self._demand(fits, need, (actual, wanted), BROADCAST_MISMATCH):
                 return
 
@@ -267,7 +269,7 @@ class Op(Operands):
         self._cacheable, self._failed = False, True
         fault = Fault(code, self._node, f"{self.op_type} {phrase}", (), self._slots_of(operand))
         is_rank = code in (RANK_MISMATCH, AXIS_RANGE)
-        self._scope.record(replace(fault, need="a rank that it takes") if is_rank else fault)
+        self._scope.record(replace(fault, need="an input of a valid rank") if is_rank else fault)
 
 
 def _rank_need(x: TensorShape, wanted: str, name: str) -> str:

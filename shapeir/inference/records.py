@@ -47,7 +47,7 @@ class Fault:
     condition: Condition = False  # if open, earlier requirements rule it out
     help: str | None = None
     severity: Severity | None = None
-    need: str = "inputs that it can take"  # for the contract, if its branch can be avoided
+    need: str = "valid inputs"  # for the contract, if its branch can be avoided
     silent: bool = False  # reported already, by the loader or by an earlier pass
 
     @property

@@ -75,7 +75,7 @@ def convolved(op: Op, sizes: Sequence[Dim], windows: Sequence[Window]) -> Iterat
     """Yield the number of windows on each axis, and require that at least one fits."""
     for size, window in zip(sizes, windows):
         least = 1 if window.same else 0 - window.slack(0)
-        need = "an input no smaller than its window, but gets {} where it takes {}"
+        need = "an input no smaller than its window, but gets {} where it needs at least {}"
         op.require(ge(size, least), need, size, least)
         yield _through_maximum(window.count, size)
 

@@ -83,11 +83,19 @@ class _Comparison:
 
     def _clauses(self) -> Iterator[Finding]:
         waiting: dict[tuple[str, Origin], deque[Clause]] = {}
+        # A saved contract may word a need as an earlier release did. Its node then identifies it.
+        reworded: dict[tuple[str, Origin], deque[Clause]] = {}
+        needs = {clause.need for clause in self.new.terms.clauses}
         for clause in self.old.terms.clauses:
-            waiting.setdefault((clause.need, clause.origin), deque()).append(clause)
+            if clause.need in needs:
+                waiting.setdefault((clause.need, clause.origin), deque()).append(clause)
+            else:
+                reworded.setdefault((clause.node, clause.origin), deque()).append(clause)
         unsure: list[Clause] = []
         for clause in self.new.terms.clauses:
-            if queue := clause.origin > Origin.VALUE and waiting.get((clause.need, clause.origin)):
+            queue = waiting.get((clause.need, clause.origin))
+            queue = queue or reworded.get((clause.node, clause.origin))
+            if queue and clause.origin > Origin.VALUE:
                 self.matching.unify(queue.popleft().symbols, clause.symbols)
             clause = replace(clause, condition=self.matching.condition(clause.condition))
             if clause.origin is Origin.INPUT:
@@ -95,14 +103,20 @@ class _Comparison:
             elif not self.callers.proves(clause.condition):
                 unsure.append(clause)
         if unsure:
-            more = f", as for {counted(len(unsure) - 1, 'more condition')}" if unsure[1:] else ""
-            message = f"more than the input dims decides whether this gets {unsure[0].need}{more}"
-            yield UNDECIDED_CHANGE.at(unsure[0].node, f"{message}, which the old model did not ask")
+            more = f" (and {counted(len(unsure) - 1, 'more condition')})" if unsure[1:] else ""
+            message = (
+                f"this node needs {unsure[0].need}{more}. The old model did not need this, and "
+                "the input dims alone do not decide it"
+            )
+            yield UNDECIDED_CHANGE.at(unsure[0].node, message)
 
     def _narrowing(self, clause: Clause) -> Iterator[Finding]:
         """Judge one condition of the new model, which those after it presume."""
         node = clause.node or None
-        doubt = f"cannot tell whether every old caller gives what it now needs: {clause.need}"
+        doubt = (
+            f"this node now needs {clause.need}, and shapeir could not prove that all inputs of "
+            "the old model meet this"
+        )
         if not is_known(*symbols_in(clause.condition)):
             yield UNDECIDED_CHANGE.at(node, doubt)
             return

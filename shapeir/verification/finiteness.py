@@ -37,7 +37,9 @@ def non_finite_finding(
     for probe, extremes in records:
         flow.record(probe, extremes.fault)
     help = (
-        None if trial.real else "if the made-up inputs are at fault, give real ones with --inputs"
+        None
+        if trial.real
+        else "if the generated inputs are the cause, give real ones with --inputs"
     )
     outputs = ((name, flow.source(name)) for name in inference.graph.main.outputs)
     spoiled = [(name, source) for name, source in outputs if source and not source.is_meant]

@@ -69,7 +69,8 @@ def _worst_trial(inference: Inference, planner: Planner, tensor_bytes: Dim) -> T
     worst = worst_case(Contract(inference), tensor_bytes)
     if worst.open_dims:
         raise _NotMeasuredError(
-            f"nothing bounds {listed(worst.open_dims)}; give sizes with --dim, or --inputs"
+            f"there is no upper limit for {listed(worst.open_dims)}; give sizes with --dim, or "
+            "--inputs"
         )
     if worst.reached > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2:
         raise _NotMeasuredError(

@@ -164,7 +164,7 @@ class Verifier:
         is_made_up = trial.place is not Place.GIVEN
         code = NOT_VERIFIED if is_made_up and node and self._is_doubtful(node) else RUN_FAILED
         help = (
-            "if the made-up inputs are at fault, give real ones with --inputs"
+            "if the generated inputs are the cause, give real ones with --inputs"
             if is_made_up
             else None
         )

@@ -184,3 +184,10 @@ def test_a_baseline_accepts_a_finding_of_the_chain(check):
     assert check(*failing, "--update-baseline")[0] == 0
     status, chain = check(*failing)
     assert (status, chain["in_baseline"]) == (0, 1)
+
+
+def test_a_dim_of_the_next_step_has_one_spelling(capsys):
+    save("D.onnx", STEP % "Concat<axis=1>(p1, x)")
+    assert main(["check", "D.onnx", "--connect", "D.onnx:q*=D.onnx:p*"]) == 0
+    out = capsys.readouterr().out
+    assert out.count("next:n") == out.count("(next:n)") > 1

@@ -38,7 +38,7 @@ def test_an_operator_of_a_newer_opset_is_no_error():
         (
             "Squeeze<axes=[0]>(x)",
             13,
-            "Squeeze has no attribute 'axes' in opset 13: it is an input there",
+            "Squeeze has no attribute 'axes' in opset 13: in that opset it is an input",
         ),
         ("Softmax<axis=1.0>(x)", 17, "Softmax needs 'axis' to be INT, but it is FLOAT"),
         ("Not(x)", 17, "Not needs X to be bool, but gets float32"),

@@ -33,4 +33,4 @@ def test_a_stale_claim_that_only_repeats_an_earlier_one_is_silent():
 
 def test_a_declared_output_betrays_a_baked_in_batch():
     text = "g (float[B,8] x) => (float[1,8] y) <int64[2] s = {1, -1}> { y = Reshape(x, s) }"
-    assert finding(text).message.endswith("but is [1, 8*B], which agrees only where B == 1")
+    assert finding(text).message.endswith("but is [1, 8*B], which matches only if B == 1")

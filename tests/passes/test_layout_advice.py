@@ -33,7 +33,7 @@ def test_a_plain_conv_gets_the_counts_that_would_be_blocked(counts, remedy, mend
 def test_a_block_that_is_mostly_padding(options):
     ((message, help_),) = advice(conv(16, 17), "block-waste", **options)
     assert "17 channels, which N16CX stores as 32" in message
-    assert help_ == "32 channels would take the same room, and 16 would need a block less"
+    assert help_ == "32 channels would take the same room, and 16 would need one block fewer"
     assert not advice(conv(16, 250), "block-waste", **options)
 
 

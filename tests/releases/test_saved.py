@@ -142,3 +142,13 @@ def test_nothing_useful_is_overwritten(new, tmp_path):
 
 def test_new_must_be_a_model(new):
     assert "NEW must be a model" in shapeir("diff", new, SAMPLE).err
+
+
+def test_a_saved_need_in_other_words_is_matched_by_its_node(tmp_path):
+    text = """g (float[n] x) => (float[?,?] y, int64[?,?] at) <int64[1] k = {3}> {
+        hits = NonZero(x)  f = Cast<to=1>(hits)  y, at = TopK<axis=1>(f, k) }"""
+    path = saved(tmp_path / "model.onnx", text)
+    contract = shapeir("contract", path, "--format", "json").out
+    assert "a k no larger than its axis" in contract
+    (tmp_path / "old.json").write_text(contract.replace("no larger than", "that fits"))
+    assert found(shapeir("diff", tmp_path / "old.json", path, "--format", "json")) == []

@@ -131,7 +131,7 @@ class Ledger:
         if all(self._work_in(span) == 0 for span in spans):
             return
         if known is None:
-            reason = "nothing bounds how often a body runs, so it counts once"
+            reason = "a loop has no known limit on its iterations, so its body is counted once"
             self._note(Total.MACS, Effect.TOO_SMALL, reason, node)
         elif not known.is_exact:
             self._note(Total.MACS, Effect.TOO_LARGE, "a Loop may stop before its limit", node)
@@ -167,7 +167,12 @@ class Ledger:
         if operator not in self._may_multiply:
             self._may_multiply[operator] = macs.may_multiply(node)
         if self._may_multiply[operator] or node in self.unchecked:
-            self._note(Total.MACS, Effect.TOO_SMALL, f"nothing counts the work of {operator}", node)
+            self._note(
+                Total.MACS,
+                Effect.TOO_SMALL,
+                f"there is no formula for the work of {operator}",
+                node,
+            )
         return 0
 
     def _size(self, tensor: str) -> Size:
@@ -202,7 +207,7 @@ class Ledger:
             by_origin.setdefault(min(unknown.origin, Origin.UNKNOWN), []).append(unknown)
         for origin, phrase in _SOURCES.items():
             for unknown in (found := by_origin.get(origin, []))[:1]:
-                reason = f"it rests on {listed(found)}, {phrase}"
+                reason = f"it depends on {listed(found)}, {phrase}"
                 self._note(subject, Effect.OPEN, reason, self.inference.maker(unknown))
 
     def _note(self, subject: Total, effect: Effect, reason: str, node: Node | None) -> None:

@@ -83,8 +83,10 @@ def _unblocked(engine: Engine, step: Step) -> Iterator[Finding]:
 
     has, remedy = _remedy(counts, step.block, works)
     if remedy:
-        message = f"{has}, so {engine.name} runs it plain"
-        yield UNBLOCKED_CONV.at(step.node.key, message, help=f"with {remedy} it would run blocked")
+        message = f"{has}, so {engine.name} runs it in the plain layout"
+        yield UNBLOCKED_CONV.at(
+            step.node.key, message, help=f"with {remedy} it would run in the blocked layout"
+        )
 
 
 def _remedy(counts: Filter, block: int, works: Callable[[Filter], bool]) -> tuple[str, str | None]:
@@ -123,7 +125,7 @@ def _wasteful(node: Node, y: TensorShape) -> Iterator[Finding]:
     real, stored = y[axis], y.padded_dims[axis]
     if isinstance(real, int) and isinstance(stored, int) and 0 < 4 * real <= 3 * stored:
         block = y.layout.multiples(y.rank, y.dtype)[axis]
-        fewer = f", and {stored - block} would need a block less" if stored > block else ""
+        fewer = f", and {stored - block} would need one block fewer" if stored > block else ""
         yield BLOCK_WASTE.at(
             node.key,
             f"{node.op_type} gives {counted(real, 'channel')}, which {y.layout} stores as "
@@ -142,7 +144,7 @@ def _misaligned(node: Node, a: TensorShape, y: TensorShape) -> Iterator[Finding]
     if odd:
         yield TENSOR_CORE_ALIGNMENT.at(
             node.key,
-            f"{node.op_type} has {listed(f'{k}={n}' for k, n in odd.items())}, where Tensor Cores "
-            f"like multiples of {multiple} for {a.dtype}",
+            f"{node.op_type} has {listed(f'{k}={n}' for k, n in odd.items())}, but Tensor Cores "
+            f"are fastest with multiples of {multiple} for {a.dtype}",
             help=f"pad to {listed(f'{k}={n + -n % multiple}' for k, n in odd.items())}",
         )

@@ -4,7 +4,7 @@ from shapeir.plugin import Code, Severity
 
 UNBLOCKED_CONV = Code(
     "unblocked-conv",
-    "A channel count keeps a Conv off the engine's blocked path.",
+    "A channel count stops the engine from running a Conv in its blocked layout.",
     Severity.INFO,
     reason="The Conv then runs in a slower kernel, and its neighbours must reorder their tensors "
     "out of the blocked layout and back.",
@@ -13,11 +13,12 @@ UNBLOCKED_CONV = Code(
 )
 BLOCK_WASTE = Code(
     "block-waste",
-    "A quarter or more of the channels that a Conv's output is stored with are padding.",
+    "Padding takes a quarter or more of the stored channels of a Conv's output.",
     Severity.INFO,
     reason="Channels are stored and computed in whole blocks, so the padding costs as much as "
     "real channels would.",
-    fix="Round the layer's width down to whole blocks to save the cost, or up to get it for free.",
+    fix="Round the layer's width down to whole blocks to save the cost, or up to get more "
+    "channels at the same cost.",
 )
 LAYOUT_DTYPE = Code(
     "layout-dtype",
@@ -29,7 +30,7 @@ LAYOUT_DTYPE = Code(
 )
 TENSOR_CORE_ALIGNMENT = Code(
     "tensor-core-alignment",
-    "A size of a matrix product is no multiple of 16 bytes.",
+    "A size of a matrix product is not a multiple of 16 bytes.",
     Severity.INFO,
     reason="NVIDIA's Tensor Cores are at their fastest on multiples of 16 for int8, 8 for "
     "float16, 4 for float32 (as TF32) and 2 for float64. Other sizes still run.",

@@ -30,14 +30,17 @@ def check(flow: Flow, fills: Fills) -> Iterator[Finding]:
             number, origin = finite[0].number, finite[0].origin
             yield FLOAT16_CONSTANT.at(
                 cast.key,
-                f"the constant {number:.3g} becomes {copysign(inf, number)} in float16, "
-                "which ends at 65504",
+                f"the constant {number:.3g} becomes {copysign(inf, number)} in float16, whose "
+                "largest value is 65504",
                 related=[origin.key],
                 cause=f"it comes from {origin.key}",
                 help=_FIX,
             )
         elif (small := flow.number(cast.inputs[0])) and vanishes(small) and _scales(flow, cast):
-            message = f"the constant {small:.3g} becomes 0 in float16, which starts at 6e-08"
+            message = (
+                f"the constant {small:.3g} becomes 0 in float16, whose smallest positive value is "
+                "6e-08"
+            )
             related = [node.key for node in flow.trail(cast.inputs[0])[-1:]]
             yield FLOAT16_CONSTANT.at(cast.key, message, related=related, help=_FIX)
     for node in flow.nodes("Div", "Pow"):

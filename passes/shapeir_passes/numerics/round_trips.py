@@ -35,10 +35,11 @@ def check(flow: Flow) -> Iterator[Finding]:
             widening, after = trip
             yield FLOAT16_ROUND_TRIP.at(
                 cast.key,
-                "a value is cast to float16 and straight back, so all above 65504 becomes inf",
+                "a value is cast to float16 and straight back, so every value above 65504 becomes "
+                "inf",
                 related=[widening.key, before.key, after.key],
-                cause=f"{before.key} and {after.key} both work in a wider type, and nothing is "
-                f"known to keep '{cast.inputs[0]}' that small",
+                cause=f"{before.key} and {after.key} both work in a wider type, and "
+                f"'{cast.inputs[0]}' is not proven to stay that small",
                 help="remove both casts",
             )
 

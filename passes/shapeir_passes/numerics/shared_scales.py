@@ -83,7 +83,11 @@ def _lost(
             f"so they {effect}",
             related=[item.key for item in (*joins[:2], *trail[-1:])],
             cause=f"they are in '{tensor}'"
-            + (", which shares its scale with what it is joined to" if is_shared else ""),
+            + (
+                ", which shares its scale with the tensors that it is joined to"
+                if is_shared
+                else ""
+            ),
             help="give these values a scale of their own, or do not quantise them",
         )
         return

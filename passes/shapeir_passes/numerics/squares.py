@@ -64,7 +64,7 @@ def check(flow: Flow) -> Iterator[Finding]:
                 narrow[0].key,
                 f"a norm holds {what} in float16, which overflows for values above {int(limit)}",
                 related=[node.key for node in reversed(square.path)],
-                cause=f"nothing is known to keep '{square.operand}' below that",
+                cause=f"'{square.operand}' is not proven to stay below that",
                 help="compute the norm in float32, from the square to the division",
                 severity=Severity.INFO if is_mild else None,
             )

@@ -36,7 +36,7 @@ def check(flow: Flow, fills: Fills) -> Iterator[Finding]:
                     origin = fill.overflow or fill.origin
                     yield ZERO_TIMES_INF.at(
                         node.key,
-                        f"Mul gives NaN wherever {fill.number} meets a 0",
+                        f"Mul gives NaN wherever {fill.number} is multiplied by 0",
                         related=[origin.key],
                         cause=f"the {fill.number} comes from {origin.key}, and '{factor}' can be 0",
                         help="use a finite constant that the type holds, or select with Where",

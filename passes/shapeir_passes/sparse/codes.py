@@ -18,8 +18,9 @@ def _example(*layers: str) -> str:
 SPARSE_COORDINATES = Code(
     "sparse-coordinates",
     "Rows that belong to different sets of coordinates are used together.",
-    reason="Row i of one tensor is then another voxel than row i of the other. Only a submanifold "
-    "layer keeps its input's coordinates: a regular one makes new ones, even at stride 1.",
+    reason="Row i of one tensor and row i of the other are then different voxels. Only a "
+    "submanifold layer keeps its input's coordinates: a regular one makes new ones, even at "
+    "stride 1.",
     example=_example("t = Sparse<subm=0>(x)", "y = Add(t, x)"),
     fix="Make the layers on a residual branch submanifold, or start the branch after the layer "
     "that changes the coordinates.",

@@ -101,7 +101,7 @@ def _use(op: Op, wanted: Rulebook) -> None:
 
 def _difference(first: Rulebook, wanted: Rulebook) -> str | None:
     if not wanted.is_submanifold:
-        return "is no submanifold layer, so it needs one of its own"
+        return "is not a submanifold layer, so it needs one of its own"
     if not first.is_submanifold:
         return "is submanifold, and that layer is not"
     if first.source.differs_from(wanted.source):

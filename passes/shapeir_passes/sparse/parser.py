@@ -23,7 +23,7 @@ def check(context: Context) -> None:
     graph = context.graph
     for node in graph.main.nodes:
         if node.domain or node.op_type not in _OPERATORS:
-            message = f"{node.op_type} is no operator of NVIDIA's parser for sparse networks"
+            message = f"{node.op_type} is not supported by NVIDIA's parser for sparse networks"
             help = f"it reads only {listed(_OPERATORS, most=len(_OPERATORS))}"
             context.report(SPARSE_PARSER, node, message, help=help)
     layers = [node for node in graph.operators("SparseConvolution", domain="") if node.inputs[1:]]
@@ -51,7 +51,7 @@ def _refusals(graph: Graph, layer: Node, is_outline: bool) -> Iterator[str]:
             continue
         storage, dtype = graph.storage(name), graph.shape(name).dtype
         if storage is None and not is_outline:
-            yield f"has a {role} that is no initializer, where the parser looks for it"
+            yield f"has a {role} that is not an initializer, but the parser reads only initializers"
         elif dtype is not DType.FLOAT16:
             yield f"has a {role} of {dtype}, but the parser reads only float16"
         elif storage not in (None, "raw_data"):

@@ -7,8 +7,9 @@ _STOPS_LOADING = "onnxruntime will not load it"
 TARGET_VERSION = Code(
     "target-version",
     "The target does not read the model's IR version or opset.",
-    reason="A runtime reads only the versions that existed when it was released. onnx's helpers "
-    "stamp a model with their own newest, which is often ahead of every runtime.",
+    reason="A runtime reads only the versions that existed when it was released. By default "
+    "onnx's helpers write the newest version that they know, which is often too new for every "
+    "runtime.",
     fix="Export at an opset that the target has (`opset_version` in PyTorch), or upgrade the "
     "runtime. For the IR version alone, it is usually enough to lower `model.ir_version`.",
 )
@@ -38,19 +39,19 @@ TARGET_LIMIT = Code(
 )
 TARGET_UNCHECKED = Code(
     "target-unchecked",
-    "Whether the target takes a node could not be decided.",
+    "shapeir could not decide whether the target supports a node.",
     Severity.WARNING,
-    reason="The answer rests on a type, a rank or a size that is not known.",
+    reason="The answer depends on a type, a rank or a size that is not known.",
     fix="Bound the sizes with `--dim NAME=LOW..HIGH`. After an operator that has no shape rule, "
     "add one in a plugin.",
     unchecked=True,
 )
 TARGET_DATA = Code(
     "target-data",
-    "A release of the target was judged with the data of another release.",
+    "The check for one release of the target used data from another release.",
     Severity.INFO,
-    reason="shapeir does not have the source of every release. The release that you named may take "
-    "more, or less, than the one in the message.",
+    reason="shapeir does not have the source of every release. The release that you named may "
+    "support more, or less, than the one in the message.",
     fix="If a finding matters, confirm it with that release, such as with `trtexec --onnx=MODEL`.",
 )
 OLDEST_RELEASE = Code(
@@ -70,9 +71,9 @@ CPU_FALLBACK = Code(
 )
 GRAPH_PIECES = Code(
     "graph-pieces",
-    "Into how many pieces the graph splits on an accelerator.",
+    "The number of pieces into which an accelerator splits the graph.",
     Severity.WARNING,
-    reason="Each piece is launched apart and waits for the CPU, so that a model in many pieces is "
+    reason="Each piece is launched separately and waits for the CPU, so a model in many pieces is "
     "often slower than on the CPU alone. With no fall-back at all, this is only a note.",
     fix="Remove the fall-backs in the middle of the graph first, as each of them adds a piece.",
 )
@@ -80,8 +81,8 @@ IR_VERSION = Code(
     "ir-version",
     "No known release of onnxruntime reads the model's IR version.",
     Severity.WARNING,
-    reason="onnx's helpers stamp a model with their own newest IR version, which is often ahead "
-    "of every runtime, even if the graph needs nothing new.",
+    reason="By default onnx's helpers write the newest IR version that they know. That is often "
+    "too new for every runtime, even if the graph needs nothing new.",
     example='<ir_version: 99, opset_import: ["": 18]>\n'
     "g (float[4] x) => (float[4] y) { y = Relu(x) }",
     fix="Lower `model.ir_version`, or pass `ir_version` to `onnx.helper.make_model`.",
@@ -92,7 +93,7 @@ OPSET_VERSION = Code(
     "No known release of onnxruntime reads an opset that the model imports.",
     Severity.WARNING,
     reason="onnx's helpers import their own newest opset unless they are given one. onnxruntime "
-    "refuses an opset above its ceiling, even of a domain that no node uses.",
+    "refuses an opset that is newer than it supports, even for a domain that no node uses.",
     example='<ir_version: 10, opset_import: ["": 29]>\n'
     "g (float[4] x) => (float[4] y) { y = Relu(x) }",
     fix="Export at an older opset (`opset_version` in PyTorch, `opset_imports` in `make_model`).",

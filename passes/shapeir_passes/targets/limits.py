@@ -159,13 +159,15 @@ def _scaled_axes(site: Site) -> str | None:
 
 
 def _real_signal(site: Site) -> str | None:
-    return "a real signal" if site.ranked(site.node.inputs[0])[2:] == (2,) else None
+    return (
+        "a real signal, not a complex one" if site.ranked(site.node.inputs[0])[2:] == (2,) else None
+    )
 
 
 def _branch_ranks(site: Site) -> str | None:
     for pair in zip(*(body.outputs for body in site.node.bodies.values())):
         if len(ranks := sorted({site.ranked(name).rank for name in pair})) > 1:
-            return f"its branches to return one rank, not {listed(ranks)}"
+            return f"its branches to return the same rank, not {listed(ranks)}"
     return None
 
 
@@ -184,10 +186,10 @@ def _carried_shapes(site: Site) -> str | None:
         for before in map(site.ranked, (initial, entering.outputs[0])):
             answers = [facts.reduce(eq(*pair)) for pair in zip(before, after)]
             if before.rank != after.rank or any(answer is False for answer in answers):
-                return "what it carries to keep its shape"
+                return "each loop-carried value to keep its shape"
             is_sure &= all(answer is True for answer in answers)
     if not is_sure:
-        raise _UndecidedError("what a loop carries may change its shape")
+        raise _UndecidedError("a loop-carried value may change its shape")
     return None
 
 

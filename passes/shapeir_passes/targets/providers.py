@@ -225,7 +225,7 @@ class Placement:
         self.context.report(
             CPU_FALLBACK,
             nodes[0],
-            f"on {self.name}, shapes must be static, so dynamic ones leave "
+            f"on {self.name}, shapes must be static, so the dynamic shapes move "
             f"{counted(len(nodes), 'node')} to the CPU",
             related=loose,
             help="fix the sizes with `shapeir infer --dim NAME=SIZE -o OUT`" if loose else None,

@@ -128,7 +128,7 @@ class Diagnosis:
         ranked = suspects(trails)
         if rivals:
             others = listed(f"{rival.node.key} needs {rival.holds}" for rival in rivals)
-            cause = f"no size suits both this node and earlier ones: {others}"
+            cause = f"no size works for both this node and earlier ones: {others}"
             theirs = suspects([trail for rival in rivals for trail in self.trails(rival)])
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)

@@ -275,7 +275,9 @@ class Contract:
                 sizes = ranges.counter_example(part, asked) if asked else None
             except search.GaveUpError:
                 clause = part.clauses[-1]
-                message = f"cannot tell whether {clause.condition} holds for all the given sizes"
+                message = (
+                    f"the condition {clause.condition} could not be proven for all the given sizes"
+                )
                 yield UNDECIDED_RANGE.at(clause.node, message, help=_NARROWER)
                 continue
             if sizes is not None:
@@ -293,7 +295,10 @@ class Contract:
     def _refusal(self, sizes: Mapping[str, int], clause: Clause | None) -> Finding:
         """Return the finding for sizes that break `clause`, or else that fail in a replay."""
         if clause and clause.is_given:
-            message = f"no sizes with {format_sizes(sizes)} keep to the ties: {clause.condition}"
+            message = (
+                f"no sizes with {format_sizes(sizes)} satisfy the formulas given with --dim: "
+                f"{clause.condition}"
+            )
             return INPUT_SIZE.at(clause.node, message, help="make the ranges agree with each other")
         replayed = self._at(sizes)
         seen = _first_error(replayed)

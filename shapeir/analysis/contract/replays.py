@@ -94,4 +94,4 @@ def _doubts(inference: Inference, asked: ranges.Ranges) -> Iterator[tuple[Doubt,
             kinds = (inference.value(name).type for name in node.inputs if name)
             is_blind = any(isinstance(kind, TensorShape) and not kind.has_rank for kind in kinds)
             if is_blind and node not in inference.never_run:
-                yield Doubt(node.key, "inputs that it can take"), False
+                yield Doubt(node.key, "valid inputs"), False

@@ -100,5 +100,5 @@ def either(a: State, b: State) -> State:
         if other in (Dataless.EVEN, rows._replace(has_data=False)):
             return rows
     if has_data(a) or has_data(b):
-        return Trouble("has the batch in another place from one run of a subgraph to another")
+        return Trouble("moves the batch to a different axis between runs of a subgraph")
     return Dataless.SIZED

@@ -63,7 +63,7 @@ class Step:
         if not self.has_data:
             return Dataless.SIZED
         if Trait.SEARCH in self.scene.inference.traits(self.node):
-            reason, mixes = "lists what it finds in all rows together", False
+            reason, mixes = "puts the results from all rows into one list", False
         carriers = {at: rows for at, rows in self.data.items() if isinstance(rows, Rows)}
         slot = max(
             carriers,
@@ -78,7 +78,9 @@ class Step:
             if self.axes.input(slot) is Whole.SIZES and isinstance(state, Trouble):
                 return state.undecided()  # it may only decide how much padding there is
             if self.axes.input(slot) is Whole.SIZES and has_data(state):
-                return Trouble("takes a size from the rows", tensor=self.node.inputs[slot])
+                return Trouble(
+                    "computes a size from the data in the rows", tensor=self.node.inputs[slot]
+                )
         return None
 
     def _may_restore_order(self) -> bool:
@@ -196,7 +198,11 @@ class Step:
                 if axis.label in labels and (
                     axis.use is not Use.KEPT or not (is_even or size == 1)
                 ):
-                    return self._trouble("treats the rows by their place", lead, mixes=rows.is_cut)
+                    return self._trouble(
+                        "treats each row differently, depending on its position in the batch",
+                        lead,
+                        mixes=rows.is_cut,
+                    )
                 if is_even and axis.label not in labels:
                     return self._trouble(_BY_SIZE, lead)
         return None
@@ -241,7 +247,7 @@ class Step:
             if len(parts) == 1 and not scene.equal(link.start, 0):  # padded here, and cut there
                 return self._trouble("moves the rows to other places in the batch", slot)
             if copies is None or not scene.equal(total(sizes), new):
-                return self._trouble("joins the batch with something of another size", slot)
+                return self._trouble("joins the batch axis with an axis of another size", slot)
         elif copies is None or link.step != 1 or scene.times(link.start, block) is None:
             reason = "takes some rows of the batch, or reorders them"
             mixes = link.use is Use.SHIFTED and not self._is_one_of_chunks(slot)

@@ -33,7 +33,9 @@ def follow_rows(inference: Inference, batch: Symbol) -> RowVerdict:
     """Judge a model at all sizes where it runs both a batch and that batch's rows alone."""
     graph, simplest = inference.graph, inference.facts.simplify(batch)
     if not isinstance(simplest, Symbol):
-        return RowVerdict(None, inference.holder(batch.name), "has a batch that other sizes decide")
+        return RowVerdict(
+            None, inference.holder(batch.name), "has a batch size that is computed from other sizes"
+        )
     scene = Scene(inference, simplest)
     for node in graph.declared:
         scene.states[node.outputs[0]] = _of_input(scene, node)
@@ -74,11 +76,13 @@ def _of_output(scene: Scene, node: Node, state: State) -> Trouble | None:
     if not isinstance(state, Rows) or state.counts_rows:
         return Trouble("gives an output that depends on the size of the batch", node=maker)
     if state.is_cut:
-        return Trouble("cuts through the batch", state.has_data, name, node=maker)
+        return Trouble(
+            "cuts the batch into parts that do not match its rows", state.has_data, name, node=maker
+        )
     if state.finds:
-        return Trouble("gives one list of the finds of all rows", tensor=name, node=maker)
+        return Trouble("returns the results of all rows in one list", tensor=name, node=maker)
     if state.outer != 1:
-        reason = "gives an output in which the rows take turns along one axis"
+        reason = "gives an output in which the rows are interleaved along one axis"
         return Trouble(reason, tensor=name, node=maker)
     return None
 

@@ -87,7 +87,9 @@ class Walk:
             return self._loop(node, found)
         if kind == "Scan" and "body" in node.bodies and (node.opset or 9) >= 9:
             return self._scan(node, found)
-        return [worst(*found) or Trouble("has a subgraph that is not followed")] * len(node.outputs)
+        return [
+            worst(*found) or Trouble("has a subgraph that shapeir cannot trace the batch through")
+        ] * len(node.outputs)
 
     def _branches(self, node: Node, condition: State) -> Sequence[State]:
         if isinstance(condition, Trouble):

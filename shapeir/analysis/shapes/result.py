@@ -253,7 +253,8 @@ class Inference:
         if opsets:
             for domain, node in self.graph.unimported.items():
                 message = (
-                    f"{node.op_type} is of {domain or 'ai.onnx'}, which the model does not import"
+                    f"{node.op_type} belongs to the domain {domain or 'ai.onnx'}, which the model "
+                    "does not import"
                 )
                 yield MISSING_OPSET.at(node.key, message)
 

@@ -44,7 +44,7 @@ class Sizes:
         for key, shape in self.shapes.items():
             for name in () if key in inputs else _meant_by(key, needed) or [key]:
                 if name not in self.shapes and shapes.get(name, shape) != shape:
-                    raise OptionError(f"'{name}' is given twice, differently")
+                    raise OptionError(f"'{name}' is given twice, with different values")
                 shapes.setdefault(name, shape)
         return replace(self, shapes=shapes)
 

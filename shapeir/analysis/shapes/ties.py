@@ -30,7 +30,9 @@ def read_ties(ties: Mapping[str, str | Dim], dims: Mapping[str, Dim]) -> dict[st
         order = [*TopologicalSorter(uses).static_order()]
     except CycleError as error:
         circle = " needs ".join(f"'{name}'" for name in reversed(error.args[1]))
-        raise OptionError(f"the ties go in a circle: {circle}") from None
+        raise OptionError(
+            f"the formulas of these dims depend on each other in a cycle: {circle}"
+        ) from None
     known = dict(dims)
     for name in filter(written.__contains__, order):
         known[name] = evaluate(written[name], known)

@@ -33,9 +33,9 @@ def whole_map_pools(axes: DynamicAxes) -> Iterator[Suspicion]:
             yield Suspicion(
                 "size",
                 node,
-                f"{node.op_type} has a fixed kernel of {'x'.join(map(str, kernel))} on a dynamic "
-                f"map, and {use}. If the kernel was the example's whole map, the model is right at "
-                f"{right} and wrong at {wrong}",
+                f"{node.op_type} has a fixed kernel of {'x'.join(map(str, kernel))} on a feature "
+                f"map of dynamic size, and {use}. If the kernel was the example's whole feature "
+                f"map, the model is right at {right} and wrong at {wrong}",
                 "use a global pool or a reduction over the axes when exporting",
                 axes.path((node.inputs[0], pooled[0])),
             )

@@ -68,10 +68,10 @@ def matmul_nbits(
         return y
     blocks = -(-K // block_size)
     op.require_shape(b, (N, blocks, block_size * bits // 8), "weight")
-    require_any_shape(op, scales, "table of scales", (N, blocks), (N * blocks,))
+    require_any_shape(op, scales, "input 'scales'", (N, blocks), (N * blocks,))
     if zero_points and zero_points.dtype:
         width = ceildiv(blocks * bits, 8) if zero_points.dtype is DType.UINT8 else blocks
-        require_any_shape(op, zero_points, "table of zero points", (N, width), (N * width,))
+        require_any_shape(op, zero_points, "input 'zero_points'", (N, width), (N * width,))
     require_any_shape(op, g_idx, "g_idx", (K,), (blocks * block_size,))
     return y
 
@@ -96,7 +96,7 @@ def matmul_bnb4(
     for name, x, per_element in (("weight", b, 2), ("absmax", absmax, block_size)):
         if x.has_rank:
             count, least = x.elements(), ceildiv(K * N, per_element)
-            need = f"a {name} that is large enough, but it has {{}} elements and not {{}}"
+            need = f"enough elements in its {name}, but it has {{}} instead of {{}}"
             op.require(ge(count, least), need, count, least, code=DIM_MISMATCH)
     return _projected(op, a, K, N) if transB else _projected(op, a, N, K)
 
@@ -209,9 +209,9 @@ def gather_block_quantized(
         _require_block_size(op, block_size)
     blocks = data.with_dim(axis, ceildiv(data[axis], block_size) if block_size else 1)
     if stored.is_float:
-        op.require_stretches(scales, blocks.dims, "table of scales")
+        op.require_stretches(scales, blocks.dims, "input 'scales'")
     else:
-        op.require_shape(scales, blocks.dims, "table of scales")
+        op.require_shape(scales, blocks.dims, "input 'scales'")
     zeros = blocks.with_dim(axis, ceildiv(blocks[axis], packed))
-    op.require_shape(zero_points, zeros.dims, "table of zero points")
+    op.require_shape(zero_points, zeros.dims, "input 'zero_points'")
     return TensorShape((*data[:gather_axis], *indices, *data[gather_axis + 1 :]), dtype)

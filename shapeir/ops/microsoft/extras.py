@@ -108,7 +108,7 @@ def efficient_nms(
     op.require_rank(scores, at_least=3, name="scores")
     batch, count, classes = scores[:3]
     shapes = (batch, count, 4), (batch, count, 1, 4), (batch, count, classes, 4)
-    require_any_shape(op, boxes, "list of boxes", *shapes)
+    require_any_shape(op, boxes, "input 'boxes'", *shapes)
     kept = scores.with_dims(batch, max_output_boxes)
     found = TensorShape((batch, 1), DType.INT32)
     return found, kept.with_dims(*kept, 4), kept, kept.with_dtype(DType.INT32)

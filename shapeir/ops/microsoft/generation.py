@@ -36,7 +36,7 @@ def _search(op: Op, input_ids: TensorShape, rank: int = 2) -> tuple[Dim, Dim, Di
     length = op.scalar("max_length")
     op.require(ge(length, 1), "a max_length of 1 or more", length)
     if not op.attribute("model_type", rank - 2):  # a decoder alone goes on from the prompt
-        need = "a max_length beyond the prompt, but gets {} for {}"
+        need = "a max_length greater than the length of the prompt, but gets {} for {}"
         op.require(gt(length, prompt), need, length, prompt, spoils=False)
     return batch, length, words if isinstance(words, int) else op.unknown()
 
@@ -92,7 +92,7 @@ def beam_search(
     dtype = one_type(op, FLOATS, "length_penalty repetition_penalty")
     batch, length, words = _search(op, input_ids, 3 if is_speech else 2)
     beams, kept = op.scalar("num_beams"), op.scalar("num_return_sequences")
-    need = "from 1 to as many sequences as beams, but gets {} for {}"
+    need = "a num_return_sequences from 1 to num_beams, but gets {} for {}"
     op.require(all_of(ge(kept, 1), le(kept, beams)), need, kept, beams)
     steps = op.fresh() if is_speech or model_type else length - op.ranked(input_ids, 2)[1]
     outputs = (
@@ -112,7 +112,7 @@ def ngram_repeat_block(
     one_type(op, INT64, "input_ids")
     one_type(op, FLOAT, "scores")
     require_at_least(op, 1, ngram_size=ngram_size)
-    op.require_shape(scores, (op.ranked(input_ids, 2, "input_ids")[0], None), "table of scores")
+    op.require_shape(scores, (op.ranked(input_ids, 2, "input_ids")[0], None), "input 'scores'")
     return scores
 
 
@@ -122,7 +122,7 @@ def bifurcation_detector(
 ) -> Outputs:
     one_type(op, INT64, "source current match predicted")
     (sources,), (length,) = op.ranked(source, 1, "src_tokens"), op.ranked(current, 1, "cur_tokens")
-    op.require_shape(predicted, (sources + 1 - op.scalar("match"),), "list of predicted tokens")
+    op.require_shape(predicted, (sources + 1 - op.scalar("match"),), "input 'pred_tokens'")
     return current.with_dims(op.fresh() if predicted else length), match
 
 

@@ -37,7 +37,7 @@ def _head_size(
     if heads % kv_heads:
         op.fail("'num_heads' to be a multiple of 'kv_num_heads'", heads, kv_heads)
     size = share(op, query[-1], heads if key else heads + 2 * kv_heads)
-    op.require(divisible(size, _ALIGNMENT), f"heads that are a multiple of {_ALIGNMENT} wide", size)
+    op.require(divisible(size, _ALIGNMENT), f"a head size that is a multiple of {_ALIGNMENT}", size)
     if key and key.has_rank:
         op.require_shape(key, (*query[:-2], None, kv_heads * size), "key")
         op.require_shape(value, key.dims, "value")
@@ -49,9 +49,16 @@ def _require_rotary_caches(op: Op, cos: Operand, size: Dim, length: Dim) -> None
         return
     positions, half = op.ranked(cos, 2, "cos_cache")
     require_shapes(op, (positions, half), "sin_cache")
-    op.require(divisible(size, 2 * _ALIGNMENT), "rotary heads that are a multiple of 16 wide", size)
+    op.require(
+        divisible(size, 2 * _ALIGNMENT),
+        "a head size that is a multiple of 16 for rotary embedding",
+        size,
+    )
     fits = all_of(le(2 * half, size), divisible(half, _ALIGNMENT))
-    need = "rotary caches a multiple of 8 wide and at most half a head, but gets {} for {}"
+    need = (
+        "rotary caches whose width is a multiple of 8 and at most half the head size, but gets {} "
+        "for {}"
+    )
     op.require(fits, need, half, size, spoils=False)
     need = "a row of its rotary caches for each position, but gets {} positions for {}"
     op.require(le(length, positions), need, length, positions, code=INDEX_RANGE, spoils=False)
@@ -168,8 +175,8 @@ def _present_length(op: Op, past: Dim, new: Dim, length: Dim) -> Dim:
     """A cache either grows by the new tokens, or is a buffer with room for all of them."""
     if not op.has("query_seqlens"):
         need = (
-            "a total length that is the past and the new tokens together, or fits in the cache, "
-            "but gets {} with a past of {} and {} new"
+            "a total length that equals the past length plus the new tokens, or fits in the "
+            "cache, but gets {} with a past of {} and {} new"
         )
         op.require(any_of(eq(length, past + new), le(length, past)), need, length, past, new)
     return maximum(past, length)

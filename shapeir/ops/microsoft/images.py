@@ -107,7 +107,7 @@ def conv_transpose_with_pads(
     one_type(op, FLOATS, "x w b")
     one_type(op, INT64, "pads")
     y = conv_transpose(op, x, w, b, group=group)
-    op.require_shape(pads, (2 * (y.rank - 2),), "list of pads")
+    op.require_shape(pads, (2 * (y.rank - 2),), "input 'pads'")
     amounts = op.ints("pads") or [op.fresh() for _ in range(2 * (y.rank - 2))]
     if op.attribute("auto_pad", "NOTSET") != "NOTSET":
         return y
@@ -186,7 +186,7 @@ def crop_and_resize(
     one_type(op, FLOATS, "x rois")
     one_type(op, INT32, "batch_indices crop_size")
     x, (count,) = op.ranked(x, 4), op.ranked(batch_indices, 1, "batch_indices")
-    op.require_shape(rois, (count, 4), "table of regions")
+    op.require_shape(rois, (count, 4), "input 'rois'")
     op.require_shape(crop_size, (2,), "crop_size")
     sizes = op.ints("crop_size") or (op.fresh(), op.fresh())
     require_sizes(op, sizes, "a crop")

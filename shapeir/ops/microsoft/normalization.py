@@ -113,7 +113,12 @@ def gated_rms_norm(
     op.require_shape(gate, x.dims, "gate")
     group = scale.elements() if scale.has_rank else 1
     if op.require(ge(group, 1), "a scale that is not empty"):
-        op.require(divisible(x[-1], group), "a last axis that its scale divides", x[-1], group)
+        op.require(
+            divisible(x[-1], group),
+            "a last axis that is a multiple of the size of its scale",
+            x[-1],
+            group,
+        )
     return x
 
 

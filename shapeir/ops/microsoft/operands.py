@@ -74,13 +74,15 @@ def require_any_shape(op: Op, x: Operand, name: str, *shapes: Sequence[Dim]) -> 
         return
     fits = any_of(*(all_of(*map(eq, x.dims, dims)) for dims in options))
     wanted = listed(map(format_dims, options), "or")
-    op.require(fits, f"a {name} that fits, but gets {x} and not {wanted}", code=DIM_MISMATCH)
+    op.require(
+        fits, f"the right shape for its {name}, but gets {x} instead of {wanted}", code=DIM_MISMATCH
+    )
 
 
 def require_elements(op: Op, x: Operand, count: Dim, name: str) -> None:
     """Require an input to have `count` elements, in any shape."""
     if x and x.has_rank:
-        need = f"a {name} that fits, but it has {{}} elements and not {{}}"
+        need = f"the right size for its {name}, but it has {{}} elements instead of {{}}"
         op.require(eq(x.elements(), count), need, x.elements(), count, code=DIM_MISMATCH)
 
 
@@ -101,7 +103,7 @@ def require_at_least(op: Op, least: int, **attributes: int) -> None:
 
 def share(op: Op, size: Dim, parts: int, what: str = "heads") -> Dim:
     """Require `size` to divide evenly among `parts`, and return the size of one."""
-    need = f"a size that divides among its {what}, but gets {{}} for {{}}"
+    need = f"a size that is a multiple of the number of its {what}, but gets {{}} for {{}}"
     op.require(divisible(size, parts), need, size, parts)
     return size // parts
 

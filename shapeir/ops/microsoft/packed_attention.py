@@ -25,7 +25,7 @@ def remove_padding(op: Op, x: TensorShape, counts: TensorShape) -> Outputs:
     one_type(op, FLOATS, "x")
     one_type(op, INT32, "counts")
     batch, length, hidden = op.ranked(x, 3)
-    op.require_shape(counts, (batch,), "list of token counts")
+    op.require_shape(counts, (batch,), "input 'sequence_token_count'")
     offsets = (TensorShape(dims, DType.INT32) for dims in ((batch, length), (batch + 1,), (1,)))
     return x.with_dims(op.fresh(high=batch * length), hidden), *offsets
 

@@ -87,13 +87,16 @@ def _rotated(op: Op, x: TensorShape, cos: TensorShape, heads: int, turned: int) 
     sequence, width = x[-2:]
     if heads or x.rank == 4:
         size = width if x.rank == 4 else share(op, width, heads)
-        op.require(le(turned, size), "heads no narrower than what it rotates", size, turned)
+        op.require(le(turned, size), "a head size of at least the rotary dimension", size, turned)
         fits = any_of(eq(half, size // 2), eq(half, (turned or size) // 2))
-        need = "caches half as wide as what it rotates, but gets {} for {}"
+        need = "cos and sin caches whose width is half the rotary dimension, but gets {} for {}"
         op.require(fits, need, half, turned or size, code=DIM_MISMATCH, spoils=False)
     else:
         fits = all_of(ge(half, 1), divisible(width, 2 * maximum(half, 1)))
-        need = "whole heads, each twice as wide as its caches, but gets {} for caches of {}"
+        need = (
+            "a hidden size that divides into heads twice as wide as its cos and sin caches, but "
+            "gets {} for caches of {}"
+        )
         op.require(fits, need, width, half, spoils=False)
     require_rows(op, "position_ids", "cos_cache")
     return x[0], sequence, rows

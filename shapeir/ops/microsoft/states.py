@@ -84,7 +84,7 @@ def linear_attention(
     require_at_least(op, 1, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
     fewer, more = sorted((q_num_heads, kv_num_heads))
     if more % fewer:
-        op.fail("numbers of heads of which one divides the other", q_num_heads, kv_num_heads)
+        op.fail("one number of heads to be a multiple of the other", q_num_heads, kv_num_heads)
     batch, length, width = op.ranked(query, 3, "query")
     depth = share(op, width, q_num_heads)
     size = share(op, op.ranked(value, 3, "value")[2], kv_num_heads)
@@ -238,11 +238,11 @@ def attention_lstm(
     x, w, memory = op.ranked(x, 3), op.ranked(w, 3, "weights"), op.ranked(memory, 3, "memory")
     size = op.ranked(mw, 3, "memory weights")[2]
     op.require_shape(memory, (x[1], None, None), "memory")
-    op.require_shape(memory_lens, (x[1],), "list of memory lengths")
-    op.require_shape(mw, (w[0], memory[2], size), "tensor of memory weights")
-    op.require_shape(qw, (w[0], hidden_size, size), "tensor of query weights")
+    op.require_shape(memory_lens, (x[1],), "input 'memory_seq_lens'")
+    op.require_shape(mw, (w[0], memory[2], size), "input 'MW'")
+    op.require_shape(qw, (w[0], hidden_size, size), "input 'QW'")
     op.require_shape(v, (w[0], size), "v")
-    op.require_shape(aw, (w[0], memory[2] + hidden_size, None), "tensor of attention weights")
+    op.require_shape(aw, (w[0], memory[2] + hidden_size, None), "input 'AW'")
     context = op.ranked(aw, 3, "attention weights")[2] if aw else memory[2]
     op.require_equal(w[2], x[2] + context, "widths of the weights and of input with attention")
     operands = (x, w.with_dim(2, x[2]), r, b, sequence_lens, initial_h, initial_c, p)

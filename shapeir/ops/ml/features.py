@@ -52,7 +52,7 @@ def imputer(op: Op, x: TensorShape) -> TensorShape:
     """onnxruntime fills with the first value where there is not one for each feature."""
     values = column(op, "imputed_value_floats", "imputed_value_int64s")
     if x.dtype and x.dtype.is_float != values.dtype.is_float:
-        op.fail(f"values to impute that suit {x.dtype}, but has {values.dtype}")
+        op.fail(f"imputed values for an input of {x.dtype}, but has {values.dtype}")
     op.require_rank(x, at_least=1)
     return x
 

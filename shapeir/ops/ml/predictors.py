@@ -134,7 +134,7 @@ def tree_ensemble(
 
 def _rows_with_feature(op: Op, x: TensorShape, last: int) -> Dim:
     rows, features = op.ranked(x, 2)
-    need = "every feature that its trees test, but they test number {} of {}"
+    need = "every feature that its trees use, but they use feature {} and the input has {}"
     op.require(gt(features, last), need, last, features, code=INDEX_RANGE, spoils=False)
     return rows
 

@@ -72,7 +72,7 @@ def attention(
     total = k[2] + _past_length(op, past_key, past_value, k, v)
     if mask and mask.has_rank:
         _require_mask(op, mask, (batch, heads, length, total))
-    op.require_shape(nonpad_kv_seqlen, [batch], "list of key lengths")
+    op.require_shape(nonpad_kv_seqlen, [batch], "input 'nonpad_kv_seqlen'")
     return (
         y.with_dims(batch, length, heads * width) if is_packed else y,
         k.with_dim(2, total),
@@ -85,7 +85,9 @@ def attended(op: Op, q: TensorShape, k: TensorShape, v: TensorShape) -> TensorSh
     """Return the result of attention, for operands of batch, head, position and width."""
     op.require_shape(k, [q[0], None, None, q[3]], "key")
     op.require_shape(v, [q[0], k[1], k[2], None], "value")
-    need = "query heads in a group for each key head, but has {} and {}"
+    need = (
+        "the number of query heads to be a multiple of the number of key heads, but has {} and {}"
+    )
     op.require(k[1] != 0 and divisible(q[1], k[1]), need, q[1], k[1], spoils=False)
     return q.with_dim(3, v[3])
 
@@ -143,13 +145,13 @@ def rotary_embedding(
         op.fail(f"a 'rotary_embedding_dim' of 0 or more, but it is {rotary_embedding_dim}")
     batch, _, length, width = _by_head(op, x, num_heads, "tensor") if x.rank == 3 else x
     turned = rotary_embedding_dim or width
-    op.require(le(turned, width), "heads no narrower than what it rotates", width, turned)
+    op.require(le(turned, width), "a head size of at least the rotary dimension", width, turned)
     op.require(divisible(turned, 2), "an even number of elements to rotate", turned)
     cos_cache = op.ranked(cos_cache, 2 if position_ids else 3, "cosines")
     rows = cos_cache[:1] if position_ids else (batch, length)
-    op.require_shape(cos_cache, [*rows, turned // 2], "table of cosines")
-    op.require_shape(sin_cache, [*rows, turned // 2], "table of sines")
-    op.require_shape(position_ids, [batch, length], "tensor of positions")
+    op.require_shape(cos_cache, [*rows, turned // 2], "input 'cos_cache'")
+    op.require_shape(sin_cache, [*rows, turned // 2], "input 'sin_cache'")
+    op.require_shape(position_ids, [batch, length], "input 'position_ids'")
     if positions := op.value("position_ids"):
         require_picks(op, positions, batch * length, cos_cache[0])
     return x
@@ -175,10 +177,10 @@ def tensor_scatter(
     if (axis := op.axis(axis, cache)) == 0:
         op.fail("an axis other than the batch")
     length = op.ranked(update, cache.rank, "update")[axis]
-    op.require_shape(update, cache.with_dim(axis, length).dims, "tensor of updates")
+    op.require_shape(update, cache.with_dim(axis, length).dims, "input 'update'")
     need = "an update no longer than its cache, but gets {} for {}"
     op.require(le(length, cache[axis]), need, length, cache[axis], spoils=False)
-    op.require_shape(write_indices, cache[:1], "list of write indices")
+    op.require_shape(write_indices, cache[:1], "input 'write_indices'")
     return cache
 
 

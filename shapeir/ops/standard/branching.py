@@ -58,7 +58,10 @@ def if_(op: Op, cond: TensorShape) -> Sequence[Value]:
 def _require_one_type(op: Op, a: Sequence[Value], b: Sequence[Value]) -> None:
     for x, y in zip(a, b):
         if clash := type_clash(x.type, y.type):
-            op.fail(f"branches of one type, but they give {listed(clash)}", code=DTYPE_MISMATCH)
+            op.fail(
+                f"both branches to return the same type, but they give {listed(clash)}",
+                code=DTYPE_MISMATCH,
+            )
 
 
 def _differ_in_rank(a: Value, b: Value) -> bool:

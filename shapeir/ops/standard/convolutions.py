@@ -31,7 +31,7 @@ def conv(
 ) -> TensorShape:
     """The other attributes are read from the node, so that variants of Conv can call this."""
     x, w = _operands(op, x, w, group)
-    need = "as many channels as its weights take, but gets {} and not {}"
+    need = "as many input channels as its weights expect, but gets {} instead of {}"
     op.require(eq(x[1], w[1] * group), need, x[1], w[1] * group, code=DIM_MISMATCH, spoils=False)
     _require_groups(op, w[0], group, "filters")
     op.require_shape(b, [w[0]], "bias")
@@ -63,8 +63,8 @@ def conv_integer(
     group: int = 1,
 ) -> TensorShape:
     y = conv(op, x, w, group=group)
-    require_scale(op, x_zero_point, "input zero point")
-    require_scale(op, w_zero_point, "weight zero point", y[1])
+    require_scale(op, x_zero_point, "input 'x_zero_point'")
+    require_scale(op, w_zero_point, "input 'w_zero_point'", y[1])
     return y
 
 
@@ -90,12 +90,12 @@ def qlinear_conv(
     group: int = 1,
 ) -> TensorShape:
     y = conv(op, x, w, b, group=group)
-    require_scale(op, x_scale, "input scale")
-    require_scale(op, x_zero_point, "input zero point")
-    require_scale(op, w_scale, "weight scale", y[1])
-    require_scale(op, w_zero_point, "weight zero point", y[1])
-    require_scale(op, y_scale, "result scale")
-    require_scale(op, y_zero_point, "result zero point")
+    require_scale(op, x_scale, "input 'x_scale'")
+    require_scale(op, x_zero_point, "input 'x_zero_point'")
+    require_scale(op, w_scale, "input 'w_scale'", y[1])
+    require_scale(op, w_zero_point, "input 'w_zero_point'", y[1])
+    require_scale(op, y_scale, "input 'y_scale'")
+    require_scale(op, y_zero_point, "input 'y_zero_point'")
     return y.with_dtype(y_zero_point.dtype)
 
 
@@ -120,7 +120,7 @@ def deform_conv(
     y = conv(op, x, w, b, group=group)
     _require_groups(op, x[1], offset_group, "channels")
     taps = offset_group * product(w[2:])
-    op.require_shape(offset, [y[0], taps * (x.rank - 2), *y[2:]], "tensor of offsets")
+    op.require_shape(offset, [y[0], taps * (x.rank - 2), *y[2:]], "input 'offset'")
     op.require_shape(mask, [y[0], taps, *y[2:]], "mask")
     return y
 
@@ -137,7 +137,7 @@ def conv_transpose(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
     x, w = _operands(op, x, w, group)
-    need = "as many channels as its weights take, but gets {} and not {}"
+    need = "as many input channels as its weights expect, but gets {} instead of {}"
     op.require(eq(x[1], w[0]), need, x[1], w[0], code=DIM_MISMATCH, spoils=False)
     _require_groups(op, w[0], group, "channels")
     op.require_shape(b, [w[1] * group], "bias")

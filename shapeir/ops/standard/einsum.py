@@ -28,7 +28,10 @@ def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
         op.fail(need, code=WRONG_ARITY)
     spare = {x.rank - len(term) + 1 for term, x in zip(terms, operands) if _ELLIPSIS in term}
     if len(spare) > 1 and min(spare) >= 0:
-        need = f"each '...' to stand for as many axes, but they stand for {listed(sorted(spare))}"
+        need = (
+            "each '...' to stand for the same number of axes, but they stand for "
+            f"{listed(sorted(spare))}"
+        )
         op.fail(need, code=RANK_MISMATCH)
     if any(count > 0 for count in spare) and _ELLIPSIS not in result:
         op.fail(f"a '...' in its output for the one in its inputs, but has '{equation}'")
@@ -43,14 +46,19 @@ def _parsed(op: Op, equation: str) -> tuple[list[str], str]:
     """Return the term of each input and of the output, with one character for an ellipsis."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     if not all(map(_TERM.fullmatch, (*left.split(","), right))):
-        op.fail(f"an equation of letters and at most one '...' a term, but it is {equation!r}")
+        op.fail(
+            f"an equation of letters and at most one '...' in each term, but it is {equation!r}"
+        )
     terms = left.replace("...", _ELLIPSIS).split(",")
     uses = Counter("".join(terms).replace(_ELLIPSIS, ""))
     if not arrow:
         return terms, _ELLIPSIS + "".join(sorted(label for label in uses if uses[label] == 1))
     letters = right.replace("...", "")
     if len(set(letters)) < len(letters) or not set(letters) <= uses.keys():
-        op.fail(f"distinct output labels that its inputs have, but the equation is '{equation}'")
+        op.fail(
+            "output labels that are distinct and appear in its inputs, but the equation is "
+            f"'{equation}'"
+        )
     return terms, right.replace("...", _ELLIPSIS)
 
 

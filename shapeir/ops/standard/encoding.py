@@ -36,7 +36,7 @@ def one_hot(
 ) -> TensorShape:
     op.require_rank(indices, at_least=1, name="indices")
     op.require_single(depth, "depth")
-    op.require_shape(values, [2], "pair of values")
+    op.require_shape(values, [2], "input 'values'")
     size = _depth(op) if depth.dtype.is_float else op.scalar("depth")
     op.require(ge(size, 1), "a depth of 1 or more", size, code=INVALID_OPERAND)
     axis = op.axis(axis, indices.rank + 1)
@@ -74,5 +74,5 @@ def reverse_sequence(
     if {batch_axis, time_axis} != {0, 1}:
         op.fail(f"batch and time on axes 0 and 1, but has them on {batch_axis} and {time_axis}")
     op.require_rank(x, at_least=2)
-    op.require_shape(sequence_lens, [x[batch_axis]], "list of sequence lengths")
+    op.require_shape(sequence_lens, [x[batch_axis]], "input 'sequence_lens'")
     return x

@@ -25,7 +25,11 @@ def depth_to_space(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR")
 def space_to_depth(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR") -> TensorShape:
     batch, channels, *sizes = _blocked(op, x, blocksize, mode)
     for size in sizes:
-        op.require(divisible(size, blocksize), f"an image in whole blocks of {blocksize}", size)
+        op.require(
+            divisible(size, blocksize),
+            f"a height and width that are multiples of {blocksize}",
+            size,
+        )
     area = blocksize * blocksize
     return x.with_dims(batch, channels * area, *(size // blocksize for size in sizes))
 
@@ -69,7 +73,7 @@ def affine_grid(op: Op, theta: TensorShape, size: TensorShape) -> TensorShape:
     batch, _, *image = dims
     require_sizes(op, image, "an image")
     theta = op.ranked(theta, 3, "matrices")
-    op.require_shape(theta, [None, len(image), len(image) + 1], "stack of matrices")
+    op.require_shape(theta, [None, len(image), len(image) + 1], "input 'theta'")
     return theta.with_dims(op.require_equal(theta[0], batch, "batch sizes"), *image, len(image))
 
 

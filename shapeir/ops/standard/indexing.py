@@ -119,7 +119,7 @@ def scatter_elements(
 ) -> TensorShape:
     _require_elementwise(op, data, indices, axis)
     if indices.has_rank:
-        op.require_shape(updates, indices.dims, "tensor of updates")
+        op.require_shape(updates, indices.dims, "input 'updates'")
     return data
 
 
@@ -174,7 +174,7 @@ def gather_nd(
         is_even = any_of(
             eq(result.elements(), 0), all_of(ge(batches, 1), divisible(count, batches))
         )
-        need = "as many index tuples for each batch, but gets {} for {}"
+        need = "the same number of index tuples for each batch, but gets {} for {}"
         differ = len(tuples) < batch_dims or all_of(*map(eq, tuples, batch)) is False
         if op.require(is_even, need, count, batches, code=DIM_MISMATCH) and differ:
             op.warn(f"has indices {indices} for {data}, and the spec asks for equal batch sizes")
@@ -197,7 +197,7 @@ def scatter_nd(
     depth = _depth(op, data, indices, 0) if data.has_rank and indices.has_rank else None
     if depth is not None:
         _require_tuples(op, data.dims, depth, indices.elements())
-        op.require_shape(updates, (*indices[:-1], *data[depth:]), "tensor of updates")
+        op.require_shape(updates, (*indices[:-1], *data[depth:]), "input 'updates'")
     return data
 
 

@@ -90,8 +90,8 @@ def matmul_integer(
     a_zero_point: TensorShape | None = None,
     b_zero_point: TensorShape | None = None,
 ) -> TensorShape:
-    require_matrix_scale(op, a_zero_point, a, -2, "first zero point")
-    require_matrix_scale(op, b_zero_point, b, -1, "second zero point")
+    require_matrix_scale(op, a_zero_point, a, -2, "input 'a_zero_point'")
+    require_matrix_scale(op, b_zero_point, b, -1, "input 'b_zero_point'")
     return matmul(op, a, b).with_dtype(DType.INT32)
 
 
@@ -117,8 +117,8 @@ def qlinear_matmul(
     y_scale: TensorShape,
     y_zero_point: TensorShape,
 ) -> TensorShape:
-    require_matrix_scale(op, a_scale, a, -2, "first scale")
-    require_matrix_scale(op, b_scale, b, -1, "second scale")
+    require_matrix_scale(op, a_scale, a, -2, "input 'a_scale'")
+    require_matrix_scale(op, b_scale, b, -1, "input 'b_scale'")
     return matmul_integer(op, a, b, a_zero_point, b_zero_point).with_dtype(y_zero_point.dtype)
 
 

@@ -40,7 +40,7 @@ _NO_LIMIT = (1 << 31) - 1
 def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Sequence[Type | Value]:
     body = Subgraph(op, "body", 2 + len(initial), 1 + op.output_count)
     if op.output_count < len(initial):
-        op.fail("an output for each value that it carries", code=WRONG_ARITY)
+        op.fail("an output for each loop-carried value", code=WRONG_ARITY)
     _require_controls(op, body)
     most = op.scalar("limit") if limit else None
     entered = all_of(truth(op.scalar("cond", 1)), most is None or ge(most, 1))
@@ -173,7 +173,7 @@ class _Repetition:
         """Hand on what the body needs, and return the carried values after `trips` iterations."""
         for start, result in zip(self.initial, self.results):
             if clash := type_clash(start.type, result.type):
-                need = "to carry one type, but {} becomes {}".format(*clash)
+                need = "each loop-carried value to keep its type, but {} becomes {}".format(*clash)
                 self.op.fail(need, code=DTYPE_MISMATCH)
         if self.first.failure:
             self.body.adopt(self.first)
@@ -231,7 +231,7 @@ class _Repetition:
         first, second = (Substitution.of({self.counter: iteration})(dim) for iteration in (0, 1))
         if not (self.last.is_invariant(first) and self.last.is_invariant(second)):
             return self.op.fresh()
-        need = "results of one shape to collect, but {} becomes {}"
+        need = "scan outputs with the same shape in every iteration, but {} becomes {}"
         is_steady = any_of(eq(first, second), le(trips, 1))
         self.op.require(is_steady, need, first, second, code=DIM_MISMATCH)
         if self.op.proves(ge(trips, 1)):

@@ -21,8 +21,8 @@ def likelihood_loss(
     op.require_choice("reduction", reduction, ("none", "sum", "mean"))
     op.require_rank(scores, at_least=2, name="scores")
     if scores.has_rank:
-        op.require_shape(labels, [scores[0], *scores[2:]], "tensor of labels")
-        op.require_shape(weights, [scores[1]], "list of weights")
+        op.require_shape(labels, [scores[0], *scores[2:]], "labels")
+        op.require_shape(weights, [scores[1]], "class weights")
     if reduction != "none":
         return scores.with_dims()
     if not scores.has_rank:

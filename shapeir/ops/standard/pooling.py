@@ -93,7 +93,7 @@ def max_unpool(
     kernel_shape: Sequence[int],
 ) -> TensorShape:
     x, kernel = _with_kernel(op, x, kernel_shape)
-    op.require_shape(indices, x.dims, "tensor of indices")
+    op.require_shape(indices, x.dims, "input 'I' (the indices)")
     sizes = [window.covered(size) for size, window in zip(x[2:], windows_of(op, kernel))]
     if not output_shape:
         require_sizes(op, sizes, "an output")
@@ -116,7 +116,7 @@ def _max_roi_pool_axes(op: Op) -> AxisMap:
 )
 def max_roi_pool(op: Op, x: TensorShape, rois: TensorShape) -> TensorShape:
     x, rois = op.ranked(x, 4), op.ranked(rois, 2, "regions")
-    op.require_shape(rois, [None, 5], "table of regions")
+    op.require_shape(rois, [None, 5], "input 'rois'")
     return x.with_dims(rois[0], x[1], *per_axis(op, "pooled_shape", 2, 1))
 
 
@@ -140,7 +140,7 @@ def roi_align(
     if min(output_height, output_width) < 1:
         op.fail(f"an output of 1x1 or more, but it is {output_height}x{output_width}")
     x, rois = op.ranked(x, 4), op.ranked(rois, 2, "regions")
-    op.require_shape(rois, [None, 4], "table of regions")
+    op.require_shape(rois, [None, 4], "input 'rois'")
     indices = op.ranked(batch_indices, 1, "batch indices")
     count = op.require_equal(rois[0], indices[0], "numbers of regions and of batch indices")
     return x.with_dims(count, x[1], output_height, output_width)

@@ -12,8 +12,11 @@ def require_scale(op: Op, x: TensorShape | None, name: str, channels: Dim = 1) -
     """Require a scale or a zero point to be one number, or one for each of `channels`."""
     op.require_rank(x, 0, 1, name=name)
     if x and x.has_rank and x.dims:
-        wanted = "" if channels == 1 else " or one for each channel"
-        need = f"one {name}{wanted}, but gets {{}}" + ("" if channels == 1 else " for {}")
+        need = (
+            f"a single value in its {name}, but gets {{}}"
+            if channels == 1
+            else f"one value, or one for each channel, in its {name}, but gets {{}} for {{}}"
+        )
         fits = any_of(eq(x[0], 1), eq(x[0], channels))
         op.require(fits, need, x[0], channels, code=DIM_MISMATCH, spoils=False, operand=x)
 

@@ -153,7 +153,7 @@ def _agreed(op: Op, parts: Sequence[TensorShape], axis: int, what: str) -> Dim:
     filled = [x for x in parts if not x.is_empty] or parts[:1]
     size = reduce(lambda a, b: op.require_equal(a, b, what), (x[axis] for x in filled))
     if odd := next((x for x in parts if x.is_empty and eq(x[axis], size) is False), None):
-        op.warn(f"needs equal {what} by the spec, but the empty {odd} meets {size}")
+        op.warn(f"needs equal {what} by the spec, but gets {size} and an empty input with {odd}")
     return size
 
 
@@ -223,17 +223,26 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
             need = f"a size for each of {counted(count, 'output')}, but gets {len(sizes)}"
             op.fail(need, *sizes, code=INVALID_OPERAND)
         require_sizes(op, sizes, "a split")
-        need = f"pieces that add up to its input, but they make {total(sizes)} and it has {{}}"
+        need = (
+            f"split sizes that add up to the size of the axis, but they add up to {total(sizes)} "
+            "and it has {}"
+        )
         op.require(eq(total(sizes), whole), need, whole, *sizes, code=DIM_MISMATCH)
         return sizes
     if num_outputs is None:
-        op.require(divisible(whole, count), f"a multiple of {count} to split", whole)
+        op.require(
+            divisible(whole, count),
+            f"the size of the split axis to be a multiple of {count}",
+            whole,
+        )
         return [whole // count] * count
     if num_outputs != count:
-        op.fail(f"'num_outputs' to count its outputs, but it is {num_outputs} for {count}")
+        op.fail(
+            f"'num_outputs' to equal its number of outputs, but it is {num_outputs} for {count}"
+        )
     size = ceildiv(whole, count)
     last = whole - size * (count - 1)
-    op.require(ge(last, 0), f"a size that fills all but the last of {count} pieces", whole)
+    op.require(ge(last, 0), f"an axis that is long enough to split into {count} parts", whole)
     return [size] * (count - 1) + [last]
 
 

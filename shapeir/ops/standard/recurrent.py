@@ -44,7 +44,7 @@ def recurrent(
     op.require_shape(w, [directions, rows, x[2]], "weight tensor")
     op.require_shape(r, [directions, rows, hidden], "recurrence tensor")
     op.require_shape(b, [directions, 2 * rows], "bias")
-    op.require_shape(sequence_lens, [batch], "list of sequence lengths")
+    op.require_shape(sequence_lens, [batch], "input 'sequence_lens'")
     op.require_shape(initial_h, state, "hidden state")
     op.require_shape(initial_c, state, "cell state")
     op.require_shape(p, [directions, 3 * hidden], "peephole tensor")

@@ -152,7 +152,9 @@ def _target_dim(
     if allowzero:
         return size
     if axis >= x.rank or (size != 0 and _cannot_copy(op, x, target, axis)):
-        op.require(ge(size, 1), "an input axis for each 0 to copy", size, code=RESHAPE_SIZE)
+        op.require(
+            ge(size, 1), "an input axis for each 0 in its target shape", size, code=RESHAPE_SIZE
+        )
         return size
     return select(eq(size, 0), x[axis], size)
 
@@ -218,7 +220,7 @@ def squeeze(op: Op, x: TensorShape, axes: TensorShape | None = None) -> TensorSh
     if len(dropped) < len(given):
         op.warn(f"names an axis twice in {list(given)}, which other runtimes refuse")
     for axis in sorted(dropped):
-        need = f"a size of 1 to drop, but axis {axis} has {{}}"
+        need = f"size 1 on each axis that it removes, but axis {axis} has {{}}"
         op.require(eq(x[axis], 1), need, x[axis], code=DIM_MISMATCH)
     return x.with_dims(*(dim for axis, dim in enumerate(x) if axis not in dropped))
 

@@ -173,7 +173,7 @@ def _by_sizes(op: Op, old: Sequence[Dim], policy: str) -> Sequence[Dim]:
     for before, after in zip(old, new):
         is_filled = all_of(ge(before, 1), takes_largest or ge(after, 1))
         fits = before == after or any_of(is_filled, all_of(eq(before, 0), eq(after, 0)))
-        need = "sizes of 1 or more, but would take {} to {}"
+        need = "sizes of 1 or more, but would resize {} to {}"
         op.require(fits, need, before, after, code=INVALID_OPERAND)
     if policy == "stretch" or len(old) == 1:
         return new

@@ -76,7 +76,7 @@ def batched_scan(
         op.require_rank(x, at_least=1)
     sizes = [x[0] for x in operands if x.has_rank] or [op.unknown()]
     batch = reduce(lambda a, b: op.require_equal(a, b, "batch sizes"), sizes)
-    op.require_shape(lengths, [batch], "tensor of lengths")
+    op.require_shape(lengths, [batch], "input 'sequence_lens'")
     samples = (x.with_dims(*x[1:]) if x.has_rank else x for x in operands)
     results = scan(op, *samples, num_scan_inputs=num_scan_inputs)
     return [x.with_dims(batch, *x) if x.has_rank else x for x in results]

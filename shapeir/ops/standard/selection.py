@@ -20,7 +20,7 @@ def top_k(
     op.require_shape(k, [1], "k")
     axis, count = op.axis(axis, x), op.scalar("k")
     op.require(ge(count, 0), "a k of 0 or more", count, code=INVALID_OPERAND)
-    need = "a k no larger than its axis, but would take {} of {}"
+    need = "a k no larger than its axis, but k is {} and the axis has size {}"
     op.require(le(count, x[axis]), need, count, x[axis])
     y = x.with_dim(axis, count)
     return y, y
@@ -107,7 +107,7 @@ def non_max_suppression(
 ) -> TensorShape:
     op.require_choice("center_point_box", center_point_box, (0, 1))
     boxes, scores = op.ranked(boxes, 3, "boxes"), op.ranked(scores, 3, "scores")
-    op.require_shape(boxes, [None, None, 4], "tensor of boxes")
+    op.require_shape(boxes, [None, None, 4], "input 'boxes'")
     batch = op.require_equal(boxes[0], scores[0], "batch sizes")
     count = op.require_equal(boxes[1], scores[2], "numbers of boxes and of scores")
     limit = op.scalar("max_output_boxes_per_class", 0)

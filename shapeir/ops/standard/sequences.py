@@ -29,7 +29,7 @@ from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
 
 _MOST_ITEMS = 256
-_ADD_UP = "pieces that add up to its input"
+_ADD_UP = "split sizes that add up to the size of the axis"
 
 
 def _sequence(kind: Type) -> SequenceType:
@@ -127,13 +127,15 @@ def split_to_sequence(
         return SequenceType(reduced(x, [axis], keepdims), whole)
     if split.is_scalar:
         size = op.scalar("split")
-        if not op.require(ge(size, 1), "pieces of 1 or more", size, code=INVALID_OPERAND):
+        if not op.require(ge(size, 1), "split sizes of 1 or more", size, code=INVALID_OPERAND):
             return SequenceType(TensorShape(None, x.dtype))
         count = ceildiv(whole, size)
         if not keepdims:
             op.warn("drops the axis, though by the spec 'keepdims' is ignored with a split")
             is_single = any_of(eq(size, 1), eq(whole, 1), eq(x.elements(), 0))
-            op.require(is_single, "pieces of 1 to drop their axis", size, code=INVALID_OPERAND)
+            op.require(
+                is_single, "split sizes of 1 when 'keepdims' is 0", size, code=INVALID_OPERAND
+            )
             return SequenceType(reduced(x, [axis], keepdims), count)
         if isinstance(count, int) and 0 < count <= _MOST_ITEMS:
             sizes: Sequence[Dim] = [*[size] * (count - 1), whole - size * (count - 1)]
@@ -223,7 +225,7 @@ def has_element(op: Op, value: Type | None = None) -> Value:
 def get_element(op: Op, value: Type) -> Type:
     if not isinstance(value, OptionalType):
         return value
-    op.require(value.present is not False, "an optional that holds something", code=INVALID_OPERAND)
+    op.require(value.present is not False, "an optional that is not empty", code=INVALID_OPERAND)
     if isinstance(value.element, TensorShape):
         return _any_element(op, SequenceType(value.element))
     return value.element

@@ -97,7 +97,10 @@ def slice_(
             op.fail("steps other than 0", code=INVALID_OPERAND)
         op.require(ne(cut.step, 0), "steps other than 0", cut.step, code=INVALID_OPERAND)
         if isinstance(cut.step, int) and cut.step < 0 and cut.end in (_INT32_MAX, _INT64_MAX):
-            op.warn("steps back to the largest integer: all of the axis here, none by the spec")
+            op.warn(
+                "has a negative step and the largest integer as its end: onnxruntime goes on to "
+                "the start of the axis, but by the spec the result is empty"
+            )
         taken = _taken(op, dims[cut.axis], cut)
         dims[cut.axis] = op.fresh(high=dims[cut.axis]) if taken is None else taken[1]
     return x.with_dims(*dims)
@@ -240,12 +243,14 @@ def pad(
 def _padded(op: Op, x: TensorShape, axis: int, before: Dim, after: Dim, mode: str) -> Dim:
     size = x[axis]
     padded = size + before + after
-    op.require(ge(padded, 0), "pads that remove no more than there is", size)
+    op.require(ge(padded, 0), "negative pads no larger than the axis", size)
     if mode != "constant":
         kept = size + minimum(before, 0) + minimum(after, 0)
         room = all_of(ge(kept, 1), mode != "reflect" or all_of(lt(before, kept), lt(after, kept)))
         stays_empty = all_of(eq(x.elements(), 0), any_of(ge(size, 1), eq(padded, 0)))
-        op.require(any_of(room, stays_empty), f"enough input for {mode} padding", size)
+        op.require(
+            any_of(room, stays_empty), f"an axis that is long enough for {mode} padding", size
+        )
     return padded
 
 

@@ -88,7 +88,7 @@ def test_col2im_agrees(source, rank, stride):
 
 def test_a_window_larger_than_its_input_fails():
     text = "g (float[1,1,{}] x, float[1,1,3] w) => (y) {{ y = Conv <strides = [2]> (x, w) }}"
-    assert "gets 2 where it takes 3" in finding(text.format(2)).message
+    assert "gets 2 where it needs at least 3" in finding(text.format(2)).message
     assert contract(text.format("N")) == {"N": "3 or more"}
 
 

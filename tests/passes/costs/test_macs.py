@@ -96,7 +96,7 @@ def counting(count):
 
 def test_an_operator_that_nothing_counts_is_named():
     reasons = [each.reason for each in costs("float[N,3] x", "y = local.Mix(x)").caveats]
-    assert "nothing counts the work of local.Mix" in reasons
+    assert "there is no formula for the work of local.Mix" in reasons
 
 
 def test_a_plugin_counts_its_own_operator():

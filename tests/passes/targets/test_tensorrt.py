@@ -194,7 +194,7 @@ LIMITS = [
         "",
         branches("Neg(x)", "Abs(x)"),
         branches("Neg(x)", "Flatten(x)"),
-        "its branches to return one rank, not 2 and 4",
+        "its branches to return the same rank, not 2 and 4",
     ),
     (
         f"{IMAGE}, bool c",
@@ -208,7 +208,7 @@ LIMITS = [
         "",
         loop("Neg(v)"),
         loop("Concat<axis=0>(v, x)"),
-        "what it carries to keep",
+        "each loop-carried value to keep",
     ),
     (
         "float[2] x, int64 n",

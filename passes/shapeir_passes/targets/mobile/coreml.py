@@ -101,7 +101,7 @@ def _pad(candidate: Candidate) -> Iterator[str]:
 def _pow(candidate: Candidate) -> Iterator[str]:
     base, exponent = candidate.shape(0).dtype, candidate.shape(1).dtype
     if base and exponent and base != exponent:
-        yield "both inputs to have one type"
+        yield "both inputs to have the same type"
 
 
 def _prelu(candidate: Candidate) -> Iterator[str]:

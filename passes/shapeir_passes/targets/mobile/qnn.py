@@ -134,7 +134,7 @@ def _resize(candidate: Candidate) -> Iterator[str]:
         else:
             is_taken = (rounding, mapping) == ("round_prefer_ceil", "align_corners")
         if not is_taken:
-            yield f"another nearest_mode than {rounding} for {mapping} coordinates"
+            yield f"a nearest_mode other than {rounding} for {mapping} coordinates"
 
 
 def _roi_align(candidate: Candidate) -> Iterator[str]:
