@@ -29,7 +29,7 @@ from shapeir_passes.costs.result import Costs
 _MOST_GROUPS = 500
 _STYLES = ("page", "drawing")
 _SCRIPTS = (
-    *("elements", "formulas", "model", "sizes", "layout", "drawing", "excerpts"),
+    *("elements", "formulas", "model", "sizes", "stepping", "layout", "drawing", "excerpts"),
     *("findings", "outline", "explorer", "memory", "tensors", "start"),
 )
 """They are joined in this order and share one scope, since a page cannot import from itself."""

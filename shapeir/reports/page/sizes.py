@@ -1,5 +1,6 @@
 """The sizes that a reader can type, and the conditions that judge them."""
 
+from collections.abc import Mapping
 from math import inf
 from typing import Any
 
@@ -24,8 +25,10 @@ def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[st
     inference = report.inference
     near = _typical(inference)
     working = {} if inference.fails else report.contract.example(near=near) or {}
+    follows = _definitions(report)
     dims = [
         _field(name, dim, inference, working.get(name, near.get(name, 1)), tables)
+        | _following(follows.get(name), name in inference.ties, tables)
         for name, dim in inference.dims.items()
     ]
     elements = (unknown for symbols in inference.input_elements.values() for unknown in symbols)
@@ -61,14 +64,39 @@ def _field(
     sizes = inference.given.get(name) or IntegerSet(int(low), None if high == inf else int(high))
     if start is not None and start not in sizes:
         start = sizes.nearest(start)[0]
-    follows = _definition(dim, inference)
     return {
         **names,
         "start": None if start is None else str(start),
         "low": str(sizes.low),
         "high": None if sizes.high is None else str(sizes.high),
         "step": str(sizes.period),
-        "follows": follows and [tables.formula(follows), printable(formula(follows))],
+    }
+
+
+def _following(definition: Expr | None, is_given: bool, tables: Tables) -> dict[str, Any]:
+    if definition is None:
+        return {}
+    follows = [tables.formula(definition), printable(formula(definition))]
+    return {"follows": follows, "isTieGiven": is_given}
+
+
+def _definitions(report: Report) -> Mapping[str, Expr]:
+    """Return the formula of each dim that the contract defines by dims that have none."""
+    inference = report.inference
+    if inference.fails or report.contract.is_empty:
+        return {}
+    symbols = {name: dim for name, dim in inference.dims.items() if isinstance(dim, Symbol)}
+    meant = report.contract.writer.meant.solution
+    found = {}
+    for name, dim in symbols.items():
+        is_meant = dim in meant.defined and name not in inference.ties
+        definition = meant.definition(dim) if is_meant else _definition(dim, inference)
+        if isinstance(definition, Expr):
+            found[name] = definition
+    return {
+        name: definition
+        for name, definition in found.items()
+        if not any(symbol.name in found for symbol in definition.symbols)
     }
 
 

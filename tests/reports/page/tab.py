@@ -30,6 +30,7 @@ class Tab:
     def type(self, **sizes):
         for name, size in sizes.items():
             self.page.get_by_label(name, exact=True).fill(str(size))
+            self.press("Enter")
 
     def press(self, *keys):
         for key in keys:

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import pytest
 
+from shapeir import check
 from shapeir.dims.expr import COMPUTE
 from tests.command import shapeir
 from tests.notation import model
@@ -120,3 +121,115 @@ def test_what_is_no_checked_size_is_not_judged(visit):
     tab.type(sequence=" 16")
     tab.press("ArrowUp")
     assert f"2{TIMES}24" in tab.texts("#tensors td")
+
+
+MASK = """g (float[past] old, float[sequence] new, float[total] mask) => (float[?] y) {
+    all = Concat<axis=0>(old, new)
+    end = Shape(all)
+    [join] y = Concat<axis=0>(all, all)
+    first = Constant<value_int=0>()
+    one = Constant<value_int=1>()
+    count = Squeeze(end)
+    positions = Range(first, count, one)
+    [pick] picked = Gather(mask, positions)
+}"""
+
+
+def field(tab, name):
+    return tab.page.get_by_label(name, exact=True)
+
+
+def stepped(tab, name, key, times=1):
+    found = []
+    for _ in range(times):
+        field(tab, name).press(key)
+        found.append(int(field(tab, name).input_value()))
+    return found
+
+
+def test_a_total_that_may_be_larger_follows_too(visit):
+    tab = visit(model(MASK))
+    tab.type(past=500, sequence=2)
+    assert tab.text("#status").startswith("accepted")
+    assert field(tab, "total").get_attribute("placeholder") == "= 502"
+    tab.type(total=501)
+    assert tab.text("#status button") == "pick"
+    tab.type(total=600, past=7)
+    assert tab.shapes()["mask"] == "600"
+    tab.type(total="")
+    assert tab.shapes()["mask"] == "9"
+
+
+def test_a_size_that_breaks_a_given_tie_is_not_judged(visit):
+    tab = visit(model(MASK), "--dim=total=past+sequence")
+    tab.type(past=5, sequence=2, total=9)
+    assert tab.text("#status") == "not judged total was only checked as past + sequence."
+
+
+def test_a_half_typed_number_is_no_error(visit):
+    tab = visit(MODELS / "unet.onnxtxt")
+    tab.page.clock.install()
+    field(tab, "height").select_text()
+    for key in ("Backspace", *"1,02"):
+        tab.press(key)
+        assert tab.text("#status").startswith("typing")
+        assert tab.page.locator("#refusal").is_hidden()
+        assert field(tab, "height").get_attribute("aria-invalid") == "false"
+    tab.press("4")
+    assert tab.text("#status").startswith("accepted")
+    for finish in (lambda: tab.page.clock.run_for(2000), lambda: tab.press("Tab")):
+        tab.type(height=64)
+        tab.press("End", "3")
+        assert tab.text("#status").startswith("typing")
+        finish()
+        assert tab.text("#status").startswith("refused")
+
+
+def test_typing_does_not_move_a_scrolled_page(visit):
+    tab = visit(MODELS / "transformer_block.onnxtxt")
+    field(tab, "sequence").select_text()
+    tab.page.evaluate("document.querySelector('#chart').scrollIntoView({block: 'center'})")
+    top = tab.page.locator("#chart").bounding_box()["y"]
+    seen = set()
+    for key in (*"513", "Enter", "Backspace", "ArrowUp", "Backspace", "Backspace"):
+        tab.press(key)
+        tab.page.evaluate("new Promise(requestAnimationFrame)")
+        seen.add(tab.text("#status .badge"))
+        assert tab.page.locator("#chart").bounding_box()["y"] == pytest.approx(top, abs=2), key
+    assert seen == {"accepted", "typing", "refused"}
+
+
+def test_no_size_is_past_64_bits(visit):
+    tab = visit(model("g (float[n] x) => (float[?] y) { y = Concat<axis=0>(x, x) }"))
+    for size, subject in ((2**63, "n"), (10**30, "n"), (2**62, "The number of elements of y")):
+        tab.type(n=size)
+        assert tab.text("#status").startswith(f"not judged {subject} does not fit")
+    tab.type(n=2**62 - 1)
+    assert tab.shapes()["y"] == str(2**63 - 2)
+
+
+def test_up_and_down_go_to_the_sizes_that_the_contract_accepts(visit):
+    path = MODELS / "unet.onnxtxt"
+    contract = check(path).contract
+    working = [size for size in range(1, 200) if size in contract.sizes_of("height")]
+    tab = visit(path)
+    tab.type(height=100, width=101)  # a width that fails does not hold the height back
+    assert stepped(tab, "height", "ArrowUp", 3) == [size for size in working if size > 100][:3]
+    tab.type(height=100)
+    assert stepped(tab, "height", "ArrowDown", 3) == [s for s in working[::-1] if s < 100][:3]
+
+
+def test_a_step_crosses_a_wide_gap_and_stops_at_the_limit(visit):
+    tab = visit(MODELS / "transformer_block.onnxtxt")
+    tab.type(sequence=10**12)
+    assert stepped(tab, "sequence", "ArrowDown") == [512]
+    assert stepped(tab, "sequence", "ArrowUp") == [512]
+    assert tab.text("#status").endswith("No larger sequence was found that works.")
+
+
+def test_a_step_moves_the_dims_that_follow(visit):
+    tab = visit(model(CACHE))
+    tab.type(past=5, sequence=2)
+    assert stepped(tab, "past", "ArrowUp", 2) == [6, 7]
+    tab.type(total=100_000)
+    assert stepped(tab, "past", "ArrowUp") == [99_998]

@@ -36,15 +36,32 @@ function sumOfProducts(terms, values) {
   return sum;
 }
 
+function valueOf([kind, ...parts], values, given) {
+  if (kind === "number") return BigInt(parts[0]);
+  if (kind === "given") return given.get(parts[0]) ?? null;
+  if (kind === "open") return null;
+  if (kind === "sum") return sumOfProducts(parts, values);
+  return FUNCTIONS[kind](parts.map((row) => values[row]));
+}
+
 /** Returns the value of every row, given a map from the names of dims to their sizes. */
 function evaluate(formulas, given) {
   const values = [];
-  for (const [kind, ...parts] of formulas) {
-    if (kind === "number") values.push(BigInt(parts[0]));
-    else if (kind === "given") values.push(given.get(parts[0]) ?? null);
-    else if (kind === "open") values.push(null);
-    else if (kind === "sum") values.push(sumOfProducts(parts, values));
-    else values.push(FUNCTIONS[kind](parts.map((row) => values[row])));
-  }
+  for (const formula of formulas) values.push(valueOf(formula, values, given));
   return values;
+}
+
+const operandsOf = ([kind, ...parts]) => (kind === "number" || kind === "given" ? [] : parts.flat());
+
+/** Returns, in order, the rows that depend on the named dims and that `goals` are made from. */
+function rowsBetween(formulas, names, goals) {
+  const needed = new Set(goals);
+  for (const row of needed) operandsOf(formulas[row]).forEach((operand) => needed.add(operand));
+  const found = new Set();
+  formulas.forEach((formula, row) => {
+    const isSource = formula[0] === "given" && names.includes(formula[1]);
+    const depends = isSource || operandsOf(formula).some((operand) => found.has(operand));
+    if (depends && needed.has(row)) found.add(row);
+  });
+  return found;
 }

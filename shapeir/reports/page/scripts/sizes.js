@@ -1,10 +1,15 @@
 // The inputs for dims, and what the contract says of the sizes in them.
 
 const DIMS_IN_SIGHT = 8;
-const LONGEST_SIZE = 19;
+const LARGEST_SIZE = 2n ** 63n - 1n;
+const TYPING_PAUSE = 1500; // milliseconds without a key, after which a number counts as whole
+const isFollowing = (dim, entries = typed) => dim.follows && !entries.get(dim).trim();
 const typed = new Map(data.dims.map((dim) => [dim, dim.follows ? "" : (dim.start ?? "")]));
 const inputs = new Map();
 const watchers = [];
+
+/** The field whose text may be half typed, so that it is not yet in `typed`, and its timer. */
+let draft = null;
 
 /** The typed sizes, judged. Nodes numbered below `reached` run at them. */
 let sizes = judged();
@@ -17,33 +22,59 @@ function watch(show) {
 
 function parsed(text) {
   const digits = text.trim().replace(/[,_ ](?=\d{3}(\D|$))/g, "");
-  return /^-?\d+$/.test(digits) && digits.length <= LONGEST_SIZE ? BigInt(digits) : null;
+  return /^-?\d+$/.test(digits) ? BigInt(digits) : null;
 }
 
-/** Returns why the contract cannot judge what is typed for a dim, if it cannot. */
-function complaintAbout(dim, size) {
+function fits64Bits(size) {
+  return BigInt.asIntN(64, size) === size;
+}
+
+/** Returns whether a size is among those that the model was checked for. */
+function isChecked(dim, size) {
+  const [low, high] = [BigInt(dim.low), BigInt(dim.high ?? LARGEST_SIZE)];
+  return fits64Bits(size) && size >= low && size <= high && (size - low) % BigInt(dim.step) === 0n;
+}
+
+/** Returns why the contract cannot judge the size of a dim, if it cannot. */
+function complaintAbout(dim, text, size, values) {
   const mayBeEmpty = dim.follows || dim.start === null;
-  if (dim.pinned || (size === null && mayBeEmpty && !typed.get(dim).trim())) return null;
-  if (size === null) return `${dim.label} needs a whole number of up to ${LONGEST_SIZE} digits.`;
-  const [low, step] = [BigInt(dim.low), BigInt(dim.step)];
-  const isWithin = size >= low && (dim.high === null || size <= BigInt(dim.high));
-  if (isWithin && (size - low) % step === 0n) return null;
-  const range = dim.high === null ? `${low} or more` : `${low}..${dim.high}`;
-  return `${dim.label} was only checked for ${range}${step > 1n ? ` in steps of ${step}` : ""}.`;
+  if (dim.pinned || (size === null && mayBeEmpty && !text.trim())) return null;
+  if (size === null) return `${dim.label} needs a whole number.`;
+  if (!fits64Bits(size)) return `${dim.label} does not fit in a signed 64-bit integer.`;
+  if (dim.isTieGiven && size !== values[dim.follows[0]]) {
+    return `${dim.label} was only checked as ${dim.follows[1]}.`;
+  }
+  if (isChecked(dim, size)) return null;
+  const range = dim.high === null ? `${dim.low} or more` : `${dim.low}..${dim.high}`;
+  const steps = dim.step === "1" ? "" : ` in steps of ${dim.step}`;
+  return `${dim.label} was only checked for ${range}${steps}.`;
 }
 
-function judged() {
-  const given = new Map(data.dims.map((dim) => [dim.name, parsed(typed.get(dim))]));
-  const followers = data.dims.filter((dim) => dim.follows && !typed.get(dim).trim());
+/** Returns a complaint about the first tensor with more elements than 64 bits can count. */
+function overflowAt(values) {
+  const overflows = data.types.map(
+    ([, dims]) => !fits64Bits((dims ?? []).reduce((count, row) => count * (values[row] ?? 1n), 1n)),
+  );
+  const tensor = overflows.includes(true) ? tensors.types.findIndex((row) => overflows[row]) : -1;
+  if (tensor < 0) return null;
+  return `The number of elements of ${nameOf(tensor)} does not fit in a signed 64-bit integer.`;
+}
+
+/** Judges the text for each dim. `wrong` is a dim at fault, and `clause` a broken condition. */
+function judged(entries = typed) {
+  const given = new Map(data.dims.map((dim) => [dim.name, parsed(entries.get(dim))]));
+  const followers = data.dims.filter((dim) => isFollowing(dim, entries));
   if (followers.length) {
     const leaders = evaluate(data.formulas, given);
     for (const dim of followers) given.set(dim.name, leaders[dim.follows[0]]);
   }
-  const wrong = data.dims.find((dim) => complaintAbout(dim, given.get(dim.name)));
   const values = evaluate(data.formulas, given);
-  const clause = wrong ? undefined : data.clauses.find((each) => values[each.holds] === 0n);
-  const reached = wrong ? 0 : (clause?.from ?? Infinity);
-  return { given, values, wrong, clause, reached, isAccepted: !wrong && !clause };
+  const about = (dim) => complaintAbout(dim, entries.get(dim), given.get(dim.name), values);
+  const wrong = [...data.dims.filter((dim) => !isFollowing(dim, entries)), ...followers].find(about);
+  const clause = wrong ? undefined : data.clauses.find(({ holds }) => values[holds] === 0n);
+  const complaint = wrong ? about(wrong) : clause ? null : overflowAt(values);
+  const reached = complaint ? 0 : (clause?.from ?? Infinity);
+  return { given, values, wrong, complaint, clause, reached, isAccepted: !complaint && !clause };
 }
 
 /** Returns the first few sizes as text, such as `batch=1, sequence=128`. */
@@ -53,19 +84,67 @@ function spelled(given) {
   return first.join(", ") + (known[DIMS_IN_SIGHT] ? ", …" : "");
 }
 
-function retype(dim, text) {
-  typed.set(dim, text);
-  sizes = judged();
-  for (const show of watchers) show();
+/** Makes a change without moving what the reader has scrolled to. */
+function keepingPlace(change) {
+  // The browser would hold the focused field in place, but that is in a bar that never moves.
+  const isScrolled = find("#sizes").getBoundingClientRect().top <= 0;
+  const anchors = [];
+  let element = isScrolled && document.elementFromPoint(innerWidth / 2, innerHeight / 2);
+  if (element?.matches?.("main")) {
+    const isBelow = (section) => section.getBoundingClientRect().top > innerHeight / 2;
+    element = [...element.children].find(isBelow);
+  }
+  for (; element; element = element.parentElement) {
+    anchors.push([element, element.getBoundingClientRect().top]);
+  }
+  change();
+  const [anchor, top] = anchors.find(([kept]) => kept.getClientRects().length) ?? [];
+  if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
-function stepSize(dim, event) {
+function dropDraft() {
+  clearTimeout(draft?.timer);
+  draft = null;
+}
+
+/** Sets the text of some dims, given as pairs of a dim and its text, and shows the result. */
+function setSizes(entries) {
+  dropDraft();
+  for (const [dim, text] of entries) {
+    typed.set(dim, text);
+    if (inputs.has(dim) && inputs.get(dim).value !== text) inputs.get(dim).value = text;
+  }
+  sizes = judged();
+  keepingPlace(() => watchers.forEach((show) => show()));
+}
+
+function retype(dim, text) {
+  setSizes([[dim, text]]);
+}
+
+function finishTyping() {
+  if (draft) retype(draft.dim, inputs.get(draft.dim).value);
+}
+
+/** Takes a size that works at once. Any other waits, as it may be the start of one that does. */
+function editSize(dim, event) {
+  const text = event.target.value;
+  const isKeystroke = event.inputType?.startsWith("delete") || event.data?.length === 1;
+  if (!isKeystroke || judged(new Map(typed).set(dim, text)).isAccepted) return retype(dim, text);
+  dropDraft();
+  draft = { dim, timer: parsed(text) === null ? undefined : setTimeout(finishTyping, TYPING_PAUSE) };
+  keepingPlace(showStatus);
+}
+
+function pressInSize(dim, event) {
   const direction = { ArrowUp: 1n, ArrowDown: -1n }[event.key];
-  const size = sizes.given.get(dim.name);
-  if (!direction || size === null) return;
+  if (direction || event.key === "Enter") finishTyping();
+  if (!direction) return;
   event.preventDefault();
-  event.target.value = size + direction * BigInt(dim.step);
-  retype(dim, event.target.value);
+  const size = nextSize(dim, direction);
+  if (size !== null) return retype(dim, `${size}`);
+  const remark = `No ${direction > 0n ? "larger" : "smaller"} ${dim.label} was found that works.`;
+  keepingPlace(() => showStatus(remark));
 }
 
 function dimField(dim) {
@@ -75,8 +154,9 @@ function dimField(dim) {
     autocomplete: "off",
     "aria-label": dim.label,
     disabled: dim.pinned ? "" : undefined,
-    input: () => retype(dim, input.value),
-    keydown: (event) => stepSize(dim, event),
+    input: (event) => editSize(dim, event),
+    keydown: (event) => pressInSize(dim, event),
+    blur: finishTyping,
   });
   inputs.set(dim, input);
   const title = dim.follows ? `While empty, it is ${dim.follows[1]}` : dim.label;
@@ -94,23 +174,25 @@ function moreFields(dims) {
   return more;
 }
 
-function statusOf({ wrong, clause, given, values }) {
-  if (wrong) return ["warning", "not judged", complaintAbout(wrong, given.get(wrong.name))];
+function statusOf({ complaint, clause, values }) {
+  if (draft) return ["info", "typing", "Press Enter when the number is complete."];
+  if (complaint) return ["warning", "not judged", complaint];
   if (data.fails) return ["error", "fails", "The model has an error, whatever is typed here."];
   if (clause) {
     return ["error", "refused", [nodeLink(clause.node), ` needs ${texts[clause.need]}.`]];
   }
-  const isSure = !data.partial && data.clauses.every((each) => values[each.holds] !== null);
+  const isSure = !data.partial && data.clauses.every(({ holds }) => values[holds] !== null);
   if (isSure) return ["good", "accepted", "These sizes meet the contract."];
   return ["good", "not refused", "These sizes meet every condition that could be decided."];
 }
 
-function showStatus() {
+function showStatus(remark) {
   const [kind, word, detail] = statusOf(sizes);
-  fill(find("#status"), html("strong", { class: `badge ${kind}` }, word), " ", detail);
+  const badge = html("strong", { class: `badge ${kind}` }, word);
+  fill(find("#status"), badge, " ", detail, remark && faint(` ${remark}`));
   for (const [dim, input] of inputs) {
     input.placeholder = dim.follows ? `= ${sizes.given.get(dim.name) ?? "?"}` : "any";
-    input.setAttribute("aria-invalid", dim === sizes.wrong);
+    input.setAttribute("aria-invalid", !draft && dim === sizes.wrong);
   }
 }
 
