@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> Status:
     if arguments.update_baseline:
         (summary,) = update_baselines([job], [summary])
     with running_plugins(arguments, output):
-        page = render(report, summary)
+        page = render(report, summary, job.options)
     write_atomically(Path(arguments.output), page.encode())
     show(verdict_rows([summary]), sys.stderr)
     return status_for(summary.verdict)

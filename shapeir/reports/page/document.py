@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
+from shapeir.api.options import Options
 from shapeir.api.report import Report
 from shapeir.api.summary import Summary
 from shapeir.collector import collection_paused
@@ -17,7 +18,9 @@ from shapeir.findings import Finding
 from shapeir.reports import contract, text
 from shapeir.reports.cost import caveat_text, peak_note
 from shapeir.reports.findings import grouped
-from shapeir.reports.page.memory import costs_of, memory_fields
+from shapeir.reports.page.flags import flags_text
+from shapeir.reports.page.memory import costs_of, memory_fields, padding_formula
+from shapeir.reports.page.prose import Prose
 from shapeir.reports.page.sizes import size_fields
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
@@ -30,18 +33,19 @@ _MOST_GROUPS = 500
 _STYLES = ("page", "drawing")
 _SCRIPTS = (
     *("elements", "formulas", "model", "sizes", "stepping", "layout", "drawing", "excerpts"),
-    *("findings", "outline", "explorer", "memory", "tensors", "start"),
+    *("findings", "outline", "explorer", "memory", "tensors", "search", "address", "start"),
 )
 """They are joined in this order and share one scope, since a page cannot import from itself."""
 
 
-def render(report: Report, summary: Summary | None = None) -> str:
-    """Return the page. A `summary` gives the path to show, and the verdict."""
+def render(report: Report, summary: Summary | None = None, options: Options | None = None) -> str:
+    """Return the page. A `summary` gives the path to show, and the verdict; `options` the flags."""
     summary = summary or Summary.of(report, report.path or Path("model"))
     groups = grouped(summary.findings)
     with collection_paused():
         costs = costs_of(report)
-        data = _data(report, groups[:_MOST_GROUPS], costs)
+        structure = Structure(report.inference)
+        data = _data(report, structure, groups[:_MOST_GROUPS], costs)
     style, script = _joined("styles", _STYLES, "css"), _joined("scripts", _SCRIPTS, "js")
     return _template("page.html").render(
         report=report,
@@ -53,6 +57,8 @@ def render(report: Report, summary: Summary | None = None) -> str:
             *dict.fromkeys((clause.node, clause.need) for clause in report.contract.undecided)
         ],
         costs=costs,
+        flags=options and flags_text(options),
+        prose=Prose(structure.nodes),
         data=data,
         style=style,
         script=script,
@@ -66,14 +72,15 @@ def framed(report: Report) -> str:
 
 
 def _data(
-    report: Report, groups: Sequence[Sequence[Finding]], costs: Costs | None
+    report: Report, structure: Structure, groups: Sequence[Sequence[Finding]], costs: Costs | None
 ) -> dict[str, Any]:
-    tables, structure = Tables(), Structure(report.inference)
+    tables = Tables()
     return {
         **structure.fields(tables),
         **size_fields(report, structure, tables),
         "findings": [*map(structure.finding_fields, groups)],
         "memory": costs and memory_fields(costs, structure, tables),
+        "allPadding": costs and padding_formula(report, tables),
         **tables.fields(),
     }
 
@@ -105,7 +112,7 @@ def _template(name: str) -> Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     phrases = (
         *(contract.subject, contract.statement, contract.remark, text.outcome, text.particulars),
-        *(caveat_text, peak_note, counted, describe),
+        *(caveat_text, peak_note, text.batch_text, text.output_cells, counted, describe),
     )
     environment.filters.update({phrase.__name__: phrase for phrase in phrases})
     return environment.get_template(name, globals={"version": __version__})

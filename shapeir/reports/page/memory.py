@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from shapeir.api.layout import LayoutReport
 from shapeir.api.report import Report
 from shapeir.pipeline.context import Context
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Table, Tables
-from shapeir_passes import Cost
+from shapeir.tensor import Layout
+from shapeir_passes import Cost, LayoutPadding
 from shapeir_passes.costs.result import Costs
 from shapeir_passes.costs.timeline import Change
 
@@ -16,6 +18,15 @@ def costs_of(report: Report) -> Costs | None:
     if report.inference.fails or not all(name in report.passes.valid for name in Cost.requires):
         return None
     return Cost().run(Context(report.graph, report.registry))
+
+
+def padding_formula(report: Report, tables: Tables) -> int | None:
+    """Return the padding of all tensors together, if a layout or an engine was asked for."""
+    plan = report.passes.result(LayoutPadding)
+    if not plan.engine and plan.layout == Layout.NDARRAY:
+        return None
+    layout = LayoutReport(report.graph, report.inference, plan, ())
+    return tables.formula(layout.padded_bytes - layout.bytes)
 
 
 def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[str, Any]:

@@ -27,6 +27,11 @@ class Tab:
         self.page.goto(self._address)
         return self
 
+    def follow(self, fragment):
+        """Load the page anew with this text after the `#`, as someone who got a link does."""
+        self.page.goto("about:blank")
+        self.page.goto(f"{self._address}#{fragment}")
+
     def type(self, **sizes):
         for name, size in sizes.items():
             self.page.get_by_label(name, exact=True).fill(str(size))

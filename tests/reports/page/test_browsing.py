@@ -67,7 +67,7 @@ def test_ten_thousand_nodes_make_a_small_page_on_which_each_can_be_found(visit, 
     assert (tmp_path / "report.html").stat().st_size < 1_000_000
     tab.press("/")
     tab.page.keyboard.type("t7777")
-    tab.page.locator("#tensors td button").click()
+    tab.page.locator("#tensors td:first-child button").click()
     assert tab.text("#trail b") == names[7777]
     assert tab.texts("#model .box.chosen > title") == [names[7777]]
     assert tab.page.locator("body *").count() < 2_000

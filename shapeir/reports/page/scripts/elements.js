@@ -26,7 +26,8 @@ const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const faint = (...children) => html("span", { class: "faint" }, children);
-const link = (text, click) => html("button", { type: "button", class: "link", click }, text);
+const link = (text, click, title) =>
+  html("button", { type: "button", class: "link", click, title }, text);
 
 function note(element, text) {
   element.hidden = !text;

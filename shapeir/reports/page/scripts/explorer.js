@@ -113,7 +113,7 @@ function treeRow(part) {
   return row;
 }
 
-function choose(part, { focus = false, expand = true } = {}) {
+function choose(part, { focus = false, expand = true, action = null } = {}) {
   chosen = part;
   for (const ancestor of trailTo(part.parent)) expanded.add(ancestor);
   if (expand && part.children) expanded.add(part);
@@ -124,6 +124,7 @@ function choose(part, { focus = false, expand = true } = {}) {
   tree.scrollTop = Math.min(top, Math.max(tree.scrollTop, bottom));
   if (focus) row.focus({ preventScroll: true });
   showStage();
+  remember(action);
 }
 
 /** Shows a node in the explorer, from anywhere on the page. */
@@ -135,8 +136,9 @@ function reveal(node) {
 function walkTree(event) {
   const rows = visibleIn(outline);
   const [at, isOpen] = [rows.indexOf(chosen), expanded.has(chosen)];
-  const go = (part) => part && choose(part, { focus: true, expand: expanded.has(part) });
-  const toggle = () => choose(chosen, { focus: true, expand: !isOpen });
+  const byKey = { focus: true, action: walkTree };
+  const go = (part) => part && choose(part, { ...byKey, expand: expanded.has(part) });
+  const toggle = () => choose(chosen, { ...byKey, expand: !isOpen });
   const action = {
     ArrowDown: () => go(rows[at + 1]),
     ArrowUp: () => go(rows[at - 1]),

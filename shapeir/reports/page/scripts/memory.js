@@ -90,9 +90,13 @@ function moveCursor(moment) {
 function showTotals(values) {
   const { plain, padded, peak, isWhole } = levels;
   const [most, padding] = [padded[peak] ?? 0n, (padded[peak] ?? 0n) - (plain[peak] ?? 0n)];
+  const paddings = [
+    ["padding at the peak", padding, inBytes(padding), "padding"],
+    ["padding in all tensors", values[data.allPadding], inBytes(values[data.allPadding])],
+  ];
   const totals = [
     ["peak activations", most, `${isWhole ? "" : "at least "}${inBytes(most)}`, "live"],
-    ["padding at the peak", padding, inBytes(padding), "padding"],
+    ...(data.allPadding === null ? [] : paddings),
     ["parameters", memory.allParameters, inBytes(memory.allParameters)],
     ["multiply-accumulates", values[memory.allMacs], inUnits(values[memory.allMacs])],
   ];

@@ -9,11 +9,10 @@ find("nav").addEventListener("click", (event) => {
   find(target).focus({ preventScroll: true });
 });
 
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.matches("input")) return;
-  event.preventDefault();
-  find("#tensors").scrollIntoView();
-  find("#search").focus();
+// The links that were written into messages when the page was made.
+addEventListener("click", (event) => {
+  const node = event.target.dataset?.node;
+  if (node !== undefined) reveal(Number(node));
 });
 
 startSizes();
@@ -21,3 +20,5 @@ startFindings();
 startExplorer();
 startMemory();
 startTensors();
+startSearch();
+startAddress();

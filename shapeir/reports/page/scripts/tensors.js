@@ -6,8 +6,6 @@ let firstRow = 0;
 
 /** Returns the tensors that have every word somewhere in their row, with the constants last. */
 function searched(query) {
-  const words = query.toLowerCase().replace(/(?<=\d)x(?=\d)/g, "×").split(/\s+/).filter(Boolean);
-  const typedWords = query.toLowerCase().split(/\s+/).filter(Boolean);
   const spelt = new Map();
   const rowText = (tensor) => {
     const row = tensors.types[tensor];
@@ -15,11 +13,12 @@ function searched(query) {
       const { dtype, dims } = typeOf(tensor, sizes);
       spelt.set(row, `${dtype} ${formulaText(dims)} ${sizeText(dims)}`);
     }
-    return `${nameOf(tensor)} ${operatorOf(producerOf(tensor))} ${spelt.get(row)}`.toLowerCase();
+    const node = producerOf(tensor);
+    return `${nameOf(tensor)} ${keyOf(node)} ${operatorOf(node)} ${spelt.get(row)}`;
   };
-  const hasAll = (text) => words.every((w, i) => text.includes(w) || text.includes(typedWords[i]));
+  const hasAll = matcherOf(query);
   const all = [...tensors.types.keys()];
-  const found = words.length ? all.filter((tensor) => hasAll(rowText(tensor))) : all;
+  const found = query.trim() ? all.filter((tensor) => hasAll(rowText(tensor))) : all;
   const isStored = (tensor) => isConstant(producerOf(tensor));
   return [...found.filter((tensor) => !isStored(tensor)), ...found.filter(isStored)];
 }
@@ -30,7 +29,7 @@ function tensorRow(tensor) {
   const size = isReached ? sizeText(dims) : faint(sizes.clause ? "not reached" : "?");
   const cells = [
     link(nameOf(tensor), () => reveal(node)),
-    operatorOf(node),
+    link(operatorOf(node), () => reveal(node), keyOf(node)),
     dtype,
     formulaText(dims),
     [size, stored && faint(` stored as ${stored.join("×")}`)],
@@ -43,20 +42,20 @@ function showTensors(from) {
   const shown = matches.slice(firstRow, firstRow + PAGE_ROWS);
   const span = `${grouped(firstRow + 1)}–${grouped(firstRow + shown.length)}`;
   fill(find("#tensors tbody"), shown.map(tensorRow));
-  fill(find("#found"), shown.length ? `${span} of ${grouped(matches.length)}` : "no match");
+  fill(find("#found"), shown.length ? `${span} of ${grouped(matches.length)}` : "no tensor matches");
   note(find("#tensors-note"), sizes.clause && REFUSED_SHAPES);
   find("#earlier").setAttribute("aria-disabled", firstRow === 0);
   find("#later").setAttribute("aria-disabled", firstRow + PAGE_ROWS >= matches.length);
 }
 
+function searchTensors(from) {
+  matches = searched(find("#search").value);
+  showTensors(from);
+}
+
 function startTensors() {
-  const search = (from) => {
-    matches = searched(find("#search").value);
-    showTensors(from);
-  };
   const turn = (by) => () => firstRow + by in matches && showTensors(firstRow + by);
-  find("#search").addEventListener("input", () => search(0));
   find("#earlier").addEventListener("click", turn(-PAGE_ROWS));
   find("#later").addEventListener("click", turn(PAGE_ROWS));
-  watch(() => search(firstRow));
+  watch(() => searchTensors(firstRow));
 }
