@@ -123,7 +123,8 @@ class CostReport:
                 caveat.reason for caveat in costs.left_out or costs.caveats_on_memory
             )
             raise OptionError(
-                f"cannot tell the largest {dim}, as the memory has no bound: {reasons}"
+                f"cannot find the largest {dim}, because the memory has no known upper limit: "
+                f"{reasons}"
             )
         found = largest(contract, costs.memory, limit, dim)
         if found is not None and found > LARGEST_SIZE // 2:

@@ -66,7 +66,7 @@ def open_questions(
         if not any(need in cause for cause in causes.get(key, ())):
             yield OpenQuestion(key, _doubt(need))
     for node in inference.unchecked:
-        yield OpenQuestion(node.key, f"what {node.op_type} needs of its inputs was not checked")
+        yield OpenQuestion(node.key, f"the inputs of {node.op_type} were not checked")
     if inference.is_lossy and not inference.fails:
         for key, message in _unresolved(inference, {node.key for node in inference.unchecked}):
             yield OpenQuestion(key, message)

@@ -62,7 +62,9 @@ class Code:
         if self.summary in [*Severity]:
             raise ValueError(f"the code {self.name} needs a summary before its severity")
         if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", self.name):
-            raise ValueError(f"'{self.name}' is no name for a code: write it like 'reshape-size'")
+            raise ValueError(
+                f"'{self.name}' is not a valid name for a code: write it like 'reshape-size'"
+            )
         object.__setattr__(self, "severity", Severity(self.severity))
 
     def at(

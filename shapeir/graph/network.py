@@ -193,5 +193,6 @@ def require_model(graph: object) -> None:
     """Raise `ShapeirError` unless `graph` is a loaded graph or an unchanged copy of one."""
     if not (isinstance(graph, Network) and graph.has_model):
         raise GraphChangeError(
-            f"this graph was made or changed through networkx, so it is no model: {USE_THE_EDITOR}"
+            "this graph was made or changed through networkx, so it is not a model: "
+            f"{USE_THE_EDITOR}"
         )

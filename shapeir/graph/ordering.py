@@ -43,7 +43,7 @@ def sort(body: Body, producers: Mapping[str, Node], first_early: Node) -> Iterat
         yield CYCLE.at(first.key, message, related=(node.key for node in reversed(others)))
         flow.remove_edges_from([(a, b) for a, b in flow.out_edges(knot) if b in knot and b <= a])
     if not knots:
-        message = f"{first_early.op_type} stands before a node whose output it reads"
+        message = f"{first_early.op_type} is listed before a node whose output it reads"
         yield UNSORTED_NODES.at(first_early.key, message)
     body.nodes = [body.nodes[index] for index in nx.lexicographical_topological_sort(flow)]
 

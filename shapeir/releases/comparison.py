@@ -55,9 +55,13 @@ class _Comparison:
         yield from output_changes(old.terms, new.terms)
         yield from opset_changes(old, new)
         if not old.works:
-            yield UNDECIDED_CHANGE.at(None, "the old model works at no size, so none is compared")
+            yield UNDECIDED_CHANGE.at(
+                None, "the old model does not work at any size, so sizes were not compared"
+            )
         elif any(finding.severity is Severity.ERROR for finding in inputs):
-            yield UNDECIDED_CHANGE.at(None, "sizes are compared only once the inputs agree")
+            yield UNDECIDED_CHANGE.at(
+                None, "sizes were not compared, because the two models have different inputs"
+            )
         elif not new.works:
             yield from self._narrowing(Clause(False, "", "to run"))
         else:
@@ -154,7 +158,9 @@ class _Comparison:
             found.append(replace(pair, new=self.matching.dim(pair.new)))
         verdicts = [*filter(None, map(self._dim, found))]
         if not (_is_typed(before) and _is_typed(after)):
-            message = f"the type of output '{name}' is not known in full in both models"
+            message = (
+                f"the type of output '{name}' is not fully known in at least one of the models"
+            )
             verdicts.append(UNDECIDED_CHANGE.at(f"output:{name}", message))
         if verdicts:
             worst = min(verdicts, key=lambda finding: list(Severity).index(finding.severity))
@@ -167,7 +173,9 @@ class _Comparison:
         if pair.old is VARIES and pair.new is VARIES:
             return None
         if max(origins) >= Origin.UNKNOWN:
-            return UNDECIDED_CHANGE.at(node, f"{subject} has no known formula in both models")
+            return UNDECIDED_CHANGE.at(
+                node, f"{subject} has no known formula in at least one of the models"
+            )
         if self.callers.proves(same := eq(pair.old, pair.new)):
             return None
         change = f"{subject} was {pair.old} and is now {pair.new}"
@@ -192,7 +200,7 @@ class _Comparison:
             message = f"output '{name}' was {before} and is now {after}"
             message += f": {self._call(sizes)} gave {seen[0]} and now gives {seen[1]}" * bool(sizes)
         if self._is_repair(name, same):
-            message += ", but there the old model broke its own declared shape"
+            message += ", but at that size the old model did not match its own declared shape"
             return FORMULA_CHANGED.at(f"output:{name}", message, severity=Severity.WARNING)
         return FORMULA_CHANGED.at(f"output:{name}", message)
 

@@ -59,7 +59,7 @@ def request_for(
     """Return the request for some flags. Refuse at once what could not be verified in the end."""
     if not verify:
         if rtol is not None or atol is not None:
-            raise OptionError("a tolerance is for real runs: add --verify")
+            raise OptionError("--rtol and --atol apply only to real runs: add --verify")
         return Request(dynamic_batch, fold)
     from shapeir.verification.runtime import runtime_version
     from shapeir.verification.tolerance import Tolerance

@@ -88,7 +88,7 @@ def _shown(found: Agreement, reference: str) -> str:
     if found.failed:
         trial, message = found.failed[0]
         raise RepairError(
-            f"cannot verify: the original fails on made-up inputs{trial.where} "
-            f"(--dim and --value choose others): {message}"
+            f"cannot verify: the original fails on generated inputs{trial.where} (--dim and "
+            f"--value choose others): {message}"
         )
     raise RepairError(f"cannot verify: {left_out or 'no size was found that can be run'}")

@@ -63,6 +63,6 @@ def _notes(contract: Contract, profile: Profile) -> Iterator[str]:
         elements = contract.inference.input_elements.items()
         if names := [name for name, own in elements if used.intersection(own)]:
             yield (
-                f"sizes rest on the values of {listed(names)}: if TensorRT takes such an input as "
-                "a shape tensor, add its values to each flag"
+                f"sizes depend on the values of {listed(names)}: if TensorRT takes such an input "
+                "as a shape tensor, add its values to each flag"
             )

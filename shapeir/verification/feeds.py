@@ -75,8 +75,8 @@ class Feeder:
                 return {_WORDS[0] if kind.key is DType.STRING else 0: item.flat[0].item()}
         if not kind.dtype or (name in self._types and not kind.has_rank):
             raise OptionError(
-                f"input '{name}' declares no {'rank' if kind.dtype else 'dtype'}, so none can be "
-                "made up: give it with --shape or --inputs"
+                f"input '{name}' declares no {'rank' if kind.dtype else 'dtype'}, so shapeir "
+                "cannot generate it: give it with --shape or --inputs"
             )
         shape = tuple(self._number(dim, _OPEN_SIZE) for dim in kind) if kind.has_rank else (1,)
         dtype = numpy_dtype(kind.dtype)

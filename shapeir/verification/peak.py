@@ -53,7 +53,7 @@ def judge_peak(
         trials = [*map(planner.given, real)] or [_worst_trial(inference, planner, tensor_bytes)]
         peaks = [_measure(inference, trial, budget) for trial in trials]
     except _NotMeasuredError as reason:
-        return None, [UNDECIDED_BUDGET.at(None, f"the peak of memory was not measured: {reason}")]
+        return None, [UNDECIDED_BUDGET.at(None, f"peak memory was not measured: {reason}")]
     peak = max(peaks, key=lambda measured: measured.bytes)
     if peak.bytes <= budget:
         return peak, []

@@ -57,7 +57,7 @@ def compare_rows(
 
     def difference(name: str, whole: Any, parts: Sequence[Any]) -> str | None:
         if not all(isinstance(array, np.ndarray) for array in (whole, *parts)):
-            raise NotComparableError("is no tensor")
+            raise NotComparableError("is not a tensor")
         phrases = [tolerance.difference(whole, joined) for joined in _joined(parts, whole.shape)]
         if None in phrases:
             return None
@@ -72,7 +72,11 @@ def compare_rows(
             together = np.sort(np.concatenate([part.ravel() for part in parts]))
             if not tolerance.difference(np.sort(whole, axis=None), together):
                 raise NotComparableError("has its rows in an unknown order")
-        return phrases[0] if phrases else "has a shape that its rows do not add up to"
+        return (
+            phrases[0]
+            if phrases
+            else "has a shape that does not match the shapes of its rows run alone"
+        )
 
     usable = [t for t in given if t.sizes.get(dim, 0) > step and t.sizes[dim] % step == 0]
     trials = usable or [*_trials(planner, dim, tied, step)]

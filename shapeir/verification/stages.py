@@ -67,7 +67,9 @@ class Numbers:
                 for name, extremes in (*fed, *((probe.tensor, seen) for probe, seen in records)):
                     largest[name] = max(largest.get(name, 0.0), extremes.largest)
         except RunError as error:
-            self._not_verified(f"its values cannot be watched: {error}", was_asked=for_precision)
+            self._not_verified(
+                f"its intermediate values cannot be read: {error}", was_asked=for_precision
+            )
             for_precision = False
         self.findings += sorted(found, key=lambda finding: [*Severity].index(finding.severity))[:1]
         precision = judge_precision(self._inference, largest) if for_precision else None
@@ -142,7 +144,7 @@ class Numbers:
         )
         known = [finding for finding in report.passes.findings if finding.code == _MIXING]
         if mismatch := agreement.mismatch:
-            seen = f"beside its rows run alone{mismatch.trial.where}, {mismatch.message}"
+            seen = f"compared with its rows run alone{mismatch.trial.where}, {mismatch.message}"
             if known:
                 message = f"{known[0].message}; a run confirms it: {seen}"
                 self.findings.append(replace(known[0], message=message))
@@ -173,10 +175,14 @@ class Numbers:
         gaps = [f"the reference fails{t.where}: {reason}" for t, reason in agreement.failed[:1]]
         gaps += (f"output '{name}' {reason}" for name, reason in agreement.left_out.items())
         if agreement.agrees is None:
-            message = f"nothing was compared, as {listed(gaps or ['the reference has no outputs'])}"
+            message = (
+                f"nothing was compared, because {listed(gaps or ['the reference has no outputs'])}"
+            )
             self._not_verified(message, was_asked=True)
         elif gaps:
-            self._not_verified(f"not all was compared, as {listed(gaps)}", was_asked=False)
+            self._not_verified(
+                f"some outputs or sizes were not compared, because {listed(gaps)}", was_asked=False
+            )
         return agreement
 
     def _not_verified(self, message: str, was_asked: bool) -> None:

@@ -96,7 +96,7 @@ class Planner:
             )
             raise OptionError(f"the arrays do not fit the declared inputs: {listed(both)}")
         if (clause := terms.broken_by(sizes)) and clause.is_given:
-            raise OptionError(f"the arrays do not keep to the tie {clause.condition}")
+            raise OptionError(f"the arrays do not satisfy the given formula {clause.condition}")
         for name, array in real.items():
             elements = self._inference.input_elements.get(name, ())
             sizes.update((element.name, int(n)) for element, n in zip(elements, array.flat))

@@ -85,7 +85,7 @@ class Verifier:
         trials = [*map(self.planner.given, real)] or self.planner.made_up()
         runs = self._runs(trials) if self._load() else []
         if not real and (names := self.planner.sampler.left_out):
-            self._add(NOT_VERIFIED.at(None, f"the edges of {listed(names)} were not tried"))
+            self._add(NOT_VERIFIED.at(None, f"the limits of {listed(names)} were not tested"))
         found = [*self.findings.values()]
         if not any(run.result in (Result.AGREES, Result.DISAGREES) for run in runs):
             found.append(NOT_VERIFIED.at(None, "no run was completed", severity=Severity.ERROR))
@@ -121,7 +121,9 @@ class Verifier:
             self._add(WRONG_FORMULA.at(self._key(node), message))
         else:
             self._add(
-                NOT_VERIFIED.at(None, f"its tensors cannot be watched: {answer.brief_message}")
+                NOT_VERIFIED.at(
+                    None, f"its intermediate tensors cannot be read: {answer.brief_message}"
+                )
             )
         return False
 
@@ -138,7 +140,10 @@ class Verifier:
             if answer.ending is Ending.DONE and is_padded:
                 return self._skip(where, "the model runs at this size only on inputs with padding")
             if answer.ending is Ending.DONE:
-                message = f"the model runs{where}, but this node was said to need {clause.need}"
+                message = (
+                    f"the model runs{where}, but shapeir inferred that this node needs "
+                    f"{clause.need}"
+                )
                 self._add(WRONG_CONTRACT.at(clause.node, message))
                 return Result.DISAGREES
             if trial.place is Place.GIVEN:

@@ -162,7 +162,7 @@ S = 'input { name: "s" data_type: TYPE_FP32 dims: 1 }'
         (MIXING, config(8, more=JOIN), "batching: dynamic_batching joins"),
         (MIXING.replace("batch", "rows"), config(8, more=JOIN), "batching: dynamic_batching"),
         (MIXING, 'backend: "onnxruntime"', "batching: dynamic_batching joins"),
-        (TURNED, config(8, "dims: -1", "dims: -1"), "batching: Triton takes axis 0"),
+        (TURNED, config(8, "dims: -1", "dims: -1"), "batching: Triton treats axis 0"),
         (SCALED, config(0, "dims: [-1, 6]", "dims: [-1, 6]"), "load: the config lacks input 's'"),
         (SCALED, config(8, more=S), "batching: input 's' is a scalar"),
         (DEFAULT, config(0, "dims: [1, 2]", "dims: [-1, 2]", W % "optional: true"), None),

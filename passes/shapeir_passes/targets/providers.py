@@ -225,8 +225,8 @@ class Placement:
         self.context.report(
             CPU_FALLBACK,
             nodes[0],
-            f"on {self.name}, shapes must be static, so the dynamic shapes move "
-            f"{counted(len(nodes), 'node')} to the CPU",
+            f"on {self.name}, shapes must be static, but they are dynamic, so the CPU runs "
+            f"{counted(len(nodes), 'node')}",
             related=loose,
             help="fix the sizes with `shapeir infer --dim NAME=SIZE -o OUT`" if loose else None,
         )

@@ -254,7 +254,7 @@ class Editor:
         if not isinstance(node, Node) or self._graph.by_key.get(node.key) is not node:
             raise TypeError(f"an edit takes a node of the graph, not {node!r}")
         if not self.allows(node):
-            reason = "is inside a function" if node.is_operator else "is no operator"
+            reason = "is inside a function" if node.is_operator else "is not an operator"
             raise ValueError(f"cannot edit {node.key}, which {reason}")
         if (draft := self._drafts.of(node)).is_removed:
             raise ValueError(f"cannot edit {node.key}, which is removed already")

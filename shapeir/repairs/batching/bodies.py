@@ -106,7 +106,7 @@ def require_shared_control(node: Node, rows: Collection[str]) -> None:
     if operator_of(node) == "Loop":
         deciding = (*node.inputs[:2], *node.bodies["body"].outputs[:1])
     if any(name in rows for name in deciding):
-        raise refusal(node, "makes one choice for all rows, from the data of the rows")
+        raise refusal(node, "uses the data of the rows to make one choice for the whole batch")
 
 
 def calls_around(node: Node) -> Iterator[Node]:

@@ -244,7 +244,7 @@ class Rewriter:
                     )
                     is_changed = True
         if is_changed:
-            self._note(node, "works behind a new first axis for the batch, which was dropped")
+            self._note(node, "now has a first axis for the batch, which the export had dropped")
 
     def _expand(self, node: Node, place: Place) -> None:
         dims, target = self._frozen.dims(node.outputs[0]), node.inputs[1]
@@ -311,7 +311,7 @@ class Rewriter:
             if dtype is np.int32:
                 operand = sizes.insert(node, "Cast", operand, to=onnx.TensorProto.INT32)
             self.editor.set_input(node, slot, operand)
-        self._note(node, f"its cut on axis {place.axis} follows the batch")
+        self._note(node, f"its range on axis {place.axis} now depends on the batch size")
 
 
 def _listed(dims: Sequence[Dim]) -> str:

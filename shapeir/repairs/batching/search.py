@@ -14,7 +14,7 @@ from shapeir.repairs.batching.readings import Reading, readings
 from shapeir.repairs.changes import RepairError
 
 _Step: TypeAlias = Node | Passage
-_APART = "needs the batch in another place than the nodes around it"
+_APART = "needs the batch on a different axis than the nodes around it"
 
 
 class Placement(NamedTuple):
@@ -110,7 +110,7 @@ class _Search:
 
     def _enter(self, node: Node) -> None:
         if (ways := bodies.passages(self._frozen, node)) is None:
-            raise refusal(node, "takes the batch into a subgraph, where it is not followed")
+            raise refusal(node, "takes the batch into a subgraph, where shapeir cannot trace it")
         bodies.require_shared_control(node, self._rows)
         for passage in ways[0]:
             self._pass(passage)

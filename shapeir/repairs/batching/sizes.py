@@ -66,7 +66,7 @@ class SizeWriter:
                 continue
             for dim in run:
                 if (size := self._size(node, dim)) is None:
-                    raise refusal(node, f"needs the size {dim}, which no tensor at hand has")
+                    raise refusal(node, f"needs the size {dim}, which no available tensor has")
                 parts.append(size)
         if len(parts) > 1:
             return self.insert(node, "Concat", *parts, axis=0)

@@ -120,7 +120,7 @@ def _output_faults(
         if first is not None and contract.holds(eq(first, rows)):
             continue
         size = "of unknown size" if first is None else display_dim(first)
-        message = f"Triton takes axis 0 of output '{name}' for the batch, but it is {size}"
+        message = f"Triton treats axis 0 of output '{name}' as the batch, but it is {size}"
         is_wrong = first is not None and _can_differ(contract, first, rows)
         yield (TRITON_BATCHING if is_wrong else TRITON_DOUBT).at(node, message, help=_NO_BATCHING)
 

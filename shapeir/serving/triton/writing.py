@@ -48,9 +48,11 @@ def _refuse_unservable(config: Config, signature: Signature) -> None:
     reasons = [fault.message for fault in load_faults(config, signature)]
     for name, port in signature.required.items():
         if not (port.dims or port.is_scalar):
-            reasons.append(f"input '{name}' declares no rank, so Triton takes it for a scalar")
+            reasons.append(f"input '{name}' declares no rank, so Triton treats it as a scalar")
     if not (config.inputs and config.outputs):
-        reasons.append("it needs an input without a default, and an output of a type that it has")
+        reasons.append(
+            "it needs an input without a default, and an output of a type that Triton supports"
+        )
     if reasons:
         raise ShapeirError(printable(f"Triton cannot serve this model: {reasons[0]}"))
 
