@@ -26,5 +26,5 @@ def test_a_finding_names_few_causes_each_once_and_never_itself():
 
 
 def test_a_code_must_be_fit_for_flags_and_reports():
-    with pytest.raises(ValueError, match="no name for a code"):
+    with pytest.raises(ValueError, match="not a valid name for a code"):
         Code("My Rule", "")

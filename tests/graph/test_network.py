@@ -90,7 +90,7 @@ def test_a_change_through_networkx_is_never_lost_in_silence(tmp_path, change):
 
 
 def test_a_graph_that_networkx_derives_has_no_operators():
-    with pytest.raises(shapeir.ShapeirError, match="is no model"):
+    with pytest.raises(shapeir.ShapeirError, match="is not a model"):
         analysed().subgraph(["pool"]).operators()
 
 

@@ -179,7 +179,7 @@ def test_a_crash_in_a_worker_keeps_its_traceback():
         ("import no_such_module", "ModuleNotFoundError"),
         ("def broken(:", "SyntaxError"),
         ("import sys; sys.exit(0)", "SystemExit"),
-        ("Code('Bad Name', '')", "no name for a code"),
+        ("Code('Bad Name', '')", "not a valid name for a code"),
         ("@as_pass\ndef p(context): 1 / 0", "ZeroDivisionError"),
         ("@as_pass\ndef p(context): raise SystemExit(0)", "SystemExit"),
         ("@as_pass\ndef p(context): context.report('code', None, '')", "needs a Code"),

@@ -83,8 +83,8 @@ def test_names_need_not_be_identifiers(names, dim):
     [
         ("total=pats+sequence", "no dim 'pats'.*past"),
         ("totl=past+sequence", "no dim 'totl'.*total"),
-        ("total=total+1", "circle: 'total' needs 'total'"),
-        ("total=past+1,past=total+1", "circle"),
+        ("total=total+1", "cycle: 'total' needs 'total'"),
+        ("total=past+1,past=total+1", "cycle"),
         ("total=past-sequence", "can be negative"),
         ("total=past+", "cannot read"),
         ("total=past/2", "cannot read"),

@@ -255,7 +255,7 @@ def test_the_faults_that_an_edit_makes_are_found():
         (CHAIN, lambda e, node: e.rewire("x", "a"), "depends on its own output"),
         (CHAIN, lambda e, node: e.rewire("x", "nope"), "no tensor 'nope'"),
         (CHAIN, lambda e, node: e.rewire("x", "a", node("exp")), "exp does not read 'x'"),
-        (CHAIN, lambda e, node: e.remove(node("input:x")), "is no operator"),
+        (CHAIN, lambda e, node: e.remove(node("input:x")), "is not an operator"),
         (CHAIN, lambda e, node: e.remove("abs"), "takes a node"),
         (CHAIN, lambda e, node: [e.remove(node("abs")) for _ in "12"], "removed already"),
         (CHAIN, lambda e, node: (e.remove(node("abs")), 1 / 0), "ZeroDivisionError"),

@@ -152,7 +152,7 @@ def in_typed_field(model):
     ("change", "code", "words"),
     [
         (without_bias, "sparse-parser", "has no bias"),
-        (as_input, "sparse-parser", "no initializer"),
+        (as_input, "sparse-parser", "not an initializer"),
         (in_typed_field, "sparse-parser", "in int32_data"),
         (lambda m: store(m, "down1_b", [32], np.float32), "sparse-parser", "of float32"),
         (lambda m: setattr(node(m, "res0a_relu"), "op_type", "Tanh"), "sparse-parser", "Tanh"),

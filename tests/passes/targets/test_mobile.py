@@ -69,7 +69,7 @@ REFUSED = {
         (graph("y = Gather(x, k)", f"{X}, int64[1,1,1] k"), "at most 5 axes, not 6"),
         (graph("y = MatMul(x, v)", f"{MATRIX}, float[4] v"), "neither to be a vector"),
         (graph("y = Conv(x, w)", "float[1,1,16385] x, float[1,1,3] w"), "at most 16,384"),
-        (graph("y = Pow(x, k)", X, "int64 k = {2}"), "one type"),
+        (graph("y = Pow(x, k)", X, "int64 k = {2}"), "the same type"),
         (graph('y = Pad<mode="reflect">(x, k)', X, PADS), "last two axes"),
         (graph("y = Resize(x, , k)", X, scales(1, 1, 2, 2)), "nearest_mode to be floor"),
         (graph(f"y = Resize<{FLOOR}>(x, , k)", X, scales(1, 1, 1.5, 2)), "whole factors"),
