@@ -71,7 +71,7 @@ def _finding(batch: Batch, graph: Graph) -> Finding:
         related=(graph.producers[name].key for name in suspects if name in graph.producers),
         cause=_route(batch, shown, graph) if path else None,
         help=cure,
-        marks=((path[at].tensor, path[at].axis) for at in shown),
+        marks=((step.tensor, step.axis) for step in path),
     )
 
 

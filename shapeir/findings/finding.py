@@ -38,6 +38,7 @@ class Finding:
     # reported in its place. Baselines store and match those, so that old entries keep working.
     stands_for: tuple[Finding, ...] = field(default=(), repr=False)
     fixable: bool = field(default=False, compare=False)  # whether `fix` repairs it
+    sizes: tuple[tuple[str, int], ...] = field(default=(), compare=False)  # at which it fails
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,19 @@ class Code:
         help: str | None = None,
         severity: Severity | None = None,
         marks: Iterable[tuple[str, int]] = (),
+        sizes: Iterable[tuple[str, int]] = (),
     ) -> Finding:
         """Return a finding of this kind at the node with the key `node`."""
         others = islice(dict.fromkeys(key for key in related if key != node), MAX_RELATED)
         level = Severity(severity or self.severity)
-        return Finding(self.name, level, message, node, (*others,), cause, help, marks=(*marks,))
+        return Finding(
+            self.name,
+            level,
+            message,
+            node,
+            (*others,),
+            cause,
+            help,
+            marks=(*marks,),
+            sizes=(*sizes,),
+        )

@@ -75,7 +75,7 @@ def test_the_warning_gives_the_path_of_the_axis():
         "the batch is axis 0 of 'x', Transpose takes it to axis 1 of 't' "
         "and it arrives here as axis 1 of 'u'"
     )
-    assert found.marks == (("x", 0), ("t", 1), ("u", 1))
+    assert found.marks == (("x", 0), ("r", 0), ("t", 1), ("u", 1))
     assert found.related[0] == "Transpose:t"
 
 

@@ -321,6 +321,7 @@ class Contract:
             cause=seen.cause if seen else None,
             help="; ".join(filter(None, advice)) or None,
             marks=seen.marks if seen else (),
+            sizes=sizes.items(),
         )
 
     def _instead(self, sizes: Mapping[str, int]) -> str | None:

@@ -1,6 +1,7 @@
 """A model's nodes and tensors as columns of numbers."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 from shapeir.analysis.shapes import Inference
@@ -9,9 +10,11 @@ from shapeir.graph import Node
 from shapeir.graph.nodes import Body
 from shapeir.graph.provenance import module_path
 from shapeir.reports.page.tables import Table, Tables
+from shapeir.reports.page.values import value_fields
 from shapeir.tensor import Type
 
 _DEEPEST_MODULE = 32
+_BRANCHES = {"then_branch": "then", "else_branch": "else"}
 
 
 class Structure:
@@ -53,6 +56,8 @@ class Structure:
                 "early": [tables.type(inference.value(name).type) for name in names],
             },
             "modules": modules.rows,
+            "branches": [*self._branches()],
+            **value_fields(map(inference.value, names), tables),
         }
 
     def finding_fields(self, group: Sequence[Finding]) -> dict[str, Any]:
@@ -65,7 +70,19 @@ class Structure:
             "causes": [nodes[key] for key in first.related if key in nodes],
             "named": [nodes[key] for key in named or first.related[:1] if key in nodes],
             "marks": [(tensors[name], axis) for name, axis in first.marks if name in tensors],
+            "sizes": [(name, str(size)) for name, size in first.sizes],
         }
+
+    def _branches(self) -> Iterator[dict[str, Any]]:
+        """Yield each branch of each If, with the nodes directly in it and its results."""
+        for node in self._nodes:
+            for side, body in _branches_of(node):
+                yield {
+                    "owner": self.nodes[node.key],
+                    "side": side,
+                    "nodes": [self.nodes[inner.key] for inner in (*body.initializers, *body.nodes)],
+                    "results": [self.tensors.get(name) for name in body.outputs],
+                }
 
     def _types(self) -> Iterator[Type]:
         # `Graph.type_of` searches a node's outputs, which is quadratic for a wide Split.
@@ -75,13 +92,24 @@ class Structure:
             yield from (kinds.get(name) or unknown for name in node.outputs if name)
 
     def _reads(self, node: Node) -> list[int]:
-        returned = (name for body in node.bodies.values() for name in body.outputs)
-        names = dict.fromkeys((*node.inputs, *node.captures, *returned))
+        # A drawing shows only the first few, so the results of the branches take turns.
+        returned = chain(*zip_longest(*(body.outputs for body in node.bodies.values())))
+        names = dict.fromkeys((*node.inputs, *returned, *node.captures))
         return [self.tensors[name] for name in names if name in self.tensors]
 
 
+def _branches_of(node: Node) -> list[tuple[str, Body]]:
+    return [(side, node.bodies[name]) for name, side in _BRANCHES.items() if name in node.bodies]
+
+
 def _module_of(node: Node) -> tuple[str, ...]:
-    return module_path(node)[:_DEEPEST_MODULE]
+    """Return the path of a node in the outline, where a branch of an If is a module too."""
+    path = module_path(node)
+    if node.owner and path:
+        sides = (side for side, body in _branches_of(node.owner) if body is node.body)
+        name = next((f"{side} branch of {path[-1]}" for side in sides), path[-1])
+        path = (*_module_of(node.owner), name)
+    return path[:_DEEPEST_MODULE]
 
 
 def _walk(body: Body) -> Iterator[Node]:

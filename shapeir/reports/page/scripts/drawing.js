@@ -1,9 +1,12 @@
 // Boxes and wires as SVG.
 //
-// A box has a `title`, a `detail`, a `tip`, a `kind`, and may have a `role` and an `open` action.
+// A box has a `title`, a `detail`, a `tip` and a `kind`. It may have a `role`, a second line called
+// `note`, the `node` that it stands for, and an `open` action.
 // A wire goes `from` a box `to` others, and may show a `tensor`, a `text` and an `aside`.
+// A view says how tensors are shown: `at` which sizes, whether an axis `isMarked`, and whether
+// formulas are enough (`isSymbolic`).
 
-const [LETTER, LINE, BOX_HEIGHT, LONGEST_SHAPE] = [6.9, 14, 26, 46];
+const [LETTER, LINE, BOX_HEIGHT, LONGEST_SHAPE, LONGEST_NOTE] = [6.9, 14, 26, 46, 44];
 
 function dimSpans(dims, isMarked, spell, between) {
   return dims.flatMap((dim, axis) => {
@@ -12,35 +15,89 @@ function dimSpans(dims, isMarked, spell, between) {
   });
 }
 
-/** Returns a shape as lines of spans: the formulas unless they are long, then the sizes. */
-function shapeLines(tensor, isMarked) {
-  const { dims } = typeOf(tensor, sizes);
-  if (!dims?.length) return [[[dims ? "scalar" : "unknown shape", "aside"]]];
-  const spans = (spell, between) =>
-    dimSpans(dims, (axis) => isMarked(tensor, axis), spell, between);
-  const product = spans((dim) => `${dim.size ?? "?"}`, "×");
-  const numbers = dims.length > 1 ? product : [["["], ...product, ["]"]];
-  if (dims.every((dim) => dim.isFixed)) return [numbers];
+/** Returns dims as spans: their `formulas`, their `numbers`, or both, as far as each is of use. */
+function spellings(dims, view, { isMarked = () => false, between = ", ", times = between }) {
+  const numbers = dimSpans(dims, isMarked, (dim) => `${dim.size ?? "?"}`, times);
+  if (dims.every((dim) => dim.isFixed)) return { numbers };
   const isLong = formulaText(dims).length > LONGEST_SHAPE;
-  const formulas = [["["], ...spans((dim) => head(dim.text, isLong ? 14 : 99), ", "), ["]"]];
+  const formulas = dimSpans(dims, isMarked, (dim) => head(dim.text, isLong ? 14 : 99), between);
   const isKnown = dims.some((dim) => !dim.isFixed && dim.size !== null);
-  if (!isKnown || data.fails) return [formulas];
-  return isLong ? [numbers] : [formulas, numbers];
+  if (!isKnown || view.isSymbolic) return { formulas };
+  return isLong ? { numbers } : { formulas, numbers };
 }
 
-function measureLabel(wire, isMarked) {
+const bracketed = (spans) => [["["], ...spans, ["]"]];
+
+/** Returns a line such as `length sequence = 128`, or two lines if that is long. */
+function namedLines(word, { formulas, numbers }, wrap = (spans) => spans) {
+  const first = [[`${word} `, "aside"], ...wrap(formulas ?? numbers)];
+  if (!formulas || !numbers) return [first];
+  const second = [[" = ", "aside"], ...wrap(numbers)];
+  return lettersIn([...first, ...second]) > 32 ? [first, second] : [[...first, ...second]];
+}
+
+/** Returns a shape as lines of spans. A vector's length is named, so that it reads as no value. */
+function shapeLines(dims, view, isMarked) {
+  if (!dims?.length) return [[[dims ? "scalar" : "unknown shape", "aside"]]];
+  const spelled = spellings(dims, view, { isMarked, times: "×" });
+  if (dims.length === 1) return namedLines("length", spelled);
+  return [spelled.formulas && bracketed(spelled.formulas), spelled.numbers].filter(Boolean);
+}
+
+/** Returns the elements of a small tensor, or else its shape and the bounds of its elements. */
+function tensorLines(tensor, view) {
+  const { dims } = typeOf(tensor, view.at);
+  const { elements, bounds } = contentsOf(tensor, view.at);
+  const isMarked = (axis) => view.isMarked(tensor, axis);
+  const shape = elements && !isMarked(0) ? [] : shapeLines(dims, view, isMarked);
+  if (elements) {
+    const wrap = dims?.length ? bracketed : undefined;
+    return [...shape, ...namedLines("value", spellings(elements, view, {}), wrap)];
+  }
+  if (!bounds) return shape;
+  const { formulas, numbers } = spellings(bounds, view, { between: " to " });
+  return [...shape, ...namedLines("values", { numbers: numbers ?? formulas })];
+}
+
+/** Returns what a tensor is to each If that a wire takes it to. */
+function rolesAtIf({ tensor, from, to, isReversed }) {
+  const readers = (isReversed ? [from] : to).filter((box) => branchesOf.has(box.node));
+  return readers.map(({ node }) => {
+    const givers = branchesOf.get(node).filter((branch) => branch.results.includes(tensor));
+    if (givers.length) return `result of ${givers.map((branch) => branch.side).join(" and ")}`;
+    if (!nodes.reads[node].includes(tensor)) return null;
+    return nodes.reads[node][0] === tensor ? "condition" : "read in a branch";
+  });
+}
+
+const lettersIn = (line) => line.reduce((sum, [text]) => sum + text.length, 0);
+
+function measureLabel(wire, view) {
+  const roles = [...new Set(rolesAtIf(wire))].filter(Boolean).map((text) => [[text, "branch"]]);
   const remarks = [wire.text, wire.aside].filter(Boolean).map((text) => [[text, "aside"]]);
-  const shape = wire.tensor === undefined ? [] : shapeLines(wire.tensor, isMarked);
-  const lines = [...shape, ...remarks];
-  const letters = lines.map((line) => line.reduce((sum, [text]) => sum + text.length, 0));
-  wire.label = { lines, width: greatest(letters) * LETTER + 8, height: lines.length * LINE + 2 };
+  const shown = wire.tensor === undefined ? [] : tensorLines(wire.tensor, view);
+  const lines = [...roles, ...shown, ...remarks];
+  const width = greatest(lines.map(lettersIn)) * LETTER + 8;
+  wire.label = { lines, width, height: lines.length * LINE + 2 };
   wire.isMarked = lines.flat().some(([, kind]) => kind === "marked");
+}
+
+/** Names the branch of the node in focus, and that of every node if they are not all in one. */
+function noteBranches(boxes) {
+  const drawn = boxes.filter((box) => box.node !== undefined);
+  const isMixed = new Set(drawn.map((box) => branchAround.get(box.node))).size > 1;
+  for (const box of drawn.filter((box) => isMixed || box.isFocus)) {
+    const branch = branchAround.get(box.node);
+    if (branch) box.note = `${branch.side} branch of ${tail(shortNameOf(branch.owner), 26)}`;
+  }
 }
 
 function measureBox(box) {
   Object.assign(box, { title: head(box.title, 32), detail: tail(box.detail ?? "", 26) });
+  box.note = head(box.note ?? "", LONGEST_NOTE);
   const words = [box.title, box.detail, box.role].filter(Boolean).join(" ");
-  Object.assign(box, { width: words.length * LETTER + 26, height: BOX_HEIGHT });
+  box.width = Math.max(words.length, box.note.length) * LETTER + 26;
+  box.height = BOX_HEIGHT + (box.note ? LINE : 0);
 }
 
 const frame = ({ width, height }, rx) =>
@@ -70,7 +127,7 @@ function wireElement(wire) {
     line += `${curve(cell.x, cell.y + cell.span / 2, toX, toY - 4)}v4`;
     if (!wire.isReversed) arrows += `M${toX} ${toY}l3.5 -6h-7z`;
   }
-  const kind = wire.isMarked ? "offending" : wire.isGap ? "gap" : "";
+  const kind = `${wire.isMarked ? "offending" : ""} ${wire.isGap ? "gap" : ""}`;
   return svg(
     "g",
     { class: `wire ${kind}` },
@@ -79,8 +136,8 @@ function wireElement(wire) {
   );
 }
 
-function labelElement({ label, tensor }) {
-  const type = tensor === undefined ? null : typeOf(tensor, sizes);
+function labelElement({ label, tensor }, view) {
+  const type = tensor === undefined ? null : typeOf(tensor, view.at);
   const lines = label.lines.map((line, index) =>
     svg(
       "text",
@@ -102,7 +159,7 @@ function boxElement(box) {
   };
   const text = svg(
     "text",
-    {},
+    { y: box.note ? -LINE / 2 : 0 },
     box.role && svg("tspan", { class: "role" }, `${box.role} `),
     svg("tspan", { class: "title" }, box.title),
     box.detail && svg("tspan", { class: "aside" }, ` ${box.detail}`),
@@ -113,19 +170,23 @@ function boxElement(box) {
     svg("title", {}, box.tip ?? box.title),
     frame(box, 6),
     text,
+    box.note ? svg("text", { class: "aside holds", y: LINE / 2 }, box.note) : null,
   );
 }
 
-/** Draws into `canvas`. `isMarked` is asked of a tensor and an axis. */
-function draw(canvas, { boxes, wires }, isMarked = () => false) {
+/** Draws into `canvas`. Unless `options` change the view, it is at the typed sizes. */
+function draw(canvas, { boxes, wires }, options = {}) {
+  const view = { at: sizes, isMarked: () => false, isSymbolic: data.fails, ...options };
   if (!boxes.length) {
     fill(canvas, faint("There are only constants here."));
     return;
   }
+  noteBranches(boxes);
   boxes.forEach(measureBox);
-  for (const wire of wires) measureLabel(wire, isMarked);
+  for (const wire of wires) measureLabel(wire, view);
   const { width, height } = layOut(boxes, wires);
-  const parts = [wires.map(wireElement), wires.map(labelElement), boxes.map(boxElement)];
+  const labels = wires.map((wire) => labelElement(wire, view));
+  const parts = [wires.map(wireElement), labels, boxes.map(boxElement)];
   const viewBox = `0 0 ${width} ${height}`;
   const picture = svg("svg", { width, viewBox, role: "group", "aria-label": "Graph" }, parts);
   picture.style.minWidth = `${0.75 * width}px`; // it shrinks to fit only while it can be read

@@ -1,10 +1,12 @@
 // Choosing the few nodes around one that are worth drawing.
 
 const [MOST_SOURCES, MOST_READERS, PATH_END, FURTHEST_SEARCH] = [6, 3, 3, 20000];
+const [LONGEST_WHOLE_WAY, MOST_MOVES] = [6, 4];
 
 function nodeBox(node) {
   const isEnd = ["input", "output"].includes(operatorOf(node));
   return {
+    node,
     title: operatorOf(node),
     detail: shortNameOf(node) === operatorOf(node) ? "" : shortNameOf(node),
     tip: keyOf(node),
@@ -42,6 +44,30 @@ function pathsTo(focus, causes) {
   return { kept, gaps };
 }
 
+/** Returns the nodes on the way of an axis that move it to another place, or change its size. */
+function moversOn(way) {
+  const dimAt = ([tensor, axis]) => `${axis} ${data.types[tensors.types[tensor]][1]?.[axis]}`;
+  const moves = way.filter((step, index) => index > 0 && dimAt(step) !== dimAt(way[index - 1]));
+  return moves.map(([tensor]) => producerOf(tensor));
+}
+
+/** Returns the nodes to draw of an axis's way, a list of tensors and axes, and the gaps left. */
+function alongAxis(way, focus) {
+  const movers = new Set(moversOn(way).slice(-MOST_MOVES));
+  const steps = way.map(([tensor], index) => ({ tensor, index, node: producerOf(tensor) }));
+  const isEnd = (index) => index === 0 || index === way.length - 1;
+  const shown = steps.filter(
+    ({ node, index }) => way.length <= LONGEST_WHOLE_WAY || isEnd(index) || movers.has(node),
+  );
+  const gaps = shown.flatMap(({ tensor, index, node }, at) => {
+    const next = shown[at + 1] ?? { node: focus, index: way.length };
+    const skipped = next.index - index - 1;
+    const isDirect = !skipped && nodes.reads[next.node].includes(tensor);
+    return isDirect ? [] : [{ from: node, to: next.node, tensor, skipped }];
+  });
+  return { kept: shown.map((step) => step.node), gaps };
+}
+
 const sourcesOf = (node, most) => nodes.reads[node].slice(0, most).map(producerOf);
 
 /** Returns a wire for each tensor that passes between the nodes that have a box. */
@@ -61,12 +87,16 @@ function wiresAmong(boxOf, focus) {
   return [...wires.values()];
 }
 
-/** Returns the boxes and wires around `focus`: `depth` steps up, one down, and from its causes. */
+/**
+ * Returns the boxes and wires around `focus`: `depth` steps up, one down, from its causes, and
+ * along the `way` of an axis.
+ */
 function excerpt(focus, options) {
-  const { causes = [], named = [], marked = [], depth = 1, kind = "chosen", role } = options;
-  const { kept, gaps } = pathsTo(focus, causes);
+  const { causes = [], named = [], way = [], depth = 1, kind = "chosen", role } = options;
+  const routes = [pathsTo(focus, causes), alongAxis(way, focus)];
+  const [kept, gaps] = ["kept", "gaps"].map((part) => routes.flatMap((route) => route[part]));
   let sources = sourcesOf(focus, MOST_SOURCES);
-  kept.push(focus, ...sources, ...marked.slice(0, MOST_SOURCES).map(producerOf));
+  kept.push(focus, ...sources);
   for (let step = 1; step < depth && sources.length <= 3; step++) {
     sources = sources.flatMap((node) => sourcesOf(node, 2)).filter((node) => !isConstant(node));
     kept.push(...sources);
@@ -77,12 +107,18 @@ function excerpt(focus, options) {
 
   const boxOf = new Map([...new Set(kept)].sort((a, b) => a - b).map((n) => [n, nodeBox(n)]));
   for (const cause of causes) boxOf.get(cause).kind = "related";
-  for (const cause of named) Object.assign(boxOf.get(cause), { kind: "cause", role: "cause" });
+  for (const cause of named.filter((node) => boxOf.has(node))) {
+    Object.assign(boxOf.get(cause), { kind: "cause", role: "cause" });
+  }
   const centre = Object.assign(boxOf.get(focus), { kind, role, isFocus: true });
   const [boxes, wires] = [[...boxOf.values()], wiresAmong(boxOf, focus)];
-  for (const { from, to, skipped } of gaps.filter((gap) => gap.from < gap.to)) {
-    const text = `through ${counted(skipped, "node")}`;
-    wires.push({ from: boxOf.get(from), to: [boxOf.get(to)], text, isGap: true });
+  for (const { from, to, tensor, skipped } of gaps.filter((gap) => gap.from < gap.to)) {
+    const text = skipped > 0 && `through ${counted(skipped, "node")}`;
+    wires.push({ from: boxOf.get(from), to: [boxOf.get(to)], tensor, text, isGap: true });
+  }
+  const axes = new Map(way);
+  for (const wire of wires.filter(({ tensor }) => axes.has(tensor))) {
+    wire.aside = `on axis ${axes.get(wire.tensor)}`;
   }
   const unseen = nodes.reads[focus].length - wires.filter((w) => w.to.includes(centre)).length;
   if (unseen > 0) {

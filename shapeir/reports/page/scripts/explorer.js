@@ -12,7 +12,10 @@ function partBox(part) {
   const open = () => choose(part, { focus: true });
   if (!part.children) return { ...nodeBox(part.node), open };
   const kind = `module ${part.severity ?? ""}`;
-  return { title: tail(part.name, 32), detail: sizeOf(part), tip: part.name, kind, open };
+  const note = landmarksIn(part);
+  const tip = [part.name, note].filter(Boolean).join("\n");
+  const title = /^(then|else) branch of /.test(part.name) ? part.name : tail(part.name, 32);
+  return { title, detail: sizeOf(part), note, tip, kind, open };
 }
 
 /** Returns what flows between a group's children, as a map from box to tensor to readers. */

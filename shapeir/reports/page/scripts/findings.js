@@ -7,12 +7,49 @@ const REFUSED_SHAPES =
 
 const nodeLink = (node) => link(keyOf(node), () => reveal(node));
 
-function drawFinding(canvas, { nodes: [focus], causes, named, marks, severity }) {
-  const marked = marks.map(([tensor]) => tensor);
-  const depth = causes.length ? 1 : 2;
-  const isMarked = (tensor, axis) => marks.some(([t, a]) => t === tensor && a === axis);
-  const around = excerpt(focus, { causes, named, marked, depth, kind: severity, role: severity });
-  draw(canvas, around, isMarked);
+/** Returns the view at the sizes at which a finding's node fails. Other dims keep their start. */
+function failingView({ nodes: [focus], sizes: failing }) {
+  const known = [...data.dims.map((dim) => [dim.name, dim.start]), ...failing];
+  const given = new Map(known.map(([name, size]) => [name, parsed(size ?? "")]));
+  const values = evaluate(data.formulas, given);
+  const clause = data.clauses.find(({ node, holds }) => node === focus && values[holds] === 0n);
+  const at = { given, values, reached: focus, clause: clause ?? { node: focus, dims: [] } };
+  return { at, isSymbolic: false };
+}
+
+/** Returns a test of whether an axis of a tensor is one that a broken clause is about. */
+function offendsIn(clause) {
+  const reads = new Set(nodes.reads[clause.node]);
+  return (tensor, axis) =>
+    reads.has(tensor) && clause.dims.includes(data.types[tensors.types[tensor]][1]?.[axis]);
+}
+
+/** Returns what to draw if the marks are the way of an axis. Nodes that only pass it are no cause. */
+function wayOf({ marks: way, causes, named }) {
+  const [passed, movers] = [new Set(way.map(([tensor]) => producerOf(tensor))), moversOn(way)];
+  return {
+    way,
+    causes: causes.filter((node) => !passed.has(node)),
+    named: named.filter((node) => !passed.has(node) || movers.includes(node)),
+    depth: 1,
+  };
+}
+
+function drawFinding(canvas, finding) {
+  const { causes, named, marks, severity } = finding;
+  const [focus] = finding.nodes;
+  const isWay = marks.some(([tensor]) => !nodes.reads[focus].includes(tensor));
+  const shown = isWay ? wayOf(finding) : { causes, named, depth: causes.length ? 1 : 2 };
+  const around = excerpt(focus, { ...shown, kind: severity, role: severity });
+  // The way of an axis is about every size, and a batch of 1 would hide that rows mix.
+  const view = finding.sizes.length ? failingView(finding) : isWay ? { isSymbolic: true } : {};
+  const offends = view.at && offendsIn(view.at.clause);
+  const isMarked = (tensor, axis) =>
+    marks.some((mark) => mark[0] === tensor && mark[1] === axis) || offends?.(tensor, axis);
+  draw(canvas, around, { ...view, isMarked });
+  if (!view.at) return;
+  const caption = `Drawn at the sizes that fail: ${spelled(view.at.given)}`;
+  canvas.prepend(html("p", { class: "caption" }, caption));
 }
 
 function repeatsOf(others) {
@@ -53,11 +90,8 @@ function showRefusal() {
     html("dl", {}, terms.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
     html("p", { class: "faint" }, REFUSED_SHAPES),
   );
-  const reads = new Set(nodes.reads[clause.node]);
-  const isMarked = (tensor, axis) =>
-    reads.has(tensor) && clause.dims.includes(data.types[tensors.types[tensor]][1]?.[axis]);
   const around = excerpt(clause.node, { kind: "error", role: "fails" });
-  draw(find("#refusal .canvas"), around, isMarked);
+  draw(find("#refusal .canvas"), around, { isMarked: offendsIn(clause) });
 }
 
 function startFindings() {

@@ -24,6 +24,13 @@ nodes.reads.forEach((reads, node) => {
   if (isStored || (isDerived && operator !== "output")) constants.add(node);
 });
 
+/** The branch of an If that each node is directly in, and the branches of each If. */
+const [branchAround, branchesOf] = [new Map(), new Map()];
+for (const branch of data.branches) {
+  for (const node of branch.nodes) branchAround.set(node, branch);
+  branchesOf.set(branch.owner, [...(branchesOf.get(branch.owner) ?? []), branch]);
+}
+
 /** The severity of the worst finding at each node. Findings come worst first. */
 const severityAt = new Map(
   data.findings.flatMap((each) => each.nodes.map((node) => [node, each.severity])).reverse(),
@@ -50,6 +57,20 @@ function typeOf(tensor, sizes) {
   });
   const stored = isReached ? padded?.map((formula) => sizes.values[formula] ?? "?") : null;
   return { dtype, dims, stored, isReached };
+}
+
+/** Returns a tensor's `elements` or their `bounds`, if they are known, in the form of dims. */
+function contentsOf(tensor, sizes) {
+  const { elements, bounds } = data.contents[data.contentsOf[tensor]] ?? {};
+  const isReached = producerOf(tensor) < sizes.reached;
+  const asDim = ([formula, spelling]) => {
+    const text = texts[spelling];
+    if (formula === null || data.formulas[formula][0] === "number") {
+      return { isFixed: true, size: text, text };
+    }
+    return { isFixed: false, size: isReached ? sizes.values[formula] : null, text };
+  };
+  return { elements: elements?.map(asDim), bounds: bounds?.map(asDim) };
 }
 
 const formulaText = (dims) => (dims ? `[${dims.map((dim) => dim.text).join(", ")}]` : "[...]");

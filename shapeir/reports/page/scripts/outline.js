@@ -6,6 +6,10 @@ const MOST_CHILDREN = 48;
 const SEVERITIES = ["error", "warning", "info"];
 const partOf = [];
 
+/** The operators that a reader looks for first, by a part of their name. */
+const LANDMARK = /MatMul|Gemm|Einsum|Softmax|Conv(?!ert)|Attention|^(LSTM|GRU|RNN|If|Loop|Scan)$/;
+const isLandmark = (node) => LANDMARK.test(operatorOf(node));
+
 const groupOf = (name, children = []) => ({ name, children });
 
 const isOperator = (node) => !["input", "initializer", "output"].includes(operatorOf(node));
@@ -71,14 +75,21 @@ function inRanges(parts) {
   return inRanges(starts.map((start) => rangeOf(parts.slice(start, start + size))));
 }
 
-/** Folds each run of bare nodes, so that the modules between them stay in sight. */
-function folded(parts) {
-  if (parts.length <= MOST_CHILDREN) return parts;
+/** Returns the parts in runs, in which those that stand alone have a run of their own. */
+function runsOf(parts, standsAlone) {
   const runs = [];
   for (const part of parts) {
-    if (part.name || !runs.length || runs.at(-1)[0].name) runs.push([part]);
+    if (standsAlone(part) || !runs.length || standsAlone(runs.at(-1)[0])) runs.push([part]);
     else runs.at(-1).push(part);
   }
+  return runs;
+}
+
+/** Folds each run of bare nodes, so that modules stay in sight, and landmarks too if they fit. */
+function folded(parts) {
+  if (parts.length <= MOST_CHILDREN) return parts;
+  const fine = runsOf(parts, (part) => part.name || isLandmark(part.node));
+  const runs = fine.length <= MOST_CHILDREN ? fine : runsOf(parts, (part) => part.name);
   return inRanges(runs.length > 1 ? runs.map((run) => rangeOf(inRanges(run))) : parts);
 }
 
@@ -110,4 +121,18 @@ function survey(part, parent) {
 const outline = survey(groupOf("whole model", folded(byModule().children.map(tidied))));
 
 const nodesIn = (part) => (part.children ? part.children.flatMap(nodesIn) : [part.node]);
+
+/** Returns the landmarks that are folded into a group, such as `2 MatMul, Softmax`. */
+function landmarksIn(group) {
+  if (group.landmarks === undefined) {
+    const counts = new Map();
+    for (const operator of nodesIn(group).filter(isLandmark).map(operatorOf)) {
+      counts.set(operator, (counts.get(operator) ?? 0) + 1);
+    }
+    const names = [...counts].map(([name, count]) => (count > 1 ? `${count} ${name}` : name));
+    group.landmarks = names.join(", ");
+  }
+  return group.landmarks;
+}
+
 const trailTo = (part) => (part ? [...trailTo(part.parent), part] : []);
