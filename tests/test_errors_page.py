@@ -126,6 +126,12 @@ def test_a_model_that_does_not_load_gets_the_listed_code(words):
     assert ROWS[words] in codes_on("onnxruntime==1.32", FAILED_LOADS[words])
 
 
+def test_incompatible_dimensions_in_a_matmul_get_another_code():
+    model = parsed("(float[2,3] x, float[4,5] z) => (float[2,5] y) { y = MatMul(x, z) }")
+    assert "Incompatible dimensions" in error_of(model)
+    assert codes_on("onnxruntime==1.32", model) == ["dim-mismatch"]
+
+
 @pytest.mark.parametrize("words", FAILED_PARSES)
 def test_a_model_that_tensorrt_refuses_gets_the_listed_code(words):
     assert ROWS[words] in codes_on("tensorrt==10.1", FAILED_PARSES[words])
