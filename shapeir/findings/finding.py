@@ -33,12 +33,14 @@ class Finding:
     cause: str | None = None
     help: str | None = None
     source: str | None = None  # the line or module that the exporter recorded for the node
-    marks: tuple[tuple[str, int], ...] = ()  # the tensor and axis of each offending dim
+    marks: tuple[tuple[str, int], ...] = ()  # each offending tensor and axis, or an axis's path
     # A finding that was merged, moved or given a new code lists here what earlier releases
     # reported in its place. Baselines store and match those, so that old entries keep working.
     stands_for: tuple[Finding, ...] = field(default=(), repr=False)
     fixable: bool = field(default=False, compare=False)  # whether `fix` repairs it
     sizes: tuple[tuple[str, int], ...] = field(default=(), compare=False)  # at which it fails
+    # The tensor and position of each element of a shape vector that gives an offending dim.
+    elements: tuple[tuple[str, int], ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -132,7 +132,9 @@ class Diagnosis:
             theirs = suspects([trail for rival in rivals for trail in self.trails(rival)])
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
-        return fault.code.at(
+        steps = (step for trail in trails for step in trail.steps)
+        elements = ((step.tensor, step.element) for step in steps if step.element is not None)
+        finding = fault.code.at(
             fault.node.key,
             fault.message,
             related=(node.key for node in ranked),
@@ -141,6 +143,7 @@ class Diagnosis:
             severity=fault.severity,
             marks=((step.tensor, step.axis) for step in firsts if step.axis is not None),
         )
+        return replace(finding, elements=tuple(elements))
 
     def _rivals(self, fault: Fault, trails: Sequence[Trail]) -> list[Requirement]:
         """Return earlier requirements that rule out the sizes at which this node would run."""

@@ -37,6 +37,7 @@ class Step:
     axis: int | None = None  # where the dim is in the tensor's shape, if it is not an element
     dim: Dim | None = None
     transposes: bool = False
+    element: int | None = None  # where the dim is among the tensor's elements, if it is one
 
 
 @dataclass(frozen=True)
@@ -165,8 +166,8 @@ class Lineage:
             role, place = self._axis_step(node, sources, here)
         found = self._at(here)
         dim = found[here.index] if here.index < len(found) else None
-        axis = None if here.is_element else here.index
-        steps = [Step(node, role, here.tensor, axis, dim, self._transposes(node))]
+        axis, element = (None, here.index) if here.is_element else (here.index, None)
+        steps = [Step(node, role, here.tensor, axis, dim, self._transposes(node), element)]
         is_reshape = node.op_type == "Reshape" and len(sources) > 1
         target = self._graph.producers.get(sources[1]) if is_reshape else None
         if target and place and not place.is_element:

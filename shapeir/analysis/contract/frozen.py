@@ -122,4 +122,5 @@ def _batch_of_one(inference: Inference, terms: Terms, batch: Symbol) -> Iterator
         f"{name} is declared dynamic, but at {name}=1 {culprit.node.op_type} fails: "
         f"it needs {clause.need}",
         help=f"the nearest that works: {name}={near[-1]}" if near else None,
+        sizes=sizes.items(),
     )

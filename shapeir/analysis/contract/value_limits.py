@@ -143,7 +143,9 @@ def _outside(
             at = Substitution.of(sizes)
             message = f"{subject} {at(index)}, but the table {limit.table} has {at(size)} entries"
             message += f" at {format_sizes(sizes)}" * bool(sizes)
-            return INDEX_RANGE.at(lookup.node.key, message, help=advice or None)
+            return INDEX_RANGE.at(
+                lookup.node.key, message, help=advice or None, sizes=sizes.items()
+            )
     if isinstance(index, int) and index < 0:
         message = f"{subject} {index}: it reads {limit.table} from the end, or is refused"
         return INDEX_RANGE.at(
@@ -171,8 +173,9 @@ def _broken_clauses(
     """Yield the ends of a range at which a small input that gives sizes cannot work."""
     elements = inference.input_elements.get(name, ())
     for end in ends if elements else ():
-        if clause := terms.broken_by({element.name: end for element in elements}):
+        sizes = {element.name: end for element in elements}
+        if clause := terms.broken_by(sizes):
             message = (
                 f"the model fails at {name}={end}: it needs {clause.need} ({clause.condition})"
             )
-            yield INPUT_SIZE.at(clause.node, message)
+            yield INPUT_SIZE.at(clause.node, message, sizes=sizes.items())

@@ -70,8 +70,19 @@ class Structure:
             "causes": [nodes[key] for key in first.related if key in nodes],
             "named": [nodes[key] for key in named or first.related[:1] if key in nodes],
             "marks": [(tensors[name], axis) for name, axis in first.marks if name in tensors],
-            "sizes": [(name, str(size)) for name, size in first.sizes],
+            "elements": [(tensors[name], at) for name, at in first.elements if name in tensors],
+            "sizes": [(name, str(size)) for name, size in self._failing_sizes(first)],
         }
+
+    def _failing_sizes(self, finding: Finding) -> Sequence[tuple[str, int]]:
+        """Return the finding's own sizes, or the start of ranges that fail throughout."""
+        inference = self._inference
+        ranges = (
+            (name, sizes) for name, sizes in inference.given.items() if sizes.low != sizes.high
+        )
+        starts = [(name, sizes.low) for name, sizes in ranges]
+        fails = starts and any(fault.node.key == finding.node for fault in inference.errors)
+        return finding.sizes or (starts if fails else ())
 
     def _branches(self) -> Iterator[dict[str, Any]]:
         """Yield each branch of each If, with the nodes directly in it and its results."""

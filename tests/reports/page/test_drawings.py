@@ -27,7 +27,9 @@ def relus(source, count):
 
 
 def test_the_constant_at_fault_and_the_shape_made_of_it_show_their_values(visit):
-    shown = labels(visit(MODELS / "transformer_block_wrong_heads.onnxtxt"))
+    tab = visit(MODELS / "transformer_block_wrong_heads.onnxtxt")
+    shown = labels(tab)
+    assert sorted(tab.texts(".finding .marked")) == ["12", "12", "30", "30", "384", "384"]
     assert shown["heads"] == ["value [12, 30]"]
     assert shown["split_shape"] == ["value [batch, sequence, 12, 30]"]
     assert shown["square_dims"] == ["value [384, 384]"]
@@ -57,6 +59,16 @@ def test_a_finding_about_a_range_is_drawn_at_the_size_that_fails(visit):
         assert shown["position_table"] == [f"512{TIMES}384"]
 
 
+def test_a_range_in_which_every_size_fails_is_drawn_at_its_start(visit):
+    tab = visit(MODELS / "transformer_block.onnxtxt", "--dim", "sequence=600..700")
+    assert labels(tab)["positions"] == ["length sequence = 600", "values 0 to 599"]
+
+
+def test_a_model_that_fails_at_a_batch_of_one_is_drawn_there(visit):
+    text = "g (float[batch,6] x) => (float[6] y) <int64 second = {1}> { y = Gather(x, second) }"
+    assert labels(visit(model(text)))["x"] == ["[batch, 6]", f"1{TIMES}6"]
+
+
 def test_a_long_module_keeps_its_matmul_and_softmax_in_sight(visit):
     text = f"""g (float[4,4] a0) => (float[4,4] y) {{ {relus("a", 30)}
         [scores] s = MatMul(a30, a30)\n [weights] b0 = Softmax(s)
@@ -72,6 +84,7 @@ def test_a_folded_group_names_the_main_operators_in_it(visit):
 def test_the_branches_of_an_if_are_labelled(visit):
     tab = visit(model(BRANCHES))
     assert "then branch of pick" in tab.texts("#model .box.module .title")
+    assert "read in a branch" not in tab.texts("#model .branch")
     assert tab.texts("#model .holds") == ["else branch of pick"]
     tab.page.locator("#model .box", has_text="If pick").click()
     roles = {tensor: lines[0] for tensor, lines in labels(tab, "#model").items()}

@@ -3,8 +3,8 @@
 // A box has a `title`, a `detail`, a `tip` and a `kind`. It may have a `role`, a second line called
 // `note`, the `node` that it stands for, and an `open` action.
 // A wire goes `from` a box `to` others, and may show a `tensor`, a `text` and an `aside`.
-// A view says how tensors are shown: `at` which sizes, whether an axis `isMarked`, and whether
-// formulas are enough (`isSymbolic`).
+// A view says how tensors are shown: `at` which sizes, whether an axis `isMarked` or an element
+// `isElementMarked`, and whether formulas are enough (`isSymbolic`).
 
 const [LETTER, LINE, BOX_HEIGHT, LONGEST_SHAPE, LONGEST_NOTE] = [6.9, 14, 26, 46, 44];
 
@@ -52,7 +52,8 @@ function tensorLines(tensor, view) {
   const shape = elements && !isMarked(0) ? [] : shapeLines(dims, view, isMarked);
   if (elements) {
     const wrap = dims?.length ? bracketed : undefined;
-    return [...shape, ...namedLines("value", spellings(elements, view, {}), wrap)];
+    const style = { isMarked: (position) => view.isElementMarked?.(tensor, position) };
+    return [...shape, ...namedLines("value", spellings(elements, view, style), wrap)];
   }
   if (!bounds) return shape;
   const { formulas, numbers } = spellings(bounds, view, { between: " to " });
@@ -66,7 +67,7 @@ function rolesAtIf({ tensor, from, to, isReversed }) {
     const givers = branchesOf.get(node).filter((branch) => branch.results.includes(tensor));
     if (givers.length) return `result of ${givers.map((branch) => branch.side).join(" and ")}`;
     if (!nodes.reads[node].includes(tensor)) return null;
-    return nodes.reads[node][0] === tensor ? "condition" : "read in a branch";
+    return isCaptured(node, tensor) ? "read in a branch" : "condition";
   });
 }
 

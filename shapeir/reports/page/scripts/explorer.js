@@ -27,7 +27,8 @@ function flowsIn(boxOf, entry, exit) {
     (carried.get(tensor) ?? carried.set(tensor, new Set()).get(tensor)).add(to);
   };
   for (const [node, box] of boxOf) {
-    for (const read of nodes.reads[node]) add(boxOf.get(producerOf(read)) ?? entry, read, box);
+    const reads = nodes.reads[node].filter((tensor) => !isCaptured(node, tensor));
+    for (const read of reads) add(boxOf.get(producerOf(read)) ?? entry, read, box);
     for (const made of outputsOf[node]) {
       if (readersOf[made].some((reader) => !boxOf.has(reader))) add(box, made, exit);
     }

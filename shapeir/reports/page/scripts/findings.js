@@ -35,6 +35,9 @@ function wayOf({ marks: way, causes, named }) {
   };
 }
 
+const isAmong = (marks) => (tensor, place) =>
+  marks.some((mark) => mark[0] === tensor && mark[1] === place);
+
 function drawFinding(canvas, finding) {
   const { causes, named, marks, severity } = finding;
   const [focus] = finding.nodes;
@@ -44,9 +47,8 @@ function drawFinding(canvas, finding) {
   // The way of an axis is about every size, and a batch of 1 would hide that rows mix.
   const view = finding.sizes.length ? failingView(finding) : isWay ? { isSymbolic: true } : {};
   const offends = view.at && offendsIn(view.at.clause);
-  const isMarked = (tensor, axis) =>
-    marks.some((mark) => mark[0] === tensor && mark[1] === axis) || offends?.(tensor, axis);
-  draw(canvas, around, { ...view, isMarked });
+  const isMarked = (tensor, axis) => isAmong(marks)(tensor, axis) || offends?.(tensor, axis);
+  draw(canvas, around, { ...view, isMarked, isElementMarked: isAmong(finding.elements) });
   if (!view.at) return;
   const caption = `Drawn at the sizes that fail: ${spelled(view.at.given)}`;
   canvas.prepend(html("p", { class: "caption" }, caption));

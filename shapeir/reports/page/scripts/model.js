@@ -31,6 +31,12 @@ for (const branch of data.branches) {
   branchesOf.set(branch.owner, [...(branchesOf.get(branch.owner) ?? []), branch]);
 }
 
+/** Returns whether a node is an If that reads a tensor only through the nodes in its branches. */
+const isCaptured = (node, tensor) =>
+  branchesOf.has(node) &&
+  nodes.reads[node][0] !== tensor &&
+  !branchesOf.get(node).some((branch) => branch.results.includes(tensor));
+
 /** The severity of the worst finding at each node. Findings come worst first. */
 const severityAt = new Map(
   data.findings.flatMap((each) => each.nodes.map((node) => [node, each.severity])).reverse(),
