@@ -25,8 +25,8 @@ from shapeir.plugin import (
 from shapeir_passes.costs import macs
 from shapeir_passes.costs.parameters import Parameters
 from shapeir_passes.costs.peaks import Summit, summits
-from shapeir_passes.costs.repeats import Repeats, branch_taken, repeats
-from shapeir_passes.costs.result import Caveat, Costs, Effect, NodeCost, Peak, Total
+from shapeir_passes.costs.repeats import Repeats, branch_condition, branch_taken, repeats
+from shapeir_passes.costs.result import Caveat, Costs, Effect, Fork, NodeCost, Peak, Total
 from shapeir_passes.costs.timeline import Size, Timeline
 from shapeir_passes.schedule import Schedule, operator_of
 
@@ -54,6 +54,8 @@ class Ledger:
         self.unchecked = set(self.inference.unchecked)
         self.timeline = Timeline()
         self.entries: list[NodeCost] = []
+        self.forks: list[Fork] = []
+        self.macs_if_run: list[Dim] = []
         self.caveats: dict[tuple[Total, Effect, str], dict[Node, None]] = {}
         self._size_of = cache(_size_of)
         self._may_multiply: dict[str, bool] = {}
@@ -76,7 +78,15 @@ class Ledger:
             self._note(Total.PARAMETERS, Effect.TOO_SMALL, "a constant has no known size", node)
         caveats = [Caveat(*key, [*nodes]) for key, nodes in self.caveats.items()]
         return Costs(
-            self.entries, work, self.parameters.total, peaks, caveats, is_padded, self.timeline
+            self.entries,
+            work,
+            self.parameters.total,
+            peaks,
+            caveats,
+            is_padded,
+            self.timeline,
+            self.forks,
+            self.macs_if_run,
         )
 
     def _run(
@@ -114,6 +124,7 @@ class Ledger:
         self.timeline.mark()
         output = made[0].padded if len(made) == 1 else total(size.padded for size in made)
         self.entries.append(NodeCost(node, work, self.parameters.claim(node, reads), output))
+        self.macs_if_run.append(0 if is_branch else work)
 
     def _enter(self, node: Node, name: str, times: Dim) -> range:
         """Account for one subgraph, and return the numbers of its entries."""
@@ -142,6 +153,7 @@ class Ledger:
         shares = (1, 1) if taken is None else (taken, 1 - taken)
         names = ("then_branch", "else_branch")
         spans = [self._enter(node, name, share * times) for name, share in zip(names, shares)]
+        self.forks.append(Fork(node, branch_condition(self.inference, node), spans))
         if taken is not None or not any(spans):
             return 0
         reason = "data decides an If, so the costlier branch counts"

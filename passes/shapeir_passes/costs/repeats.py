@@ -14,9 +14,14 @@ class Repeats:
     is_exact: bool = True  # if not, it may be fewer
 
 
+def branch_condition(inference: Inference, node: Node) -> Dim | None:
+    """Return the formula of the condition of an If, if it has one."""
+    return _scalar(inference, node.inputs[0]) if node.inputs else None
+
+
 def branch_taken(inference: Inference, node: Node) -> Dim | None:
     """Return 1 where an If takes `then_branch` and 0 elsewhere, if the input dims decide it."""
-    test = _scalar(inference, node.inputs[0]) if node.inputs else None
+    test = branch_condition(inference, node)
     if test is None:
         return None
     if isinstance(test, int):

@@ -43,6 +43,14 @@ class NodeCost(NamedTuple):
     output_bytes: Dim
 
 
+class Fork(NamedTuple):
+    """An If, with the places in `Costs.nodes` of the nodes in its two branches."""
+
+    node: Node
+    condition: Dim | None  # not 0 where `then_branch` runs. None if there is no formula for it
+    branches: Sequence[range]  # `then_branch`, and then `else_branch`
+
+
 @dataclass(frozen=True)
 class Peak:
     """A node at which the most bytes are alive, for some sizes of the inputs."""
@@ -63,6 +71,8 @@ class Costs:
     caveats: Sequence[Caveat]
     is_padded: bool
     timeline: Timeline
+    forks: Sequence[Fork] = ()  # an inner If comes before the one that holds it
+    macs_if_run: Sequence[Dim] = ()  # for each of `nodes`, also in a branch that is not counted
 
     @cached_property
     def peak_activation_bytes(self) -> Dim:

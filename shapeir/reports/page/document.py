@@ -18,6 +18,7 @@ from shapeir.findings import Finding
 from shapeir.reports import contract, text
 from shapeir.reports.cost import caveat_text, peak_note
 from shapeir.reports.findings import grouped
+from shapeir.reports.page.bounds import data_sizes, known_ranges
 from shapeir.reports.page.flags import flags_text
 from shapeir.reports.page.memory import costs_of, memory_fields, padding_formula
 from shapeir.reports.page.prose import Prose
@@ -32,7 +33,17 @@ from shapeir_passes.costs.result import Costs
 _MOST_GROUPS = 500
 _STYLES = ("page", "drawing")
 _SCRIPTS = (
-    *("elements", "formulas", "model", "sizes", "stepping", "layout", "drawing", "excerpts"),
+    *(
+        "elements",
+        "formulas",
+        "model",
+        "sizes",
+        "stepping",
+        "bounds",
+        "layout",
+        "drawing",
+        "excerpts",
+    ),
     *("findings", "outline", "explorer", "memory", "tensors", "search", "address", "start"),
 )
 """They are joined in this order and share one scope, since a page cannot import from itself."""
@@ -57,6 +68,7 @@ def render(report: Report, summary: Summary | None = None, options: Options | No
             *dict.fromkeys((clause.node, clause.need) for clause in report.contract.undecided)
         ],
         costs=costs,
+        ranges=known_ranges(report),
         flags=options and flags_text(options),
         prose=Prose(structure.nodes),
         data=data,
@@ -78,6 +90,7 @@ def _data(
     return {
         **structure.fields(tables),
         **size_fields(report, structure, tables),
+        "dataSizes": data_sizes(report, structure, tables),
         "findings": [*map(structure.finding_fields, groups)],
         "memory": costs and memory_fields(costs, structure, tables),
         "allPadding": costs and padding_formula(report, tables),

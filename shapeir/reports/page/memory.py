@@ -9,7 +9,7 @@ from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Table, Tables
 from shapeir.tensor import Layout
 from shapeir_passes import Cost, LayoutPadding
-from shapeir_passes.costs.result import Costs
+from shapeir_passes.costs.result import Costs, Effect
 from shapeir_passes.costs.timeline import Change
 
 
@@ -34,13 +34,28 @@ def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[st
     changes: Table[tuple[Change, ...]] = Table(
         lambda moment: [[*map(tables.formula, size), sign] for size, sign in moment]
     )
+    forking = {fork.node for fork in costs.forks}
     return {
         "nodes": [structure.nodes[entry.node.key] for entry in costs.nodes],
-        "macs": [tables.formula(entry.macs) for entry in costs.nodes],
+        "macs": [*map(tables.formula, costs.macs_if_run)],
         "outputs": [tables.formula(entry.output_bytes) for entry in costs.nodes],
         "parameters": [entry.parameter_bytes for entry in costs.nodes],
         "moments": [*map(changes, costs.timeline)],
         "changes": changes.rows,
-        "allMacs": tables.formula(costs.macs),
+        "forks": [
+            {
+                "node": structure.nodes[fork.node.key],
+                "condition": None if fork.condition is None else tables.formula(fork.condition),
+                "branches": [(branch.start, branch.stop) for branch in fork.branches],
+            }
+            for fork in costs.forks
+        ],
+        # For each caveat, the nodes whose branches it is about, if it is about any.
+        "caveats": [
+            [structure.nodes[node.key] for node in caveat.nodes if node in forking]
+            if caveat.effect is Effect.TOO_LARGE
+            else []
+            for caveat in costs.caveats
+        ],
         "allParameters": costs.parameter_bytes,
     }

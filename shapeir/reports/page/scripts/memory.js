@@ -2,27 +2,53 @@
 
 const CHART = { height: 200, left: 76, top: 22, bottom: 6 };
 const HEAVIEST = 10;
+const MOST_BRANCHES = 3;
 const { memory } = data;
 
 /** The live bytes at each moment, at the last sizes that the contract accepted. */
 let levels = null;
 let cursor = null;
 
+/** Returns which branch of an If runs: 0 for `then_branch`, 1 for the other, null if not known. */
+function branchTaken({ condition }, values) {
+  return (values[condition] ?? null) === null ? null : Number(values[condition] === 0n);
+}
+
+/** Returns, for each moment, whether its node runs. Both branches of an undecided If may. */
+function runningAt(values) {
+  const runs = memory.nodes.map(() => true);
+  for (const fork of memory.forks) {
+    const taken = branchTaken(fork, values);
+    if (taken !== null) runs.fill(false, ...fork.branches[1 - taken]);
+  }
+  return runs;
+}
+
+const sumOf = (amounts) => (amounts.includes(null) ? null : amounts.reduce((a, b) => a + b, 0n));
+
+/** Returns the work of each node. Of the branches of an undecided If, the costlier one counts. */
+function workAt(values, runs) {
+  const work = memory.macs.map((row, at) => (runs[at] ? values[row] : 0n));
+  for (const { branches } of memory.forks) {
+    const [first, second] = branches.map((branch) => sumOf(work.slice(...branch)));
+    if (first !== null && second !== null) work.fill(0n, ...branches[Number(first > second)]);
+  }
+  return work;
+}
+
 /** Adds up what is taken and freed. A tensor of unknown size counts for nothing. */
-function levelsAt(values) {
-  let isWhole = true;
-  const sum = (changes, column) =>
-    changes.reduce((total, change) => {
-      isWhole &&= values[change[column]] !== null;
-      return total + (values[change[column]] ?? 0n) * BigInt(change[2]);
-    }, 0n);
-  const [plain, padded] = [0, 1].map((column) => {
-    const steps = memory.changes.map((changes) => sum(changes, column));
+function levelsAt(values, runs) {
+  const levelsOf = (amountOf) => {
+    const add = (total, change) => total + amountOf(change) * BigInt(change[2]);
+    const steps = memory.changes.map((changes) => changes.reduce(add, 0n));
     let level = 0n;
-    return memory.moments.map((moment) => (level += steps[moment]));
-  });
+    const all = memory.moments.map((moment) => (level += steps[moment]));
+    return all.map((amount, at) => (runs[at] === false ? 0n : amount));
+  };
+  const [plain, padded] = [0, 1].map((column) => levelsOf((change) => values[change[column]] ?? 0n));
+  const unsized = levelsOf((change) => BigInt(values[change[1]] === null));
   const peak = padded.reduce((best, level, at) => (level > padded[best] ? at : best), 0);
-  return { plain, padded, peak, isWhole };
+  return { plain, padded, peak, runs, isWhole: !unsized.some(Boolean) };
 }
 
 const chartWidth = () => Math.max(find("#chart").clientWidth, 2 * CHART.left);
@@ -76,7 +102,8 @@ function showCursor(moment) {
   const [bytes, padding] = [levels.padded[moment], levels.padded[moment] - levels.plain[moment]];
   find(".cursor", chart).setAttribute("d", `M${xOf(moment + 0.5)} ${CHART.top}V${CHART.height}`);
   const amount = `${inBytes(bytes)}${padding ? `, of which ${inBytes(padding)} is padding,` : ""}`;
-  fill(find("#reading"), `${amount} is alive at `, nodeLink(node));
+  const skipped = [nodeLink(node), " is in a branch that does not run at these sizes"];
+  fill(find("#reading"), levels.runs[moment] ? [`${amount} is alive at `, nodeLink(node)] : skipped);
   chart.setAttribute("aria-valuemax", memory.nodes.length - 1);
   chart.setAttribute("aria-valuenow", moment);
   chart.setAttribute("aria-valuetext", find("#reading").textContent);
@@ -98,7 +125,7 @@ function showTotals(values) {
     ["peak activations", most, `${isWhole ? "" : "at least "}${inBytes(most)}`, "live"],
     ...(data.allPadding === null ? [] : paddings),
     ["parameters", memory.allParameters, inBytes(memory.allParameters)],
-    ["multiply-accumulates", values[memory.allMacs], inUnits(values[memory.allMacs])],
+    ["multiply-accumulates", sumOf(levels.work), inUnits(sumOf(levels.work))],
   ];
   const entry = ([name, exact, text, key]) =>
     html(
@@ -113,7 +140,7 @@ function showTotals(values) {
 function showRanking(table, weigh, spell) {
   const best = [];
   memory.nodes.forEach((node, at) => {
-    const weight = weigh(at);
+    const weight = levels.runs[at] ? weigh(at) : 0n;
     if (weight <= (best[HEAVIEST - 1]?.weight ?? 0n)) return;
     best.splice(best.findLastIndex((each) => each.weight >= weight) + 1, 0, { node, weight });
     best.length = Math.min(best.length, HEAVIEST);
@@ -129,6 +156,27 @@ function showRanking(table, weigh, spell) {
   fill(table, best.length ? best.map(row) : html("tr", {}, html("td", {}, faint("none"))));
 }
 
+/** Says which branches the figures are for, and hides the remarks on Ifs that are now decided. */
+function showBranches(values) {
+  const moments = new Map(memory.forks.length ? memory.nodes.map((node, at) => [node, at]) : []);
+  const reached = memory.forks.filter((fork) => levels.runs[moments.get(fork.node)]);
+  const decided = reached.filter((fork) => branchTaken(fork, values) !== null);
+  const open = new Set(reached.map((fork) => fork.node));
+  decided.forEach((fork) => open.delete(fork.node));
+  memory.caveats.forEach((ifs, index) => {
+    const remark = find("#memory .remarks").children[index];
+    remark.hidden = ifs.length > 0 && !ifs.some((node) => open.has(node));
+  });
+  const varying = decided.filter((fork) => data.formulas[fork.condition][0] !== "number");
+  const sentence = (fork) => {
+    const branch = branchTaken(fork, values) ? "else_branch" : "then_branch";
+    return html("div", {}, nodeLink(fork.node), ` takes its ${branch} at these sizes.`);
+  };
+  const rest = varying.length - MOST_BRANCHES;
+  const more = rest > 0 && `The figures follow the branch of ${counted(rest, "more If")}.`;
+  fill(find("#branches"), varying.slice(-MOST_BRANCHES).map(sentence), more);
+}
+
 function showMemory() {
   const { given, values, isAccepted } = sizes;
   const stale = levels
@@ -136,11 +184,13 @@ function showMemory() {
     : "Type sizes that the contract accepts to see figures.";
   note(find("#memory-note"), isAccepted ? null : stale);
   if (!isAccepted) return;
-  levels = { ...levelsAt(values), given };
+  const runs = runningAt(values);
+  levels = { ...levelsAt(values, runs), work: workAt(values, runs), given };
+  showBranches(values);
   showTotals(values);
   drawChart();
   const outputs = (at) => values[memory.outputs[at]] ?? 0n;
-  showRanking(find("#most-work"), (at) => values[memory.macs[at]] ?? 0n, inUnits);
+  showRanking(find("#most-work"), (at) => levels.work[at] ?? 0n, inUnits);
   showRanking(find("#most-bytes"), (at) => outputs(at) + BigInt(memory.parameters[at]), inBytes);
 }
 

@@ -16,6 +16,7 @@ addEventListener("click", (event) => {
 });
 
 startSizes();
+startDataSizes();
 startFindings();
 startExplorer();
 startMemory();

@@ -31,7 +31,7 @@ function tensorRow(tensor) {
     link(nameOf(tensor), () => reveal(node)),
     link(operatorOf(node), () => reveal(node), keyOf(node)),
     dtype,
-    formulaText(dims),
+    [formulaText(dims), dataSizeNotes(tensor)],
     [size, stored && faint(` stored as ${stored.join("×")}`)],
   ];
   return html("tr", {}, cells.map((cell) => html("td", {}, cell)));

@@ -1,0 +1,34 @@
+"""The memory and the work of a model with branches, in a browser."""
+
+from tests.command import shapeir
+from tests.notation import model
+
+RATES = """g (float[n,n] x, int64 rate) => (float[?,?] y) {
+    high = Constant<value_int=16000>()
+    is_high = Equal(rate, high)
+    [choose] y = If(is_high) <
+        then_branch = a () => (float[?,?] big) {
+            wide = Concat<axis=0>(x, x, x, x)
+            [heavy] big = MatMul(wide, x)
+        },
+        else_branch = b () => (float[?,?] small) { [light] small = MatMul(x, x) }
+    >
+}"""
+
+
+def test_the_peak_and_the_work_follow_the_branch_that_is_taken(visit, tmp_path):
+    tab = visit(model(RATES))
+    tab.type(n=10)
+    peaks = []
+    for rate in ("", 8000, 16000):
+        tab.type(rate=rate)
+        flags = [f"--value=rate={rate}"] if rate else []
+        cost = shapeir("cost", tmp_path / "model.onnx", "--format=json", "--dim=n=10", *flags).json
+        totals = [total.get_attribute("title") for total in tab.page.locator("#totals dd").all()]
+        assert totals[-1] == f"{cost['macs']:,}"
+        assert totals[0] == f"{cost['peak_activation_bytes']:,}"
+        assert ("costlier branch" in tab.page.locator("#memory").inner_text()) == (not rate)
+        assert tab.text("#most-work button").endswith("light" if rate == 8000 else "heavy")
+        peaks.append(cost["peak_activation_bytes"])
+    assert peaks[1] < peaks[2]
+    assert tab.text("#branches") == "choose takes its then_branch at these sizes."
