@@ -33,18 +33,9 @@ from shapeir_passes.costs.result import Costs
 _MOST_GROUPS = 500
 _STYLES = ("page", "drawing")
 _SCRIPTS = (
-    *(
-        "elements",
-        "formulas",
-        "model",
-        "sizes",
-        "stepping",
-        "bounds",
-        "layout",
-        "drawing",
-        "excerpts",
-    ),
-    *("findings", "outline", "explorer", "memory", "tensors", "search", "address", "start"),
+    *("elements", "formulas", "model", "sizes", "stepping", "bounds", "layout"),
+    *("drawing", "excerpts", "findings", "outline", "explorer", "memory", "tensors"),
+    *("search", "address", "start"),
 )
 """They are joined in this order and share one scope, since a page cannot import from itself."""
 

@@ -2,7 +2,7 @@
 
 const CHART = { height: 200, left: 76, top: 22, bottom: 6 };
 const HEAVIEST = 10;
-const MOST_BRANCHES = 3;
+const MOST_IFS_NAMED = 3;
 const { memory } = data;
 
 /** The live bytes at each moment, at the last sizes that the contract accepted. */
@@ -172,9 +172,9 @@ function showBranches(values) {
     const branch = branchTaken(fork, values) ? "else_branch" : "then_branch";
     return html("div", {}, nodeLink(fork.node), ` takes its ${branch} at these sizes.`);
   };
-  const rest = varying.length - MOST_BRANCHES;
+  const rest = varying.length - MOST_IFS_NAMED;
   const more = rest > 0 && `The figures follow the branch of ${counted(rest, "more If")}.`;
-  fill(find("#branches"), varying.slice(-MOST_BRANCHES).map(sentence), more);
+  fill(find("#branches"), varying.slice(-MOST_IFS_NAMED).map(sentence), more);
 }
 
 function showMemory() {
