@@ -45,7 +45,7 @@ def test_a_finding_that_fix_repairs_says_so_with_the_command_as_code(visit):
 def test_the_outputs_and_the_batch_verdict_are_shown(visit):
     text = "g (float[batch,4] x) => (float[?,?] y) { [scale] y = Softmax<axis=AXIS>(x) }"
     tab = visit(model(text.replace("AXIS", "1")))
-    assert tab.text("#outputs tr") == "yfloat32[batch, 4]"
+    assert tab.texts("#outputs tr > *") == ["y", "float32 [batch, 4]"]
     assert tab.text("#batch").endswith("are proven independent")
     tab = visit(model(text.replace("AXIS", "0")))
     assert tab.text("#batch").endswith("mix at scale")
@@ -69,3 +69,12 @@ def test_on_a_phone_what_is_too_wide_scrolls_and_nothing_else_does(visit, tab, n
     assert all(left >= 0 and right <= 360 for left, right, _ in ends)
     assert any(scrolled for *_, scrolled in ends)
     assert page.locator("#search").bounding_box()["x"] > 0
+
+
+def test_a_tensor_that_needs_no_padding_at_the_typed_sizes_is_listed_once(visit):
+    tab = visit(
+        model("g (float[1,c,2,2] x) => (float[?,?,?,?] y) { y = Relu(x) }"), "--layout=N16CX"
+    )
+    for channels, expected in ((16, "1x16x2x2"), (3, "1x3x2x2 stored as 1x16x2x2")):
+        tab.type(c=channels)
+        assert tab.shapes()["y"] == expected

@@ -27,12 +27,18 @@ function tensorRow(tensor) {
   const { dtype, dims, stored, isReached } = typeOf(tensor, sizes);
   const node = producerOf(tensor);
   const size = isReached ? sizeText(dims) : faint(sizes.clause ? "not reached" : "?");
+  const isPadded = stored?.some((extent, axis) => extent !== (dims[axis].size ?? "?"));
   const cells = [
     link(nameOf(tensor), () => reveal(node)),
     link(operatorOf(node), () => reveal(node), keyOf(node)),
     dtype,
+<<<<<<< ours
     [formulaText(dims), dataSizeNotes(tensor)],
     [size, stored && faint(` stored as ${stored.join("×")}`)],
+=======
+    formulaText(dims),
+    [size, isPadded && faint(` stored as ${stored.join("×")}`)],
+>>>>>>> theirs
   ];
   return html("tr", {}, cells.map((cell) => html("td", {}, cell)));
 }
