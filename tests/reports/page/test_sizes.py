@@ -68,7 +68,7 @@ def test_shapes_and_memory_equal_those_of_infer_and_cost(visit, name, sizes):
     assert expected.items() <= tab.shapes().items()
     cost = shapeir("cost", path, "--format=json", *flags(sizes)).json
     totals = [each.get_attribute("title") for each in tab.page.locator("#totals dd").all()]
-    exact = (cost["peak_activation_bytes"], 0, cost["parameter_bytes"], cost["macs"])
+    exact = (cost["peak_activation_bytes"], cost["parameter_bytes"], cost["macs"])
     assert totals == [f"{each:,}" for each in exact]
 
 
