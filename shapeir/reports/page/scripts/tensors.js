@@ -32,13 +32,8 @@ function tensorRow(tensor) {
     link(nameOf(tensor), () => reveal(node)),
     link(operatorOf(node), () => reveal(node), keyOf(node)),
     dtype,
-<<<<<<< ours
     [formulaText(dims), dataSizeNotes(tensor)],
-    [size, stored && faint(` stored as ${stored.join("×")}`)],
-=======
-    formulaText(dims),
     [size, isPadded && faint(` stored as ${stored.join("×")}`)],
->>>>>>> theirs
   ];
   return html("tr", {}, cells.map((cell) => html("td", {}, cell)));
 }
