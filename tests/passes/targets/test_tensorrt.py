@@ -269,6 +269,20 @@ def test_the_volume_is_judged_at_the_sizes_given(sizes, expected):
     assert not findings(text, NEW, dim=sizes)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "advised"), [((), "rows=1..32,time=1..32"), ("rows=1..8", "time=1..32")]
+)
+def test_the_help_names_the_dims_that_have_no_upper_limit(sizes, advised):
+    (found,) = findings(graph("float[rows,time] x", "y = Neg(x)"), MIDDLE, dim=sizes)
+    assert found.help == f"bound the sizes, as in --dim {advised}"
+
+
+def test_no_dim_is_advised_for_a_size_that_data_decides():
+    text = graph("float[1] x, int64[16] counts", "n = ReduceSum(counts)\n y = Expand(x, n)")
+    (found,) = findings(text, MIDDLE)
+    assert (found.code, found.help) == ("target-unchecked", None)
+
+
 def test_strict_fails_on_a_limit_that_cannot_be_judged():
     text = graph("float[n,4] x", "y = Neg(x)")
     assert check(text, 17, target=MIDDLE).ok

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shapeir.plugin import DType, Graph, Node, Severity, TensorShape, listed
+from shapeir.plugin import Dim, DType, Graph, Node, Origin, Severity, TensorShape, listed
 from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
@@ -209,9 +209,17 @@ class Import:
             return None
         if fits is None:
             phrase = f"a tensor may pass the limit of {most:,} elements"
-            return Objection(TARGET_UNCHECKED, phrase, "bound the sizes, as in --dim batch=1..32")
+            return Objection(TARGET_UNCHECKED, phrase, self._how_to_bound(shape.elements()))
         phrase = f"a tensor is documented to have at most {most:,} elements"
         return Objection(TARGET_LIMIT, phrase, f"this one is {shape}", Severity.WARNING)
+
+    def _how_to_bound(self, size: Dim) -> str | None:
+        """Return advice that names the input dims of a size that were given no upper limit."""
+        given = self.survey.context.inference.given
+        symbols = () if isinstance(size, int) else size.symbols
+        names = sorted(symbol.name for symbol in symbols if symbol.origin is Origin.INPUT)
+        ranges = [f"{name}=1..32" for name in names if name not in given or not given[name].high]
+        return f"bound the sizes, as in --dim {','.join(ranges)}" if ranges else None
 
     def _shape_tensors(self) -> Found:
         """Yield the tensors that decide a shape, and are too long for that."""
