@@ -32,3 +32,11 @@ def test_the_peak_and_the_work_follow_the_branch_that_is_taken(visit, tmp_path):
         peaks.append(cost["peak_activation_bytes"])
     assert peaks[1] < peaks[2]
     assert tab.text("#branches") == "choose takes its then_branch at these sizes."
+
+
+def test_bytes_that_round_up_to_the_next_unit_are_shown_in_it(visit):
+    tab = visit(model("g (float[n] x) => (float[n] y) { y = Neg(x) }"))
+    tab.type(n=2**27 - 1)
+    peak = tab.page.locator("#totals dd").first
+    assert peak.get_attribute("title") == f"{2**30 - 8:,}"
+    assert peak.inner_text() == "1.00 GiB"

@@ -50,7 +50,8 @@ const greatest = (numbers, least = 0) => numbers.reduce((a, b) => Math.max(a, b)
 function scaled(amount, base, units) {
   if (amount === null) return "?";
   let [number, power] = [Number(amount), 0];
-  for (; number >= base && power < units.length - 1; power++) number /= base;
+  // The rounded number is compared, or 1023.999 KiB would be shown as 1024.00 KiB.
+  for (; Number(number.toFixed(2)) >= base && power < units.length - 1; power++) number /= base;
   return `${power ? number.toFixed(2) : number} ${units[power]}`.trim();
 }
 
