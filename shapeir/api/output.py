@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import mmap
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shapeir.api.paths import MODEL_SUFFIXES, PathLike
+from shapeir.api.paths import PathLike
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model
-from shapeir.files.names import checked_path, is_same_file, special_kind
+from shapeir.files.data_files import data_among, models_in
+from shapeir.files.names import MODEL_SUFFIXES, checked_path, is_same_file, special_kind
 from shapeir.files.signatures import HEAD_BYTES, onnx_format
-from shapeir.files.writing import data_locations
 from shapeir.pipeline.plugins import module_files
 from shapeir.wording import printable
 
@@ -57,7 +55,7 @@ class Output:
         if not os.path.isfile(self.path):  # noqa: PTH113 (this one never raises)
             return
         for model in dict.fromkeys([*models, *_possible_owners(self.path)]):
-            if _is_data_of(model, self.path):
+            if data_among(model, [self.path]):
                 raise self._refusal(f"it holds the weights of {model.name}")
 
     def protect_modules(self) -> None:
@@ -103,33 +101,9 @@ def _possible_owners(path: Path) -> list[Path]:
         with path.open("rb") as stream:
             head = stream.read(HEAD_BYTES)
         is_text = b"\0" not in head and "\ufffd" not in head.decode(errors="replace")[:-1]
-        neighbours = [] if is_text or onnx_format(head) else sorted(path.parent.iterdir())
     except OSError:
         return []
-    return [file for file in neighbours if file.suffix.lower() in MODEL_SUFFIXES]
-
-
-def _is_data_of(model: Path, path: Path) -> bool:
-    """Return whether a model names `path` as external data, even where no runtime would look."""
-    if not os.path.isfile(model):  # noqa: PTH113 (a pipe can be read only once, and has no folder)
-        return False
-    try:
-        locations = data_locations(read_model(model).proto)
-    except UnreadableModelError:
-        return _mentions(model, os.fsencode(path.resolve().name))
-    folders = {model.parent, model.resolve().parent}
-    return any(is_same_file(folder / name, path) for folder in folders for name in locations)
-
-
-def _mentions(damaged: Path, name: bytes) -> bool:
-    """Return whether a model that does not parse still has `name` as a location of its data."""
-    with (
-        suppress(OSError, ValueError),  # an empty file cannot be mapped
-        damaged.open("rb") as stream,
-        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        return bool(re.search(rb"(?s)location.{1,200}?" + re.escape(name), content))
-    return False
+    return [] if is_text or onnx_format(head) else models_in(path.parent)
 
 
 @cache

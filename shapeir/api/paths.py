@@ -9,13 +9,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
-from shapeir.files.names import checked_path, special_kind
+from shapeir.files.names import MODEL_SUFFIXES, checked_path, special_kind
 from shapeir.wording import system_reason
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
-"""What a folder is searched for. Other tools use `.json` and `.pbtxt` too, so those are not."""
 
 
 @dataclass(frozen=True)

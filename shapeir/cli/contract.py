@@ -23,7 +23,7 @@ from shapeir.releases.from_report import release_of
 from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows
 from shapeir.reports.json_format import json_text
-from shapeir.reports.terminal import show
+from shapeir.reports.terminal import LOG_MARK, show
 from shapeir.reports.trtexec import trtexec_flags
 
 
@@ -63,6 +63,7 @@ def _write_triton(arguments: Namespace, options: Options, output: Output | None)
         return max(status, Status.FAILED)
     with running_plugins(arguments, output):
         text = config_text(report.inference, report.contract, report.batch, report.registry.rules)
+    text = LOG_MARK.sub(r"\\043", text)  # protobuf reads this escape as `#`
     if output:
         write_atomically(output.path, text.encode())
     else:

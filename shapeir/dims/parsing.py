@@ -38,6 +38,10 @@ _RUN = 100
 _PLACEHOLDER = "\N{GREEK SMALL LETTER XI}"  # starts no plain name, as those are ASCII
 
 
+class ZeroDivisorError(ValueError):
+    """A formula divides by 0. The algebra would give a value for that, which nobody means."""
+
+
 def parse_dim(text: str, symbols: Iterable[Symbol] = ()) -> Dim:
     """Return the dim that `text` spells. A name not among `symbols` is a new input dim.
 
@@ -97,7 +101,10 @@ class _Reader:
             case ast.BinOp(op=ast.Add() | ast.Sub() | ast.BitOr()):
                 return self._sum(node)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](self.dim(left), self.dim(right))
+                first, second = self.dim(left), self.dim(right)
+                if second == 0 and not isinstance(op, ast.Mult):
+                    raise ZeroDivisorError(f"{self.text!r} divides by 0")
+                return _OPERATORS[type(op)](first, second)
             case ast.Call(ast.Name(name), [a, b], []) if name in _FUNCTIONS:
                 return _FUNCTIONS[name](self.dim(a), self.dim(b))
             case ast.IfExp(test, then, otherwise):

@@ -24,12 +24,18 @@ def write_atomically(path: Path, data: bytes) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Give a stream whose content replaces `path` once the block has ended without an error.
 
-    A link is followed, and a file keeps its permissions. A pipe or a device is written directly.
-    Failure raises ShapeirError, but for a pipe that its reader has closed: that is no failure.
+    A file keeps its permissions. A link is replaced, since others may share the file behind it.
+    A pipe or a device is written directly.
     """
+    with explaining_failure(path), _open(path) as stream:
+        yield stream
+
+
+@contextmanager
+def explaining_failure(path: Path) -> Iterator[None]:
+    """Raise ShapeirError for an OSError, but for a pipe that its reader has closed."""
     try:
-        with _open(path) as stream:
-            yield stream
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -39,9 +45,44 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise ShapeirError(printable(f"cannot write {path}: {reason}")) from error
 
 
+@contextmanager
+def draft_beside(target: Path) -> Iterator[Path]:
+    """Give an unused name in the folder of `target`, and remove that file after the block."""
+    draft = target.with_name(f".shapeir-{os.urandom(6).hex()}.tmp")
+    with cleanup_on_termination():
+        try:
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def creating(draft: Path) -> Iterator[BinaryIO]:
+    """Give the stream of a new file, whose content is on the disk once the block has ended."""
+    with draft.open("xb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def claim(draft: Path, target: Path) -> bool:
+    """Give `draft` the name `target`, unless that is taken. Of several processes, one succeeds."""
+    try:
+        try:
+            os.link(draft, target)
+        except OSError:  # the name is taken, or the file system has no hard links
+            target.touch(exist_ok=False)
+            draft.replace(target)
+    except FileExistsError:
+        return False
+    return True
+
+
 def is_stream(path: Path) -> bool:
-    """Whether `path` is a pipe, a device or our own output, and so has no folder to speak of."""
-    return _own_output(path) is not None or (path.exists() and not path.is_file())
+    """Whether `path` is a pipe, a device or an open descriptor, and so has no folder."""
+    if path.exists() and not path.is_file():
+        return True
+    return _own_output(path) is not None or _is_descriptor(path)
 
 
 def _open(path: Path) -> AbstractContextManager[BinaryIO]:
@@ -49,7 +90,15 @@ def _open(path: Path) -> AbstractContextManager[BinaryIO]:
         # Opening /dev/stdout afresh would empty a file that the shell is appending to.
         sys.stdout.flush()
         return os.fdopen(os.dup(descriptor), "wb")
-    return path.open("wb") if is_stream(path) else _renamed_onto(Path(os.path.realpath(path)))
+    if _is_descriptor(path) and path.is_file():
+        return _renamed_onto(Path(os.path.realpath(path)))
+    return path.open("wb") if is_stream(path) else _renamed_onto(path)
+
+
+def _is_descriptor(path: Path) -> bool:
+    """Whether `path` is one of the system's own links, such as /dev/fd/3 or /dev/stdin."""
+    folder = Path(os.path.realpath(path.parent))
+    return path.is_symlink() and (folder == Path("/dev") or folder.match("/proc/*/fd"))
 
 
 def _own_output(path: Path) -> int | None:
@@ -63,24 +112,20 @@ def _own_output(path: Path) -> int | None:
 @contextmanager
 def _renamed_onto(target: Path) -> Iterator[BinaryIO]:
     earlier = _writable_status(target)
-    draft = target.with_name(f".shapeir-{os.urandom(6).hex()}.tmp")
-    with cleanup_on_termination():
-        try:
-            with draft.open("xb") as stream:
-                if earlier:
-                    _inherit(draft, earlier)
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+    with draft_beside(target) as draft:
+        with creating(draft) as stream:
+            if earlier:
+                _inherit(draft, earlier)
+            yield stream
+        draft.replace(target)
 
 
 def _writable_status(target: Path) -> os.stat_result | None:
     try:
-        status = target.stat()
+        status = target.lstat()
     except FileNotFoundError:
+        return None
+    if stat.S_ISLNK(status.st_mode):
         return None
     # A rename asks only the folder's permission, and would replace a read-only file.
     if not os.access(target, os.W_OK):

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from onnx import TensorProto
 
+from shapeir.files.signatures import MAX_POINTER_BYTES, is_lfs_pointer
 from shapeir.wording import system_reason
 
 _DESCRIPTORS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
@@ -18,6 +19,10 @@ class ExternalDataError(Exception):
 
 class MissingDataError(ExternalDataError):
     """The reference is sound, but its file is not there."""
+
+
+class PointerDataError(MissingDataError):
+    """A Git LFS pointer stands in place of the file."""
 
 
 class Reference(NamedTuple):
@@ -83,7 +88,7 @@ class DataFolder:
         """Return the file at `location`, or raise ExternalDataError."""
         if (found := self._found.get(location)) is None:
             try:
-                found = self._plain(location) or _data_file(location, self.resolve(location))
+                found = self._look_up(location)
             except ExternalDataError as error:
                 found = error
             self._found[location] = found
@@ -105,6 +110,12 @@ class DataFolder:
                 f"has its data in '{location}', which {how} a file outside the model's folder"
             )
         return path
+
+    def _look_up(self, location: str) -> DataFile:
+        found = self._plain(location) or _data_file(location, self.resolve(location))
+        if found.size <= MAX_POINTER_BYTES and is_lfs_pointer(found.path):
+            raise PointerDataError(f"has its data in '{location}', which is a Git LFS pointer")
+        return found
 
     def _plain(self, location: str) -> DataFile | None:
         """Return the usual case, a file right beside the model, for one call to the system."""

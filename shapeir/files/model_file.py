@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from shapeir.errors import ShapeirError
-from shapeir.files.external import DataFolder, ExternalDataError, reference_of
+from shapeir.files.external import DataFolder, ExternalDataError, PointerDataError, reference_of
 from shapeir.files.payloads import Payloads
 from shapeir.tensor import DType
 from shapeir.wording import counted
@@ -159,6 +159,9 @@ class ModelFile:
             return DataFault(str(error), external=True)
         try:
             available = self.folder.find(location).size
+        except PointerDataError as error:
+            remedy = f"fetch '{location}' with 'git lfs pull'"
+            return DataFault(str(error), external=True, remedy=remedy)
         except ExternalDataError as error:
             remedy = f"'{location}' must be a readable file in the model's folder"
             return DataFault(str(error), external=True, remedy=remedy)

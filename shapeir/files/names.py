@@ -5,7 +5,11 @@ import stat
 from pathlib import Path
 
 from shapeir.errors import OptionError
+from shapeir.files.signatures import LFS_POINTER, is_lfs_pointer
 from shapeir.wording import printable
+
+MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
+"""What a folder is searched for. Other tools use `.json` and `.pbtxt` too, so those are not."""
 
 
 def path_fault(given: str | os.PathLike[str]) -> str | None:
@@ -28,11 +32,13 @@ def checked_path(given: str | os.PathLike[str], subject: str) -> Path:
 
 
 def readable_path(given: str | os.PathLike[str], subject: str, *, pipes: bool = True) -> Path:
-    """Return `checked_path`, unless it is a device or a pipe whose reading might never end."""
+    """Return `checked_path`, unless it is a Git LFS pointer, or its reading might never end."""
     path = checked_path(given, subject)
     kind = special_kind(path)
     if kind and not (pipes and (kind == "a pipe" or path.samefile(os.devnull))):
         raise OptionError(printable(f"{subject} {path} is {kind}, not a file"))
+    if is_lfs_pointer(path):
+        raise OptionError(printable(f"{subject} {path} {LFS_POINTER}"))
     return path
 
 
@@ -49,9 +55,16 @@ def special_kind(path: Path) -> str | None:
 
 def is_same_file(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> bool:
     """Return whether two paths lead to one file, which need not exist yet."""
-    if path_fault(first) or path_fault(second):
-        return False
+    identity = file_identity(first)
+    return identity is not None and identity == file_identity(second)
+
+
+def file_identity(path: str | os.PathLike[str]) -> tuple[int, int] | str | None:
+    """Return what all paths to one file have in common, or None if `path` cannot be a path."""
+    if path_fault(path):
+        return None
     try:
-        return Path(first).samefile(second)
+        status = Path(path).stat()
     except OSError:
-        return os.path.realpath(first) == os.path.realpath(second)
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

@@ -128,6 +128,8 @@ class Payloads:
         if not os.path.samestat(os.fstat(self._stream.fileno()), path.stat()):
             return False
         self._path = path.resolve()
+        if path.is_symlink():  # only the link is replaced, and the file stays
+            return False
         vars(self).pop("_stream").close()
         return True
 

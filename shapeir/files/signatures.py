@@ -1,18 +1,22 @@
-"""What a file appears to be, once it has failed to parse as a model."""
+"""What a file appears to be, when it is not what was expected."""
 
 import re
+from pathlib import Path
 
 HEAD_BYTES = 4096
+LFS_POINTER = "is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'"
+MAX_POINTER_BYTES = 1024
 
 _EXPORT = "export the model to ONNX first"
 _UNPACK = "unpack it first"
 _START = rb"(?:\xef\xbb\xbf)?\s*"
+_LFS = _START + rb"version https://(?:git-lfs|hawser)"
 
 # The first pattern that matches the start of the file wins.
 _SIGNATURES = (
     (rb"\Z", "is empty; download or export it again"),
     (
-        _START + rb"version https://git-lfs",
+        _LFS,
         "is a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'",
     ),
     (
@@ -55,6 +59,15 @@ _FORMATS = (
 def appearance(head: bytes) -> str | None:
     """Return what a file that starts with `head` is, and what to do, if it is no ONNX model."""
     return next((text for sign, text in _SIGNATURES if re.match(sign, head, re.DOTALL)), None)
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    """Return whether a file is the stand-in that Git leaves when LFS has not fetched it."""
+    try:
+        is_small = path.is_file() and path.stat().st_size <= MAX_POINTER_BYTES
+        return is_small and bool(re.match(_LFS, path.read_bytes()))
+    except OSError:
+        return False
 
 
 def onnx_format(head: bytes) -> tuple[str, str] | None:

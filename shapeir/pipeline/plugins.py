@@ -21,6 +21,7 @@ from typing import Any, TypeAlias, TypeVar
 from shapeir.collector import plugin_code
 from shapeir.errors import PluginError
 from shapeir.files.names import checked_path, special_kind
+from shapeir.files.signatures import LFS_POINTER, is_lfs_pointer
 from shapeir.inference import Rule
 from shapeir.pipeline.passes import Pass
 from shapeir.pipeline.settings import with_defaults
@@ -98,6 +99,8 @@ def _file(plugin: str | os.PathLike[str]) -> Path:
         if os.path.exists(path):  # noqa: PTH110
             reason = f"is {special_kind(Path(path)) or 'a folder'}; name a .py file"
         raise PluginError(f"plugin {os.fspath(plugin)}: {reason}")
+    if is_lfs_pointer(Path(path)):
+        raise PluginError(f"plugin {os.fspath(plugin)}: {LFS_POINTER}")
     return Path(path)
 
 

@@ -10,6 +10,7 @@ from shapeir.analysis.batch import Batch
 from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 from shapeir.reports.limits import limits_json
+from shapeir.reports.terminal import LOG_MARK
 
 VERSION = 1
 
@@ -25,7 +26,7 @@ def json_text(data: object) -> str:
     """Return JSON that every parser reads, and in which no name upsets a terminal or a CI log."""
     # A name that is not UTF-8 holds lone surrogates. They are spelt out, as they are in text.
     text = _ESCAPES.sub(lambda found: "\\" * bool(found[1]) + found[0], json.dumps(data, indent=2))
-    return re.sub(r"#(?=#(vso)?\[)|\x7f", lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+    return LOG_MARK.sub(r"\\u0023", text).replace("\x7f", "\\u007f") + "\n"
 
 
 def render(summaries: Sequence[Summary]) -> str:

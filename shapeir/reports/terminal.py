@@ -11,8 +11,10 @@ from shapeir.wording import printable
 
 _WIDEST_COLUMN = 60
 
-_LOG_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#(vso)?\[)")
-"""GitHub obeys a line of a log that starts with `::` or holds `##[`, and Azure `##vso[`."""
+LOG_MARK = re.compile(r"#(?=#\w*\[)")
+"""The first `#` of `##[`, `##vso[` or `##teamcity[`, which a CI log obeys anywhere in a line."""
+
+_LOG_COMMAND = re.compile(rf"^\s*:(?=:)|{LOG_MARK.pattern}")  # GitHub obeys a leading `::` too
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.profile import Profile, profile_of, shapes_at
 from shapeir.dims import Origin, symbols_of
 from shapeir.errors import OptionError
+from shapeir.reports.terminal import LOG_MARK
 from shapeir.tensor import TensorShape
 from shapeir.wording import listed, printable
 
@@ -25,8 +26,13 @@ def trtexec_flags(contract: Contract) -> tuple[str, list[str]]:
         if not shapes:
             return "", ["every input has a fixed shape, so trtexec needs no shape flags", *notes]
         listing = ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes)
-        flags.append(f"{flag}={quote(listing)}")
+        flags.append(f"{flag}={_quoted(listing)}")
     return " ".join(flags) + "\n", notes
+
+
+def _quoted(text: str) -> str:
+    """Quote for a shell. An empty pair of quotes breaks up what a CI log would obey."""
+    return LOG_MARK.sub("#''", quote(text))
 
 
 def _require_nameable(contract: Contract) -> None:

@@ -13,6 +13,7 @@ from onnx import helper
 
 from shapeir.errors import OptionError
 from shapeir.files.model_file import ARRAY_DTYPES
+from shapeir.files.signatures import LFS_POINTER, is_lfs_pointer
 from shapeir.tensor import DType, OptionalType, TensorShape, Type, describe
 from shapeir.wording import suggestion, system_reason
 
@@ -45,6 +46,8 @@ def read_inputs(path: Path, declared: Mapping[str, Type]) -> Arrays:
 
 
 def _arrays(path: Path) -> Arrays:
+    if is_lfs_pointer(path):
+        raise OptionError(LFS_POINTER)
     try:
         with ZipFile(path) as archive:
             members = archive.infolist()

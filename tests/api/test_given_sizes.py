@@ -45,3 +45,12 @@ def test_a_warning_is_not_repeated_as_an_open_question():
     assert [finding.code for finding in report.findings] == ["fails-on-empty"]
     assert [*open_questions(report.inference, report.contract, ())]
     assert not [*open_questions(report.inference, report.contract, report.findings)]
+
+
+@pytest.mark.parametrize("formula", ["past//0", "past%0", "past + 4//0", "past//(past - past)"])
+def test_a_formula_that_divides_by_zero_is_refused(formula, tmp_path):
+    proto = onnx.parser.parse_model(MODEL)
+    (tmp_path / "shapeir.toml").write_text(f'dim = {{ total = "{formula}" }}')
+    for options in ({"dim": f"total={formula}"}, {"config": tmp_path / "shapeir.toml"}):
+        with pytest.raises(shapeir.ShapeirError, match="divides by 0"):
+            shapeir.check(proto, **options)

@@ -41,12 +41,26 @@ def test_a_new_file_has_the_usual_permissions_and_an_old_one_keeps_its_own(tmp_p
     assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"second", 0o640)
 
 
-def test_a_link_stays_a_link(tmp_path):
-    (tmp_path / "link").symlink_to("target")
-    for data in (b"first", b"second"):
-        write_atomically(tmp_path / "link", data)
-        assert (tmp_path / "link").is_symlink()
-        assert (tmp_path / "target").read_bytes() == data
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_a_link_is_replaced_and_its_target_stays(tmp_path, link):
+    (tmp_path / "blob").write_bytes(b"shared")
+    link(tmp_path / "link", tmp_path / "blob")
+    write_atomically(tmp_path / "link", b"new")
+    assert not (tmp_path / "link").is_symlink()
+    assert [(tmp_path / name).read_bytes() for name in ("link", "blob")] == [b"new", b"shared"]
+
+
+@pytest.mark.parametrize("target", ["absent", "link"])
+def test_a_link_that_leads_nowhere_is_replaced(tmp_path, target):
+    (tmp_path / "link").symlink_to(target)
+    write_atomically(tmp_path / "link", b"new")
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("link", b"new")]
+
+
+def test_a_descriptor_leads_to_its_file(tmp_path):
+    with (tmp_path / "file").open("wb") as stream:
+        write_atomically(Path(f"/dev/fd/{stream.fileno()}"), b"new")
+    assert (tmp_path / "file").read_bytes() == b"new"
 
 
 def test_standard_output_is_appended_to_and_onnx_is_not_imported(tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from shapeir.dims import Condition, Dim, all_of, eq, evaluate, ge, le, parse_dim, symbol, symbols_of
+from shapeir.dims.parsing import ZeroDivisorError
 from shapeir.dims.printing import is_plain_name
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
@@ -76,6 +77,8 @@ def _parse(tied: str, text: str, names: Collection[str]) -> Dim:
     words = set(re.findall(r"\w+", source))
     try:
         formula = parse_dim(source, [symbol(word, 0) for word in words if is_plain_name(word)])
+    except ZeroDivisorError:
+        raise OptionError(f"cannot tie '{tied}' to '{text}', as that divides by 0") from None
     except (ValueError, ArithmeticError):
         raise OptionError(
             f"cannot read '{text}' for the dim '{tied}': write a size like 8, 1..512 or "

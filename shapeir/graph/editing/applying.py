@@ -11,9 +11,9 @@ from typing import Any, cast
 import onnx
 from onnx import helper
 
+from shapeir.files.data_files import data_locations
 from shapeir.files.payloads import LARGE_BYTES
 from shapeir.files.wire import header
-from shapeir.files.writing import data_locations
 from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.drafts import Drafts
