@@ -12,6 +12,7 @@ from shapeir.graph.loading import load
 from shapeir.ops import rule_book
 from shapeir.repairs.batching import make_batch_dynamic
 from shapeir.repairs.changes import RepairError
+from tests.repairs.static_models import is_joined
 
 HEADER = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]>'
 CASES = Path(__file__).parents[1] / "cases"
@@ -54,8 +55,7 @@ def assert_same_rows(original):
     feeds = [{n: random.random(shape, np.float32) for n, shape in shapes.items()} for _ in range(3)]
     parts = [run(original, feed) for feed in feeds]
     whole = run(result, {n: np.concatenate([f[n] for f in feeds], at) for n, at in axes.items()})
-    (grown,) = np.flatnonzero(np.array(whole.shape) != parts[0].shape)
-    np.testing.assert_allclose(whole, np.concatenate(parts, grown), rtol=1e-4, atol=1e-5)
+    assert is_joined(whole, parts, repair.step)
     assert repaired(result)[1].changes == ()
     return result, repair
 

@@ -10,6 +10,7 @@ import shapeir
 from tests import oracle
 from tests.analysis.rows.random_models import is_stack, random_model, rows_agree
 from tests.notation import model
+from tests.repairs.static_models import is_joined
 
 LENGTH = 5
 COPIES = 4  # of the frozen batch, in the largest run
@@ -46,7 +47,7 @@ def difference(frozen, repaired):
         feeds.append(first | fresh)
     batch = sizes["x"][0]
     rows = [first | {name: first[name][[row]] for name in batched} for row in range(batch)]
-    trials = {1: [(before, first), *((after, row) for row in rows)]}
+    trials = {1: [(before, first), *((after, row) for row in rows)]} if batch > 1 else {}
     for count in range(1, COPIES + 1):
         joined = {name: np.concatenate([feed[name] for feed in feeds[:count]]) for name in batched}
         trials[count * batch] = [(after, first | joined), *((before, f) for f in feeds[:count])]
@@ -57,7 +58,8 @@ def difference(frozen, repaired):
             continue  # the data gave an index that is out of range in the frozen model too
         if errors:
             return f"fails at a batch of {size}: {errors[after]}"
-        if not is_stack(*(result["y"] for result in results)):
+        whole, *parts = (result["y"] for result in results)
+        if not (is_stack(whole, *parts) or is_joined(whole, parts, batch)):
             return f"other results at a batch of {size}"
     return None
 

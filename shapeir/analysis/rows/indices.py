@@ -51,6 +51,8 @@ def carried(
         )
     parts = [offset or _bounds(scene, name) for offset, name in zip(offsets, node.inputs)]
     offset = _computed(scene, node, *parts) if len(parts) == 2 else None
+    if offset and offset.stride == 0:  # the numbers of the rows have cancelled
+        return rows
     return rows._replace(offset=offset) if offset else None
 
 
@@ -100,7 +102,9 @@ def _bounds(scene: Scene, tensor: str, steps: int = _MAX_STEPS_BACK) -> Offset:
     if node.op_type in ("ArgMax", "ArgMin") and (dims := scene.dims(node.inputs[0])):
         return Offset(0, 0, dims[node.attribute("axis", 0)] - 1)
     source = scene.inference.value(node.inputs[0]).shape
-    if node.op_type == "Cast" or Trait.VIEW in scene.inference.traits(node):
+    axes = scene.inference.axes(node)
+    is_view = Trait.VIEW in scene.inference.traits(node)
+    if node.op_type == "Cast" or is_view or (axes and _only_moves(scene, node, axes, ())):
         is_wide = scene.inference.value(tensor).shape.dtype.bits >= 32 and source.dtype.is_integer
         return _bounds(scene, node.inputs[0], steps - 1) if is_wide else _UNBOUNDED
     if len(node.inputs) != 2 or not source.dtype.is_integer:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from shapeir.graph import Node
 from shapeir.inference import Use, Whole
@@ -24,6 +24,20 @@ def inputs_in_line(frozen: Frozen, meetings: Sequence[tuple[str, Place]]) -> dic
             pending += reversed([*_sources(frozen, node, name, place)])
         elif not node.owner and place.outer == 1 and frozen.dims(name)[place.axis] == frozen.step:
             found.setdefault(name, place.axis)
+    return found
+
+
+def inputs_with_room(frozen: Frozen, batched: Mapping[str, int]) -> dict[str, int]:
+    """Return the other inputs that have the baked size on axis 0, or where `batched` ones have it.
+
+    Such an input may have a value for each row though it lines up with nothing, as in `lengths[0]`.
+    """
+    axes, found = sorted({0, *batched.values()}), dict[str, int]()
+    for name in (node.outputs[0] for node in frozen.graph.inputs):
+        dims = frozen.dims(name)
+        fitting = [axis for axis in axes if dims[axis : axis + 1] == (frozen.step,)]
+        if fitting and name not in batched:
+            found[name] = fitting[0]
     return found
 
 

@@ -32,7 +32,7 @@ def can_take_new_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> bool:
         return False
     if operator in _AXES_SLOT or operator.startswith("Reduce"):
         return bool(listed_axes(frozen, node))
-    return operator in _DEFAULT_AXIS or operator in ("Transpose", "Expand", "Trilu")
+    return operator in _DEFAULT_AXIS or operator in ("Transpose", "Expand", "Tile", "Trilu")
 
 
 def shift_axes(frozen: Frozen, editor: Editor, node: Node, slots: Sequence[int]) -> bool:
@@ -41,6 +41,9 @@ def shift_axes(frozen: Frozen, editor: Editor, node: Node, slots: Sequence[int])
     if operator == "Transpose":
         order = node.attribute("perm") or range(rank)[::-1]
         editor.set_attribute(node, "perm", [0, *(axis + 1 for axis in order)])
+    elif operator == "Tile":
+        repeats = editor.insert(node, "Concat", [np.ones(1, np.int64), node.inputs[1]], axis=0)
+        editor.set_input(node, 1, repeats)
     elif operator in _AXES_SLOT or operator.startswith("Reduce"):
         axes = [axis % rank + 1 for axis in listed_axes(frozen, node) or ()]
         first_with_input = {"Slice": 10, "CumSum": 0, "ReduceSum": 13}.get(operator, 18)

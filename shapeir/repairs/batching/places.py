@@ -111,6 +111,14 @@ class Frozen:
         places = (Place(axis, outer) for axis, outer in enumerate(outers) if outer is not None)
         return [place for place in places if self.inner(tensor, place) is not None]
 
+    def place_in_output(self, tensor: str, place: Place) -> Place:
+        """Return where an output shows the batch: on an axis of its own, which may be a new one.
+
+        The original of a larger batch has a layout for several rows, and that stays.
+        """
+        ones = [Place(axis) for axis, dim in enumerate(self.dims(tensor)) if dim == 1]
+        return place if self.step > 1 or place in ones else next(iter(ones), DROPPED)
+
     def grown(self, tensor: str, place: Place | None, batch: Dim) -> Sequence[Dim]:
         """Return the dims that a tensor has with `batch` rows."""
         dims = [*self.dims(tensor)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from itertools import product as product_of
 from typing import NamedTuple
 
 from shapeir.dims import Dim
@@ -22,6 +23,14 @@ class Reading(NamedTuple):
     outputs: tuple[Place | None, ...]
     indexed: int | None = None  # the input whose batch axis is picked from by indices
     is_along: bool = False  # whether it joins, cuts or repeats the axis of the batch
+    is_gather_by_row: bool = False  # whether both inputs are first brought to one row after another
+    restored: frozenset[int] = frozenset()  # the inputs that first get back their dropped axis
+
+    @property
+    def given(self) -> tuple[Place | None, ...]:
+        """The places in the inputs as they arrive."""
+        places = enumerate(self.inputs)
+        return tuple(DROPPED if slot in self.restored else place for slot, place in places)
 
 
 def readings(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list[Reading]:
@@ -38,10 +47,28 @@ def readings(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list
         ]
     if (axes := frozen.axes(node)) is None:
         return []
+    found = _of_operator(frozen, node, axes, slots, known)
+    lost = [slot for slot in slots if DROPPED in known[node.inputs[slot]]]
+    if moves and lost:
+        found += _with_axis_restored(frozen, node, axes, slots, lost, known)
+    return [*dict.fromkeys((*found, *_gathers_by_row(frozen, node, axes, slots, known)))]
+
+
+def _of_operator(
+    frozen: Frozen, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
+) -> list[Reading]:
     found: list[Reading | None] = []
+    tried: set[Hashable] = set()  # inputs that line up lead to the same readings
     for slot in slots:
-        for place in known[node.inputs[slot]]:
-            if place != DROPPED:
+        term, name = axes.input(slot), node.inputs[slot]
+        for place in known[name]:
+            if place == DROPPED or isinstance(term, Whole):
+                continue
+            axis = term[place.axis]
+            size = frozen.dims(name)[place.axis]
+            part = quotient(size, place.outer) if axis.use is Use.SHIFTED else (size, place.outer)
+            if (key := (axis.label, axis.use, part)) not in tried:
+                tried.add(key)
                 found += _from_input(frozen, node, axes, slot, place, known)
     found += _without_axis(frozen, node, slots)
     found.append(_spread(frozen, node, slots, known))
@@ -50,6 +77,48 @@ def readings(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list
         for reading in dict.fromkeys(found)
         if reading and all(reading.inputs[slot] in known[node.inputs[slot]] for slot in slots)
     ]
+
+
+def _with_axis_restored(
+    frozen: Frozen,
+    node: Node,
+    axes: AxisMap,
+    slots: Sequence[int],
+    lost: Sequence[int],
+    known: Candidates,
+) -> Iterator[Reading]:
+    """Yield the readings in which the `lost` inputs first get the batch on one of their axes."""
+    wider = {node.inputs[slot]: known[node.inputs[slot]] for slot in slots}
+    for name in (node.inputs[slot] for slot in lost):
+        wider[name] = [*dict.fromkeys((*known[name], *_plain_places(frozen, name)))]
+    for reading in _of_operator(frozen, node, axes, slots, wider):
+        able = [slot for slot in lost if reading.inputs[slot] != DROPPED]
+        needed = [slot for slot in able if reading.inputs[slot] not in known[node.inputs[slot]]]
+        yield from (reading._replace(restored=frozenset(some)) for some in (needed, able))
+
+
+def _plain_places(frozen: Frozen, tensor: str) -> list[Place]:
+    """Return the axes of size 1, and then the first axis."""
+    dims = frozen.dims(tensor)
+    ones = [Place(axis) for axis, dim in enumerate(dims) if dim == 1]
+    return [*ones, Place(0)] if dims and dims[0] != 1 else ones
+
+
+def _gathers_by_row(
+    frozen: Frozen, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
+) -> Iterator[Reading]:
+    """Yield the readings in which each row has its own indices into any axis of its own data."""
+    if frozen.step != 1 or operator_of(node) != "Gather" or len(slots) < 2 or not _has_range(node):
+        return
+    for data, indices in product_of(*(known[name] for name in node.inputs)):
+        kept = [Place(link.to, data.outer) for link in axes.targets(0, data.axis)]
+        for end in (*kept, *_plain_places(frozen, node.outputs[0]), DROPPED):
+            yield Reading((data, indices), (end,), is_gather_by_row=True)
+
+
+def _has_range(node: Node) -> bool:
+    """Return whether the opset has Range and GatherElements."""
+    return (node.opset or 0) >= 11
 
 
 def view_places(
@@ -85,15 +154,22 @@ def _from_input(
     axis, size = term[place.axis], frozen.dims(node.inputs[slot])[place.axis]
     if axis.use is Use.INDEXED:
         if place.outer == 1:
-            yield from _indexed(frozen, node, axes, slot, place.axis)
-    elif any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.targets(slot, place.axis)):
+            yield from _indexed(frozen, node, axes, slot, place.axis, known)
+    elif _changes_length(frozen, node, axes, slot, place.axis):
         yield _along(frozen, node, axes, slot, place)
     elif axis.label is not None:
         reading = _lined_up(frozen, node, axes, axis.label, place.outer, size)
         if reading and _is_complete(frozen, node, reading, known):
             yield reading
         elif operator_of(node).startswith("Scatter") and node.inputs[0] not in known:
-            yield from _indexed(frozen, node, axes, 0, 0)  # rows are written into a constant
+            yield from _indexed(frozen, node, axes, 0, 0, known)  # rows are written into a constant
+
+
+def _changes_length(frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int) -> bool:
+    """Return whether a node joins, cuts or repeats an axis."""
+    if operator_of(node) == "Tile":  # its map calls that a broadcast if the size is 1
+        return frozen.dims(node.inputs[slot])[axis] != frozen.dims(node.outputs[0])[axis]
+    return any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.targets(slot, axis))
 
 
 def _is_complete(frozen: Frozen, node: Node, reading: Reading, known: Candidates) -> bool:
@@ -123,7 +199,9 @@ def _lined_up(
     return Reading(tuple(sides[0]), tuple(sides[1]))
 
 
-def _indexed(frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int) -> Iterator[Reading]:
+def _indexed(
+    frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int, known: Candidates
+) -> Iterator[Reading]:
     """Yield the readings in which each row has its own indices into its own part of an input."""
     term = axes.input(slot)
     by = None if isinstance(term, Whole) else term[axis].by
@@ -132,10 +210,16 @@ def _indexed(frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int) ->
     is_gather_or_scatter = operator_of(node).startswith(("Gather", "Scatter"))
     if not is_gather_or_scatter or frozen.inner(node.inputs[slot], Place(axis)) is None:
         return
-    for pick, size in zip(picks, frozen.dims(node.inputs[by])):
-        if pick.label is None or size != frozen.step:
+    dims = frozen.dims(node.inputs[by])
+    places = [Place(at) for at, size in enumerate(dims) if size == frozen.step]
+    if _has_range(node):  # the indices of one row may then be a part of an axis
+        places += known.get(node.inputs[by]) or map(Place, range(len(dims)))
+    for place in dict.fromkeys(places):
+        if place == DROPPED or frozen.inner(node.inputs[by], place) is None:
             continue
-        reading = _lined_up(frozen, node, axes, pick.label, 1, size)
+        if (label := picks[place.axis].label) is None:
+            continue
+        reading = _lined_up(frozen, node, axes, label, place.outer, dims[place.axis])
         if reading is None or reading.inputs[slot]:
             continue
         inputs, outputs = [*reading.inputs], [*reading.outputs]
@@ -170,7 +254,7 @@ def _along(frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Place) -
 
 def _spread(frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates) -> Reading | None:
     """Return the reading in which the axis of a batch of 1 is broadcast to something else."""
-    broadcasts = frozen.is_elementwise(node) or operator_of(node) == "Expand"
+    broadcasts = frozen.is_elementwise(node) or operator_of(node) in ("Expand", "Tile")
     if frozen.step != 1 or not broadcasts or len(node.outputs) != 1:
         return None
     result, is_spread = frozen.dims(node.outputs[0]), False

@@ -104,11 +104,13 @@ def _finish(
 ) -> BatchRepair:
     """Make the edits, and check the result."""
     graph, name = frozen.graph, rewriter.sizes.batch.name
-    flattened = {tensor for tensor in graph.main.outputs if placement.places.get(tensor) == DROPPED}
+    places = {**placement.places}
+    for tensor in places.keys() & graph.main.outputs:
+        places[tensor] = frozen.place_in_output(tensor, places[tensor])
     expected = {
-        tensor: rewriter.sizes.dims(tensor)
-        for tensor in placement.places
-        if tensor not in flattened and not graph.producers[tensor].owner
+        tensor: frozen.grown(tensor, place, rewriter.sizes.batch)
+        for tensor, place in places.items()
+        if not graph.producers[tensor].owner
     }
     order = [node.outputs[0] for node in graph.declared]
     axes = {tensor: placement.inputs[tensor] for tensor in order if tensor in placement.inputs}

@@ -10,9 +10,9 @@ import onnx
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
-from shapeir.inference import Whole
 from shapeir.repairs.batching import dropped
 from shapeir.repairs.batching.bodies import Passage
+from shapeir.repairs.batching.indices import IndexWriter, indexed_axis
 from shapeir.repairs.batching.operands import Operands
 from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, quotient, refusal
 from shapeir.repairs.batching.readings import Reading
@@ -34,13 +34,14 @@ class Rewriter:
         self.sizes = SizeWriter(frozen, self.editor, batch, placement.places)
         self.in_functions: list[Node] = []  # those that need an edit, which all calls would share
         self.operands = Operands(frozen, self.sizes)
+        self._indices = IndexWriter(frozen, self.sizes, self.operands)
 
     def declare(self, is_all: bool = False) -> None:
         """Change the declared shapes. If that `is_all`, computed sizes follow the batch too."""
         frozen, placement = self._frozen, self._placement
         for node in frozen.graph.declared:
             if (axis := self._placement.inputs.get(node.outputs[0])) is not None:
-                self._declare(node, node.outputs[0], axis)
+                self._declare(node, node.outputs[0], Place(axis))
                 self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
         for node in frozen.graph.outputs:
             self._output(node)
@@ -72,6 +73,8 @@ class Rewriter:
         if isinstance(step, Passage):
             if reading and step.slot is not None:
                 self._fit(step.owner, step.slot, reading.inputs[0])
+        elif reading and reading.is_gather_by_row:
+            self._gather_by_row(step, reading)
         elif reading:
             (self._view if self._frozen.is_view(step) else self._operator)(step, reading)
         elif operator_of(step) in ("Shape", "Size") and step.inputs[0] in self._places:
@@ -88,21 +91,25 @@ class Rewriter:
     def _note(self, node: Node, message: str) -> None:
         self.changes.append(Change(KIND, node.key, message))
 
-    def _declare(self, node: Node, tensor: str, axis: int) -> None:
+    def _declare(self, node: Node, tensor: str, place: Place) -> None:
         assert node.declared is not None
         kind = onnx.TypeProto()
         kind.CopyFrom(node.declared.type)
         dims, batch = kind.tensor_type.shape.dim, self.sizes.batch
-        if len(dims) == len(self._frozen.dims(tensor)):
-            size = self._frozen.grown(tensor, Place(axis), batch)[axis]
-            count = quotient(size, batch)
-            dims[axis].ClearField("value")
+        if not kind.tensor_type.HasField("shape") or len(dims) != len(self._frozen.dims(tensor)):
+            return
+        if place == DROPPED:
+            dims.insert(0, onnx.TensorShapeProto.Dimension(dim_param=batch.name))
+        else:
+            count = quotient(self._frozen.grown(tensor, place, batch)[place.axis], batch)
+            dim = dims[place.axis]
+            dim.ClearField("value")
             if isinstance(count, int):
-                dims[axis].dim_param = batch.name if count == 1 else f"{count}*{batch.name}"
-            self.editor.declare(node, kind)
+                dim.dim_param = batch.name if count == 1 else f"{count}*{batch.name}"
+        self.editor.declare(node, kind)
 
     def _output(self, node: Node) -> None:
-        name = node.inputs[0]
+        name, frozen = node.inputs[0], self._frozen
         if name in self._placement.unplaced and node.declared:
             kind = onnx.TypeProto()
             kind.CopyFrom(node.declared.type)
@@ -111,12 +118,12 @@ class Rewriter:
             self.editor.declare(node, kind)
         if (place := self._places.get(name)) is None:
             return
-        if place == DROPPED:
-            maker = self._frozen.graph.producers[name]
-            dims = self._frozen.grown(name, Place(0), self.sizes.batch)
-            self.editor.rewire(name, self.sizes.reshaped(maker, name, dims), node)
-            self._note(node, "has no axis for the batch, so its rows follow one another on axis 0")
-        self._declare(node, name, max(place.axis, 0))
+        if (own := frozen.place_in_output(name, place)) != place:
+            moved = self.sizes.moved(frozen.graph.producers[name], name, place, own)
+            self.editor.rewire(name, moved, node)
+            wanted = _listed(frozen.grown(name, own, self.sizes.batch))
+            self._note(node, f"is now {wanted}, so that the rows have an axis of their own")
+        self._declare(node, name, own)
 
     def _keep_baked_sizes(self, node: Node) -> None:
         """Have a Shape give what it gave. Sizes that must follow the batch are written anew."""
@@ -155,7 +162,7 @@ class Rewriter:
         old, new = frozen.before(source, start), frozen.before(result, end)
         wanted = sizes.dims(result)
         if old != new:
-            source = self._moved(node, old, new)
+            source = sizes.reordered(node, source, product(frozen.dims(source)), old, new)
         elif self._gives(node, start, end):
             return
         self.editor.replace(node, "Reshape", [source, sizes.vector(node, wanted, is_target=True)])
@@ -183,25 +190,29 @@ class Rewriter:
         links = axes.targets(0, start.axis) if axes else ()
         return any(link.to == end.axis and link.use == 0 for link in links)
 
-    def _moved(self, node: Node, old: Dim, new: Dim) -> str:
-        """Return the first input with `new` elements before the batch, where it had `old`."""
-        sizes, tensor = self.sizes, node.inputs[0]
-        count = product(self._frozen.dims(tensor))
-        for before, is_leaving in ((old, True), (new, False)):
-            if before != 1:
-                pair = [before, sizes.batch] if is_leaving else [sizes.batch, before]
-                split = sizes.reshaped(node, tensor, [*pair, quotient(count, before) or 0])
-                tensor = sizes.insert(node, "Transpose", split, perm=[1, 0, 2])
-        return tensor
+    def _gather_by_row(self, node: Node, reading: Reading) -> None:
+        frozen, sizes, result = self._frozen, self.sizes, node.outputs[0]
+        picked = self._indices.gathered_by_row(node, reading)
+        count, before = product(frozen.dims(result)), frozen.before(result, self._places[result])
+        target = sizes.vector(node, sizes.dims(result), is_target=True)
+        ordered = sizes.reordered(node, picked, count, 1, before)
+        self.editor.replace(node, "Reshape", [ordered, target])
+        self._note(node, "is now a GatherElements, in which each row has its own indices")
 
     def _operator(self, node: Node, reading: Reading) -> None:
         operator, place = operator_of(node), next(filter(None, reading.outputs))
-        indices = None if reading.indexed is None else self._indices(node, reading, reading.indexed)
-        for slot, wanted in enumerate(reading.inputs):
-            if slot != indices:
-                self._fit(node, slot, wanted)
+        operands = [*node.inputs]
+        for slot in reading.restored:
+            wanted = reading.inputs[slot] or DROPPED
+            operands[slot] = self.sizes.moved(node, operands[slot], DROPPED, wanted)
+            self.editor.set_input(node, slot, operands[slot])
+            self._note(node, f"reads '{node.inputs[slot]}' with the batch on axis {wanted.axis}")
+        by = None if reading.indexed is None else self._count_rows(node, reading, operands)
+        for slot, meeting in enumerate(reading.inputs):
+            if slot != by:
+                self._fit(node, slot, meeting)
         if DROPPED in (*reading.inputs, place):
-            self._new_axis(node, reading, place)
+            self._new_axis(node, reading, place, operands)
         if operator == "Expand":
             self._expand(node, place)
         elif place == DROPPED:
@@ -213,35 +224,27 @@ class Rewriter:
         elif operator in _SIZES_SLOT:
             self._output_sizes(node, _SIZES_SLOT[operator], place)
 
-    def _indices(self, node: Node, reading: Reading, slot: int) -> int:
+    def _count_rows(self, node: Node, reading: Reading, operands: Sequence[str]) -> int:
         """Make the indices into an input count the rows, and return their slot."""
-        axes, place = self._frozen.axes(node), reading.inputs[slot]
-        term = axes.input(slot) if axes else Whole.DATA
-        assert place and not isinstance(term, Whole)
-        by, column = term[place.axis].by, term[place.axis].column
-        own = None if by is None else reading.inputs[by]
-        assert by is not None and own
-        name, stride = node.inputs[by], self._frozen.inner(node.inputs[slot], place) or 0
-        operand = self.operands.indices(node, name, own.axis, stride, column, name in self._places)
-        if operand is not None:
-            self.editor.set_input(node, by, operand)
-            self._note(node, f"the indices '{name}' now count the rows")
-        return by
+        axis = indexed_axis(self._frozen, node, reading)
+        assert axis.by is not None
+        counting = self._indices.counting_rows(node, reading, operands[axis.by])
+        self.editor.set_input(node, axis.by, counting)
+        self._note(node, f"the indices '{node.inputs[axis.by]}' now stay within their own row")
+        return axis.by
 
-    def _new_axis(self, node: Node, reading: Reading, place: Place) -> None:
+    def _new_axis(self, node: Node, reading: Reading, place: Place, operands: list[str]) -> None:
         frozen, sizes = self._frozen, self.sizes
         slots = [slot for slot, name in enumerate(node.inputs) if name in self._places]
         is_changed = place == DROPPED and dropped.shift_axes(frozen, self.editor, node, slots)
         is_product = node.op_type == "MatMul" and all(frozen.dims(name)[1:] for name in node.inputs)
-        if frozen.is_elementwise(node) or is_product or node.op_type == "Expand":
+        if frozen.is_elementwise(node) or is_product or node.op_type in ("Expand", "Tile"):
             rank = len(frozen.dims(node.outputs[0])) - place.axis - 1  # after the batch
             for slot in slots:
                 dims = frozen.dims(node.inputs[slot])
                 if len(dims) < rank if reading.inputs[slot] == DROPPED else place == DROPPED:
                     padded = [sizes.batch, *[1] * (rank - len(dims)), *dims]
-                    self.editor.set_input(
-                        node, slot, sizes.reshaped(node, node.inputs[slot], padded)
-                    )
+                    self.editor.set_input(node, slot, sizes.reshaped(node, operands[slot], padded))
                     is_changed = True
         if is_changed:
             self._note(node, "now has a first axis for the batch, which the export had dropped")

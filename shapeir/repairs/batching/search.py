@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeAlias
 from shapeir.graph import Body, Node
 from shapeir.repairs.batching import bodies
 from shapeir.repairs.batching.bodies import Passage
-from shapeir.repairs.batching.companions import inputs_in_line
+from shapeir.repairs.batching.companions import inputs_in_line, inputs_with_room
 from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, refusal
 from shapeir.repairs.batching.readings import Reading, readings
 from shapeir.repairs.changes import RepairError
+from shapeir.wording import listed
 
 _Step: TypeAlias = Node | Passage
 _APART = "needs the batch on a different axis than the nodes around it"
@@ -32,18 +33,47 @@ class Placement(NamedTuple):
 
 
 def place_batch(frozen: Frozen, inputs: Mapping[str, int], may_add: bool) -> Placement:
-    """Follow the batch from these input axes, and if `may_add` from those that line up with it."""
+    """Follow the batch from these input axes, and if `may_add` from the others that can have it."""
+    if not may_add:
+        return _placed(frozen, inputs)
+    first, assumed = inputs, dict[str, int]()
     while True:
+        # Beside a batch that has a name, a size that is declared as a number is meant to be fixed.
+        others = {} if frozen.inference.given else inputs_with_room(frozen, inputs)
         try:
-            placement = _Search(frozen, inputs, moves=False).run()
-        except RepairError:
-            if frozen.step != 1:
+            placement = _placed(frozen, inputs)
+        except RepairError as error:
+            if assumed and not others:
+                raise _with_advice(error, first, assumed) from None
+            if not others:
                 raise
-            # An optimiser writes a Transpose as a Reshape, if it only moves an axis of size 1.
-            placement = _Search(frozen, inputs, moves=True).run()
-        if not (added := inputs_in_line(frozen, placement.meetings()) if may_add else {}):
-            return placement
-        inputs = {**inputs, **added}
+        else:
+            if in_line := inputs_in_line(frozen, placement.meetings()):
+                inputs = {**inputs, **in_line}
+                continue
+            if not others:
+                return placement
+        inputs, assumed = {**inputs, **others}, assumed | others
+
+
+def _placed(frozen: Frozen, inputs: Mapping[str, int]) -> Placement:
+    try:
+        return _Search(frozen, inputs, moves=False).run()
+    except RepairError:
+        if frozen.step != 1:
+            raise
+        # An optimiser writes a Transpose as a Reshape, if it only moves an axis of size 1.
+        return _Search(frozen, inputs, moves=True).run()
+
+
+def _with_advice(
+    error: RepairError, first: Mapping[str, int], assumed: Iterable[str]
+) -> RepairError:
+    names, (name, axis) = listed(f"'{name}'" for name in assumed), next(iter(first.items()))
+    return RepairError(
+        f"{error}; the batch was also given to {names}. If all rows share an input, "
+        f"name each of the other inputs, as in --batch {name}:{axis}"
+    )
 
 
 class _Search:
@@ -61,11 +91,9 @@ class _Search:
         frozen = self._frozen
         self._walk(frozen.graph.main)
         for name in (name for name in frozen.graph.main.outputs if name in self._places):
-            # The rows of an output must follow one another, along an axis that it has.
-            fitting = [place for place in self._places[name] if place.outer == 1]
-            self._places[name] = fitting if frozen.dims(name) else []
+            self._places[name] = [p for p in self._places[name] if self._suits_output(name, p)]
             if not self._places[name]:
-                reason = "gives an output in which the rows cannot follow one another"
+                reason = "gives an output in which the rows have no axis of their own"
                 raise refusal(frozen.graph.producers[name], reason)
         if stuck := self._narrow([*self._readings], {}, {}):
             raise refusal(stuck, _APART)
@@ -74,6 +102,12 @@ class _Search:
         places = {name: places[0] for name, places in self._places.items()}
         chosen = {step: found[0] for step, found in self._readings.items()}
         return Placement(self._inputs, places, chosen, self._unplaced)
+
+    def _suits_output(self, name: str, place: Place) -> bool:
+        """Return whether the rows follow one another, or can be moved so that they do."""
+        if self._frozen.step == 1:
+            return place.outer == 1 or self._moves
+        return place.outer == 1 and (place.axis == 0 or self._frozen.inner(name, place) == 1)
 
     def _walk(self, body: Body) -> None:
         frozen = self._frozen
@@ -154,7 +188,7 @@ class _Search:
         return "works across the axis of the batch, so it may mix the rows"
 
     def _held(self, step: _Step, reading: Reading) -> Iterator[tuple[str, Place]]:
-        pairs = zip((*step.inputs, *step.outputs), (*reading.inputs, *reading.outputs))
+        pairs = zip((*step.inputs, *step.outputs), (*reading.given, *reading.outputs))
         return ((name, place) for name, place in pairs if place and name in self._places)
 
     def _choose(self, step: _Step) -> None:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapeir.dims import Dim, Symbol
+from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
 from shapeir.repairs.batching.places import Frozen, Place, quotient, refusal
+
+_Sources: TypeAlias = dict[Dim, tuple[str, int, bool]]
+"""For each size a tensor, an index, and whether that is into its shape or its elements."""
 
 
 def int64(*numbers: int) -> Any:
@@ -27,7 +31,8 @@ class SizeWriter:
         self.batch = batch
         self._frozen, self._editor, self._places = frozen, editor, places
         self._inserted: dict[Hashable, str] = {}
-        self._passed: dict[Dim, tuple[str, int, bool]] = {}
+        self._passed: _Sources = {}
+        self._readable: dict[Node, _Sources] = {}
 
     def remember(self, tensor: str) -> None:
         """Let later nodes read sizes from a tensor of the main graph."""
@@ -44,6 +49,9 @@ class SizeWriter:
         if key not in self._inserted:
             self._inserted[key] = self._editor.insert(node, op_type, inputs, **attributes)
         return self._inserted[key]
+
+    def has_rows(self, tensor: str) -> bool:
+        return tensor in self._places
 
     def dims(self, tensor: str) -> Sequence[Dim]:
         """Return the dims that a tensor has in the new graph."""
@@ -75,6 +83,25 @@ class SizeWriter:
     def reshaped(self, node: Node, tensor: Operand, dims: Sequence[Dim]) -> str:
         return self.insert(node, "Reshape", tensor, self.vector(node, dims, is_target=True))
 
+    def in_order(self, node: Node, tensor: str, start: Place, end: Place) -> str:
+        """Return the elements of a tensor in the order that they have with the batch at `end`."""
+        old, new = (self._frozen.before(tensor, place) for place in (start, end))
+        return self.reordered(node, tensor, product(self._frozen.dims(tensor)), old, new)
+
+    def moved(self, node: Node, tensor: str, start: Place, end: Place) -> str:
+        """Return a tensor with the batch in another place. The baked size must be 1."""
+        dims = self._frozen.grown(tensor, end, self.batch)
+        return self.reshaped(node, self.in_order(node, tensor, start, end), dims)
+
+    def reordered(self, node: Node, tensor: str, count: Dim, old: Dim, new: Dim) -> str:
+        """Return rows of `count` elements with `new` of those before the batch, not `old`."""
+        for before, is_leaving in ((old, True), (new, False)) if old != new else ():
+            if before != 1:
+                pair = [before, self.batch] if is_leaving else [self.batch, before]
+                split = self.reshaped(node, tensor, [*pair, quotient(count, before) or 0])
+                tensor = self.insert(node, "Transpose", split, perm=[1, 0, 2])
+        return tensor
+
     def row_numbers(self, node: Node, axis: int, rank: int) -> str:
         """Return 0, 1 and so on for the rows, along one axis of a tensor of `rank`."""
         if (node.opset or 0) < 11:
@@ -102,13 +129,27 @@ class SizeWriter:
             size = self.insert(node, "Mul", size, factor)
         return size
 
-    def _sources(self, node: Node) -> dict[Dim, tuple[str, int, bool]]:
+    def _sources(self, node: Node) -> _Sources:
         """Return where each size can be read: on an axis of a tensor, or among its elements."""
-        frozen, found = self._frozen, dict[Dim, tuple[str, int, bool]]()
-        for name in (*(source.outputs[0] for source in frozen.graph.inputs), *node.inputs):
+        if node not in self._readable:
+            self._readable[node] = self._among(node.inputs, self._of_inputs)
+        return {**self._readable[node]}
+
+    @cached_property
+    def _of_inputs(self) -> _Sources:
+        inputs = (node.outputs[0] for node in self._frozen.graph.inputs)
+        found: _Sources = {}
+        for name in inputs:
             for axis, dim in enumerate(self.dims(name)):
                 found.setdefault(dim, (name, axis, True))
-        for name in filter(None, node.inputs[1:]):
+        return {dim: source for dim, source in found.items() if not isinstance(dim, int)}
+
+    def _among(self, operands: Sequence[str], known: _Sources) -> _Sources:
+        frozen, found = self._frozen, {**known}
+        for name in operands:
+            for axis, dim in enumerate(self.dims(name)):
+                found.setdefault(dim, (name, axis, True))
+        for name in filter(None, operands[1:]):
             value = frozen.inference.value(name)
             if len(frozen.dims(name)) == 1 and value.shape.dtype.bits == 64:
                 for index, dim in enumerate(value.integers or ()):
