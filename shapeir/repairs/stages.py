@@ -76,7 +76,7 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
                 raise RepairError(f"cannot verify: a fault is left{_at(error)}: {error.message}")
         comparer = Comparer(original, repaired, repairer.registry.rules, request.verify)
         if batch and batched:
-            verified.append(comparer.rows(batched, batch.dim, batch.step, sizes))
+            verified.append(comparer.rows(batched, batch, sizes, is_chosen=bool(options.batch)))
         if not batch or changes[before_folding:]:
             verified.append(comparer.outputs(graph.file, sizes, batched))
     return Fixed(graph, changes, batch, verified)

@@ -53,7 +53,7 @@ def _agreements(verification: Verification) -> dict[str, Agreement]:
 
 def _outcome(agreement: Agreement) -> str:
     if agreement.mismatch:
-        return f"the outputs differ{agreement.mismatch.trial.where}"
+        return f"the outputs differ{agreement.mismatch.where}"
     if agreement.failure:
         return f"the model fails{agreement.failure.trial.where}"
     reasons = [f"'{name}' {reason}" for name, reason in agreement.left_out.items()]
@@ -88,6 +88,7 @@ def verification_json(verification: Verification, verdict: Verdict, version: str
             "agrees": agreement.agrees,
             "sizes": [trial.sizes for trial in agreement.compared],
             "left_out": agreement.left_out,
+            "tried": agreement.tried,
         }
     if precision := verification.precision:
         fields["precision"] = {

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.inference import Trait
-from shapeir.verification.feeds import Feeder
 from shapeir.verification.sessions import Run, RunError, Tensors
 from shapeir.verification.tolerance import Tolerance
 from shapeir.verification.trials import Trial
-from shapeir.verification.variety import feeds_to_compare
+from shapeir.verification.variety import ORDINARY, Case, Variation, Variety
 
 _REPEATS = 6
 """An output that differs is computed this many times more, to see whether it is random."""
 
 IS_RANDOM = "is random"
+_IS_MISSING = "is missing from the model"
+
+Difference: TypeAlias = Callable[[str, Any, Any], str | None]
+"""Takes an output's name and both values. It may raise `NotComparableError`."""
 
 
 class NotComparableError(Exception):
@@ -29,15 +33,25 @@ class NotComparableError(Exception):
 class Mismatch:
     trial: Trial
     message: str
+    variation: Variation = Variation.USUAL
+
+    @property
+    def where(self) -> str:
+        is_usual = self.variation is Variation.USUAL
+        return self.trial.where + ("" if is_usual else f" with {self.variation}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Agreement:
-    compared: Sequence[Trial] = ()  # those in which some outputs were compared, and agreed
+    """What the runs of a comparison have shown."""
+
+    compared: list[Trial] = field(default_factory=list)  # where some outputs agreed, and none not
     mismatch: Mismatch | None = None  # the first
-    failed: Sequence[tuple[Trial, str]] = ()  # those that the reference could not run, and why
-    left_out: Mapping[str, str] = field(default_factory=dict)  # outputs, and why
-    failure: Mismatch | None = None  # the first trial that only the model could not run
+    failed: list[tuple[Trial, str]] = field(default_factory=list)  # by the reference, and why
+    left_out: dict[str, str] = field(default_factory=dict)  # outputs, and why
+    failure: Mismatch | None = None  # the first ordinary run that only the model could not make
+    tried: list[str] = field(default_factory=list)  # the kinds of input on which they agreed
+    refused: list[str] = field(default_factory=list)  # unusual kinds that only the model refused
 
     @property
     def agrees(self) -> bool | None:
@@ -45,58 +59,98 @@ class Agreement:
         return False if self.mismatch or self.failure else True if self.compared else None
 
 
-def compare(
-    inference: Inference,
-    run: Run,
-    reference: Run,
-    trials: Iterable[Trial],
-    difference: Callable[[str, Any, Any], str | None],
-    varied: bool = True,
-) -> Agreement:
-    """Compare the model of `inference`, which `run` runs, with each output of `reference`.
+class Comparison:
+    """Compares a model, which `run` runs, with each output of `reference`.
 
-    `difference` takes an output's name and both values. It may raise `NotComparableError`.
+    On unusual sizes and values either of the two may refuse to run, but not give other numbers.
+    A model that `is_copy` must also give NaN where the reference does, and be random only there.
     """
-    feeder, left_out = Feeder(inference), dict.fromkeys(random_outputs(inference), IS_RANDOM)
-    compared: list[Trial] = []
-    failed: list[tuple[Trial, str]] = []
-    failure = None
-    for trial in trials:
-        agreed = False
-        all_feeds = feeds_to_compare(inference, feeder, trial)
-        for is_varied, feeds in enumerate(islice(all_feeds, None if varied else 1)):
-            # Varied feeds may be invalid, so it means nothing if they fail.
+
+    def __init__(
+        self, run: Run, reference: Run, difference: Difference, is_copy: bool = False
+    ) -> None:
+        self._run, self._reference = run, reference
+        self._difference, self._is_copy = difference, is_copy
+        self._found = Agreement()
+
+    def on(self, variety: Variety, trials: Iterable[Trial]) -> Agreement:
+        """Make more runs, unless a mismatch is known, and return what all have shown."""
+        found, inference = self._found, variety.inference
+        found.left_out.update(dict.fromkeys(random_outputs(inference), IS_RANDOM))
+        for trial in () if found.mismatch else trials:
+            agreed = False
+            for case in variety.cases(trial):
+                outcome = self._try(trial, case)
+                if found.mismatch:
+                    return found
+                if outcome is None and case.variation is Variation.USUAL:
+                    break
+                agreed |= bool(outcome)
+            found.compared += [trial] if agreed else []
+        if found.left_out.keys() >= {*inference.graph.main.outputs}:
+            found.compared.clear()
+        return found
+
+    def _try(self, trial: Trial, case: Case) -> bool | None:
+        """Return whether some output was seen to agree, or None if one of the runs failed."""
+        found, kind = self._found, trial.unusual or case.variation
+        must_run = kind is Variation.USUAL
+        try:
+            expected = self._reference(case.feeds)
+        except RunError as error:
+            found.failed += [(trial, str(error))] if must_run else []
+            for single in case.each_alone() if trial.is_thorough else ():
+                self._try(trial, single)
+            return None
+        try:
+            actual = self._run(case.feeds)
+        except RunError as error:
+            if must_run:
+                found.failure = found.failure or Mismatch(trial, str(error))
+            elif kind not in found.refused:
+                found.refused.append(kind)
+            return None
+        agreed = self._judge(trial, case, actual, expected)
+        if agreed and not must_run and kind not in found.tried:
+            found.tried.append(kind)
+        return agreed
+
+    def _judge(self, trial: Trial, case: Case, actual: Tensors, expected: Tensors) -> bool:
+        found, agreed = self._found, False
+        is_ordinary = case.variation in ORDINARY and not trial.unusual
+        left_out = found.left_out if is_ordinary else dict(found.left_out)
+        for name in (name for name in expected if name not in left_out):
+            ours, theirs = actual.get(name), expected[name]
+            if not (is_ordinary or self._is_copy):
+                ours = _where_finite(ours, theirs)
             try:
-                expected = reference(feeds)
-            except RunError as error:
-                failed += [] if is_varied else [(trial, str(error))]
-                break
-            try:
-                actual = run(feeds)
-            except RunError as error:
-                failure = failure or (None if is_varied else Mismatch(trial, str(error)))
-                break
-            for name in (name for name in expected if name not in left_out):
-                try:
-                    phrase = (
-                        difference(name, actual[name], expected[name])
-                        if name in actual
-                        else "is missing from the model"
-                    )
-                except NotComparableError as reason:
-                    left_out[name] = str(reason)
-                    continue
-                if phrase is None:
-                    agreed = True
-                elif name in actual and _is_random(run, feeds, name, actual[name]):
-                    left_out[name] = IS_RANDOM
-                else:
-                    mismatch = Mismatch(trial, f"output '{name}' {phrase}")
-                    return Agreement(compared, mismatch, failed, left_out, failure)
-        compared += [trial] if agreed else []
-    if left_out.keys() >= {*inference.graph.main.outputs}:
-        compared = []
-    return Agreement(compared, None, failed, left_out, failure)
+                phrase = self._difference(name, ours, theirs) if name in actual else _IS_MISSING
+            except NotComparableError as reason:
+                left_out[name] = str(reason)
+                continue
+            if phrase is None:
+                agreed = True
+                continue
+            # On unusual input a kernel may leave its output unwritten, in either model.
+            may_vary = [] if self._is_copy else [(self._run, actual)]
+            may_vary += [(self._reference, expected)] if self._is_copy or not is_ordinary else []
+            if name in actual and any(varies(run, case.feeds, name, got) for run, got in may_vary):
+                left_out[name] = IS_RANDOM
+                continue
+            mismatch = Mismatch(trial, f"output '{name}' {phrase}", case.variation)
+            found.mismatch = found.mismatch or mismatch
+            return False
+        return agreed
+
+
+def _where_finite(actual: Any, expected: Any) -> Any:
+    """Return `actual`, with the reference's values wherever that has no number to compare with."""
+    are_floats = all(isinstance(a, np.ndarray) and a.dtype.kind == "f" for a in (actual, expected))
+    if not are_floats or actual.shape != expected.shape:
+        return actual
+    kept = actual.copy()
+    np.copyto(kept, expected, where=~np.isfinite(expected))
+    return kept
 
 
 def random_outputs(inference: Inference) -> list[str]:
@@ -112,9 +166,9 @@ def random_outputs(inference: Inference) -> list[str]:
     return [name for name in graph.main.outputs if name in reached]
 
 
-def _is_random(run: Run, feeds: Tensors, name: str, first: Any) -> bool:
+def varies(run: Run, feeds: Tensors, name: str, first: Tensors) -> bool:
     """Return whether an output changes by itself, as after a Dropout in training mode."""
     try:
-        return any(Tolerance().difference(run(feeds)[name], first) for _ in range(_REPEATS))
+        return any(Tolerance().difference(run(feeds)[name], first[name]) for _ in range(_REPEATS))
     except RunError:
         return True

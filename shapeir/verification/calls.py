@@ -27,7 +27,7 @@ from shapeir.verification.sessions import RunError
 from shapeir.verification.stages import Function, Numbers
 from shapeir.verification.tolerance import Tolerance
 from shapeir.verification.trials import Track, quietly
-from shapeir.verification.verifier import Result, Verification, Verifier
+from shapeir.verification.verifier import COMPLETED, Verification, Verifier
 from shapeir.wording import counted
 from shapeir_passes import Cost
 
@@ -140,7 +140,7 @@ def _run(
     inference = report.inference.with_ranks(ranks_of(real))
     with new_runtime() as runtime:
         shapes = Verifier(inference, runtime, track).verify(real)
-        ran = (run for run in shapes.runs if run.result in (Result.AGREES, Result.DISAGREES))
+        ran = (run for run in shapes.runs if run.result in COMPLETED)
         trials = [run.trial for run in ran if run.trial.place is not Place.OUTSIDE]
         if not trials:
             return shapes

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from itertools import chain, starmap
 from typing import Any
@@ -21,6 +22,7 @@ from shapeir.inference import Use
 from shapeir.inference.values import Unpadded
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.verification.real_inputs import numpy_dtype
+from shapeir.verification.trials import axis_key
 
 _MAX_SETTINGS = 16
 """A float input of up to this many elements is taken for scales, and is all ones."""
@@ -52,6 +54,7 @@ class Feeder:
         # An input with a default is fed only where the default may not have the sizes asked for.
         self._types = {name: kind for name, kind in kinds.items() if defaults.get(name) != kind}
         self._flow = cache(lambda name: Flow(inference, name))
+        self._lookups = cache(lambda name: [*self._flow(name).lookups()])
         self._sizes: Mapping[str, int] = {}
         self._random = np.random.default_rng(0)
 
@@ -62,6 +65,23 @@ class Feeder:
         types = {**self._types, **{name: self._inference.value(name).type for name in given}}
         made = {name: self._value(name, kind) for name, kind in types.items() if name not in real}
         return {**made, **real}
+
+    def indices(self, name: str, sizes: Mapping[str, int], from_end: bool = False) -> range | None:
+        """Return the values of an input that stay inside all its tables, if it indexes any."""
+        self._sizes = sizes
+        lookups = self._lookups(name) if name in self._types else ()
+        inside = [self._inside(lookup, from_end) for lookup in lookups]
+        if not inside:
+            return None
+        return range(max(values.start for values in inside), min(values.stop for values in inside))
+
+    def compared_with(self, name: str) -> Iterator[int]:
+        """Yield the numbers that an input is tested for, as ids are for the id of padding."""
+        for node, slot, _ in self._flow(name).uses if name in self._types else ():
+            if node.op_type == "Equal" and len(node.inputs) == 2:
+                span = self._inference.value(node.inputs[1 - slot]).span
+                if span and span.low == span.high and isinstance(span.low, int):
+                    yield span.low
 
     def _value(self, name: str, kind: Type) -> Any:
         match kind:
@@ -78,7 +98,8 @@ class Feeder:
                 f"input '{name}' declares no {'rank' if kind.dtype else 'dtype'}, so shapeir "
                 "cannot generate it: give it with --shape or --inputs"
             )
-        shape = tuple(self._number(dim, _OPEN_SIZE) for dim in kind) if kind.has_rank else (1,)
+        usual = [self._number(dim, _OPEN_SIZE) for dim in kind] if kind.has_rank else [1]
+        shape = tuple(self._sizes.get(axis_key(name, at), size) for at, size in enumerate(usual))
         dtype = numpy_dtype(kind.dtype)
         return np.array(np.broadcast_to(self._contents(name, kind, shape), shape), dtype, order="C")
 
@@ -110,9 +131,13 @@ class Feeder:
         fed = self._inference.value(name).contents
         if isinstance(fed, Unpadded) and isinstance(fed.last, int):
             return fed.last
-        padding = {*self._compared_with(uses)} if isinstance(fed, Unpadded) else set()
+        padding = {*self.compared_with(name)} if isinstance(fed, Unpadded) else set()
         low, high = map(int, self._inference.sizes.value_ranges.get(name, kind.dtype.limits))
-        inside = [*map(self._inside, self._flow(name).lookups())]
+        # A write is safest at position 0.
+        inside = [
+            self._inside(replace(lookup, size=1) if lookup.is_write else lookup)
+            for lookup in self._lookups(name)
+        ]
         if inside:
             first = min(max(low, *(values.start for values in inside)), high)
             last = max(min(high, *(values.stop - 1 for values in inside)), first)
@@ -128,19 +153,13 @@ class Feeder:
         choices = chain(range(start, high + 1), range(start, low - 1, -1))
         return next((number for number in choices if number not in padding), start)
 
-    def _inside(self, lookup: Lookup) -> range:
-        """Return the values that stay inside a table. A write is safest at position 0."""
-        size = 1 if lookup.is_write else max(1, self._number(lookup.size, 1))
+    def _inside(self, lookup: Lookup, from_end: bool = False) -> range:
+        """Return the values that stay inside a table, as indices from 0 or as negative ones."""
+        size = max(1, self._number(lookup.size, 1))
+        if from_end:
+            lookup = replace(lookup, route=replace(lookup.route, offset=lookup.route.offset + size))
         low, high = values_inside(lookup, size)
         return range(self._number(low, 0), self._number(high, 0) + 1)
-
-    def _compared_with(self, uses: Iterable[tuple[Node, int]]) -> Iterator[int]:
-        """Yield the numbers that ids are tested for, as the id of padding is."""
-        for node, slot in uses:
-            if node.op_type == "Equal" and len(node.inputs) == 2:
-                span = self._inference.value(node.inputs[1 - slot]).span
-                if span and span.low == span.high and isinstance(span.low, int):
-                    yield span.low
 
     def _steps(self, node: Node, slot: int) -> int | None:
         """Return the size of the axis that a node runs along, if `slot` is its `sequence_lens`."""

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import isqrt
+from math import isqrt, prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.analysis.contract.samples import Place
-from shapeir.analysis.contract.search import example
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Origin, origin_of
+from shapeir.dims import Origin, Symbol, origin_of
 from shapeir.tensor import TensorShape
-from shapeir.verification.agreement import IS_RANDOM, Agreement, NotComparableError, compare
+from shapeir.tensor.notation import format_dims
+from shapeir.verification.agreement import IS_RANDOM, Agreement, Comparison, NotComparableError
+from shapeir.verification.sampling import batch_trials
 from shapeir.verification.sessions import Run, Tensors
 from shapeir.verification.tolerance import Tolerance
 from shapeir.verification.trials import Planner, Track, Trial, quietly
-
-_ROOM = 7
-"""The other dims are at least this large in one trial, so that rows can differ in their padding."""
+from shapeir.verification.variety import ORDINARY, Variety
+from shapeir.wording import counted
 
 
 def compare_rows(
@@ -30,25 +29,44 @@ def compare_rows(
     run: Run,
     tolerance: Tolerance,
     *,
-    reference: Run | None = None,
-    step: int = 1,
     tied: Sequence[str] = (),
     given: Sequence[Trial] = (),
     track: Track = quietly,
 ) -> Agreement:
-    """Compare a batch along `dim` with its parts of `step` rows each.
+    """Compare a batch along `dim` with its rows. `tied` names other dims that are the batch too.
 
-    The parts are run by `reference`, such as an original with a static batch of `step`, or else by
-    the model itself. Those `given` trials that hold several parts take the place of made-up ones.
-    `tied` names other dims that are the batch too.
+    Those `given` trials that hold several rows take the place of made-up ones.
     """
-    planner, run_part = Planner(inference), reference or run
-    tolerance = tolerance.following(inference)
-    symbols = {size for size in planner.terms.domains if size.name in (dim, *tied)}
+    usable = [trial for trial in given if trial.is_assumed and trial.sizes.get(dim, 0) > 1]
+    trials = usable or [*batch_trials(Planner(inference), dim, tied, 1)]
+    comparison = row_comparison(inference, (dim, *tied), run, run, tolerance)
+    return decided(comparison.on(Variety(inference, ORDINARY), track(trials, "batch")))
+
+
+def decided(agreement: Agreement) -> Agreement:
+    """Return a comparison of rows, as undecided if they may mix in an output that was left out."""
+    is_open = any(reason != IS_RANDOM for reason in agreement.left_out.values())
+    return replace(agreement, compared=[]) if is_open else agreement
+
+
+def row_comparison(
+    inference: Inference,
+    dims: Collection[str],
+    run: Run,
+    run_part: Run,
+    tolerance: Tolerance,
+    old_batch: int | None = None,
+) -> Comparison:
+    """Return the comparison of a batch along `dims` with its rows, which `run_part` runs.
+
+    `old_batch` says that the model is a copy, of an original that runs so many rows at a time.
+    """
+    tolerance, step = tolerance.following(inference), old_batch or 1
+    symbols = {size for name in dims if isinstance(size := inference.dims.get(name), Symbol)}
     axes = {
         name: [axis for axis, size in enumerate(kind) if size in symbols]
-        for name, kind in planner.terms.inputs.items()
-        if isinstance(kind, TensorShape) and kind.has_rank
+        for name in inference.declared
+        if isinstance(kind := inference.input_type(name), TensorShape) and kind.has_rank
     }
 
     def run_parts(feeds: Tensors) -> Tensors:
@@ -58,11 +76,17 @@ def compare_rows(
     def difference(name: str, whole: Any, parts: Sequence[Any]) -> str | None:
         if not all(isinstance(array, np.ndarray) for array in (whole, *parts)):
             raise NotComparableError("is not a tensor")
-        phrases = [tolerance.difference(whole, joined) for joined in _joined(parts, whole.shape)]
+        joins = [*_on_own_axis(parts, whole.shape, step)]
+        # Rows may share an axis with something else only if they did so in the original.
+        joins += () if old_batch == 1 else _joined(parts, whole.shape)
+        phrases = [tolerance.difference(whole, joined) for joined in joins]
         if None in phrases:
             return None
         if all(part.shape == whole.shape for part in parts):  # it has no batch axis
             return next(filter(None, (tolerance.difference(whole, p) for p in parts)), None)
+        if old_batch == 1 and not phrases and whole.size == sum(part.size for part in parts):
+            sizes = f"{format_dims(whole.shape)} for {counted(len(parts), 'row')}"
+            return f"is {sizes}, so the rows have no axis of their own"
         kind = inference.value(name).shape
         has_batch_axis = kind.has_rank and not symbols.isdisjoint(kind)
         is_sized_by_data = not kind.has_rank or origin_of(*kind) > Origin.INPUT
@@ -78,26 +102,7 @@ def compare_rows(
             else "has a shape that does not match the shapes of its rows run alone"
         )
 
-    usable = [t for t in given if t.sizes.get(dim, 0) > step and t.sizes[dim] % step == 0]
-    trials = usable or [*_trials(planner, dim, tied, step)]
-    agreement = compare(inference, run, run_parts, track(trials, "batch"), difference)
-    # One output that could not be compared may be the one in which rows mix.
-    is_open = any(reason != IS_RANDOM for reason in agreement.left_out.values())
-    return replace(agreement, compared=()) if is_open else agreement
-
-
-def _trials(planner: Planner, dim: str, tied: Sequence[str], step: int) -> Iterator[Trial]:
-    small = [s.sizes for s in planner.sampler.inside() if s.place is Place.SMALL]
-    if not small or dim not in planner.terms.symbols:
-        return
-    roomy = {name: max(size, _ROOM) for name, size in small[-1].items()}
-    for parts, near in ((2, small[len(small) // 2]), (3, roomy)):
-        sizes = example(planner.terms, {}, {**near, **dict.fromkeys((dim, *tied), parts * step)})
-        if not sizes or sizes[dim] <= step or sizes[dim] % step:
-            continue
-        are_equal = all(sizes.get(name, sizes[dim]) == sizes[dim] for name in tied)
-        if are_equal and not planner.excess(sizes, is_least=parts == 2):
-            yield Trial(Place.SMALL, sizes)
+    return Comparison(run, run_parts, difference, is_copy=old_batch is not None)
 
 
 def _parts(feeds: Tensors, axes: Mapping[str, Sequence[int]], step: int) -> Iterator[Tensors]:
@@ -110,13 +115,28 @@ def _parts(feeds: Tensors, axes: Mapping[str, Sequence[int]], step: int) -> Iter
         yield part
 
 
+def _on_own_axis(
+    parts: Sequence[NDArray[Any]], shape: tuple[int, ...], step: int
+) -> Iterator[NDArray[Any]]:
+    """Yield each way to join the parts along an axis of `shape` that has one place for each row."""
+    for axis, size in enumerate(shape):
+        wanted = (*shape[:axis], step, *shape[axis + 1 :])
+        if size == step * len(parts) and all(_fits(part.shape, wanted, axis) for part in parts):
+            yield np.concatenate([part.reshape(wanted) for part in parts], axis)
+
+
+def _fits(part: tuple[int, ...], wanted: tuple[int, ...], axis: int) -> bool:
+    """Return whether two shapes are alike, but for axes of 1 or for rows that are merged."""
+    if wanted[axis] > 1 and len(part) == len(wanted) - 1:
+        return prod(part) == prod(wanted)
+    return [size for size in part if size != 1] == [size for size in wanted if size != 1]
+
+
 def _joined(parts: Sequence[NDArray[Any]], shape: tuple[int, ...]) -> Iterator[NDArray[Any]]:
     """Yield each way to join the parts into `shape`. The batch may be any factor of an axis."""
     first, are_alike = parts[0].shape, len({part.shape for part in parts}) == 1
     for axis, size in enumerate(shape):
         before, after = shape[:axis], shape[axis + 1 :]
-        if are_alike and first == (*before, *after) and size == len(parts):  # a 1 was squeezed
-            yield np.stack(parts, axis)
         fits = all(
             p.ndim == len(shape) and p.shape == (*before, p.shape[axis], *after) for p in parts
         )

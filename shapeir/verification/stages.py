@@ -16,19 +16,18 @@ from shapeir.api.report import Report
 from shapeir.findings import Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.tensor import DType
-from shapeir.verification.agreement import Agreement, NotComparableError, compare
+from shapeir.verification.agreement import Agreement, Comparison, NotComparableError
 from shapeir.verification.extremes import Extremes, ExtremesProbed
-from shapeir.verification.feeds import Feeder
 from shapeir.verification.finiteness import non_finite_finding
 from shapeir.verification.precision import Precision, judge_precision
 from shapeir.verification.probes import Probe
 from shapeir.verification.reference import compare_models, compare_runs
 from shapeir.verification.rows import compare_rows
 from shapeir.verification.runtime import Ending, Runtime, new_runtime
-from shapeir.verification.sessions import Run, RunError, Tensors, function_run, model_run
+from shapeir.verification.sessions import Run, RunError, function_run, model_run
 from shapeir.verification.tolerance import Tolerance, computed_dtypes
 from shapeir.verification.trials import Track, Trial
-from shapeir.verification.variety import feeds_to_compare
+from shapeir.verification.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
 from shapeir.wording import listed
 
 Function: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -56,9 +55,10 @@ class Numbers:
         largest: dict[str, float] = {}
         found: list[Finding] = []
         try:
-            for trial, is_varied, feeds, records in self._watched_runs():
+            for trial, case, records in self._watched_runs():
+                feeds = case.feeds
                 if finding := non_finite_finding(self._inference, trial, feeds, records):
-                    found.append(_as_hazard(finding) if is_varied else finding)
+                    found.append(_as_hazard(finding, case.variation) if case.changed else finding)
                 fed = [
                     (name, Extremes.of(array))
                     for name, array in feeds.items()
@@ -76,19 +76,21 @@ class Numbers:
         self.findings += precision.findings() if precision else ()
         return precision
 
-    def _watched_runs(self) -> Iterator[tuple[Trial, bool, Tensors, list[tuple[Probe, Extremes]]]]:
-        """Yield each run's trial, whether its feeds are the varied ones, those, and its tensors."""
+    def _watched_runs(self) -> Iterator[tuple[Trial, Case, list[tuple[Probe, Extremes]]]]:
+        """Yield each run's trial, its feeds, and its tensors."""
         inference, runtime = self._inference, self._runtime
-        probed, feeder = ExtremesProbed(inference), Feeder(inference)
+        probed, variety = ExtremesProbed(inference), Variety(inference, (*ORDINARY, *EDGE_VALUES))
         if (loaded := runtime.load(inference.graph.file, probed.model)).ending is not Ending.DONE:
             raise RunError(loaded.brief_message)
+        small = [trial for trial in self._trials if trial.place is Place.SMALL]
         for trial in self._track(self._trials, "values"):
-            sets = feeds_to_compare(inference, feeder, trial)
-            for index, feeds in enumerate(islice(sets, 2 if trial.place is Place.SMALL else 1)):
-                answer = runtime.run(probed.trace, feeds)
+            is_last = bool(small) and trial is small[-1]
+            cases = variety.cases(replace(trial, is_thorough=is_last))
+            for case in islice(cases, None if trial.place is Place.SMALL else 1):
+                answer = runtime.run(probed.trace, case.feeds)
                 if answer.ending is Ending.DONE:
-                    yield trial, index > 0, feeds, [*probed.extremes(answer.trace)]
-                elif index == 0:
+                    yield trial, case, [*probed.extremes(answer.trace)]
+                elif case.variation is Variation.USUAL:
                     raise RunError(answer.brief_message)
 
     @cached_property
@@ -118,12 +120,12 @@ class Numbers:
             return _AFTER_OPTIMISING.difference(actual, expected)
 
         trials = self._track(self._trials, "optimised")
-        agreement = compare(inference, run, plain, trials, difference, varied=False)
+        agreement = Comparison(run, plain, difference).on(Variety(inference, ()), trials)
         if failure := agreement.failure:
             message = f"with default optimisation, the run{failure.trial.where} failed: "
             self.findings.append(RUN_FAILED.at(None, message + failure.message, help=help))
         if mismatch := agreement.mismatch:
-            message = f"with default optimisation{mismatch.trial.where}, {mismatch.message}"
+            message = f"with default optimisation{mismatch.where}, {mismatch.message}"
             self.findings.append(OUTPUTS_DIFFER.at(None, message, severity=Severity.WARNING))
         return agreement
 
@@ -144,7 +146,7 @@ class Numbers:
         )
         known = [finding for finding in report.passes.findings if finding.code == _MIXING]
         if mismatch := agreement.mismatch:
-            seen = f"compared with its rows run alone{mismatch.trial.where}, {mismatch.message}"
+            seen = f"compared with its rows run alone{mismatch.where}, {mismatch.message}"
             if known:
                 message = f"{known[0].message}; a run confirms it: {seen}"
                 self.findings.append(replace(known[0], message=message))
@@ -165,7 +167,7 @@ class Numbers:
             function = function_run(reference, inference.graph.main.outputs)
             agreement = compare_runs(inference, run, function, *rest)
         if mismatch := agreement.mismatch:
-            message = f"against the reference{mismatch.trial.where}, {mismatch.message}"
+            message = f"against the reference{mismatch.where}, {mismatch.message}"
             agreed = [trial.where for trial in agreement.compared[-1:]]
             help = f"they agree{agreed[0]}" if agreed else None
             self.findings.append(OUTPUTS_DIFFER.at(None, message, help=help))
@@ -190,7 +192,8 @@ class Numbers:
         self.findings.append(NOT_VERIFIED.at(None, message, severity=severity))
 
 
-def _as_hazard(finding: Finding) -> Finding:
+def _as_hazard(finding: Finding, variation: Variation) -> Finding:
     """Return a finding of the varied feeds as an info, since the model may never get such data."""
-    help = "this was seen only with negative or padded inputs; if those can occur, guard the node"
+    inputs = "negative or padded inputs" if variation is Variation.VARIED else variation
+    help = f"this was seen only with {inputs}; if those can occur, guard the node"
     return replace(finding, severity=Severity.INFO, help=help)

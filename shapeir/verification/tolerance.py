@@ -14,12 +14,10 @@ from shapeir.analysis.shapes import Inference
 from shapeir.errors import OptionError
 from shapeir.tensor import DType
 from shapeir.tensor.notation import format_dims
+from shapeir.verification.closeness import differing
 
 _BY_DTYPE = {DType.DOUBLE: 1e-9, DType.FLOAT: 1e-4, DType.FLOAT16: 1e-2, DType.BFLOAT16: 5e-2}
 _BY_ITEM_SIZE = {8: 1e-9, 4: 1e-4, 2: 1e-2}
-
-_LEAST_SCALE = 0.01
-"""An output that should be 0 holds only rounding errors, and these must not set the scale."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Tolerance:
             return f"cannot be read as an array: {error}"
         if actual.shape != expected.shape:
             return f"is {_shape(actual)}, not {_shape(expected)}"
-        wrong = ~self._close(actual, expected)
+        wrong = self._differing(actual, expected)
         if not wrong.any():
             return None
         at = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
@@ -65,30 +63,21 @@ class Tolerance:
             f"{[*at]} is {actual[at]!s}, not {expected[at]!s}"
         )
 
-    def _close(self, actual: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
+    def _differing(self, actual: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
         if not {actual.dtype.kind, expected.dtype.kind} <= {*"biuf"}:
-            return np.asarray(actual.astype(object) == expected.astype(object))
+            return np.asarray(actual.astype(object) != expected.astype(object))
         floats = [array.itemsize for array in (actual, expected) if array.dtype.kind == "f"]
         if not floats and not self.rtol and not self.atol:
-            return np.asarray(actual == expected)
+            return np.asarray(actual != expected)
         default = max(self.least, _BY_ITEM_SIZE.get(min(floats), 0.0)) if floats else 0.0
-        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
         rtol = default if self.rtol is None else self.rtol
-        atol = default * _scale(expected) if self.atol is None else self.atol
-        with np.errstate(all="ignore"):
-            return np.asarray(np.isclose(actual, expected, rtol, atol, equal_nan=True))
+        return differing(actual, expected, rtol, self.atol, default)
 
 
 def computed_dtypes(inference: Inference) -> set[DType]:
     """Return the element types of the tensors that a model's nodes give."""
     names = (name for node in inference.graph.operators() for name in node.outputs if name)
     return {inference.value(name).shape.dtype for name in names}
-
-
-def _scale(array: NDArray[np.float64]) -> float:
-    """Return the typical magnitude. That of a mask's fill value, such as -10000, is not."""
-    sizes = np.abs(array[(array != 0) & (array > -1e4) & np.isfinite(array)])
-    return max(float(np.median(sizes)) if sizes.size else 0.0, _LEAST_SCALE)
 
 
 def _shape(array: NDArray[Any]) -> str:

@@ -6,8 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import starmap
 from math import prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from shapeir.analysis.contract import Contract, Terms
 from shapeir.analysis.contract.samples import Place, Sampler, with_values_as_dims
@@ -33,12 +37,19 @@ _ALLOWANCE_OF_LEAST = 8
 @dataclass(frozen=True)
 class Trial:
     place: Place
-    sizes: Mapping[str, int]
+    sizes: Mapping[str, int]  # by dim, or by `axis_key` for an axis that departs from its dim
     real: Arrays = field(default_factory=dict)
+    is_assumed: bool = True  # whether the formulas and the contract are meant to hold for it
+    unusual: str = ""  # what sets the sizes apart, if a model need not work at them
+    is_thorough: bool = False  # whether every variation of the values is tried
 
     @property
     def where(self) -> str:
         return f" at {format_sizes(self.sizes)}" if self.sizes else ""
+
+
+def axis_key(name: str, axis: int) -> str:
+    return f"{name}:{axis}"
 
 
 Track: TypeAlias = Callable[[Sequence[Trial], str], Iterable[Trial]]
@@ -88,23 +99,49 @@ class Planner:
     def given(self, real: Arrays) -> Trial:
         """Return the run of some real inputs, with working sizes for any dims that they leave."""
         terms = self.terms
-        sizes = terms.bind({name: array.shape for name, array in real.items()})
+        sizes = self._bind(real)
         if sizes is None:
             both = (
                 f"'{name}' is {format_dims(array.shape)} for {describe(terms.inputs[name])}"
                 for name, array in real.items()
             )
             raise OptionError(f"the arrays do not fit the declared inputs: {listed(both)}")
-        if (clause := terms.broken_by(sizes)) and clause.is_given:
+        is_assumed = sizes.keys() <= terms.symbols.keys() and terms.within_domains(sizes)
+        if is_assumed and (clause := terms.broken_by(sizes)) and clause.is_given:
             raise OptionError(f"the arrays do not satisfy the given formula {clause.condition}")
         for name, array in real.items():
             elements = self._inference.input_elements.get(name, ())
             sizes.update((element.name, int(n)) for element, n in zip(elements, array.flat))
         rest = example(terms, sizes) or example(terms, {}) or {}
-        return Trial(Place.GIVEN, {**rest, **sizes}, real)
+        is_assumed = is_assumed and all(starmap(self._has_given_values, real.items()))
+        return Trial(Place.GIVEN, {**rest, **sizes}, real, is_assumed=is_assumed)
 
-    def excess(self, sizes: Mapping[str, int], is_least: bool) -> str | None:
-        """Return why `sizes` are too large to run, if they are."""
+    def _bind(self, real: Arrays) -> dict[str, int] | None:
+        """Return the sizes of some arrays, or None if the runtime would refuse their shapes."""
+        sizes: dict[str, int] = {}
+        for name, array in real.items():
+            kind = self.terms.inputs[name]
+            if not isinstance(kind, TensorShape) or not kind.has_rank:
+                continue
+            if kind.rank != array.ndim:
+                return None
+            for axis, (dim, size) in enumerate(zip(kind, array.shape)):
+                if not isinstance(dim, Symbol):
+                    if dim != size:
+                        return None
+                elif sizes.setdefault(dim.name, size) != size:
+                    sizes[axis_key(name, axis)] = size
+        return sizes
+
+    def _has_given_values(self, name: str, array: NDArray[Any]) -> bool:
+        given = self._inference.sizes
+        if numbers := given.values.get(name):
+            return np.array_equal(np.resize(numbers, array.shape).astype(array.dtype), array)
+        ends = given.value_ranges.get(name)
+        return not ends or not ((array < ends[0]) | (array > ends[1])).any()
+
+    def tensor_bytes(self, sizes: Mapping[str, int]) -> tuple[int, int]:
+        """Return the bytes of the largest tensor at `sizes`, and those of all together."""
         substitute, largest, total = Substitution.of(sizes), 0, 0
         for kind, count in self._types.items():
             if isinstance(kind, TensorShape) and kind.has_rank:
@@ -113,6 +150,11 @@ class Planner:
                     prod(dim for dim in dims if isinstance(dim, int)) * (kind.dtype.bits or 64) // 8
                 )
                 largest, total = max(largest, size), total + count * size
+        return largest, total
+
+    def excess(self, sizes: Mapping[str, int], is_least: bool) -> str | None:
+        """Return why `sizes` are too large to run, if they are."""
+        largest, total = self.tensor_bytes(sizes)
         allowance = _ALLOWANCE_OF_LEAST if is_least else 1
         if largest > allowance * MAX_TENSOR_BYTES:
             return f"one tensor would take {largest >> 20:,} MiB"

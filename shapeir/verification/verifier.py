@@ -35,11 +35,13 @@ _WRONG_DTYPE = re.compile(
 class Result(StrEnum):
     AGREES = "agrees"
     DISAGREES = "disagrees"
+    RAN = "ran"  # on inputs of which the formulas say nothing
     REFUSED = "refused"  # by the runtime and by the contract alike
     FAILED = "failed"
     SKIPPED = "skipped"
 
 
+COMPLETED = (Result.AGREES, Result.DISAGREES, Result.RAN)
 _IN_VAIN = (Result.FAILED, Result.REFUSED)
 
 
@@ -87,7 +89,7 @@ class Verifier:
         if not real and (names := self.planner.sampler.left_out):
             self._add(NOT_VERIFIED.at(None, f"the limits of {listed(names)} were not tested"))
         found = [*self.findings.values()]
-        if not any(run.result in (Result.AGREES, Result.DISAGREES) for run in runs):
+        if not any(run.result in COMPLETED for run in runs):
             found.append(NOT_VERIFIED.at(None, "no run was completed", severity=Severity.ERROR))
         found.sort(key=lambda finding: list(Severity).index(finding.severity))
         return Verification(runs, found, self.planner.tensors, len(self.compared))
@@ -135,6 +137,8 @@ class Verifier:
         answer = self.runtime.run(self.probed.trace, self.feeder.feeds(trial.sizes, trial.real))
         if answer.ending is Ending.TIMEOUT:
             return self._skip(where, answer.message)
+        if not trial.is_assumed:
+            return Result.RAN if answer.ending is Ending.DONE else self._fail(trial, where, answer)
         if clause := self.planner.terms.broken_by(trial.sizes):
             is_padded = trial.place is Place.GIVEN and clause.need == UNPADDED_NEED
             if answer.ending is Ending.DONE and is_padded:

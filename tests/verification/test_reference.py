@@ -1,4 +1,5 @@
 import numpy as np
+import onnx.parser
 import pytest
 
 import shapeir
@@ -70,3 +71,56 @@ def test_the_tolerance_follows_the_dtype(dtype, error, agrees):
 def test_bad_arguments_are_refused(verify, flags, message):
     result = verify(RELU, *flags)
     assert result.status == 2 and message in result.err
+
+
+def against(signature, ours, theirs, **options):
+    pair = (model(f"g {signature} {{ {nodes} }}") for nodes in (ours, theirs))
+    return shapeir.verify(*pair, **options).findings
+
+
+TABLE = "(int64[n] i) => (float[n] y) <float[3] t = {1, 2, 3}, int64 zero = {0}>"
+FLOATS = "(float[n,2] x) => (float[n,2] y) <float zero = {0}, float top = {6.999}>"
+GUARDED = "d = Div(x, x)  bad = IsNaN(d)  y = Where(bad, zero, d)"
+
+
+@pytest.mark.parametrize(
+    ("signature", "ours", "theirs", "options", "seen"),
+    [
+        (TABLE, "y = Gather(t, i)", "j = Max(i, zero)  y = Gather(t, j)", {}, "negative indices"),
+        (FLOATS, "y = Div(x, x)", GUARDED, {}, "with zeros"),
+        (FLOATS, "y = Min(x, top)", "y = Abs(x)", {"value": "x=1..7", "rtol": 0}, "highest"),
+    ],
+)
+def test_edge_values_tell_two_models_apart(signature, ours, theirs, options, seen):
+    finding = against(signature, ours, theirs, atol=0, **options)[0]
+    assert (finding.code, seen in finding.message) == ("outputs-differ", True)
+
+
+def test_values_stay_inside_a_given_range():
+    assert against(FLOATS, "y = Relu(x)", "y = Abs(x)", value="x=0..7") == []
+
+
+def test_nan_at_an_edge_is_an_info_unless_the_reference_is_finite():
+    (finding,) = against(FLOATS, "y = Div(x, x)", "y = Div(x, x)")
+    assert (finding.code, finding.severity) == ("not-finite", "info")
+    assert against(FLOATS, GUARDED, "y = Div(x, x)") == []
+
+
+def tree(mode="BRANCH_LEQ", missing=0):
+    text = f"""<ir_version: 8, opset_import: ["": 13, "ai.onnx.ml": 1]>
+    g (float[n,2] x) => (float[n,1] y) {{ y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1,
+        nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2], nodes_featureids=[1,0,0],
+        nodes_modes=["{mode}","LEAF","LEAF"], nodes_values=[37.5,0.0,0.0],
+        nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0],
+        nodes_missing_value_tracks_true=[{missing},0,0],
+        target_treeids=[0,0], target_nodeids=[1,2], target_ids=[0,0], target_weights=[1.0,2.0]>(x)
+    }}"""
+    return onnx.parser.parse_model(text)
+
+
+@pytest.mark.parametrize(
+    ("change", "seen"), [({"mode": "BRANCH_LT"}, "thresholds"), ({"missing": 1}, "with NaN")]
+)
+def test_trees_are_tried_at_their_thresholds_and_with_nan(change, seen):
+    assert seen in shapeir.verify(tree(**change), against=tree()).findings[0].message
+    assert shapeir.verify(tree(**change), against=tree(**change)).findings == []

@@ -10,8 +10,8 @@ from tests.notation import model
 CONSTANTS = "<int64[1] first = {0}, int64[1] flat = {-1}, float half = {0.5}, bool on = {1}>"
 
 
-def network(nodes, batch="batch"):
-    inputs = f"float[{batch},t] x, int64[{batch},t] mask"
+def network(nodes):
+    inputs = "float[batch,t] x, int64[batch,t] mask"
     proto = model(f"g ({inputs}) => (float[?,?] y) {CONSTANTS} {{ {nodes} }}")
     proto.graph.output[0].type.tensor_type.ClearField("shape")
     return proto
@@ -40,17 +40,6 @@ def test_a_batch_beside_its_rows(runtime, nodes, agrees):
     report = shapeir.check(network(nodes))
     run = model_run(runtime, report.graph)
     assert compare_rows(report.inference, "batch", run, Tolerance()).agrees is agrees
-
-
-@pytest.mark.parametrize(("original", "agrees"), [("y = Relu(x)", True), ("y = Abs(x)", False)])
-def test_the_parts_may_run_in_an_original_with_a_static_batch(runtime, original, agrees):
-    report = shapeir.check(network("y = Relu(x)"))
-    run = model_run(runtime, report.graph)
-    with new_runtime() as second:
-        static = model_run(second, shapeir.load(network(original, batch=4)))
-        found = compare_rows(report.inference, "batch", run, Tolerance(), reference=static, step=4)
-    assert found.agrees is agrees
-    assert not agrees or [trial.sizes["batch"] for trial in found.compared] == [8, 12]
 
 
 def test_a_run_confirms_the_finding_of_check():

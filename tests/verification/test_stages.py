@@ -22,7 +22,7 @@ def test_the_block_list_follows_the_real_values():
 
 def test_precision_in_json(verify):
     result = verify(NORM, "--precision", "float16")
-    assert (result.status, found(result)) == (0, ["warning needs-float32"])
+    assert (result.status, found(result)) == (0, ["warning needs-float32", "info not-finite"])
     assert result.json["precision"]["node_block_list"] == ["guard"]
 
 
@@ -34,7 +34,7 @@ def test_a_model_that_loads_only_without_optimisation(verify, monkeypatch):
 
     monkeypatch.setattr(Runtime, "load", refuse_optimised)
     result = verify(NORM)
-    assert (result.status, found(result)) == (1, ["error run-failed"])
+    assert (result.status, found(result)) == (1, ["error run-failed", "info not-finite"])
     assert "does not load with default optimisation: no scale" in result.out
 
 
@@ -47,3 +47,9 @@ def test_a_mask_is_tried_with_padding():
 def test_nan_from_negative_inputs_is_an_info(verify):
     result = verify("g (float[n,4] x) => (float[n,4] y) { y = Sqrt(x) }")
     assert (result.status, found(result)) == (0, ["info not-finite"])
+
+
+def test_nan_from_zeros_is_an_info():
+    (finding,) = shapeir.verify(model(NORM)).findings
+    assert (finding.severity, finding.node) == ("info", "divide")
+    assert "only with zeros" in finding.help
