@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import prod
 from typing import TYPE_CHECKING
 
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
@@ -38,6 +39,9 @@ _STAND_IN = "the original as repaired to load"
 
 _FOR_ROWS = (*MEANINGFUL, Variation.INTEGERS)
 """A batch rounds in its own way, which a row that is all padding would magnify."""
+
+_ENOUGH_TO_VARY = 64
+"""Among about this many random numbers, some differ in every run."""
 
 _MAX_NAMED_SIZES = 4
 
@@ -151,10 +155,11 @@ def _refuse_lost_randomness(
 ) -> None:
     """Refuse a copy whose output is always the same, where that of the original is random."""
     random = [name for name, reason in found.left_out.items() if reason == IS_RANDOM]
-    thorough = [trial for trial in trials if trial.is_thorough]
-    if not random or not thorough:
+    ordinary = [trial.sizes for trial in trials if not trial.unusual]
+    if not random or not ordinary:
         return
-    feeds = Feeder(inference).feeds(thorough[-1].sizes, {})
+    sizes = min(ordinary, key=lambda sizes: abs(prod(sizes.values()) - _ENOUGH_TO_VARY))
+    feeds = Feeder(inference).feeds(sizes, {})
     try:
         actual, expected = run(feeds), reference(feeds)
     except RunError:

@@ -27,6 +27,12 @@ _HEADROOM = 4
 _CHANCE = 1000
 """Two values may both be this many times smaller than usual by chance. More values cannot."""
 
+_COARSE, _RARE, _OUTLIER = 1e-2, 0.005, 8
+"""With a coarse precision, a rare element of the full scale may be this many times further off.
+
+The errors of float16 have a long tail. In MiniLM, one element in 1,000 is up to 4.3 times off.
+"""
+
 _NEARLY_EXACT = 0.01
 """An error below this share of the usual allowance is at most in the last bits of the type."""
 
@@ -42,9 +48,14 @@ def differing(
         return np.zeros(actual.shape, np.bool_)
     with np.errstate(all="ignore"):
         ours, theirs = actual.astype(np.float64), expected.astype(np.float64)
-        allowed = precision * _scales(ours, theirs, precision) if atol is None else atol
-        is_close = np.isfinite(theirs) & (abs(ours - theirs) <= allowed + rtol * abs(theirs))
-    return np.asarray(~(is_close | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))))
+        are_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        excess = np.where(are_same, 0, abs(ours - theirs) - rtol * abs(theirs))  # NaN beside inf
+        allowed = precision * _scales(ours, theirs, precision) if atol is None else np.array(atol)
+        wrong = np.asarray(~(excess <= allowed))
+        if atol is None and precision >= _COARSE and wrong.mean() <= _RARE:
+            is_outlier = (allowed == allowed.max()) & (excess <= _OUTLIER * allowed)
+            wrong &= ~is_outlier
+    return wrong
 
 
 def _scales(actual: Floats, expected: Floats, precision: float) -> Floats:

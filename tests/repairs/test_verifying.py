@@ -53,7 +53,8 @@ FOLDS = {
     "n=46341": ("float[n] x", SQUARE.format(6), SQUARE.format(7)),
     "x:0=1": ("float[n] x, float[n] z", LENGTH.format("z"), LENGTH.format("x")),
     "negative indices": ("int64[n] i", "y = Gather(table, i)", "j = Abs(i)  y = Gather(table, j)"),
-    "output 'y'": ("float[2] x, int64[2] i", SCATTER.format('<reduction="add">'), SCATTER.format("")),
+    "output 'y'": ("float[2] x, int64[2] i", SCATTER.format('<reduction="add">'),
+                   SCATTER.format("")),
     "with zeros": ("float[n] x", "s = Sign(x)  y = Abs(s)", "y = Div(x, x)"),
     "masks": ("bool[2,3] m", "c = Cast<to=1>(m)  y = ReduceMax(c, one)",
               "c = Cast<to=1>(m)  y = Gather<axis=1>(c, zero)"),
@@ -95,7 +96,7 @@ def test_a_copy_may_refuse_only_unusual_sizes():
 
 def test_random_nodes_that_became_one():
     nodes = "z = Neg(x)  p = Dropout(x, half, on)  q = Dropout(x, half, on)  y = Sub(p, {})"
-    original, copy = (file("float[64] x", nodes.format(name), "y z") for name in "qp")
+    original, copy = (file("float[n] x", nodes.format(name), "y z") for name in "qp")
     with pytest.raises(RepairError, match="'y' is random in the original, but not"):
         outputs(original, copy)
     assert "not compared: 'y' is random" in outputs(original, original)

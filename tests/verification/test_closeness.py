@@ -57,3 +57,13 @@ def test_nan_and_inf_agree_only_with_themselves():
     values = np.array([np.nan, np.inf, -np.inf, 1])
     actual, expected = np.meshgrid(values, values)
     assert (differing(actual, expected, HALF, None, HALF) != np.eye(4, dtype=bool)).all()
+
+
+@pytest.mark.parametrize(
+    ("outliers", "error", "precision", "wrong"),
+    [(2, 4, HALF, 0), (2, 12, HALF, 2), (50, 4, HALF, 50), (2, 4, SINGLE, 2)],
+)
+def test_float16_may_have_a_few_outliers(outliers, error, precision, wrong):
+    expected = np.ones(1000)
+    actual = expected + precision * np.where(np.arange(1000) < outliers, error, 0.1)
+    assert count(actual, expected, precision) == wrong
