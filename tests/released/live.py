@@ -9,6 +9,7 @@ from shapeir import plugin
 
 HERE = Path(__file__).parent
 MODELS = HERE / "project" / "models"
+SECOND = HERE / "second"
 PROGRAMS = HERE / "programs"
 MODULES = (
     "shapeir",

@@ -1,4 +1,4 @@
-"""The command line of release 0.1.0, which wrote `commands.json`. More may come, none may go."""
+"""The command line of each release, which wrote a `commands.json`. Nothing in it may go."""
 
 import json
 import re
@@ -6,9 +6,9 @@ import re
 import pytest
 
 from tests.command import shapeir
-from tests.released.live import HERE
+from tests.released.live import HERE, SECOND
 
-RELEASED = json.loads((HERE / "commands.json").read_text())
+RELEASES = [json.loads((folder / "commands.json").read_text()) for folder in (HERE, SECOND)]
 CNN = "models/cnn.onnxtxt"
 BROKEN = "models/cnn_wrong_channels.onnxtxt"
 
@@ -16,6 +16,11 @@ BROKEN = "models/cnn_wrong_channels.onnxtxt"
 @pytest.fixture(autouse=True)
 def project(monkeypatch):
     monkeypatch.chdir(HERE / "project")
+
+
+def each(section):
+    """Return the items of a section, from every release."""
+    return [item for release in RELEASES for item in release[section].items()]
 
 
 def fields(data, path=""):
@@ -29,19 +34,23 @@ def fields(data, path=""):
             yield from fields(item, f"{path}[]")
 
 
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_the_flags_and_formats(command):
+@pytest.mark.parametrize(("command", "released"), each("flags"))
+def test_the_flags(command, released):
     text = shapeir(command, "--help").out
     definitions = " ".join(re.findall(r"(?m)^  (-.*?)(?:  |$)", text))
     flags = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", definitions))
-    assert set(RELEASED["flags"][command].split()) <= flags
-    formats = "".join(re.findall(r"--format \{(.*?)\}", text)[:1]).split(",")
-    assert set(RELEASED["formats"].get(command, "").split()) <= set(formats)
+    assert set(released.split()) <= flags
 
 
-@pytest.mark.parametrize("line", RELEASED["runs"])
-def test_the_status_and_the_json_fields(line):
-    result, released = shapeir(*line.split(), "--format", "json"), RELEASED["runs"][line]
+@pytest.mark.parametrize(("command", "released"), each("formats"))
+def test_the_formats(command, released):
+    formats = re.findall(r"--format \{(.*?)\}", shapeir(command, "--help").out)[0]
+    assert set(released.split()) <= set(formats.split(","))
+
+
+@pytest.mark.parametrize(("line", "released"), each("runs"))
+def test_the_status_and_the_json_fields(line, released):
+    result = shapeir(*line.split(), "--format", "json")
     assert result.status == released["status"]
     assert set(released["fields"]) - set(fields(result.json)) == set()
 
@@ -51,7 +60,7 @@ def test_the_status_and_the_json_fields(line):
 )
 def test_the_names_that_a_command_lists(command, field):
     listed = {item["name"] for item in shapeir(command, "--format", "json").json[field]}
-    assert set(RELEASED[field]) - listed == set()
+    assert {name for release in RELEASES for name in release[field]} - listed == set()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The names, members and parameters of release 0.1.0. More may come, and none may go."""
+"""The names, members and parameters of each release. More may come, and none may go."""
 
 import inspect
 import re
@@ -8,9 +8,10 @@ import pytest
 
 import shapeir
 from tests.released import signatures
-from tests.released.live import HERE, MODELS, objects
+from tests.released.live import HERE, MODELS, SECOND, objects
 
-LINES = [line for line in (HERE / "surface.txt").read_text().splitlines() if line[:1].isalpha()]
+SURFACE = "".join((folder / "surface.txt").read_text() for folder in (HERE, SECOND))
+LINES = [line for line in SURFACE.splitlines() if line[:1].isalpha()]
 KEYWORDS = {
     "shape": {"image": [1, 3, None, 224]},
     "dim": {"batch": (1, 64), "height": (32, 64, 32), "width": range(32, 65)},
@@ -29,6 +30,9 @@ KEYWORDS = {
     "baseline": None,
     "config": None,
     "options": {},
+    "batch": "image:0",
+    "weights": False,
+    "triton": None,
 }
 
 
