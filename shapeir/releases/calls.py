@@ -77,7 +77,8 @@ def compared(
         if isinstance(report, Report):
             on_report(report)
     release = _release(before, after, options, sizes)
-    errors = [] if after.inference.fails else faults_of(after)  # `compare` says why no size works
+    stops_working = release.works and after.inference.fails  # and `compare` says why
+    errors = [] if stops_working else faults_of(after)
     shared = accepted_by(release.errors, errors, nodes_may_be_renamed=True).positions
     release = restricted(release, sizes, after.inference.declared)
     findings = [

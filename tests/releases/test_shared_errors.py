@@ -50,3 +50,10 @@ def test_only_a_new_error_is_a_break(tmp_path, from_contract, old, new, breaks, 
 def test_a_model_that_stops_working_still_fails(diff):
     result = diff(model("[a] y = Relu(x)"), model("[a] y = Softmax<axis=3>(x)"))
     assert (result.status, found(result)) == (1, ["error contract-narrowed"])
+
+
+def test_a_new_error_fails_beside_an_old_model_that_never_worked(diff):
+    old = model("[a] y = Softmax<axis=3>(x)")
+    result = diff(old, model("[b] y = Flatten<axis=5>(x)"))
+    assert result.status == 1 and "error axis-range" in found(result)
+    assert diff(old, old).status == 0
