@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from shapeir.analysis.rows.scene import Scene
 from shapeir.analysis.rows.states import Offset, Rows
-from shapeir.dims import Symbol
+from shapeir.dims import Dim, Symbol, product, symbols_of
 from shapeir.graph import Node
 from shapeir.inference import AxisMap, Trait, Use, Whole
+from shapeir.tensor import DType
 
 
 def found_in(scene: Scene, node: Node, rows: Rows) -> Rows | None:
@@ -22,6 +23,42 @@ def found_in(scene: Scene, node: Node, rows: Rows) -> Rows | None:
         return Rows(1, 1, offset=offset, finds=count)
     columns = tuple(offset if axis == rows.first else None for axis in range(len(dims)))
     return Rows(1, 1, columns=columns, column_axis=0, finds=count)
+
+
+def cut_to_same_length(scene: Scene, rows: Rows, old: Dim, new: Dim) -> Rows | None:
+    """Return the state of a list that is cut to the length of another, if that removes nothing.
+
+    `masked_scatter` cuts its values so, to the count of a mask that was expanded to their shape.
+    """
+    each = scene.times(old, rows.finds)
+    if each is None or rows.counts_rows or not (own := _counted(scene, rows.finds)):
+        return None
+    for count in symbols_of(new):
+        other = _counted(scene, count) if scene.equal(new, count) else None
+        if other and other[0] == own[0] and scene.equal(other[1], own[1] * each):
+            return rows._replace(finds=count)
+    return None
+
+
+def _counted(scene: Scene, count: Dim) -> tuple[str, Dim] | None:
+    """Return the mask behind the count of a NonZero, and how often it counts each element."""
+    node = scene.inference.maker(count) if isinstance(count, Symbol) else None
+    if node is None or (node.domain, node.op_type) != ("", "NonZero"):
+        return None
+    mask = node.inputs[0]
+    while _keeps_finds(scene, source := scene.inference.graph.producers[mask]):
+        mask = source.inputs[0]
+    times = scene.times(product(scene.dims(node.inputs[0])), product(scene.dims(mask)))
+    return None if times is None else (mask, times)
+
+
+def _keeps_finds(scene: Scene, node: Node) -> bool:
+    """Return whether a node repeats all elements equally often, and keeps which of them are 0."""
+    if not node.is_operator or node.domain or not node.inputs or not scene.dims(node.inputs[0]):
+        return False
+    if node.op_type == "Cast":
+        return scene.inference.value(node.outputs[0]).shape.dtype is DType.BOOL
+    return node.op_type == "Expand" or Trait.VIEW in scene.inference.traits(node)
 
 
 def with_columns(

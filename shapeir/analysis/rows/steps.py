@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from shapeir.analysis.rows import indices
 from shapeir.analysis.rows.dataless import without_rows
 from shapeir.analysis.rows.scene import Scene
-from shapeir.analysis.rows.searches import found_in
+from shapeir.analysis.rows.searches import cut_to_same_length, found_in
 from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, has_data, worst
 from shapeir.analysis.rows.views import through_view
 from shapeir.dims import Condition, eq, total
@@ -231,6 +231,10 @@ class Step:
             scene.dims(node.inputs[slot])[link.axis],
             scene.dims(node.outputs[output])[link.to],
         )
+        is_prefix = link.use is Use.SHIFTED and link.start == 0 and link.step == 1
+        is_cut_list = rows.finds and is_prefix and len(self.data) == 1 and not self.axes.joined
+        if is_cut_list and (whole := cut_to_same_length(scene, rows, old, new)):
+            return whole.at(link.to)
         block = old // rows.outer
         copies = scene.times(new, block)
         parts = self.axes.sources(output, link.to)

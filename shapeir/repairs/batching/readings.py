@@ -51,6 +51,8 @@ def readings(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list
     lost = [slot for slot in slots if DROPPED in known[node.inputs[slot]]]
     if moves and lost:
         found += _with_axis_restored(frozen, node, axes, slots, lost, known)
+    if moves and (spread := _spread(frozen, node, slots, known, moves)):
+        found.append(spread)
     return [*dict.fromkeys((*found, *_gathers_by_row(frozen, node, axes, slots, known)))]
 
 
@@ -213,7 +215,8 @@ def _indexed(
     dims = frozen.dims(node.inputs[by])
     places = [Place(at) for at, size in enumerate(dims) if size == frozen.step]
     if _has_range(node):  # the indices of one row may then be a part of an axis
-        places += known.get(node.inputs[by]) or map(Place, range(len(dims)))
+        inside = (Place(at, quotient(size, frozen.step) or 1) for at, size in enumerate(dims))
+        places += known.get(node.inputs[by]) or (*map(Place, range(len(dims))), *inside)
     for place in dict.fromkeys(places):
         if place == DROPPED or frozen.inner(node.inputs[by], place) is None:
             continue
@@ -252,8 +255,13 @@ def _along(frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Place) -
     return Reading(tuple(inputs), tuple(outputs), is_along=True)
 
 
-def _spread(frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates) -> Reading | None:
-    """Return the reading in which the axis of a batch of 1 is broadcast to something else."""
+def _spread(
+    frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates, moves: bool = False
+) -> Reading | None:
+    """Return the reading in which the axis of a batch of 1 is broadcast to something else.
+
+    With `moves`, an input may have elements before the batch, and is then transposed.
+    """
     broadcasts = frozen.is_elementwise(node) or operator_of(node) in ("Expand", "Tile")
     if frozen.step != 1 or not broadcasts or len(node.outputs) != 1:
         return None
@@ -261,8 +269,13 @@ def _spread(frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates)
     inputs: list[Place | None] = [None] * len(node.inputs)
     for slot in slots:
         name, dims = node.inputs[slot], frozen.dims(node.inputs[slot])
-        inputs[slot] = place = next((p for p in known[name] if frozen.before(name, p) == 1), None)
-        if place and place != DROPPED and len(dims) <= len(result):
+        leading = [place for place in known[name] if frozen.before(name, place) == 1]
+        if not (leading or (moves and known[name])):
+            return None
+        inputs[slot] = place = next(iter(leading or known[name]))
+        if place == DROPPED:
+            is_spread |= moves
+        elif len(dims) <= len(result):
             is_spread |= dims[place.axis] != result[place.axis - len(dims)]
     return Reading(tuple(inputs), (DROPPED,)) if is_spread else None
 

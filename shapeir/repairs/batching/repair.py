@@ -19,6 +19,7 @@ from shapeir.repairs.batching.bodies import calls_around, inline_functions
 from shapeir.repairs.batching.places import DROPPED, Frozen, refusal
 from shapeir.repairs.batching.rewriting import KIND, Rewriter
 from shapeir.repairs.batching.search import Placement, place_batch
+from shapeir.repairs.batching.softmax import take_maxima_by_row
 from shapeir.repairs.changes import Change, RepairError
 
 _CANNOT = "cannot make the batch dynamic"
@@ -58,7 +59,12 @@ def make_batch_dynamic(graph: Graph, rules: RuleBook, sizes: Sizes) -> BatchRepa
         _require_working(inference, f"fails with a batch of {step}")
     assert step is not None
     name = names[0] if names else Names(inference.dims).claim("batch")
-    return _rewrite(Frozen(inference, step), rules, inputs, name, may_add=not sizes.batch)
+    message = "now takes the maximum of each row, which cancels in the softmax all the same"
+    maxima = [Change(KIND, key, message) for key in take_maxima_by_row(Frozen(inference, step))]
+    if maxima:
+        inference = Inference(graph, rules, inference.sizes)
+    repair = _rewrite(Frozen(inference, step), rules, inputs, name, may_add=not sizes.batch)
+    return replace(repair, changes=(*maxima, *repair.changes))
 
 
 def _rewrite(

@@ -212,7 +212,7 @@ class Rewriter:
             if slot != by:
                 self._fit(node, slot, meeting)
         if DROPPED in (*reading.inputs, place):
-            self._new_axis(node, reading, place, operands)
+            self._new_axis(node, reading, place)
         if operator == "Expand":
             self._expand(node, place)
         elif place == DROPPED:
@@ -233,7 +233,7 @@ class Rewriter:
         self._note(node, f"the indices '{node.inputs[axis.by]}' now stay within their own row")
         return axis.by
 
-    def _new_axis(self, node: Node, reading: Reading, place: Place, operands: list[str]) -> None:
+    def _new_axis(self, node: Node, reading: Reading, place: Place) -> None:
         frozen, sizes = self._frozen, self.sizes
         slots = [slot for slot, name in enumerate(node.inputs) if name in self._places]
         is_changed = place == DROPPED and dropped.shift_axes(frozen, self.editor, node, slots)
@@ -244,7 +244,9 @@ class Rewriter:
                 dims = frozen.dims(node.inputs[slot])
                 if len(dims) < rank if reading.inputs[slot] == DROPPED else place == DROPPED:
                     padded = [sizes.batch, *[1] * (rank - len(dims)), *dims]
-                    self.editor.set_input(node, slot, sizes.reshaped(node, operands[slot], padded))
+                    name = node.inputs[slot]
+                    rows = sizes.in_order(node, name, self._places[name], DROPPED)
+                    self.editor.set_input(node, slot, sizes.reshaped(node, rows, padded))
                     is_changed = True
         if is_changed:
             self._note(node, "now has a first axis for the batch, which the export had dropped")

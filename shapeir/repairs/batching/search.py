@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from shapeir.graph import Body, Node
+from shapeir.inference import Use
 from shapeir.repairs.batching import bodies
 from shapeir.repairs.batching.bodies import Passage
 from shapeir.repairs.batching.companions import inputs_in_line, inputs_with_room
@@ -138,9 +139,21 @@ class _Search:
                 if found := [Reading((place,), (place,)) for place in ends]:
                     self._add(Passage(node, [source], [name]), found)
                     continue
+            if self._is_written_into_constant(node):
+                rows = Reading((Place(0),), (Place(0),))
+                self._add(Passage(node, node.inputs[:1], [name], slot=0), [rows])
+                continue
             self._unplaced.add(name)
         for name in (name for name in node.inputs if name in self._places):
             self._places[name] = [place for place in self._places[name] if place != DROPPED]
+
+    def _is_written_into_constant(self, node: Node) -> bool:
+        """Return whether indices write to axis 0 of a constant, as when padding is put back."""
+        frozen, axes, target = self._frozen, self._frozen.axes(node), node.inputs[0]
+        is_written = axes and any(link.use is Use.INDEXED for link in axes.targets(0, 0))
+        if not is_written or target in self._places or target in self._unplaced:
+            return False
+        return frozen.inner(target, Place(0)) is not None
 
     def _enter(self, node: Node) -> None:
         if (ways := bodies.passages(self._frozen, node)) is None:
