@@ -32,6 +32,12 @@ def recommender(features: int) -> onnx.ModelProto:
     return _model(declared, ["float[?,?] y"], [*body, _concat("y", "e", features)])
 
 
+def columns(inputs: int) -> onnx.ModelProto:
+    """Return one Concat of inputs that each have a batch of 1."""
+    declared = [f"float[1,4] f{i}" for i in range(inputs)]
+    return _model(declared, ["float[1,?] y"], [_concat("y", "f", inputs)])
+
+
 def decoder(layers: int) -> onnx.ModelProto:
     """Return attention layers whose caches have no name for their batch or length."""
     inputs = ["float[batch,4,s,8] x0", "float[?,1,?,?] mask"]

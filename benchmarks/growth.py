@@ -30,6 +30,7 @@ _HARD = (
     _Case("check", "Ifs that pad to a window", families.branches, 1500),
     _Case("cost", "experts, each with a NonZero", families.experts, 480),
     _Case("cost", "chunks of a traced loop", families.chunks, 100),
+    _Case("fix --dynamic-batch", "inputs of one Concat", families.columns, 1200),
 )
 
 
@@ -68,7 +69,10 @@ def _saved(model: onnx.ModelProto, path: Path) -> Path:
 
 
 def _seconds(command: str, path: Path) -> float:
-    usage = measure([sys.executable, "-m", "shapeir", command, str(path)], _LIMIT)
+    arguments = [*command.split(), str(path)]
+    if arguments[0] == "fix":
+        arguments += ["-o", str(path.with_name("fixed.onnx"))]
+    usage = measure([sys.executable, "-m", "shapeir", *arguments], _LIMIT)
     if usage.status and not usage.timed_out:
         raise RuntimeError(f"shapeir {command} {path} ended with status {usage.status}")
     return _LIMIT if usage.timed_out else usage.seconds

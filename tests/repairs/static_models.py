@@ -96,6 +96,7 @@ class Builder:
             f"$y = {pick(['Add', 'Mul', 'Max', 'MatMul'])}($a, $b)",
             f"$k = {ints(axis)} $y = ReduceSum<keepdims={pick([0, 1])}>($a, $k)",
             f"$y = Softmax<axis={axis}>($a)",
+            f"$m = ReduceMax($a) $d = Sub($a, $m) $y = Softmax<axis={axis}>($d)",
             f"$n = Neg($a) $y = Concat<axis={pick([0, axis])}>($a, $n)",
             f"$y = Concat<axis={axis}>($a, $b)",
             f"$k = {ints(*repeats or [1])} $y = Tile($a, $k)",
@@ -124,7 +125,12 @@ class Builder:
         choice = (
             f"<then_branch=p {branch.format(1, 'Neg')}, else_branch=q {branch.format(2, 'Abs')}>"
         )
+        unpad = "$m = Cast<to=9>(mask) $f = NonZero($m) $p = Transpose($f) $v = GatherND($a, $p)"
+        unpad += f" $k = {ints(2)} $u = Unsqueeze({pick(['$m', '$m', 'mask'])}, $k) $s = Shape($a)"
+        unpad += " $e = Expand($u, $s) $g = NonZero($e) $j = Transpose($g) $n = Shape<end=1>($j)"
+        unpad += f" $l = {ints(-1)} $w = Reshape($v, $l) $o = {ints(0)} $c = Slice($w, $o, $n)"
         return [
+            f"{unpad} $z = ConstantOfShape($s) $y = ScatterND({pick(['$z', '$b'])}, $j, $c)",
             *[f"{mask} $y = Where({pick(['$u', '$u', '$m'])}, $a, $z)"] * 4,
             f"{length} $o = {number(1.0)} $g = Max($f, $o) $y = Div($a, $g)",
             f"{length} $o = {number(2.0)} $g = Greater($f, $o) $y = Where($g, $a, $o)",

@@ -16,6 +16,7 @@ from tests.repairs.static_models import is_joined
 
 HEADER = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]>'
 CASES = Path(__file__).parents[1] / "cases"
+MODELS = Path(__file__).parent / "batching_models"
 
 
 def ints(*numbers):
@@ -29,6 +30,10 @@ def floats(shape, *numbers):
 
 def model(inputs, body, functions=""):
     return onnx.parser.parse_model(f"{HEADER} g ({inputs}) => (float[] y) {{ {body} }} {functions}")
+
+
+def parsed(graph):
+    return onnx.parser.parse_model(f"{HEADER} g {graph}")
 
 
 def repaired(original, *batch):
@@ -60,6 +65,7 @@ def assert_same_rows(original):
     return result, repair
 
 
+SHIFTED = "m=ReduceMax<keepdims=0>(x) d=Sub(x,m)"
 MENDED = {
     "merged batch": (
         "float[2,3,4] x",
@@ -97,6 +103,43 @@ MENDED = {
         "float[2,4] x",
         f"h={floats((1,), 0.5)} m=Greater(x,h) f=NonZero(m) i=Transpose(f) v=GatherND(x,i) n=Neg(v)"
         f" s=ScatterND(x,i,n) k={ints(2, 2, 2)} y=Reshape(s,k)",
+    ),
+    "beams": ("float[2,3] x", f"k={ints(0, 0, 0, 1, 1, 1)} y=Gather(x,k)"),
+    "beams of one row": ("float[1,3] x", f"k={ints(0, 0, 0)} y=Gather(x,k)"),
+    "copies of the batch by index": (
+        "float[2,3] x",
+        f"k={ints(0, 1, 0, 1)} g=Gather(x,k) s={ints(2, 2, 3)} r=Reshape(g,s) z={ints(0)}"
+        " y=ReduceSum<keepdims=0>(r,z)",
+    ),
+    "neighbours in the flattened batch": (
+        "float[2,3,3] x",
+        f"k={ints(2)} v,i=TopK(x,k) o=Constant<value=int64[2,1,1] {{0,3}}>() j=Add(i,o)"
+        f" m={ints(-1)} f=Reshape(j,m) s={ints(6, 3)} p=Reshape(x,s) g=Gather(p,f)"
+        f" t={ints(2, 6, 3)} y=Reshape(g,t)",
+    ),
+    "unpadded and padded again": (
+        "float[2,3,2] x, float[2,3] m",
+        f"h={floats((1,), 0.5)} c=Greater(m,h) f=NonZero(c) i=Transpose(f) v=GatherND(x,i)"
+        f" a={ints(2)} u=Unsqueeze(c,a) s={ints(2, 3, 2)} e=Expand(u,s) g=NonZero(e) j=Transpose(g)"
+        f" l={ints(-1)} w=Reshape(v,l) n=Shape<end=1>(j) o={ints(0)} p=Slice(w,o,n)"
+        " z=ConstantOfShape(s) y=ScatterND(z,j,p)",
+    ),
+    "a time step for two copies": (
+        "float[1,4] x, float[1,1] t",
+        f"n=Neg(x) c=Concat<axis=0>(x,n) m=Mul(c,t) k={ints(1, 1)} a,b=Split(m,k) y=Sub(a,b)",
+    ),
+    "a factor that broadcasts from the last axis": (
+        "float[1,2,4] x, float[1] t",
+        f"m=Mul(x,t) w={floats((2, 2, 1))} y=Conv(m,w)",
+    ),
+    "scalar output": (
+        "float[1,4] x",
+        f"k={ints(1)} m=ReduceMean(x,k) y=Squeeze(m)",
+    ),
+    "a maximum that cancels": ("float[2,4] x", f"{SHIFTED} y=Softmax(d)"),
+    "a softmax by hand": (
+        "float[1,4] x",
+        f"{SHIFTED} e=Exp(d) k={ints(1)} s=ReduceSum(e,k) y=Div(e,s)",
     ),
     "other dynamic dims": (
         "float[1,S,4] x",
@@ -178,3 +221,78 @@ def test_rows_that_mix_are_refused_by_the_name_of_the_node(inputs, body):
     original.graph.node[-1].name = "culprit"
     with pytest.raises(RepairError, match="culprit"):
         repaired(original)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y=Exp(d)",
+        "y=Softmax<axis=0>(d)",
+        "s=Softmax(d) y=Add(s,m)",
+        f"y=Exp(d) k={ints(1)} s=ReduceSum(y,k) q=Div(y,s)",
+        f"e=Exp(d) k={ints(1)} s=ReduceSum(e,k) y=Div(s,e)",
+    ],
+)
+def test_a_maximum_that_does_not_cancel_is_refused(body):
+    with pytest.raises(RepairError, match="ReduceMax"):
+        repaired(model("float[2,4] x", f"{SHIFTED} {body}"))
+
+
+def test_rows_that_the_original_merges_into_features_are_refused():
+    with pytest.raises(RepairError, match="no axis of their own"):
+        repaired(model("float[2,4] x", f"k={ints(1, 8)} y=Reshape(x,k)"))
+
+
+def test_an_input_that_cannot_have_the_batch_is_shared_only_on_request():
+    original = model("float[1,4] x, int64[1] n", f"z={ints(0)} k={ints(1)} y=Slice(x,z,n,k)")
+    with pytest.raises(RepairError, match=r"Slice .* also given to 'n'.* --batch x:0"):
+        repaired(original)
+    assert repaired(original, "x:0")[1].axes == (("x", 0),)
+
+
+def test_an_index_that_left_its_row_in_a_larger_batch_is_refused_at_run_time():
+    body = f"o={ints(0, 3)} j=Add(i,o) k={ints(6)} f=Reshape(x,k) y=Gather(f,j)"
+    result, _ = repaired(model("float[2,3] x, int64[2] i", body))
+    x = np.arange(9, dtype=np.float32).reshape(3, 3)
+    assert run(result, {"x": x, "i": np.array([2, 0, 1])}).tolist() == [2, 3, 7]
+    for index in (-1, 3):
+        with pytest.raises(Exception, match="out of data bounds"):
+            run(result, {"x": x, "i": np.array([0, index, 0])})
+
+
+def stored(name):
+    return onnx.parser.parse_model((MODELS / f"{name}.onnxtxt").read_text())
+
+
+def test_a_negative_index_counts_from_the_end_of_its_own_row():
+    result, repair = repaired(stored("last_token_by_negative_index"))
+    x = np.arange(12, dtype=np.float32).reshape(2, 6, 1)
+    assert repair.undecided is None
+    assert run(result, {"x": x, "i": np.array([-1, -1])}).tolist() == [[5], [11]]
+    for indices in ([6, 0], [0, -7]):
+        with pytest.raises(Exception, match="out of data bounds"):
+            run(result, {"x": x, "i": np.array(indices)})
+
+
+def test_a_mask_that_is_repeated_for_heads_gets_the_batch():
+    assert assert_same_rows(stored("mask_left_at_batch_1"))[1].axes == (("x", 0), ("mask", 0))
+
+
+def test_lengths_that_lose_their_axis_get_the_batch():
+    result, _ = repaired(stored("lengths_left_at_batch_1"))
+    x = np.arange(9, dtype=np.float32).reshape(3, 3)
+    assert run(result, {"x": x, "last": np.array([2, 0, -2])}).tolist() == [2, 3, 7]
+
+
+@pytest.mark.parametrize(
+    ("original", "dims"),
+    [
+        (stored("batch_merged_into_features"), ["batch", 4]),
+        (parsed("(float[1,4] x) => (float[4] y) { y=Squeeze(x) }"), ["batch", 4]),
+        (parsed("(float[1,1] x) => (float y) { y=Squeeze(x) }"), ["batch"]),
+        (parsed("(float[1,3,4] x) => (float[3,4] y) { y=Flatten<axis=2>(x) }"), ["batch", 3, 4]),
+    ],
+)
+def test_the_rows_have_an_axis_of_their_own_in_an_output(original, dims):
+    (output,) = assert_same_rows(original)[0].graph.output
+    assert [dim.dim_param or dim.dim_value for dim in output.type.tensor_type.shape.dim] == dims

@@ -40,7 +40,11 @@ def input_axes(declared: Mapping[str, Type]) -> Iterator[InputAxis]:
 
 def given_axes(spellings: Iterable[str], declared: Mapping[str, Type]) -> list[InputAxis]:
     """Return the axis that each `DIM` or `INPUT:AXIS` names. A dim stands for its first use."""
-    return [*dict.fromkeys(_given_axis(spelt, declared) for spelt in spellings)]
+    named: dict[str, InputAxis] = {}
+    for found in input_axes(declared):
+        if isinstance(found.dim, Symbol):
+            named.setdefault(found.dim.name, found)
+    return [*dict.fromkeys(_given_axis(spelt, declared, named) for spelt in spellings)]
 
 
 def guessed_axis(
@@ -71,11 +75,9 @@ def _broadcast_from(size: Dim) -> Collection[Symbol]:
     return parts if evaluate(size, {part.name: same for part in parts}) is same else ()
 
 
-def _given_axis(spelt: str, declared: Mapping[str, Type]) -> InputAxis:
-    named: dict[str, InputAxis] = {}
-    for found in input_axes(declared):
-        if isinstance(found.dim, Symbol):
-            named.setdefault(found.dim.name, found)
+def _given_axis(
+    spelt: str, declared: Mapping[str, Type], named: Mapping[str, InputAxis]
+) -> InputAxis:
     if spelt not in named and (match := _INPUT_AXIS.fullmatch(spelt)) and spelt not in declared:
         return _axis_of(match[1].strip(), int(match[2]), declared)
     if spelt not in named and spelt in declared:

@@ -89,6 +89,7 @@ class Constants:
             return {}
         try:
             evaluator = ReferenceEvaluator(node.proto, opsets=dict(node.body.opsets))
-            return dict(zip(node.outputs, map(np.asarray, evaluator.run(None, feeds))))
+            with np.errstate(all="ignore"):  # a model may well take the logarithm of 0
+                return dict(zip(node.outputs, map(np.asarray, evaluator.run(None, feeds))))
         except Exception:  # the evaluator lacks many cases, and has no error type of its own
             return {}

@@ -23,6 +23,11 @@ INDEPENDENT = {
     "a, b = Split<num_outputs=2>(e) y = Sub(a, b)",
     "a token for each row": f"n = Shape<end=1>(x) r = {ints(1, 4)} s = Concat<axis=0>(n, r) "
     "w = Constant<value=float[4] {1,2,3,4}>() c = Expand(w, s) y = Concat<axis=1>(c, x)",
+    "flat indices that are looked up in a row": f"{FLAT} places = Range(zero, length, one) "
+    "back = Neg(best) own = Gather(places, back) i = Add(starts, own) y = Gather(flat, i)",
+    "masked_scatter": f"{FOUND} i = Transpose(at) v = GatherND(x, i) k = {ints(2)} s = Shape(x) "
+    "u = Unsqueeze(c, k) e = Expand(u, s) g = NonZero(e) j = Transpose(g) n = Shape<end=1>(j) "
+    f"l = {ints(-1)} w = Reshape(v, l) o = {ints(0)} p = Slice(w, o, n) y = ScatterND(x, j, p)",
     "flat indices within the row": f"{FLAT} i = Add(starts, best) y = Gather(flat, i)",
     "flat indices that wrap": f"{FLAT} b = Sub(best, one) w = Mod(b, length) i = Add(starts, w) "
     "y = Gather(flat, i)",
