@@ -17,6 +17,7 @@ from shapeir.plugin import (
     Origin,
     Pass,
     Severity,
+    Sizes,
     Symbol,
     TensorShape,
     Type,
@@ -212,6 +213,8 @@ def _wrong_claims(analyses: Analyses, code: str) -> Mapping[str, Sequence[Claim]
 
 def _is_only_a_note(context: Context, claim: Claim) -> bool:
     """Return False for the element type of an output, where the node may be what is wrong."""
+    if _shapes_an_empty_result(context, claim):
+        return False
     actual, source = context.graph.type_of(claim.tensor), claim.producer
     dtypes = {innermost(claim.type).dtype, innermost(actual).dtype}
     if type(claim.type) is type(actual) and (len(dtypes) == 1 or not all(dtypes)):
@@ -220,11 +223,26 @@ def _is_only_a_note(context: Context, claim: Claim) -> bool:
     return not is_passed_in and claim.tensor not in source.body.outputs
 
 
+def _shapes_an_empty_result(context: Context, claim: Claim) -> bool:
+    """Return whether a claim is on a Loop's scan output, which has that shape after no trips."""
+    body, loop = claim.producer.body, claim.producer.owner
+    if not loop or loop.op_type != "Loop" or loop.is_function_call:
+        return False
+    carried = len(loop.inputs) - 2
+    return any(
+        row == claim.tensor and not context.analyses.get(_exact).value(result).shape.has_rank
+        for row, result in zip(body.outputs[1 + carried :], loop.outputs[carried:])
+    )
+
+
 def withdraw(context: Context, claim: Claim) -> None:
     """Drop a tensor's annotations. An output of the model keeps what is known of its shape."""
     context.edit.drop_annotations([claim.tensor])
     actual, judge = context.shape(claim.tensor), _Judge(context.inference)
-    for output in context.graph.readers(claim.tensor):
+    readers = context.graph.readers(claim.tensor)
+    # A runtime folds a declared size into the nodes that read it, so it must hold on any input.
+    is_read = any(reader.is_operator for reader in readers)
+    for output in readers:
         if output.is_operator or not output.proto.type.HasField("tensor_type"):
             continue
         kind = onnx.TypeProto()
@@ -240,10 +258,20 @@ def withdraw(context: Context, claim: Claim) -> None:
                 continue
             stated.ClearField("value")
             if isinstance(size, int):
-                stated.dim_value = size
+                if not is_read or _always_has(context, claim.tensor, axis, size):
+                    stated.dim_value = size
             elif isinstance(size, Symbol) and size.name in _names_of_dims(context):
                 stated.dim_param = size.name
         context.edit.declare(output, kind)
+
+
+def _always_has(context: Context, tensor: str, axis: int, size: int) -> bool:
+    shape = context.analyses.get(_exact).value(tensor).shape
+    return shape.has_rank and shape.dims[axis : axis + 1] == (size,)
+
+
+def _exact(analyses: Analyses) -> Inference:
+    return analyses.inference.replay(Sizes(exact=True))
 
 
 def _names_of_dims(context: Context) -> set[str]:

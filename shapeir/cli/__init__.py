@@ -43,6 +43,7 @@ def run() -> NoReturn:
 def main(arguments: Sequence[str] | None = None, supervisor: Supervisor | None = None) -> Status:
     """Run one command, and return its exit status. With a supervisor, plugins run in a child."""
     parsed = build_parser().parse_args(arguments)
+    parsed.typed = sys.argv[1:] if arguments is None else arguments
     command = import_module(f"{__name__}.{parsed.command}")
     from shapeir.cli.analysis import settings_of  # not before, so that `--help` is instant
 

@@ -1,7 +1,9 @@
 """`shapeir fix`."""
 
+import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,25 +11,41 @@ from shapeir.api.calls import guard_saving
 from shapeir.api.gate import Gate, Verdict
 from shapeir.api.options import Options
 from shapeir.api.report import Report
-from shapeir.cli.analysis import guarded_output, options_of, running_plugins, status_for
+from shapeir.cli.analysis import (
+    guarded_output,
+    options_of,
+    running_plugins,
+    settings_of,
+    status_for,
+)
 from shapeir.cli.status import Status
 from shapeir.collector import collection_paused
-from shapeir.errors import UnreadableModelError
+from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model, write_model
 from shapeir.files.names import is_same_file
 from shapeir.files.termination import cleanup_on_termination
+from shapeir.findings import Finding
 from shapeir.graph import Graph
 from shapeir.pipeline import PassState
-from shapeir.repairs.calls import protect_original, request_for
+from shapeir.repairs.calls import protect_original, request_for, sizes_given
 from shapeir.repairs.stages import fixed
+from shapeir.reports.pinning import loose_rows
 from shapeir.reports.repairs import fix_json, fix_rows
 from shapeir.reports.terminal import show
 from shapeir.reports.text import timing_rows
+from shapeir.wording import listed
+from shapeir_passes.tracing import TRACED_SIZE
 
 
 def run(arguments: Namespace) -> Status:
+    _refuse_unused_sizes(arguments)
     request = request_for(
-        arguments.dynamic_batch, arguments.fold, arguments.verify, arguments.rtol, arguments.atol
+        arguments.dynamic_batch,
+        arguments.fold,
+        arguments.verify,
+        arguments.rtol,
+        arguments.atol,
+        settings_of(arguments),
     )
     model, options = Path(arguments.model), options_of(arguments)
     output = guarded_output(arguments, {model: options}, is_model=True)
@@ -37,26 +55,50 @@ def run(arguments: Namespace) -> Status:
         file = read_model(model)
         with running_plugins(arguments, output), cleanup_on_termination(), collection_paused():
             result = fixed(file, options, request)
-            if request.fold and options.sizes():  # the inputs now declare them
+            if request.pins:  # the inputs now declare them
                 options = replace(options, shape=(), dim=(), value=(), batch=())
-            left = _check(result.graph, options)
+            report = _check(result.graph, options)
+            loose = [*loose_rows(report.inference)] if request.pins else []
     except UnreadableModelError as error:
         raise UnreadableModelError(f"{arguments.model}: {error}") from None
-    graph = result.graph
+    graph, left = result.graph, report.verdict
+    if result.traced is not None:
+        left = _without_pins(left, result.traced)
     guard_saving(graph, output)
     write_model(graph.file, graph.file.proto, output.path)
     if arguments.timings:
         show(timing_rows(PassState.of(graph).timings), sys.stderr)
     stream = sys.stderr if is_same_file(output.path, Path("/dev/stdout")) else sys.stdout
     if arguments.format == "json":
-        stream.write(fix_json(result, left, arguments.model, arguments.output))
+        stream.write(fix_json(result, left, loose, arguments.model, arguments.output))
     else:
-        show(fix_rows(result, left, arguments.output), stream)
+        show(fix_rows(result, left, loose, arguments.output), stream)
     return status_for(left)
 
 
-def _check(graph: Graph, options: Options) -> Verdict:
+def _refuse_unused_sizes(arguments: Namespace) -> None:
+    given = sizes_given(settings_of(arguments))
+    if given and not (arguments.fold or arguments.verify):
+        command = shlex.join(["shapeir", *arguments.typed, "--fold"])
+        raise OptionError(
+            f"{listed(f'--{name}' for name in given)} would change nothing without --fold or "
+            f"--verify; to pin the copy to those sizes, run: {command}"
+        )
+
+
+def _check(graph: Graph, options: Options) -> Report:
     """Return what `check` says of the result. The passes that are still valid do not run again."""
     manager = options.manager()
     gate = Gate.of(options, manager.registry.codes)
-    return Report(graph, manager.run(graph), gate, manager.registry).verdict
+    return Report(graph, manager.run(graph), gate, manager.registry)
+
+
+def _without_pins(verdict: Verdict, traced: Container[str | None]) -> Verdict:
+    """Leave out the warnings that take a size that the user pinned for one that was traced."""
+
+    def kept(findings: Sequence[Finding]) -> list[Finding]:
+        return [
+            found for found in findings if found.code != TRACED_SIZE.name or found.node in traced
+        ]
+
+    return replace(verdict, findings=kept(verdict.findings), failures=kept(verdict.failures))

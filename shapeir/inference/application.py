@@ -12,8 +12,9 @@ from shapeir.dims.expr import size
 from shapeir.errors import InternalError, ShapeirError, crash
 from shapeir.findings.operators import DTYPE_MISMATCH, RANK_MISMATCH, WRONG_ARITY
 from shapeir.graph.declarations import MAX_RANK
-from shapeir.inference.axes import vet_axes
+from shapeir.inference.axes import Trait, vet_axes
 from shapeir.inference.binding import Binding
+from shapeir.inference.exactness import exact_contents
 from shapeir.inference.fallback import infer_without_rule
 from shapeir.inference.op import Op, StopError, UndecidedError
 from shapeir.inference.records import Scope
@@ -37,6 +38,11 @@ from shapeir.wording import counted, printable
 
 MAX_FORMULA_SIZE = 200
 """A new formula with more parts than this, and 8 for each input, gives way to a symbol."""
+
+_CANNOT_OVERFLOW = frozenset(
+    {"Shape", "Size", "Where", "Min", "Max", "Clip", "Div", "Mod", "Range"}
+)
+"""Their integers are sizes that exist, or are no larger than their operands."""
 
 
 class Application(Op):
@@ -217,6 +223,16 @@ class Application(Op):
                 if isinstance(found_contents, tuple)
                 else _slim(found_contents)
             )
+            if self.is_exact and not self._copies(value):
+                may_overflow = self.op_type not in _CANNOT_OVERFLOW
+                value.contents = exact_contents(
+                    self, value.contents, value.shape.dtype, may_overflow
+                )
+
+    def _copies(self, result: Value) -> bool:
+        """Return whether an output holds only elements of the inputs."""
+        rule, keys = self._binding.rule, (value.key for value in self._values if value)
+        return bool(rule and Trait.COPIES in rule.traits) or result.key in keys
 
     def _fold_as(self, replaced: Binding, values: list[Value]) -> None:
         """Take the contents that an overridden rule folds, if it agrees with the override.

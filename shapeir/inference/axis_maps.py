@@ -10,6 +10,7 @@ from shapeir.dims.facts import Facts
 from shapeir.graph import Node
 from shapeir.inference.application import Application
 from shapeir.inference.axes import AxisMap, Term, Trait, Whole, fit_axes, regrouped
+from shapeir.inference.op import Op
 from shapeir.inference.records import Scope
 from shapeir.inference.rules import AnyRule
 from shapeir.inference.sweep import Sweep
@@ -26,8 +27,21 @@ class AxisMaps:
         self._maps: dict[Hashable, AxisMap | None] = {}
 
     def traits(self, node: Node) -> Trait:
-        definition = self._definition(node)
-        return definition.traits if definition else Trait.NONE
+        """Return the traits of a node. One with bodies is random if a node inside is."""
+        if node.bodies:
+            return Trait.RANDOM if self._has_random_bodies(node) else Trait.NONE
+        definition, sweep = self._definition(node), self._sweep
+        if definition is None or definition.node_traits is None:
+            return definition.traits if definition else Trait.NONE
+        values = [*map(sweep.values.get, node.inputs)]
+        op = Op(sweep, self._scope, node, replace(sweep.binding(node), rule=definition), values)
+        return definition.traits | definition.node_traits(op)
+
+    def _has_random_bodies(self, node: Node) -> bool:
+        own = self._sweep.rules.describing(node.domain, node.op_type, node.opset or 1)
+        inside = (inner for body in node.bodies.values() for inner in body.nodes)
+        traits = (own.traits if own else Trait.NONE, *map(self.traits, inside))
+        return any(Trait.RANDOM in found for found in traits)
 
     def of(self, node: Node) -> AxisMap | None:
         """Return where a node takes its axes, or None if that is not declared or not known."""

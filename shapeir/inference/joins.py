@@ -41,6 +41,13 @@ def join(a: Type, b: Type, pick: Pick) -> Type:
     return UNKNOWN
 
 
+def shapeless(kind: Type) -> Type:
+    """Return a type that describes `kind` at any shape."""
+    if isinstance(kind, SequenceType):
+        return SequenceType(shapeless(kind.element))
+    return TensorShape(None, kind.dtype) if isinstance(kind, TensorShape) else UNKNOWN
+
+
 def type_clash(a: Type, b: Type) -> tuple[str, str] | None:
     """Return two types in words if no join describes both. An optional joins with what it holds."""
     first, second = _name(a), _name(b)

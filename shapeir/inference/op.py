@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NoReturn
 
-from shapeir.dims import Condition, Dim, Origin, any_of, broadcast, eq, ne, origin_of, symbols_in
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Origin,
+    any_of,
+    broadcast,
+    eq,
+    ge,
+    ne,
+    origin_of,
+    symbols_in,
+)
 from shapeir.dims.expr import Apply, size
 from shapeir.findings import Code, Severity
 from shapeir.findings.operators import (
@@ -18,6 +29,7 @@ from shapeir.findings.operators import (
     INVALID_ATTRIBUTE,
     INVALID_SIZE,
     RANK_MISMATCH,
+    RESHAPE_SIZE,
     RUNTIMES_DIFFER,
 )
 from shapeir.inference.operands import Operands
@@ -26,6 +38,8 @@ from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.broadcasting import aligned, broadcastable
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
+
+_ALWAYS_CHECKED = (BROADCAST_MISMATCH, RESHAPE_SIZE)
 
 
 class StopError(Exception):
@@ -61,6 +75,10 @@ class Op(Operands):
     def proves(self, condition: Condition) -> bool:
         """Return whether `condition` holds at every size that is still accepted."""
         return self._scope.facts.proves(condition)
+
+    def is_filled(self, x: TensorShape) -> bool:
+        """Return whether a tensor is proven to have elements."""
+        return x.has_rank and all(self.proves(ge(dim, 1)) for dim in x)
 
     def excludes(self, first: Condition, second: Condition) -> bool:
         """Return whether two conditions are proven never to hold together."""
@@ -119,6 +137,8 @@ class Op(Operands):
         """Require two sizes, together called `what`, to be equal, and return that size."""
         if a == b:
             return a
+        if self._may_go_unchecked and not self.proves(eq(a, b)):
+            return self.unknown()
         if not self._demand(eq(a, b), f"equal {what}", (a, b), DIM_MISMATCH):
             return self._mint(0, None, Origin.FAULT)
         return min(a, b, key=lambda dim: (origin_of(dim), size(dim)))
@@ -243,9 +263,19 @@ class Op(Operands):
         message = f"{self.op_type} {phrase}"
         self._scope.record(Fault(code, self._node, message, severity=Severity.WARNING))
 
+    @cached_property
+    def _may_go_unchecked(self) -> bool:
+        """Whether an input may be empty in an exact sweep. Many kernels then skip their checks."""
+        shapes = (value.shape for value in self._values if value)
+        return self.is_exact and not all(map(self.is_filled, shapes))
+
     def _demand(self, condition: Condition, need: str, dims: tuple[Dim, ...], code: Code) -> bool:
         reduced = self._scope.facts.reduce(condition)
         if reduced is True or origin_of(*symbols_in(condition)) is Origin.FAULT:
+            return True
+        if code not in _ALWAYS_CHECKED and self._may_go_unchecked:
+            if reduced is False:
+                raise StopError
             return True
         phrase, but, detail = need.partition(", but")
         if self._scope.learn(Requirement(reduced, self._node, code, phrase, dims)):

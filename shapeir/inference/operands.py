@@ -86,6 +86,11 @@ class Operands:
         return self._binding.opset
 
     @property
+    def is_exact(self) -> bool:
+        """Whether results must hold at every size that runs, however large or empty."""
+        return self._sweep.is_exact
+
+    @property
     def output_count(self) -> int:
         return len(self._node.outputs)
 
@@ -165,11 +170,16 @@ class Operands:
 
     def fresh(self, low: int = 0, high: Dim | None = None) -> Symbol:
         """Return a new symbol for a size that the data decides."""
-        return self._mint(low, high, Origin.DATA)
+        return self._mint(low, self._largest if high is None else high, Origin.DATA)
 
     def unknown(self) -> Symbol:
         """Return a new symbol for a size that cannot be worked out."""
-        return self._mint(0, None, Origin.UNKNOWN)
+        return self._mint(0, self._largest, Origin.UNKNOWN)
+
+    @property
+    def _largest(self) -> int | None:
+        """The bound on a size. Only an exact sweep needs it, to show that nothing overflows."""
+        return DType.INT64.limits[1] if self.is_exact else None
 
     def value_of(self, kind: Type) -> Value:
         """Return a value of which only the type is known, to pass to a subgraph."""
@@ -187,6 +197,7 @@ class Operands:
         if span and count > 1:
             return value
         low, high = element_bounds(shape.dtype)
+        high = shape.dtype.limits[1] if self.is_exact else high
         low, top = (span.low, span.high) if span and isinstance(span.low, int) else (low, high)
         return Value(shape, tuple(self._mint(low, top, Origin.DATA) for _ in range(count)))
 

@@ -18,6 +18,7 @@ from shapeir.inference.axes import AxisMap, Trait, parse_axes
 
 if TYPE_CHECKING:
     from shapeir.inference.dialects import Dialect
+    from shapeir.inference.op import Op
 
 Axes = str | Callable[..., str | AxisMap | None]
 _P = ParamSpec("_P")
@@ -103,6 +104,7 @@ class Rule(_Definition[_P, _R]):
     axes: Axes | None = None
     fold: AnyFold | None = None  # a plugin's own. The built-in ones stand beside their rules
     ranges: Callable[..., Any] | None = None
+    node_traits: Callable[[Op], Trait] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +127,7 @@ def rule(
     axes: Axes | None = None,
     fold: Callable[..., Any] | None = None,
     ranges: Callable[..., Any] | None = None,
+    node_traits: Callable[[Op], Trait] | None = None,
 ) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
     """Make a function the shape rule of operators, in the opsets from `since` to `until`.
 
@@ -138,7 +141,8 @@ def rule(
 
     `axes` says where each axis goes, in the notation of `shapeir.inference.axes`. It may also be a
     function with the parameters of a rule, which returns that notation, an `AxisMap`, or None if
-    it cannot tell. An elementwise operator or a view needs only its `traits`.
+    it cannot tell. An elementwise operator or a view needs only its `traits`. `node_traits`
+    takes an `Op`, and returns the traits that only some nodes have.
 
     `fold` takes what the rule takes, but a `Value` for each input. It returns the elements of the
     output, or None if they are not known. For several outputs it returns a list of these.
@@ -156,7 +160,9 @@ def rule(
         traits |= Trait.COPIES
     own_fold = Fold(fold, op_types, domain, from_shapes=True) if fold else None
     options = (since, until, overrides, containers, unofficial, past or {}, traits, axes, own_fold)
-    return lambda function: Rule(_unwrapped(function), op_types, domain, *options, ranges)
+    return lambda function: Rule(
+        _unwrapped(function), op_types, domain, *options, ranges, node_traits
+    )
 
 
 def folds(
@@ -231,7 +237,9 @@ class RuleBook:
     def describing(self, domain: str, op_type: str, opset: int) -> AnyRule | None:
         """Return the rule that gives an operator's axes. An override need not repeat them."""
         rules = self._fitting(domain, op_type, opset)
-        return next((found for found in rules if found.axes or found.traits), None)
+        return next(
+            (found for found in rules if found.axes or found.traits or found.node_traits), None
+        )
 
     def ranges(self, domain: str, op_type: str, opset: int) -> Callable[..., Any] | None:
         """Return the function that gives an operator's ranges. An override need not repeat it."""

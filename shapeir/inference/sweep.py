@@ -37,8 +37,9 @@ _SPARE_STEPS = 20_000
 class Sweep:
     """Gives each tensor a value. Nodes with the same attributes and input values share the work."""
 
-    def __init__(self, graph: Graph, rules: RuleBook, names: Names) -> None:
+    def __init__(self, graph: Graph, rules: RuleBook, names: Names, is_exact: bool = False) -> None:
         self.graph, self.rules, self.names = graph, rules, names
+        self.is_exact = is_exact
         self.values: dict[str, Value | None] = {"": None}
         self.outcomes: dict[Node, Outcome] = {}
         self.minted: list[Symbol] = []  # in order, so that a body can tell its own

@@ -2,37 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from difflib import get_close_matches
-
-from shapeir.api.options import Options
-from shapeir.api.spellings import by_name
 from shapeir.dims import Origin, origin_of
 from shapeir.graph import Graph
-from shapeir.graph.annotation import reserved_names
 from shapeir.graph.attributes import text
 from shapeir.graph.naming import resolve
-from shapeir.tensor import TensorShape
-
-
-def without_spent_dims(options: Options, graph: Graph) -> Options:
-    """Leave out the dims that an earlier run has pinned, whose names are gone from the model.
-
-    Such a dim has the size of a static input axis. One that is named almost like an open dim is
-    more likely a typo, and stays to be refused.
-    """
-    shapes = (kind for kind in graph.declared.values() if isinstance(kind, TensorShape))
-    static = {dim for shape in shapes if shape.has_rank for dim in shape if isinstance(dim, int)}
-    names = reserved_names(graph)
-    spent = {
-        name
-        for name, given in options.sizes().dims.items()
-        if given.low == given.high and given.low in static and not get_close_matches(name, names)
-    }
-    if not spent:
-        return options
-    dims = {name: size for name, size in by_name("dim", options.dim).items() if name not in spent}
-    return replace(options, dim=dims)
 
 
 def forget_unconfirmed_sizes(graph: Graph) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from shapeir.analysis.shapes import Sizes
 from shapeir.api.gate import Gate
 from shapeir.api.options import Options
 from shapeir.api.report import Report
@@ -72,9 +73,9 @@ class Repairer:
         errors = (finding for finding in found if finding.severity is Severity.ERROR)
         return [error for error in errors if not self.gate.is_unchecked(error)]
 
-    def infer(self, options: Options) -> Report:
-        """Infer the shapes at the sizes of `options`, and run no check."""
-        source = ShapeInference(options.sizes())
+    def infer(self, sizes: Sizes) -> Report:
+        """Infer the shapes at some sizes, and run no check."""
+        source = ShapeInference(sizes)
         state = Pipeline(self.registry, [source]).run(self.graph)
         return Report(self.graph, state, Gate(self.registry.codes), self.registry)
 

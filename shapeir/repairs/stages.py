@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeAlias
 
 from shapeir.analysis.batch import HAS_ERRORS
-from shapeir.analysis.shapes import Sizes
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.analysis.tracing import suspicions
 from shapeir.api.options import Options
-from shapeir.api.pinning import pin_implied, refusal
+from shapeir.api.pinning import given_pins, refusal
 from shapeir.errors import OptionError
 from shapeir.files import ModelFile
-from shapeir.findings import Finding
-from shapeir.graph import Graph
-from shapeir.graph.annotation import annotate
+from shapeir.findings import Finding, Severity
+from shapeir.graph import Graph, branches
+from shapeir.graph.annotation import TypeWriter, annotate
 from shapeir.graph.loading import build
 from shapeir.repairs import declarations
 from shapeir.repairs.changes import Change, RepairError
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from shapeir.repairs.batching import BatchRepair
     from shapeir.verification.tolerance import Tolerance
 
+_Traced: TypeAlias = frozenset[str] | None
+"""If some dims were pinned, the nodes that seemed to hold a traced size before that."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -33,6 +38,7 @@ class Request:
     dynamic_batch: bool = False
     fold: bool = False
     verify: Tolerance | None = None
+    pins: Sizes = field(default_factory=Sizes)  # from the flags of this call, never from a config
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Fixed:
     changes: Sequence[Change]
     batch: BatchRepair | None
     verified: Sequence[str]  # what real runs have shown
+    traced: _Traced = None
 
 
 def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
@@ -60,9 +67,9 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
         batch = _make_batch_dynamic(repairer, options, request)
         changes += (*batch.changes, *repairer.repair())
         batched = snapshot()
-    before_folding = len(changes)
+    before_folding, traced = len(changes), None
     if request.fold:
-        sizes, folds = _fold(repairer, options)
+        folds, traced = _fold(repairer, request.pins)
         changes += folds
     for error in repairer.errors():
         if error.code not in known:
@@ -79,7 +86,7 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
             verified.append(comparer.rows(batched, batch, sizes, is_chosen=bool(options.batch)))
         if not batch or changes[before_folding:]:
             verified.append(comparer.outputs(graph.file, sizes, batched))
-    return Fixed(graph, changes, batch, verified)
+    return Fixed(graph, changes, batch, verified, traced)
 
 
 def _at(finding: Finding) -> str:
@@ -102,59 +109,59 @@ def _make_batch_dynamic(repairer: Repairer, options: Options, request: Request) 
         )
     repairer.start_over()
     if batch.changes:
-        _annotate_again(repairer, is_pinned=False)
+        _annotate_again(repairer)
     return batch
 
 
-def _fold(repairer: Repairer, options: Options) -> tuple[Sizes, list[Change]]:
-    """Fold at the given sizes, and return those with the changes."""
+def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
+    """Fold at the sizes of this call."""
     from shapeir.repairs.folding import fold
 
     graph, rules = repairer.graph, repairer.registry.rules
-    sizes, declared = _given_sizes(repairer, options), [*graph.declared.values()]
-    changes = fold(graph, rules, sizes)
-    if changes and (limits := _undeclared(sizes)):
-        changes.append(Change("fold", None, f"the result holds only for the given {limits}"))
+    pinned, traced = _pinned(repairer, pins), None
+    if pins and not all(isinstance(size, int) for size in pinned.dims.values()):
+        found = Analyses(graph, rules, Sizes()).get(suspicions)
+        traced = frozenset(entry.node.key for entry in found if entry.kind == "size")
+    declared = [*graph.declared.values()]
+    changes = fold(pinned)
     repairer.start_over()
-    if sizes and declared != [*graph.declared.values()]:
-        _annotate_again(repairer, is_pinned=True)
+    if "If" in graph.by_type and declared != [*graph.declared.values()]:
+        _shield_branches(repairer)
     # A fold can bring two Transposes together, and without those there may be more to fold.
     while repairs := repairer.repair():
-        changes += (*repairs, *fold(graph, rules, _given_sizes(repairer, options)))
+        changes += (*repairs, *fold(_pinned(repairer, Sizes())))
         repairer.start_over()
-    return sizes, changes
+    return changes, traced
 
 
-def _given_sizes(repairer: Repairer, options: Options) -> Sizes:
-    """Return the given sizes with those that follow from them."""
-    options = declarations.without_spent_dims(replace(options, batch=()), repairer.graph)
-    if not options.sizes():
-        return Sizes()
-    report = repairer.infer(options)
-    if reason := refusal(report):
+def _pinned(repairer: Repairer, pins: Sizes) -> Inference:
+    """Return the model at the sizes that are pinned, and at those that follow from them."""
+    report = repairer.infer(pins)
+    if not pins:
+        return report.inference
+    reason = refusal(report)
+    pinned = report.inference if reason else given_pins(report.inference)
+    errors = (found for found in pinned.findings if found.severity is Severity.ERROR)
+    if reason := reason or (next(errors) if pinned.fails else None):
         raise OptionError(
             f"the model does not work at the given sizes{_at(reason)}: {reason.message}"
         )
-    return pin_implied(report).sizes
+    return pinned
 
 
-def _undeclared(sizes: Sizes) -> str:
-    """Return the kinds of given sizes that folding relies on, and that no input can declare."""
-    given = [*sizes.dims.values(), *(size for shape in sizes.shapes.values() for size in shape)]
-    kinds = {
-        "ranges": any(size is not None and size.low != size.high for size in given),
-        "ties": sizes.ties,
-        "values": sizes.values or sizes.value_ranges,
-    }
-    return " and ".join(kind for kind, is_given in kinds.items() if is_given)
+def _shield_branches(repairer: Repairer) -> None:
+    """Hide the pinned sizes from each branch that would stop the load if it knew them."""
+    repairer.infer(Sizes())
+    if hazards := [*branches.hazards(repairer.graph, TypeWriter().proto)]:
+        branches.shield(repairer.graph, hazards)
+    repairer.start_over()
 
 
-def _annotate_again(repairer: Repairer, is_pinned: bool) -> None:
+def _annotate_again(repairer: Repairer) -> None:
     """Bring the annotations that the model has in line with its new inputs."""
     graph, main = repairer.graph, repairer.graph.main
-    repairer.infer(Options())
-    if not is_pinned:
-        declarations.forget_unconfirmed_sizes(graph)
-    annotate(graph, pinned=is_pinned, adds=False)
+    repairer.infer(Sizes())
+    declarations.forget_unconfirmed_sizes(graph)
+    annotate(graph, adds=False)
     if graph.main is not main:  # a branch had to be shielded from the new sizes
         repairer.start_over()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from shapeir.analysis.shapes import Inference
 from shapeir.api.pinning import loose_dims
 from shapeir.dims import Origin
-from shapeir.reports.terminal import Row
 from shapeir.wording import listed
 
 _REASONS = {
@@ -16,7 +15,7 @@ _REASONS = {
 }
 
 
-def loose_rows(inference: Inference) -> Iterator[Row]:
+def loose_rows(inference: Inference) -> Iterator[str]:
     symbols, unranked = loose_dims(inference)
     for origin, reason in _REASONS.items():
         makers = {dim.name: inference.maker(dim) for dim in symbols if dim.origin is origin}

@@ -14,14 +14,14 @@ from shapeir.wording import counted, listed
 _MOST_OF_A_KIND = 8
 
 
-def fix_rows(result: Fixed, left: Verdict, output: str) -> Iterator[Row]:
+def fix_rows(result: Fixed, left: Verdict, loose: Sequence[str], output: str) -> Iterator[Row]:
     """Yield the first changes of each kind, what real runs have shown, and what is left."""
     by_kind: dict[str, list[Change]] = {}
     for change in result.changes:
         by_kind.setdefault(change.kind, []).append(change)
     for kind, changes in by_kind.items():
         yield from _kind_rows(kind, changes)
-    notes = [*_batch_lines(result), *(f"verified: {line}" for line in result.verified)]
+    notes = [*_batch_lines(result), *loose, *(f"verified: {line}" for line in result.verified)]
     yield from (*notes, "") if notes else ()
     yield from finding_rows(left.findings)
     made = counted(len(result.changes), "change") if result.changes else "no change"
@@ -49,7 +49,7 @@ def _batch_lines(result: Fixed) -> Iterator[str]:
             yield "batch: the rows are proven independent"
 
 
-def fix_json(result: Fixed, left: Verdict, model: str, output: str) -> str:
+def fix_json(result: Fixed, left: Verdict, loose: Sequence[str], model: str, output: str) -> str:
     batch = result.batch and {
         "dim": result.batch.dim,
         "axes": [{"input": name, "axis": axis} for name, axis in result.batch.axes],
@@ -62,6 +62,7 @@ def fix_json(result: Fixed, left: Verdict, model: str, output: str) -> str:
             "output": output,
             "changes": [*map(asdict, result.changes)],
             "batch": batch,
+            "not_static": [line.removeprefix("not static: ") for line in loose],
             "verified": result.verified,
             "findings": [*map(finding_json, left.findings)],
         }

@@ -97,7 +97,7 @@ def test_weights_metadata_and_functions_survive(is_external, tmp_path):
 def test_pinned_sizes_are_declared_and_a_second_run_changes_nothing():
     assert fix(FLATTEN, "--fold", "--dim", "N=5", "--verify").status == 0
     assert declared() == {"x": [5, 2, 3], "y": [5, 6]}
-    assert second_run("--fold", "--dim", "N=5") == []
+    assert second_run("--fold") == []
 
 
 def test_a_misspelt_dim_is_refused(tmp_path):

@@ -21,6 +21,7 @@ from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.graph import Graph, Node
 from shapeir.graph.declarations import Names, identifier
 from shapeir.inference.constants import contents_of, read_contents
+from shapeir.inference.joins import shapeless
 from shapeir.inference.values import (
     MAX_ELEMENTS,
     Contents,
@@ -179,7 +180,8 @@ class Inputs:
 
     def _value(self, node: Node) -> Value:
         name = node.outputs[0]
-        kind = map_dims(self.declared[name], self._as_tied)
+        is_exact = self._sizes.exact
+        kind = self._enforced(name) if is_exact else map_dims(self.declared[name], self._as_tied)
         if isinstance(kind, SequenceType):
             length = self.names.claim(f"{identifier(name)}_length")
             return Value(SequenceType(kind.element, symbol(length, 0, origin=Origin.VALUE)))
@@ -187,7 +189,7 @@ class Inputs:
             return Value(kind)
         if name in self._sizes.values:
             return Value(kind, self._given_contents(name, kind))
-        if (stored := self._graph.stored.get(node)) and not self._sizes.may_override_defaults:
+        if (stored := self._graph.stored.get(node)) and not is_exact:
             fits = isinstance(node.proto, onnx.TensorProto) and stored == kind
             return Value(kind, read_contents(self._graph.file, node.proto, kind) if fits else None)
         if is_size_like(kind):
@@ -196,10 +198,26 @@ class Inputs:
             stems = [stem] if count == 1 else [f"{stem}_{index}" for index in range(count)]
             ends = self._sizes.value_ranges.get(name)
             low, high = map(int, ends) if ends else element_bounds(kind.dtype)
+            high = kind.dtype.limits[1] if is_exact else high
             found = (symbol(self.names.claim(name), low, high, Origin.VALUE) for name in stems)
             self.elements[name] = tuple(found)
             return Value(kind, self.elements[name])
-        return Value(kind, self._unpadded(name, kind))
+        return Value(kind, None if is_exact else self._unpadded(name, kind))
+
+    def _enforced(self, name: str) -> Type:
+        """Return the type of an input as far as onnxruntime refuses any other.
+
+        It ignores the names of dims, the shapes inside containers, and the rank of a scalar.
+        """
+        kind = self.declared[name]
+        if not (isinstance(kind, TensorShape) and kind.has_rank and kind.rank):
+            return shapeless(kind)
+        stem, largest = f"{identifier(name)}_dim", DType.INT64.limits[1]
+        dims = (
+            dim if isinstance(dim, int) else symbol(self.names.claim(f"{stem}{axis}"), 0, largest)
+            for axis, dim in enumerate(kind)
+        )
+        return kind.with_dims(*dims)
 
     def _unpadded(self, name: str, shape: TensorShape) -> Unpadded | None:
         """Return what ids or a mask hold without padding: no id of padding, or only ones."""

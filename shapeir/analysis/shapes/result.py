@@ -78,7 +78,7 @@ class Inference:
             for name, premise in self.premises.items():
                 if premise is not False and not self._scope.facts.assume(premise):
                     self._inputs.refuse_tie(name)
-            self._sweep = Sweep(graph, rules, self._inputs.names)
+            self._sweep = Sweep(graph, rules, self._inputs.names, sizes.exact)
             for node, value in self._inputs.values.items():
                 self._sweep.assign(node, value)
             self._sweep.run(graph.main, self._scope)

@@ -30,7 +30,9 @@ class Sizes:
     batch: tuple[str, ...] = ()  # each `DIM` or `INPUT:AXIS`; it limits no size
     weights: bool = False  # whether the values of large weights are read
     may_be_padded: bool = False  # whether to leave out the limits of inputs without padding
-    may_override_defaults: bool = False  # whether an input with a default may hold anything
+    # Whether results must hold on every input that onnxruntime runs, and not only on those that
+    # the contract assumes. Only what the runtime enforces is then relied on.
+    exact: bool = False
 
     def for_inputs(self, inputs: Collection[str], optional: Collection[str]) -> Sizes:
         """Return these sizes with the names of inputs in place of positions and patterns.

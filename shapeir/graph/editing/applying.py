@@ -32,7 +32,7 @@ def apply(drafts: Drafts) -> bool:
     schedule.refuse_new_faults()
     _own_model(graph)
     _Update(drafts).make(schedule)
-    is_new = drafts.constants or drafts.declarations
+    is_new = drafts.constants or drafts.declarations or drafts.signature
     return not is_new and all(node.shapes or not node.outputs for node in graph.by_key.values())
 
 
@@ -41,10 +41,12 @@ def _keep_output_names(drafts: Drafts) -> None:
     inner_names = {name for body in drafts.graph.bodies[1:] for name in body.names}
     for body, end in drafts.ends.items():
         uses = Counter(end.inputs)
-        for slot, (old, new) in enumerate(zip(body.outputs, end.inputs)):
+        names = body.outputs if body.owner else drafts.signature.outputs
+        for slot, (old, new) in enumerate(zip(names, end.inputs)):
             if old == new:
                 continue
-            if not body.owner and not drafts.producer(old):
+            is_free = drafts.producer(old) or old in drafts.signature.removed_inputs
+            if not body.owner and not is_free and old not in drafts.signature.added_outputs:
                 raise ValueError(f"cannot rewire the output '{old}', which no operator makes")
             producer = drafts.producer(new)
             is_local = producer and drafts.host(producer.body) is body
@@ -85,10 +87,12 @@ class _Update:
         self._stale = self._stale_annotations() if is_annotated else set()
         unread = (self._graph.producers.get(tensor) for tensor in drafts.dead)
         self._unread = {node for node in unread if node in self._graph.stored and not node.declared}
+        self._unread.update(self._graph.producers[name] for name in drafts.signature.removed_inputs)
 
     def make(self, schedule: Schedule) -> None:
         for change in self._drafts.declarations:
             change()
+        self._drafts.signature.extend(self._model.graph)
         self._mark_external()
         for body in self._drafts.ends:
             for node in body.nodes:
@@ -171,6 +175,8 @@ class _Update:
     def _tidy(self, body: Body, proto: onnx.GraphProto) -> None:
         """Drop unread initializers and stale annotations, and adopt those of inlined branches."""
         dense, sparse, dropped = list[Any](), list[Any](), set[str]()
+        if not body.owner:
+            dropped |= self._drafts.signature.removed_inputs
         for node in self._drafts.initializers(body):
             if node in self._unread:
                 dropped.add(node.outputs[0])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import onnx
 
 from shapeir.graph import naming
+from shapeir.graph.editing.signature import Signature
 from shapeir.graph.graph import Graph
 from shapeir.graph.nodes import Body, Node
 from shapeir.graph.wiring import Wiring
@@ -47,6 +48,7 @@ class Drafts(Wiring[str, Draft]):
         self.ends = {
             body: Draft("an output", body, [*body.outputs], []) for body, _ in graph.graph_protos()
         }
+        self.signature = Signature([*graph.main.outputs])
         self._taken = {*graph.producers, *graph.by_key}
         self._readers: dict[str, dict[Draft, None]] = {}
         for end in self.ends.values():

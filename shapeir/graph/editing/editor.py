@@ -222,6 +222,45 @@ class Editor:
             raise ValueError(f"{node.key} is neither an input nor an output")
         self._declare(lambda: cast(onnx.ValueInfoProto, node.declared).type.CopyFrom(kind))
 
+    def add_input(self, name: str, kind: onnx.TypeProto) -> str:
+        """Add an input to the model, and return its name, which gets a number if it is taken."""
+        name = self._drafts.fresh(name)
+        self._drafts.signature.added_inputs[name] = kind
+        self._drafts.is_changed = True
+        return name
+
+    def remove_input(self, node: Node, substitute: Operand | None = None) -> None:
+        """Remove an input of the model, and its default. What reads it reads `substitute`."""
+        if node not in self._graph.declared:
+            raise ValueError(f"{node.key} is not an input of the model")
+        name = node.outputs[0]
+        if substitute is not None:
+            self._forward(name, self._operand(name, substitute))
+        self._drafts.signature.removed_inputs.add(name)
+        self._drafts.is_changed = True
+
+    def add_output(self, tensor: str, kind: onnx.TypeProto, name: str | None = None) -> str:
+        """Make a tensor of the main graph the last output. Return its name, by default the same."""
+        tensor, drafts = self._tensor(tensor), self._drafts
+        name = tensor if name is None or name == tensor else drafts.fresh(name)
+        if name in drafts.signature.outputs or name in drafts.signature.added_outputs:
+            raise ValueError(f"the model has an output '{name}' already")
+        end = drafts.ends[self._graph.main]
+        drafts.signature.outputs.append(name)
+        drafts.signature.added_outputs[name] = kind
+        drafts.set_inputs(end, [*end.inputs, tensor])
+        return name
+
+    def remove_output(self, name: str) -> None:
+        """Remove an output of the model, and the operators that only it needs."""
+        signature, end = self._drafts.signature, self._drafts.ends[self._graph.main]
+        if name not in signature.outputs:
+            raise ValueError(f"the model has no output '{name}'")
+        slot = signature.outputs.index(name)
+        del signature.outputs[slot]
+        signature.removed_slots.append(slot)
+        self._drafts.set_inputs(end, [*end.inputs[:slot], *end.inputs[slot + 1 :]])
+
     def drop_annotations(self, tensors: Iterable[str]) -> None:
         """Drop the `value_info` of tensors, and the shapes that subgraphs declare for them."""
         self._drafts.unannotated.update(tensors)
@@ -278,7 +317,7 @@ class Editor:
             raise TypeError(f"an operand is a tensor's name or a numpy array, not {name!r}")
         source = self._graph.producers.get(name)
         is_new = name in self._drafts.producers or name in self._drafts.constants
-        if source is None and not is_new:
+        if source is None and not is_new and name not in self._drafts.signature.added_inputs:
             raise ValueError(f"there is no tensor '{name}'")
         if source and source.body.in_function:
             raise ValueError(f"cannot use '{name}', which is inside a function")

@@ -36,6 +36,8 @@ class Schedule:
         members = [*drafts.members(body)]
         producers = {tensor: member for member in members for tensor in member.outputs}
         ready = {"", *(node.outputs[0] for node in (*body.inputs, *drafts.initializers(body)))}
+        if not body.owner:
+            ready = ready.union(drafts.signature.added_inputs) - drafts.signature.removed_inputs
         outside: dict[str, str] = {}
         ordered: list[Member] = []
         seen: set[Member] = set()

@@ -13,6 +13,7 @@ from shapeir.ops.microsoft.operands import (
     share,
 )
 from shapeir.ops.ranges import norms
+from shapeir.ops.standard.normalization import random_in_training
 from shapeir.tensor import DType, TensorShape
 
 _MASK_BITS = 32
@@ -83,27 +84,33 @@ def bias_softmax(
 
 def _dropout_axes(op: Op) -> str:
     """Return mixed axes in training, where each position draws its own random number."""
-    axes = "~..." if op.has("training") and op.numbers("training") != (0,) else "..."
+    axes = "~..." if random_in_training(op) else "..."
     inputs = axes if op.op_type == "BitmaskDropout" else f"{axes}, {axes}, {axes}"
     return f"{inputs}, * -> {axes}, {axes if op.op_type == 'BiasDropout' else '*'}"
 
 
-@rule("BitmaskDropout", domain=DOMAIN, axes=_dropout_axes)
+@rule("BitmaskDropout", domain=DOMAIN, axes=_dropout_axes, node_traits=random_in_training)
 def bitmask_dropout(
-    op: Op, x: TensorShape, ratio: Operand = None, training: Operand = None
+    op: Op, x: TensorShape, ratio: Operand = None, training_mode: Operand = None
 ) -> Outputs:
     one_type(op, FLOATS, "x")
     return x, _mask(op, x)
 
 
-@rule("BiasDropout", "BitmaskBiasDropout", domain=DOMAIN, axes=_dropout_axes)
+@rule(
+    "BiasDropout",
+    "BitmaskBiasDropout",
+    domain=DOMAIN,
+    axes=_dropout_axes,
+    node_traits=random_in_training,
+)
 def bias_dropout(
     op: Op,
     x: TensorShape,
     bias: TensorShape,
     residual: Operand = None,
     ratio: Operand = None,
-    training: Operand = None,
+    training_mode: Operand = None,
 ) -> Outputs:
     one_type(op, FLOATS, "x bias residual")
     op.require_shape(residual, x.dims, "residual")

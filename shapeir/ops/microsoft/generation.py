@@ -2,7 +2,7 @@
 
 from shapeir.dims import Dim, all_of, ge, gt, le
 from shapeir.graph.declarations import read_type
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.inference.bodies import Subgraph
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
@@ -55,7 +55,7 @@ def _run_model(op: Op, name: str) -> TensorShape:
     return run.outputs[0].shape if run.outputs else TensorShape(None)
 
 
-@rule("GreedySearch", "Sampling", domain=DOMAIN)
+@rule("GreedySearch", domain=DOMAIN)
 def greedy_search(
     op: Op,
     input_ids: TensorShape,
@@ -69,6 +69,9 @@ def greedy_search(
     batch, length, words = _search(op, input_ids)
     sequences = TensorShape((batch, length), DType.INT32)
     return (sequences, TensorShape((batch, words))) if op.op_type == "Sampling" else (sequences,)
+
+
+sampling = rule("Sampling", domain=DOMAIN, traits=Trait.RANDOM)(greedy_search)
 
 
 @rule("BeamSearch", "WhisperBeamSearch", domain=DOMAIN)

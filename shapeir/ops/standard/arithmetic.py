@@ -30,6 +30,7 @@ from shapeir.dims import (
     truth,
 )
 from shapeir.inference import Contents, Element, Op, Ratio, Span, Value, folds
+from shapeir.inference.exactness import exact_contents, fits_double
 from shapeir.ops import floats
 from shapeir.ops.elements import stretched
 from shapeir.ops.unpadded import combined, unpadded
@@ -89,7 +90,10 @@ def arithmetic(op: Op, first: Value, *others: Value) -> Contents:
     def compute(*operands: Any) -> Element:
         if is_float:
             return _on_floats(op, op.op_type, first.shape.dtype, operands)
-        return _wrapped(_on_integers(op, *operands), op.result.dtype)
+        found = _on_integers(op, *operands)
+        if op.is_exact and _may_differ(op, operands, found):
+            return None
+        return _wrapped(found, op.result.dtype)
 
     def fold(*operands: Element) -> Element:
         if op.op_type in ("Max", "Min", "Sum"):
@@ -142,6 +146,14 @@ def _on_integers(op: Op, a: Dim, *others: Any) -> Dim | None:
     else:
         quotient = select(ge(b, 0), floats.truncate(op, a, b), -floats.truncate(op, a, -b))
     return quotient if op.op_type == "Div" else a - b * quotient
+
+
+def _may_differ(op: Op, operands: Sequence[Element], result: Dim | None) -> bool:
+    """Return whether onnxruntime computes an integer in doubles, and may round or saturate it."""
+    if result is None or not (op.op_type == "Pow" or op.attribute("fmod")):
+        return False
+    numbers = [operand for operand in operands if isinstance(operand, int | Expr)]
+    return not (fits_double(result, *numbers) and exact_contents(op, (result,), op.result.dtype))
 
 
 def _wrapped(number: Dim | None, dtype: DType) -> Dim | None:
@@ -350,6 +362,8 @@ def cast(op: Op, x: Value) -> Contents:
 
 def _cast(op: Op, element: Element, target: DType) -> Element:
     if target.is_float:
+        if isinstance(element, int) and op.is_exact and not fits_double(element):
+            return None  # numpy would round it twice
         if isinstance(element, int | float):
             return floats.computed(float, target, element)
         return floats.as_ratio(element) if target in (DType.FLOAT, DType.DOUBLE) else None

@@ -77,8 +77,16 @@ def range_(op: Op, start: TensorShape, limit: TensorShape, delta: TensorShape) -
     stride = step.numerator if isinstance(step, Ratio) else step
     if isinstance(stride, Expr):
         op.require(ne(stride, 0), "a step other than 0", stride, code=INVALID_OPERAND)
-    count = _count(op, (first, stop, step))
+    may_round = (
+        op.is_exact and start.dtype.is_float and not all(map(_is_plain, (first, stop, step)))
+    )
+    count = None if may_round else _count(op, (first, stop, step))
     return start.with_dims(op.fresh() if count is None else op.named(maximum(count, 0)))
+
+
+def _is_plain(number: Element) -> bool:
+    """Return whether a float is such that float32 holds its difference from another exactly."""
+    return isinstance(number, float) and abs(number) <= 1 << 20 and (8 * number).is_integer()
 
 
 def _count(op: Op, operands: Sequence[Element]) -> Dim | None:

@@ -26,8 +26,9 @@ from shapeir.dims.substitution import Substitution
 from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
-from shapeir.inference.joins import Pick, join, type_clash
-from shapeir.inference.values import UNKNOWN, element_bounds, is_size_like, map_elements
+from shapeir.inference.exactness import exact_contents
+from shapeir.inference.joins import Pick, join, shapeless, type_clash
+from shapeir.inference.values import element_bounds, is_size_like, map_elements
 from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, map_dims
 
@@ -44,7 +45,8 @@ def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Seque
     _require_controls(op, body)
     most = op.scalar("limit") if limit else None
     entered = all_of(truth(op.scalar("cond", 1)), most is None or ge(most, 1))
-    most = None if isinstance(most, int) and most >= _NO_LIMIT else most
+    if isinstance(most, int) and most >= _NO_LIMIT and not op.is_exact:
+        most = None
     repetition = _Repetition(op, body, entered, most)
     if not cond and repetition.goes_on is not True:
         op.warn(
@@ -143,6 +145,9 @@ class _Repetition:
             }
         )
         elements = None if value.elements is None else map_elements(value.elements, grown)
+        if self.op.is_exact and elements != value.elements:
+            exact = exact_contents(self.op, elements, value.shape.dtype)
+            return Value(map_dims(value.type, grown), exact)
         return Value(map_dims(value.type, grown), elements)
 
     def count(self, most: Dim | None) -> Dim | None:
@@ -218,6 +223,8 @@ class _Repetition:
         """
         shape = self.last.outputs[slot].shape
         declared = self.body.declared_output(slot)
+        if self.op.is_exact and not self.op.proves(ge(trips, 1)):
+            return TensorShape(None, shape.dtype)
         if trips == 0:
             dims = [size or self.op.unknown() for size in declared or ()]
             return TensorShape(None if declared is None else (0, *dims), shape.dtype)
@@ -257,10 +264,4 @@ def _followed(value: Value) -> Value:
 
 
 def _forgotten(value: Value) -> Value:
-    return Value(_shapeless(value.type))
-
-
-def _shapeless(kind: Type) -> Type:
-    if isinstance(kind, SequenceType):
-        return SequenceType(_shapeless(kind.element))
-    return TensorShape(None, kind.dtype) if isinstance(kind, TensorShape) else UNKNOWN
+    return Value(shapeless(value.type))

@@ -185,15 +185,27 @@ def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> Tensor
     return x
 
 
+def random_in_training(op: Op) -> Trait:
+    """Return the trait of a dropout that may train."""
+    mode = op.value("training_mode")
+    may_train = (
+        mode.integers != (0,) if mode else not op.site.node.domain and _trains_by_attribute(op)
+    )
+    return Trait.RANDOM if may_train else Trait.NONE
+
+
 def _dropout_axes(op: Op) -> str:
     """In training, each position draws its own random number."""
-    may_train = op.has("training_mode") and op.numbers("training_mode") != (0,)
-    if may_train or _trains_by_attribute(op):
-        return "~..., *, * -> ~..., ~..."
-    return "..., *, * -> ..."
+    return "~..., *, * -> ~..., ~..." if random_in_training(op) else "..., *, * -> ..."
 
 
-@rule("Dropout", traits=Trait.ELEMENTWISE, axes=_dropout_axes, ranges=norms.dropout)
+@rule(
+    "Dropout",
+    traits=Trait.ELEMENTWISE,
+    axes=_dropout_axes,
+    ranges=norms.dropout,
+    node_traits=random_in_training,
+)
 def dropout(
     op: Op,
     x: TensorShape,

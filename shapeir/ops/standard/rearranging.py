@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from shapeir.dims import Dim, ceildiv, divisible, eq, ge, total
+from shapeir.dims import Dim, ceildiv, divisible, eq, ge, le, total
 from shapeir.dims.expr import size as formula_size
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND, INVALID_PERMUTATION
 from shapeir.inference import (
@@ -32,6 +32,7 @@ from shapeir.tensor.containers import VARIES
 from shapeir.wording import counted
 
 _MOST_JOINED_SPANS = 8
+_LARGEST_IN_FLOAT32 = 1 << 24
 _LARGEST_START = 64
 """After a start of this size, later parts get no formula for theirs, to keep the work linear."""
 
@@ -150,6 +151,9 @@ def concat(op: Op, first: TensorShape, *others: TensorShape, axis: int = 1) -> T
 
 def _agreed(op: Op, parts: Sequence[TensorShape], axis: int, what: str) -> Dim:
     """Return the size that parts share on an axis. onnxruntime does not look at an empty one."""
+    if op.is_exact and not all(map(op.is_filled, parts)):
+        sizes = (x[axis] for x in parts if op.is_filled(x))
+        return next(sizes, None) or op.unknown()
     filled = [x for x in parts if not x.is_empty] or parts[:1]
     size = reduce(lambda a, b: op.require_equal(a, b, what), (x[axis] for x in filled))
     if odd := next((x for x in parts if x.is_empty and eq(x[axis], size) is False), None):
@@ -240,6 +244,8 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
         op.fail(
             f"'num_outputs' to equal its number of outputs, but it is {num_outputs} for {count}"
         )
+    if op.is_exact and not op.proves(le(whole, _LARGEST_IN_FLOAT32)):
+        return [op.fresh(high=whole) for _ in range(count)]  # onnxruntime divides in float32
     size = ceildiv(whole, count)
     last = whole - size * (count - 1)
     op.require(ge(last, 0), f"an axis that is long enough to split into {count} parts", whole)

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from shapeir.dims import Dim, any_of, eq, ge, maximum, minimum, product, total
 from shapeir.inference import Axis, AxisMap, Contents, Op, Ratio, Span, Value, Whole, folds, rule
+from shapeir.inference.exactness import fits_double
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
 from shapeir.ops.ranges import sums
@@ -78,7 +79,9 @@ def reduced_elements(op: Op, x: Value) -> Contents:
     if x.shape.dtype.is_float:
         return _float_extreme(op, x) if is_extreme else None
     if x.integers and not (is_extreme and len(x.integers) > _MOST_COMPARED):
-        return (_ON_INTEGERS[op.op_type](x.integers),)
+        found = _ON_INTEGERS[op.op_type](x.integers)
+        may_round = op.is_exact and not is_extreme and not fits_double(found, *x.integers)
+        return None if may_round else (found,)
     span, count = x.span, x.shape.elements()
     if span and span.attained and is_extreme and op.proves(ge(count, 1)):
         return (span.high if op.op_type == "ReduceMax" else span.low,)

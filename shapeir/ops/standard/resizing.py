@@ -133,6 +133,8 @@ def _scaled(op: Op, size: Dim, scale: Element, longest: int) -> Dim:
     if isinstance(scale, float) and isinstance(size, int):
         product = floats.computed(np.multiply, DType.FLOAT, size, scale)
         return int(product) if product is not None and product < 1 << 63 else op.unknown()
+    if op.is_exact:  # float32 rounds a large size, even at a scale of 1
+        return op.unknown()
     factor = floats.as_factor(scale, DType.FLOAT) or _just_below(scale)
     if factor and factor.rounded:
         factor = _cancelled(op, factor)
@@ -195,6 +197,8 @@ def _by_sizes(op: Op, old: Sequence[Dim], policy: str) -> Sequence[Dim]:
 
 def _rounded(op: Op, size: Dim, numerator: Dim, denominator: Dim) -> Dim:
     """Return `size` times a ratio, to the nearest. Only float32 itself can settle a close call."""
+    if op.is_exact:
+        return op.unknown()
     if size == denominator:
         return numerator
     twice, step = 2 * size * numerator + denominator, 2 * denominator

@@ -125,6 +125,7 @@ def _taken(op: Op, size: Dim, cut: _Cut) -> tuple[Dim, Dim] | None:
     if start is None or end is None:
         return None
     if op.proves(ge(cut.step, 1)):
+        end = size if cut.end == _INT32_MAX else end  # onnxruntime reads it as "to the end"
         end = op.simplify(minimum(end, size))
         length = op.simplify(minimum(end - start, end))
         return maximum(start, 0), ceildiv(op.simplify(maximum(length, 0)), cut.step)
@@ -137,7 +138,8 @@ def _taken(op: Op, size: Dim, cut: _Cut) -> tuple[Dim, Dim] | None:
 
 def _position(op: Op, index: Dim, size: Dim) -> Dim | None:
     """Return an index counted from the front, which may still lie outside the axis."""
-    if isinstance(index, int) and abs(index) >= _OPEN and not isinstance(size, int):
+    far = _INT64_MAX if op.is_exact else _OPEN
+    if isinstance(index, int) and abs(index) >= far and not isinstance(size, int):
         return size if index > 0 else -1
     if op.proves(ge(index, 0)):
         return index

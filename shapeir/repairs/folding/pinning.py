@@ -1,42 +1,64 @@
-"""Writing pinned sizes into the declared types, since the folded model works at no others."""
+"""Writing pinned sizes and values into the model, so that a runtime refuses any others."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
+import numpy as np
 import onnx
 
 from shapeir.analysis.shapes import Inference
+from shapeir.dims import symbol
 from shapeir.graph import Node, naming
 from shapeir.graph.attributes import text
+from shapeir.graph.declarations import read_type
 from shapeir.graph.editing import Editor
 from shapeir.repairs.changes import Change
 from shapeir.tensor import TensorShape, Type
+from shapeir.wording import listed
 
 
-def declare_pinned(inference: Inference, editor: Editor) -> Iterator[Change]:
-    """Declare the pinned dims of the inputs, and the dims of the outputs that follow from them."""
-    graph = inference.graph
-    inputs = {node: inference.input_type(node.outputs[0]) for node in graph.declared}
-    if not (changes := [*_declare(inputs, editor)]):
-        return
-    yield from changes
-    yield from _declare(dict(zip(graph.outputs, inference.outputs())), editor)
+def pin_inputs(inference: Inference, editor: Editor) -> Iterator[Change]:
+    """Declare the dims that `inference` pins, and replace each input that has a value by it."""
+    for node in inference.graph.declared:
+        name = node.outputs[0]
+        kind = inference.input_type(name)
+        if numbers := inference.sizes.values.get(name):
+            assert isinstance(kind, TensorShape)
+            array = np.array(numbers, onnx.helper.tensor_dtype_to_np_dtype(kind.dtype))
+            editor.remove_input(node, np.resize(array, cast("tuple[int, ...]", kind.dims)))
+            yield Change("fold", node.key, f"removed it, and folded in {listed(numbers)}")
+        else:
+            yield from _declare(node, kind, editor)
+
+
+def declare_outputs(inference: Inference, editor: Editor) -> Iterator[Change]:
+    """Declare each dim of an output that is a number."""
+    for node, kind in zip(inference.graph.outputs, inference.outputs()):
+        yield from _declare(node, kind, editor)
+
+
+def drop_dynamic_annotations(inference: Inference, editor: Editor) -> None:
+    """Drop each `value_info` with an open dim, as it may name a dim that is now pinned."""
     editor.drop_annotations(
         naming.resolve(body, text(value.name))
-        for body, proto in graph.graph_protos()
+        for body, proto in inference.graph.graph_protos()
         for value in proto.value_info
         if not all(dim.HasField("dim_value") for dim in value.type.tensor_type.shape.dim)
     )
 
 
-def _declare(kinds: dict[Node, Type], editor: Editor) -> Iterator[Change]:
-    for node, kind in kinds.items():
-        if node.declared and isinstance(kind, TensorShape) and kind.has_rank:
-            declared = _with_numbers(node.declared.type, kind)
-            if declared != node.declared.type:
-                editor.declare(node, declared)
-                yield Change("fold", node.key, f"declared it as {kind}")
+def _declare(node: Node, kind: Type, editor: Editor) -> Iterator[Change]:
+    if node.declared and isinstance(kind, TensorShape) and kind.has_rank:
+        declared = _with_numbers(node.declared.type, kind)
+        if declared != node.declared.type:
+            editor.declare(node, declared)
+            yield Change("fold", node.key, f"declared it as {_spelt(declared)}")
+
+
+def _spelt(kind: onnx.TypeProto) -> Type:
+    return read_type(kind, lambda _, size: size if isinstance(size, int) else symbol(size or "?"))
 
 
 def _with_numbers(old: onnx.TypeProto, shape: TensorShape) -> onnx.TypeProto:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterator
-from typing import TypeAlias, cast
+from collections.abc import Container, Hashable, Iterator
+from typing import NamedTuple, TypeAlias, cast
 
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Origin, negate, origin_of, symbols_of, truth
 from shapeir.graph import Body, Node
 from shapeir.inference import Trait
-from shapeir.inference.values import Element, Ratio, Value, map_elements
+from shapeir.inference.values import Element, Value, map_elements
 from shapeir.repairs.folding.steps import (
     Literal,
     Reuse,
@@ -28,18 +28,27 @@ _INTEGERS = frozenset(
     {DType.BOOL, DType.INT8, DType.INT16, DType.INT32, DType.INT64}
     | {DType.UINT8, DType.UINT16, DType.UINT32, DType.UINT64}
 )
-_LARGEST_EXACT_FLOAT = 1 << 24
 
-_Computed: TypeAlias = ChainMap[Hashable, tuple[int, int]]
-"""For each key, the place and slot of the first tensor in scope that has it."""
+
+class _First(NamedTuple):
+    """The first of some equal tensors."""
+
+    place: int
+    slot: int
+    key: Hashable
+
+
+_Computed: TypeAlias = ChainMap[Hashable, _First]
+"""For each key, the first tensor in scope that has it."""
 
 
 class Planner:
-    """Walks the nodes in order, and gives one key to the tensors that are proven equal."""
+    """Walks the nodes in order, and gives one key to tensors that an exact sweep proves equal."""
 
-    def __init__(self, inference: Inference, root: Body) -> None:
-        self._inference, self._root = inference, root
+    def __init__(self, inference: Inference, root: Body, spared: Container[Node]) -> None:
+        self._inference, self._root, self._spared = inference, root, spared
         self._places = {node: place for place, node in enumerate(own_nodes(root))}
+        self._unchecked = {*inference.unchecked}
         self._keys: dict[str, Hashable] = {"": ""}  # of the tensors that no data flows into
         self._from_sizes: set[str] = set()  # those of them that are not constant
         self._value_keys: dict[Value, Hashable] = {}
@@ -55,7 +64,7 @@ class Planner:
                 self._note_stored(node.outputs[0])
         returned, never_run = {*body.outputs}, self._inference.never_run
         for node in body.nodes:
-            if node in never_run:
+            if node in never_run or node in self._spared:
                 continue
             if node.bodies and not node.is_function_call:
                 for inner in node.bodies.values():
@@ -85,10 +94,14 @@ class Planner:
                 if not self._must_be_computed(tensor):
                     yield SetConstant(place, slot, key)
             elif key or work:
-                self._keys[tensor] = key = key or (work, slot)
+                keys = [*filter(None, (key, work and (work, slot)))]
+                own = _First(place, slot, keys[0])
+                first = next((computed[key] for key in keys if key in computed), own)
+                computed.update(dict.fromkeys(keys, first))
+                self._keys[tensor] = first.key
                 self._from_sizes.add(tensor)
-                if (source := computed.setdefault(key, (place, slot))) != (place, slot):
-                    yield Reuse(place, slot, source)
+                if first is not own:
+                    yield Reuse(place, slot, (first.place, first.slot))
 
     def _must_be_computed(self, tensor: str) -> bool:
         """Return whether it is a target that runs if computed, but stops the load as a constant."""
@@ -108,6 +121,8 @@ class Planner:
             operands = [*map(self._keys.get, node.inputs)]
             if None in operands or Trait.RANDOM in self._inference.traits(node):
                 return None
+            if node in self._unchecked:  # it may be random too
+                return None
         return self._numbers.setdefault((node.operation, *operands), len(self._numbers) + 1)
 
     def _value_key(self, value: Value) -> Hashable:
@@ -124,7 +139,7 @@ class Planner:
             return None
         dims = cast("tuple[int, ...]", value.shape.dims)
         if dtype is DType.FLOAT:
-            floats = [number for number in map(_exact_float, elements) if number is not None]
+            floats = [number for number in elements if isinstance(number, float)]
             return Literal.of(dtype, dims, floats) if len(floats) == len(elements) else None
         if dtype not in _INTEGERS:
             return None
@@ -169,14 +184,3 @@ class Planner:
             ):
                 return branch
         return None
-
-
-def _exact_float(element: Element) -> float | None:
-    """Return a float's value, unless it is open or the runtime may round it in another way."""
-    if isinstance(element, Ratio):
-        if element.rounded or element.denominator != 1:
-            return None
-        element = element.numerator
-    if isinstance(element, int):
-        return element if abs(element) <= _LARGEST_EXACT_FLOAT else None
-    return element if isinstance(element, float) else None

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 
 from shapeir.analysis.shapes import Sizes
+from shapeir.analysis.shapes.result import sweep_shapes
 from shapeir.dims.sets import IntegerSet
 from shapeir.graph.loading import load
 from shapeir.ops import rule_book
@@ -15,12 +16,12 @@ def folded(model, **pinned):
     """Return the folded model. The original must stay as it is, and a second run do nothing."""
     before, graph = model.SerializeToString(), load(model)
     sizes = Sizes(dims={dim: IntegerSet(size, size) for dim, size in pinned.items()})
-    changes = fold(graph, rule_book(), sizes)
+    changes = fold(sweep_shapes(graph, rule_book(), sizes))
     assert model.SerializeToString() == before
     result = onnx.ModelProto.FromString(graph.file.proto.SerializeToString())
     assert bool(changes) == (result != model)
     again = load(result)
-    assert fold(again, rule_book(), Sizes()) == []
+    assert fold(sweep_shapes(again, rule_book(), Sizes())) == []
     assert again.file.proto == result
     return result
 

@@ -53,12 +53,13 @@ def view(parts, declared="float[a,b,6] x", first="", attributes=""):
     [
         ("d0, d1, two, three", [0, 0, 2, 3]),
         ("both, six", [-1, 6]),
-        ("d0, twice, three", [0, -1, 3]),
+        ("d0, twice, three", None),  # a -1 beside the 0 would fail on an empty `x`
         ("d1, d0, six", None),
     ],
 )
 def test_a_target_is_written_with_0_and_minus_1(parts, expected, opset):
-    result = fold_and_run(view(parts), {"x": ramp(4, 5, 6)}, {"x": ramp(1, 1, 6)}, opset=opset)
+    trials = ({"x": ramp(*dims, 6)} for dims in ((4, 5), (1, 1), (0, 0)))
+    result = fold_and_run(view(parts), *trials, opset=opset)
     assert target(result) == expected
     assert expected is None or operators(result.graph) == ["Reshape"]
 

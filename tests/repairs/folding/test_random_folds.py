@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+from shapeir.repairs.changes import RepairError
 from tests import notation, oracle
 from tests.ops.random_graphs.control_flow import ControlFlowBuilder
 from tests.ops.random_graphs.program import DIMS, as_text
@@ -31,10 +32,7 @@ def compare(builder, rng):
             name: numbers.random(ones.shape, np.float32)
             for name, ones in program.feeds(sizes).items()
         }
-        if not isinstance(expected := oracle.run_session(session, feeds), dict):
-            continue
-        # The shape of what a Loop collects in zero trips depends on what is known at load.
-        if not program.collects or all(array.size for array in expected.values()):
+        if isinstance(expected := oracle.run_session(session, feeds), dict):
             runs.append((sizes, feeds, expected))
     if not runs:
         return False
@@ -42,7 +40,11 @@ def compare(builder, rng):
     for _, feeds, expected in runs:
         assert_same(expected, dynamic, feeds)
     sizes, feeds, expected = rng.choice(runs)
-    assert_same(expected, folded(model, **sizes), feeds)
+    try:
+        assert_same(expected, folded(model, **sizes), feeds)
+    except RepairError as error:
+        if not (program.collects and "no trips" in str(error)):
+            raise
     return len(dynamic.graph.node) < len(model.graph.node)
 
 
