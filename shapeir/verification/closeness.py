@@ -78,7 +78,7 @@ def _scales(actual: Floats, expected: Floats, precision: float) -> Floats:
             slices = np.moveaxis(values, axis, 0).reshape(size, -1)
             shape = [size if other == axis else 1 for other in range(values.ndim)]
             scales = np.minimum(scales, _slice_scales(slices, typical, precision).reshape(shape))
-    return np.maximum(scales, _LEAST_SCALE)
+    return np.asarray(np.maximum(scales, _LEAST_SCALE))
 
 
 def _slice_scales(slices: Floats, typical: float, precision: float) -> Floats:
