@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 
 from shapeir.analysis.causes.lineage import Lineage, Role, Step
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
@@ -51,12 +51,12 @@ class Trail:
             makers = (step for step in (prime, *between) if step.role is Role.MAKES)
             # A dim on the wrong axis is the fault of the node that put it there, not the input's.
             is_carried = all(
-                step.dim == last.dim and not (step.transposes or step.node.op_type == "Reshape")
+                step.takes and not (step.transposes or step.node.op_type == "Reshape")
                 for step in makers
             )
             return last if is_carried and last.dim is not None else prime
         is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
-        takes_it = not prime.transposes and last.dim == prime.dim
+        takes_it = not prime.transposes and prime.takes
         return last if is_direct and last.role is Role.HOLDS and takes_it else prime
 
 
@@ -65,7 +65,7 @@ class Diagnosis:
         self._lineage = lineage
         self._requirements = requirements
         self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
-        self._failed: dict[Node, Fault] = {}
+        self._failed: dict[Node, tuple[Fault, list[Step]]] = {}  # with where its dims enter
 
     def findings(self, faults: Sequence[Fault]) -> Iterator[Finding]:
         seen: set[tuple[Node, str]] = set()
@@ -91,14 +91,19 @@ class Diagnosis:
         if fault.code in (RANK_MISMATCH, AXIS_RANGE) or (tensors and not fault.dims):
             return [Trail("the rank", lineage.of_rank(name)) for name in tensors or node.inputs[:1]]
         lined_up = fault.code is BROADCAST_MISMATCH or lineage.joins(node)
-        found = lineage.of_dims(node, fault.dims[:_MOST_TRACED], lined_up, tensors)
+        found = lineage.of_dims(fault, lined_up, tensors)
+        return [Trail(f"the {dim}", steps) for dim, steps in found]
+
+    def divisors(self, trail: Trail) -> list[Trail]:
+        """Return the way back from each number of a Reshape's target that decided a trail's dim."""
+        found = self._lineage.of_divisors(trail.prime) if trail.prime else ()
         return [Trail(f"the {dim}", steps) for dim, steps in found]
 
     def _follows_from_another(self, fault: Fault, trails: Sequence[Trail]) -> bool:
         """Return whether a node that an earlier fault points to also explains this one."""
         dims = frozenset(fault.dims)
         follows = any(self._leads_to_another(fault, trail) for trail in trails)
-        self._failed[fault.node] = fault
+        self._failed[fault.node] = fault, [trail.steps[0] for trail in trails if trail.steps]
         if follows:
             return True
         for prime in (trail.prime for trail in trails):
@@ -108,16 +113,16 @@ class Diagnosis:
 
     def _leads_to_another(self, fault: Fault, trail: Trail) -> bool:
         passed: set[Node] = set()
-        for step in trail.steps:
+        for step, before in zip_longest(trail.steps, trail.steps[1:]):
             victims = {} if step.role is Role.PASSES else self._blamed.get(step.node, {})
             if step is trail.prime and frozenset(fault.dims) in victims.values():
                 return True
             if not passed.isdisjoint(victims):
                 return True
-            earlier = self._failed.get(step.node)
+            earlier, refused = self._failed.get(step.node, (None, []))
             if earlier and earlier.message != fault.message:  # or each layer has the same fault
                 is_remade = step.role is Role.MAKES and self._lineage.rearranges(step.node)
-                if is_remade or step.dim in earlier.dims:
+                if is_remade or before in refused:
                     return True
                 passed.add(step.node)
         return False

@@ -1,7 +1,6 @@
 """Finding the axes that are declared dynamic, but are not free in the way that users expect."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 from shapeir.analysis.causes.diagnosis import Trail, cause_of, suspects
@@ -71,7 +70,7 @@ def _one_size(
     inference: Inference, unknown: Symbol, culprit: Requirement, is_batch: bool
 ) -> Finding:
     size, *others = _only_sizes(inference.facts, unknown)
-    trails = _trails(inference, culprit, size)
+    trails = _trails(inference, culprit)
     baked_in = [trail for trail in trails if trail.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
     other_way = "try `shapeir fix --dynamic-batch`" if is_batch else f"declare {unknown} as {size}"
@@ -97,10 +96,12 @@ def _narrow_band(inference: Inference, unknown: Symbol, culprit: Requirement) ->
     )
 
 
-def _trails(inference: Inference, culprit: Requirement, *sizes: int) -> list[Trail]:
-    """Return where `sizes` and the numbers of a requirement come from, if not from an input."""
-    numbers = [dim for dim in (*sizes, *culprit.dims) if isinstance(dim, int)]
-    found = inference.diagnosis.trails(replace(culprit, dims=(*dict.fromkeys(numbers),)))
+def _trails(inference: Inference, culprit: Requirement) -> list[Trail]:
+    """Return where the numbers of a requirement come from, if not from an input."""
+    found: list[Trail] = []
+    for trail in inference.diagnosis.trails(culprit):
+        is_number = trail.steps and isinstance(trail.steps[0].dim, int)
+        found += [trail] if is_number else inference.diagnosis.divisors(trail)
     return [trail for trail in found if trail.origin and trail.origin.node.op_type != "input"]
 
 

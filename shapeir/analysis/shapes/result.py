@@ -8,6 +8,7 @@ from functools import cached_property
 
 from shapeir.analysis.causes.diagnosis import Diagnosis
 from shapeir.analysis.causes.lineage import Lineage
+from shapeir.analysis.causes.probes import Probes
 from shapeir.analysis.shapes.batch import InputAxis, guessed_axis
 from shapeir.analysis.shapes.empty_results import empty_result_findings
 from shapeir.analysis.shapes.inputs import Inputs
@@ -69,19 +70,27 @@ class Inference:
         self.graph, self.rules, self.sizes = graph, rules, sizes
         with collection_paused():
             self._kv_dims = kv_cache_dims(graph, rules) if kv_dims is None else kv_dims
-            self._inputs = Inputs(graph, sizes, self._kv_dims, corrected)
-            symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
-            self._scope = Scope(Facts(symbols))
-            for unknown in symbols:
-                if unknown.name in self.given and self.given[unknown.name].period > 1:
-                    self._scope.facts.restrict(unknown, self.given[unknown.name])
-            for name, premise in self.premises.items():
-                if premise is not False and not self._scope.facts.assume(premise):
-                    self._inputs.refuse_tie(name)
-            self._sweep = Sweep(graph, rules, self._inputs.names, sizes.exact)
-            for node, value in self._inputs.values.items():
-                self._sweep.assign(node, value)
-            self._sweep.run(graph.main, self._scope)
+            self._run(corrected)
+            guessed = {axis.dim for axis in self.batch_axes} if self._kv_dims else set()
+            if not sizes.batch and not guessed.isdisjoint(self._kv_dims):
+                # Only the outputs have shown that it is the batch, which is never a cache.
+                self._kv_dims = [dim for dim in self._kv_dims if dim not in guessed]
+                self._run(corrected)
+
+    def _run(self, corrected: Mapping[str, Type]) -> None:
+        self._inputs = Inputs(self.graph, self.sizes, self._kv_dims, corrected)
+        symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
+        self._scope = Scope(Facts(symbols))
+        for unknown in symbols:
+            if unknown.name in self.given and self.given[unknown.name].period > 1:
+                self._scope.facts.restrict(unknown, self.given[unknown.name])
+        for name, premise in self.premises.items():
+            if premise is not False and not self._scope.facts.assume(premise):
+                self._inputs.refuse_tie(name)
+        self._sweep = Sweep(self.graph, self.rules, self._inputs.names, self.sizes.exact)
+        for node, value in self._inputs.values.items():
+            self._sweep.assign(node, value)
+        self._sweep.run(self.graph.main, self._scope)
 
     def replay(self, sizes: Sizes) -> Inference:
         """Return the result of the same rules at other sizes."""
@@ -228,7 +237,8 @@ class Inference:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """Traces faults and requirements back to their causes."""
-        lineage = Lineage(self.graph, self.value, self.facts, self.axes, self.traits)
+        probes = Probes(self._sweep, self.facts)
+        lineage = Lineage(self.graph, self.value, self.facts, self.axes, self.traits, probes)
         return Diagnosis(lineage, self.requirements)
 
     @cached_property

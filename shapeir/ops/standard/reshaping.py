@@ -83,7 +83,8 @@ def reshape(
     if len(open_axes) > 1:
         return _undecided(op, x, target, dims)
     have, want, shared = _cancelled(x.dims, known)
-    clashing = (*want[:1], *have, *want[1:])
+    baked = [1 for size, dim in zip(target, x) if size == 1 and dim in have]  # as a batch often is
+    clashing = (*want[:1], *have, *baked[:1], *want[1:])
 
     def error() -> tuple[str, str | None]:
         meant = (dim if size == 0 and dim is not None else size for size, dim in zip(target, dims))
