@@ -175,14 +175,16 @@ FAILING_BRANCH = Code(
 )
 FAILS_ON_EMPTY = Code(
     "fails-on-empty",
-    "A node fails when a search before it, such as NonMaxSuppression, finds nothing.",
+    "A node fails when a search before it, such as NonMaxSuppression, finds nothing, or when a "
+    "KV cache is empty.",
     Severity.WARNING,
-    reason="A picture with no object in it is ordinary data, but tests rarely have one.",
+    reason="A picture with no object in it is ordinary data, but tests rarely have one. A cache "
+    "is empty in the first step.",
     example="g (float[N,4] x, bool[N] keep) => (float[?,?] y) <int64[2] s = {0, -1}> {\n"
     "  kept = Compress<axis=0>(x, keep)\n  y = Reshape(kept, s)\n}",
     fix="In a Reshape, write the size in place of the -1, because -1 cannot be computed when "
-    "another axis is 0. For a TopK, take the smaller of k and the count. Or skip the empty case "
-    "with an If.",
+    "another axis is 0, and set `allowzero`, because a 0 otherwise copies a size of the input. "
+    "For a TopK, take the smaller of k and the count. Or skip the empty case with an If.",
 )
 
 AT_LOAD = frozenset({UNKNOWN_OPERATOR, WRONG_ARITY, INVALID_ATTRIBUTE, DTYPE_MISMATCH})

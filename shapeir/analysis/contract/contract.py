@@ -9,6 +9,7 @@ from functools import cached_property
 
 from shapeir.analysis.contract import ranges, replays, search
 from shapeir.analysis.contract.ceilings import ceilings, narrowed
+from shapeir.analysis.contract.first_step import empty_cache_findings
 from shapeir.analysis.contract.frozen import frozen_dims
 from shapeir.analysis.contract.lines import Line, Writer
 from shapeir.analysis.contract.phrasing import phrase
@@ -219,6 +220,7 @@ class Contract:
         if not self._given.given:
             if self._given.requirements:
                 yield from frozen_dims(self._given, self.terms)
+                yield from empty_cache_findings(self._given, self.terms)
         elif any(sizes.only is None for sizes in self._given.given.values()):
             yield from self.meant._range_findings()
 

@@ -1,22 +1,32 @@
 """Finding the input dims that may be 0: a KV cache is empty in the first step."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from shapeir.analysis.shapes.batch import named_like_a_batch
 from shapeir.dims import Dim, Symbol, symbols_of
 from shapeir.dims.facts import Facts
+from shapeir.dims.substitution import Substitution
 from shapeir.graph import Body, Graph, Node
 from shapeir.graph.declarations import Names
-from shapeir.inference.axes import AxisMap, Trait, Use
+from shapeir.inference.axes import Trait
 from shapeir.inference.axis_maps import AxisMaps
 from shapeir.inference.records import Scope
 from shapeir.inference.rules import RuleBook
 from shapeir.inference.sweep import Sweep
 from shapeir.inference.values import Value
 from shapeir.tensor.containers import innermost
+
+_CACHE_NAME = re.compile(r"(?i)past|cache|(?<![a-z])kv(?![a-z])")
+_MOVES = Trait.COPIES | Trait.VIEW
+
+
+def named_like_a_cache(name: str) -> bool:
+    """Return whether the name of an input or a dim says that it is a cache, as `past_key` does."""
+    return _CACHE_NAME.search(name) is not None
 
 
 def kv_cache_dims(graph: Graph, rules: RuleBook) -> set[Symbol]:
@@ -31,72 +41,176 @@ def kv_cache_dims(graph: Graph, rules: RuleBook) -> set[Symbol]:
     dims = {dim for dim in dims - batch if not named_like_a_batch(dim.name)}
     if not dims:
         return dims
-    copies = _InputCopies(graph, rules)
-    return dims & {*copies.growing_dims(), *_dims_of_one_branch(graph, copies.tensors)}
+    copies = _InputCopies(graph, rules, dims)
+    flags = {name for name, copy in copies.tensors.items() if not copy.is_computed}
+    return dims & {*copies.growing_dims(), *_dims_of_one_branch(graph, flags)}
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A tensor whose elements stand for those of inputs."""
+
+    dims: frozenset[Symbol]  # those of the inputs that could be the length of a cache
+    is_named: bool  # whether the name of an input or of a dim says that it is a cache
+    is_computed: bool = False  # whether there was arithmetic on the way, such as scaling
 
 
 class _InputCopies:
-    """A sweep of only those nodes that rearrange, unpack or convert an input."""
+    """The inputs, and what is made of them by moving elements, or by working on each alone."""
 
-    def __init__(self, graph: Graph, rules: RuleBook) -> None:
+    def __init__(self, graph: Graph, rules: RuleBook, dims: Set[Symbol]) -> None:
         self._graph, self._scope = graph, Scope(Facts(()))
         self._sweep = Sweep(graph, rules, Names(()))
         self._maps = AxisMaps(self._sweep, self._scope.facts)
-        self.tensors = {node.outputs[0] for node in graph.declared}  # the inputs and their copies
-        self._windows: set[Dim] = set()  # the sizes of cuts that keep the newest entries
+        self._operators = graph.operators()
+        self._readers: list[Node] = []
+        self.tensors: dict[str, _Copy] = {}
         for node, kind in graph.declared.items():
             self._sweep.assign(node, Value(kind))
+            shape, name = innermost(kind), node.outputs[0]
+            own = frozenset(symbols_of(*shape.dims) & dims if shape.has_rank else ())
+            names = (name, *(dim.name for dim in own))
+            self.tensors[name] = _Copy(own, any(map(named_like_a_cache, names)))
+        for node in self._operators:
+            if node.bodies or not self.tensors.keys().isdisjoint(node.inputs):
+                self._visit(node)
 
     def growing_dims(self) -> Iterator[Dim]:
         """Yield the input dims that a node extends."""
-        for node in chain.from_iterable(body.nodes for body in self._graph.bodies):
-            if self.tensors.isdisjoint(node.inputs) or node.bodies or not node.outputs:
+        extending = [node for node in self._readers if self._past(node) or self._may_append(node)]
+        self._infer(name for node in extending for name in node.inputs if name in self.tensors)
+        for node in extending:
+            for tensor, axis in self._past(node):
+                yield from self._size(tensor, axis)
+        for node in filter(self._may_append, extending):
+            yield from self._joined_dims(node)
+
+    def _visit(self, node: Node) -> None:
+        if any(self.tensors[name].dims for name in node.inputs if name in self.tensors):
+            self._readers.append(node)
+        traits = self._maps.traits(node)
+        for slot, output in enumerate(node.outputs):
+            sources = self._sources(node, slot)
+            copies = [self.tensors[name] for name in sources if name in self.tensors]
+            # What has been appended to is no longer the input.
+            if not copies or not output or (self._joins(node) and len(copies) < len(sources)):
                 continue
-            if (rule := self._sweep.binding(node).rule) and rule.past:
-                for name, tensor in zip(rule.parameters.inputs, node.inputs):
-                    yield from self._size(tensor, rule.past[name]) if name in rule.past else ()
-            traits = self._maps.traits(node)
-            if traits & (Trait.COPIES | Trait.ELEMENTWISE) and (axes := self._run(node)):
-                yield from self._joined_dims(node, axes)
-                if not axes.joined and node.inputs[0] in self.tensors:
-                    self._follow(node, axes, traits)
+            computes = bool(traits) and not traits & _MOVES and node.op_type != "Cast"
+            self.tensors[output] = _Copy(
+                frozenset().union(*(copy.dims for copy in copies)),
+                any(copy.is_named for copy in copies),
+                computes or all(copy.is_computed for copy in copies),
+            )
 
-    def _joined_dims(self, node: Node, axes: AxisMap) -> Iterator[Dim]:
+    def _sources(self, node: Node, slot: int) -> Sequence[str]:
+        """Return the tensors whose elements the elements of an output stand for."""
+        if node.is_function_call or node.op_type == "If":
+            return [name for body in node.bodies.values() for name in body.outputs[slot : slot + 1]]
+        traits = self._maps.traits(node)
+        if Trait.ELEMENTWISE in traits or self._joins(node):
+            return node.inputs
+        return node.inputs[:1] if traits & _MOVES else ()
+
+    def _joins(self, node: Node) -> bool:
+        """Return whether a node copies from any number of tensors, as Concat does."""
+        rule = self._sweep.binding(node).rule if Trait.COPIES in self._maps.traits(node) else None
+        return bool(rule and rule.parameters.variadic)
+
+    def _past(self, node: Node) -> list[tuple[str, int]]:
+        """Return the operands that a rule declares as caches, each with its axis."""
+        rule = None if node.bodies else self._sweep.binding(node).rule
+        if not rule or not rule.past:
+            return []
+        operands = zip(rule.parameters.inputs, node.inputs)
+        return [(tensor, rule.past[name]) for name, tensor in operands if name in rule.past]
+
+    def _may_append(self, node: Node) -> bool:
+        if Trait.COPIES not in self._maps.traits(node) or not node.outputs:
+            return False
+        # Only the axes of a plugin's operator can tell, and they need a sweep.
+        if self._sweep.binding(node).is_builtin and not self._joins(node):
+            return False
+        parts = (name for name in node.inputs if name in self.tensors)
+        return any(not self.tensors[x].is_computed or self._shows_a_cache(x, node) for x in parts)
+
+    def _shows_a_cache(self, part: str, join: Node) -> bool:
+        """Return whether more than the join says that a part is a cache.
+
+        Images and audio are also scaled or cut before they are padded, and are never empty.
+        """
+        is_oldest = part == join.inputs[0]
+        return self.tensors[part].is_named or (is_oldest and join.outputs[0] in self._returned)
+
+    @cached_property
+    def _returned(self) -> set[str]:
+        """The tensors that the model hands back, as it does a cache for the next step."""
+        found = {node.inputs[0] for node in self._graph.outputs}
+        for node in reversed(self._operators):
+            for slot, output in enumerate(node.outputs):
+                if output in found:
+                    found.update(self._sources(node, slot))
+        return found
+
+    def _joined_dims(self, node: Node) -> Iterator[Dim]:
         """Yield the dims that just one part has. Equal parts are a stack, and two cuts a roll."""
-        parts = [dim for to in axes.joined for dim in self._size(node.inputs[to.input], to.axis)]
-        counts = Counter(symbol for dim in parts for symbol in symbols_of(dim))
-        for dim in parts:
-            if isinstance(dim, Symbol) or dim in self._windows:
-                yield from (symbol for symbol in symbols_of(dim) if counts[symbol] == 1)
+        parts = [
+            (tensor, size)
+            for tensor, axis in self._joined_axes(node)
+            for size in self._size(tensor, axis)
+        ]
+        counts = Counter(symbol for _, size in parts for symbol in symbols_of(size))
+        for tensor, size in parts:
+            copy = self.tensors[tensor]
+            is_whole = isinstance(size, Symbol) and not copy.is_computed
+            lengths = [*symbols_of(size) & copy.dims]
+            if len(lengths) != 1 or not (is_whole or self._shows_a_cache(tensor, node)):
+                continue
+            if counts[lengths[0]] == 1 and _is_empty_only_at_0(size, lengths[0]):
+                yield lengths[0]
 
-    def _run(self, node: Node) -> AxisMap | None:
-        """Infer one node. An operand that is computed elsewhere is taken to be like the copy."""
-        sweep, operands = self._sweep, {*node.inputs} - self.tensors - {""}
-        like = next(sweep.values[name] for name in node.inputs if name in self.tensors)
-        sweep.values.update(dict.fromkeys(operands, like))
-        makers = [*filter(None, map(self._graph.producers.get, operands))]
-        stored = [maker for maker in makers if maker in self._graph.stored]
-        for maker in stored:
-            sweep.outcomes.pop(maker, None)  # so that it gets its own value again
-        nodes = [*(maker for maker in makers if maker.op_type == "Constant"), node]
-        sweep.run(replace(node.body, initializers=stored, nodes=nodes, outputs=[]), self._scope)
-        return self._maps.of(node)
+    def _joined_axes(self, node: Node) -> list[tuple[str, int]]:
+        """Return each part with its joined axis. Other parts are taken to be like the copy."""
+        values = self._sweep.values
+        saved = {name: values.get(name) for name in (*node.inputs, *node.outputs)}
+        like = next(values.get(name) for name in node.inputs if name in self.tensors)
+        values.update((name, like or self._sweep.unknown) for name in node.inputs if name)
+        self._run(node, Scope(Facts(())))
+        axes = self._maps.of(node)
+        values.update(saved)
+        return [(node.inputs[link.input], link.axis) for link in axes.joined] if axes else []
 
-    def _follow(self, node: Node, axes: AxisMap, traits: Trait) -> None:
-        """Note the outputs of a node as copies, unless it computes or adds axes."""
-        source, result = (self._sweep.values[names[0]] for names in (node.inputs, node.outputs))
-        if not source or not result or result.shape.rank > source.shape.rank:
-            return
-        converts = node.op_type == "Cast" or source.shape.dtype != result.shape.dtype
-        if converts or Trait.COPIES in traits:
-            self.tensors.update(filter(None, node.outputs))
-        for link in axes.links if len(node.outputs) == 1 else ():
-            if link.use is Use.SHIFTED and not isinstance(link.start, int):
-                self._windows.add(result.shape[link.to])
+    def _infer(self, tensors: Iterable[str]) -> None:
+        """Sweep only the nodes that `tensors` need. A branch that gives a copy counts as taken."""
+        needed = {*tensors}
+        nodes = []
+        for node in reversed(self._operators):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.reads)
+                nodes.append(node)
+        for node in filter(None, map(self._graph.producers.get, needed)):
+            if node in self._graph.stored:
+                self._sweep.run(replace(node.body, initializers=[node], nodes=[]), self._scope)
+        values = self._sweep.values
+        values.update((name, self._sweep.unknown) for name in needed - values.keys())
+        for node in reversed(nodes):
+            self._run(node, self._scope)
+            for slot, output in enumerate(node.outputs if node.bodies else ()):
+                copies = (name for name in self._sources(node, slot) if name in self.tensors)
+                if (name := next(copies, None)) and output:
+                    values[output] = values[name]
+
+    def _run(self, node: Node, scope: Scope) -> None:
+        self._sweep.run(replace(node.body, initializers=[], nodes=[node], outputs=[]), scope)
 
     def _size(self, tensor: str, axis: int) -> list[Dim]:
-        value = self._sweep.values[tensor] if tensor in self.tensors else None
+        value = self._sweep.values.get(tensor) if tensor in self.tensors else None
         return [*value.shape.dims[axis:][:1]] if value and value.shape.has_rank else []
+
+
+def _is_empty_only_at_0(size: Dim, length: Symbol) -> bool:
+    """Return whether a part grows from the first entry on. One that drops entries is a shift."""
+    at_0, at_1 = (Substitution.of({length: count})(size) for count in (0, 1))
+    return at_1 != 0 and at_0 == 0
 
 
 def _dims_of_one_branch(graph: Graph, flags: set[str]) -> set[Dim]:
