@@ -2,6 +2,7 @@ import runpy
 from importlib.metadata import distribution
 
 import onnx
+import onnxruntime
 import pytest
 from google.protobuf import text_format
 
@@ -87,6 +88,51 @@ def test_a_written_config(written, graph, flags, most, joins, inputs, output):
     assert [[*entry.dims] for entry in made.input] == inputs
     assert [*made.output[0].dims] == output
     assert made.output[0].HasField("reshape") == (graph is SUMS)
+
+
+def test_inputs_with_unrelated_first_axes_get_no_batching(written):
+    graph = """g (float[batch,4] text, float[images,4] image) => (float[batch,images] y)
+        { t = Transpose(image)  y = MatMul(text, t) }"""
+    made = written(graph, "--dim", "batch=1..8")
+    assert (made.max_batch_size, [[*entry.dims] for entry in made.input]) == (0, [[-1, 4]] * 2)
+
+
+ROWS = "s = Shape(x)  n = Gather(s, first)  rows = Unsqueeze(n, zero)"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("r = Max(ones, twice)  y = Tile(x, r)", [-1, 8]),
+        (
+            """z = ConstantOfShape<value=int64[1]{0}>(two)
+               p = Concat<axis=0>(z, twice)  y = Pad(x, p)""",
+            [-1, 6],
+        ),
+        ("r = Shape(w)  y = Tile(x, r)", [-1, 12]),
+        ("s = Shape(x)  r = Min(s, twice)  y = Tile(x, r)", [-1, -1]),
+        (f"{ROWS}  t = Concat<axis=0>(rows, rest, two)  y = Reshape(x, t)", [-1, 2, 2]),
+        (
+            f"{ROWS}  r = Relu(x)  t = Concat<axis=0>(rows, rest, two)  y = Reshape(r, t)",
+            [-1, 2, 2],
+        ),
+        (f"{ROWS}  t = Concat<axis=0>(two, rest, rows)  y = Reshape(x, t)", [-1, -1, -1]),
+        (
+            """c = Equal(two, two)  y = If(c) <
+               then_branch = a () => (float[?,?] u) { u = Tile(x, twice) },
+               else_branch = b () => (float[?,?] v) { v = Relu(x) }>""",
+            [-1, 8],
+        ),
+    ],
+)
+def test_an_output_has_the_dims_that_onnxruntime_reports_after_folding(written, nodes, expected):
+    model = parsed(f"""g (float[batch,4] x) => (float[{",".join("?" * len(expected))}] y)
+        <int64[2] ones = {{1, 1}}, int64[2] twice = {{1, 2}}, int64[1] two = {{2}},
+         int64 first = {{0}}, int64[1] zero = {{0}}, int64[1] rest = {{-1}},
+         float[1,3] w = {{1, 2, 3}}> {{ {nodes} }}""")
+    (output,) = onnxruntime.InferenceSession(model.SerializeToString()).get_outputs()
+    assert [dim if isinstance(dim, int) else -1 for dim in output.shape] == expected
+    assert [*written(model).output[0].dims] == expected
 
 
 def test_names_are_escaped(written):

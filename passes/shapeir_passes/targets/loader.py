@@ -7,8 +7,10 @@ goes into every subgraph, and it takes from the annotations what it cannot tell 
 import re
 from collections.abc import Hashable, Sequence
 from math import prod
+from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 from onnx import TypeProto, helper, shape_inference
 
 from shapeir.plugin import Claim, Graph, Node, TensorShape, claims
@@ -96,6 +98,9 @@ class Loader:
         sizes = (dim for dim in dims or () if isinstance(dim, int))
         return source if dims is not None and prod(sizes) <= _LARGEST_READ else None
 
+    def _array(self, name: str) -> NDArray[Any] | None:
+        return self._graph.small_constant(name) if self._constant_source(name) else None
+
     def _ask_onnx(self, node: Node) -> Sequence[Dims] | str:
         graph, schema = self._graph, onnx_schema(node.domain, node.op_type, node.opset)
         dtypes = {name: graph.shape(name).dtype for name in node.inputs if name}
@@ -110,7 +115,7 @@ class Loader:
         types, constants = {}, {}
         for alias, name in filter(all, zip(inputs, node.inputs)):
             types[alias] = helper.make_tensor_type_proto(dtypes[name], self._dims.get(name))
-            if self._constant_source(name) and (array := graph.small_constant(name)) is not None:
+            if (array := self._array(name)) is not None:
                 constants[alias] = onnx.numpy_helper.from_array(array, alias)
         try:
             found = shape_inference.infer_node_outputs(schema, proto, types, constants)

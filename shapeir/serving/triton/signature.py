@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from shapeir.analysis.shapes import Inference
 from shapeir.serving.triton.config import ANY, DATA_TYPES
+from shapeir.serving.triton.folding import FoldingLoader
 from shapeir.tensor import TensorShape, Type
-from shapeir_passes.targets.loader import Dims, Loader
+from shapeir_passes.targets.loader import Dims
 
 _FIRST_IR_WITH_DEFAULTS = 4
 
@@ -48,7 +49,7 @@ class Signature:
     @classmethod
     def of(cls, inference: Inference) -> Signature:
         graph = inference.graph
-        loader = Loader(graph, believes_annotations=True)
+        loader = FoldingLoader(inference)
         has_defaults = graph.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
         may_be_refined = not loader.is_complete
         inputs, outputs = {}, {}

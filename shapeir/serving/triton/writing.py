@@ -8,7 +8,7 @@ from google.protobuf.text_encoding import CEscape
 from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, Symbol
+from shapeir.dims import Dim, Symbol, eq
 from shapeir.errors import ShapeirError
 from shapeir.inference.rules import RuleBook
 from shapeir.serving.triton.config import ANY, Config, Entry, spelt
@@ -31,7 +31,7 @@ def config_text(inference: Inference, contract: Contract, batch: Batch, rules: R
         findings = disagreements(candidate, signature, inference, rules)
         return next((finding.message for finding in findings), None)
 
-    most = _largest_batch(inference, batch)
+    most = _other_rows(signature, contract, batch) or _largest_batch(inference, batch)
     if isinstance(most, str):
         notes = [f"No batching: {most}."]
     elif reason := objection(batched := _config(signature, inference, contract, most)):
@@ -68,6 +68,20 @@ def _largest_batch(inference: Inference, batch: Batch) -> int | str:
     if given is None or given.high is None or not 0 < given.high <= _MOST_ROWS:
         return f"give the largest batch, as in --dim {batch.dim}=1..8"
     return given.high
+
+
+def _other_rows(signature: Signature, contract: Contract, batch: Batch) -> str | None:
+    """Return why the inputs of one request may differ on axis 0, which batching does not allow."""
+    meant = contract.meant
+    kinds = {name: meant.inference.value(name).shape for name in signature.required}
+    rows = {name: kind[0] for name, kind in kinds.items() if kind.has_rank and kind.rank}
+    holder = next((name for name, _ in batch.axes if name in rows), None)
+    for name, count in rows.items():
+        if holder and not meant.holds(eq(count, rows[holder])):
+            return (
+                f"axis 0 of input '{name}' may differ from the batch, and Triton needs them equal"
+            )
+    return None
 
 
 def _config(signature: Signature, inference: Inference, contract: Contract, most: int) -> Config:
