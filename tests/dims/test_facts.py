@@ -136,13 +136,13 @@ def test_the_preferred_of_two_equal_symbols_names_both(names):
 
 
 @given(st.lists(conditions(), max_size=3), trees(leaves=4), conditions(), st.sampled_from("bkz"))
-def test_z3_refutes_nothing_that_facts_conclude(premises, tree, claim, name):
+def test_z3_proves_what_facts_conclude(premises, tree, claim, name):
     facts, theorem = Facts(), Theorem()
     for premise in (spelt(each, b=name) for each in premises):
         if facts.assume(condition(premise)):
             theorem.premises.append(theorem.naive(premise))
         else:
-            theorem.refute(theorem.naive(premise) == term(False))
+            theorem.require(theorem.naive(premise) == term(False))
     text, question = spelt(tree, b=name), spelt(claim, b=name)
-    theorem.refute(theorem.naive(text) == term(facts.simplify(parse_dim(text, SYMBOLS))))
-    theorem.refute(theorem.naive(question) == term(facts.reduce(condition(question))))
+    theorem.require(theorem.naive(text) == term(facts.simplify(parse_dim(text, SYMBOLS))))
+    theorem.require(theorem.naive(question) == term(facts.reduce(condition(question))))

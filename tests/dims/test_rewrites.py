@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.errors import Unsatisfiable
 
 from shapeir import dims
 from shapeir.dims.parsing import parse_condition
@@ -173,17 +174,27 @@ def test_z3_refutes_a_false_rule(claim):
         theorem.proves(theorem.naive(claim))
 
 
+def test_a_claim_on_which_z3_gives_up_does_not_pass():
+    @given(st.just("a*a*a + n*n*n != (z + 51)*(z + 51)*(z + 51)"))
+    def cubes(claim):
+        theorem = Theorem()
+        theorem.require(theorem.naive(claim))
+
+    with pytest.raises(Unsatisfiable):
+        cubes()
+
+
 @given(trees(), st.sampled_from("bkz"))
-def test_z3_refutes_neither_the_value_nor_the_bounds_of_any_formula(tree, name):
+def test_z3_proves_the_value_and_the_bounds_of_any_formula(tree, name):
     text, theorem = spelt(tree, b=name), Theorem()
     dim, naive = dims.parse_dim(text, SYMBOLS), theorem.naive(text)
-    theorem.refute(naive == term(dim))
+    theorem.require(naive == term(dim))
     low, high = dims.bounds(dim)
-    theorem.refute(isinstance(low, float) or naive >= low)
-    theorem.refute(isinstance(high, float) or naive <= high)
+    theorem.require(isinstance(low, float) or naive >= low)
+    theorem.require(isinstance(high, float) or naive <= high)
 
 
 @given(conditions(), st.sampled_from("bkz"))
-def test_z3_refutes_no_condition(tree, name):
+def test_z3_proves_any_condition(tree, name):
     text, theorem = spelt(tree, b=name), Theorem()
-    theorem.refute(theorem.naive(text) == term(parse_condition(text, SYMBOLS)))
+    theorem.require(theorem.naive(text) == term(parse_condition(text, SYMBOLS)))

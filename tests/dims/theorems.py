@@ -5,6 +5,7 @@ import math
 import operator
 
 import z3
+from hypothesis import assume
 
 from shapeir import dims
 from shapeir.dims.conditions import Compare
@@ -94,10 +95,16 @@ class Theorem:
 
     def proves(self, claim):
         """Return whether z3 proves `claim`, and does not give up."""
-        return self.refute(claim, steps=2_000_000) == z3.unsat
+        return self._verdict(claim, steps=2_000_000) == z3.unsat
 
-    def refute(self, claim, steps=20_000):
-        """Fail the test if z3 finds a counter-example. With products of symbols it may give up."""
+    def require(self, claim):
+        """Fail the test if `claim` is false. If z3 gives up, Hypothesis draws another example.
+
+        It may with products of symbols. A test in which it always does fails as unsatisfiable.
+        """
+        assume(self._verdict(claim, steps=20_000) == z3.unsat)
+
+    def _verdict(self, claim, steps):
         solver = z3.SimpleSolver()
         solver.set("rlimit", steps)  # Unlike a timeout, this gives one verdict on any machine.
         verdict = solver.check(*self.premises, z3.Not(claim))

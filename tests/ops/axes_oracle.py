@@ -19,6 +19,23 @@ def assert_node_axes_hold(op_type, operands, **details):
     return checks
 
 
+def assert_axes_hold_in_each(cases, may_skip=False):
+    """Check every case that onnxruntime runs, which must be some of each operator.
+
+    With `may_skip`, some need not be checked. Returns how many checks of each kind were made.
+    """
+    assert cases, "there is no case to check"
+    checks = {case.op_type: Counter() for case in cases}
+    for case in cases:
+        model, feeds = case.model()
+        found = assert_axes_hold(model, feeds)
+        if not found and not may_skip:
+            assert isinstance(oracle.run(model, feeds), Exception), f"{case} was not checked"
+        checks[case.op_type].update(found or ())
+    assert all(checks.values()), f"an operator was never checked: {checks}"
+    return sum(checks.values(), Counter())
+
+
 def assert_axes_hold(model, feeds, **options):
     """Check the map of a model's only node, with static dims and with named dims.
 

@@ -195,7 +195,7 @@ def test_a_declaration_holds_and_keeps_all_that_it_can(wanted, op_type, operands
 def test_attention_keeps_the_heads_and_queries_that_stand_alone(wanted, key_heads, is_causal):
     operands = [IMAGE, data(3, key_heads, 5, 6), data(3, key_heads, 5, 2), data(5, 5)]
     model, feeds = node_model("Attention", operands, opset=23, is_causal=is_causal)
-    assert_axes_hold(model, feeds)
+    assert assert_axes_hold(model, feeds)
     assert uses(model) == wanted
 
 

@@ -7,16 +7,40 @@ import pytest
 
 import shapeir
 from shapeir.inference import Use, Whole
-from tests.ops.axes_oracle import assert_axes_hold
+from tests.ops.axes_oracle import assert_axes_hold, assert_axes_hold_in_each
 from tests.ops.microsoft import test_attention, test_images, test_layers, test_linear, test_tensors
 from tests.ops.variations import Case, int32, seeded_cases, zeros
 from tests.oracle import data, run
 
 FAMILIES = (test_attention, test_images, test_layers, test_linear, test_tensors)
-UNDECLARED = {"MaxpoolWithMask", "VarlenCausalConvWithState", "VarlenNGramHashMapping"}
+UNDECLARED = [test_images.masked_max_pool, test_layers.packed_causal_conv]
+UNDECLARED_OPERATORS = {"VarlenNGramHashMapping"}
 UNWRITTEN = {test_attention.sliding_cache, test_tensors.word_conv_embedding}
 """Their kernels leave part of an output unwritten, so two runs may differ."""
-RECIPES = [recipe for family in FAMILIES for recipe in family.RECIPES if recipe not in UNWRITTEN]
+PARTLY_CHECKED = {
+    test_attention.attention,
+    test_attention.group_query_attention,
+    test_layers.gated_delta_net,
+    test_layers.mixture,
+    test_layers.quantized_mixture,
+    test_layers.group_router,
+    test_linear.nbits,
+}
+"""Some of their forms have no map, or do not run once the oracle has made every size dynamic."""
+UNALIGNED = {
+    test_tensors.counting,
+    test_tensors.unique,
+    test_tensors.tokenizer,
+    test_tensors.bifurcation_detector,
+    test_tensors.time_warping,
+}
+"""Their maps say nothing that a run could refute, apart from the ranks."""
+RECIPES = [
+    recipe
+    for family in FAMILIES
+    for recipe in family.RECIPES
+    if recipe not in (*UNWRITTEN, *UNDECLARED)
+]
 
 
 def uses_of_the_batch(case):
@@ -28,9 +52,14 @@ def uses_of_the_batch(case):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_axes_hold_in_onnxruntime(recipe):
-    cases = [case for case in seeded_cases(recipe) if case.op_type not in UNDECLARED]
-    checks = [assert_axes_hold(*case.model()) for case in cases]
-    assert any(checks) or not cases
+    cases = [case for case in seeded_cases(recipe) if case.op_type not in UNDECLARED_OPERATORS]
+    checks = assert_axes_hold_in_each(cases, may_skip=recipe in PARTLY_CHECKED)
+    assert (set(checks) == {"rank"}) == (recipe in UNALIGNED)
+
+
+@pytest.mark.parametrize("recipe", UNDECLARED)
+def test_an_operator_that_is_not_checked_has_no_map(recipe):
+    assert {uses_of_the_batch(case) for case in seeded_cases(recipe)} == {None}
 
 
 @pytest.mark.parametrize(

@@ -5,22 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.ops.axes_oracle import assert_axes_hold
+from tests.ops.axes_oracle import assert_axes_hold, assert_axes_hold_in_each
 from tests.ops.ml import test_features, test_predictors
 from tests.ops.variations import seeded_cases
 
+RECIPES = [*test_features.RECIPES, *test_predictors.RECIPES]
+RECIPES.remove(test_features.zip_map)  # it makes maps, which have no axes
+
 
 def has_axes(case):
-    """ZipMap makes maps, and a single index has no axis to check."""
+    """A single index has no axis to check."""
     last = case.operands[-1]
-    return case.op_type != "ZipMap" and np.ndim(getattr(last, "value", last)) > 0
+    return np.ndim(getattr(last, "value", last)) > 0
 
 
-@pytest.mark.parametrize("recipe", [*test_features.RECIPES, *test_predictors.RECIPES])
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_axes_hold_in_onnxruntime(recipe):
-    cases = [case for case in seeded_cases(recipe) if has_axes(case)]
-    checks = [assert_axes_hold(*case.model()) for case in cases]
-    assert any(checks) or not cases
+    may_skip = recipe is test_features.array_feature_extractor  # no map for a matrix of indices
+    checks = assert_axes_hold_in_each([*filter(has_axes, seeded_cases(recipe))], may_skip)
+    assert set(checks) > {"rank"}
 
 
 @pytest.mark.parametrize("transform", ["SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"])
