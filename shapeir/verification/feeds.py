@@ -66,6 +66,21 @@ class Feeder:
         made = {name: self._value(name, kind) for name, kind in types.items() if name not in real}
         return {**made, **real}
 
+    def in_place_of_defaults(self) -> dict[str, NDArray[Any]]:
+        """Return values for the small inputs that have a default, and are otherwise not fed."""
+        made, fed = {}, {*self._types, *self._inference.sizes.values}
+        for name in self._inference.declared:
+            kind = self._inference.value(name).shape
+            if (
+                name not in fed
+                and kind.is_static
+                and (kind.dtype.is_float or kind.dtype.is_integer)
+            ):
+                shape = [self._number(dim, 1) for dim in kind]
+                if np.prod(shape) <= _MAX_SETTINGS:
+                    made[name] = np.resize([3, 2], shape).astype(numpy_dtype(kind.dtype))
+        return made
+
     def indices(self, name: str, sizes: Mapping[str, int], from_end: bool = False) -> range | None:
         """Return the values of an input that stay inside all its tables, if it indexes any."""
         self._sizes = sizes

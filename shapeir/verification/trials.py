@@ -134,9 +134,13 @@ class Planner:
         return sizes
 
     def _has_given_values(self, name: str, array: NDArray[Any]) -> bool:
-        given = self._inference.sizes
+        """Return whether an array fits what the shapes presume: a value, a range or a default."""
+        given, graph = self._inference.sizes, self._inference.graph
         if numbers := given.values.get(name):
             return np.array_equal(np.resize(numbers, array.shape).astype(array.dtype), array)
+        default = self._inference.value(name).contents
+        if graph.producers[name] in graph.stored and default is not None:
+            return isinstance(default, tuple) and default == tuple(array.ravel().tolist())
         ends = given.value_ranges.get(name)
         return not ends or not ((array < ends[0]) | (array > ends[1])).any()
 

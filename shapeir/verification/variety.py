@@ -38,6 +38,7 @@ class Variation(StrEnum):
     THRESHOLDS = "the thresholds of the trees"
     MISSING = "NaN for missing values"
     INTEGERS = "integers around 0"
+    DEFAULTS = "other values for inputs with a default"
     HOLES = "masks with holes"
     EMPTY_MASKS = "masks and lengths of 0"
 
@@ -136,9 +137,13 @@ class Variety:
             is_wanted = trial.is_thorough or variation in (Variation.VARIED, *_FOR_TREES)
             if variation is Variation.USUAL or not is_wanted or trial.unusual:
                 continue
-            inputs = inputs or dict(self._free_inputs(trial, usual))
-            made = {name: _made(variation, source) for name, source in inputs.items()}
-            if changed := {name: array for name, array in made.items() if array is not None}:
+            if variation is Variation.DEFAULTS:
+                changed = self._feeders[0].in_place_of_defaults()
+            else:
+                inputs = inputs or dict(self._free_inputs(trial, usual))
+                made = {name: _made(variation, source) for name, source in inputs.items()}
+                changed = {name: array for name, array in made.items() if array is not None}
+            if changed:
                 yield Case(variation, usual, changed)
 
     def _free_inputs(self, trial: Trial, usual: Tensors) -> Iterator[tuple[str, _Input]]:

@@ -56,6 +56,8 @@ FOLDS = {
     "output 'y'": ("float[2] x, int64[2] i", SCATTER.format('<reduction="add">'),
                    SCATTER.format("")),
     "with zeros": ("float[n] x", "s = Sign(x)  y = Abs(s)", "y = Div(x, x)"),
+    "a default": ("float[n] x, float half", "y = Mul(x, half)",
+                  "c = Constant<value_float=0.5>()  y = Mul(x, c)"),
     "masks": ("bool[2,3] m", "c = Cast<to=1>(m)  y = ReduceMax(c, one)",
               "c = Cast<to=1>(m)  y = Gather<axis=1>(c, zero)"),
 }  # fmt: skip

@@ -107,3 +107,10 @@ def test_dims_of_one_name_that_must_be_equal():
     result = shapeir.verify(model(text), inputs={"a": [1, 2], "b": [1, 2, 3]})
     assert (result.findings[0].code, result.ok) == ("run-failed", False)
     assert "at n=2, b:0=3" in result.findings[0].message
+
+
+@pytest.mark.parametrize(("target", "result"), [([-1, 2], "agrees"), ([-1, 3], "ran")])
+def test_an_array_in_place_of_a_default(target, result):
+    text = """g (float[n,6] x, int64[2] s) => (float[?,?] y) <int64[2] s = {-1, 2}>
+        { y = Reshape(x, s) }"""
+    assert codes_and_results(text, {"x": np.ones((4, 6)), "s": target}) == ([], [result])
