@@ -243,3 +243,9 @@ def test_a_corrected_output_declares_no_size_that_only_holds_if_it_is_filled():
         first = Slice(x, zero, one)  count = Shape(first) }""")
     assert "declared-shape" in fix().out
     assert not onnx.load("out.onnx").graph.output[0].type.tensor_type.shape.dim[0].dim_value
+
+
+def test_real_runs_leave_out_an_input_that_was_removed():
+    saved(RATE)
+    result = fix("--fold", "--verify", "--value", "sr=16000", "--dim", "n=3")
+    assert (result.status, "the result agrees" in result.out) == (0, True)
