@@ -17,7 +17,6 @@ from shapeir.plugin import (
     Origin,
     Pass,
     Severity,
-    Sizes,
     Symbol,
     TensorShape,
     Type,
@@ -230,7 +229,7 @@ def _shapes_an_empty_result(context: Context, claim: Claim) -> bool:
         return False
     carried = len(loop.inputs) - 2
     return any(
-        row == claim.tensor and not context.analyses.get(_exact).value(result).shape.has_rank
+        row == claim.tensor and not context.analyses.exact_inference.value(result).shape.has_rank
         for row, result in zip(body.outputs[1 + carried :], loop.outputs[carried:])
     )
 
@@ -248,6 +247,10 @@ def withdraw(context: Context, claim: Claim) -> None:
         kind = onnx.TypeProto()
         kind.CopyFrom(output.proto.type)
         shape = kind.tensor_type.shape
+        if is_read and not context.analyses.exact_inference.value(claim.tensor).shape.has_rank:
+            kind.tensor_type.ClearField("shape")
+            context.edit.declare(output, kind)
+            continue
         if actual.has_rank and len(shape.dim) != actual.rank:
             shape.CopyFrom(onnx.TensorShapeProto(dim=[{}] * actual.rank))
         for axis, stated in enumerate(shape.dim):
@@ -266,12 +269,8 @@ def withdraw(context: Context, claim: Claim) -> None:
 
 
 def _always_has(context: Context, tensor: str, axis: int, size: int) -> bool:
-    shape = context.analyses.get(_exact).value(tensor).shape
+    shape = context.analyses.exact_inference.value(tensor).shape
     return shape.has_rank and shape.dims[axis : axis + 1] == (size,)
-
-
-def _exact(analyses: Analyses) -> Inference:
-    return analyses.inference.replay(Sizes(exact=True))
 
 
 def _names_of_dims(context: Context) -> set[str]:

@@ -67,6 +67,8 @@ def _cancel(context: Context, path: list[Node]) -> Iterator[str]:
     """Remove the Transposes of a path that nothing else needs, and yield their keys."""
     edit = context.edit
     transposes = [node for node in path if node.op_type == "Transpose"]
+    if _rests_on_assumed_rank(context, transposes):
+        return
     is_private = all(edit.count_readers(node.outputs[0]) == 1 for node in path[1:])
     if not is_private and path == transposes:  # the others stay for their other readers
         edit.rewire(path[0].outputs[0], edit.inputs_of(path[-1])[0])
@@ -74,6 +76,13 @@ def _cancel(context: Context, path: list[Node]) -> Iterator[str]:
         if is_private or (path == transposes and not edit.count_readers(node.outputs[0])):
             edit.remove(node)
             yield node.key
+
+
+def _rests_on_assumed_rank(context: Context, transposes: list[Node]) -> bool:
+    """Return whether an odd number of reversals does nothing only at a rank that is not certain."""
+    if len(transposes) % 2 == 0 or any(node.attribute("perm") for node in transposes):
+        return False
+    return not context.analyses.exact_inference.value(transposes[0].inputs[0]).shape.has_rank
 
 
 def _undone_by(

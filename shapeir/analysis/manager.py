@@ -44,6 +44,11 @@ class Analyses:
         return self.get(shapes)
 
     @property
+    def exact_inference(self) -> Inference:
+        """The shapes that hold on every input that runs. A repair may rely only on these."""
+        return self.get(_exact_shapes)
+
+    @property
     def contract(self) -> Contract:
         return self.get(contract)
 
@@ -67,3 +72,7 @@ def shapes(analyses: Analyses) -> Inference:
 def contract(analyses: Analyses, *, loads: bool = True) -> Contract:
     """Find the input sizes that work. There are none for a model that never `loads`."""
     return Contract(analyses.inference, loads=loads)
+
+
+def _exact_shapes(analyses: Analyses) -> Inference:
+    return analyses.inference.replay(Sizes(exact=True))

@@ -249,3 +249,10 @@ def test_real_runs_leave_out_an_input_that_was_removed():
     saved(RATE)
     result = fix("--fold", "--verify", "--value", "sr=16000", "--dim", "n=3")
     assert (result.status, "the result agrees" in result.out) == (0, True)
+
+
+def test_a_transpose_stays_if_only_an_assumed_rank_makes_it_needless():
+    model = saved("g (float[2] x, float t) => (y) { p = Mul(x, t)  y = Transpose(p) }")
+    assert fix().status == 0
+    feeds = {"x": ones(2), "t": ones(3, 1)}
+    assert_same(oracle.run(model, feeds), onnx.load("out.onnx"), feeds)
