@@ -61,6 +61,7 @@ class Lineage:
         self._axes, self._traits = cache(axes), traits
         self.reach = _MAX_STEPS  # how many nodes a trace goes back
         self._steps: dict[Place, tuple[list[Step], Place | None]] = {}  # traces soon merge
+        self._passes_rank, self._passes_dtype = cache(self._gives_rank), cache(self._gives_dtype)
         self._dims = cache(lambda name: [*map(facts.simplify, self._at(Place(name, 0)))])
         self._elements = cache(lambda name: [*map(facts.simplify, value(name).integers or ())])
 
@@ -173,10 +174,10 @@ class Lineage:
         return self._traits(node) == Trait.COPIES and len(ranks) == 1
 
     def of_rank(self, tensor: str) -> list[Step]:
-        return self._trace(tensor, self._gives_rank, self.rearranges)
+        return self._trace(tensor, self._passes_rank, self.rearranges)
 
     def of_dtype(self, tensor: str) -> list[Step]:
-        return self._trace(tensor, self._gives_dtype, lambda node: False)
+        return self._trace(tensor, self._passes_dtype, lambda node: False)
 
     def _trace(
         self,
