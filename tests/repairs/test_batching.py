@@ -117,6 +117,11 @@ MENDED = {
         f" m={ints(-1)} f=Reshape(j,m) s={ints(6, 3)} p=Reshape(x,s) g=Gather(p,f)"
         f" t={ints(2, 6, 3)} y=Reshape(g,t)",
     ),
+    "the best token of a dynamic length": (
+        "float[2,S,1] x",
+        f"n=Shape<start=1,end=2>(x) r={ints(0, 1)} o=Mul(r,n) f=Flatten(x)"
+        " b=ArgMax<axis=1,keepdims=0>(f) i=Add(b,o) t=Flatten<axis=2>(x) y=Gather(t,i)",
+    ),
     "unpadded and padded again": (
         "float[2,3,2] x, float[2,3] m",
         f"h={floats((1,), 0.5)} c=Greater(m,h) f=NonZero(c) i=Transpose(f) v=GatherND(x,i)"

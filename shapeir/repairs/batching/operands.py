@@ -16,6 +16,7 @@ from shapeir.repairs.batching.constants import Constants
 from shapeir.repairs.batching.dropped import index_type
 from shapeir.repairs.batching.places import DROPPED, Frozen, Place, operator_of, quotient, refusal
 from shapeir.repairs.batching.sizes import SizeWriter
+from shapeir.tensor import DType
 
 _BROADCASTING = {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "Expand"}
 _BROADCASTING |= {"LayerNormalization", "RMSNormalization"}
@@ -77,7 +78,19 @@ class Operands:
                 dtype = index_type(self._frozen, tensor)
                 starts = self.starts(node, place.axis, len(dims), stride, dtype)
                 return self._sizes.insert(node, "Add", rows[0], starts)
-        raise refusal(node, _DIFFERS.format(tensor))
+        return self._counted_by_formula(node, tensor, place)
+
+    def _counted_by_formula(self, node: Node, tensor: str, place: Place) -> str:
+        """Continue `arange(batch) * length`, where the length is dynamic."""
+        frozen = self._frozen
+        dims, elements = frozen.dims(tensor), frozen.inference.value(tensor).integers or ()
+        starts = [*map(frozen.inference.facts.simplify, elements)]
+        is_index = frozen.inference.value(tensor).shape.dtype in (DType.INT32, DType.INT64)
+        is_list = is_index and len(starts) == dims[place.axis] == frozen.step
+        if not is_list or starts != [number * starts[1] for number in range(frozen.step)]:
+            raise refusal(node, _DIFFERS.format(tensor))
+        self.counting = self.counting or node
+        return self.starts(node, place.axis, len(dims), starts[1], index_type(frozen, tensor))
 
     def rows(self, tensor: str, place: Place) -> list[NDArray[Any]] | None:
         """Return the part of a constant that belongs to each row."""
