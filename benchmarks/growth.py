@@ -1,4 +1,4 @@
-"""CPU time on models with hard formulas, against that on a far larger plain one."""
+"""CPU time on models with hard formulas or many inputs, against that on a far larger plain one."""
 
 import sys
 from collections.abc import Callable, Iterator
