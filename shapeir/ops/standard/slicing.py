@@ -37,6 +37,7 @@ from shapeir.inference import (
     numbered,
     rule,
 )
+from shapeir.inference.exactness import fits_double
 from shapeir.ops.elements import as_array, flat, static_dims
 from shapeir.ops.ranges import selections
 from shapeir.ops.unpadded import bordered, unpadded
@@ -102,7 +103,10 @@ def slice_(
                 "the start of the axis, but by the spec the result is empty"
             )
         taken = _taken(op, dims[cut.axis], cut)
-        dims[cut.axis] = op.fresh(high=dims[cut.axis]) if taken is None else taken[1]
+        if op.is_exact and not fits_double(taken[1] if taken else dims[cut.axis]):
+            dims[cut.axis] = op.fresh()  # onnxruntime counts in doubles
+        else:
+            dims[cut.axis] = op.fresh(high=dims[cut.axis]) if taken is None else taken[1]
     return x.with_dims(*dims)
 
 

@@ -88,7 +88,10 @@ class Planner:
         for slot, tensor in enumerate(node.outputs):
             if not self._inference.graph.readers(tensor):
                 continue
-            key = self._value_key(self._inference.value(tensor))
+            value = self._inference.value(tensor)
+            if value.shape.dtype is DType.FLOAT16:
+                continue  # whether onnxruntime rounds it depends on its readers
+            key = self._value_key(value)
             if isinstance(key, Literal):
                 self._keys[tensor] = key
                 if not self._must_be_computed(tensor):

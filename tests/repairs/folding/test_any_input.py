@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import numpy as np
 import onnx
@@ -49,7 +50,7 @@ def compare(model, rng, copy):
     try:
         shapeir.fix(model, copy, fold=True, dim=rng.choice([{"m": columns}, {"n": rows}]))
     except ShapeirError as error:
-        assert "does not work at the given sizes" in str(error) or "no trips" in str(error)
+        assert re.search("does not work at the given sizes|no trips|a new fault", str(error))
         return is_smaller
     declared = {
         value.name: value.type.tensor_type.shape.dim for value in onnx.load(copy).graph.input

@@ -125,6 +125,8 @@ def test_int32_wraps(flags):
     [
         ("f = Cast<to=1>(n)  back = Cast<to=7>(f)  y = Equal(back, n)", 2**24 + 1),
         ("f = Cast<to=6>(n)  back = Cast<to=7>(f)  y = Equal(back, n)", 2**31),
+        ("f = Cast<to=10>(n)  g = Cast<to=10>(n)  y = Less(f, g)", 2049),
+        ("c = Slice(x, zero, n, one)  m = Shape<start=1>(c)  y = Equal(m, n)", 2**62 + 1),
         ("square = Mul(n, n)  y = GreaterOrEqual(square, n)", 2**32),
         ("c = Slice(x, zero, far, one)  m = Shape<start=1>(c)  y = Equal(m, n)", 2**30),
         (
