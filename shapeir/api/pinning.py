@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.api.report import Report
-from shapeir.dims import Condition, Symbol, eq, symbol, symbols_in, symbols_of
+from shapeir.dims import Condition, Origin, Symbol, eq, origin_of, symbol, symbols_in, symbols_of
 from shapeir.dims.conditions import Compare, Relation, comparisons
 from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
@@ -67,7 +67,8 @@ def _equations(contract: Contract) -> list[Condition]:
     return [
         condition
         for condition in (*tied, *stated)
-        if any(test.relation is Relation.EQ for test in comparisons(condition))
+        if origin_of(*symbols_in(condition)) is Origin.INPUT
+        and any(test.relation is Relation.EQ for test in comparisons(condition))
     ]
 
 

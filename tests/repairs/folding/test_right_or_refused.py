@@ -258,3 +258,10 @@ def test_a_transpose_stays_if_only_an_assumed_rank_makes_it_needless():
     assert fix().status == 0
     feeds = {"x": ones(2), "t": ones(3, 1)}
     assert_same(oracle.run(model, feeds), onnx.load("out.onnx"), feeds)
+
+
+def test_a_size_from_data_is_never_pinned():
+    saved("""g (int64[a] x, float[b] z) => (y) <int64[1] first = {0}> {
+        found = NonZero(z)  at = Squeeze(found, first)  y = MatMul(at, x) }""")
+    assert fix("--fold", "--dim", "a=3").status == 0
+    assert inputs() == {"x": [3], "z": ["b"]}
