@@ -248,6 +248,28 @@ def test_rows_that_the_original_merges_into_features_are_refused():
         repaired(model("float[2,4] x", f"k={ints(1, 8)} y=Reshape(x,k)"))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "picks", "axis"),
+    [
+        ("N", "1", f"f={ints(1)} v=Reshape(k,f)", 0),
+        ("N", "K", f"f={ints(1)} v=Reshape(k,f)", 0),
+        ("1", "K", f"f={ints(1)} v=Reshape(k,f)", 0),
+        ("N", "1,3", f"f={ints(3, 1)} v=Reshape(k,f)", 0),
+        ("1", "2,1,4", "z=Constant<value_int=0>() v=Gather(k,z)", 1),
+        ("N", "3,1", "v=Neg(k)", 1),
+    ],
+)
+def test_an_input_that_lines_up_with_nothing_gets_the_batch(first, second, picks, axis):
+    body = f"s={ints(1, 3, 4)} r=Reshape(x,s) {picks} y=Mul(r,v)"
+    original = model(f"float[{first},3,4] x, float[{second}] k", body)
+    result, repair = repaired(original)
+    assert repair.axes == (("x", 0), ("k", axis))
+    random, shape = np.random.default_rng(0), [*map(int, second.replace("K", "1").split(","))]
+    xs, ks = (random.random((3, *dims), np.float32) for dims in ((1, 3, 4), shape))
+    whole = run(result, {"x": np.concatenate(xs), "k": np.concatenate(ks, axis)})
+    assert is_joined(whole, [run(original, {"x": x, "k": k}) for x, k in zip(xs, ks)], 1)
+
+
 def test_an_input_that_cannot_have_the_batch_is_shared_only_on_request():
     original = model("float[1,4] x, int64[1] n", f"z={ints(0)} k={ints(1)} y=Slice(x,z,n,k)")
     with pytest.raises(RepairError, match=r"Slice .* also given to 'n'.* --batch x:0"):

@@ -31,11 +31,13 @@ def inputs_with_room(frozen: Frozen, batched: Mapping[str, int]) -> dict[str, in
     """Return the other inputs that have the baked size on axis 0, or where `batched` ones have it.
 
     Such an input may have a value for each row though it lines up with nothing, as in `lengths[0]`.
+    A batch of 1 can be taken away from any axis, as in `state[:, 0]`, so then each axis will do.
     """
     axes, found = sorted({0, *batched.values()}), dict[str, int]()
     for name in (node.outputs[0] for node in frozen.graph.inputs):
         dims = frozen.dims(name)
-        fitting = [axis for axis in axes if dims[axis : axis + 1] == (frozen.step,)]
+        tried = [*axes, *range(len(dims))] if frozen.step == 1 else axes
+        fitting = [axis for axis in tried if dims[axis : axis + 1] == (frozen.step,)]
         if fitting and name not in batched:
             found[name] = fitting[0]
     return found

@@ -59,6 +59,9 @@ def make_batch_dynamic(graph: Graph, rules: RuleBook, sizes: Sizes) -> BatchRepa
         _require_working(inference, f"fails with a batch of {step}")
     assert step is not None
     name = names[0] if names else Names(inference.dims).claim("batch")
+    if not sizes.batch and (held := _held_at(inference, step)):
+        pinned = dict.fromkeys((*names, *held), IntegerSet.stepping(step, step))
+        inference = inference.replay(Sizes(dims=pinned))
     message = "now takes the maximum of each row, which cancels in the softmax all the same"
     maxima = [Change(KIND, key, message) for key in take_maxima_by_row(Frozen(inference, step))]
     if maxima:
@@ -157,6 +160,14 @@ def _only_size(inference: Inference, names: Sequence[str]) -> int | None:
     sizes = [size for size in islice(inference.facts.values_of(dim), 4) if size]
     # A 1 beside one larger size runs only because it broadcasts.
     return sizes[-1] if len(sizes) == 1 or (len(sizes) == 2 and sizes[0] == 1) else None
+
+
+def _held_at(inference: Inference, step: int) -> list[str]:
+    """Return the dims on axis 0 of an input that only look dynamic, and work at `step` alone."""
+    firsts = (found.dim for found in input_axes(inference.declared) if found.axis == 0)
+    names = dict.fromkeys(dim.name for dim in firsts if isinstance(dim, Symbol))
+    free = (name for name in names if isinstance(inference.dims.get(name), Symbol))
+    return [name for name in free if _only_size(inference, [name]) == step]
 
 
 def _with_batch(inputs: Mapping[str, int]) -> Sizes:

@@ -39,8 +39,7 @@ def place_batch(frozen: Frozen, inputs: Mapping[str, int], may_add: bool) -> Pla
         return _placed(frozen, inputs)
     first, assumed = inputs, dict[str, int]()
     while True:
-        # Beside a batch that has a name, a size that is declared as a number is meant to be fixed.
-        others = {} if frozen.inference.given else inputs_with_room(frozen, inputs)
+        others = inputs_with_room(frozen, inputs)
         try:
             placement = _placed(frozen, inputs)
         except RepairError as error:
