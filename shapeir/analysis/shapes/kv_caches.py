@@ -22,6 +22,15 @@ from shapeir.tensor.containers import innermost
 
 _CACHE_NAME = re.compile(r"(?i)past|cache|(?<![a-z])kv(?![a-z])")
 _MOVES = Trait.COPIES | Trait.VIEW
+_ON_FEATURES = {
+    "Gemm",
+    "LayerNormalization",
+    "LpNormalization",
+    "MatMul",
+    "MatMulNBits",
+    "RMSNormalization",
+    "SimplifiedLayerNormalization",
+}
 
 
 def named_like_a_cache(name: str) -> bool:
@@ -95,7 +104,7 @@ class _InputCopies:
             # What has been appended to is no longer the input.
             if not copies or not output or (self._joins(node) and len(copies) < len(sources)):
                 continue
-            computes = bool(traits) and not traits & _MOVES and node.op_type != "Cast"
+            computes = not node.bodies and not traits & _MOVES and node.op_type != "Cast"
             self.tensors[output] = _Copy(
                 frozenset().union(*(copy.dims for copy in copies)),
                 any(copy.is_named for copy in copies),
@@ -109,7 +118,16 @@ class _InputCopies:
         traits = self._maps.traits(node)
         if Trait.ELEMENTWISE in traits or self._joins(node):
             return node.inputs
-        return node.inputs[:1] if traits & _MOVES else ()
+        return node.inputs[:1] if traits & _MOVES or self._transforms_a_cache(node) else ()
+
+    def _transforms_a_cache(self, node: Node) -> bool:
+        """Return whether a node projects or normalises each entry of a named cache."""
+        if node.op_type not in _ON_FEATURES or not node.inputs:
+            return False
+        copy, graph = self.tensors.get(node.inputs[0]), self._graph
+        others = (graph.producers.get(name) for name in node.inputs[1:] if name)
+        are_weights = (x and (x in graph.stored or x.op_type == "Constant") for x in others)
+        return bool(copy and copy.is_named and all(are_weights))
 
     def _joins(self, node: Node) -> bool:
         """Return whether a node copies from any number of tensors, as Concat does."""

@@ -83,6 +83,13 @@ def test_what_is_scaled_or_cut_is_a_cache_if_it_is_returned_or_so_named(nodes):
     assert may_be_empty(appended(nodes, "ReduceSum", "past_length")) == {"past_length"}
 
 
+@pytest.mark.parametrize("nodes", ["old = MatMul(a, w)", "old = LayerNormalization(a, half)"])
+def test_a_named_cache_may_be_projected_or_normalised_before_its_concat(nodes):
+    nodes = f"w = Constant<value=float[4,1] {{1,2,3,4}}>()  {nodes}"
+    assert may_be_empty(appended(nodes, "ReduceSum", "past_length")) == {"past_length"}
+    assert may_be_empty(appended(nodes, "ReduceSum")) == set()
+
+
 def test_the_new_tokens_are_no_cache():
     text = """g (float[P,4] a, float[S,4] b) => (float[?,4] y)
       { new = Relu(b)  y = Concat<axis=0>(a, new) }"""
