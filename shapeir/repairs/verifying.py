@@ -72,6 +72,11 @@ class Comparer:
                 variety = Variety(inference, _FOR_ROWS, before)
                 found = comparison.on(variety, new_batch_trials(inference, batch.dim, batch.step))
             shown = _shown(decided(found), f"{name}, row by row,")
+            if batch.undecided and found.left_out:
+                raise RepairError(
+                    f"cannot verify that the rows stay independent: {batch.undecided}, and "
+                    f"output '{next(iter(found.left_out))}' {IS_RANDOM}"
+                )
             if old_batch == 1 and not is_chosen:
                 _refuse_shared_rows(variety, found.compared, batch, run, self.tolerance)
         return shown
@@ -228,6 +233,9 @@ def _shown(found: Agreement, reference: str) -> str:
         raise RepairError(f"the result differs from {name}{mismatch.where}: {mismatch.message}")
     if found.failure:
         raise RepairError(f"the result fails{found.failure.where}: {found.failure.message}")
+    if found.shaped:
+        runs = counted(len({frozenset(trial.sizes.items()) for trial in found.shaped}), "size")
+        return f"the result has the shapes of {reference} at {runs}; not compared: {left_out}"
     if found.failed:
         trial, message = found.failed[0]
         raise RepairError(

@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
+from shapeir.dims import Origin, origin_of
 from shapeir.inference import Trait
+from shapeir.tensor import TensorShape
 from shapeir.verification.sessions import Run, RunError, Tensors
 from shapeir.verification.tolerance import Tolerance
 from shapeir.verification.trials import Trial
@@ -46,6 +48,7 @@ class Agreement:
     """What the runs of a comparison have shown."""
 
     compared: list[Trial] = field(default_factory=list)  # where some outputs agreed, and none not
+    shaped: list[Trial] = field(default_factory=list)  # where random outputs had the right shapes
     mismatch: Mismatch | None = None  # the first
     failed: list[tuple[Trial, str]] = field(default_factory=list)  # by the reference, and why
     left_out: dict[str, str] = field(default_factory=dict)  # outputs, and why
@@ -72,11 +75,14 @@ class Comparison:
         self._run, self._reference = run, reference
         self._difference, self._is_copy = difference, is_copy
         self._found = Agreement()
+        self._random: list[str] = []  # the random outputs whose shapes are not random
 
     def on(self, variety: Variety, trials: Iterable[Trial]) -> Agreement:
         """Make more runs, unless a mismatch is known, and return what all have shown."""
         found, inference = self._found, variety.inference
-        found.left_out.update(dict.fromkeys(random_outputs(inference), IS_RANDOM))
+        random = random_outputs(inference)
+        found.left_out.update(dict.fromkeys(random, IS_RANDOM))
+        self._random = [name for name in random if _is_sized_by_inputs(inference, name)]
         for trial in () if found.mismatch else trials:
             agreed = False
             for case in variety.cases(trial):
@@ -110,10 +116,24 @@ class Comparison:
             elif kind not in found.refused:
                 found.refused.append(kind)
             return None
+        if must_run and self._is_copy:
+            self._judge_shapes(trial, actual, expected)
         agreed = self._judge(trial, case, actual, expected)
         if agreed and not must_run and kind not in found.tried:
             found.tried.append(kind)
         return agreed
+
+    def _judge_shapes(self, trial: Trial, actual: Tensors, expected: Tensors) -> None:
+        found = self._found
+        for name in self._random:
+            try:
+                phrase = self._difference(name, _zeroed(actual[name]), _zeroed(expected[name]))
+            except NotComparableError:
+                return
+            if phrase:
+                found.mismatch = found.mismatch or Mismatch(trial, f"output '{name}' {phrase}")
+                return
+        found.shaped += [trial] if self._random else []
 
     def _judge(self, trial: Trial, case: Case, actual: Tensors, expected: Tensors) -> bool:
         found, agreed = self._found, False
@@ -141,6 +161,16 @@ class Comparison:
             found.mismatch = found.mismatch or mismatch
             return False
         return agreed
+
+
+def _is_sized_by_inputs(inference: Inference, name: str) -> bool:
+    kind = inference.value(name).shape
+    return isinstance(kind, TensorShape) and kind.has_rank and origin_of(*kind) <= Origin.INPUT
+
+
+def _zeroed(value: Any) -> Any:
+    """Return zeros in the shape of an array, or of each of the parts of a batch."""
+    return [*map(np.zeros_like, value)] if isinstance(value, list) else np.zeros_like(value)
 
 
 def _where_finite(actual: Any, expected: Any) -> Any:

@@ -46,7 +46,7 @@ def compare_rows(
 def decided(agreement: Agreement) -> Agreement:
     """Return a comparison of rows, as undecided if they may mix in an output that was left out."""
     is_open = any(reason != IS_RANDOM for reason in agreement.left_out.values())
-    return replace(agreement, compared=[]) if is_open else agreement
+    return replace(agreement, compared=[], shaped=[]) if is_open else agreement
 
 
 def row_comparison(

@@ -32,9 +32,9 @@ def outputs(original, copy, **options):
     return comparer(original).outputs(copy, Options(**options).sizes(), None)
 
 
-def rows(original, copy, batched="x", step=1, is_chosen=False):
+def rows(original, copy, batched="x", step=1, is_chosen=False, undecided=None):
     axes = tuple((name, 0) for name in batched.split())
-    batch = BatchRepair((Change("dynamic-batch", None, ""),), axes, "batch", step, None)
+    batch = BatchRepair((Change("dynamic-batch", None, ""),), axes, "batch", step, undecided)
     return comparer(original).rows(copy, batch, Options().sizes(), is_chosen)
 
 
@@ -102,6 +102,27 @@ def test_random_nodes_that_became_one():
     with pytest.raises(RepairError, match="'y' is random in the original, but not"):
         outputs(original, copy)
     assert "not compared: 'y' is random" in outputs(original, original)
+
+
+NOISE = "r = RandomNormalLike(x)  y = Add(x, r)"
+
+
+def test_a_model_with_only_random_outputs_is_compared_by_shape():
+    original, copy = (file(f"float[{n},3] x", NOISE) for n in (1, "batch"))
+    for said in (rows(original, copy), outputs(copy, copy)):
+        assert "has the shapes of the original" in said
+        assert "not compared: 'y' is random" in said
+    flat = file("float[batch,3] x", "r = RandomNormalLike(x)  y = Reshape(r, flat)")
+    with pytest.raises(RepairError, match="no axis of their own"):
+        rows(original, flat)
+    with pytest.raises(RepairError, match="differs from the original"):
+        outputs(copy, flat)
+
+
+def test_runs_cannot_show_that_the_rows_of_a_random_output_are_independent():
+    pair = (file(f"float[{n},3] x", f"{NOISE}  z = Neg(x)", "y z") for n in (1, "batch"))
+    with pytest.raises(RepairError, match="an unknown operator, and output 'y' is random"):
+        rows(*pair, undecided="an unknown operator")
 
 
 def test_it_says_what_was_tried():
