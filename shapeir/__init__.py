@@ -30,36 +30,36 @@ __all__ = [
 
 if TYPE_CHECKING:
     from shapeir.analysis.contract import Contract
-    from shapeir.api.batch import check_all
-    from shapeir.api.calls import infer, save
-    from shapeir.api.pass_manager import PassManager
-    from shapeir.api.report import Report
-    from shapeir.checking import check
+    from shapeir.commands.diff.calls import diff
+    from shapeir.commands.fix.calls import fix
+    from shapeir.commands.verify.calls import verify
     from shapeir.errors import ShapeirError
     from shapeir.findings import Finding, Severity
     from shapeir.graph import load
     from shapeir.pipeline import EnumMask, Pass
-    from shapeir.releases.calls import diff
-    from shapeir.repairs.calls import fix
+    from shapeir.reports.notebook import check
+    from shapeir.session.calls import infer, save
+    from shapeir.session.many_models import check_all
+    from shapeir.session.pass_manager import PassManager
+    from shapeir.session.report import Report
     from shapeir.tensor import DType, Layout, Permutation, TensorShape
-    from shapeir.verification.calls import verify
 else:
     # Each name is imported on first use, so that `shapeir --help` does not import onnx.
     _HOMES = {
-        "api.batch": ("check_all",),
-        "api.calls": ("infer", "save"),
-        "api.pass_manager": ("PassManager",),
-        "api.report": ("Report",),
+        "session.many_models": ("check_all",),
+        "session.calls": ("infer", "save"),
+        "session.pass_manager": ("PassManager",),
+        "session.report": ("Report",),
         "analysis.contract": ("Contract",),
-        "checking": ("check",),
+        "reports.notebook": ("check",),
         "errors": ("ShapeirError",),
         "findings": ("Finding", "Severity"),
         "graph": ("load",),
         "pipeline": ("EnumMask", "Pass"),
-        "releases.calls": ("diff",),
-        "repairs.calls": ("fix",),
+        "commands.diff.calls": ("diff",),
+        "commands.fix.calls": ("fix",),
         "tensor": ("DType", "Layout", "Permutation", "TensorShape"),
-        "verification.calls": ("verify",),
+        "commands.verify.calls": ("verify",),
     }
 
     def __getattr__(name):

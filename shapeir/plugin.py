@@ -40,7 +40,7 @@ from shapeir.inference.range_op import RangeOp
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
 from shapeir.pipeline.repairs import repairs
-from shapeir.target import Target
+from shapeir.pipeline.target import Target
 from shapeir.tensor import (
     DType,
     Layout,

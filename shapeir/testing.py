@@ -17,9 +17,6 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from shapeir.api.options import Keywords
-from shapeir.api.report import Report
-from shapeir.checking import check
 from shapeir.dims import Dim, bounds, evaluate
 from shapeir.files import ModelSource
 from shapeir.files.old_parser import parse_text
@@ -27,7 +24,10 @@ from shapeir.findings import Code, Finding
 from shapeir.findings.operators import DTYPE_MISMATCH, INVALID_ATTRIBUTE
 from shapeir.inference import Rule
 from shapeir.reports.findings import finding_rows
+from shapeir.reports.notebook import check
 from shapeir.reports.terminal import plain
+from shapeir.session.options import Keywords
+from shapeir.session.report import Report
 from shapeir.tensor import DType, TensorShape
 from shapeir.wording import counted, suggestion
 

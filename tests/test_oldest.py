@@ -9,10 +9,10 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import shapeir
+from shapeir.commands.verify.verifier import verify
 from shapeir.files import old_parser, read_model
 from shapeir.files.model_file import ARRAY_DTYPES
 from shapeir.tensor import DType
-from shapeir.verification.verifier import verify
 from tests.notation import check, model
 
 ROOT = Path(__file__).parents[1]

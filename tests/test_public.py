@@ -9,7 +9,7 @@ import pytest
 
 import shapeir
 from shapeir import plugin
-from shapeir.api.options import Keywords
+from shapeir.session.options import Keywords
 from tests.released.live import MODULES
 
 

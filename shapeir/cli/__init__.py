@@ -9,11 +9,11 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
-from shapeir.api.crashes import plugin_traceback, reason_for
 from shapeir.cli.isolation import Supervisor
 from shapeir.cli.parser import build_parser
 from shapeir.cli.status import Status, complain
 from shapeir.errors import ShapeirError
+from shapeir.session.crashes import plugin_traceback, reason_for
 
 _YOUNG_OBJECTS = 200_000
 """More than the imports make, so that starting up takes no garbage collection."""

@@ -8,13 +8,6 @@ from dataclasses import fields
 from itertools import chain
 from pathlib import Path
 
-from shapeir.api.calls import analyse
-from shapeir.api.config import Config
-from shapeir.api.gate import Verdict
-from shapeir.api.options import Options
-from shapeir.api.output import Output
-from shapeir.api.report import Report
-from shapeir.api.settings import Settings
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.errors import UnreadableModelError
@@ -23,6 +16,13 @@ from shapeir.pipeline import Pipeline
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.terminal import show
 from shapeir.reports.text import timing_rows
+from shapeir.session.calls import analyse
+from shapeir.session.config import Config
+from shapeir.session.gate import Verdict
+from shapeir.session.options import Options
+from shapeir.session.output import Output
+from shapeir.session.report import Report
+from shapeir.session.settings import Settings
 
 
 def settings_of(arguments: Namespace) -> Settings:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shapeir.api.baseline import Baseline
-from shapeir.api.batch import Job, plan
-from shapeir.api.paths import Found
-from shapeir.api.summary import Summary
-from shapeir.chains.checking import Chain, without_gaps
 from shapeir.cli.analysis import settings_of
+from shapeir.commands.connect.checking import Chain, without_gaps
+from shapeir.session.baseline import Baseline
+from shapeir.session.many_models import Job, plan
+from shapeir.session.paths import Found
+from shapeir.session.summary import Summary
 
 _ABOUT_THE_WHOLE = ("shape", "dim", "value", "batch", "budget")
 _FORMATS_BY_FILE = ("sarif", "github", "junit")

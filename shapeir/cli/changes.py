@@ -5,13 +5,13 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from shapeir.api.options import Options
-from shapeir.api.settings import Settings
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model
 from shapeir.files.data_files import data_locations
 from shapeir.files.names import MODEL_SUFFIXES
 from shapeir.files.signatures import HEAD_BYTES, onnx_format
+from shapeir.session.options import Options
+from shapeir.session.settings import Settings
 from shapeir.wording import system_reason
 
 _STAGED_DELETIONS = ("--cached", "--name-only", "--relative", "--no-renames", "--diff-filter=D")

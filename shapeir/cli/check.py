@@ -9,16 +9,16 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from shapeir.api.baseline import Baseline
-from shapeir.api.batch import Job, plan, validate
-from shapeir.api.output import Output
-from shapeir.api.summary import Summary
 from shapeir.cli.analysis import guarded_output, running_plugins, settings_of, status_for
 from shapeir.cli.status import Status, complain
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
 from shapeir.reports.terminal import show
 from shapeir.reports.text import check_rows, timing_rows, verdict_rows
+from shapeir.session.baseline import Baseline
+from shapeir.session.many_models import Job, plan, validate
+from shapeir.session.output import Output
+from shapeir.session.summary import Summary
 from shapeir.wording import listed
 
 _MODULES = {"json": "json_format"}

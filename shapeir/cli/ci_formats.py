@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from shapeir.api.gate import Verdict
-from shapeir.api.report import Report
-from shapeir.api.summary import Summary
 from shapeir.cli.parser import CI_FORMATS
 from shapeir.errors import UnreadableModelError
+from shapeir.session.gate import Verdict
+from shapeir.session.report import Report
+from shapeir.session.summary import Summary
 
 
 def is_for_ci(format_name: str) -> bool:

@@ -5,9 +5,6 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from shapeir.api.options import Options
-from shapeir.api.output import Output
-from shapeir.api.report import Report
 from shapeir.cli.analysis import (
     guarded_output,
     options_of,
@@ -18,13 +15,16 @@ from shapeir.cli.analysis import (
 )
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status, complain
+from shapeir.commands.diff.from_report import release_of
+from shapeir.commands.diff.saved import release_fields
 from shapeir.files import write_atomically
-from shapeir.releases.from_report import release_of
-from shapeir.releases.saved import release_fields
 from shapeir.reports.contract import contract_rows
 from shapeir.reports.json_format import json_text
 from shapeir.reports.terminal import LOG_MARK, show
 from shapeir.reports.trtexec import trtexec_flags
+from shapeir.session.options import Options
+from shapeir.session.output import Output
+from shapeir.session.report import Report
 
 
 def run(arguments: Namespace) -> Status:

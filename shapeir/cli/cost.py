@@ -5,8 +5,6 @@ from argparse import Namespace
 from dataclasses import replace
 
 from shapeir.analysis.contract.limits import worst_case
-from shapeir.api.report import Report
-from shapeir.api.spellings import parse_bytes
 from shapeir.cli.analysis import options_of, report_on, show_errors, status_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
@@ -14,6 +12,8 @@ from shapeir.errors import OptionError
 from shapeir.reports.cost import cost_json, cost_rows
 from shapeir.reports.json_format import document
 from shapeir.reports.terminal import Row, faint, heading, show
+from shapeir.session.report import Report
+from shapeir.session.spellings import parse_bytes
 from shapeir.wording import byte_size
 from shapeir_passes import Budget, Cost
 

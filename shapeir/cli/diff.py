@@ -4,15 +4,15 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 
-from shapeir.api.report import Report
 from shapeir.cli.analysis import options_of, status_for
 from shapeir.cli.ci_formats import is_for_ci, reporting_unreadable, summary_of, write_for_ci
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
-from shapeir.releases.calls import compared
+from shapeir.commands.diff.calls import compared
 from shapeir.reports.releases import IN_OLD_MODEL, diff_json, diff_rows
 from shapeir.reports.terminal import show
 from shapeir.reports.text import timing_rows
+from shapeir.session.report import Report
 
 
 def run(arguments: Namespace) -> Status:

@@ -7,10 +7,6 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shapeir.api.calls import guard_saving
-from shapeir.api.gate import Gate, Verdict
-from shapeir.api.options import Options
-from shapeir.api.report import Report
 from shapeir.cli.analysis import (
     guarded_output,
     options_of,
@@ -20,6 +16,8 @@ from shapeir.cli.analysis import (
 )
 from shapeir.cli.status import Status
 from shapeir.collector import collection_paused
+from shapeir.commands.fix.calls import protect_original, request_for, sizes_given
+from shapeir.commands.fix.stages import fixed
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model, write_model
 from shapeir.files.names import is_same_file
@@ -27,12 +25,14 @@ from shapeir.files.termination import cleanup_on_termination
 from shapeir.findings import Finding
 from shapeir.graph import Graph
 from shapeir.pipeline import PassState
-from shapeir.repairs.calls import protect_original, request_for, sizes_given
-from shapeir.repairs.stages import fixed
 from shapeir.reports.pinning import loose_rows
 from shapeir.reports.repairs import fix_json, fix_rows
 from shapeir.reports.terminal import show
 from shapeir.reports.text import timing_rows
+from shapeir.session.calls import guard_saving
+from shapeir.session.gate import Gate, Verdict
+from shapeir.session.options import Options
+from shapeir.session.report import Report
 from shapeir.wording import listed
 from shapeir_passes.tracing import TRACED_SIZE
 

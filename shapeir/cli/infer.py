@@ -5,7 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from shapeir.analysis.shapes import Inference
-from shapeir.api.pinning import pin_implied, refusal
 from shapeir.cli.analysis import guarded_output, options_of, report_on, show_errors, status_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
@@ -16,6 +15,7 @@ from shapeir.reports.json_format import document
 from shapeir.reports.pinning import loose_rows
 from shapeir.reports.shapes import shape_rows, shapes_json
 from shapeir.reports.terminal import show
+from shapeir.session.pinning import pin_implied, refusal
 
 
 def run(arguments: Namespace) -> Status:

@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from shapeir.api.summary import Summary
 from shapeir.cli.analysis import guarded_output, report_on, running_plugins, status_for
 from shapeir.cli.check import jobs_for, update_baselines
 from shapeir.cli.isolation import stdout_to_stderr
@@ -14,6 +13,7 @@ from shapeir.files import write_atomically
 from shapeir.reports.page import render
 from shapeir.reports.terminal import show
 from shapeir.reports.text import verdict_rows
+from shapeir.session.summary import Summary
 
 
 def run(arguments: Namespace) -> Status:

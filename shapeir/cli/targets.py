@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from shapeir.cli.analysis import manager_of
 from shapeir.cli.status import Status
+from shapeir.pipeline.target import Target
 from shapeir.reports.json_format import document
 from shapeir.reports.terminal import heading, show, table
-from shapeir.target import Target
 
 _MOST_LISTED = 4
 

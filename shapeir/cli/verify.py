@@ -11,13 +11,13 @@ from shapeir.cli.analysis import options_of, report_on, status_for
 from shapeir.cli.ci_formats import is_for_ci, reporting_unreadable, summary_of, write_for_ci
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
+from shapeir.commands.verify.calls import Request, verified
+from shapeir.commands.verify.runtime import runtime_version
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.trials import Trial, quietly
 from shapeir.files.termination import cleanup_on_termination
 from shapeir.reports.terminal import show
 from shapeir.reports.verification import verification_json, verification_rows
-from shapeir.verification.calls import Request, verified
-from shapeir.verification.runtime import runtime_version
-from shapeir.verification.tolerance import Tolerance
-from shapeir.verification.trials import Trial, quietly
 
 
 def run(arguments: Namespace) -> Status:

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection, wait
 
-from shapeir.api.batch import Job
-from shapeir.api.crashes import plugin_traceback, reason_for
-from shapeir.api.output import Output
-from shapeir.api.summary import Summary
 from shapeir.cli.isolation import cause_of_death
 from shapeir.errors import OptionError
 from shapeir.files.termination import ENDING_SIGNALS, cleanup_on_termination
+from shapeir.session.crashes import plugin_traceback, reason_for
+from shapeir.session.many_models import Job
+from shapeir.session.output import Output
+from shapeir.session.summary import Summary
 
 
 def in_processes(

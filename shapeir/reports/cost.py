@@ -5,14 +5,14 @@ from functools import cache
 from math import inf
 from typing import Any
 
-from shapeir.api.cost import CostReport, NodeShare, OperatorShare, explained
-from shapeir.api.scale import Scale
 from shapeir.dims import Dim, bounds
 from shapeir.dims.printing import format_size
 from shapeir.graph import Graph
 from shapeir.graph.annotation import reserved_names
 from shapeir.reports.amounts import formula, in_bytes, in_units
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
+from shapeir.session.cost import CostReport, NodeShare, OperatorShare, explained
+from shapeir.session.scale import Scale
 from shapeir.wording import counted
 from shapeir_passes.costs.result import Caveat, Costs, Effect, Total
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from shapeir.api.summary import Summary
 from shapeir.findings import Severity
 from shapeir.reports.capping import kept_positions
 from shapeir.reports.findings import finding_lines
 from shapeir.reports.locations import location
 from shapeir.reports.terminal import inert, plain
 from shapeir.reports.text import partial_text, question_lines, verdict_rows
+from shapeir.session.summary import Summary
 from shapeir.wording import counted
 
 _MOST_OF_A_LEVEL = 10

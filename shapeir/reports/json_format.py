@@ -7,10 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from shapeir.analysis.batch import Batch
-from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 from shapeir.reports.limits import limits_json
 from shapeir.reports.terminal import LOG_MARK
+from shapeir.session.summary import Summary
 
 VERSION = 1
 

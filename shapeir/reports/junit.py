@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from shapeir.api.summary import Summary
 from shapeir.reports.findings import finding_lines
 from shapeir.reports.terminal import inert, plain
 from shapeir.reports.text import outcome, particulars, summary_rows
+from shapeir.session.summary import Summary
 
 
 def render(summaries: Sequence[Summary]) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from shapeir.api.layout import LayoutReport, StoredTensor, TensorCopy
-from shapeir.api.scale import Scale
 from shapeir.dims import Dim, total
 from shapeir.dims.printing import format_size
 from shapeir.graph import Graph
@@ -14,6 +12,8 @@ from shapeir.reports.amounts import in_bytes
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import finding_json
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
+from shapeir.session.layout import LayoutReport, StoredTensor, TensorCopy
+from shapeir.session.scale import Scale
 from shapeir.tensor import Layout, TensorShape
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import counted

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shapeir.api.paths import name_from
+from shapeir.session.paths import name_from
 
 
 def location(path: Path) -> Path:

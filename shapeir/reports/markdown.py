@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from shapeir.api.summary import Summary
 from shapeir.findings import Finding
 from shapeir.reports.contract import remark, statement, subject
 from shapeir.reports.findings import finding_lines, grouped, place
@@ -16,6 +15,7 @@ from shapeir.reports.text import (
     particulars,
     totals,
 )
+from shapeir.session.summary import Summary
 from shapeir.wording import printable
 
 _MOST_ROWS = 50

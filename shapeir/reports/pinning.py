@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from shapeir.analysis.shapes import Inference
-from shapeir.api.pinning import loose_dims
 from shapeir.dims import Origin
+from shapeir.session.pinning import loose_dims
 from shapeir.wording import listed
 
 _REASONS = {

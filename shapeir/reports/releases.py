@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from shapeir.api.gate import Verdict
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.terminal import Piece, Row, Styled, heading
 from shapeir.reports.text import OUTCOME_STYLES
+from shapeir.session.gate import Verdict
 
 IN_OLD_MODEL = "that the old model had too"
 

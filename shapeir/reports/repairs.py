@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from shapeir.api.gate import Verdict
-from shapeir.repairs.changes import Change
-from shapeir.repairs.stages import Fixed
+from shapeir.commands.fix.changes import Change
+from shapeir.commands.fix.stages import Fixed
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.terminal import Row, Styled, faint, heading, table
+from shapeir.session.gate import Verdict
 from shapeir.wording import counted, listed
 
 _MOST_OF_A_KIND = 8

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from shapeir.api.summary import Summary
 from shapeir.findings import Code, Finding, Severity
 from shapeir.reports.capping import kept_positions
 from shapeir.reports.findings import finding_lines, tally
 from shapeir.reports.json_format import json_text
 from shapeir.reports.locations import location
 from shapeir.reports.text import partial_text, question_lines
+from shapeir.session.summary import Summary
 from shapeir.version import __version__
 from shapeir.wording import counted, printable
 

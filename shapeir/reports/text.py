@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from shapeir.analysis.batch import HAS_ERRORS, Batch
-from shapeir.api.coverage import Coverage
-from shapeir.api.summary import Summary
 from shapeir.dims.printing import display_name
 from shapeir.pipeline.state import Timing
 from shapeir.reports.contract import short_rows
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.terminal import Row, Styled, faint, heading, plain, table
+from shapeir.session.coverage import Coverage
+from shapeir.session.summary import Summary
 from shapeir.wording import counted, listed
 
 _MOST_QUESTIONS = 5

@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 
 from shapeir.analysis.contract.terms import format_sizes
-from shapeir.api.gate import Verdict
+from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.precision import Precision
+from shapeir.commands.verify.verifier import Verification
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document
 from shapeir.reports.releases import verdict_fields, verdict_row
 from shapeir.reports.terminal import Row, faint, table
-from shapeir.verification.agreement import Agreement
-from shapeir.verification.precision import Precision
-from shapeir.verification.verifier import Verification
+from shapeir.session.gate import Verdict
 from shapeir.wording import byte_size, counted, listed
 
 _SUBJECTS = {

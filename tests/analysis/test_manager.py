@@ -3,9 +3,9 @@ import pytest
 import shapeir
 from shapeir import PassManager, ShapeirError
 from shapeir.analysis.contract import Contract
-from shapeir.api.spellings import parse_sizes
 from shapeir.pipeline import Pipeline, Registry
 from shapeir.plugin import as_pass, divisible, eq, ge, le, rule
+from shapeir.session.spellings import parse_sizes
 from shapeir_passes import Cost, LayoutPadding, ShapeInference
 from tests.notation import model
 

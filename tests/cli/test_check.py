@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from shapeir.api import batch
+from shapeir.session import many_models
 from tests.command import shapeir
 from tests.gated import BROKEN, EVEN, GOOD, WARNED, plugin
 from tests.saving import saved
@@ -70,8 +70,10 @@ def test_a_bad_option_is_said_once(flags):
 
 
 def test_a_bug_of_ours_costs_only_its_own_model(monkeypatch):
-    read = batch.read_model
-    monkeypatch.setattr(batch, "read_model", lambda path: {}[0] if path.stem == "b" else read(path))
+    read = many_models.read_model
+    monkeypatch.setattr(
+        many_models, "read_model", lambda path: {}[0] if path.stem == "b" else read(path)
+    )
     result = shapeir("check", "zoo", "--format", "json")
     assert (result.status, [*map(bool, errors(result))]) == (2, [False, True, False, False])
     assert "please report it as a bug: KeyError" in result.err

@@ -2,8 +2,8 @@
 
 from types import ModuleType
 
+from shapeir.commands.verify.feeds import Feeder, indexes_by_data
 from shapeir.plugin import Axis, AxisMap, Trait, Use, rule
-from shapeir.verification.feeds import Feeder, indexes_by_data
 from tests.notation import check
 
 

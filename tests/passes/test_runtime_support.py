@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from shapeir.api.summary import Summary
 from shapeir.reports import text
+from shapeir.session.summary import Summary
 from shapeir_passes.load_inference import BRANCH_STOPS_LOAD, STALE_ANNOTATION
 from shapeir_passes.targets.codes import IR_VERSION, NO_KERNEL, OPSET_VERSION, UNSUPPORTED_FORM
 from tests.notation import check, codes, finding, model

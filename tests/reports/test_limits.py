@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from shapeir.api.gate import Gate
-from shapeir.api.summary import Summary
 from shapeir.findings import Code, Severity
 from shapeir.reports import github, markdown, sarif
+from shapeir.session.gate import Gate
+from shapeir.session.summary import Summary
 from tests.reports.test_formats import uri, valid_sarif
 
 ERROR, WARNING, INFO = (Code(f"some-{level}", "a summary", level) for level in Severity)

@@ -5,12 +5,12 @@ from math import inf
 from typing import Any, NamedTuple
 
 from shapeir.analysis.ranges import Interval, value_ranges
-from shapeir.api.report import Report
 from shapeir.dims import Dim, Expr, Origin, Symbol, bounds, product, symbols_of, total
 from shapeir.inference.rounding import any_of_type
 from shapeir.reports.amounts import formula
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
+from shapeir.session.report import Report
 from shapeir.tensor.containers import innermost
 
 _MOST_OUTPUTS = 200

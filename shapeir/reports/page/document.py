@@ -10,9 +10,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from shapeir.api.options import Options
-from shapeir.api.report import Report
-from shapeir.api.summary import Summary
 from shapeir.collector import collection_paused
 from shapeir.findings import Finding
 from shapeir.reports import contract, text
@@ -25,6 +22,9 @@ from shapeir.reports.page.prose import Prose
 from shapeir.reports.page.sizes import size_fields
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
+from shapeir.session.options import Options
+from shapeir.session.report import Report
+from shapeir.session.summary import Summary
 from shapeir.tensor import describe
 from shapeir.version import __version__
 from shapeir.wording import counted, printable

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-from shapeir.api.baseline import Baseline
-from shapeir.api.options import Options
+from shapeir.session.baseline import Baseline
+from shapeir.session.options import Options
 
 
 def flags_text(options: Options) -> str:

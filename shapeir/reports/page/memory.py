@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from shapeir.api.layout import LayoutReport
-from shapeir.api.report import Report
 from shapeir.pipeline.context import Context
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Table, Tables
+from shapeir.session.layout import LayoutReport
+from shapeir.session.report import Report
 from shapeir.tensor import Layout
 from shapeir_passes import Cost, LayoutPadding
 from shapeir_passes.costs.result import Costs, Effect

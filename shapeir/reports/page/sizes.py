@@ -5,13 +5,13 @@ from math import inf
 from typing import Any
 
 from shapeir.analysis.shapes import Inference
-from shapeir.api.report import Report
 from shapeir.dims import Dim, Expr, Origin, Symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.inference import Requirement
 from shapeir.reports.amounts import formula
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
+from shapeir.session.report import Report
 from shapeir.tensor.containers import innermost
 from shapeir.wording import printable
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shapeir.api.released_messages import is_reworded
+from shapeir.session.released_messages import is_reworded
 from tests.notation import check
 from tests.passes.targets.verdicts import findings, objections
 

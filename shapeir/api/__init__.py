@@ -1,1 +1,0 @@
-"""The one-call interface, which the command line is built on."""

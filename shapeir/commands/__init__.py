@@ -1,0 +1,1 @@
+"""The work of each command that does more than check one model."""

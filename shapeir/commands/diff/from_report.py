@@ -1,0 +1,36 @@
+"""Making a `Release` from the report on a model, for `contract` and `diff`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from shapeir.commands.diff.batches import proven_axes
+from shapeir.commands.diff.release import Release
+from shapeir.dims import Dim, Origin, origin_of
+from shapeir.findings import Severity
+from shapeir.pipeline import Pipeline
+from shapeir.session.baseline import entries_for
+from shapeir.session.options import Options
+from shapeir.session.report import Report
+from shapeir.session.verdicts import faults_of
+from shapeir_passes import Cost
+from shapeir_passes.costs.result import Total
+
+
+def release_of(report: Report, options: Options, ranks: Mapping[str, int] | None = None) -> Release:
+    """Return all that `diff` needs of an old model. `ranks` are for inputs that declare none."""
+    inference = report.inference.with_ranks(ranks) if ranks else report.inference
+    found = (*faults_of(report), *report.verdict.accepted, *report.verdict.ignored)
+    errors = [entry for entry in entries_for(found) if entry.severity is Severity.ERROR]
+    release = Release.in_full(inference, cost_of(report, options), errors)
+    return replace(release, independent_along=proven_axes(report.passes.analyses))
+
+
+def cost_of(report: Report, options: Options) -> dict[str, Dim]:
+    """Return the totals that are exact formulas of the input dims, with no padding."""
+    if report.inference.fails:
+        return {}
+    manager = replace(options, layout=None).manager()
+    costs = Pipeline(manager.registry, [*manager.passes, Cost()]).run(report.graph).result(Cost)
+    doubtful = {caveat.total for caveat in costs.caveats}
+    totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
+    return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}

@@ -1,0 +1,301 @@
+"""The ways in which one node can keep the rows of a batch apart."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from itertools import product as product_of
+from typing import NamedTuple
+
+from shapeir.commands.fix.batching import dropped
+from shapeir.commands.fix.batching.places import DROPPED, Frozen, Place, operator_of, quotient
+from shapeir.dims import Dim
+from shapeir.graph import Node
+from shapeir.inference import AxisMap, Use, Whole
+
+Candidates = Mapping[str, Collection[Place]]
+"""The places that the batch may have in each tensor that holds rows."""
+
+
+class Reading(NamedTuple):
+    """A place for each input and output. An input with no rows has one where it meets them."""
+
+    inputs: tuple[Place | None, ...]
+    outputs: tuple[Place | None, ...]
+    indexed: int | None = None  # the input whose batch axis is picked from by indices
+    is_along: bool = False  # whether it joins, cuts or repeats the axis of the batch
+    is_gather_by_row: bool = False  # whether both inputs are first brought to one row after another
+    restored: frozenset[int] = frozenset()  # the inputs that first get back their dropped axis
+
+    @property
+    def given(self) -> tuple[Place | None, ...]:
+        """The places in the inputs as they arrive."""
+        places = enumerate(self.inputs)
+        return tuple(DROPPED if slot in self.restored else place for slot, place in places)
+
+
+def readings(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list[Reading]:
+    """Return the readings that fit the inputs. With `moves`, a view may move a batch of 1."""
+    slots = [slot for slot in frozen.data_slots(node) if node.reads[slot] in known]
+    if frozen.is_view(node):
+        if slots != [0] or not frozen.inference.value(node.outputs[0]).shape.has_rank:
+            return []
+        source, rest = node.inputs[0], [None] * (len(node.inputs) - 1)
+        return [
+            Reading((place, *rest), (end,))
+            for place in known[source]
+            for end in view_places(frozen, node, source, place, node.outputs[0], moves)
+        ]
+    if (axes := frozen.axes(node)) is None:
+        return []
+    found = _of_operator(frozen, node, axes, slots, known)
+    lost = [slot for slot in slots if DROPPED in known[node.inputs[slot]]]
+    if moves and lost:
+        found += _with_axis_restored(frozen, node, axes, slots, lost, known)
+    if moves and (spread := _spread(frozen, node, slots, known, moves)):
+        found.append(spread)
+    return [*dict.fromkeys((*found, *_gathers_by_row(frozen, node, axes, slots, known)))]
+
+
+def _of_operator(
+    frozen: Frozen, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
+) -> list[Reading]:
+    found: list[Reading | None] = []
+    tried: set[Hashable] = set()  # inputs that line up lead to the same readings
+    for slot in slots:
+        term, name = axes.input(slot), node.inputs[slot]
+        for place in known[name]:
+            if place == DROPPED or isinstance(term, Whole):
+                continue
+            axis = term[place.axis]
+            size = frozen.dims(name)[place.axis]
+            part = quotient(size, place.outer) if axis.use is Use.SHIFTED else (size, place.outer)
+            if (key := (axis.label, axis.use, part)) not in tried:
+                tried.add(key)
+                found += _from_input(frozen, node, axes, slot, place, known)
+    found += _without_axis(frozen, node, slots)
+    found.append(_spread(frozen, node, slots, known))
+    return [
+        reading
+        for reading in dict.fromkeys(found)
+        if reading and all(reading.inputs[slot] in known[node.inputs[slot]] for slot in slots)
+    ]
+
+
+def _with_axis_restored(
+    frozen: Frozen,
+    node: Node,
+    axes: AxisMap,
+    slots: Sequence[int],
+    lost: Sequence[int],
+    known: Candidates,
+) -> Iterator[Reading]:
+    """Yield the readings in which the `lost` inputs first get the batch on one of their axes."""
+    wider = {node.inputs[slot]: known[node.inputs[slot]] for slot in slots}
+    for name in (node.inputs[slot] for slot in lost):
+        wider[name] = [*dict.fromkeys((*known[name], *_plain_places(frozen, name)))]
+    for reading in _of_operator(frozen, node, axes, slots, wider):
+        able = [slot for slot in lost if reading.inputs[slot] != DROPPED]
+        needed = [slot for slot in able if reading.inputs[slot] not in known[node.inputs[slot]]]
+        yield from (reading._replace(restored=frozenset(some)) for some in (needed, able))
+
+
+def _plain_places(frozen: Frozen, tensor: str) -> list[Place]:
+    """Return the axes of size 1, and then the first axis."""
+    dims = frozen.dims(tensor)
+    ones = [Place(axis) for axis, dim in enumerate(dims) if dim == 1]
+    return [*ones, Place(0)] if dims and dims[0] != 1 else ones
+
+
+def _gathers_by_row(
+    frozen: Frozen, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
+) -> Iterator[Reading]:
+    """Yield the readings in which each row has its own indices into any axis of its own data."""
+    if frozen.step != 1 or operator_of(node) != "Gather" or len(slots) < 2 or not _has_range(node):
+        return
+    for data, indices in product_of(*(known[name] for name in node.inputs)):
+        kept = [Place(link.to, data.outer) for link in axes.targets(0, data.axis)]
+        for end in (*kept, *_plain_places(frozen, node.outputs[0]), DROPPED):
+            yield Reading((data, indices), (end,), is_gather_by_row=True)
+
+
+def _has_range(node: Node) -> bool:
+    """Return whether the opset has Range and GatherElements."""
+    return (node.opset or 0) >= 11
+
+
+def view_places(
+    frozen: Frozen, node: Node, source: str, place: Place, result: str, moves: bool = False
+) -> list[Place]:
+    """Return the places on the other side of a view, in either direction, the likeliest first."""
+    old, new = frozen.dims(source), frozen.dims(result)
+    before = frozen.before(source, place)
+    linked = []
+    if operator_of(node) in ("Squeeze", "Unsqueeze") and (axes := frozen.axes(node)):
+        is_forward = source == node.inputs[0]
+        ends = ((link.axis, link.to) if is_forward else (link.to, link.axis) for link in axes.links)
+        linked = [end for start, end in ends if start == place.axis]
+
+    def rank(end: Place) -> tuple[bool, ...]:
+        is_in_place = len(old) == len(new) and end.axis == place.axis
+        return end.axis not in linked, new[end.axis] != frozen.step, end.outer != 1, not is_in_place
+
+    places = sorted(frozen.places_after(before, result), key=rank)
+    if frozen.step == 1 and before == 1:
+        places.append(DROPPED)
+    if frozen.step == 1 and moves:
+        places += [*sorted(map(Place, range(len(new))), key=rank), DROPPED]
+    return [*dict.fromkeys(places)]
+
+
+def _from_input(
+    frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Place, known: Candidates
+) -> Iterator[Reading | None]:
+    term = axes.input(slot)
+    if isinstance(term, Whole):
+        return
+    axis, size = term[place.axis], frozen.dims(node.inputs[slot])[place.axis]
+    if axis.use is Use.INDEXED:
+        if place.outer == 1:
+            yield from _indexed(frozen, node, axes, slot, place.axis, known)
+    elif _changes_length(frozen, node, axes, slot, place.axis):
+        yield _along(frozen, node, axes, slot, place)
+    elif axis.label is not None:
+        reading = _lined_up(frozen, node, axes, axis.label, place.outer, size)
+        if reading and _is_complete(frozen, node, reading, known):
+            yield reading
+        elif operator_of(node).startswith("Scatter") and node.inputs[0] not in known:
+            yield from _indexed(frozen, node, axes, 0, 0, known)  # rows are written into a constant
+
+
+def _changes_length(frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int) -> bool:
+    """Return whether a node joins, cuts or repeats an axis."""
+    if operator_of(node) == "Tile":  # its map calls that a broadcast if the size is 1
+        return frozen.dims(node.inputs[slot])[axis] != frozen.dims(node.outputs[0])[axis]
+    return any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.targets(slot, axis))
+
+
+def _is_complete(frozen: Frozen, node: Node, reading: Reading, known: Candidates) -> bool:
+    """Return whether all outputs have the batch, and no rows are broadcast against others."""
+    if any(name and not place for name, place in zip(node.outputs, reading.outputs)):
+        return False
+    pairs = zip((*node.inputs, *node.outputs), (*reading.inputs, *reading.outputs))
+    held = (pair for pair in pairs if pair[0] in known or pair[0] in node.outputs)
+    return len({frozen.dims(name)[place.axis] for name, place in held if place}) == 1
+
+
+def _lined_up(
+    frozen: Frozen, node: Node, axes: AxisMap, label: Hashable, outer: Dim, size: Dim
+) -> Reading | None:
+    """Return the reading in which the batch is on all axes that have one label."""
+    sides: list[list[Place | None]] = [[], []]
+    for side, names, term_of in zip(sides, (node.inputs, node.outputs), (axes.input, axes.output)):
+        for slot, name in enumerate(names):
+            term = term_of(slot)
+            held = () if isinstance(term, Whole) else [*enumerate(term)]
+            found = [(index, axis.use) for index, axis in held if axis.label == label]
+            if len(found) > 1 or any(use is not Use.KEPT for _, use in found):
+                return None
+            if found and frozen.dims(name)[found[0][0]] not in (1, size):
+                return None
+            side.append(Place(found[0][0], outer) if found else None)
+    return Reading(tuple(sides[0]), tuple(sides[1]))
+
+
+def _indexed(
+    frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int, known: Candidates
+) -> Iterator[Reading]:
+    """Yield the readings in which each row has its own indices into its own part of an input."""
+    term = axes.input(slot)
+    by = None if isinstance(term, Whole) else term[axis].by
+    if by is None or isinstance(picks := axes.input(by), Whole):
+        return
+    is_gather_or_scatter = operator_of(node).startswith(("Gather", "Scatter"))
+    if not is_gather_or_scatter or frozen.inner(node.inputs[slot], Place(axis)) is None:
+        return
+    dims = frozen.dims(node.inputs[by])
+    places = [Place(at) for at, size in enumerate(dims) if size == frozen.step]
+    if _has_range(node):  # the indices of one row may then be a part of an axis
+        inside = (Place(at, quotient(size, frozen.step) or 1) for at, size in enumerate(dims))
+        places += known.get(node.inputs[by]) or (*map(Place, range(len(dims))), *inside)
+    for place in dict.fromkeys(places):
+        if place == DROPPED or frozen.inner(node.inputs[by], place) is None:
+            continue
+        if (label := picks[place.axis].label) is None:
+            continue
+        reading = _lined_up(frozen, node, axes, label, place.outer, dims[place.axis])
+        if reading is None or reading.inputs[slot]:
+            continue
+        inputs, outputs = [*reading.inputs], [*reading.outputs]
+        inputs[slot] = Place(axis)
+        for link in axes.targets(slot, axis):
+            outputs[link.output] = Place(link.to)
+        if all(outputs):
+            yield Reading(tuple(inputs), tuple(outputs), indexed=slot)
+
+
+def _along(frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Place) -> Reading | None:
+    """Join, cut or repeat the axis of the batch. That is harmless in whole copies of it."""
+    operator, axis = operator_of(node), place.axis
+    block = quotient(frozen.dims(node.inputs[slot])[axis], place.outer)
+    if block is None or operator not in ("Concat", "Split", "Slice", "Tile"):
+        return None
+    for link in axes.targets(slot, axis):
+        if link.step != 1 or quotient(link.start, block) is None:
+            return None
+
+    def places(names: Sequence[str]) -> list[Place | None]:
+        counts = (quotient(frozen.dims(name)[axis], block) for name in names)
+        return [None if count is None or count == 0 else Place(axis, count) for count in counts]
+
+    parts = node.inputs if operator == "Concat" else node.inputs[:1]
+    inputs, outputs = places(parts), places(node.outputs)
+    if not all(node.outputs) or None in inputs or None in outputs:
+        return None
+    inputs += [None] * (len(node.inputs) - len(parts))
+    return Reading(tuple(inputs), tuple(outputs), is_along=True)
+
+
+def _spread(
+    frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates, moves: bool = False
+) -> Reading | None:
+    """Return the reading in which the axis of a batch of 1 is broadcast to something else.
+
+    With `moves`, an input may have elements before the batch, and is then transposed.
+    """
+    broadcasts = frozen.is_elementwise(node) or operator_of(node) in ("Expand", "Tile")
+    if frozen.step != 1 or not broadcasts or len(node.outputs) != 1:
+        return None
+    result, is_spread = frozen.dims(node.outputs[0]), False
+    inputs: list[Place | None] = [None] * len(node.inputs)
+    for slot in slots:
+        name, dims = node.inputs[slot], frozen.dims(node.inputs[slot])
+        leading = [place for place in known[name] if frozen.before(name, place) == 1]
+        if not (leading or (moves and known[name])):
+            return None
+        inputs[slot] = place = next(iter(leading or known[name]))
+        if place == DROPPED:
+            is_spread |= moves
+        elif len(dims) <= len(result):
+            is_spread |= dims[place.axis] != result[place.axis - len(dims)]
+    return Reading(tuple(inputs), (DROPPED,)) if is_spread else None
+
+
+def _without_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> Iterator[Reading]:
+    """Yield the readings in which inputs have lost the axis of a batch of 1."""
+    if frozen.step != 1:
+        return
+    if dropped.can_take_new_axis(frozen, node, slots):
+        is_join = operator_of(node) == "Concat"
+        inputs = (DROPPED if is_join or at in slots else None for at in range(len(node.inputs)))
+        yield Reading(tuple(inputs), tuple(DROPPED if name else None for name in node.outputs))
+    if frozen.is_elementwise(node) and len(node.outputs) == 1:
+        # Broadcasting brings the axis back, where another operand has more axes.
+        result = frozen.dims(node.outputs[0])
+        for axis in (axis for axis, size in enumerate(result) if size == 1):
+            own = [axis - len(result) + len(frozen.dims(name)) for name in node.inputs]
+            if any(own[slot] < 0 for slot in slots):
+                places = (
+                    Place(at) if at >= 0 else DROPPED if slot in slots else None
+                    for slot, at in enumerate(own)
+                )
+                yield Reading(tuple(places), (Place(axis),))

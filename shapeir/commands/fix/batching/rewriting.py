@@ -1,0 +1,330 @@
+"""Rewriting what was frozen, once the batch has a place in every tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from shapeir.commands.fix.batching import dropped
+from shapeir.commands.fix.batching.bodies import Passage
+from shapeir.commands.fix.batching.indices import IndexWriter, indexed_axis
+from shapeir.commands.fix.batching.operands import Operands
+from shapeir.commands.fix.batching.places import (
+    DROPPED,
+    Frozen,
+    Place,
+    operator_of,
+    quotient,
+    refusal,
+)
+from shapeir.commands.fix.batching.readings import Reading
+from shapeir.commands.fix.batching.search import Placement
+from shapeir.commands.fix.batching.sizes import SizeWriter, int64
+from shapeir.commands.fix.changes import Change
+from shapeir.dims import Dim, Symbol, product
+from shapeir.graph import Node
+from shapeir.graph.editing.editor import Editor
+
+KIND = "dynamic-batch"
+_SIZES_SLOT = {"Resize": 3, "AffineGrid": 1, "MaxUnpool": 2, "CenterCropPad": 1}
+"""Operands that give the sizes of the output, which may include that of the batch."""
+
+
+class Rewriter:
+    """Collects the edits. Whatever holds no rows keeps the value that it had at the baked size."""
+
+    def __init__(self, frozen: Frozen, placement: Placement, batch: Symbol) -> None:
+        self.editor, self.changes = Editor(frozen.graph), list[Change]()
+        self._frozen, self._placement, self._places = frozen, placement, placement.places
+        self.sizes = SizeWriter(frozen, self.editor, batch, placement.places)
+        self.in_functions: list[Node] = []  # those that need an edit, which all calls would share
+        self.operands = Operands(frozen, self.sizes)
+        self._indices = IndexWriter(frozen, self.sizes, self.operands)
+
+    def declare(self, is_all: bool = False) -> None:
+        """Change the declared shapes. If that `is_all`, computed sizes follow the batch too."""
+        frozen, placement = self._frozen, self._placement
+        for node in frozen.graph.declared:
+            if (axis := self._placement.inputs.get(node.outputs[0])) is not None:
+                self._declare(node, node.outputs[0], Place(axis))
+                self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
+        for node in frozen.graph.outputs:
+            self._output(node)
+        # Annotations may then have the batch on tensors that hold no rows, as with a pinned dim.
+        is_anywhere = is_all or frozen.inference.given
+        stale = {*(frozen.graph.producers if is_anywhere else placement.places)}
+        stale.update(placement.unplaced)
+        stale.update(tensor for node in frozen.inference.never_run for tensor in node.outputs)
+        self.editor.drop_annotations(stale)
+
+    def run(self) -> None:
+        frozen = self._frozen
+        starts = [step for step in self._placement.readings if isinstance(step, Passage)]
+        steps: list[Node | Passage] = [*starts, *frozen.graph.main.walk()]
+        for step in steps:
+            node = step.owner if isinstance(step, Passage) else step
+            try:
+                self._rewrite(step)
+            except ValueError:
+                if self.editor.allows(node):
+                    raise
+                self.in_functions.append(node)
+            if step is node and not node.owner:
+                for name in (name for name in node.outputs if name in self._places):
+                    self.sizes.remember(name)
+
+    def _rewrite(self, step: Node | Passage) -> None:
+        reading = self._placement.readings.get(step)
+        if isinstance(step, Passage):
+            if reading and step.slot is not None:
+                self._fit(step.owner, step.slot, reading.inputs[0])
+        elif reading and reading.is_gather_by_row:
+            self._gather_by_row(step, reading)
+        elif reading:
+            (self._view if self._frozen.is_view(step) else self._operator)(step, reading)
+        elif operator_of(step) in ("Shape", "Size") and step.inputs[0] in self._places:
+            self._keep_baked_sizes(step)
+
+    def _fit(self, node: Node, slot: int, place: Place | None) -> None:
+        """Make an input that holds no rows serve any number of them, where it meets the batch."""
+        if place is None or (name := node.inputs[slot]) in self._places:
+            return
+        if (operand := self.operands.for_each_row(node, name, place)) is not None:
+            self.editor.set_input(node, slot, operand)
+            self._note(node, f"'{name}' now serves any number of rows")
+
+    def _note(self, node: Node, message: str) -> None:
+        self.changes.append(Change(KIND, node.key, message))
+
+    def _declare(self, node: Node, tensor: str, place: Place) -> None:
+        assert node.declared is not None
+        kind = onnx.TypeProto()
+        kind.CopyFrom(node.declared.type)
+        dims, batch = kind.tensor_type.shape.dim, self.sizes.batch
+        if not kind.tensor_type.HasField("shape") or len(dims) != len(self._frozen.dims(tensor)):
+            return
+        if place == DROPPED:
+            dims.insert(0, onnx.TensorShapeProto.Dimension(dim_param=batch.name))
+        else:
+            count = quotient(self._frozen.grown(tensor, place, batch)[place.axis], batch)
+            dim = dims[place.axis]
+            dim.ClearField("value")
+            if isinstance(count, int):
+                dim.dim_param = batch.name if count == 1 else f"{count}*{batch.name}"
+        self.editor.declare(node, kind)
+
+    def _output(self, node: Node) -> None:
+        name, frozen = node.inputs[0], self._frozen
+        if name in self._placement.unplaced and node.declared:
+            kind = onnx.TypeProto()
+            kind.CopyFrom(node.declared.type)
+            for dim in kind.tensor_type.shape.dim:
+                dim.ClearField("value")
+            self.editor.declare(node, kind)
+        if (place := self._places.get(name)) is None:
+            return
+        if (own := frozen.place_in_output(name, place)) != place:
+            moved = self.sizes.moved(frozen.graph.producers[name], name, place, own)
+            self.editor.rewire(name, moved, node)
+            wanted = _listed(frozen.grown(name, own, self.sizes.batch))
+            self._note(node, f"is now {wanted}, so that the rows have an axis of their own")
+        self._declare(node, name, own)
+
+    def _keep_baked_sizes(self, node: Node) -> None:
+        """Have a Shape give what it gave. Sizes that must follow the batch are written anew."""
+        frozen, source, result = self._frozen, node.inputs[0], node.outputs[0]
+        dims, place = frozen.dims(source), self._places[source]
+        if node.op_type == "Size":
+            size = self.sizes.vector(node, [product(dims)])
+            self.editor.replace(node, "Reshape", [size, int64()])
+            return
+        taken = range(len(dims))[node.attribute("start", 0) : node.attribute("end")]
+        if place != DROPPED:
+            picks = (self._picked(reader, taken) for reader in frozen.graph.readers(result))
+            if all(place.axis not in axes for axes in picks):
+                return
+        self.editor.rewire(result, self._named(node, [dims[axis] for axis in taken]))
+
+    def _named(self, node: Node, dims: Sequence[Dim]) -> str:
+        vector = self.sizes.vector(node, dims)
+        if isinstance(vector, str):
+            return vector
+        return self.sizes.insert(node, "Constant", value=vector)
+
+    def _picked(self, reader: Node, axes: range) -> Sequence[int]:
+        """Return the axes whose sizes a reader takes from the result of a Shape."""
+        operands = [self._frozen.numbers(name) for name in reader.inputs[1:]]
+        if operator_of(reader) == "Gather" and operands[0] is not None:
+            return [axes[index] for index in operands[0]]
+        if operator_of(reader) == "Slice" and len(operands) in (2, 3):
+            starts, ends = operands[:2]
+            return axes[starts[0] : ends[0]] if starts and ends else axes
+        return axes
+
+    def _view(self, node: Node, reading: Reading) -> None:
+        frozen, sizes, source, result = self._frozen, self.sizes, node.inputs[0], node.outputs[0]
+        start, end = self._places[source], self._places[result]
+        old, new = frozen.before(source, start), frozen.before(result, end)
+        wanted = sizes.dims(result)
+        if old != new:
+            source = sizes.reordered(node, source, product(frozen.dims(source)), old, new)
+        elif self._gives(node, start, end):
+            return
+        self.editor.replace(node, "Reshape", [source, sizes.vector(node, wanted, is_target=True)])
+        verb = "gives" if node.op_type == "Reshape" else "is now a Reshape to"
+        self._note(node, f"{verb} {_listed(wanted)} in place of {_listed(frozen.dims(result))}")
+
+    def _gives(self, node: Node, start: Place, end: Place) -> bool:
+        """Return whether a view gives the wanted shape as it is."""
+        frozen, operator = self._frozen, operator_of(node)
+        old, new = self.sizes.dims(node.inputs[0]), self.sizes.dims(node.outputs[0])
+        if DROPPED in (start, end):
+            return False
+        if operator == "Flatten":
+            axis = node.attribute("axis", 1)
+            return [product(old[:axis]), product(old[axis:])] == new
+        if operator == "Reshape":
+            target = frozen.inference.value(node.inputs[-1]).integers if node.inputs[1:] else None
+            return target is not None and all(
+                size in (-1, dim) or (size == 0 and old[axis : axis + 1] == [dim])
+                for axis, (size, dim) in enumerate(zip(target, new))
+            )
+        axes = frozen.axes(node)
+        if operator == "Squeeze" and not (node.attribute("axes") or any(node.inputs[1:])):
+            return False
+        links = axes.targets(0, start.axis) if axes else ()
+        return any(link.to == end.axis and link.use == 0 for link in links)
+
+    def _gather_by_row(self, node: Node, reading: Reading) -> None:
+        frozen, sizes, result = self._frozen, self.sizes, node.outputs[0]
+        picked = self._indices.gathered_by_row(node, reading)
+        count, before = product(frozen.dims(result)), frozen.before(result, self._places[result])
+        target = sizes.vector(node, sizes.dims(result), is_target=True)
+        ordered = sizes.reordered(node, picked, count, 1, before)
+        self.editor.replace(node, "Reshape", [ordered, target])
+        self._note(node, "is now a GatherElements, in which each row has its own indices")
+
+    def _operator(self, node: Node, reading: Reading) -> None:
+        operator, place = operator_of(node), next(filter(None, reading.outputs))
+        operands = [*node.inputs]
+        for slot in reading.restored:
+            wanted = reading.inputs[slot] or DROPPED
+            operands[slot] = self.sizes.moved(node, operands[slot], DROPPED, wanted)
+            self.editor.set_input(node, slot, operands[slot])
+            self._note(node, f"reads '{node.inputs[slot]}' with the batch on axis {wanted.axis}")
+        by = None if reading.indexed is None else self._count_rows(node, reading, operands)
+        for slot, meeting in enumerate(reading.inputs):
+            if slot != by:
+                self._fit(node, slot, meeting)
+        if DROPPED in (*reading.inputs, place):
+            self._new_axis(node, reading, place)
+        if operator == "Expand":
+            self._expand(node, place)
+        elif place == DROPPED:
+            return
+        elif operator == "Slice":
+            self._slice(node, place, reading.is_along)
+        elif operator == "Split" and reading.is_along:
+            self._split(node, place)
+        elif operator in _SIZES_SLOT:
+            self._output_sizes(node, _SIZES_SLOT[operator], place)
+
+    def _count_rows(self, node: Node, reading: Reading, operands: Sequence[str]) -> int:
+        """Make the indices into an input count the rows, and return their slot."""
+        axis = indexed_axis(self._frozen, node, reading)
+        assert axis.by is not None
+        counting = self._indices.counting_rows(node, reading, operands[axis.by])
+        self.editor.set_input(node, axis.by, counting)
+        self._note(node, f"the indices '{node.inputs[axis.by]}' now stay within their own row")
+        return axis.by
+
+    def _new_axis(self, node: Node, reading: Reading, place: Place) -> None:
+        frozen, sizes = self._frozen, self.sizes
+        slots = [slot for slot, name in enumerate(node.inputs) if name in self._places]
+        is_changed = place == DROPPED and dropped.shift_axes(frozen, self.editor, node, slots)
+        is_product = node.op_type == "MatMul" and all(frozen.dims(name)[1:] for name in node.inputs)
+        if frozen.is_elementwise(node) or is_product or node.op_type in ("Expand", "Tile"):
+            rank = len(frozen.dims(node.outputs[0])) - place.axis - 1  # after the batch
+            for slot in slots:
+                dims = frozen.dims(node.inputs[slot])
+                if len(dims) < rank if reading.inputs[slot] == DROPPED else place == DROPPED:
+                    padded = [sizes.batch, *[1] * (rank - len(dims)), *dims]
+                    name = node.inputs[slot]
+                    rows = sizes.in_order(node, name, self._places[name], DROPPED)
+                    self.editor.set_input(node, slot, sizes.reshaped(node, rows, padded))
+                    is_changed = True
+        if is_changed:
+            self._note(node, "now has a first axis for the batch, which the export had dropped")
+
+    def _expand(self, node: Node, place: Place) -> None:
+        dims, target = self._frozen.dims(node.outputs[0]), node.inputs[1]
+        given = self._frozen.inference.value(target).integers
+        if place == DROPPED or dims[place.axis] == 1:
+            return
+        index = place.axis - len(dims)
+        if given is None or (-index <= len(given) and given[index] != 1):
+            wanted = [1 if axis == place.axis else dim for axis, dim in enumerate(dims)]
+            self.editor.set_input(node, 1, self.sizes.vector(node, wanted))
+            self._note(node, f"leaves the batch on axis {place.axis} as it is")
+
+    def _output_sizes(self, node: Node, slot: int, place: Place) -> None:
+        if not any(node.inputs[slot : slot + 1]) or self._frozen.dims(node.inputs[slot]) == (0,):
+            return
+        wanted: Sequence[Dim] = self.sizes.dims(node.outputs[0])
+        if node.op_type == "AffineGrid":  # its sizes are those of an image, with channels
+            wanted = [wanted[0], 1, *wanted[1:-1]]
+        elif listed := node.attribute("axes"):
+            if place.axis not in [axis % len(wanted) for axis in listed]:
+                return
+            wanted = [wanted[axis] for axis in listed]
+        self.editor.set_input(node, slot, self.sizes.vector(node, wanted))
+        self._note(node, f"takes the sizes {_listed(wanted)}")
+
+    def _split(self, node: Node, place: Place) -> None:
+        parts = [self.sizes.dims(name)[place.axis] for name in node.outputs]
+        if (node.opset or 0) >= 13:
+            self.editor.set_attribute(node, "num_outputs", None)
+            self.editor.set_input(node, 1, self.sizes.vector(node, parts))
+        elif len({*parts}) == 1:
+            self.editor.set_attribute(node, "split", None)
+        else:
+            raise refusal(node, "has unequal sizes in an attribute, which needs opset 13 to vary")
+        self._note(node, f"takes the sizes {_listed(parts)}")
+
+    def _slice(self, node: Node, place: Place, is_along: bool) -> None:
+        frozen, sizes = self._frozen, self.sizes
+        rank, axes = len(frozen.dims(node.inputs[0])), frozen.axes(node)
+        listed = [axis % rank for axis in dropped.listed_axes(frozen, node) or ()]
+        if place.axis not in listed or axes is None:
+            return
+        index, is_old = listed.index(place.axis), len(node.inputs) == 1
+        dtype = np.int64 if is_old else dropped.index_type(frozen, node.inputs[1])
+        ends: list[Dim] = [0, int(np.iinfo(dtype).max)]
+        if is_along:
+            start = (quotient(axes.targets(0, place.axis)[0].start, frozen.step) or 0) * sizes.batch
+            ends = [start, start + sizes.dims(node.outputs[0])[place.axis]]
+        for slot, (name, end) in enumerate(zip(("starts", "ends"), ends), 1):
+            old = (
+                node.attribute(name)
+                if is_old
+                else frozen.inference.value(node.inputs[slot]).integers
+            )
+            if old is None or (is_old and is_along):
+                raise refusal(node, "cuts the axis of the batch at places that cannot be rewritten")
+            if old[index] == end:
+                continue
+            new = [*old[:index], end, *old[index + 1 :]]
+            if is_old:
+                self.editor.set_attribute(node, name, new)
+                continue
+            operand = sizes.vector(node, new)
+            if dtype is np.int32:
+                operand = sizes.insert(node, "Cast", operand, to=onnx.TensorProto.INT32)
+            self.editor.set_input(node, slot, operand)
+        self._note(node, f"its range on axis {place.axis} now depends on the batch size")
+
+
+def _listed(dims: Sequence[Dim]) -> str:
+    return f"[{', '.join(map(str, dims))}]"

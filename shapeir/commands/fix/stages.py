@@ -1,0 +1,167 @@
+"""The stages of `fix`, in their order: plain repairs, a dynamic batch, folding, and real runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeAlias
+
+from shapeir.analysis.batch import HAS_ERRORS
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.analysis.tracing import suspicions
+from shapeir.commands.fix import declarations
+from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.plain import Repairer
+from shapeir.errors import OptionError
+from shapeir.files import ModelFile
+from shapeir.findings import Finding, Severity
+from shapeir.graph import Graph, branches
+from shapeir.graph.annotation import TypeWriter, annotate
+from shapeir.graph.loading import build
+from shapeir.session.options import Options
+from shapeir.session.pinning import given_pins, refusal
+
+if TYPE_CHECKING:
+    from shapeir.commands.fix.batching import BatchRepair
+    from shapeir.commands.verify.tolerance import Tolerance
+
+_Traced: TypeAlias = frozenset[str] | None
+"""If some dims were pinned, the nodes that seemed to hold a traced size before that."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `fix` is asked, beyond the options of a check."""
+
+    dynamic_batch: bool = False
+    fold: bool = False
+    verify: Tolerance | None = None
+    pins: Sizes = field(default_factory=Sizes)  # from the flags of this call, never from a config
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A repaired model that is not written yet."""
+
+    graph: Graph
+    changes: Sequence[Change]
+    batch: BatchRepair | None
+    verified: Sequence[str]  # what real runs have shown
+    traced: _Traced = None
+
+
+def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
+    """Repair the model of `file`, which is changed. Raise `RepairError` if that cannot be done."""
+
+    def snapshot() -> ModelFile:
+        return deepcopy(graph.file) if request.verify else graph.file
+
+    graph = build(replace(file, is_copy=True))
+    original, repairer = snapshot(), Repairer(graph, options)
+    changes = repairer.repair()
+    repaired, known = snapshot(), {error.code for error in repairer.errors()}
+    batch, batched, sizes = None, None, replace(options.sizes(), batch=())
+    if request.dynamic_batch:
+        batch = _make_batch_dynamic(repairer, options, request)
+        changes += (*batch.changes, *repairer.repair())
+        batched = snapshot()
+    before_folding, traced = len(changes), None
+    if request.fold:
+        folds, traced = _fold(repairer, request.pins)
+        changes += folds
+    for error in repairer.errors():
+        if error.code not in known:
+            raise RepairError(f"the result would have a new fault{_at(error)}: {error.message}")
+    verified = []
+    if request.verify:
+        from shapeir.commands.fix.verifying import Comparer
+
+        for error in repairer.errors():
+            if repairer.registry.is_own_code(error.code):
+                raise RepairError(f"cannot verify: a fault is left{_at(error)}: {error.message}")
+        comparer = Comparer(original, repaired, repairer.registry.rules, request.verify)
+        if batch and batched:
+            verified.append(comparer.rows(batched, batch, sizes, is_chosen=bool(options.batch)))
+        if not batch or changes[before_folding:]:
+            verified.append(comparer.outputs(graph.file, sizes, batched))
+    return Fixed(graph, changes, batch, verified, traced)
+
+
+def _at(finding: Finding) -> str:
+    return f" at {finding.node}" if finding.node else ""
+
+
+def _make_batch_dynamic(repairer: Repairer, options: Options, request: Request) -> BatchRepair:
+    from shapeir.commands.fix.batching import make_batch_dynamic
+
+    sizes, errors = Sizes(batch=options.sizes().batch), repairer.errors()
+    batch = make_batch_dynamic(repairer.graph, repairer.registry.rules, sizes)
+    if errors and batch.undecided == HAS_ERRORS:  # real runs would not get past them either
+        raise RepairError(
+            f"cannot make the batch dynamic: a fault is left{_at(errors[0])}: {errors[0].message}"
+        )
+    if batch.undecided and not request.verify:
+        raise RepairError(
+            f"cannot prove that the rows stay independent: {batch.undecided}; "
+            "add --verify to settle that by real runs"
+        )
+    repairer.start_over()
+    if batch.changes:
+        _annotate_again(repairer)
+    return batch
+
+
+def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
+    """Fold at the sizes of this call."""
+    from shapeir.commands.fix.folding import fold
+
+    graph, rules = repairer.graph, repairer.registry.rules
+    pinned, traced = _pinned(repairer, pins), None
+    if pins and not all(isinstance(size, int) for size in pinned.dims.values()):
+        found = Analyses(graph, rules, Sizes()).get(suspicions)
+        traced = frozenset(entry.node.key for entry in found if entry.kind == "size")
+    declared = [*graph.declared.values()]
+    changes = fold(pinned)
+    repairer.start_over()
+    if "If" in graph.by_type and declared != [*graph.declared.values()]:
+        _shield_branches(repairer)
+    # A fold can bring two Transposes together, and without those there may be more to fold.
+    while repairs := repairer.repair():
+        changes += (*repairs, *fold(_pinned(repairer, Sizes())))
+        repairer.start_over()
+    return changes, traced
+
+
+def _pinned(repairer: Repairer, pins: Sizes) -> Inference:
+    """Return the model at the sizes that are pinned, and at those that follow from them."""
+    report = repairer.infer(pins)
+    if not pins:
+        return report.inference
+    reason = refusal(report)
+    pinned = report.inference if reason else given_pins(report.inference)
+    errors = (found for found in pinned.findings if found.severity is Severity.ERROR)
+    if reason := reason or (next(errors) if pinned.fails else None):
+        raise OptionError(
+            f"the model does not work at the given sizes{_at(reason)}: {reason.message}"
+        )
+    return pinned
+
+
+def _shield_branches(repairer: Repairer) -> None:
+    """Hide the pinned sizes from each branch that would stop the load if it knew them."""
+    repairer.infer(Sizes())
+    if hazards := [*branches.hazards(repairer.graph, TypeWriter().proto)]:
+        branches.shield(repairer.graph, hazards)
+    repairer.start_over()
+
+
+def _annotate_again(repairer: Repairer) -> None:
+    """Bring the annotations that the model has in line with its new inputs."""
+    graph, main = repairer.graph, repairer.graph.main
+    repairer.infer(Sizes())
+    declarations.forget_unconfirmed_sizes(graph)
+    annotate(graph, adds=False)
+    if graph.main is not main:  # a branch had to be shielded from the new sizes
+        repairer.start_over()

@@ -1,0 +1,252 @@
+"""Running a repaired model beside the model that it came from.
+
+Wherever the original runs, the copy must give the same numbers or refuse the input, and it may
+refuse only unusual input. So only what the copy itself enforces narrows what is tried.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TYPE_CHECKING
+
+from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
+from shapeir.commands.fix.changes import RepairError
+from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Comparison, varies
+from shapeir.commands.verify.feeds import Feeder
+from shapeir.commands.verify.rows import decided, row_comparison
+from shapeir.commands.verify.runtime import new_runtime
+from shapeir.commands.verify.sampling import new_batch_trials, reference_trials
+from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.trials import Trial
+from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
+from shapeir.dims.sets import IntegerSet
+from shapeir.files import ModelFile
+from shapeir.graph import Graph
+from shapeir.graph.loading import build
+from shapeir.inference import RuleBook
+from shapeir.tensor import TensorShape, Type
+from shapeir.wording import counted, listed
+
+if TYPE_CHECKING:
+    from shapeir.commands.fix.batching import BatchRepair
+    from shapeir.commands.verify.runtime import Runtime
+
+_STAND_IN = "the original as repaired to load"
+
+_FOR_ROWS = (*MEANINGFUL, Variation.INTEGERS)
+"""A batch rounds in its own way, which a row that is all padding would magnify."""
+
+_ENOUGH_TO_VARY = 64
+"""Among about this many random numbers, some differ in every run."""
+
+_MAX_NAMED_SIZES = 4
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """Each method returns what the runs have shown, or raises `RepairError`.
+
+    The given `sizes` add runs, for a model that needs them to run at all. They take none away.
+    """
+
+    original: ModelFile
+    repaired: ModelFile  # after the plain repairs; it stands in for an original that does not load
+    rules: RuleBook
+    tolerance: Tolerance
+
+    def rows(self, batched: ModelFile, batch: BatchRepair, sizes: Sizes, is_chosen: bool) -> str:
+        """Compare a batch with its rows. `is_chosen` says that the user named the batch axes."""
+        graph, before = build(batched), infer_shapes(build(self.repaired), self.rules, Sizes())
+        values = Sizes(values=sizes.values, value_ranges=sizes.value_ranges)  # the batch stays free
+        plans = self._plans(graph, Sizes(), values)
+        old_batch = batch.step if batch.changes else None
+        with self._runs(graph, None) as (run, reference, name):
+            comparison = row_comparison(
+                plans[0], [batch.dim], run, reference, self.tolerance, old_batch
+            )
+            for inference in plans:
+                variety = Variety(inference, _FOR_ROWS, before)
+                found = comparison.on(variety, new_batch_trials(inference, batch.dim, batch.step))
+            shown = _shown(decided(found), f"{name}, row by row,")
+            if batch.undecided and found.left_out:
+                raise RepairError(
+                    f"cannot verify that the rows stay independent: {batch.undecided}, and "
+                    f"output '{next(iter(found.left_out))}' {IS_RANDOM}"
+                )
+            if old_batch == 1 and not is_chosen:
+                _refuse_shared_rows(variety, found.compared, batch, run, self.tolerance)
+        return shown
+
+    def outputs(self, result: ModelFile, sizes: Sizes, batched: ModelFile | None) -> str:
+        """Compare the result with the model that has the new batch, or else with the original."""
+        copy, source = build(result), build(batched or self.repaired)
+        enforced = _enforced(copy, source, sizes)
+        plans = self._plans(source, enforced, sizes)
+        difference = self.tolerance.following(plans[0]).difference
+        with self._runs(copy, batched) as (run, reference, name):
+            comparison = Comparison(run, reference, lambda _, a, b: difference(a, b), is_copy=True)
+            for inference in plans:
+                trials = reference_trials(inference)
+                found = comparison.on(Variety(inference, [*Variation]), trials)
+            if not found.mismatch:
+                _refuse_lost_randomness(inference, trials, found, run, reference)
+        if name == _STAND_IN and result.proto == self.repaired.proto and found.agrees:
+            runs = counted(len(found.compared), "size")
+            return f"the result runs at {runs}; the original does not load, so nothing was compared"
+        return _shown(found, name)
+
+    def _plans(self, graph: Graph, enforced: Sizes, given: Sizes) -> list[Inference]:
+        """Return the model at all sizes that the copy takes, and at the given ones if fewer."""
+        free = infer_shapes(graph, self.rules, enforced)
+        if not given:
+            return [free]
+        narrow = free.replay(given)
+        pins = {name: size for name, size in free.dims.items() if isinstance(size, int)}
+        is_taken = all(narrow.dims.get(name) == size for name, size in pins.items())
+        if not is_taken:
+            narrow = free.replay(
+                replace(enforced, values=given.values, value_ranges=given.value_ranges)
+            )
+        is_same = narrow.dims == free.dims and narrow.sizes.values == enforced.values
+        return [free] if is_same and not given.value_ranges else [free, narrow]
+
+    @contextmanager
+    def _runs(self, result: Graph, batched: ModelFile | None) -> Iterator[tuple[Run, Run, str]]:
+        """Give the result, its reference, and what to call that."""
+        with new_runtime() as ours, new_runtime() as theirs:
+            run = _loaded(ours, result, "the result")
+            if batched:
+                name = "the model with the new batch"
+                reference = _loaded(theirs, build(batched), name)
+            else:
+                try:
+                    reference, name = model_run(theirs, build(self.original)), "the original"
+                except RunError:
+                    reference, name = _loaded(theirs, build(self.repaired), _STAND_IN), _STAND_IN
+            yield run, reference, name
+
+
+def _inputs(graph: Graph) -> dict[str, Type]:
+    return {node.outputs[0]: kind for node, kind in graph.declared.items()}
+
+
+def _enforced(copy: Graph, source: Graph, given: Sizes) -> Sizes:
+    """Return the sizes that only the copy declares, and the values of the inputs that it lacks."""
+    ours, theirs = _inputs(copy), _inputs(source)
+    shapes = {
+        name: tuple(IntegerSet(dim, dim) if isinstance(dim, int) else None for dim in kind)
+        for name, kind in ours.items()
+        if isinstance(kind, TensorShape) and kind.has_rank and kind != theirs.get(name, kind)
+    }
+    values = {name: numbers for name, numbers in given.values.items() if name not in ours}
+    return Sizes(shapes=shapes, values=values)
+
+
+def _loaded(runtime: Runtime, graph: Graph, name: str) -> Run:
+    """Return the run of a model, which is fed only the inputs that it has."""
+    try:
+        run, inputs = model_run(runtime, graph), _inputs(graph)
+    except RunError as error:
+        raise RepairError(f"cannot verify: {name} does not load: {error}") from None
+    return lambda feeds: run({key: value for key, value in feeds.items() if key in inputs})
+
+
+def _refuse_lost_randomness(
+    inference: Inference, trials: Sequence[Trial], found: Agreement, run: Run, reference: Run
+) -> None:
+    """Refuse a copy whose output is always the same, where that of the original is random."""
+    random = [name for name, reason in found.left_out.items() if reason == IS_RANDOM]
+    ordinary = [trial.sizes for trial in trials if not trial.unusual]
+    if not random or not ordinary:
+        return
+    sizes = min(ordinary, key=lambda sizes: abs(prod(sizes.values()) - _ENOUGH_TO_VARY))
+    feeds = Feeder(inference).feeds(sizes, {})
+    try:
+        actual, expected = run(feeds), reference(feeds)
+    except RunError:
+        return
+    for name in random:
+        always_varies = all(
+            Tolerance().difference(reference(feeds)[name], expected[name]) for _ in range(4)
+        )
+        if always_varies and not varies(run, feeds, name, actual):
+            raise RepairError(f"output '{name}' is random in the original, but not in the result")
+
+
+def _refuse_shared_rows(
+    variety: Variety, trials: Sequence[Trial], batch: BatchRepair, run: Run, tolerance: Tolerance
+) -> None:
+    """Refuse a copy in which all rows share an input that looks like the data of one row.
+
+    Such an input has a first axis of 1, and changes the numbers in the outputs but not their
+    shapes. A single float is taken for a setting.
+    """
+    inference, batched = variety.inference, {name for name, _ in batch.axes}
+    suspects = [
+        name
+        for name, kind in inference.declared.items()
+        if name not in batched and isinstance(kind, TensorShape) and kind.has_rank and kind.rank
+        if kind[0] == 1 and (kind.rank > 1 or not kind.dtype.is_float)
+    ]
+    for trial in [trial for trial in trials if trial.is_thorough][-1:]:
+        for name in suspects:
+            elements = {element.name for element in inference.input_elements.get(name, ())}
+            sizes = {key: size for key, size in trial.sizes.items() if key not in elements}
+            usual, *cases = variety.cases(replace(trial, sizes=sizes))
+            others = (case.changed[name] for case in cases if name in case.changed)
+            if any(_matters(run, usual.feeds, {name: array}, tolerance) for array in others):
+                axes = " ".join(f"--batch {key}:{axis}" for key, axis in batch.axes)
+                raise RepairError(
+                    f"input '{name}' stays at a batch of 1 in the result, though each row depends "
+                    f"on it; if all rows are meant to share it, give {axes}"
+                )
+
+
+def _matters(run: Run, feeds: Tensors, change: Tensors, tolerance: Tolerance) -> bool:
+    """Return whether a change to the feeds gives other numbers in outputs of the same shapes."""
+    try:
+        before, after = run(feeds), run({**feeds, **change})
+    except RunError:
+        return False
+    if any(getattr(before[name], "shape", 0) != getattr(after[name], "shape", 0) for name in after):
+        return False
+    changed = (name for name in after if tolerance.difference(after[name], before[name]))
+    return any(not varies(run, feeds, name, before) for name in changed)
+
+
+def _shown(found: Agreement, reference: str) -> str:
+    left_out = listed(f"'{name}' {reason}" for name, reason in found.left_out.items())
+    if found.agrees is True:
+        sizes = {frozenset(trial.sizes.items()) for trial in found.compared}
+        parts = [f"the result agrees with {reference} at {counted(len(sizes), 'size')}"]
+        parts[0] += f", up to {largest}" if (largest := _largest(found.compared)) else ""
+        parts += [f"tried with {', '.join([Variation.USUAL, *found.tried])}"]
+        parts += [f"only the result refuses some {listed(found.refused)}"] * bool(found.refused)
+        parts += [f"not compared: {left_out}"] * bool(left_out)
+        return "; ".join(parts)
+    if mismatch := found.mismatch:
+        name = reference.rstrip(",")
+        raise RepairError(f"the result differs from {name}{mismatch.where}: {mismatch.message}")
+    if found.failure:
+        raise RepairError(f"the result fails{found.failure.where}: {found.failure.message}")
+    if found.shaped:
+        runs = counted(len({frozenset(trial.sizes.items()) for trial in found.shaped}), "size")
+        return f"the result has the shapes of {reference} at {runs}; not compared: {left_out}"
+    if found.failed:
+        trial, message = found.failed[0]
+        raise RepairError(
+            f"cannot verify: the original fails on generated inputs{trial.where} (--dim and "
+            f"--value choose others): {message}"
+        )
+    raise RepairError(f"cannot verify: {left_out or 'no size was found that can be run'}")
+
+
+def _largest(trials: Sequence[Trial]) -> str:
+    """Return the largest size that each of the first dims had."""
+    ordinary: list[Mapping[str, int]] = [trial.sizes for trial in trials if not trial.unusual]
+    names = [*dict.fromkeys(name for sizes in ordinary for name in sizes)][:_MAX_NAMED_SIZES]
+    return listed(f"{name}={max(s[name] for s in ordinary if name in s)}" for name in names)

@@ -1,0 +1,164 @@
+"""`verify`, with all its stages."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Unpack
+
+from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.peak import judge_peak
+from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
+from shapeir.commands.verify.runtime import new_runtime, runtime_version
+from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.stages import Function, Numbers
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.trials import Track, quietly
+from shapeir.commands.verify.verifier import COMPLETED, Verification, Verifier
+from shapeir.errors import OptionError, UnreadableModelError
+from shapeir.files import ModelSource, read_model
+from shapeir.findings import Finding
+from shapeir.findings.runs import RUN_FAILED
+from shapeir.session.calls import analyse
+from shapeir.session.gate import Verdict
+from shapeir.session.options import Keywords, Options
+from shapeir.session.report import Report
+from shapeir.session.settings import Settings
+from shapeir.session.spellings import parse_bytes
+from shapeir.session.verdicts import faults_of, verdict_on
+from shapeir.wording import counted
+from shapeir_passes import Cost
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `verify` is asked, beyond the options of a check."""
+
+    inputs: Inputs | Iterable[Inputs] = ()
+    against: ModelSource | Function | None = None
+    precision: str | None = None
+    tolerance: Tolerance = field(default_factory=Tolerance)
+
+    def __post_init__(self) -> None:
+        if self.precision not in (None, "float16"):
+            raise OptionError(f"there is no precision {self.precision!r} to test: use 'float16'")
+
+
+@dataclass(frozen=True)
+class Verified:
+    """The result of `verify`."""
+
+    verification: Verification
+    verdict: Verdict
+
+    @property
+    def ok(self) -> bool:
+        """Whether the model passed: no finding is an error, or as severe as `fail_on`."""
+        return not self.verdict.failures
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        """Errors first, without those that are ignored."""
+        return self.verdict.findings
+
+    @property
+    def node_block_list(self) -> list[str] | None:
+        """The nodes to keep in float32, or None if no `precision` was tested."""
+        precision = self.verification.precision
+        return precision.node_block_list if precision else None
+
+    def __repr__(self) -> str:
+        return (
+            f"<Verified {'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}>"
+        )
+
+
+def verify(
+    model: ModelSource,
+    against: ModelSource | Function | None = None,
+    *,
+    inputs: Inputs | Iterable[Inputs] = (),
+    precision: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **options: Unpack[Keywords],
+) -> Verified:
+    """Run a model in onnxruntime, and test its shapes and its numbers.
+
+    `against` is another model, or a function from a dict of arrays to the outputs. `inputs` is a
+    dict of arrays or an .npz file, or a list of those. The keywords are the command's flags.
+    """
+    runtime_version()
+    request = Request(inputs, against, precision, Tolerance(rtol, atol))
+    file = read_model(model)
+    chosen = Settings.of(options).options_for_one(file.path)
+    return verified(analyse(file, chosen), chosen, request)
+
+
+def verified(
+    report: Report, options: Options, request: Request, track: Track = quietly
+) -> Verified:
+    """Run the model of a report, unless that has errors."""
+    real = given_inputs(request.inputs, report.inference.declared)
+    reference = _reference(request.against, options)
+    if errors := faults_of(report):
+        verification = Verification.none(errors)
+    else:
+        verification = _run(report, real, reference, request, track)
+        if options.budget is not None:
+            tensor_bytes, budget = report.passes.result(Cost).memory, parse_bytes(options.budget)
+            peak, over = judge_peak(report.inference, tensor_bytes, budget, real)
+            verification = replace(
+                verification, findings=[*verification.findings, *over], peak=peak
+            )
+    return Verified(verification, verdict_on(verification.findings, report))
+
+
+def _reference(
+    against: ModelSource | Function | None, options: Options
+) -> Inference | Function | None:
+    if against is None or callable(against):
+        return against
+    try:
+        file = read_model(against)
+    except UnreadableModelError as error:
+        name = os.fspath(against) if isinstance(against, str | os.PathLike) else "the reference"
+        raise UnreadableModelError(f"{name}: {error}") from None
+    plain = Options(plugin=options.plugin)  # the given sizes go by the names of the first model
+    return analyse(file, plain).inference
+
+
+def _run(
+    report: Report,
+    real: Sequence[Arrays],
+    reference: Inference | Function | None,
+    request: Request,
+    track: Track,
+) -> Verification:
+    inference = report.inference.with_ranks(ranks_of(real))
+    with new_runtime() as runtime:
+        shapes = Verifier(inference, runtime, track).verify(real)
+        ran = (run for run in shapes.runs if run.result in COMPLETED)
+        trials = [run.trial for run in ran if run.trial.place is not Place.OUTSIDE]
+        if not trials:
+            return shapes
+        numbers = Numbers(inference, runtime, trials, track)
+        precision = numbers.watch_values(for_precision=request.precision is not None)
+        try:
+            optimised = numbers.optimised()
+        except RunError as error:  # the copies that ran have none of its declared shapes
+            refusal = RUN_FAILED.at(None, f"the model does not load: {error}")
+            return replace(shapes, findings=[refusal, *shapes.findings, *numbers.findings])
+        rows = numbers.rows(report, request.tolerance)
+        against = None if reference is None else numbers.against(reference, request.tolerance)
+    findings = [*shapes.findings, *numbers.findings]
+    return replace(
+        shapes,
+        findings=findings,
+        optimised=optimised,
+        rows=rows,
+        against=against,
+        precision=precision,
+    )

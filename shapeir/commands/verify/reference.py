@@ -1,0 +1,81 @@
+"""Comparing a model with another model or with a function, at sizes where tracing goes wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.agreement import Agreement, Comparison
+from shapeir.commands.verify.real_inputs import numpy_dtype
+from shapeir.commands.verify.runtime import new_runtime
+from shapeir.commands.verify.sampling import reference_trials
+from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.trials import Track, Trial, quietly
+from shapeir.commands.verify.variety import MEANINGFUL, Variety
+from shapeir.errors import OptionError
+from shapeir.tensor import TensorShape
+from shapeir.wording import listed
+
+
+def compare_models(
+    inference: Inference,
+    run: Run,
+    other: Inference,
+    tolerance: Tolerance,
+    given: Sequence[Trial] = (),
+    track: Track = quietly,
+) -> Agreement:
+    """Compare a model with `other`, on the `given` trials or else at sizes from both contracts.
+
+    Raises `ShapeirError` if `other` does not load, or needs an input that the model does not have.
+    """
+    needed = (node.outputs[0] for node in other.graph.inputs if node not in other.graph.stored)
+    if missing := [f"'{name}'" for name in needed if name not in inference.declared]:
+        raise OptionError(f"the reference needs {listed(missing)}, which the model does not take")
+    ours, theirs = inference.graph.main.outputs, other.graph.main.outputs
+    by_position = len(ours) == len(theirs) and not {*ours} & {*theirs}
+    names = dict(zip(theirs, ours if by_position else theirs))
+    with new_runtime() as runtime:
+        try:
+            run_other = model_run(runtime, other.graph)
+        except RunError as error:
+            raise RunError(f"the reference does not load: {error}") from None
+
+        def reference(feeds: Tensors) -> Tensors:
+            outputs = run_other(_converted(feeds, other))
+            return {names[name]: value for name, value in outputs.items()}
+
+        tolerance = tolerance.following(other)
+        return compare_runs(inference, run, reference, tolerance, given, track, other)
+
+
+def compare_runs(
+    inference: Inference,
+    run: Run,
+    reference: Run,
+    tolerance: Tolerance,
+    given: Sequence[Trial] = (),
+    track: Track = quietly,
+    other: Inference | None = None,
+) -> Agreement:
+    """Compare a model with any `reference`, which may be the run of the model `other`."""
+    difference = tolerance.following(inference).difference
+    trials = track(given or reference_trials(inference, other), "reference")
+    comparison = Comparison(run, reference, lambda _, ours, theirs: difference(ours, theirs))
+    return comparison.on(Variety(inference, MEANINGFUL, other), trials)
+
+
+def _converted(feeds: Tensors, other: Inference) -> Tensors:
+    """Return the feeds that `other` takes, in its own dtypes."""
+    converted = {name: value for name, value in feeds.items() if name in other.declared}
+    for name, value in converted.items():
+        kind = other.declared[name]
+        if isinstance(value, np.ndarray) and isinstance(kind, TensorShape) and kind.dtype:
+            try:
+                converted[name] = value.astype(numpy_dtype(kind.dtype), copy=False)
+            except ValueError:
+                raise RunError(f"it takes '{name}' as {kind.dtype}") from None
+    return converted

@@ -1,0 +1,55 @@
+"""A model or a Python function, as something that turns feeds into named outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any, TypeAlias
+
+from shapeir.commands.verify.runtime import Answer, Ending, Runtime
+from shapeir.errors import ShapeirError
+from shapeir.graph import Graph
+
+Tensors: TypeAlias = Mapping[str, Any]
+
+Run: TypeAlias = Callable[[Tensors], Tensors]
+"""Returns the outputs for some feeds, or raises `RunError`."""
+
+
+class RunError(ShapeirError):
+    """A model did not load or run, or a function raised."""
+
+
+def model_run(runtime: Runtime, graph: Graph, optimised: bool = False) -> Run:
+    """Load a model as it is. The result is good until `runtime` loads another."""
+    _results(runtime.load_unchanged(graph.file, optimised))
+    return lambda feeds: dict(zip(graph.main.outputs, _results(runtime.outputs(feeds))))
+
+
+def function_run(function: Callable[[dict[str, Any]], Any], names: Sequence[str]) -> Run:
+    """Wrap a function that returns a dict, a sequence in the order of `names`, or one array."""
+
+    def run(feeds: Tensors) -> Tensors:
+        try:
+            results = function(deepcopy(dict(feeds)))  # it may write to its inputs
+        except Exception as error:
+            raise RunError(f"the function raised {type(error).__name__}: {error}") from error
+        if isinstance(results, Mapping):
+            return results
+        if results is None:
+            raise RunError("the function returned None")
+        results = results if isinstance(results, list | tuple) else [results]
+        if len(results) != len(names):
+            raise RunError(
+                f"the model has {len(names)} outputs and the function returned {len(results)}; "
+                "return a dict to compare only some"
+            )
+        return dict(zip(names, results))
+
+    return run
+
+
+def _results(answer: Answer) -> Sequence[Any]:
+    if answer.ending is not Ending.DONE:
+        raise RunError(answer.brief_message)
+    return answer.trace

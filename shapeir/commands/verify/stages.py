@@ -1,0 +1,199 @@
+"""The stages of `verify` that look at values, and what each of them reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.agreement import Agreement, Comparison, NotComparableError
+from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
+from shapeir.commands.verify.finiteness import non_finite_finding
+from shapeir.commands.verify.precision import Precision, judge_precision
+from shapeir.commands.verify.probes import Probe
+from shapeir.commands.verify.reference import compare_models, compare_runs
+from shapeir.commands.verify.rows import compare_rows
+from shapeir.commands.verify.runtime import Ending, Runtime, new_runtime
+from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
+from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
+from shapeir.commands.verify.trials import Track, Trial
+from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
+from shapeir.findings import Finding, Severity
+from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
+from shapeir.session.report import Report
+from shapeir.tensor import DType
+from shapeir.wording import listed
+
+Function: TypeAlias = Callable[[dict[str, Any]], Any]
+
+_MIXING = "batch-mixing"
+
+_AFTER_OPTIMISING = Tolerance(least=5e-2)
+"""Fused kernels round in their own way, and some approximate."""
+
+
+class Numbers:
+    """Each stage adds to `findings`."""
+
+    def __init__(
+        self, inference: Inference, runtime: Runtime, trials: Sequence[Trial], track: Track
+    ) -> None:
+        """`trials` are those in which the model is known to run."""
+        self._inference, self._runtime, self._track = inference, runtime, track
+        self._trials = trials
+        self._given = [trial for trial in trials if trial.place is Place.GIVEN]
+        self.findings: list[Finding] = []
+
+    def watch_values(self, for_precision: bool) -> Precision | None:
+        """Look for NaN and inf in every tensor and, if asked, for what float16 cannot hold."""
+        largest: dict[str, float] = {}
+        found: list[Finding] = []
+        try:
+            for trial, case, records in self._watched_runs():
+                feeds = case.feeds
+                if finding := non_finite_finding(self._inference, trial, feeds, records):
+                    found.append(_as_hazard(finding, case.variation) if case.changed else finding)
+                fed = [
+                    (name, Extremes.of(array))
+                    for name, array in feeds.items()
+                    if isinstance(array, np.ndarray) and array.dtype.kind == "f"
+                ]
+                for name, extremes in (*fed, *((probe.tensor, seen) for probe, seen in records)):
+                    largest[name] = max(largest.get(name, 0.0), extremes.largest)
+        except RunError as error:
+            self._not_verified(
+                f"its intermediate values cannot be read: {error}", was_asked=for_precision
+            )
+            for_precision = False
+        self.findings += sorted(found, key=lambda finding: [*Severity].index(finding.severity))[:1]
+        precision = judge_precision(self._inference, largest) if for_precision else None
+        self.findings += precision.findings() if precision else ()
+        return precision
+
+    def _watched_runs(self) -> Iterator[tuple[Trial, Case, list[tuple[Probe, Extremes]]]]:
+        """Yield each run's trial, its feeds, and its tensors."""
+        inference, runtime = self._inference, self._runtime
+        probed, variety = ExtremesProbed(inference), Variety(inference, (*ORDINARY, *EDGE_VALUES))
+        if (loaded := runtime.load(inference.graph.file, probed.model)).ending is not Ending.DONE:
+            raise RunError(loaded.brief_message)
+        small = [trial for trial in self._trials if trial.place is Place.SMALL]
+        for trial in self._track(self._trials, "values"):
+            is_last = bool(small) and trial is small[-1]
+            cases = variety.cases(replace(trial, is_thorough=is_last))
+            for case in islice(cases, None if trial.place is Place.SMALL else 1):
+                answer = runtime.run(probed.trace, case.feeds)
+                if answer.ending is Ending.DONE:
+                    yield trial, case, [*probed.extremes(answer.trace)]
+                elif case.variation is Variation.USUAL:
+                    raise RunError(answer.brief_message)
+
+    @cached_property
+    def _plain(self) -> Run:
+        """The model as it is. It takes the runtime over, so `watch_values` must come first."""
+        return model_run(self._runtime, self._inference.graph)
+
+    def optimised(self) -> Agreement | None:
+        """Load and run the model as users deploy it, beside the nodes as they are."""
+        with new_runtime() as runtime:
+            return self._optimised(runtime, self._plain)
+
+    def _optimised(self, runtime: Runtime, plain: Run) -> Agreement | None:
+        inference = self._inference
+        help = "it works with graph_optimization_level set to ORT_DISABLE_ALL"
+        try:
+            run = model_run(runtime, inference.graph, optimised=True)
+        except RunError as error:
+            message = f"the model does not load with default optimisation: {error}"
+            self.findings.append(RUN_FAILED.at(None, message, help=help))
+            return None
+        is_quantised = not computed_dtypes(inference).isdisjoint({DType.INT8, DType.UINT8})
+
+        def difference(name: str, actual: Any, expected: Any) -> str | None:
+            if is_quantised or not inference.value(name).shape.dtype.is_float:
+                raise NotComparableError("may jump with rounding")
+            return _AFTER_OPTIMISING.difference(actual, expected)
+
+        trials = self._track(self._trials, "optimised")
+        agreement = Comparison(run, plain, difference).on(Variety(inference, ()), trials)
+        if failure := agreement.failure:
+            message = f"with default optimisation, the run{failure.trial.where} failed: "
+            self.findings.append(RUN_FAILED.at(None, message + failure.message, help=help))
+        if mismatch := agreement.mismatch:
+            message = f"with default optimisation{mismatch.where}, {mismatch.message}"
+            self.findings.append(OUTPUTS_DIFFER.at(None, message, severity=Severity.WARNING))
+        return agreement
+
+    def rows(self, report: Report, tolerance: Tolerance) -> Agreement | None:
+        """Run a batch beside its rows, to confirm what `check` found or to decide what it left."""
+        batch = report.batch
+        if batch.dim is None:
+            return None
+        run = self._plain
+        agreement = compare_rows(
+            self._inference,
+            batch.dim,
+            run,
+            tolerance,
+            tied=batch.tied,
+            given=self._given,
+            track=self._track,
+        )
+        known = [finding for finding in report.passes.findings if finding.code == _MIXING]
+        if mismatch := agreement.mismatch:
+            seen = f"compared with its rows run alone{mismatch.where}, {mismatch.message}"
+            if known:
+                message = f"{known[0].message}; a run confirms it: {seen}"
+                self.findings.append(replace(known[0], message=message))
+            else:
+                help = "allow rounding with --rtol and --atol" if batch.independent else None
+                message = f"the rows of a batch mix: {seen}"
+                self.findings.append(report.gate.codes[_MIXING].at(None, message, help=help))
+        else:  # runs that agree do not clear a model: other data may show the fault
+            self.findings += known
+        return agreement
+
+    def against(self, reference: Inference | Function, tolerance: Tolerance) -> Agreement:
+        inference, rest = self._inference, (tolerance, self._given, self._track)
+        run = self._plain
+        if isinstance(reference, Inference):
+            agreement = compare_models(inference, run, reference, *rest)
+        else:
+            function = function_run(reference, inference.graph.main.outputs)
+            agreement = compare_runs(inference, run, function, *rest)
+        if mismatch := agreement.mismatch:
+            message = f"against the reference{mismatch.where}, {mismatch.message}"
+            agreed = [trial.where for trial in agreement.compared[-1:]]
+            help = f"they agree{agreed[0]}" if agreed else None
+            self.findings.append(OUTPUTS_DIFFER.at(None, message, help=help))
+        if failure := agreement.failure:
+            message = f"the reference runs{failure.trial.where}, but the model fails: "
+            self.findings.append(OUTPUTS_DIFFER.at(None, message + failure.message))
+        gaps = [f"the reference fails{t.where}: {reason}" for t, reason in agreement.failed[:1]]
+        gaps += (f"output '{name}' {reason}" for name, reason in agreement.left_out.items())
+        if agreement.agrees is None:
+            message = (
+                f"nothing was compared, because {listed(gaps or ['the reference has no outputs'])}"
+            )
+            self._not_verified(message, was_asked=True)
+        elif gaps:
+            self._not_verified(
+                f"some outputs or sizes were not compared, because {listed(gaps)}", was_asked=False
+            )
+        return agreement
+
+    def _not_verified(self, message: str, was_asked: bool) -> None:
+        severity = Severity.ERROR if was_asked else None
+        self.findings.append(NOT_VERIFIED.at(None, message, severity=severity))
+
+
+def _as_hazard(finding: Finding, variation: Variation) -> Finding:
+    """Return a finding of the varied feeds as an info, since the model may never get such data."""
+    inputs = "negative or padded inputs" if variation is Variation.VARIED else variation
+    help = f"this was seen only with {inputs}; if those can occur, guard the node"
+    return replace(finding, severity=Severity.INFO, help=help)

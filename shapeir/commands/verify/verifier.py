@@ -1,0 +1,202 @@
+"""Making the runs that test the formulas and the contract, and saying what they show."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.feeds import Feeder, indexes_by_data
+from shapeir.commands.verify.judging import Judge
+from shapeir.commands.verify.peak import Peak
+from shapeir.commands.verify.precision import Precision
+from shapeir.commands.verify.probes import Probed
+from shapeir.commands.verify.real_inputs import Arrays, ranks_of
+from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
+from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
+from shapeir.dims import Origin
+from shapeir.findings import Finding, Severity
+from shapeir.findings.inputs import INPUT_SIZE
+from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
+from shapeir.inference.values import UNPADDED_NEED
+from shapeir.wording import listed
+
+_TOO_NEW = re.compile(r"Unsupported model IR version|Opset \d+ is under development")
+_WRONG_DTYPE = re.compile(
+    r"Type \((.*?)\) of output arg \((.*?)\) of node \((.*?)\) "
+    r"does not match expected type \((.*)\)"
+)
+
+
+class Result(StrEnum):
+    AGREES = "agrees"
+    DISAGREES = "disagrees"
+    RAN = "ran"  # on inputs of which the formulas say nothing
+    REFUSED = "refused"  # by the runtime and by the contract alike
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+COMPLETED = (Result.AGREES, Result.DISAGREES, Result.RAN)
+_IN_VAIN = (Result.FAILED, Result.REFUSED)
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    trial: Trial
+    result: Result
+
+
+@dataclass(frozen=True)
+class Verification:
+    runs: Sequence[TrialResult]
+    findings: Sequence[Finding]
+    tensors: int  # those that nodes produce, but for branches that are never taken
+    compared: int  # those that some run held against a formula
+    peak: Peak | None = None  # measured only against a budget
+    optimised: Agreement | None = None  # with the runs that are not optimised
+    rows: Agreement | None = None  # of a batch with its rows
+    against: Agreement | None = None
+    precision: Precision | None = None
+
+    @classmethod
+    def none(cls, errors: Sequence[Finding]) -> Verification:
+        """Return the result for a model that is known not to run."""
+        return cls((), errors, 0, 0)
+
+
+def verify(inference: Inference, real: Sequence[Arrays] = ()) -> Verification:
+    """Run the model on `real` inputs, or else on made-up ones at sizes from its contract."""
+    with new_runtime() as runtime:
+        return Verifier(inference.with_ranks(ranks_of(real)), runtime).verify(real)
+
+
+class Verifier:
+    def __init__(self, inference: Inference, runtime: Runtime, track: Track = quietly) -> None:
+        self.inference, self.runtime, self.track = inference, runtime, track
+        self.planner, self.feeder = Planner(inference), Feeder(inference)
+        self.probed = Probed(inference)
+        self.findings: dict[tuple[str, object], Finding] = {}  # the first of each code and subject
+        self.compared: set[str] = set()
+
+    def verify(self, real: Sequence[Arrays]) -> Verification:
+        trials = [*map(self.planner.given, real)] or self.planner.made_up()
+        runs = self._runs(trials) if self._load() else []
+        if not real and (names := self.planner.sampler.left_out):
+            self._add(NOT_VERIFIED.at(None, f"the limits of {listed(names)} were not tested"))
+        found = [*self.findings.values()]
+        if not any(run.result in COMPLETED for run in runs):
+            found.append(NOT_VERIFIED.at(None, "no run was completed", severity=Severity.ERROR))
+        found.sort(key=lambda finding: list(Severity).index(finding.severity))
+        return Verification(runs, found, self.planner.tensors, len(self.compared))
+
+    def _runs(self, trials: Sequence[Trial]) -> list[TrialResult]:
+        runs = [
+            TrialResult(trial, self._run(trial, trial is trials[0]))
+            for trial in self.track(trials, "shapes")
+        ]
+        if runs and all(r.trial.place is not Place.GIVEN and r.result in _IN_VAIN for r in runs):
+            # Contents may need more room than shapes do, as a window cut at a given length does.
+            roomy = (Trial(sample.place, sample.sizes) for sample in self.planner.sampler.roomy())
+            runs += [TrialResult(trial, self._run(trial, False)) for trial in roomy]
+        return runs
+
+    def _load(self) -> bool:
+        file = self.inference.graph.file
+        answer = self.runtime.load(file, self.probed.model)
+        if answer.ending is Ending.DONE:
+            return True
+        plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load_unchanged(file)
+        if _TOO_NEW.search(plain.message):
+            message = f"the model is newer than the installed onnxruntime: {plain.brief_message}"
+            self._add(NOT_VERIFIED.at(None, message, help="upgrade onnxruntime"))
+        elif plain.ending in (Ending.ERROR, Ending.CRASH):
+            message = f"the model does not load: {plain.brief_message}"
+            self._add(RUN_FAILED.at(self._blamed(plain), message))
+        elif match := _WRONG_DTYPE.search(answer.message):
+            inferred, tensor, node, actual = match.groups()
+            message = f"'{tensor}' is {actual.removesuffix('.')}, but was inferred as {inferred}"
+            self._add(WRONG_FORMULA.at(self._key(node), message))
+        else:
+            self._add(
+                NOT_VERIFIED.at(
+                    None, f"its intermediate tensors cannot be read: {answer.brief_message}"
+                )
+            )
+        return False
+
+    def _run(self, trial: Trial, is_first: bool) -> Result:
+        where = trial.where
+        may_skip = trial.place is not Place.GIVEN
+        if excess := may_skip and self.planner.excess(trial.sizes, is_first):
+            return self._skip(where, excess)
+        answer = self.runtime.run(self.probed.trace, self.feeder.feeds(trial.sizes, trial.real))
+        if answer.ending is Ending.TIMEOUT:
+            return self._skip(where, answer.message)
+        if not trial.is_assumed:
+            return Result.RAN if answer.ending is Ending.DONE else self._fail(trial, where, answer)
+        if clause := self.planner.terms.broken_by(trial.sizes):
+            is_padded = trial.place is Place.GIVEN and clause.need == UNPADDED_NEED
+            if answer.ending is Ending.DONE and is_padded:
+                return self._skip(where, "the model runs at this size only on inputs with padding")
+            if answer.ending is Ending.DONE:
+                message = (
+                    f"the model runs{where}, but shapeir inferred that this node needs "
+                    f"{clause.need}"
+                )
+                self._add(WRONG_CONTRACT.at(clause.node, message))
+                return Result.DISAGREES
+            if trial.place is Place.GIVEN:
+                message = f"the model fails{where}: it needs {clause.need} ({clause.condition})"
+                self._add(INPUT_SIZE.at(clause.node, message))
+            return Result.REFUSED
+        if answer.ending is not Ending.DONE:
+            return self._fail(trial, where, answer)
+        return self._judge(trial, where, answer)
+
+    def _judge(self, trial: Trial, where: str, answer: Answer) -> Result:
+        judge, result = Judge(trial.sizes), Result.AGREES
+        for mismatch in judge.mismatches(self.probed.records(answer.trace)):
+            probe, result = mismatch.probe, Result.DISAGREES
+            message = f"{probe.node.op_type}'s output '{probe.tensor}' {mismatch.phrase}"
+            help = f"seen{where}" if where else None
+            self._add(WRONG_FORMULA.at(probe.node.key, message, help=help), probe.tensor)
+        self.compared |= judge.compared
+        return result
+
+    def _fail(self, trial: Trial, where: str, answer: Answer) -> Result:
+        node = self._blamed(answer)
+        is_made_up = trial.place is not Place.GIVEN
+        code = NOT_VERIFIED if is_made_up and node and self._is_doubtful(node) else RUN_FAILED
+        help = (
+            "if the generated inputs are the cause, give real ones with --inputs"
+            if is_made_up
+            else None
+        )
+        self._add(code.at(node, f"the run{where} failed: {answer.brief_message}", help=help), node)
+        return Result.FAILED
+
+    def _is_doubtful(self, key: str) -> bool:
+        """Return whether the contract never claimed to know when a node fails."""
+        inference, node = self.inference, self.inference.graph.node(key)
+        undecided = (c.node for c in self.planner.terms.clauses if c.origin > Origin.INPUT)
+        return key in undecided or node in inference.unchecked or indexes_by_data(inference, node)
+
+    def _skip(self, where: str, reason: str) -> Result:
+        self._add(NOT_VERIFIED.at(None, f"the run{where} was skipped: {reason}"))
+        return Result.SKIPPED
+
+    def _add(self, finding: Finding, subject: str | None = None) -> None:
+        self.findings.setdefault((finding.code, subject or finding.message), finding)
+
+    def _blamed(self, answer: Answer) -> str | None:
+        return self._key(answer.node or "")
+
+    def _key(self, name: str) -> str | None:
+        """Return the key of a node, less what the runtime puts before one that it inlines."""
+        endings = (name[start:] for start in (0, *(m.end() for m in re.finditer("_", name))))
+        return next((ending for ending in endings if ending in self.inference.graph.by_key), None)

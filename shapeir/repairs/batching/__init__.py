@@ -1,5 +1,0 @@
-"""Giving a dynamic batch to a model that runs at one batch size."""
-
-from shapeir.repairs.batching.repair import BatchRepair, make_batch_dynamic
-
-__all__ = ["BatchRepair", "make_batch_dynamic"]

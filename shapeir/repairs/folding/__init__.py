@@ -1,5 +1,0 @@
-"""`fix --fold`: removing the nodes that compute what the formulas of the shapes already say."""
-
-from shapeir.repairs.folding.rounds import fold
-
-__all__ = ["fold"]

@@ -1,0 +1,1 @@
+"""One check from start to end: options, config, baseline, and the `Report`."""

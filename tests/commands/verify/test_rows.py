@@ -1,0 +1,48 @@
+import pytest
+
+import shapeir
+from shapeir.commands.verify.rows import compare_rows
+from shapeir.commands.verify.runtime import new_runtime
+from shapeir.commands.verify.sessions import model_run
+from shapeir.commands.verify.tolerance import Tolerance
+from tests.notation import model
+
+CONSTANTS = "<int64[1] first = {0}, int64[1] flat = {-1}, float half = {0.5}, bool on = {1}>"
+
+
+def network(nodes):
+    inputs = "float[batch,t] x, int64[batch,t] mask"
+    proto = model(f"g ({inputs}) => (float[?,?] y) {CONSTANTS} {{ {nodes} }}")
+    proto.graph.output[0].type.tensor_type.ClearField("shape")
+    return proto
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    with new_runtime() as runtime:
+        yield runtime
+
+
+@pytest.mark.parametrize(
+    ("nodes", "agrees"),
+    [
+        ("y = Softmax<axis=1>(x)", True),
+        ("y = Softmax<axis=0>(x)", False),
+        ("y = ReduceSum(x, first)", False),
+        ("s = Transpose(x)  y = Reshape(s, flat)", True),
+        ("m = Cast<to=1>(mask)  top = Gather(m, first)  y = Mul(x, top)", False),
+        ("r = RandomNormalLike(x)  y = Add(x, r)", None),
+        ("y = Dropout(x, half, on)", None),
+        ("n = NonZero(mask)  y = Cast<to=1>(n)", None),
+    ],
+)
+def test_a_batch_beside_its_rows(runtime, nodes, agrees):
+    report = shapeir.check(network(nodes))
+    run = model_run(runtime, report.graph)
+    assert compare_rows(report.inference, "batch", run, Tolerance()).agrees is agrees
+
+
+def test_a_run_confirms_the_finding_of_check():
+    (finding,) = shapeir.verify(network("[soft] y = Softmax<axis=0>(x)")).findings
+    assert (finding.code, finding.node) == ("batch-mixing", "soft")
+    assert "a run confirms it" in finding.message

@@ -1,0 +1,74 @@
+import os
+import signal
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from shapeir.commands.verify import runtime
+from shapeir.commands.verify.runtime import Runtime
+from tests.command import shapeir
+from tests.installed import needs
+from tests.notation import model
+from tests.saving import found
+
+RELU = "g (float[n] x) => (float[n] y) { y = Relu(x) }"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_crash_is_a_finding_and_the_other_runs_go_on(verify, monkeypatch):
+    run = Runtime.run
+
+    def crash_once(self, *arguments):
+        monkeypatch.undo()
+        os.kill(self._process.pid, signal.SIGKILL)
+        return run(self, *arguments)
+
+    monkeypatch.setattr(Runtime, "run", crash_once)
+    result = verify(RELU)
+    assert (result.status, found(result)) == (1, ["error run-failed"])
+    assert "onnxruntime crashed (killed" in result.json["findings"][0]["message"]
+    assert [each["result"] for each in result.json["runs"]] == ["failed", "agrees", "agrees"]
+
+
+@needs("onnx", "1.18", "a first input that is left blank in ONNX text")
+def test_a_run_that_never_ends_is_stopped(verify, monkeypatch):
+    run = Runtime.run
+
+    def impatient(self, *arguments):
+        monkeypatch.setattr(runtime, "MAX_SECONDS", 0.2)
+        return run(self, *arguments)
+
+    monkeypatch.setattr(Runtime, "run", impatient)
+    result = verify("""g (float[2] x) => (float[2] y) <bool yes = {1}> {
+        y = Loop(, yes, x) <body = b (int64 i, bool go, float[2] v) => (bool more, float[2] w)
+            { more = Identity(go)  w = Neg(v) }>
+    }""")
+    assert result.status == 2
+    assert "takes more than 0.2 seconds" in result.out
+
+
+def test_without_onnxruntime_it_says_how_to_install_it(verify, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    result = verify(RELU)
+    assert (result.status, result.out) == (2, "")
+    assert "pip install onnxruntime" in result.err
+
+
+@pytest.mark.parametrize("as_links", [False, True])
+def test_external_data_is_read_where_it_lies(tmp_path, as_links):
+    proto = model("g (float[n,64] x) => (float[n,64] y) { y = MatMul(x, w) }")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(64, dtype="f"), "w"))
+    path = tmp_path / "snapshot" / "model.onnx"
+    path.parent.mkdir()
+    onnx.save(proto, path, save_as_external_data=True, location="model.data")
+    (tmp_path / "blobs").mkdir()
+    for number, file in enumerate([*path.parent.iterdir()] if as_links else ()):
+        file.rename(tmp_path / "blobs" / str(number))
+        file.symlink_to(f"../blobs/{number}")
+    before = sorted(tmp_path.rglob("*"))
+    result = shapeir("verify", path)
+    assert result.status == 0, result
+    assert "1 of 1 tensor compared" in result.out
+    assert sorted(tmp_path.rglob("*")) == before
