@@ -3,6 +3,10 @@
 from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
+from shapeir.analysis.cost import Costs, MacTable, costs
+from shapeir.analysis.layout.engines import Engine, Operand, Step
+from shapeir.analysis.layout.plan import Plan
+from shapeir.analysis.layout.planning import layout_plan
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import Interval, value_ranges
 from shapeir.analysis.ranges.weights import survey
@@ -30,7 +34,6 @@ from shapeir.dims import (
     total,
 )
 from shapeir.errors import OptionError
-from shapeir.execution import Engine, MacTable, Operand, Step
 from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
@@ -67,6 +70,7 @@ __all__ = [
     "Code",
     "Context",
     "Contract",
+    "Costs",
     "DType",
     "Dialect",
     "Dim",
@@ -86,6 +90,7 @@ __all__ = [
     "Origin",
     "Pass",
     "Permutation",
+    "Plan",
     "RangeOp",
     "SequenceType",
     "Severity",
@@ -105,6 +110,7 @@ __all__ = [
     "byte_size",
     "ceildiv",
     "claims",
+    "costs",
     "counted",
     "describe",
     "divisible",
@@ -114,6 +120,7 @@ __all__ = [
     "gt",
     "infer_shapes",
     "innermost",
+    "layout_plan",
     "le",
     "listed",
     "lt",

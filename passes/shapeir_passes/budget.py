@@ -1,16 +1,14 @@
 """Holds a model's memory against a limit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
-from typing import TYPE_CHECKING
 
 from shapeir.plugin import (
     Analyses,
     Code,
     Context,
+    Costs,
     Finding,
     OptionError,
     Pass,
@@ -21,9 +19,6 @@ from shapeir.plugin import (
     maximum,
     worst_case,
 )
-
-if TYPE_CHECKING:
-    from shapeir_passes.costs.result import Costs
 
 OVER_BUDGET = Code(
     "over-budget",

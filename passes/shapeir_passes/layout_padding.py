@@ -1,11 +1,8 @@
 """Gives each tensor its layout and padding."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
-from shapeir.plugin import Context, Engine, Layout, OptionError, Pass
-from shapeir_passes.layouts.plan import Plan
+from shapeir.plugin import Context, Engine, Layout, OptionError, Pass, Plan, layout_plan
 
 
 @dataclass(frozen=True)
@@ -25,8 +22,8 @@ class LayoutPadding(Pass[Plan]):
         context.graph.publish_shapes(layouts={})  # an earlier run may have chosen others
         if self.layout is None and self.engine is None:
             return Plan()
-        from shapeir_passes.layouts.planning import chosen, plan
+        from shapeir_passes.layouts.catalogue import chosen
 
-        result, layouts = context.analyses.get(plan, chosen(context, self.layout, self.engine))
-        context.graph.publish_shapes(layouts=layouts)
-        return result
+        plan = context.analyses.get(layout_plan, chosen(context, self.layout, self.engine))
+        context.graph.publish_shapes(layouts=plan.layouts)
+        return plan

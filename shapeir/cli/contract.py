@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> Status:
 
 
 def _write_triton(arguments: Namespace, options: Options, output: Output | None) -> Status:
-    from shapeir.serving.triton.writing import config_text
+    from shapeir.triton.writing import config_text
 
     report = report_on(arguments.model, arguments, replace(options, triton=None), output)
     show_errors(report)

@@ -15,7 +15,6 @@ from shapeir.reports.terminal import Row, faint, heading, show
 from shapeir.session.report import Report
 from shapeir.session.spellings import parse_bytes
 from shapeir.wording import byte_size
-from shapeir_passes import Budget, Cost
 
 _MEASURE_NOTE = faint("onnxruntime needs more than its tensors: `verify --budget` measures it")
 
@@ -26,7 +25,7 @@ def run(arguments: Namespace) -> Status:
         raise OptionError("--largest needs a limit to fit in, such as --budget 2GiB")
     limit = 0 if options.budget is None else parse_bytes(options.budget)
     asked = options if dim is None else replace(options, budget=None)
-    report = report_on(arguments.model, arguments, asked.with_passes(Cost.name))
+    report = report_on(arguments.model, arguments, asked.with_passes("cost"))
     with stdout_to_stderr():  # results are lazy, so a plugin's code may run only now
         cost, status = report.cost, status_for(report.verdict)
         size = cost.largest(dim, limit) if dim is not None else None
@@ -49,7 +48,7 @@ def run(arguments: Namespace) -> Status:
 
 def _fit(report: Report, limit: int) -> list[Row]:
     """Return the verdict that the budget is kept. If it is not, a finding says so."""
-    if not report.passes.result(Budget):
+    if not report.passes.result("budget"):
         return []
     return ["", (heading(f"the model fits in {byte_size(limit)}"), ", counting tensors only")]
 

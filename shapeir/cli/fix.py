@@ -34,7 +34,6 @@ from shapeir.session.gate import Gate, Verdict
 from shapeir.session.options import Options
 from shapeir.session.report import Report
 from shapeir.wording import listed
-from shapeir_passes.tracing import TRACED_SIZE
 
 
 def run(arguments: Namespace) -> Status:
@@ -97,8 +96,6 @@ def _without_pins(verdict: Verdict, traced: Container[str | None]) -> Verdict:
     """Leave out the warnings that take a size that the user pinned for one that was traced."""
 
     def kept(findings: Sequence[Finding]) -> list[Finding]:
-        return [
-            found for found in findings if found.code != TRACED_SIZE.name or found.node in traced
-        ]
+        return [found for found in findings if found.code != "traced-size" or found.node in traced]
 
     return replace(verdict, findings=kept(verdict.findings), failures=kept(verdict.failures))

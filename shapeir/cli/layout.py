@@ -9,11 +9,10 @@ from shapeir.cli.status import Status
 from shapeir.reports.json_format import document
 from shapeir.reports.layout import layout_json, layout_rows
 from shapeir.reports.terminal import show
-from shapeir_passes import LayoutAdvice
 
 
 def run(arguments: Namespace) -> Status:
-    options = options_of(arguments).with_passes(LayoutAdvice.name)
+    options = options_of(arguments).with_passes("layout-advice")
     report = report_on(arguments.model, arguments, options)
     with stdout_to_stderr():  # results are lazy, so a plugin's engine may run only now
         layout = report.layout

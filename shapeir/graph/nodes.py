@@ -85,6 +85,11 @@ class Node:
         self._proto = message
 
     @property
+    def operator(self) -> str:
+        """Its type, after its domain and a dot unless it is a standard one."""
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+    @property
     def is_operator(self) -> bool:
         return self.operation is not None
 

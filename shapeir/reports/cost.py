@@ -5,6 +5,7 @@ from functools import cache
 from math import inf
 from typing import Any
 
+from shapeir.analysis.cost.result import Caveat, Costs, Effect, Total
 from shapeir.dims import Dim, bounds
 from shapeir.dims.printing import format_size
 from shapeir.graph import Graph
@@ -14,7 +15,6 @@ from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.session.cost import CostReport, NodeShare, OperatorShare, explained
 from shapeir.session.scale import Scale
 from shapeir.wording import counted
-from shapeir_passes.costs.result import Caveat, Costs, Effect, Total
 
 _MOST_OPERATORS = 10
 _MOST_PEAKS = 3

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
+from shapeir.analysis.layout.plan import Plan
 from shapeir.dims import Dim, total
 from shapeir.dims.printing import format_size
 from shapeir.graph import Graph
@@ -17,7 +18,6 @@ from shapeir.session.scale import Scale
 from shapeir.tensor import Layout, TensorShape
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import counted
-from shapeir_passes.layouts.plan import Plan
 
 _MOST_ROWS = 40
 _TENSOR_TITLES = ("wasted", "", "layout", "shape", "stored as", "tensor")

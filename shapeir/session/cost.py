@@ -11,14 +11,13 @@ from typing import NamedTuple
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.ceilings import is_rising
 from shapeir.analysis.contract.limits import LARGEST_SIZE, largest, worst_case
+from shapeir.analysis.cost.result import Caveat, Costs, Effect, NodeCost
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, total
 from shapeir.errors import OptionError
 from shapeir.session.scale import Scale
 from shapeir.session.spellings import parse_bytes
 from shapeir.wording import listed, suggestion
-from shapeir_passes.costs.result import Caveat, Costs, Effect, NodeCost
-from shapeir_passes.schedule import operator_of
 
 _HEAVIEST = 10
 
@@ -71,7 +70,7 @@ class CostReport:
         """Each operator type: those with the most work first, then those with the most bytes."""
         groups: dict[str, list[NodeCost]] = {}
         for entry in self.costs.nodes:
-            groups.setdefault(operator_of(entry.node), []).append(entry)
+            groups.setdefault(entry.node.operator, []).append(entry)
         shares = (
             OperatorShare(
                 operator,

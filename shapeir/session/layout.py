@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from shapeir.analysis.layout.plan import Plan
+from shapeir.analysis.schedule import Schedule
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, total
 from shapeir.findings import Finding
@@ -11,8 +13,6 @@ from shapeir.graph import Graph
 from shapeir.session.scale import Scale
 from shapeir.tensor import Layout, TensorShape
 from shapeir.wording import counted
-from shapeir_passes.layouts.plan import Plan
-from shapeir_passes.schedule import Schedule
 
 
 class StoredTensor(NamedTuple):

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
+from shapeir import triton as triton_pass
+from shapeir.analysis.layout.engines import Engine
 from shapeir.analysis.shapes import Sizes
 from shapeir.errors import OptionError
-from shapeir.execution import Engine
 from shapeir.files.names import checked_path
 from shapeir.pipeline import Pipeline, Registry
 from shapeir.pipeline.passes import Names, names_of
 from shapeir.pipeline.plugins import Plugin
-from shapeir.serving import triton as triton_pass
-from shapeir.serving.triton import TritonConfig
 from shapeir.session.baseline import Baseline
 from shapeir.session.paths import PathLike
 from shapeir.session.spellings import Dims, Shapes, Values, parse_bytes, parse_sizes
 from shapeir.tensor import Layout
+from shapeir.triton import TritonConfig
 from shapeir.wording import suggestion
 from shapeir_passes import (
     MODULES,

@@ -21,8 +21,6 @@ from shapeir.session.gate import Gate, Verdict
 from shapeir.session.options import Options
 from shapeir.session.recipe import Recipe
 from shapeir.wording import counted
-from shapeir_passes import Cost, LayoutAdvice, LayoutPadding
-from shapeir_passes.batch_mixing import UNDECIDED_BATCH, BatchMixing
 
 if TYPE_CHECKING:  # a check that asks for neither does not import them
     from shapeir.session.cost import CostReport
@@ -100,16 +98,16 @@ class Report:
         """Parameter bytes, multiply-accumulates and peak memory, at the sizes that were given."""
         from shapeir.session.cost import CostReport
 
-        return CostReport(self._with_pass(Cost.name).result(Cost), self.inference, self.contract)
+        return CostReport(self._with_pass("cost").result("cost"), self.inference, self.contract)
 
     @cached_property
     def layout(self) -> LayoutReport:
         """Padding, reorders and advice, for the layout or the engine that was given."""
         from shapeir.session.layout import LayoutReport
 
-        passes = self._with_pass(LayoutAdvice.name)
-        advice = self.gate.judge(passes.outcomes[LayoutAdvice.name].findings, self.path).findings
-        return LayoutReport(self.graph, self.inference, passes.result(LayoutPadding), advice)
+        passes = self._with_pass("layout-advice")
+        advice = self.gate.judge(passes.outcomes["layout-advice"].findings, self.path).findings
+        return LayoutReport(self.graph, self.inference, passes.result("layout-padding"), advice)
 
     @property
     def inference(self) -> Inference:
@@ -155,10 +153,10 @@ class Report:
 
     def _undecided_batch(self) -> Iterator[Finding]:
         """Yield a finding if the user named the batch, and nothing is known of its rows."""
-        is_asked = self.inference.sizes.batch and BatchMixing.name in self.passes.valid
+        is_asked = self.inference.sizes.batch and "batch-mixing" in self.passes.valid
         if is_asked and self.batch.independent is None and self.batch.reason != HAS_ERRORS:
             message = f"the rows of the batch could not be proven independent: {self.batch.reason}"
-            yield UNDECIDED_BATCH.at(self.batch.node, message)
+            yield self.gate.codes["undecided-batch"].at(self.batch.node, message)
 
     def _explained(self, found: Sequence[Finding]) -> set[str | None]:
         """Return the nodes at which a finding already says why their outputs are unknown."""

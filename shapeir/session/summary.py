@@ -15,7 +15,6 @@ from shapeir.session.coverage import Coverage, OpenQuestion, open_questions
 from shapeir.session.gate import Verdict
 from shapeir.session.report import Report
 from shapeir.tensor import describe
-from shapeir_passes import BatchMixing
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Summary:
             timings=report.passes.timings,
             is_partial=report.contract.is_partial and not report.contract.is_empty,
             open_questions=[*open_questions(report.inference, report.contract, report.findings)],
-            batch=report.batch if BatchMixing.name in report.passes.valid else None,
+            batch=report.batch if "batch-mixing" in report.passes.valid else None,
             outputs=_outputs(report),
         )
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from shapeir.serving.triton.reading import parse_config
+from shapeir.triton.reading import parse_config
 from tests.command import shapeir
 from tests.files.samples import saved
 from tests.notation import model

@@ -10,8 +10,8 @@ from shapeir.plugin import (
     DType,
     Engine,
     Finding,
-    Layout,
     Node,
+    Plan,
     Step,
     TensorShape,
     counted,
@@ -25,8 +25,6 @@ from shapeir_passes.layouts.codes import (
     UNBLOCKED_CONV,
 )
 from shapeir_passes.layouts.filters import Filter, filter_of
-from shapeir_passes.layouts.planning import activations
-from shapeir_passes.schedule import Schedule
 
 _CONVS = ("Conv", "ConvInteger", "ConvTranspose", "FusedConv", "QLinearConv")
 _PRODUCTS = (
@@ -46,7 +44,7 @@ _ON_TENSOR_CORES = frozenset(
 
 def advise(context: Context) -> None:
     plan, graph = context.result(LayoutPadding), context.graph
-    found = [*_unheld(context, plan.layout)] if plan.layout.dtypes and not plan.engine else []
+    found = [*_unheld(plan)] if plan.layout.dtypes else []
     for step in plan.steps:
         if plan.engine and step.node.op_type in _CONVS and not step.outputs[0].is_blocked:
             found += _unblocked(plan.engine, step)
@@ -60,8 +58,8 @@ def advise(context: Context) -> None:
         context.add(finding)
 
 
-def _unheld(context: Context, layout: Layout) -> Iterator[Finding]:
-    shapes = activations(context.graph, Schedule(context.graph, context.inference)).values()
+def _unheld(plan: Plan) -> Iterator[Finding]:
+    layout, shapes = plan.layout, plan.activations.values()
     dtypes = (shape.dtype for shape in shapes if shape.rank >= layout.min_rank and shape.dtype)
     others = Counter(dtype for dtype in dtypes if not layout.holds(dtype))
     if others:

@@ -4,11 +4,24 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from shapeir.plugin import Engine, Layout, OptionError, listed, suggestion
+from shapeir.plugin import Context, Engine, Layout, OptionError, listed, suggestion
 from shapeir_passes.layouts import formats, onnxruntime_cpu, pplnn
 
 _STEPS = re.compile(r"[1-9][0-9]{0,8}(\s*[X\u00d7,]\s*[1-9][0-9]{0,8})*")
 _PREFIX = re.compile(r"^(DATAFORMAT_|(NVINFER1::|TRT\.)?TENSORFORMAT(::K|\.))")
+
+
+def chosen(context: Context, layout: object, engine: object) -> Layout | Engine:
+    """Return the engine or else the layout that was asked for, by its name or as itself."""
+    if isinstance(engine, str):
+        engine = engine_named(engine, context.registry.find(Engine))
+    if isinstance(layout, str):
+        layout = layout_named(layout, context.registry.find(Layout))
+    if isinstance(engine, Engine):
+        return engine
+    if isinstance(layout, Layout):
+        return layout
+    raise OptionError(f"a layout or an engine is given by its name, not as {layout or engine!r}")
 
 
 def layout_named(name: str, added: Iterable[Layout]) -> Layout:

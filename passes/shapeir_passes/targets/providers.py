@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from shapeir.plugin import Context, DType, Node, Severity, counted, listed
-from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets.calls import Call, call_of, is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES, TARGET_UNCHECKED
@@ -143,7 +142,7 @@ class Placement:
     def _objections(self, node: Node, provider: Provider) -> Iterator[Objection]:
         call = call_of(self.graph, node)
         if (lack := provider.lack(call)) and not self._takes_inlined(call, provider):
-            fallback = Objection(CPU_FALLBACK, f"{operator_of(node)} {lack}")
+            fallback = Objection(CPU_FALLBACK, f"{node.operator} {lack}")
             yield NEWER_OPSET if is_newer_than_onnx(call.domain, call.opset) else fallback
             return
         shapes = [*self._shapes(node, provider)]
@@ -181,7 +180,7 @@ class Placement:
             if not (dtype := self.graph.shape(tensor).dtype):
                 yield UNTYPED
             elif dtype not in types:
-                yield Objection(CPU_FALLBACK, f"{operator_of(node)} does not take {dtype}")
+                yield Objection(CPU_FALLBACK, f"{node.operator} does not take {dtype}")
 
     def _shapes(self, node: Node, provider: Provider) -> Iterator[Objection]:
         if not (provider.is_static or provider.max_rank):
@@ -193,12 +192,10 @@ class Placement:
             elif provider.is_static and not shape.is_static:
                 yield _DYNAMIC
             elif provider.max_rank and shape.rank > provider.max_rank:
-                phrase = (
-                    f"{operator_of(node)} takes at most {provider.max_rank} axes, not {shape.rank}"
-                )
+                phrase = f"{node.operator} takes at most {provider.max_rank} axes, not {shape.rank}"
                 yield Objection(CPU_FALLBACK, phrase)
             elif provider.max_rank and shape.is_empty and not self._is_placeholder(node, name):
-                yield Objection(CPU_FALLBACK, f"{operator_of(node)} does not take an empty tensor")
+                yield Objection(CPU_FALLBACK, f"{node.operator} does not take an empty tensor")
 
     def _is_placeholder(self, node: Node, name: str) -> bool:
         """Return whether an empty input only fills the slot of one that Resize does not use."""

@@ -29,7 +29,6 @@ from shapeir.session.spellings import by_name, texts_of
 from shapeir.session.summary import Summary
 from shapeir.tensor.containers import innermost
 from shapeir.wording import listed
-from shapeir_passes import BatchMixing, InputContract, ShapeInference
 
 _GAPS = (UNDECIDED_CONDITION.name, UNRESOLVED_TENSOR.name)
 """A model may leave these open alone, and have them decided by what feeds it."""
@@ -72,11 +71,7 @@ class Chain:
 
     def check(self, options: Options, alone: Sequence[Summary]) -> Summary:
         """Return the contract of the whole, and the findings that no model has `alone`."""
-        passes = [
-            ShapeInference.name,
-            InputContract.name,
-            *[BatchMixing.name] * bool(options.batch),
-        ]
+        passes = ["shape-inference", "input-contract", *["batch-mixing"] * bool(options.batch)]
         plugins = [*plugins_in(options.plugin), *RULES]
         kept = {name: getattr(options, name) for name in _OPTIONS_OF_THE_WHOLE}
         options = Options(plugin=plugins, passes=passes, **kept)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from shapeir.analysis.cost.result import Total
 from shapeir.commands.diff.batches import proven_axes
 from shapeir.commands.diff.release import Release
 from shapeir.dims import Dim, Origin, origin_of
@@ -12,8 +13,6 @@ from shapeir.session.baseline import entries_for
 from shapeir.session.options import Options
 from shapeir.session.report import Report
 from shapeir.session.verdicts import faults_of
-from shapeir_passes import Cost
-from shapeir_passes.costs.result import Total
 
 
 def release_of(report: Report, options: Options, ranks: Mapping[str, int] | None = None) -> Release:
@@ -30,7 +29,7 @@ def cost_of(report: Report, options: Options) -> dict[str, Dim]:
     if report.inference.fails:
         return {}
     manager = replace(options, layout=None).manager()
-    costs = Pipeline(manager.registry, [*manager.passes, Cost()]).run(report.graph).result(Cost)
+    costs = Pipeline(manager.registry, [*manager.passes, "cost"]).run(report.graph).result("cost")
     doubtful = {caveat.total for caveat in costs.caveats}
     totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
     return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}

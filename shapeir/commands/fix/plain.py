@@ -9,20 +9,20 @@ from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.findings import Finding, Severity
 from shapeir.graph import Graph
 from shapeir.pipeline import PassState, Pipeline
+from shapeir.pipeline.passes import INFERENCE
 from shapeir.pipeline.repairing import attempts
+from shapeir.pipeline.settings import configured
 from shapeir.session.gate import Gate
 from shapeir.session.options import Options
 from shapeir.session.report import Report
-from shapeir_passes import (
-    DeclaredTypes,
-    DefaultOrder,
-    LoadInference,
-    RuntimeSupport,
-    ShapeInference,
-    TargetSupport,
-)
 
-_WITH_REPAIRS = (DeclaredTypes, DefaultOrder, LoadInference, RuntimeSupport, TargetSupport)
+_WITH_REPAIRS = (
+    "declared-types",
+    "default-order",
+    "load-inference",
+    "runtime-support",
+    "target-support",
+)
 """The built-in checks that can find something to repair. The others would only take time."""
 
 _MOST_ROUNDS = 200
@@ -38,7 +38,7 @@ class Repairer:
         names = [
             source.name
             for source in whole.passes
-            if isinstance(source, (ShapeInference, *_WITH_REPAIRS))
+            if source.name in (INFERENCE, *_WITH_REPAIRS)
             or not (source.by_default and self.registry.is_built_in(source))
         ]
         self._pipeline = Pipeline(self.registry, names, options.skip)
@@ -75,7 +75,7 @@ class Repairer:
 
     def infer(self, sizes: Sizes) -> Report:
         """Infer the shapes at some sizes, and run no check."""
-        source = ShapeInference(sizes)
+        source = configured(self.registry.passes[INFERENCE], {"sizes": sizes})
         state = Pipeline(self.registry, [source]).run(self.graph)
         return Report(self.graph, state, Gate(self.registry.codes), self.registry)
 

@@ -29,7 +29,6 @@ from shapeir.session.settings import Settings
 from shapeir.session.spellings import parse_bytes
 from shapeir.session.verdicts import faults_of, verdict_on
 from shapeir.wording import counted
-from shapeir_passes import Cost
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def verified(
     else:
         verification = _run(report, real, reference, request, track)
         if options.budget is not None:
-            tensor_bytes, budget = report.passes.result(Cost).memory, parse_bytes(options.budget)
+            tensor_bytes, budget = report.passes.result("cost").memory, parse_bytes(options.budget)
             peak, over = judge_peak(report.inference, tensor_bytes, budget, real)
             verification = replace(
                 verification, findings=[*verification.findings, *over], peak=peak

@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
+from shapeir.analysis.cost.result import Costs
 from shapeir.collector import collection_paused
 from shapeir.findings import Finding
 from shapeir.reports import contract, text
@@ -28,7 +29,6 @@ from shapeir.session.summary import Summary
 from shapeir.tensor import describe
 from shapeir.version import __version__
 from shapeir.wording import counted, printable
-from shapeir_passes.costs.result import Costs
 
 _MOST_GROUPS = 500
 _STYLES = ("page", "drawing")

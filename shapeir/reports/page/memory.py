@@ -2,27 +2,27 @@
 
 from typing import Any
 
+from shapeir.analysis.cost.result import Costs, Effect
+from shapeir.analysis.cost.timeline import Change
 from shapeir.pipeline.context import Context
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Table, Tables
 from shapeir.session.layout import LayoutReport
 from shapeir.session.report import Report
 from shapeir.tensor import Layout
-from shapeir_passes import Cost, LayoutPadding
-from shapeir_passes.costs.result import Costs, Effect
-from shapeir_passes.costs.timeline import Change
 
 
 def costs_of(report: Report) -> Costs | None:
     """Count the costs apart from the check, whose verdict must not depend on having a page."""
-    if report.inference.fails or not all(name in report.passes.valid for name in Cost.requires):
+    if report.inference.fails or "layout-padding" not in report.passes.valid:
         return None
-    return Cost().run(Context(report.graph, report.registry))
+    found: Costs = report.registry.passes["cost"].run(Context(report.graph, report.registry))
+    return found
 
 
 def padding_formula(report: Report, tables: Tables) -> int | None:
     """Return the padding of all tensors together, if a layout or an engine was asked for."""
-    plan = report.passes.result(LayoutPadding)
+    plan = report.passes.result("layout-padding")
     if not plan.engine and plan.layout == Layout.NDARRAY:
         return None
     layout = LayoutReport(report.graph, report.inference, plan, ())

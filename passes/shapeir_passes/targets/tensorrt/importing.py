@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from shapeir.plugin import Dim, DType, Graph, Node, Origin, Severity, TensorShape, listed
-from shapeir_passes.schedule import operator_of
 from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.codes import (
@@ -88,7 +87,7 @@ class Import:
         if node.op_type in self.parser.plugins or node.op_type.startswith("TRT_"):
             return
         if node.domain not in ("", "com.microsoft"):
-            phrase = f"{operator_of(node)} is read as the standard {node.op_type}"
+            phrase = f"{node.operator} is read as the standard {node.op_type}"
             yield Objection(TARGET_OPERATOR, phrase, "the parser ignores domains", Severity.WARNING)
             return
         operator = self.parser.operators[node.op_type]
@@ -128,7 +127,7 @@ class Import:
     def _unsupported(self, node: Node) -> Objection:
         is_newer = is_newer_than_onnx("", node.opset)
         if node.domain or not (is_newer or onnx_schema("", node.op_type, node.opset)):
-            return Objection(TARGET_OPERATOR, f"{operator_of(node)} needs a plugin")
+            return Objection(TARGET_OPERATOR, f"{node.operator} needs a plugin")
         first = first_release_with(node.op_type)
         advice = first and f"tensorrt {first} has it"
         return Objection(TARGET_OPERATOR, f"{node.op_type} is not supported", advice)

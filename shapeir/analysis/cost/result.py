@@ -6,8 +6,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from shapeir.plugin import Dim, Node, maximum
-from shapeir_passes.costs.timeline import Timeline
+from shapeir.analysis.cost.timeline import Timeline
+from shapeir.dims import Dim, maximum
+from shapeir.graph import Node
 
 
 class Total(StrEnum):

@@ -11,11 +11,11 @@ from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol, eq
 from shapeir.errors import ShapeirError
 from shapeir.inference.rules import RuleBook
-from shapeir.serving.triton.config import ANY, Config, Entry, spelt
-from shapeir.serving.triton.loading import entry_for, load_faults
-from shapeir.serving.triton.requests import disagreements
-from shapeir.serving.triton.signature import Signature
 from shapeir.tensor import TensorShape, describe
+from shapeir.triton.config import ANY, Config, Entry, spelt
+from shapeir.triton.loading import entry_for, load_faults
+from shapeir.triton.requests import disagreements
+from shapeir.triton.signature import Signature
 from shapeir.wording import listed, printable
 
 _MOST_ROWS = 2**31 - 1

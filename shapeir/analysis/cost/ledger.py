@@ -3,32 +3,19 @@
 from collections.abc import Sequence
 from functools import cache
 
-from shapeir.plugin import (
-    Analyses,
-    Dim,
-    Engine,
-    Inference,
-    Layout,
-    MacTable,
-    Node,
-    OptionalType,
-    Origin,
-    SequenceType,
-    Symbol,
-    TensorShape,
-    Type,
-    le,
-    listed,
-    maximum,
-    total,
-)
-from shapeir_passes.costs import macs
-from shapeir_passes.costs.parameters import Parameters
-from shapeir_passes.costs.peaks import Summit, summits
-from shapeir_passes.costs.repeats import Repeats, branch_condition, branch_taken, repeats
-from shapeir_passes.costs.result import Caveat, Costs, Effect, Fork, NodeCost, Peak, Total
-from shapeir_passes.costs.timeline import Size, Timeline
-from shapeir_passes.schedule import Schedule, operator_of
+from shapeir.analysis.cost.macs import BUILT_IN, may_multiply
+from shapeir.analysis.cost.parameters import Parameters
+from shapeir.analysis.cost.peaks import Summit, summits
+from shapeir.analysis.cost.repeats import Repeats, branch_condition, branch_taken, repeats
+from shapeir.analysis.cost.result import Caveat, Costs, Effect, Fork, NodeCost, Peak, Total
+from shapeir.analysis.cost.tables import MacTable
+from shapeir.analysis.cost.timeline import Size, Timeline
+from shapeir.analysis.schedule import Schedule
+from shapeir.analysis.shapes import Inference
+from shapeir.dims import Dim, Origin, Symbol, le, maximum, total
+from shapeir.graph import Node
+from shapeir.tensor import OptionalType, SequenceType, TensorShape, Type
+from shapeir.wording import listed
 
 _NOTHING = Size(0, 0)
 
@@ -39,17 +26,14 @@ _MAX_PROOF_WORK = 2_000
 """The sizes of all such formulas that are tried. A level that is not compared stays in the peak."""
 
 
-def costs(analyses: Analyses, layout: Layout, engine: Engine | None, *tables: MacTable) -> Costs:
-    """Count the costs of a graph whose shapes are padded for that layout or engine."""
-    return Ledger(analyses.inference, (macs.BUILT_IN, *tables)).costs(layout != Layout.NDARRAY)
-
-
 class Ledger:
     def __init__(self, inference: Inference, tables: Sequence[MacTable]) -> None:
         self.graph, self.inference = inference.graph, inference
         self.schedule = Schedule(self.graph, self.inference)
         self.parameters = Parameters(inference, self.schedule)
-        self.tables = {operator: table for table in tables for operator in table.counts}
+        self.tables = {
+            operator: table for table in (BUILT_IN, *tables) for operator in table.counts
+        }
         self.failed = {fault.node for fault in self.inference.errors} | self.graph.broken
         self.unchecked = set(self.inference.unchecked)
         self.timeline = Timeline()
@@ -97,7 +81,7 @@ class Ledger:
         steps = [
             (node, schedule.reads(node))
             for node in schedule.running(nodes)
-            if not schedule.is_constant(node) or operator_of(node) in self.tables
+            if not schedule.is_constant(node) or node.operator in self.tables
         ]
         last_use: dict[str, Node | None] = {name: node for node, reads in steps for name in reads}
         last_use.update(dict.fromkeys(schedule.sources(outputs)))
@@ -170,14 +154,14 @@ class Ledger:
         return total(self.entries[index].macs for index in span)
 
     def _work(self, node: Node) -> Dim:
-        operator = operator_of(node)
+        operator = node.operator
         if table := self.tables.get(operator):
             count = None if node in self.failed else table.count(operator, node, self.graph)
             if count is None:
                 self._note(Total.MACS, Effect.TOO_SMALL, f"a shape at {operator} is unknown", node)
             return count or 0
         if operator not in self._may_multiply:
-            self._may_multiply[operator] = macs.may_multiply(node)
+            self._may_multiply[operator] = may_multiply(node)
         if self._may_multiply[operator] or node in self.unchecked:
             self._note(
                 Total.MACS,

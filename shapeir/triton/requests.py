@@ -14,10 +14,10 @@ from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.findings.triton import TRITON_BATCHING, TRITON_DOUBT, TRITON_SIZE
 from shapeir.inference.rules import RuleBook
-from shapeir.serving.triton.config import ANY, Config
-from shapeir.serving.triton.loading import completed, load_faults
-from shapeir.serving.triton.signature import Signature
 from shapeir.tensor import TensorShape
+from shapeir.triton.config import ANY, Config
+from shapeir.triton.loading import completed, load_faults
+from shapeir.triton.signature import Signature
 from shapeir.wording import listed
 
 _NO_BATCHING = "set max_batch_size: 0, and write axis 0 in each dims"

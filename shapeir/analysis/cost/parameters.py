@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from shapeir.plugin import Inference, Node
-from shapeir_passes.schedule import Schedule
+from shapeir.analysis.schedule import Schedule
+from shapeir.analysis.shapes import Inference
+from shapeir.graph import Node
 
 _GENERATORS = ("ConstantOfShape", "Expand", "EyeLike", "Range", "Tile")
 """What these make of constants is held like a weight, though the file stores next to nothing."""

@@ -8,9 +8,9 @@ from math import prod
 
 from shapeir.findings import Finding
 from shapeir.findings.triton import TRITON_LOAD
-from shapeir.serving.triton.config import ANY, Config, Entry, spelt
-from shapeir.serving.triton.signature import Port, Signature
 from shapeir.tensor import TensorShape, describe
+from shapeir.triton.config import ANY, Config, Entry, spelt
+from shapeir.triton.signature import Port, Signature
 from shapeir.wording import suggestion
 
 _DEFAULT_MAX_BATCH_SIZE = 4

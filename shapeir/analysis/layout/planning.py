@@ -3,49 +3,30 @@
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from shapeir.plugin import (
-    Analyses,
-    Context,
-    Engine,
-    Graph,
-    Inference,
-    Layout,
-    OptionError,
-    TensorShape,
-)
-from shapeir_passes.layouts.catalogue import engine_named, layout_named
-from shapeir_passes.layouts.channels import channel_axes
-from shapeir_passes.layouts.placement import Placement
-from shapeir_passes.layouts.plan import Plan, Reorder
-from shapeir_passes.schedule import Schedule
+from shapeir.analysis.layout.channels import channel_axes
+from shapeir.analysis.layout.engines import Engine
+from shapeir.analysis.layout.placement import Placement
+from shapeir.analysis.layout.plan import Plan, Reorder
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.schedule import Schedule
+from shapeir.analysis.shapes import Inference
+from shapeir.graph import Graph
+from shapeir.tensor import Layout, TensorShape
 
 
-def chosen(context: Context, layout: object, engine: object) -> Layout | Engine:
-    """Return the engine or else the layout that was asked for, by its name or as itself."""
-    if isinstance(engine, str):
-        engine = engine_named(engine, context.registry.find(Engine))
-    if isinstance(layout, str):
-        layout = layout_named(layout, context.registry.find(Layout))
-    if isinstance(engine, Engine):
-        return engine
-    if isinstance(layout, Layout):
-        return layout
-    raise OptionError(f"a layout or an engine is given by its name, not as {layout or engine!r}")
-
-
-def plan(analyses: Analyses, choice: Layout | Engine) -> tuple[Plan, Mapping[str, Layout]]:
-    """Return the plan, and the layout of each tensor that is not plain."""
+def layout_plan(analyses: Analyses, choice: Layout | Engine) -> Plan:
+    """Find the layout of each tensor, and the reorders between layouts."""
     inference, graph = analyses.inference, analyses.graph
     if isinstance(choice, Engine):
         placed = Placement(inference, choice)
         _through_calls(graph, placed.layouts)
-        return Plan(choice.layout, choice, placed.reorders, placed.steps), placed.layouts
-    shapes = activations(graph, Schedule(graph, inference))
+        return Plan(choice.layout, choice, placed.layouts, placed.reorders, placed.steps)
+    shapes = _activations(graph, Schedule(graph, inference))
     layouts = _stored_as(inference, choice, shapes)
-    return Plan(choice, reorders=[*_changes(graph, shapes, layouts)]), layouts
+    return Plan(choice, None, layouts, [*_changes(graph, shapes, layouts)], activations=shapes)
 
 
-def activations(graph: Graph, schedule: Schedule) -> dict[str, TensorShape]:
+def _activations(graph: Graph, schedule: Schedule) -> dict[str, TensorShape]:
     """Return each tensor of a known rank that is computed from the inputs, in running order."""
     inputs = (node for body in graph.bodies for node in body.inputs)
     return {

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import prod
 from random import Random
 
-from shapeir.plugin import Dim, product, total
-from shapeir_passes.costs.timeline import Timeline
+from shapeir.analysis.cost.timeline import Timeline
+from shapeir.dims import Dim, product, total
 
 _MAX_PEAKS = 32
 """Past this many formulas that may win, the lesser ones give way to one bound on them all."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shapeir.analysis.shapes import Inference
-from shapeir.serving.triton.config import ANY, DATA_TYPES
-from shapeir.serving.triton.folding import FoldingLoader
 from shapeir.tensor import TensorShape, Type
-from shapeir_passes.targets.loader import Dims
+from shapeir.triton.config import ANY, DATA_TYPES
+from shapeir.triton.folding import FoldingLoader
 
 _FIRST_IR_WITH_DEFAULTS = 4
 
@@ -74,5 +73,5 @@ class Signature:
         return {name: port for name, port in self.inputs.items() if not port.has_default}
 
 
-def _sizes(dims: Dims) -> tuple[int, ...]:
+def _sizes(dims: Sequence[object] | None) -> tuple[int, ...]:
     return tuple(dim if isinstance(dim, int) else ANY for dim in dims or ())

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from shapeir.plugin import Dim, Inference, Node, Origin, SequenceType, maximum, origin_of
+from shapeir.analysis.shapes import Inference
+from shapeir.dims import Dim, Origin, maximum, origin_of
+from shapeir.graph import Node
+from shapeir.tensor import SequenceType
 
 _NO_LIMIT = 2**31 - 1
 """Exporters give a `while` loop the greatest integer of some type as its limit."""

@@ -7,8 +7,8 @@ import pytest
 from google.protobuf import text_format
 
 import shapeir as api
-from shapeir.serving.triton.config import DATA_TYPES
-from shapeir.serving.triton.reading import parse_config
+from shapeir.triton.config import DATA_TYPES
+from shapeir.triton.reading import parse_config
 from tests.command import shapeir
 
 # Importing `tritonclient.grpc` would need grpcio, and the schema alone does not.

@@ -15,9 +15,9 @@ class TritonConfig(Pass[None]):
     by_default = False
 
     def run(self, context: Context) -> None:
-        from shapeir.serving.triton.reading import read_config
-        from shapeir.serving.triton.requests import disagreements
-        from shapeir.serving.triton.signature import Signature
+        from shapeir.triton.reading import read_config
+        from shapeir.triton.requests import disagreements
+        from shapeir.triton.signature import Signature
 
         if self.path is None:
             raise OptionError("the pass triton-config needs a file: add --triton config.pbtxt")

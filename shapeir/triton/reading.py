@@ -13,7 +13,7 @@ from google.protobuf.text_format import ParseError, Tokenizer
 
 from shapeir.errors import OptionError
 from shapeir.files.names import readable_path
-from shapeir.serving.triton.config import DATA_TYPES, Config, Entry
+from shapeir.triton.config import DATA_TYPES, Config, Entry
 from shapeir.wording import printable, suggestion, system_reason
 
 MAX_BYTES = 4 << 20

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.plugin import Inference, Layout, Node, TensorShape, Trait
+from shapeir.analysis.shapes import Inference
+from shapeir.graph import Node
+from shapeir.inference import Trait
+from shapeir.tensor import Layout, TensorShape
 
 _HAS_CHANNELS = Trait.CHANNELS_FIRST | Trait.CHANNELS_LAST
 

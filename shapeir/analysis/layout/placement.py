@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from shapeir.plugin import Engine, Inference, Layout, Node, Operand, Step, TensorShape
-from shapeir_passes.layouts.plan import Reorder
-from shapeir_passes.schedule import Schedule, operator_of
+from shapeir.analysis.layout.engines import Engine, Operand, Step
+from shapeir.analysis.layout.plan import Reorder
+from shapeir.analysis.schedule import Schedule
+from shapeir.analysis.shapes import Inference
+from shapeir.graph import Node
+from shapeir.tensor import Layout, TensorShape
 
 _NEVER_FOLDED = ("DequantizeLinear",)
 """Engines keep these, so as to see that the node after them is quantised."""
@@ -60,7 +63,7 @@ class Placement:
             if is_folded or not outputs:
                 continue
             is_sound = inputs and node not in self._failed
-            operator = operator_of(node) if is_sound else ""
+            operator = node.operator if is_sound else ""
             step = Step(node, operator, [], outputs, self._engine.layout.multiple)
             step.set_inputs(inputs)
             for operand in outputs:

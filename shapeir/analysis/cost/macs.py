@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from shapeir.plugin import Dim, MacTable, Node, TensorShape, innermost, maximum, product, total
+from shapeir.analysis.cost.tables import MacTable
+from shapeir.dims import Dim, maximum, product, total
+from shapeir.graph import Node
+from shapeir.tensor import TensorShape
+from shapeir.tensor.containers import innermost
 
 Count = Callable[..., Dim | None]
 Operand = TensorShape | None

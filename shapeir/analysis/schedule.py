@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from shapeir.plugin import Graph, Inference, Node
+from shapeir.analysis.shapes import Inference
+from shapeir.graph import Graph, Node
 
 _RANDOM = frozenset(
     {"Bernoulli", "Multinomial"}
     | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
 )
-
-
-def operator_of(node: Node) -> str:
-    """Return a node's operator with its domain, as tables and messages spell it."""
-    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
 
 
 class Schedule:

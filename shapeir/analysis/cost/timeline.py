@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shapeir.plugin import Dim
+from shapeir.dims import Dim
 
 
 class Size(NamedTuple):

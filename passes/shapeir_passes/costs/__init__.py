@@ -1,1 +1,0 @@
-"""The parts of the cost pass, which are imported only when it runs."""

@@ -1,1 +1,0 @@
-"""What a server needs to know about a model."""
