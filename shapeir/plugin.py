@@ -39,6 +39,7 @@ from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
 from shapeir.inference import Axis, AxisMap, Dialect, Op, Trait, Use, Whole, numbered, rule
+from shapeir.inference.mac_op import MacOp
 from shapeir.inference.range_op import RangeOp
 from shapeir.ops.standard.elementwise import BROADCASTING, UNARY
 from shapeir.pipeline import Context, Pass, as_pass
@@ -80,6 +81,7 @@ __all__ = [
     "Inference",
     "Interval",
     "Layout",
+    "MacOp",
     "MacTable",
     "MapType",
     "Node",

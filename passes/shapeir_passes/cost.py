@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shapeir.plugin import Context, Costs, MacTable, Pass, costs
+from shapeir.plugin import Context, Costs, Layout, MacTable, Pass, costs
 
 
 @dataclass(frozen=True)
@@ -14,4 +14,5 @@ class Cost(Pass[Costs]):
 
     def run(self, context: Context) -> Costs:
         plan, tables = context.result("layout-padding"), context.registry.find(MacTable)
-        return context.analyses.get(costs, plan.layout, plan.engine, *tables)
+        choice = plan.engine or (None if plan.layout == Layout.NDARRAY else plan.layout)
+        return context.analyses.get(costs, choice, *tables)

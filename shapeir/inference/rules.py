@@ -13,14 +13,17 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from onnx import AttributeProto
 
+from shapeir.dims import Dim
 from shapeir.errors import PluginError
 from shapeir.inference.axes import AxisMap, Trait, parse_axes
+from shapeir.inference.mac_op import MacOp
 
 if TYPE_CHECKING:
     from shapeir.inference.dialects import Dialect
     from shapeir.inference.op import Op
 
 Axes = str | Callable[..., str | AxisMap | None]
+Macs = Callable[[MacOp], Dim | None]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -105,6 +108,7 @@ class Rule(_Definition[_P, _R]):
     fold: AnyFold | None = None  # a plugin's own. The built-in ones stand beside their rules
     ranges: Callable[..., Any] | None = None
     node_traits: Callable[[Op], Trait] | None = None
+    macs: Macs | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +132,7 @@ def rule(
     fold: Callable[..., Any] | None = None,
     ranges: Callable[..., Any] | None = None,
     node_traits: Callable[[Op], Trait] | None = None,
+    macs: Macs | None = None,
 ) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
     """Make a function the shape rule of operators, in the opsets from `since` to `until`.
 
@@ -150,6 +155,8 @@ def rule(
     `ranges` takes a `RangeOp`, an `Interval` for each input that it needs, and attributes. It
     returns the interval of the output or None, or a list of these. An operator that only copies
     needs none.
+
+    `macs` takes a `MacOp`, and returns the multiply-accumulates, or None if it has no formula.
     """
     if not op_types or not all(isinstance(name, str) for name in op_types):
         raise TypeError('a rule needs the name of its operator, as in @rule("MyOp")')
@@ -161,7 +168,7 @@ def rule(
     own_fold = Fold(fold, op_types, domain, from_shapes=True) if fold else None
     options = (since, until, overrides, containers, unofficial, past or {}, traits, axes, own_fold)
     return lambda function: Rule(
-        _unwrapped(function), op_types, domain, *options, ranges, node_traits
+        _unwrapped(function), op_types, domain, *options, ranges, node_traits, macs
     )
 
 
@@ -245,6 +252,12 @@ class RuleBook:
         """Return the function that gives an operator's ranges. An override need not repeat it."""
         rules = self._fitting(domain, op_type, opset)
         return next((found.ranges for found in rules if found.ranges), None)
+
+    def macs(self, domain: str, op_type: str, opset: int) -> Macs | int | None:
+        """Return what counts an operator's work, or 0 for a built-in one that does none."""
+        builtin = [found for found in self._builtin(domain, op_type) if isinstance(found, Rule)]
+        rules = (*self._fitting(domain, op_type, opset), *builtin)
+        return next((found.macs for found in rules if found.macs), 0 if builtin else None)
 
     def _fitting(self, domain: str, op_type: str, opset: int) -> list[AnyRule]:
         rules = self._rules(domain, op_type)

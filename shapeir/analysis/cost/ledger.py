@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from functools import cache
 
-from shapeir.analysis.cost.macs import BUILT_IN, may_multiply
 from shapeir.analysis.cost.parameters import Parameters
 from shapeir.analysis.cost.peaks import Summit, summits
 from shapeir.analysis.cost.repeats import Repeats, branch_condition, branch_taken, repeats
 from shapeir.analysis.cost.result import Caveat, Costs, Effect, Fork, NodeCost, Peak, Total
-from shapeir.analysis.cost.tables import MacTable
 from shapeir.analysis.cost.timeline import Size, Timeline
+from shapeir.analysis.cost.work import MacTable, Work
+from shapeir.analysis.layout.plan import Plan
 from shapeir.analysis.schedule import Schedule
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Origin, Symbol, le, maximum, total
 from shapeir.graph import Node
-from shapeir.tensor import OptionalType, SequenceType, TensorShape, Type
+from shapeir.tensor import Layout, OptionalType, SequenceType, TensorShape, Type
 from shapeir.wording import listed
 
 _NOTHING = Size(0, 0)
@@ -27,25 +27,20 @@ _MAX_PROOF_WORK = 2_000
 
 
 class Ledger:
-    def __init__(self, inference: Inference, tables: Sequence[MacTable]) -> None:
-        self.graph, self.inference = inference.graph, inference
+    def __init__(self, inference: Inference, plan: Plan, tables: Sequence[MacTable]) -> None:
+        self.graph, self.inference, self.plan = inference.graph, inference, plan
         self.schedule = Schedule(self.graph, self.inference)
         self.parameters = Parameters(inference, self.schedule)
-        self.tables = {
-            operator: table for table in (BUILT_IN, *tables) for operator in table.counts
-        }
-        self.failed = {fault.node for fault in self.inference.errors} | self.graph.broken
-        self.unchecked = set(self.inference.unchecked)
+        self.work = Work(inference, tables)
         self.timeline = Timeline()
         self.entries: list[NodeCost] = []
         self.forks: list[Fork] = []
         self.macs_if_run: list[Dim] = []
         self.caveats: dict[tuple[Total, Effect, str], dict[Node, None]] = {}
         self._size_of = cache(_size_of)
-        self._may_multiply: dict[str, bool] = {}
         self._proof_work = 0
 
-    def costs(self, is_padded: bool) -> Costs:
+    def costs(self) -> Costs:
         main = self.graph.main
         inputs = [node.outputs[0] for node in main.inputs]
         self._run(main.nodes, inputs, main.outputs, 1)
@@ -67,7 +62,7 @@ class Ledger:
             self.parameters.total,
             peaks,
             caveats,
-            is_padded,
+            self.plan.layout != Layout.NDARRAY,
             self.timeline,
             self.forks,
             self.macs_if_run,
@@ -81,7 +76,7 @@ class Ledger:
         steps = [
             (node, schedule.reads(node))
             for node in schedule.running(nodes)
-            if not schedule.is_constant(node) or node.operator in self.tables
+            if not schedule.is_constant(node) or self.work.has_formula(node)
         ]
         last_use: dict[str, Node | None] = {name: node for node, reads in steps for name in reads}
         last_use.update(dict.fromkeys(schedule.sources(outputs)))
@@ -154,25 +149,17 @@ class Ledger:
         return total(self.entries[index].macs for index in span)
 
     def _work(self, node: Node) -> Dim:
-        operator = node.operator
-        if table := self.tables.get(operator):
-            count = None if node in self.failed else table.count(operator, node, self.graph)
-            if count is None:
-                self._note(Total.MACS, Effect.TOO_SMALL, f"a shape at {operator} is unknown", node)
-            return count or 0
-        if operator not in self._may_multiply:
-            self._may_multiply[operator] = may_multiply(node)
-        if self._may_multiply[operator] or node in self.unchecked:
-            self._note(
-                Total.MACS,
-                Effect.TOO_SMALL,
-                f"there is no formula for the work of {operator}",
-                node,
-            )
-        return 0
+        found = self.work.of(node)
+        if isinstance(found, str):
+            self._note(Total.MACS, Effect.TOO_SMALL, found, node)
+            return 0
+        return found
 
     def _size(self, tensor: str) -> Size:
-        size = self._size_of(self.graph.type_of(tensor))
+        kind, layout = self.inference.final_type(tensor), self.plan.layouts.get(tensor)
+        if layout and isinstance(kind, TensorShape):
+            kind = kind.with_layout(layout)
+        size = self._size_of(kind)
         if size is None:
             node = self.graph.producers.get(tensor)
             self._note(Total.PEAK, Effect.TOO_SMALL, "a tensor has no known size", node)

@@ -52,7 +52,7 @@ class Placement:
     def _operand(self, known: dict[str, Operand], name: str, is_constant: bool = False) -> Operand:
         if name not in known:
             elements = self._inference.value(name).elements if is_constant else None
-            known[name] = Operand(name, self._inference.graph.shape(name), is_constant, elements)
+            known[name] = Operand(name, self._inference.final_shape(name), is_constant, elements)
         return known[name]
 
     def _steps(self, operands: dict[str, Operand], nodes: Sequence[Node]) -> Iterator[Step]:

@@ -21,19 +21,20 @@ def layout_plan(analyses: Analyses, choice: Layout | Engine) -> Plan:
         placed = Placement(inference, choice)
         _through_calls(graph, placed.layouts)
         return Plan(choice.layout, choice, placed.layouts, placed.reorders, placed.steps)
-    shapes = _activations(graph, Schedule(graph, inference))
+    shapes = _activations(inference, Schedule(graph, inference))
     layouts = _stored_as(inference, choice, shapes)
     return Plan(choice, None, layouts, [*_changes(graph, shapes, layouts)], activations=shapes)
 
 
-def _activations(graph: Graph, schedule: Schedule) -> dict[str, TensorShape]:
+def _activations(inference: Inference, schedule: Schedule) -> dict[str, TensorShape]:
     """Return each tensor of a known rank that is computed from the inputs, in running order."""
+    graph = inference.graph
     inputs = (node for body in graph.bodies for node in body.inputs)
     return {
-        name: kind
+        name: shape
         for node in (*inputs, *graph.operators())
-        for name, kind in zip(node.outputs, node.shapes)
-        if isinstance(kind, TensorShape) and kind.has_rank and name not in schedule.constants
+        for name in node.outputs
+        if name not in schedule.constants and (shape := inference.final_shape(name)).has_rank
     }
 
 

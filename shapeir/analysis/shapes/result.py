@@ -203,6 +203,11 @@ class Inference:
         """Return the type of a tensor, as simple as all the requirements together allow."""
         return self._final(self.value(tensor))
 
+    def final_shape(self, tensor: str) -> TensorShape:
+        """Return the final type of a tensor, which has no rank if it is unknown or is no tensor."""
+        kind = self.final_type(tensor)
+        return kind if isinstance(kind, TensorShape) else TensorShape(None)
+
     @cached_property
     def is_lossy(self) -> bool:
         """Whether some rank or size is unknown, so that a replay on numbers may tell more."""

@@ -1,10 +1,12 @@
 """Attention in which every head has its own keys and values."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from shapeir.dims import Dim, eq, ge
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Op, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -74,7 +76,13 @@ def _attention_axes(op: Op, x: TensorShape) -> str | None:
     return f"n ~s _, *, *, n _..., {_CACHE}, n _... -> n ~s _, {_CACHE}"
 
 
-@rule("Attention", domain=DOMAIN, past={"past": 3}, axes=_attention_axes)
+@rule(
+    "Attention",
+    domain=DOMAIN,
+    past={"past": 3},
+    axes=_attention_axes,
+    macs=macs.projected_attention,
+)
 def attention(
     op: Op,
     x: TensorShape,
@@ -104,7 +112,12 @@ def _masked_self_attention_axes(op: Op, *operands: Operand) -> str | None:
     return f"n ~s _, *, *, n _, {_CACHE}, n _... -> n ~s _, {_CACHE}"
 
 
-@rule("DecoderMaskedSelfAttention", domain=DOMAIN, axes=_masked_self_attention_axes)
+@rule(
+    "DecoderMaskedSelfAttention",
+    domain=DOMAIN,
+    axes=_masked_self_attention_axes,
+    macs=macs.projected_attention,
+)
 def decoder_masked_self_attention(
     op: Op,
     x: TensorShape,
@@ -119,7 +132,13 @@ def decoder_masked_self_attention(
     return _self_attention(op, x, weights, None, past, num_heads, dtype)[0], past
 
 
-@rule("QAttention", domain=DOMAIN, past={"past": 3}, axes=_attention_axes)
+@rule(
+    "QAttention",
+    domain=DOMAIN,
+    past={"past": 3},
+    axes=_attention_axes,
+    macs=partial(macs.projected_attention, past=8),
+)
 def quantized_attention(
     op: Op,
     x: TensorShape,
@@ -203,6 +222,7 @@ def _multi_head_axes(op: Op, query: TensorShape, key: Operand = None) -> str | N
     domain=DOMAIN,
     past={"past_key": 2, "past_value": 2},
     axes=_multi_head_axes,
+    macs=macs.multi_head_attention,
 )
 def multi_head_attention(
     op: Op,
@@ -275,7 +295,12 @@ def _keys_and_values(
     return keys, keys.with_dim(3, share(op, value[2], heads))
 
 
-@rule("DecoderMaskedMultiHeadAttention", domain=DOMAIN, axes=_multi_head_axes)
+@rule(
+    "DecoderMaskedMultiHeadAttention",
+    domain=DOMAIN,
+    axes=_multi_head_axes,
+    macs=partial(macs.multi_head_attention, past=5),
+)
 def decoder_masked_attention(
     op: Op,
     query: TensorShape,

@@ -1,8 +1,10 @@
 """Operators whose weights are quantised in blocks and packed into bytes."""
 
-from shapeir.dims import ceildiv, ge
+from shapeir.dims import Dim, ceildiv, ge
 from shapeir.findings.operators import DIM_MISMATCH
 from shapeir.inference import Axis, AxisMap, Op, Use, numbered, rule
+from shapeir.inference.mac_op import MacOp
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -40,7 +42,7 @@ def _require_block_size(op: Op, size: int) -> None:
         op.fail(f"a 'block_size' that is a power of 2 and {_SMALLEST_BLOCK} or more", size)
 
 
-@rule("MatMulNBits", domain=DOMAIN, axes=_PROJECTION)
+@rule("MatMulNBits", domain=DOMAIN, axes=_PROJECTION, macs=macs.matmul)
 def matmul_nbits(
     op: Op,
     a: TensorShape,
@@ -76,7 +78,7 @@ def matmul_nbits(
     return y
 
 
-@rule("MatMulBnb4", domain=DOMAIN, axes=_PROJECTION)
+@rule("MatMulBnb4", domain=DOMAIN, axes=_PROJECTION, macs=macs.matmul)
 def matmul_bnb4(
     op: Op,
     a: TensorShape,
@@ -101,7 +103,7 @@ def matmul_bnb4(
     return _projected(op, a, K, N) if transB else _projected(op, a, N, K)
 
 
-@rule("MatMulFpQ4", domain=DOMAIN, axes="... _, *, # -> ... _")
+@rule("MatMulFpQ4", domain=DOMAIN, axes="... _, *, # -> ... _", macs=macs.matmul)
 def matmul_fp_q4(op: Op, a: TensorShape, b: TensorShape, b_shape: TensorShape) -> TensorShape:
     one_type(op, FLOAT, "a")
     one_type(op, UINT8, "b")
@@ -114,7 +116,11 @@ def _packed_axes(op: Op, *operands: Operand) -> str | None:
     return None if op.op_type == "MatMulPacked" and any(operands[2:]) else _PROJECTION
 
 
-@rule("MatMulPacked", "MatMulNBitsQLoRA", domain=DOMAIN, axes=_packed_axes)
+def _packed_macs(op: MacOp) -> Dim | None:
+    return macs.matmul(op) if op.op_type == "MatMulPacked" else macs.uncounted(op)
+
+
+@rule("MatMulPacked", "MatMulNBitsQLoRA", domain=DOMAIN, axes=_packed_axes, macs=_packed_macs)
 def matmul_packed(
     op: Op, a: TensorShape, b: TensorShape, *rest: Operand, K: int, N: int
 ) -> TensorShape:
@@ -123,13 +129,18 @@ def matmul_packed(
     return _projected(op, a, K, N)
 
 
-@rule("MatMulNBitsMlp", domain=DOMAIN, axes="... ~e, ... ~e -> ... _, ... ~e")
+@rule("MatMulNBitsMlp", domain=DOMAIN, axes="... ~e, ... ~e -> ... _, ... ~e", macs=macs.uncounted)
 def matmul_nbits_mlp(op: Op, a: TensorShape, *rest: Operand, K: int, N: int) -> Outputs:
     one_type(op, FLOATS, "a")
     return _projected(op, a, K, N), a
 
 
-@rule("MatMulNBitsQkv", domain=DOMAIN, axes="... ~e, ... ~e -> ... _, ... _, ... _, ... ~e")
+@rule(
+    "MatMulNBitsQkv",
+    domain=DOMAIN,
+    axes="... ~e, ... ~e -> ... _, ... _, ... _, ... ~e",
+    macs=macs.uncounted,
+)
 def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nkv: int) -> Outputs:
     one_type(op, FLOATS, "a")
     key = _projected(op, a, K, Nkv)
@@ -141,6 +152,7 @@ def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nk
     "MatMulBlockQuantizedFp8Weight",
     domain=DOMAIN,
     axes=_PROJECTION,
+    macs=macs.matmul,
 )
 def matmul_small_floats(
     op: Op, a: TensorShape, b: TensorShape, scales: TensorShape, *rest: Operand

@@ -4,6 +4,7 @@ from shapeir.dims import Dim, any_of, eq, gt, le, product
 from shapeir.findings.operators import DIM_MISMATCH
 from shapeir.inference import Axis, AxisMap, Op, Whole, numbered, rule
 from shapeir.inference.axes import Term
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -34,7 +35,7 @@ def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     return experts
 
 
-@rule("MoE", domain=DOMAIN, axes=_TOKEN_BY_TOKEN)
+@rule("MoE", domain=DOMAIN, axes=_TOKEN_BY_TOKEN, macs=macs.mixture_of_experts)
 def mixture(
     op: Op,
     x: TensorShape,
@@ -63,7 +64,7 @@ def mixture(
     return x
 
 
-@rule("QMoE", domain=DOMAIN, axes=f"t ~e, t _, {'*, ' * 12}t _ -> t ~e")
+@rule("QMoE", domain=DOMAIN, axes=f"t ~e, t _, {'*, ' * 12}t _ -> t ~e", macs=macs.uncounted)
 def quantized_mixture(
     op: Op,
     x: TensorShape,
@@ -106,7 +107,7 @@ def _require_packed(op: Op, weights: TensorShape, name: str, count: Dim, bits: i
     op.require(fits, need, code=DIM_MISMATCH, spoils=False)
 
 
-@rule("MoEPacked", domain=DOMAIN, axes="t ~e, t _, *, *, *, t _ -> t ~e")
+@rule("MoEPacked", domain=DOMAIN, axes="t ~e, t _, *, *, *, t _ -> t ~e", macs=macs.uncounted)
 def packed_mixture(
     op: Op, x: TensorShape, router_probs: TensorShape, *weights: Operand, k: int = 1
 ) -> TensorShape:
@@ -115,7 +116,7 @@ def packed_mixture(
     return x
 
 
-@rule("MoEGroupRouter", domain=DOMAIN, axes="t _ -> t _, t _, t _")
+@rule("MoEGroupRouter", domain=DOMAIN, axes="t _ -> t _, t _, t _", macs=macs.uncounted)
 def group_router(
     op: Op, x: TensorShape, expert_bias: TensorShape, projection: Operand = None, *, top_k: int
 ) -> Outputs:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.dims import Dim, ge, le
 from shapeir.inference import Op, Trait, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     FLOATS,
     INDICES,
@@ -128,7 +129,12 @@ def pyramid_crop(
     return finest.with_dims(*op.ranked(boxes, 3, "boxes")[:2], channels, pooled_size, pooled_size)
 
 
-@rule("DisentangledAttention_TRT", unofficial=True, axes="n ~q ~k, n ~q _, n ~k _ -> n ~q ~k")
+@rule(
+    "DisentangledAttention_TRT",
+    unofficial=True,
+    axes="n ~q ~k, n ~q _, n ~k _ -> n ~q ~k",
+    macs=macs.uncounted,
+)
 def disentangled_attention(
     op: Op, c2c: TensorShape, c2p: TensorShape, p2c: TensorShape
 ) -> TensorShape:

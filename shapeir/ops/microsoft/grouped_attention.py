@@ -3,6 +3,7 @@
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, gt, le, maximum
 from shapeir.findings.operators import INDEX_RANGE, WRONG_ARITY
 from shapeir.inference import Op, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.attention import require_attention_bias, require_past
 from shapeir.ops.microsoft.operands import (
     BYTES,
@@ -84,6 +85,7 @@ def _group_query_axes(op: Op, query: TensorShape, *, do_rotary: int = 0) -> str 
     domain=DOMAIN,
     past={"past_key": 2, "past_value": 2},
     axes=_group_query_axes,
+    macs=macs.group_query_attention,
 )
 def group_query_attention(
     op: Op,
@@ -192,7 +194,12 @@ def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
         op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)
 
 
-@rule("SparseAttention", domain=DOMAIN, axes=f"{_TOKENS}, {_PAST}, *, *, *, n -> n ~s _, {_PAST}")
+@rule(
+    "SparseAttention",
+    domain=DOMAIN,
+    axes=f"{_TOKENS}, {_PAST}, *, *, *, n -> n ~s _, {_PAST}",
+    macs=macs.uncounted,
+)
 def sparse_attention(
     op: Op,
     query: TensorShape,
@@ -233,7 +240,7 @@ def sparse_attention(
     return query.with_dim(2, num_heads * size), cache, cache
 
 
-@rule("DynamicSparseAttention", domain=DOMAIN)
+@rule("DynamicSparseAttention", domain=DOMAIN, macs=macs.uncounted)
 def dynamic_sparse_attention(
     op: Op,
     query: TensorShape,

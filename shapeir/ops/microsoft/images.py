@@ -1,9 +1,11 @@
 """Convolutions and pools that are fused, quantised, or laid out for one kind of processor."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from shapeir.dims import ge
 from shapeir.inference import Op, Trait, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -55,7 +57,13 @@ def _pool_axes(op: Op) -> str:
     return f"{_image_axes(op, 'c', space)} -> {_image_axes(op, 'c', space)}"
 
 
-@rule("FusedConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes)
+@rule(
+    "FusedConv",
+    domain=DOMAIN,
+    traits=Trait.CHANNELS_FIRST,
+    axes=fused_conv_axes,
+    macs=macs.convolution,
+)
 def fused_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -66,18 +74,34 @@ def fused_conv(
 
 
 nhwc_fused_conv = rule(
-    "NhwcFusedConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=fused_conv_axes
+    "NhwcFusedConv",
+    domain=DOMAIN,
+    traits=Trait.CHANNELS_LAST,
+    axes=fused_conv_axes,
+    macs=macs.convolution,
 )(fused_conv)
 
 
-@rule("NhwcConv", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=fused_conv_axes)
+@rule(
+    "NhwcConv",
+    domain=DOMAIN,
+    traits=Trait.CHANNELS_LAST,
+    axes=fused_conv_axes,
+    macs=macs.convolution,
+)
 def nhwc_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return fused_conv(op, x, channels_first(w), b, group=group)
 
 
-@rule("QLinearConv", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes)
+@rule(
+    "QLinearConv",
+    domain=DOMAIN,
+    traits=Trait.CHANNELS_FIRST,
+    axes=fused_conv_axes,
+    macs=partial(macs.convolution, weight=3),
+)
 def quantized_conv(
     op: Op,
     x: TensorShape,
@@ -100,7 +124,12 @@ def quantized_conv(
     return _outwards(op, qlinear_conv(op, _inwards(op, x), *operands, group=group))
 
 
-@rule("ConvTransposeWithDynamicPads", domain=DOMAIN, axes="n _ ~s... -> n _ ~s...")
+@rule(
+    "ConvTransposeWithDynamicPads",
+    domain=DOMAIN,
+    axes="n _ ~s... -> n _ ~s...",
+    macs=macs.transposed_convolution,
+)
 def conv_transpose_with_pads(
     op: Op, x: TensorShape, w: TensorShape, pads: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -193,7 +222,13 @@ def crop_and_resize(
     return x.with_dims(count, x[1], *sizes)
 
 
-@rule("Conv", domain=NHWC, traits=Trait.CHANNELS_LAST, axes="n ~s... _, m _..., m -> n ~s... ~m")
+@rule(
+    "Conv",
+    domain=NHWC,
+    traits=Trait.CHANNELS_LAST,
+    axes="n ~s... _, m _..., m -> n ~s... ~m",
+    macs=macs.convolution,
+)
 def internal_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:

@@ -3,6 +3,7 @@
 from shapeir.dims import eq
 from shapeir.inference import Axis, AxisMap, Op, Use, Whole, rule
 from shapeir.inference.axes import Term
+from shapeir.ops import macs
 from shapeir.ops.alignment import broadcast_term
 from shapeir.ops.microsoft.operands import (
     BYTES,
@@ -41,7 +42,14 @@ def _fused_axes(op: Op, a: TensorShape, b: TensorShape, bias: Operand = None) ->
     return AxisMap([*factors, broadcast_term(bias, y)], [y])
 
 
-@rule("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN, axes=_fused_axes)
+@rule(
+    "FusedMatMul",
+    "TransposeMatMul",
+    "FusedMatMulActivation",
+    domain=DOMAIN,
+    axes=_fused_axes,
+    macs=macs.matmul,
+)
 def fused_matmul(
     op: Op,
     a: TensorShape,
@@ -78,14 +86,14 @@ def _gemm_axes(op: Op, *operands: Operand, transA: int = 0, transB: int = 0) -> 
     return AxisMap(inputs, [[row, column]])
 
 
-@rule("SparseToDenseMatMul", domain=DOMAIN, axes=_gemm_axes)
+@rule("SparseToDenseMatMul", domain=DOMAIN, axes=_gemm_axes, macs=macs.uncounted)
 def sparse_matmul(
     op: Op, a: TensorShape, b: TensorShape, *, transA: int = 0, transB: int = 0
 ) -> TensorShape:
     return gemm(op, a, b, transA=transA, transB=transB).with_dtype(b.dtype)
 
 
-@rule("FusedGemm", domain=DOMAIN, axes=_gemm_axes)
+@rule("FusedGemm", domain=DOMAIN, axes=_gemm_axes, macs=macs.matmul)
 def fused_gemm(
     op: Op, a: TensorShape, b: TensorShape, c: Operand = None, *, transA: int = 0, transB: int = 0
 ) -> TensorShape:
@@ -95,7 +103,7 @@ def fused_gemm(
     return gemm(op, a, b, c, transA=transA, transB=transB)
 
 
-@rule("GemmFastGelu", domain=DOMAIN, axes=_fused_axes)
+@rule("GemmFastGelu", domain=DOMAIN, axes=_fused_axes, macs=macs.matmul)
 def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x w bias")
     y = matmul(op, x, w)
@@ -103,7 +111,7 @@ def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None)
     return y
 
 
-@rule("GemmFloat8", domain=DOMAIN, axes=_gemm_axes)
+@rule("GemmFloat8", domain=DOMAIN, axes=_gemm_axes, macs=macs.matmul)
 def gemm_float8(
     op: Op,
     a: TensorShape,
@@ -121,7 +129,7 @@ def gemm_float8(
     return gemm(op, a, b, c, transA=transA, transB=transB).with_dtype(DType.of(dtype))
 
 
-@rule("QGemm", domain=DOMAIN, axes=_gemm_axes)
+@rule("QGemm", domain=DOMAIN, axes=_gemm_axes, macs=macs.matmul)
 def quantized_gemm(
     op: Op,
     a: TensorShape,
@@ -149,7 +157,7 @@ def quantized_gemm(
     return y.with_dtype(one_type(op, BYTES, "y_zero_point") if y_zero_point else DType.FLOAT)
 
 
-@rule("MatMulInteger16", domain=DOMAIN, axes=_fused_axes)
+@rule("MatMulInteger16", domain=DOMAIN, axes=_fused_axes, macs=macs.matmul)
 def matmul_integer16(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     dtypes = {one_type(op, _SHORTS, "a"), one_type(op, _SHORTS, "b")}
     return matmul(op, a, b).with_dtype(DType.UINT32 if dtypes == {DType.UINT16} else DType.INT32)
@@ -175,7 +183,7 @@ def _dequantized_axes(op: Op, a: TensorShape, b: TensorShape, *rest: Operand) ->
     return AxisMap([*plain.inputs, *(broadcast_term(x, y) for x in rest)], [y])
 
 
-@rule("DynamicQuantizeMatMul", domain=DOMAIN, axes=_dequantized_axes)
+@rule("DynamicQuantizeMatMul", domain=DOMAIN, axes=_dequantized_axes, macs=macs.matmul)
 def dynamic_quantize_matmul(
     op: Op,
     a: TensorShape,
@@ -187,7 +195,7 @@ def dynamic_quantize_matmul(
     return _dequantized(op, a, b, bias, one_type(op, FLOAT, "a b_scale bias"))
 
 
-@rule("MatMulIntegerToFloat", domain=DOMAIN, axes=_dequantized_axes)
+@rule("MatMulIntegerToFloat", domain=DOMAIN, axes=_dequantized_axes, macs=macs.matmul)
 def matmul_integer_to_float(
     op: Op,
     a: TensorShape,

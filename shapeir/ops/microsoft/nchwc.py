@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.dims import any_of, divisible, eq, round_up
 from shapeir.inference import Op, Trait, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.images import fused_conv, fused_conv_axes
 from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_at_least
 from shapeir.ops.ranges import selections
@@ -59,7 +60,9 @@ def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     return channels_last(y) if op.attribute("channels_last") else y
 
 
-@rule("Conv", domain=_DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes)
+@rule(
+    "Conv", domain=_DOMAIN, traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes, macs=macs.convolution
+)
 def blocked_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.dims import divisible
 from shapeir.inference import Op, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.attention import projection_widths, require_attention_bias
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
@@ -37,7 +38,7 @@ def restore_padding(op: Op, x: TensorShape, token_offset: TensorShape) -> Tensor
     return x.with_dims(*op.ranked(token_offset, 2, "token_offset"), op.ranked(x, 2)[1])
 
 
-@rule("PackedAttention", domain=DOMAIN)
+@rule("PackedAttention", domain=DOMAIN, macs=macs.uncounted)
 def packed_attention(
     op: Op,
     x: TensorShape,
@@ -56,7 +57,7 @@ def packed_attention(
     return x.with_dim(1, projection_widths(op, x[1], weights, num_heads)[1])
 
 
-@rule("PackedMultiHeadAttention", domain=DOMAIN)
+@rule("PackedMultiHeadAttention", domain=DOMAIN, macs=macs.uncounted)
 def packed_multi_head_attention(
     op: Op,
     query: TensorShape,
@@ -91,7 +92,7 @@ def _require_packing(
     require_attention_bias(op, bias, (batch, heads, length, length))
 
 
-@rule("PagedAttention", "SparsePagedAttention", domain=DOMAIN)
+@rule("PagedAttention", "SparsePagedAttention", domain=DOMAIN, macs=macs.uncounted)
 def paged_attention(
     op: Op,
     query: TensorShape,
@@ -126,7 +127,13 @@ def _longformer_axes(op: Op) -> str | None:
     return "n ~s _, *, *, n ~s, *, *, n ~s -> n ~s _" if is_plain else None
 
 
-@rule("LongformerAttention", "QOrderedLongformerAttention", domain=DOMAIN, axes=_longformer_axes)
+@rule(
+    "LongformerAttention",
+    "QOrderedLongformerAttention",
+    domain=DOMAIN,
+    axes=_longformer_axes,
+    macs=macs.uncounted,
+)
 def longformer_attention(
     op: Op, x: TensorShape, *rest: TensorShape, num_heads: int, window: int
 ) -> TensorShape:
@@ -138,7 +145,7 @@ def longformer_attention(
     return x
 
 
-@rule("QOrderedAttention", domain=DOMAIN)
+@rule("QOrderedAttention", domain=DOMAIN, macs=macs.uncounted)
 def ordered_attention(
     op: Op, x: TensorShape, *rest: Operand, num_heads: int, qkv_hidden_sizes: Sequence[int] = ()
 ) -> TensorShape:
@@ -151,6 +158,7 @@ def ordered_attention(
     "DecoderAttention",
     domain=DOMAIN,
     axes="~s n _, _ n _, *, *, *, n _, n _..., n _... -> ~s n _, n _..., n _...",
+    macs=macs.uncounted,
 )
 def decoder_attention(
     op: Op, query: TensorShape, key: TensorShape, *rest: Operand, num_heads: int

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
+from shapeir.ops import macs
 from shapeir.ops.alignment import mixing
 from shapeir.ops.microsoft.operands import (
     BYTES,
@@ -222,7 +223,7 @@ def quantized_concat(
     return concat(op, *inputs[::3], axis=axis)
 
 
-@rule("DynamicQuantizeLSTM", domain=DOMAIN, axes=_LSTM_AXES)
+@rule("DynamicQuantizeLSTM", domain=DOMAIN, axes=_LSTM_AXES, macs=macs.recurrence)
 def quantized_lstm(
     op: Op,
     x: TensorShape,
@@ -266,7 +267,7 @@ def from_ordered(op: Op, x: TensorShape, scale: TensorShape, *, to: int) -> Tens
     return x.with_dtype(DType.of(to))
 
 
-@rule("QOrderedMatMul", domain=DOMAIN)
+@rule("QOrderedMatMul", domain=DOMAIN, macs=macs.uncounted)
 def ordered_matmul(
     op: Op, a: TensorShape, a_scale: TensorShape, b: TensorShape, *rest: Operand
 ) -> TensorShape:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.dims import Dim, ge
 from shapeir.inference import Op, Trait, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     DOMAIN,
     FLOAT,
@@ -53,7 +54,7 @@ def murmur_hash(op: Op, x: TensorShape, *, positive: int = 1) -> TensorShape:
     return x.with_dtype(DType.UINT32 if positive == 1 else DType.INT32)
 
 
-@rule("WordConvEmbedding", domain=DOMAIN, axes="n _, *, *, c@0 _ -> n _")
+@rule("WordConvEmbedding", domain=DOMAIN, axes="n _, *, *, c@0 _ -> n _", macs=macs.uncounted)
 def word_conv_embedding(
     op: Op, words: TensorShape, w: TensorShape, bias: TensorShape, characters: TensorShape
 ) -> TensorShape:

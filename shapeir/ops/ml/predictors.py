@@ -6,6 +6,7 @@ from itertools import compress
 from shapeir.dims import Dim, gt, le, lt
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Op, rule
+from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import require_at_least
 from shapeir.ops.ml.tables import DOMAIN, Column, column, length, require_lengths, rows_and_features
 from shapeir.tensor import DType, TensorShape
@@ -23,7 +24,7 @@ def _classified(rows: Dim, labels: Column, scores: int) -> tuple[TensorShape, Te
     return TensorShape((rows,), labels.dtype), TensorShape((rows, scores))
 
 
-@rule("LinearClassifier", domain=DOMAIN, axes=_row_by_row)
+@rule("LinearClassifier", domain=DOMAIN, axes=_row_by_row, macs=macs.linear_model)
 def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]:
     strings = length(op, "classlabels_strings")
     labels = Column(DType.STRING, strings)
@@ -42,7 +43,7 @@ def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]
     return _classified(rows, labels, 2 if (classes, labels.length) == (1, 2) else classes)
 
 
-@rule("LinearRegressor", domain=DOMAIN, axes=_row_by_row)
+@rule("LinearRegressor", domain=DOMAIN, axes=_row_by_row, macs=macs.linear_model)
 def linear_regressor(op: Op, x: TensorShape, *, targets: int) -> TensorShape:
     require_at_least(op, 1, targets=targets)
     rows, features = rows_and_features(op, x)
@@ -59,7 +60,7 @@ def _require_coefficients(op: Op, outputs: int, features: Dim) -> None:
         op.warn(f"has {count} coefficients, and onnxruntime reads only {features * outputs}")
 
 
-@rule("SVMClassifier", domain=DOMAIN, axes=_row_by_row)
+@rule("SVMClassifier", domain=DOMAIN, axes=_row_by_row, macs=macs.uncounted)
 def svm_classifier(
     op: Op, x: TensorShape, *, vectors_per_class: Sequence[int] = ()
 ) -> tuple[TensorShape, TensorShape]:
@@ -75,7 +76,7 @@ def svm_classifier(
     )
 
 
-@rule("SVMRegressor", domain=DOMAIN, axes=_row_by_row)
+@rule("SVMRegressor", domain=DOMAIN, axes=_row_by_row, macs=macs.uncounted)
 def svm_regressor(op: Op, x: TensorShape, *, n_supports: int) -> TensorShape:
     return TensorShape((_svm_rows(op, x, n_supports, 1), 1))
 

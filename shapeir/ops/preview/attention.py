@@ -1,13 +1,21 @@
 """Attention whose scores are changed by subgraphs."""
 
+from functools import partial
+
 from shapeir.inference import Op, rule
 from shapeir.inference.bodies import Subgraph
+from shapeir.ops import macs
 from shapeir.ops.standard.attention import attended
 from shapeir.ops.standard.quantization import dtype_named
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("FlexAttention", domain="ai.onnx.preview", axes="n ~h s d, n _ t d, n _ t e -> n ~h s e")
+@rule(
+    "FlexAttention",
+    domain="ai.onnx.preview",
+    axes="n ~h s d, n _ t d, n _ t e -> n ~h s e",
+    macs=partial(macs.attention, past=3),
+)
 def flex_attention(
     op: Op, q: TensorShape, k: TensorShape, v: TensorShape, *, softmax_precision: int | None = None
 ) -> TensorShape:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapeir.findings.operators import WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Whole, rule
+from shapeir.ops import macs
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted
 
@@ -39,7 +40,7 @@ def optimiser(
     return [*operands[:count], *operands[2 * count :]]
 
 
-@rule("Gradient", domain=_DOMAIN)
+@rule("Gradient", domain=_DOMAIN, macs=macs.uncounted)
 def gradient(
     op: Op, *operands: TensorShape, xs: Sequence[str], zs: Sequence[str] = ()
 ) -> Sequence[TensorShape]:

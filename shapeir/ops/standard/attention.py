@@ -3,6 +3,7 @@
 from shapeir.dims import Dim, any_of, divisible, eq, ge, le
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
 from shapeir.inference import Axis, AxisMap, Op, Trait, Use, numbered, rule
+from shapeir.ops import macs
 from shapeir.ops.alignment import broadcast_term
 from shapeir.ops.ranges import norms
 from shapeir.ops.standard.indexing import require_picks
@@ -46,6 +47,7 @@ def _attention_axes(
     past={"past_key": 2, "past_value": 2},
     axes=_attention_axes,
     ranges=norms.attention,
+    macs=macs.attention,
 )
 def attention(
     op: Op,
@@ -187,6 +189,7 @@ def tensor_scatter(
 @rule(
     "LinearAttention",
     axes="n ~t _, n ~t _, n ~t _, n _..., n ~t _, n ~t _ -> n ~t _, n _..., n ~t _...",
+    macs=macs.linear_attention,
 )
 def linear_attention(
     op: Op,
@@ -231,7 +234,9 @@ def linear_attention(
     return y, state, state.with_dims(batch, length, *state[1:])
 
 
-@rule("CausalConvWithState", axes="n c ~t, c _ _, c, n c ~p -> n c ~t, n c ~p")
+@rule(
+    "CausalConvWithState", axes="n c ~t, c _ _, c, n c ~p -> n c ~t, n c ~p", macs=macs.convolution
+)
 def causal_conv(
     op: Op,
     x: TensorShape,

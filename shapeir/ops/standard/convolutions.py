@@ -1,10 +1,12 @@
 """Convolutions, and operators that undo their windows."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from shapeir.dims import Dim, divisible, eq, ge, le, minimum, product
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.inference import Op, Trait, rule
+from shapeir.ops import macs
 from shapeir.ops.ranges import sums
 from shapeir.ops.standard.quantization import require_scale
 from shapeir.ops.windows import Window, convolved, per_axis, windows_of
@@ -25,7 +27,13 @@ def conv_axes(op: Op) -> str:
     return f"n {c} ~s..., m {c} _..., m -> n {m} ~s..."
 
 
-@rule("Conv", traits=Trait.CHANNELS_FIRST, axes=conv_axes, ranges=sums.convolution)
+@rule(
+    "Conv",
+    traits=Trait.CHANNELS_FIRST,
+    axes=conv_axes,
+    ranges=sums.convolution,
+    macs=macs.convolution,
+)
 def conv(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
@@ -52,6 +60,7 @@ def _conv_integer_axes(op: Op, *operands: TensorShape | None) -> str:
     traits=Trait.CHANNELS_FIRST,
     axes=_conv_integer_axes,
     ranges=sums.convolution_integer,
+    macs=macs.convolution,
 )
 def conv_integer(
     op: Op,
@@ -74,7 +83,12 @@ def _qlinear_conv_axes(op: Op, *operands: TensorShape | None) -> str:
     return f"n {c} ~s..., *, *, m {c} _..., {scale}, {zero_point}, *, *, m -> n {m} ~s..."
 
 
-@rule("QLinearConv", traits=Trait.CHANNELS_FIRST, axes=_qlinear_conv_axes)
+@rule(
+    "QLinearConv",
+    traits=Trait.CHANNELS_FIRST,
+    axes=_qlinear_conv_axes,
+    macs=partial(macs.convolution, weight=3),
+)
 def qlinear_conv(
     op: Op,
     x: TensorShape,
@@ -104,7 +118,7 @@ def _deform_conv_axes(op: Op) -> str:
     return f"n _ ~s..., m _..., n _ ~s..., m, n _ ~s... -> n {m} ~s..."
 
 
-@rule("DeformConv", traits=Trait.CHANNELS_FIRST, axes=_deform_conv_axes)
+@rule("DeformConv", traits=Trait.CHANNELS_FIRST, axes=_deform_conv_axes, macs=macs.convolution)
 def deform_conv(
     op: Op,
     x: TensorShape,
@@ -131,7 +145,11 @@ def _conv_transpose_axes(op: Op) -> str:
 
 
 @rule(
-    "ConvTranspose", traits=Trait.CHANNELS_FIRST, axes=_conv_transpose_axes, ranges=sums.convolution
+    "ConvTranspose",
+    traits=Trait.CHANNELS_FIRST,
+    axes=_conv_transpose_axes,
+    ranges=sums.convolution,
+    macs=macs.transposed_convolution,
 )
 def conv_transpose(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1

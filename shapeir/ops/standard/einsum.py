@@ -6,6 +6,7 @@ from collections import Counter
 from shapeir.dims import Dim
 from shapeir.findings.operators import RANK_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op, rule
+from shapeir.ops import macs
 from shapeir.ops.ranges import sums
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
@@ -20,7 +21,7 @@ def _einsum_axes(op: Op, *, equation: str) -> str:
     return notation.replace(_ELLIPSIS, "...")
 
 
-@rule("Einsum", axes=_einsum_axes, ranges=sums.einsum)
+@rule("Einsum", axes=_einsum_axes, ranges=sums.einsum, macs=macs.einsum)
 def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
     terms, result = _parsed(op, equation)
     if len(terms) != len(operands):

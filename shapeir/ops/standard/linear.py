@@ -2,6 +2,7 @@
 
 from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
 from shapeir.inference.axes import Term
+from shapeir.ops import macs
 from shapeir.ops.alignment import broadcast_term, scale_term
 from shapeir.ops.ranges import selections, sums
 from shapeir.ops.standard.quantization import dtype_named, require_scale
@@ -18,7 +19,7 @@ def product_axes(op: Op, a: TensorShape, b: TensorShape) -> AxisMap:
     return AxisMap([broadcast_term(a, left), broadcast_term(b, right)], [[*batch, *rows, *columns]])
 
 
-@rule("MatMul", axes=product_axes, ranges=sums.matmul)
+@rule("MatMul", axes=product_axes, ranges=sums.matmul, macs=macs.matmul)
 def matmul(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     op.require_rank(a, at_least=1, name="first input")
     op.require_rank(b, at_least=1, name="second input")
@@ -42,7 +43,7 @@ def _gemm_axes(
     return AxisMap([left, right, broadcast_term(c, result)], [result])
 
 
-@rule("Gemm", axes=_gemm_axes, ranges=sums.gemm)
+@rule("Gemm", axes=_gemm_axes, ranges=sums.gemm, macs=macs.matmul)
 def gemm(
     op: Op,
     a: TensorShape,
@@ -82,7 +83,7 @@ def _integer_product_axes(
     return AxisMap([left, right, a_zero, b_zero], plain.outputs)
 
 
-@rule("MatMulInteger", axes=_integer_product_axes, ranges=sums.matmul_integer)
+@rule("MatMulInteger", axes=_integer_product_axes, ranges=sums.matmul_integer, macs=macs.matmul)
 def matmul_integer(
     op: Op,
     a: TensorShape,
@@ -105,7 +106,7 @@ def _qlinear_product_axes(op: Op, *operands: TensorShape) -> AxisMap | None:
     return AxisMap([left, *a_scales, right, *b_scales], plain.outputs)
 
 
-@rule("QLinearMatMul", axes=_qlinear_product_axes)
+@rule("QLinearMatMul", axes=_qlinear_product_axes, macs=macs.matmul)
 def qlinear_matmul(
     op: Op,
     a: TensorShape,
@@ -147,7 +148,7 @@ def _grouped_product_axes(op: Op, *, transB: int) -> str:
     return f"t k, g@2 {'n k' if transB else 'k n'}, t p, g@2 n -> t p n"
 
 
-@rule("GroupedMatMul", axes=_grouped_product_axes)
+@rule("GroupedMatMul", axes=_grouped_product_axes, macs=macs.matmul)
 def grouped_matmul(
     op: Op,
     x: TensorShape,

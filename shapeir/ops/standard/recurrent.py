@@ -2,6 +2,7 @@
 
 from shapeir.dims import Dim
 from shapeir.inference import Op, rule
+from shapeir.ops import macs
 from shapeir.ops.ranges import norms
 from shapeir.tensor import TensorShape
 
@@ -15,7 +16,7 @@ def recurrent_axes(op: Op, *, layout: int = 0) -> str:
     return f"{x}, *, *, *, n, {state}, {state} -> {y}, {state}, {state}"
 
 
-@rule("RNN", "GRU", "LSTM", axes=recurrent_axes, ranges=norms.recurrent)
+@rule("RNN", "GRU", "LSTM", axes=recurrent_axes, ranges=norms.recurrent, macs=macs.recurrence)
 def recurrent(
     op: Op,
     x: TensorShape,

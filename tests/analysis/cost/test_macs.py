@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from types import ModuleType
 
@@ -5,7 +6,8 @@ import onnx
 import pytest
 
 from shapeir.errors import PluginError
-from shapeir.plugin import MacTable
+from shapeir.ops import builtin_rules
+from shapeir.plugin import MacTable, rule
 from tests.notation import check
 
 
@@ -109,3 +111,37 @@ def test_a_plugin_counts_its_own_operator():
 def test_a_broken_count_names_its_operator(count):
     with pytest.raises(PluginError, match=r"local\.Mix"):
         counting(count)
+
+
+def test_a_rule_counts_its_own_operator():
+    @rule("Mix", domain="local", macs=lambda op: op.output().elements() * op.input(0)[-1])
+    def mix(op, x):
+        return x.with_dim(1, 5)
+
+    found = costs("float[N,3] x", "y = local.Mix(x)", plugin=mix)
+    assert str(found.macs) == "15*N"
+    assert not found.caveats
+
+
+def test_a_rule_that_gives_no_count_is_named():
+    mix = rule("Mix", domain="local")(lambda op, x: x)
+    found = costs("float[N,3] x", "y = local.Mix(x)", plugin=mix)
+    assert [each.reason for each in found.caveats] == [
+        "there is no formula for the work of local.Mix"
+    ]
+
+
+def test_an_override_keeps_the_count():
+    matmul = rule("MatMul", overrides=True)(lambda op, a, b: a.with_dim(1, b[1]))
+    found = costs("float[2,3] a, float[3,4] b", "y = MatMul(a, b)", plugin=matmul)
+    assert found.macs == 24
+
+
+def test_each_product_says_how_much_it_multiplies():
+    products = re.compile("Attention$|Conv|GRU|Gemm$|LSTM|MatMul|MoE|SVM")
+    silent = [
+        found.op_types
+        for found in builtin_rules()
+        if not found.macs and any(map(products.search, found.op_types))
+    ]
+    assert silent == []
