@@ -17,7 +17,7 @@ from shapeir.cli.analysis import (
 from shapeir.cli.status import Status
 from shapeir.collector import collection_paused
 from shapeir.commands.fix.calls import protect_original, request_for, sizes_given
-from shapeir.commands.fix.stages import fixed
+from shapeir.commands.fix.fixing import fixed
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model, write_model
 from shapeir.files.names import is_same_file

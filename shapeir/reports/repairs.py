@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from shapeir.commands.fix.changes import Change
-from shapeir.commands.fix.stages import Fixed
+from shapeir.commands.fix.fixing import Fixed
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.terminal import Row, Styled, faint, heading, table

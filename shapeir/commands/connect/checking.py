@@ -9,7 +9,7 @@ from shapeir.collector import collection_paused
 from shapeir.commands.connect.composing import Composition
 from shapeir.commands.connect.connections import Member, read_connections
 from shapeir.commands.connect.rules import DOMAIN, RULES
-from shapeir.commands.connect.stages import Owned, Stage, stages_of
+from shapeir.commands.connect.runs import Owned, Stage, stages_of
 from shapeir.dims import Origin, Symbol, symbol, symbols_in
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError, UnreadableModelError

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper
 
 from shapeir.commands.connect.rules import DOMAIN
-from shapeir.commands.connect.stages import Axis, Namespace, Owned, Stage
+from shapeir.commands.connect.runs import Axis, Namespace, Owned, Stage
 from shapeir.files.model_file import MAX_CONSTANT_BYTES, DataFault, ModelFile
 from shapeir.files.tensors import tensors_in
 from shapeir.graph.attributes import text

@@ -11,7 +11,7 @@ import onnx
 from shapeir.analysis.shapes import Sizes
 from shapeir.collector import collection_paused
 from shapeir.commands.fix.changes import Change
-from shapeir.commands.fix.stages import Request, fixed
+from shapeir.commands.fix.fixing import Request, fixed
 from shapeir.errors import OptionError
 from shapeir.files import ModelSource, read_model, write_model
 from shapeir.session.calls import guard_saving

@@ -13,9 +13,9 @@ from shapeir.commands.verify.peak import judge_peak
 from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import new_runtime, runtime_version
 from shapeir.commands.verify.sessions import RunError
-from shapeir.commands.verify.stages import Function, Numbers
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, quietly
+from shapeir.commands.verify.value_checks import Function, Numbers
 from shapeir.commands.verify.verifier import COMPLETED, Verification, Verifier
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import ModelSource, read_model
