@@ -51,7 +51,7 @@ class RemoveTransposes(Pass[tuple[str, ...]]):
                 removed += _cancel(context, path)
         if removed:
             message = f"removed {counted(len(removed), 'Transpose')} that did nothing"
-            context.report(TRANSPOSES_REMOVED, None, message)
+            context.report(TRANSPOSES_REMOVED, None, message, facts={"count": len(removed)})
         return tuple(removed)
 
 

@@ -19,7 +19,9 @@ class RuntimeSupport(Pass[None]):
         failed = {fault.node for fault in context.inference.errors}
         for code, node, objection in refusals(context):
             if node not in failed:
-                context.report(code, node, objection.phrase, help=objection.help)
+                context.report(
+                    code, node, objection.phrase, help=objection.help, facts=objection.facts
+                )
 
 
 @repairs(IR_VERSION, TARGET_VERSION)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import islice
@@ -37,6 +37,9 @@ class Finding:
     # A finding that was merged, moved or given a new code lists here what earlier releases
     # reported in its place. Baselines store and match those, so that old entries keep working.
     stands_for: tuple[Finding, ...] = field(default=(), repr=False)
+    # What tells it from the other findings of its code at its node, whatever the message says.
+    # Baselines store these, so a released fact keeps its name and its spelling.
+    facts: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
     fixable: bool = field(default=False, compare=False)  # whether `fix` repairs it
     sizes: tuple[tuple[str, int], ...] = field(default=(), compare=False)  # at which it fails
     # The tensor and position of each element of a shape vector that gives an offending dim.
@@ -81,6 +84,7 @@ class Code:
         severity: Severity | None = None,
         marks: Iterable[tuple[str, int]] = (),
         sizes: Iterable[tuple[str, int]] = (),
+        facts: Mapping[str, object] | None = None,
     ) -> Finding:
         """Return a finding of this kind at the node with the key `node`."""
         others = islice(dict.fromkeys(key for key in related if key != node), MAX_RELATED)
@@ -95,4 +99,5 @@ class Code:
             help,
             marks=(*marks,),
             sizes=(*sizes,),
+            facts=tuple((str(name), str(value)) for name, value in (facts or {}).items()),
         )

@@ -65,7 +65,8 @@ class Builder:
         graph.main = Body(self.model.graph, opsets_of(self.model.opset_import))
         if not graph.main.opsets:
             message = "the model imports no opset"
-            graph.findings.append(MISSING_OPSET.at(None, message, severity=Severity.ERROR))
+            finding = MISSING_OPSET.at(None, message, severity=Severity.ERROR, facts={"opset": ""})
+            graph.findings.append(finding)
         graph.bodies = self.expand(graph.main)
         self._declare_inputs(graph.main)
         graph.outputs = [*map(self._output, self.model.graph.output, graph.main.outputs)]

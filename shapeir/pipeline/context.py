@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -115,13 +115,18 @@ class Context:
         cause: str | None = None,
         help: str | None = None,
         severity: Severity | None = None,
+        facts: Mapping[str, object] | None = None,
     ) -> None:
         """Report a finding at a node, given as itself or by its key, or for the whole model."""
         if not isinstance(code, Code):
             raise TypeError(f"a finding needs a Code, not {code!r}")
         key = None if node is None else _key(node)
         keys = map(_key, [related] if isinstance(related, Node | str) else related)
-        self.add(code.at(key, message, related=keys, cause=cause, help=help, severity=severity))
+        self.add(
+            code.at(
+                key, message, related=keys, cause=cause, help=help, severity=severity, facts=facts
+            )
+        )
 
     def add(self, finding: Finding) -> None:
         """Report a finding that is already made."""

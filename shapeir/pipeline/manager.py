@@ -71,7 +71,7 @@ class Pipeline:
         kept = {*skipped, *(source.name for source in pipeline.passes)}
         if left_out := [source.name for source in defaults if source.name not in kept]:
             message = f"only the passes named have run, and not {listed(left_out, 'or', most=20)}"
-            pipeline._omissions.append(PASS_NOT_RUN.at(None, message))
+            pipeline._omissions.append(PASS_NOT_RUN.at(None, message, facts={"passes": "named"}))
         return pipeline
 
     def runnable(self) -> list[Pass[Any]]:

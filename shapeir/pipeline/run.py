@@ -144,7 +144,8 @@ class PassRunner:
         else:
             reason, severity = "does not apply here", Severity.INFO
         message = f"{source.name} did not run: it requires {lacking}, which {reason}"
-        self.omissions[source.name] = PASS_NOT_RUN.at(None, message, severity=severity)
+        facts = {"pass": source.name, "requires": lacking}
+        self.omissions[source.name] = PASS_NOT_RUN.at(None, message, severity=severity, facts=facts)
 
 
 def _accepted(result: Any, context: Context) -> Any:

@@ -3,29 +3,54 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
 from shapeir.findings import Finding, Severity
 from shapeir.session.paths import name_from, with_slashes
-from shapeir.session.released_messages import RELEASED, is_reworded
+from shapeir.session.released_messages import facts_in
+from shapeir.session.validation import validated
 from shapeir.wording import system_reason
 
-VERSION = 1
+VERSION = 2
+
+# A provider that gains an operator splits the same graph in a better way.
+_MAY_IMPROVE = {("graph-pieces", "taken"): operator.ge, ("graph-pieces", "pieces"): operator.le}
 
 
-class Entry(NamedTuple):
-    """One accepted finding."""
+@dataclass(frozen=True)
+class Entry:
+    """One accepted finding. Its message identifies it only if it has neither node nor facts."""
 
     code: str
     node: str | None
     severity: Severity
     message: str
+    facts: Mapping[str, str] = field(default_factory=dict)
+
+    def upgraded(self) -> Entry:
+        """Return it with the facts that an older file holds only in the message."""
+        if self.facts or self.node is not None:
+            return self
+        return replace(self, facts=facts_in(self.code, self.message))
+
+    def has_facts_of(self, new: Entry) -> bool:
+        """Return whether its facts hold of `new`, to which a later release may have added some."""
+        if self.node is None and not self.facts:
+            return False
+        return all(self._holds(name, new.facts.get(name)) for name in self.facts)
+
+    def _holds(self, name: str, new: str | None) -> bool:
+        old, is_no_worse = self.facts[name], _MAY_IMPROVE.get((self.code, name))
+        if is_no_worse and new and old.isdecimal() and new.isdecimal():
+            return bool(is_no_worse(float(new), float(old)))
+        return new == old
 
 
 def entries_for(findings: Iterable[Finding]) -> list[Entry]:
@@ -36,7 +61,7 @@ def entries_for(findings: Iterable[Finding]) -> list[Entry]:
         is_raised = all(part.severity is not finding.severity for part in parts)  # by `--strict`
         for part in parts:
             severity = finding.severity if is_raised else part.severity
-            entries.append(Entry(part.code, part.node, severity, part.message))
+            entries.append(Entry(part.code, part.node, severity, part.message, dict(part.facts)))
     return entries
 
 
@@ -61,8 +86,8 @@ class Baseline:
             reason = f"it is not valid JSON ({error})"
         except OptionError as error:
             reason = str(error)
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-            reason = "it is not a file that --update-baseline wrote"
+        except (RecursionError, ValueError) as error:
+            reason = f"it is not a file that --update-baseline wrote ({error})"
         raise OptionError(f"cannot read the baseline {path}: {reason}")
 
     def entries(self, model: Path | None) -> Sequence[Entry]:
@@ -79,7 +104,7 @@ class Baseline:
 
     def write(self) -> None:
         models = {
-            name: [entry._asdict() for entry in sorted(entries, key=_order)]
+            name: [asdict(entry) for entry in sorted(entries, key=_order)]
             for name, entries in sorted(self.models.items())
             if entries
         }
@@ -126,39 +151,32 @@ def accepted_by(
 
         waiting[:] = [(at, part) for at, part in waiting if not take(part)]
 
-    pair(lambda entry: entry)
+    pair(lambda entry: (entry.code, entry.node, entry.message, entry.severity))
     pair(lambda entry: (entry.code, entry.node, entry.message))
-    # A node identifies its finding. For the whole model, the facts in the message must.
-    pair(
-        _place,
-        lambda old, new: old.node is not None or is_reworded(old.code, old.message, new.message),
-    )
+    pair(lambda entry: (entry.code, entry.node, *sorted(entry.facts.items())), Entry.has_facts_of)
+    pair(lambda entry: (entry.code, entry.node), Entry.has_facts_of)
     if nodes_may_be_renamed:
         pair(lambda entry: (entry.code, entry.message))
     return Acceptance(set(range(len(findings))) - {at for at, _ in waiting}, len(unused))
 
 
-def _place(entry: Entry) -> Hashable:
-    may_change = entry.node is not None or entry.code in RELEASED
-    return entry.code, entry.node, None if may_change else entry.message
+def _order(entry: Entry) -> tuple[str, ...]:
+    return entry.code, entry.node or "", entry.severity, entry.message
 
 
-def _order(entry: Entry) -> Entry:
-    return entry._replace(node=entry.node or "")
+class _Versioned(TypedDict):
+    version: int
 
 
-def _models(data: Any) -> dict[str, list[Entry]]:
-    version = data["version"]
-    if version != VERSION:
-        raise OptionError(f"it is of version {version!r}, and this shapeir reads {VERSION}")
+class _File(_Versioned):
+    models: dict[str, object]
+
+
+def _models(data: object) -> dict[str, list[Entry]]:
+    if not 1 <= (version := validated(data, _Versioned)["version"]) <= VERSION:
+        raise OptionError(f"it is of version {version}, and this shapeir reads 1 to {VERSION}")
     models: dict[str, list[Entry]] = {}
-    for name, entries in data["models"].items():
-        models.setdefault(with_slashes(name), []).extend(map(_entry, entries))
+    for name, stored in validated(data, _File)["models"].items():
+        entries = validated(stored, list[Entry], name)
+        models.setdefault(with_slashes(name), []).extend(map(Entry.upgraded, entries))
     return models
-
-
-def _entry(data: Any) -> Entry:
-    entry = Entry(data["code"], data["node"], Severity(data["severity"]), data["message"])
-    if not all(isinstance(text, str) for text in _order(entry)):
-        raise TypeError
-    return entry

@@ -1,65 +1,59 @@
-"""What earlier releases said about a whole model, so that baselines outlive a new wording.
+"""The facts in the messages that version 1 of a baseline stored about a whole model.
 
-A finding without a node is told from the others of its code only by its message. Each pattern here
-is a message that a release wrote, and its groups are the facts that identify the finding. When you
-reword such a message, keep those facts in it, and add its last released wording if that is missing.
+This table is complete, because later versions store the facts. Each group is named after a fact.
 """
 
 import re
-from collections import Counter
 
-RELEASED = {
-    "graph-pieces": [r"on (\S+), the accelerator runs (\S+) of (\S+) nodes?, in (\S+) pieces?"],
-    "kernel-maps": [r"(\S+) kernel maps? for (\S+) sparse layers?: .*"],
-    "layout-dtype": [r"(\S+) holds only .*, so it leaves (\S+) tensors? of (.*) plain"],
-    "missing-opset": [r"the model imports no opset"],
-    "newer-opset": [r"the model imports (\S+) (\d+), but the installed onnx ends at \d+"],
+_IR_VERSION = r"(?:a model must state its IR version|IR version (?P<ir_version>\d+) is too new)"
+_OPSET = r"opset (?P<opset>\d+) of (?P<domain>\S+) is too new"
+_RELEASES = r"on (?P<target>\S+) (?P<releases>.*), "
+_PATTERNS = {
+    "graph-pieces": [
+        r"on (?P<target>\S+), the accelerator runs (?P<taken>\S+) of (?P<nodes>\S+) nodes?, "
+        r"in (?P<pieces>\S+) pieces?"
+    ],
+    "ir-version": [_IR_VERSION],
+    "kernel-maps": [r"(?P<maps>\S+) kernel maps? for (?P<layers>\S+) sparse layers?: .*"],
+    "layout-dtype": [r"(?P<layout>\S+) .* leaves (?P<tensors>\S+) tensors? of (?P<types>.*) plain"],
+    "missing-opset": [r"the model (?P<opset>)imports no opset"],
+    "newer-opset": [r"the model imports (?P<domain>\S+) (?P<opset>\d+), but .*"],
     "oldest-release": [
-        r"(no) release of onnxruntime from \S+ to \S+ loads the model",
-        r"onnxruntime (\S+) is the oldest(?: known)? release that loads the model"
-        r"(?:, as far as could be (checked))?(?:, but it fails on (.*))?",
+        r"no release of onnxruntime (?P<oldest>)from .*",
+        r"onnxruntime (?P<oldest>\S+) is the oldest(?: known)? release that loads the model"
+        r"(?:, as far as could be (?P<as_far_as>checked))?(?:, but it fails on (?P<fails_on>.*))?",
     ],
+    "opset-version": [_OPSET],
     "pass-not-run": [
-        r"only the passes (named) have run, and not .*",  # the list grows with each new pass
-        r"(\S+) did not run: it requires (\S+), which .*",
+        r"only the passes (?P<passes>named) have run, .*",
+        r"(?P<pass>\S+) did not run: it requires (?P<requires>\S+), which .*",
     ],
-    "sparse-parser": [r"every weight is a graph input, so this is an outline .*"],
+    "sparse-parser": [r"every weight is a graph input, so this is an (?P<model>outline) .*"],
+    "target-data": [_RELEASES + "the verdict rests on .*"],
     "target-version": [
-        r"on (.*), a model must state its (IR) version",
-        r"on (.*), (IR) version (\d+) is too new",
-        r"on (.*), opset (\d+) of (\S+) is too new",
-        r"on (tensorrt) .*, opset (\d+) is too (?:old|new)",
+        _RELEASES + _IR_VERSION,
+        _RELEASES + _OPSET,
+        r"on (?P<target>tensorrt) .*, opset (?P<opset>\d+) is too (?:old|new)",
+        _RELEASES + r"opset (?P<opset>\d+) may be too (?:old|new)",
     ],
-    "transposes-removed": [r"removed (\S+) Transposes? that did nothing"],
+    "transposes-removed": [r"removed (?P<count>\S+) Transposes? that did nothing"],
+    "triton-doubt": [r"the config has the unknown field '(?P<field>.*)', which was not read"],
+    "triton-load": [
+        r"the config is for '(?P<backend>.*)', not for onnxruntime",
+        r"max_batch_size is (?P<max_batch_size>\S+), which is below 0",
+        r"the config has (?P<role>\w+) '(?P<name>.*)', and the model does not",
+    ],
+    "undecided-batch": [r"the (?P<undecided>rows) of the batch could not be proven independent.*"],
 }
-_WORD = re.compile(r"\w+(?:[.,-]\w+)*")
-_JOINING_WORDS = {"and", "to"}
 
 
-def is_reworded(code: str, old: str, new: str) -> bool:
-    """Return whether `new` states the facts of the released message `old`."""
-    if (before := _match(code, old)) is None:
-        return False
-    if after := _match(code, new):
-        if code == "graph-pieces":
-            return _is_no_worse(before.groups(), after.groups())
-        return after.re == before.re and after.groups() == before.groups()
-    return _words(" ".join(before.groups(""))) <= _words(new)
+def facts_in(code: str, message: str) -> dict[str, str]:
+    """Return the facts of a released message, or none if no release wrote it."""
+    for pattern in _PATTERNS.get(code, ()):
+        if match := re.fullmatch(pattern, message):
+            return {name: _without_separators(text) for name, text in match.groupdict("").items()}
+    return {}
 
 
-def _is_no_worse(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
-    """Compare two splits of one graph, which differ when a provider gains an operator."""
-    counts = [text.replace(",", "") for text in (*before[1:], *after[1:])]
-    if before[0] != after[0] or not all(text.isdecimal() and len(text) < 20 for text in counts):
-        return False
-    old_taken, old_total, old_pieces, taken, total, pieces = map(int, counts)
-    return total == old_total and taken >= old_taken and pieces <= old_pieces
-
-
-def _match(code: str, message: str) -> re.Match[str] | None:
-    matches = (re.fullmatch(pattern, message) for pattern in RELEASED.get(code, ()))
-    return next(filter(None, matches), None)
-
-
-def _words(text: str) -> Counter[str]:
-    return Counter(word for word in _WORD.findall(text) if word not in _JOINING_WORDS)
+def _without_separators(text: str) -> str:
+    return text.replace(",", "") if re.fullmatch(r"[\d,]+", text) else text

@@ -156,7 +156,8 @@ class Report:
         is_asked = self.inference.sizes.batch and "batch-mixing" in self.passes.valid
         if is_asked and self.batch.independent is None and self.batch.reason != HAS_ERRORS:
             message = f"the rows of the batch could not be proven independent: {self.batch.reason}"
-            yield self.gate.codes["undecided-batch"].at(self.batch.node, message)
+            code = self.gate.codes["undecided-batch"]
+            yield code.at(self.batch.node, message, facts={"undecided": "rows"})
 
     def _explained(self, found: Sequence[Finding]) -> set[str | None]:
         """Return the nodes at which a finding already says why their outputs are unknown."""

@@ -48,10 +48,12 @@ def load_faults(config: Config, signature: Signature) -> Iterator[Finding]:
     """Yield each reason for which Triton refuses a completed config."""
     engines = {config.backend, config.platform} - {"", "onnxruntime", "onnxruntime_onnx"}
     if engines:
-        yield TRITON_LOAD.at(None, f"the config is for '{min(engines)}', not for onnxruntime")
+        message = f"the config is for '{min(engines)}', not for onnxruntime"
+        yield TRITON_LOAD.at(None, message, facts={"backend": min(engines)})
         return
     if config.max_batch_size < 0:
-        yield TRITON_LOAD.at(None, f"max_batch_size is {config.max_batch_size}, which is below 0")
+        message = f"max_batch_size is {config.max_batch_size}, which is below 0"
+        yield TRITON_LOAD.at(None, message, facts={"max_batch_size": config.max_batch_size})
         return
     for role, ports in (("input", signature.required), ("output", signature.outputs)):
         for name, port in ports.items():
@@ -83,7 +85,8 @@ def _entries(
     for at, entry in enumerate((*entries, *internal)):
         if (port := ports.get(entry.name)) is None:
             message = f"the config has {role} '{entry.name}', and the model does not"
-            yield TRITON_LOAD.at(None, message, help=suggestion(entry.name, ports))
+            facts = {"role": role, "name": entry.name}
+            yield TRITON_LOAD.at(None, message, help=suggestion(entry.name, ports), facts=facts)
         elif isinstance(port.type, TensorShape):
             is_listed = at < len(entries)
             faults = [_type_fault(entry, port) if is_listed or entry.data_type else None]

@@ -29,7 +29,9 @@ def disagreements(
     """Yield what stops the load, or else what goes wrong with requests."""
     for field, meant in written.misspelt:
         message = f"the config has the unknown field '{field}', which was not read"
-        yield TRITON_DOUBT.at(None, message, help=f"did you mean '{meant}'?")
+        yield TRITON_DOUBT.at(
+            None, message, help=f"did you mean '{meant}'?", facts={"field": field}
+        )
     config = completed(written, signature)
     faults = [*load_faults(config, signature)]
     if not faults:

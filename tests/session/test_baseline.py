@@ -6,7 +6,8 @@ import pytest
 
 import shapeir as package
 from shapeir import Finding, Severity
-from shapeir.session.baseline import accepted_by, entries_for
+from shapeir.plugin import Code
+from shapeir.session.baseline import Baseline, Entry, accepted_by, entries_for
 from tests.command import shapeir
 from tests.gated import BROKEN, BROKEN_TWICE, GOOD, UNKNOWN, WARNED, named, nodes
 from tests.released.live import HERE
@@ -107,42 +108,83 @@ def accepts(old, new):
     return accepted_by(entries_for(old), [new]).positions == {0}
 
 
+def stored(code, message):
+    """Return the entry that version 1 has for a finding about the whole model."""
+    return Entry(code, None, Severity.ERROR, message).upgraded()
+
+
+def reworded(code, node=None, **facts):
+    return Code(code, "A fault.").at(node, "other words", facts=facts)
+
+
 OPSET = "the model imports ai.onnx 99, but the installed onnx ends at 29"
-PIECES = "on qnn, the accelerator runs 1 of 8 nodes, in 2 pieces"
+PIECES = "on qnn, the accelerator runs 5 of 1,008 nodes, in 3 pieces"
+SPLIT = {"target": "qnn", "taken": 5, "nodes": 1008, "pieces": 3}
 TOO_NEW = "on onnxruntime 1.16 and 1.17, IR version 10 is too new"
+OLD_RUNTIMES = {"target": "onnxruntime", "releases": "1.16 and 1.17"}
+OLDEST = "onnxruntime 1.18 is the oldest release that loads the model"
 
 
 @pytest.mark.parametrize(
-    ("code", "old", "new", "same"),
+    ("code", "old", "facts", "same"),
     [
-        ("newer-opset", OPSET, "onnx knows ai.onnx up to 29, and this model needs 99", True),
-        ("newer-opset", OPSET, OPSET.replace("29", "30"), True),
-        ("newer-opset", OPSET, OPSET.replace("99", "100"), False),
-        ("newer-opset", OPSET, "onnx knows ai.onnx up to 29, and this model needs 990", False),
-        ("newer-opset", OPSET, "onnx knows ai.onnx.ml up to 5, and this model needs 99", False),
-        ("graph-pieces", PIECES, "qnn takes 2 pieces, with 1 of the 8 nodes", True),
-        ("graph-pieces", PIECES, "nnapi takes 2 pieces, with 1 of the 8 nodes", False),
-        ("graph-pieces", PIECES, "on qnn, the accelerator runs 2 of 8 nodes, in 1 piece", True),
-        ("graph-pieces", PIECES, "on qnn, the accelerator runs 2 of 8 nodes, in 3 pieces", False),
-        ("target-version", TOO_NEW, "onnxruntime 1.16 and 1.17 cannot read IR version 10", True),
-        ("target-version", TOO_NEW, "onnxruntime 1.16 and 1.17 cannot read opset 10", False),
-        ("house-rule", "the licence is missing", "the author is missing", False),
+        ("newer-opset", OPSET, {"domain": "ai.onnx", "opset": 99}, True),
+        ("newer-opset", OPSET, {"domain": "ai.onnx", "opset": 99, "added_later": 1}, True),
+        ("newer-opset", OPSET, {"domain": "ai.onnx", "opset": 29}, False),
+        ("newer-opset", OPSET, {"domain": "ai.onnx.ml", "opset": 99}, False),
+        ("graph-pieces", PIECES, SPLIT, True),
+        ("graph-pieces", PIECES, SPLIT | {"taken": 10, "pieces": 2}, True),
+        ("graph-pieces", PIECES, SPLIT | {"taken": 4}, False),
+        ("graph-pieces", PIECES, SPLIT | {"taken": 6, "pieces": 10}, False),
+        ("graph-pieces", PIECES, SPLIT | {"nodes": 9}, False),
+        ("graph-pieces", PIECES, SPLIT | {"target": "nnapi"}, False),
+        ("target-version", TOO_NEW, OLD_RUNTIMES | {"ir_version": 10}, True),
+        ("target-version", TOO_NEW, OLD_RUNTIMES | {"opset": 10, "domain": "ai.onnx"}, False),
+        ("oldest-release", OLDEST, {"oldest": "1.18", "as_far_as": "", "fails_on": ""}, True),
+        ("oldest-release", OLDEST, {"oldest": "1.18", "as_far_as": "", "fails_on": "1.20"}, False),
+        ("house-rule", "the licence is missing", {}, False),
+        ("house-rule", "the licence is missing", {"key": "author"}, False),
     ],
 )
-def test_a_finding_about_the_whole_model_may_be_reworded(code, old, new, same):
-    before, after = (Finding(code, Severity.ERROR, message) for message in (old, new))
-    assert accepts([before], after) is same
-    assert not accepts([replace(before, severity=Severity.WARNING)], after)
+def test_the_facts_in_a_message_of_version_1_identify_its_finding(code, old, facts, same):
+    entry, found = stored(code, old), [reworded(code, **facts)]
+    assert bool(accepted_by([entry], found).positions) is same
+    assert not accepted_by([replace(entry, severity=Severity.WARNING)], found).positions
 
 
-def test_every_released_message_about_a_whole_model_may_be_reworded():
-    stored = json.loads((HERE / "project" / "baseline.json").read_text())["models"]
-    whole = [entry for found in stored.values() for entry in found if entry["node"] is None]
-    assert len(whole) > 10
-    for entry in whole:
-        before = Finding(entry["code"], Severity(entry["severity"]), entry["message"])
-        turned = " ".join(reversed(before.message.split()))
-        assert accepts([before], replace(before, message=turned))
+@pytest.mark.parametrize("node", [None, "a"])
+def test_facts_tell_two_findings_at_one_place_apart(node):
+    licence, author = (reworded("no-metadata", node, key=key) for key in ("licence", "author"))
+    entries = entries_for([replace(licence, message="the licence is missing")])
+    assert accepted_by(entries, [author, licence]) == ({1}, 0)
+    assert accepted_by(entries, [author]) == (set(), 1)
+
+
+@pytest.mark.parametrize("folder", [HERE / "project", HERE / "second"], ids=["first", "second"])
+def test_released_entries_accept_their_findings_in_any_words(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    for name, entries in Baseline.read(folder / "baseline.json").models.items():
+        if whole := [entry for entry in entries if entry.node is None]:
+            accepted = package.check(name, config="released.toml").verdict.accepted
+            found = [replace(each, message="other words") for each in accepted if not each.node]
+            assert len(accepted_by(whole, found).positions) == len(found) > 0, name
+
+
+def test_an_update_of_version_1_keeps_every_other_entry():
+    Path("baseline.json").write_bytes((HERE / "second" / "baseline.json").read_bytes())
+    before = Baseline.read(Path("baseline.json")).models
+    assert shapeir("check", "models/broken.onnx", *UPDATE).status == 0
+    written = json.loads(Path("baseline.json").read_text())
+    assert written["version"] == 2
+    assert written["models"]["faulty/ir_version.onnxtxt"][0]["facts"] == {"ir_version": "99"}
+    assert Baseline.read(Path("baseline.json")).models.items() > before.items()
+
+
+def test_the_sample_of_version_2():
+    Path("baseline.json").write_bytes(SAMPLE.with_name("baseline-2.json").read_bytes())
+    line = ("check", "models", *BASELINE, "--target")
+    assert "passed; 3 errors in the baseline" in shapeir(*line, "onnxruntime==1.16").out
+    assert shapeir(*line, "onnxruntime==1.17").status == 1
 
 
 def test_a_finding_may_move_and_change_its_code():
@@ -178,9 +220,9 @@ def test_the_sample_also_as_windows_saves_it(encoding, folder):
     ("text", "message"),
     [
         ("<<<<<<< HEAD", "not valid JSON"),
-        ('{"version": 2}', "of version 2"),
+        ('{"version": 3}', "of version 3"),
         ('{"version": 1, "ok": true, "models": []}', "not a file that --update-baseline wrote"),
-        ('{"version": 1, "models": {"m": [{"code": 1}]}}', "not a file that"),
+        ('{"version": 1, "models": {"m": [{"code": 1}]}}', "in 'm[0].code', expected 'str'"),
         ("[]", "not a file that"),
     ],
 )

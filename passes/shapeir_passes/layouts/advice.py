@@ -67,7 +67,8 @@ def _unheld(plan: Plan) -> Iterator[Finding]:
         message = (
             f"{layout} holds only {listed(sorted(layout.dtypes))}, so it leaves {tensors} plain"
         )
-        yield LAYOUT_DTYPE.at(None, message)
+        facts = {"layout": layout, "tensors": others.total(), "types": listed(sorted(others))}
+        yield LAYOUT_DTYPE.at(None, message, facts=facts)
 
 
 def _unblocked(engine: Engine, step: Step) -> Iterator[Finding]:

@@ -30,7 +30,8 @@ def check(context: Context) -> None:
     is_outline = bool(layers) and all(_lacks_weights(graph, node) for node in layers)
     if is_outline:
         message = "every weight is a graph input, so this is an outline that the parser cannot load"
-        context.report(SPARSE_PARSER, None, message, severity=Severity.INFO)
+        facts = {"model": "outline"}
+        context.report(SPARSE_PARSER, None, message, severity=Severity.INFO, facts=facts)
     for node in layers:
         for phrase in _refusals(graph, node, is_outline):
             context.report(SPARSE_PARSER, node, f"SparseConvolution {phrase}")

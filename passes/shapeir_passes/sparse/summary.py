@@ -11,12 +11,13 @@ def report(context: Context, network: Network) -> None:
     maps = network.kernel_maps
     if not maps:
         return
-    layers = counted(sum(len(kernel_map.layers) for kernel_map in maps), "sparse layer")
+    count = sum(len(kernel_map.layers) for kernel_map in maps)
+    layers = counted(count, "sparse layer")
     rows = reduce(maximum, dict.fromkeys(kernel_map.rows for kernel_map in maps))
     message = (
         f"{counted(len(maps), 'kernel map')} for {layers}: {_bounds(rows, network.bytes)} in all"
     )
-    context.report(KERNEL_MAPS, None, message)
+    context.report(KERNEL_MAPS, None, message, facts={"maps": len(maps), "layers": count})
     for kernel_map in maps:
         if len(kernel_map.layers) < 2:
             continue

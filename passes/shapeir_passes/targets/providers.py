@@ -230,8 +230,9 @@ class Placement:
 
     def _report_pieces(self) -> None:
         total, pieces = len(self.on_device), count_pieces(self.graph, self.on_device)
+        taken = total - len(self.fallbacks)
         message = (
-            f"on {self.name}, the accelerator runs {total - len(self.fallbacks):,} of "
+            f"on {self.name}, the accelerator runs {taken:,} of "
             f"{counted(total, 'node')}, in {counted(pieces, 'piece')}"
         )
         kinds = Counter(node.op_type for node in self.fallbacks).most_common()
@@ -242,4 +243,5 @@ class Placement:
             message,
             cause=f"the CPU runs {left}" if kinds else None,
             severity=None if kinds else Severity.INFO,
+            facts={"target": self.name, "taken": taken, "nodes": total, "pieces": pieces},
         )

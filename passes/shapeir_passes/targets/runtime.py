@@ -75,10 +75,12 @@ def is_too_new(call: Call, release: Release) -> bool:
 def ir_objections(graph: Graph, release: Release) -> Iterator[Objection]:
     version = graph.file.proto.ir_version
     if not graph.file.proto.HasField("ir_version"):
-        yield Objection(TARGET_VERSION, "a model must state its IR version")
+        phrase = "a model must state its IR version"
+        yield Objection(TARGET_VERSION, phrase, facts={"ir_version": ""})
     elif version > release.ir_version:
         ceiling = f"onnxruntime {release.name} reads up to IR version {release.ir_version}"
-        yield Objection(TARGET_VERSION, f"IR version {version} is too new", ceiling)
+        phrase = f"IR version {version} is too new"
+        yield Objection(TARGET_VERSION, phrase, ceiling, facts={"ir_version": version})
 
 
 def opset_objections(graph: Graph, release: Release) -> Iterator[Objection]:
@@ -86,8 +88,9 @@ def opset_objections(graph: Graph, release: Release) -> Iterator[Objection]:
     for domain, opset in imports:
         if opset > release.opsets.get(domain, opset):
             ceiling = f"onnxruntime {release.name} reads up to opset {release.opsets[domain]}"
-            phrase = f"opset {opset} of {domain or 'ai.onnx'} is too new"
-            yield Objection(TARGET_VERSION, phrase, ceiling)
+            facts = {"opset": opset, "domain": domain or "ai.onnx"}
+            phrase = f"opset {opset} of {facts['domain']} is too new"
+            yield Objection(TARGET_VERSION, phrase, ceiling, facts=facts)
 
 
 def unimported_functions(graph: Graph) -> Iterator[tuple[Node, Objection]]:
@@ -130,15 +133,18 @@ def _name_oldest(context: Context, found: dict[str, Objections]) -> None:
     oldest = next((name for name in names if not refusals[name]), None)
     if oldest is None:
         message = f"no release of onnxruntime from {names[0]} to {names[-1]} loads the model"
-        context.report(OLDEST_RELEASE, None, message)
+        context.report(OLDEST_RELEASE, None, message, facts={"oldest": ""})
         return
     index = names.index(oldest)
     among = "" if index else " known"
     message = f"onnxruntime {oldest} is the oldest{among} release that loads the model"
+    facts = {"oldest": oldest, "as_far_as": "", "fails_on": ""}
     if any(objection.code is TARGET_UNCHECKED for _, objection in found[oldest]):
+        facts["as_far_as"] = "checked"
         message += ", as far as could be checked"
     if later := [name for name in names[index:] if refusals[name]]:
-        message += f", but it fails on {spans(later, names)}"
+        facts["fails_on"] = spans(later, names)
+        message += f", but it fails on {facts['fails_on']}"
     before = names[index - 1]
     cause = f"on {before}, {refusals[before][0].phrase}" if index else None
-    context.report(OLDEST_RELEASE, None, message, cause=cause)
+    context.report(OLDEST_RELEASE, None, message, cause=cause, facts=facts)

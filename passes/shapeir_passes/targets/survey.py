@@ -1,6 +1,6 @@
 """Gathering what the versions of one target object to, and saying each thing once."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -21,6 +21,7 @@ class Objection:
     help: str | None = field(default=None, compare=False)
     severity: Severity | None = None
     is_late: bool = False  # raised after the graph is optimised, so a removed node escapes it
+    facts: Mapping[str, object] = field(default_factory=dict, compare=False)  # for a baseline
 
     @property
     def is_error(self) -> bool:
@@ -75,8 +76,12 @@ class Survey:
     def report(self) -> None:
         for (node, objection), versions in self._objections.items():
             message = f"on {self.label(versions)}, {objection.phrase}"
+            facts = {"target": self._target, **objection.facts}
+            if node is None:
+                facts["releases"] = spans(versions, self._versions)
+            help, severity = objection.help, objection.severity
             self.context.report(
-                objection.code, node, message, help=objection.help, severity=objection.severity
+                objection.code, node, message, help=help, severity=severity, facts=facts
             )
         for objection, (nodes, versions) in self._doubts.items():
             subject = f"{counted(len(nodes), 'node')} could not be checked in full"

@@ -264,7 +264,8 @@ class Inference:
             if opsets.get(domain, 0) > newest:
                 name = f"{domain or 'ai.onnx'} {opsets[domain]}"
                 message = f"the model imports {name}, but the installed onnx ends at {newest}"
-                yield NEWER_OPSET.at(None, message)
+                facts = {"domain": domain or "ai.onnx", "opset": opsets[domain]}
+                yield NEWER_OPSET.at(None, message, facts=facts)
         if opsets:
             for domain, node in self.graph.unimported.items():
                 message = (

@@ -58,7 +58,7 @@ def release_fields(release: Release) -> dict[str, Any]:
         ],
         "witnesses": None if release.witnesses is None else [*map(vars, release.witnesses)],
         "errors": [
-            {"code": error.code, "node": error.node, "message": error.message}
+            {"code": error.code, "node": error.node, "message": error.message, "facts": error.facts}
             for error in release.errors
         ],
     }
@@ -268,7 +268,8 @@ def _range(ends: object) -> range:
 
 def _error(entry: object) -> Entry:
     code, message = _field(entry, "code", str), _field(entry, "message", str)
-    return Entry(code, _nullable(entry, "node", str), Severity.ERROR, message)
+    facts = _checked(_checked(entry, dict, "an error").get("facts", {}), dict, "'facts'")
+    return Entry(code, _nullable(entry, "node", str), Severity.ERROR, message, facts).upgraded()
 
 
 def _field(entry: object, name: str, kind: type[_T]) -> _T:

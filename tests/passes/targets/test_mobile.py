@@ -2,7 +2,6 @@
 
 import pytest
 
-from shapeir.session.released_messages import is_reworded
 from shapeir_passes.targets.providers import provider
 from tests.notation import check
 from tests.passes.targets.test_providers import graph, reasons
@@ -139,11 +138,3 @@ def test_a_builder_may_not_serve_an_old_opset(target):
 def test_every_condition_is_on_an_operator_that_has_a_builder(target):
     found = provider(target)
     assert {*found.rules, *found.limits, *found.since, *found.operator_types} <= found.builders
-
-
-@pytest.mark.parametrize(
-    ("taken", "pieces", "is_accepted"), [(6, 2, True), (5, 3, True), (4, 3, False), (6, 4, False)]
-)
-def test_a_baseline_accepts_a_split_that_is_no_worse(taken, pieces, is_accepted):
-    message = "on coreml, the accelerator runs {} of 8 nodes, in {} pieces".format
-    assert is_reworded("graph-pieces", message(5, 3), message(taken, pieces)) == is_accepted

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shapeir.session.released_messages import is_reworded
+from shapeir.session.released_messages import facts_in
 from tests.notation import check
 from tests.passes.targets.verdicts import findings, objections
 
@@ -32,8 +32,8 @@ def test_an_opset_is_only_a_warning():
 def test_a_released_baseline_accepts_the_opset_of_a_range():
     (found,) = findings(graph(IMAGE, "y = Relu(x)"), "tensorrt>=8.6", 21)
     released = "on tensorrt 8.6 and 10.1, opset {} is too new"
-    assert is_reworded(found.code, released.format(21), found.message)
-    assert not is_reworded(found.code, released.format(22), found.message)
+    facts = facts_in(found.code, released.format(21))
+    assert facts == {"target": "tensorrt", "opset": "21"} and facts.items() <= {*found.facts}
 
 
 def test_an_operator_is_refused_once_for_all_the_versions_that_lack_it():

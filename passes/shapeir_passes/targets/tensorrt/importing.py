@@ -68,7 +68,8 @@ class Import:
             advice = "the parser takes any opset, but it ignores attributes that it does not know"
         else:
             return
-        yield None, Objection(TARGET_VERSION, phrase, advice, Severity.WARNING)
+        facts = {"opset": opset}
+        yield None, Objection(TARGET_VERSION, phrase, advice, Severity.WARNING, facts=facts)
 
     def _function_calls(self) -> Found:
         if self.parser.has_functions:
