@@ -24,7 +24,6 @@ from shapeir.dims.expr import (
     bounds,
     origin_of,
     product,
-    symbol,
     symbols_of,
     total,
 )
@@ -32,6 +31,7 @@ from shapeir.dims.parsing import parse_dim
 from shapeir.dims.printing import format_dim
 from shapeir.dims.proofs import prove_eq, prove_le, prove_lt
 from shapeir.dims.substitution import evaluate
+from shapeir.dims.symbols import symbol
 
 __all__ = [
     "Condition",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import Any, ClassVar, NoReturn, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 from shapeir.dims.division import as_quotient, common_atoms, content, without
 from shapeir.dims.expr import (
@@ -23,6 +24,7 @@ from shapeir.dims.expr import (
 )
 from shapeir.dims.factoring import factors
 from shapeir.dims.memoization import remembered
+from shapeir.dims.printing import Printer
 from shapeir.dims.proofs import prove_nonnegative
 
 _MAX_CASE_SPLIT_SIZE = 24
@@ -43,13 +45,15 @@ class _Open:
     __slots__ = ("__weakref__", "symbols")
 
     symbols: frozenset[Symbol]
-    spell: ClassVar[Callable[[Any], str]]  # set by `printing`, which is built on this module
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"'{self}' depends on the sizes: require it or prove it")
 
     def __repr__(self) -> str:
-        return _Open.spell(self)
+        return self.text(Printer(()))
+
+    @abstractmethod
+    def text(self, printer: Printer) -> str: ...
 
 
 class Compare(_Open):
@@ -71,6 +75,9 @@ class Compare(_Open):
     def __reduce__(self) -> tuple[Any, ...]:
         return Compare, (self.relation, self.difference)
 
+    def text(self, printer: Printer) -> str:
+        return printer.comparison(self.relation, self.difference)
+
 
 class Junction(_Open):
     """All of `parts` hold, or at least one of them."""
@@ -91,6 +98,13 @@ class Junction(_Open):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Junction, (self.needs_all, self.parts)
+
+    def text(self, printer: Printer) -> str:
+        texts = (
+            f"({part.text(printer)})" if isinstance(part, Junction) else part.text(printer)
+            for part in self.parts
+        )
+        return (" and " if self.needs_all else " or ").join(texts)
 
 
 Condition: TypeAlias = bool | Compare | Junction

@@ -25,9 +25,6 @@ def floordiv(a: Dim, b: Dim) -> Dim:
     return a if b == 1 else _by_number(a, b)
 
 
-Expr.divide = floordiv
-
-
 def ceildiv(a: Dim, b: Dim) -> Dim:
     """Return `a / b` rounded up, for a positive `b`."""
     return floordiv(a + b - 1, b)

@@ -6,10 +6,11 @@ from math import gcd, inf
 
 from shapeir.dims.conditions import Compare, Condition, Junction, all_of, any_of, eq, ge, le, ne
 from shapeir.dims.division import as_quotient
-from shapeir.dims.expr import Apply, Dim, Expr, Symbol, atoms_of, product, size, symbol, total
+from shapeir.dims.expr import Apply, Dim, Expr, Symbol, atoms_of, product, size, total
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import fit_staircase, solve
 from shapeir.dims.substitution import Substitution
+from shapeir.dims.symbols import symbol
 
 _STAIRCASE_SIZE = 5
 """The size of `a*((x + b)//c) + d`. Only a larger formula gains from being fitted to one."""

@@ -6,14 +6,13 @@ and means "the same formula". To ask about sizes, use `prove_eq` and its kin.
 
 from __future__ import annotations
 
-import math
 import threading
-import zlib
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from enum import IntEnum
 from itertools import repeat
 from operator import attrgetter
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from shapeir.dims import intervals
@@ -54,7 +53,7 @@ COMPUTE: dict[Function, Callable[..., int]] = {
 
 
 class Expr:
-    """A dim that is not a number."""
+    """A dim that is not a number. `symbols` completes it with what is built on this module."""
 
     __slots__ = (
         "__weakref__",
@@ -76,10 +75,6 @@ class Expr:
     size: int  # nodes in the formula when written out
     order: tuple[Any, ...]  # sorts by name, so that output is reproducible
     probes: tuple[int, ...]  # values at a few fixed points, which refute most false claims at once
-
-    # Division and printing are built on this module, so their modules set these two.
-    divide: ClassVar[Callable[[Dim, Dim], Dim]]
-    spell: ClassVar[Callable[[Dim], str]]
 
     @remembered
     def __add__(self, other: Dim) -> Dim:
@@ -111,12 +106,11 @@ class Expr:
 
     __rmul__ = __mul__
 
-    @remembered
-    def __floordiv__(self, other: Dim) -> Dim:
-        return Expr.divide(self, other)
+    @abstractmethod
+    def __floordiv__(self, other: Dim) -> Dim: ...
 
-    def __rfloordiv__(self, other: Dim) -> Dim:
-        return Expr.divide(other, self)
+    @abstractmethod
+    def __rfloordiv__(self, other: Dim) -> Dim: ...
 
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
@@ -124,8 +118,13 @@ class Expr:
     def __rmod__(self, other: Dim) -> Dim:
         return other - self * (other // self)
 
-    def __repr__(self) -> str:
-        return Expr.spell(self)
+    @abstractmethod
+    def new_apply(self) -> Apply:
+        """Return a blank `Apply`, for a formula that is made from this one."""
+
+    @abstractmethod
+    def new_sum(self) -> Sum:
+        """Return a blank `Sum`, for a formula that is made from this one."""
 
 
 class Symbol(Expr):
@@ -135,11 +134,6 @@ class Symbol(Expr):
 
     name: str
     at_most: Expr | None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        low, high = self.bounds
-        limit = self.at_most or (None if high == math.inf else high)
-        return symbol, (self.name, low, limit, self.origin)
 
 
 class Apply(Expr):
@@ -176,33 +170,12 @@ _order = attrgetter("order")
 _BEST_ORIGIN = Origin.INPUT
 
 
-def symbol(
-    name: str, low: int = 1, high: Dim | None = None, origin: Origin = Origin.INPUT
-) -> Symbol:
-    """Return the symbol `name`, which lies between `low` and `high`, both included."""
-    key = (name, low, high, origin)
-    if known := interned(key):
-        return cast(Symbol, known)
-    new = Symbol()
-    new.name, new.origin = name, origin
-    new.at_most = high if isinstance(high, Expr) else None
-    new.bounds = (low, math.inf if high is None else max(low, bounds(high)[1]))
-    new.terms, new.constant, new.size = (((new,), 1),), 0, 1
-    new.symbols = frozenset((new,))
-    new.order = (1, name, origin, new.bounds)
-    spread = zlib.crc32(name.encode(errors="replace"))
-    points = (low, max(low, 0) + 1 + spread % 61, max(low, 0) + 1000 + spread % 9973)
-    limits = points if high is None else probes(high)
-    new.probes = tuple(max(low, min(pair)) for pair in zip(points, limits))
-    return intern(key, new)
-
-
 def apply(function: Function, *arguments: Dim) -> Apply:
     """Return the atom `function(*arguments)` as it stands, with no simplification."""
     key = (function, *arguments)
     if known := interned(key):
         return cast(Apply, known)
-    new = Apply()
+    new = next(dim for dim in arguments if isinstance(dim, Expr)).new_apply()
     new.function, new.arguments = function, arguments
     new.terms, new.constant = (((new,), 1),), 0
     new.size = 1 + sum(map(size, arguments))
@@ -245,7 +218,7 @@ def _term_order(term: tuple[Monomial, int]) -> tuple[Any, ...]:
 
 
 def _new_sum(terms: Terms, constant: int) -> Sum:
-    new = Sum()
+    new = terms[0][0][0].new_sum()
     new.terms, new.constant, new.size = terms, constant, 1
     low: float = constant
     high: float = constant

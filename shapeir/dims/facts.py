@@ -122,7 +122,7 @@ class Facts:
 
     def simplify(self, dim: Dim) -> Dim:
         """Return the simplest formula found that equals `dim` wherever the facts hold."""
-        if isinstance(dim, int) or (type(dim) is Symbol and (dim,) not in self._rewrites):
+        if isinstance(dim, int) or (isinstance(dim, Symbol) and (dim,) not in self._rewrites):
             return dim
         if dim not in self._simplified:
             self._simplified[dim] = dim  # a fact that mentions `dim` must not ask again

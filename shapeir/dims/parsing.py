@@ -9,8 +9,9 @@ from typing import TypeVar
 from shapeir.dims.choices import broadcast, maximum, minimum, select
 from shapeir.dims.conditions import Condition, eq, ge, gt, junction, le, lt, ne
 from shapeir.dims.division import floordiv
-from shapeir.dims.expr import Dim, Symbol, combine, symbol
+from shapeir.dims.expr import Dim, Symbol, combine
 from shapeir.dims.printing import is_plain_name
+from shapeir.dims.symbols import symbol
 
 _T = TypeVar("_T")
 

@@ -1,15 +1,20 @@
 """Formulas as text, in Python's syntax."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Container
 from enum import IntEnum
 from keyword import iskeyword
 from math import gcd
+from typing import TYPE_CHECKING
 
-from shapeir.dims.conditions import Compare, Condition, Junction, Relation, _Open
 from shapeir.dims.division import content, exact_quotient
 from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, atoms_of, polynomial, size, split
 from shapeir.dims.factoring import factors
+
+if TYPE_CHECKING:
+    from shapeir.dims.conditions import Condition
 
 
 class _Binding(IntEnum):
@@ -32,7 +37,7 @@ def format_dim(dim: Dim, reserved: Container[str] = ()) -> str:
     No part is spelt like one of the `reserved` names, since exporters call a free dim
     `past + sequence`, and equal text must mean equal size.
     """
-    return _Printer(reserved).text(dim)[0]
+    return Printer(reserved).text(dim)[0]
 
 
 def format_size(dim: Dim, reserved: Container[str] = ()) -> int | str:
@@ -44,17 +49,17 @@ def format_size(dim: Dim, reserved: Container[str] = ()) -> int | str:
 
 def format_condition(condition: Condition, reserved: Container[str] = ()) -> str:
     """Return `condition` as text, such as `past + sequence <= 128`."""
-    return _Printer(reserved).condition(condition)
+    return Printer(reserved).condition(condition)
 
 
 def display_dim(dim: Dim) -> str:
     """Return `dim` for people to read, with names as `display_name` gives them."""
-    return _Printer((), display_name).text(dim)[0]
+    return Printer((), display_name).text(dim)[0]
 
 
 def display_condition(condition: Condition) -> str:
     """Return `condition` for people to read, with names as `display_name` gives them."""
-    return _Printer((), display_name).condition(condition)
+    return Printer((), display_name).condition(condition)
 
 
 def display_name(name: str) -> str:
@@ -74,18 +79,12 @@ def _as_operand(name: str) -> str:
     return name if is_plain_name(name) else f"({name})"
 
 
-class _Printer:
+class Printer:
     def __init__(self, reserved: Container[str], spell: Callable[[str], str] = _as_operand) -> None:
         self.reserved, self.spell = reserved, spell
 
     def condition(self, condition: Condition) -> str:
-        if isinstance(condition, Junction):
-            parts = [(self.condition(part), isinstance(part, Junction)) for part in condition.parts]
-            word = " and " if condition.needs_all else " or "
-            return word.join(f"({text})" if nested else text for text, nested in parts)
-        if isinstance(condition, Compare):
-            return self.comparison(condition.relation, condition.difference)
-        return str(condition)
+        return str(condition) if isinstance(condition, bool) else condition.text(self)
 
     def text(self, dim: Dim) -> _Text:
         if isinstance(dim, int):
@@ -103,10 +102,9 @@ class _Printer:
         text, actual = self.text(dim)
         return text if actual >= binding else f"({text})"
 
-    def comparison(self, relation: Relation, difference: Expr) -> str:
+    def comparison(self, sign: str, difference: Expr) -> str:
         left, right = _sides(difference)
-        sign = str(relation)
-        if isinstance(left, int) or (relation is not Relation.GE and 0 < size(right) < size(left)):
+        if isinstance(left, int) or (sign != ">=" and 0 < size(right) < size(left)):
             left, right, sign = right, left, sign.replace(">", "<")
             offset = left.constant if isinstance(left, Expr) and not _remainder_in(left) else 0
             left, right = left - offset, right - offset
@@ -121,9 +119,9 @@ class _Printer:
             return f"{name}({self.text(a)[0]}, {self.text(b)[0]})", _Binding.ATOM
         test = atom.arguments[0]
         assert isinstance(test, Expr)
-        relation = Relation.EQ if atom.function is Function.IF_ZERO else Relation.GE
+        sign = "==" if atom.function is Function.IF_ZERO else ">="
         then, otherwise = self.operand(a, _Binding.SUM), self.operand(b, _Binding.SUM)
-        return f"{then} if {self.comparison(relation, test)} else {otherwise}", _Binding.CONDITIONAL
+        return f"{then} if {self.comparison(sign, test)} else {otherwise}", _Binding.CONDITIONAL
 
     def _divided(self, a: Dim, sign: str, b: Dim) -> str:
         return f"{self.operand(a, _Binding.PRODUCT)}{sign}{self.operand(b, _Binding.ATOM)}"
@@ -197,6 +195,3 @@ def _remainder_in(expr: Expr) -> tuple[Dim, Dim, Dim, Dim] | None:
                 if factor is not None and size(rest := others - factor * a) < size(others):
                     return factor, a, b, rest
     return None
-
-
-Expr.spell, _Open.spell = format_dim, format_condition

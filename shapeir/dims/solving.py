@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from shapeir.dims.conditions import Compare, Condition, Junction, Relation, comparisons
-from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol, symbol
+from shapeir.dims.expr import Apply, Dim, Expr, Function, Symbol
 from shapeir.dims.memoization import remembered
 from shapeir.dims.sets import EMPTY, IntegerSet, Mask, Points
 from shapeir.dims.substitution import Substitution
+from shapeir.dims.symbols import symbol
 
 MAX_POINTS = 1 << 18
 """The most values of a symbol that one question may try."""
