@@ -31,6 +31,7 @@ from shapeir.dims import (
     ne,
     origin_of,
     product,
+    symbol,
     total,
 )
 from shapeir.errors import OptionError
@@ -38,6 +39,7 @@ from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
+from shapeir.graph.ports import Port
 from shapeir.inference import Axis, AxisMap, Dialect, Op, Trait, Use, Whole, numbered, rule
 from shapeir.inference.mac_op import MacOp
 from shapeir.inference.range_op import RangeOp
@@ -93,6 +95,7 @@ __all__ = [
     "Pass",
     "Permutation",
     "Plan",
+    "Port",
     "RangeOp",
     "SequenceType",
     "Severity",
@@ -137,6 +140,7 @@ __all__ = [
     "suggestion",
     "survey",
     "suspicions",
+    "symbol",
     "total",
     "value_ranges",
     "worst_case",

@@ -72,3 +72,22 @@ def test_the_repair_replaces_only_a_sum_of_two(tmp_path):
     assert [finding.fixable for finding in findings] == [True, False]
     shapeir.fix(before, out, plugin=plugin, verify=True)
     assert [node.op_type for node in onnx.load(out).graph.node] == ["Add", "Sum"]
+
+
+LOOKUP = "g (int64[batch] ids, float[9,2] table) => (float[batch,2] y) { y = Gather(table, ids) }"
+
+
+def test_the_house_rules_read_the_inputs_and_the_metadata():
+    before, plugin = model(LOOKUP), EXAMPLES / "interface.py"
+    found = {each.code: each.node for each in shapeir.check(before, plugin=plugin).findings}
+    assert found == {"int64-input": "input:ids", "no-license": None}
+    onnx.helper.set_model_props(before, {"license": "MIT"})
+    assert shapeir.check(before, plugin=plugin, passes="take-int32").ok
+
+
+def test_the_retyped_input_gives_the_same_results():
+    plugin, table = EXAMPLES / "interface.py", np.arange(18, dtype=np.float32).reshape(9, 2)
+    after = shapeir.infer(model(LOOKUP), plugin=plugin, passes="take-int32", ignore="no-license")
+    assert after.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+    feeds = {"ids": np.array([4, 0], np.int32), "table": table}
+    np.testing.assert_array_equal(oracle.run(after, feeds)["y"], table[[4, 0]])

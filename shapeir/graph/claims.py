@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import onnx
+
 from shapeir.dims import Dim, symbol
 from shapeir.graph.attributes import text
 from shapeir.graph.declarations import read_type
@@ -35,8 +37,12 @@ def claims(graph: Graph) -> Iterator[Claim]:
             tensor = resolve(body, text(value.name))
             if (spelt := value.type.SerializeToString()) and tensor in graph.producers:
                 if spelt not in kinds:
-                    kinds[spelt] = read_type(value.type, _claimed)
+                    kinds[spelt] = claimed_type(value.type)
                 yield Claim(tensor, graph.producers[tensor], kinds[spelt])
+
+
+def claimed_type(proto: onnx.TypeProto) -> Type:
+    return read_type(proto, _claimed)
 
 
 def _claimed(_: int, size: int | str | None) -> Dim:

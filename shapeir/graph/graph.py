@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from shapeir.files import ModelFile
 from shapeir.findings import Finding
+from shapeir.graph.attributes import text
 from shapeir.graph.network import Network, require_model
 from shapeir.graph.nodes import Body, Node, Shapes
 from shapeir.graph.tensors import Tensor, TensorUse, stored_value
@@ -63,6 +64,16 @@ class Graph(Network):
     def inputs(self) -> list[Node]:
         """The inputs that a caller must feed."""
         return self.main.inputs
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The model's `metadata_props`."""
+        return {text(entry.key): text(entry.value) for entry in self.file.proto.metadata_props}
+
+    @property
+    def opsets(self) -> Mapping[str, int]:
+        """The version of each domain that the model imports. The standard one is `""`."""
+        return self.main.opsets
 
     def graph_protos(self) -> Iterator[tuple[Body, onnx.GraphProto]]:
         """Yield the main graph and the subgraphs outside functions, with their messages."""

@@ -12,9 +12,9 @@ from onnx import helper, shape_inference
 from shapeir.dims import Dim
 from shapeir.findings.operators import UNCHECKED_OPERATOR
 from shapeir.graph import Node
-from shapeir.graph.annotation import TypeWriter
 from shapeir.graph.declarations import read_type
 from shapeir.graph.loading import detached_body
+from shapeir.graph.type_writer import TypeWriter
 from shapeir.inference.op import Op
 from shapeir.inference.operands import Site
 from shapeir.inference.records import Fault

@@ -13,6 +13,7 @@ from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.dims import Condition
 from shapeir.findings import Code, Finding, Severity
 from shapeir.graph import Graph, Node
+from shapeir.graph.ports import Port, input_ports, output_ports
 from shapeir.graph.provenance import source_of
 from shapeir.inference import Value
 from shapeir.pipeline.passes import INFERENCE, Pass, name_of
@@ -95,6 +96,18 @@ class Context:
 
             self._edits = Editor(self.graph)
         return self._edits
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The inputs of the model, those with a default included."""
+        self.result(INFERENCE)
+        return input_ports(self.graph)
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The outputs of the model."""
+        self.result(INFERENCE)
+        return output_ports(self.graph)
 
     def shape(self, tensor: str) -> TensorShape:
         """Return a tensor's shape, which has no rank if it is unknown or omitted."""

@@ -5,7 +5,8 @@ from functools import cache
 from typing import Any
 
 from shapeir.graph import Graph
-from shapeir.graph.annotation import TypeWriter, reserved_names
+from shapeir.graph.annotation import reserved_names
+from shapeir.graph.type_writer import TypeWriter
 from shapeir.reports.terminal import Piece, Row, faint, heading, table
 from shapeir.tensor import TensorShape, Type, describe
 from shapeir.tensor.containers import innermost

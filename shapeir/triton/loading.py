@@ -10,13 +10,13 @@ from shapeir.findings import Finding
 from shapeir.findings.triton import TRITON_LOAD
 from shapeir.tensor import TensorShape, describe
 from shapeir.triton.config import ANY, Config, Entry, spelt
-from shapeir.triton.signature import Port, Signature
+from shapeir.triton.signature import ReportedTensor, Signature
 from shapeir.wording import suggestion
 
 _DEFAULT_MAX_BATCH_SIZE = 4
 
 
-def entry_for(name: str, port: Port, dims: Sequence[int], is_batched: bool) -> Entry:
+def entry_for(name: str, port: ReportedTensor, dims: Sequence[int], is_batched: bool) -> Entry:
     """Return the entry for a tensor. `dims` may not be empty, so a single value is written [1]."""
     shown = tuple(dims[1:] if is_batched else dims)
     return Entry(
@@ -33,7 +33,7 @@ def completed(config: Config, signature: Signature) -> Config:
         scheduler = config.scheduler or ("dynamic_batching" if size > 1 else "")
         config = replace(config, max_batch_size=size, scheduler=scheduler)
 
-    def entries(ports: Mapping[str, Port]) -> tuple[Entry, ...]:
+    def entries(ports: Mapping[str, ReportedTensor]) -> tuple[Entry, ...]:
         is_batched = config.max_batch_size > 0
         return tuple(entry_for(name, port, port.dims, is_batched) for name, port in ports.items())
 
@@ -71,7 +71,7 @@ def load_faults(config: Config, signature: Signature) -> Iterator[Finding]:
             yield TRITON_LOAD.at(port.node, f"the config {fault}")
 
 
-def _served(signature: Signature) -> list[Port]:
+def _served(signature: Signature) -> list[ReportedTensor]:
     return [*signature.required.values(), *signature.outputs.values()]
 
 
@@ -79,7 +79,7 @@ def _entries(
     role: str,
     entries: Sequence[Entry],
     internal: Sequence[Entry],
-    ports: Mapping[str, Port],
+    ports: Mapping[str, ReportedTensor],
     config: Config,
 ) -> Iterator[Finding]:
     for at, entry in enumerate((*entries, *internal)):
@@ -98,7 +98,7 @@ def _entries(
                 yield TRITON_LOAD.at(port.node, f"{role} '{entry.name}' {fault}")
 
 
-def _type_fault(entry: Entry, port: Port) -> str | None:
+def _type_fault(entry: Entry, port: ReportedTensor) -> str | None:
     if port.data_type is None:
         return f"is {describe(port.type)}, and Triton has no such data type"
     if entry.data_type == port.data_type:
@@ -107,7 +107,7 @@ def _type_fault(entry: Entry, port: Port) -> str | None:
     return f"has {given} in the config, and {port.data_type} in the model"
 
 
-def _optional_fault(entry: Entry, port: Port, config: Config) -> str | None:
+def _optional_fault(entry: Entry, port: ReportedTensor, config: Config) -> str | None:
     if entry.optional and not port.has_default:
         return "is optional in the config, but has no default in the model"
     if port.has_default and config.max_batch_size:
@@ -136,7 +136,7 @@ def _blocks(dims: Sequence[int]) -> list[int]:
     return [prod(block) for _, block in groupby(padded, lambda dim: dim == ANY)]
 
 
-def _dims_fault(role: str, entry: Entry, port: Port, config: Config) -> str | None:
+def _dims_fault(role: str, entry: Entry, port: ReportedTensor, config: Config) -> str | None:
     if entry.allow_ragged_batch:
         is_flat = port.dims == (ANY,)
         return None if is_flat else f"is ragged, so the model needs [-1], not {spelt(port.dims)}"

@@ -14,7 +14,7 @@ _FIRST_IR_WITH_DEFAULTS = 4
 
 
 @dataclass(frozen=True)
-class Port:
+class ReportedTensor:
     """An input or an output of the model."""
 
     node: str
@@ -42,8 +42,8 @@ class Port:
 
 @dataclass(frozen=True)
 class Signature:
-    inputs: Mapping[str, Port]
-    outputs: Mapping[str, Port]
+    inputs: Mapping[str, ReportedTensor]
+    outputs: Mapping[str, ReportedTensor]
 
     @classmethod
     def of(cls, inference: Inference) -> Signature:
@@ -55,7 +55,9 @@ class Signature:
         for node, kind in graph.declared.items():
             if has_defaults or node not in graph.stored:
                 name = node.outputs[0]
-                inputs[name] = Port(node.key, kind, _sizes(loader.dims(name)), node in graph.stored)
+                inputs[name] = ReportedTensor(
+                    node.key, kind, _sizes(loader.dims(name)), node in graph.stored
+                )
         for node, declared in zip(graph.outputs, graph.file.proto.graph.output):
             name = node.inputs[0]
             kind = inference.final_type(name)
@@ -64,11 +66,11 @@ class Signature:
             dims = _sizes(loader.dims(name))
             if may_be_refined and not dims and isinstance(kind, TensorShape) and kind.has_rank:
                 dims = tuple(dim if isinstance(dim, int) else ANY for dim in kind)
-            outputs[name] = Port(node.key, kind, dims, may_be_refined=may_be_refined)
+            outputs[name] = ReportedTensor(node.key, kind, dims, may_be_refined=may_be_refined)
         return cls(inputs, outputs)
 
     @property
-    def required(self) -> dict[str, Port]:
+    def required(self) -> dict[str, ReportedTensor]:
         """The inputs without a default."""
         return {name: port for name, port in self.inputs.items() if not port.has_default}
 

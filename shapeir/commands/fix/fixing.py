@@ -18,8 +18,9 @@ from shapeir.errors import OptionError
 from shapeir.files import ModelFile
 from shapeir.findings import Finding, Severity
 from shapeir.graph import Graph, branches
-from shapeir.graph.annotation import TypeWriter, annotate
+from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build
+from shapeir.graph.type_writer import TypeWriter
 from shapeir.session.options import Options
 from shapeir.session.pinning import given_pins, refusal
 

@@ -20,9 +20,14 @@ from shapeir.graph.editing.patterns import Match, Pattern, find_matches
 from shapeir.graph.functions import FunctionId, domain_of
 from shapeir.graph.graph import Graph
 from shapeir.graph.nodes import OUTPUT, Node
+from shapeir.graph.type_writer import TypeWriter
+from shapeir.tensor import Type
+from shapeir.tensor.containers import innermost
 
 Operand: TypeAlias = str | NDArray[Any] | np.generic
 """A tensor's name, "" for an omitted input, or an array that becomes an initializer."""
+
+Declared: TypeAlias = Type | onnx.TypeProto
 
 
 class Editor:
@@ -124,6 +129,53 @@ class Editor:
                 raise ValueError(f"{node.key} does not read '{old}'")
             drafts.redirect(old, new, [draft])
 
+    def declare(self, node: Node, kind: Declared) -> None:
+        """Change the declared type of an input or an output."""
+        if node.declared is None:
+            raise ValueError(f"{node.key} is neither an input nor an output")
+        proto = _type_proto(kind)
+        self._declare(lambda: cast(onnx.ValueInfoProto, node.declared).type.CopyFrom(proto))
+
+    def add_input(self, name: str, kind: Declared) -> str:
+        """Add an input to the model, and return its name, which gets a number if it is taken."""
+        name = self._drafts.fresh(name)
+        self._drafts.signature.added_inputs[name] = _type_proto(kind)
+        self._drafts.is_changed = True
+        return name
+
+    def remove_input(self, node: Node, substitute: Operand | None = None) -> None:
+        """Remove an input of the model, and its default. What reads it reads `substitute`."""
+        if node not in self._graph.declared:
+            raise ValueError(f"{node.key} is not an input of the model")
+        name = node.outputs[0]
+        if substitute is not None:
+            self._forward(name, self._operand(name, substitute))
+        self._drafts.signature.removed_inputs.add(name)
+        self._drafts.is_changed = True
+
+    def add_output(self, tensor: str, kind: Declared | None = None, name: str | None = None) -> str:
+        """Make a tensor of the main graph the last output. Return its name, by default the same."""
+        tensor, drafts = self._tensor(tensor), self._drafts
+        name = tensor if name is None or name == tensor else drafts.fresh(name)
+        if name in drafts.signature.outputs or name in drafts.signature.added_outputs:
+            raise ValueError(f"the model has an output '{name}' already")
+        proto = _type_proto(self._graph.type_of(tensor) if kind is None else kind)
+        end = drafts.ends[self._graph.main]
+        drafts.signature.outputs.append(name)
+        drafts.signature.added_outputs[name] = proto
+        drafts.set_inputs(end, [*end.inputs, tensor])
+        return name
+
+    def remove_output(self, name: str) -> None:
+        """Remove an output of the model, and the operators that only it needs."""
+        signature, end = self._drafts.signature, self._drafts.ends[self._graph.main]
+        if name not in signature.outputs:
+            raise ValueError(f"the model has no output '{name}'")
+        slot = signature.outputs.index(name)
+        del signature.outputs[slot]
+        signature.removed_slots.append(slot)
+        self._drafts.set_inputs(end, [*end.inputs[:slot], *end.inputs[slot + 1 :]])
+
     # The rest is for built-in passes, and is not part of the interface for plugins.
 
     def apply(self) -> bool:
@@ -216,51 +268,6 @@ class Editor:
                     drafts.maybe_dead += node.outputs
                     drafts.is_changed = True
 
-    def declare(self, node: Node, kind: onnx.TypeProto) -> None:
-        """Change the declared type of an input or an output."""
-        if node.declared is None:
-            raise ValueError(f"{node.key} is neither an input nor an output")
-        self._declare(lambda: cast(onnx.ValueInfoProto, node.declared).type.CopyFrom(kind))
-
-    def add_input(self, name: str, kind: onnx.TypeProto) -> str:
-        """Add an input to the model, and return its name, which gets a number if it is taken."""
-        name = self._drafts.fresh(name)
-        self._drafts.signature.added_inputs[name] = kind
-        self._drafts.is_changed = True
-        return name
-
-    def remove_input(self, node: Node, substitute: Operand | None = None) -> None:
-        """Remove an input of the model, and its default. What reads it reads `substitute`."""
-        if node not in self._graph.declared:
-            raise ValueError(f"{node.key} is not an input of the model")
-        name = node.outputs[0]
-        if substitute is not None:
-            self._forward(name, self._operand(name, substitute))
-        self._drafts.signature.removed_inputs.add(name)
-        self._drafts.is_changed = True
-
-    def add_output(self, tensor: str, kind: onnx.TypeProto, name: str | None = None) -> str:
-        """Make a tensor of the main graph the last output. Return its name, by default the same."""
-        tensor, drafts = self._tensor(tensor), self._drafts
-        name = tensor if name is None or name == tensor else drafts.fresh(name)
-        if name in drafts.signature.outputs or name in drafts.signature.added_outputs:
-            raise ValueError(f"the model has an output '{name}' already")
-        end = drafts.ends[self._graph.main]
-        drafts.signature.outputs.append(name)
-        drafts.signature.added_outputs[name] = kind
-        drafts.set_inputs(end, [*end.inputs, tensor])
-        return name
-
-    def remove_output(self, name: str) -> None:
-        """Remove an output of the model, and the operators that only it needs."""
-        signature, end = self._drafts.signature, self._drafts.ends[self._graph.main]
-        if name not in signature.outputs:
-            raise ValueError(f"the model has no output '{name}'")
-        slot = signature.outputs.index(name)
-        del signature.outputs[slot]
-        signature.removed_slots.append(slot)
-        self._drafts.set_inputs(end, [*end.inputs[:slot], *end.inputs[slot + 1 :]])
-
     def drop_annotations(self, tensors: Iterable[str]) -> None:
         """Drop the `value_info` of tensors, and the shapes that subgraphs declare for them."""
         self._drafts.unannotated.update(tensors)
@@ -327,6 +334,14 @@ class Editor:
         if tensor != name:
             self._forwarded[name] = tensor
         return tensor
+
+
+def _type_proto(kind: Declared) -> onnx.TypeProto:
+    if isinstance(kind, onnx.TypeProto):
+        return kind
+    if not isinstance(kind, Type) or not innermost(kind).dtype:
+        raise ValueError(f"an input or an output needs a type with a known dtype, not {kind!r}")
+    return TypeWriter().proto(kind)
 
 
 def _operator(
