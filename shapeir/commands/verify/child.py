@@ -1,43 +1,37 @@
-"""The process in which onnxruntime runs. It is a script, and imports nothing of shapeir.
-
-Requests and answers are pickles on its own pipes. An answer is a list and an error message.
-"""
+"""What runs in the process of onnxruntime. It imports little, as its memory is measured."""
 
 import os
-import pickle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
+_session: Any = None
 
-def main() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever the runtime prints must not mix with the answers
-    requests = os.fdopen(0, "rb")
-    session: Any = None
-    answer: tuple[list[Any], str | None]
-    while requests.peek(1):
-        request, *arguments = pickle.load(requests)
-        try:
-            if request == "load":
-                session = None  # frees the weights of the one before
-                session = load(*arguments)
-                answer = ([], None)
-            elif request == "idle":
-                answer = ([peak_bytes()], None)
-            elif request == "measure":
-                answer = ([measure(*arguments)], None)
-            elif request == "outputs":
-                answer = (session.run(None, feeds_of(*arguments)), None)
-            else:
-                output, *inputs = arguments
-                answer = (session.run([output], feeds_of(*inputs))[0].tolist(), None)
-        except Exception as error:
-            answer = ([], str(error) or type(error).__name__)
-        pickle.dump(answer, answers)
-        answers.flush()
+
+def answer(request: tuple[Any, ...]) -> tuple[list[Any], str | None]:
+    """Return the results of a request, and the message of its error if it fails."""
+    try:
+        return _results(*request), None
+    except Exception as error:
+        return [], str(error) or type(error).__name__
+
+
+def _results(action: str, *arguments: Any) -> list[Any]:
+    global _session
+    if action == "load":
+        _session = None  # frees the weights of the one before
+        _session = load(*arguments)
+        return []
+    if action == "idle":
+        return [peak_bytes()]
+    if action == "measure":
+        return [measure(*arguments)]
+    if action == "outputs":
+        return [*_session.run(None, feeds_of(*arguments))]
+    output, *inputs = arguments
+    return [*_session.run([output], feeds_of(*inputs))[0].tolist()]
 
 
 def load(path: str, data_folder: str | None, optimised: bool) -> Any:
@@ -83,7 +77,3 @@ def feeds_of(arrays: dict[str, Any], dtypes: dict[str, int]) -> dict[str, Any]:
         bits = arrays[name].view(np.dtype(f"u{arrays[name].itemsize}"))
         arrays[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtype)
     return arrays
-
-
-if __name__ == "__main__":
-    main()

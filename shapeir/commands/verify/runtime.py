@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import os
-import pickle
 import re
-import signal
-import subprocess
-import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from importlib import metadata, util
@@ -22,6 +17,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from shapeir import processes
 from shapeir.errors import ShapeirError
 from shapeir.files import ModelFile, write_model
 from shapeir.files.external import ExternalDataError, reference_of
@@ -30,6 +26,7 @@ from shapeir.files.tensors import tensors_in
 MAX_SECONDS = 300
 """How long one load or one run may take."""
 
+_ANSWER = "shapeir.commands.verify.child:answer"
 _MAX_MESSAGE = 400
 _NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(")
 _NOISE = re.compile(
@@ -78,7 +75,7 @@ class Runtime:
         self._path = folder / "model.onnx"
         self._data_folder: str | None = None
         self._optimised = False
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: processes.Child | None = None
 
     def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> Answer:
         """Load `proto`, which is an edited copy of the model in `file` and is changed here."""
@@ -106,11 +103,9 @@ class Runtime:
         return replace(answer, trace=(*idle.trace, *answer.trace))
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            with suppress(OSError):
-                self._process.communicate()
-            self._process = None
+        if self._child:
+            self._child.stop()
+            self._child = None
 
     def _write(self, file: ModelFile, proto: onnx.ModelProto) -> None:
         folder = _point_at_real_files(file, proto)
@@ -118,7 +113,7 @@ class Runtime:
         write_model(replace(file, folder=None), proto, self._path)
 
     def _run(self, feeds: Mapping[str, Any], *request: str) -> Answer:
-        if self._process is None and (loaded := self._reload()).ending is not Ending.DONE:
+        if self._child is None and (loaded := self._reload()).ending is not Ending.DONE:
             return loaded
         return self._ask(*request, dict(feeds), _foreign_dtypes(feeds))
 
@@ -126,34 +121,19 @@ class Runtime:
         return self._ask("load", str(self._path), self._data_folder, self._optimised)
 
     def _ask(self, *request: object) -> Answer:
-        process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
-        timer = threading.Timer(MAX_SECONDS, process.kill)
-        timer.start()
+        if self._child is None:
+            self._child = processes.start(_ANSWER, is_quiet=True, ORT_DISABLE_TELEMETRY="1")
         try:
-            pickle.dump(request, process.stdin, protocol=5)  # arrays are read without a copy
-            process.stdin.flush()
-            trace, error = pickle.load(process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            status = process.wait()
+            trace, error = self._child.ask(request, MAX_SECONDS)
+        except TimeoutError:
             self.close()
-            if timer.finished.wait(0.1):
-                return Answer(Ending.TIMEOUT, message=f"it takes more than {MAX_SECONDS} seconds")
-            return Answer(Ending.CRASH, message=f"onnxruntime crashed ({_cause_of_death(status)})")
-        finally:
-            timer.cancel()
+            return Answer(Ending.TIMEOUT, message=f"it takes more than {MAX_SECONDS} seconds")
+        except processes.DiedError as death:
+            self.close()
+            return Answer(Ending.CRASH, message=f"onnxruntime crashed: its process {death}")
         if error is None:
             return Answer(Ending.DONE, trace)
         return Answer(Ending.ERROR, message=" ".join(_NOISE.sub("", error).split()))
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("child.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
-        )
 
 
 @contextmanager
@@ -176,10 +156,6 @@ def _foreign_dtypes(feeds: Mapping[str, Any]) -> dict[str, int]:
         for name, array in feeds.items()
         if isinstance(array, np.ndarray) and array.dtype.isbuiltin == 2
     }
-
-
-def _cause_of_death(status: int) -> str:
-    return (signal.strsignal(-status) or "").lower() if status < 0 else f"exit status {status}"
 
 
 def _point_at_real_files(file: ModelFile, proto: onnx.ModelProto) -> Path | None:

@@ -22,13 +22,13 @@ def test_a_crash_is_a_finding_and_the_other_runs_go_on(verify, monkeypatch):
 
     def crash_once(self, *arguments):
         monkeypatch.undo()
-        os.kill(self._process.pid, signal.SIGKILL)
+        os.kill(self._child.process.pid, signal.SIGKILL)
         return run(self, *arguments)
 
     monkeypatch.setattr(Runtime, "run", crash_once)
     result = verify(RELU)
     assert (result.status, found(result)) == (1, ["error run-failed"])
-    assert "onnxruntime crashed (killed" in result.json["findings"][0]["message"]
+    assert "crashed: its process died of signal 9" in result.json["findings"][0]["message"]
     assert [each["result"] for each in result.json["runs"]] == ["failed", "agrees", "agrees"]
 
 
