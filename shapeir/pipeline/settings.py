@@ -8,12 +8,12 @@ from typing import Any
 from shapeir.collector import collection_resumed
 from shapeir.errors import OptionError, ShapeirError, crash
 from shapeir.pipeline.passes import Pass
+from shapeir.validation import validated
 from shapeir.wording import listed, suggestion
 
 _DEFAULT = "_has_defaults"
 _COLLECTIONS = (tuple, list, set, frozenset)
 _PLAIN = {kind.__name__: kind for kind in (bool, int, float, str, dict, *_COLLECTIONS)}
-_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def with_defaults(kind: type[Pass[Any]]) -> Pass[Any]:
@@ -80,10 +80,6 @@ def _converted(value: Any, option: inspect.Parameter, subject: str) -> Any:
     kind = _type_of(option)
     if kind is None or type(value) is kind or (value is None and option.default is None):
         return value
-    if kind in _COLLECTIONS and isinstance(value, (*_COLLECTIONS, str)):
-        return kind([value] if isinstance(value, str) else value)
-    if kind is float and type(value) is int:
-        return float(value)
     if issubclass(kind, Enum):
         members = {member.name.lower(): member for member in kind}
         if (name := str(value).lower()) in members:
@@ -91,8 +87,11 @@ def _converted(value: Any, option: inspect.Parameter, subject: str) -> Any:
         raise OptionError(f"{subject} cannot be {value!r}: {suggestion(name, members)}")
     if isinstance(value, kind) and not isinstance(value, bool):
         return value
-    noun = "a list" if kind in _COLLECTIONS else _NOUNS.get(kind, f"a {kind.__name__}")
-    raise OptionError(f"{subject} must be {noun}, not {value!r}")
+    is_one_item = kind in _COLLECTIONS and isinstance(value, str)
+    try:
+        return validated([value] if is_one_item else value, kind)
+    except (ValueError, TypeError) as error:
+        raise OptionError(f"{subject} cannot be {value!r}: {error}") from None
 
 
 def _type_of(option: inspect.Parameter) -> type | None:

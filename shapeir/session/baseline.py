@@ -15,7 +15,7 @@ from shapeir.files import write_atomically
 from shapeir.findings import Finding, Severity
 from shapeir.session.paths import name_from, with_slashes
 from shapeir.session.released_messages import facts_in
-from shapeir.session.validation import validated
+from shapeir.validation import validated
 from shapeir.wording import system_reason
 
 VERSION = 2

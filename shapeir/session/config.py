@@ -7,8 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from types import UnionType
-from typing import Any, TypeAlias, get_args, get_origin
+from typing import Any, TypeAlias
 
 from shapeir.errors import OptionError
 from shapeir.files.names import path_fault, readable_path
@@ -16,6 +15,7 @@ from shapeir.pipeline.plugins import is_file
 from shapeir.session.options import Options
 from shapeir.session.paths import PathLike, matches, name_from, with_slashes
 from shapeir.session.spellings import texts_of
+from shapeir.validation import validated
 from shapeir.wording import suggestion, system_reason
 
 VERSION = 1
@@ -26,7 +26,6 @@ Layer: TypeAlias = Mapping[str, Any]
 EXTEND_TARGET = "extend_target"
 
 _OWN_FILE, _PROJECT_FILE = "shapeir.toml", "pyproject.toml"
-_MAX_BITS = 1024
 _SLASHES = "write a path with / or in 'single quotes'"
 
 
@@ -78,17 +77,14 @@ class Config:
         try:
             table = _table(path)
             return None if table is None else cls._of(table, path.absolute())
-        except OptionError as error:
+        except (OptionError, ValueError) as error:
             raise OptionError(f"{path}: {error}") from None
 
     @classmethod
     def _of(cls, table: dict[str, Any], path: Path) -> Config:
-        _refuse_huge_numbers(table)
         if (version := str(table.pop("version", VERSION))) != str(VERSION):
             raise OptionError(f"it is of version {version}, and this shapeir reads {VERSION}")
-        overrides = table.pop("overrides", [])
-        if not _fits(overrides, list[dict[str, Any]]):
-            raise OptionError("'overrides' must be a list of tables, each under [[overrides]]")
+        overrides = _setting("overrides", table.pop("overrides", []), list[dict[str, Any]])
         options = _layer(table, path.parent, "version", "overrides")
         return cls(path, options, [_override(override, path.parent) for override in overrides])
 
@@ -98,6 +94,7 @@ def _table(path: Path) -> dict[str, Any] | None:
 
     try:
         data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        repr(data)  # refuses a number in hexadecimal that is too long for Python to print
     except FileNotFoundError:
         raise OptionError("no such file") from None
     except OSError as error:
@@ -109,8 +106,8 @@ def _table(path: Path) -> dict[str, Any] | None:
         raise OptionError(f"is not valid TOML: {error}{advice}") from None
     tools = data.get("tool")
     table = tools.get("shapeir") if isinstance(tools, dict) else None
-    if not isinstance(table, dict | None):
-        raise OptionError("'tool.shapeir' must be a table")
+    if table is not None:
+        validated(table, dict, "tool.shapeir")
     if path.name == _PROJECT_FILE:
         return table
     if table is not None and path.name == _OWN_FILE and len(data) > 1:
@@ -118,21 +115,10 @@ def _table(path: Path) -> dict[str, Any] | None:
     return data if table is None else table
 
 
-def _refuse_huge_numbers(table: dict[str, Any]) -> None:
-    """Refuse an integer that is too long for Python to print, as one in hexadecimal can be."""
-    pending: list[object] = [table]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            pending += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, int) and value.bit_length() > _MAX_BITS:
-            raise OptionError(f"has a number of more than {_MAX_BITS} bits")
-
-
 def _override(table: dict[str, Any], folder: Path) -> Override:
-    patterns = table.pop("models", None)
+    patterns = _setting("models", table.pop("models", []), _Texts)
     options = _layer(table, folder, "models")
-    if not (patterns and _fits(patterns, _Texts)):
+    if not patterns:
         raise OptionError('each override needs its models, as in models = ["nlp/*.onnx"]')
     return Override([*map(_unescaped, texts_of(patterns))], options)
 
@@ -148,10 +134,9 @@ def _layer(table: Mapping[str, Any], folder: Path, *others: str) -> Layer:
             raise OptionError(f"there is no setting '{key}': {suggestion(key, known)}")
         if name in layer:
             raise OptionError(f"'{key}' is given twice")
-        form, description = _FORMS.get(name) or (_TEXTS if defaults[name] == () else _TEXT)
-        if not _fits(value, form):
-            raise OptionError(f"'{key}' must be {description}")
-        layer[name] = value
+        layer[name] = _setting(
+            key, value, _FORMS.get(name, _Texts if defaults[name] == () else str)
+        )
     if "baseline" in layer:
         layer["baseline"] = _located(layer["baseline"], folder)
         readable_path(layer["baseline"], "the baseline", pipes=False)
@@ -178,27 +163,30 @@ def _unescaped(path: str) -> str:
     return path
 
 
-def _fits(value: Any, form: Any) -> bool:
-    """Return whether a value from TOML has a type like `str | list[str]`. No bool is an int."""
-    origin, parts = get_origin(form), get_args(form)
-    if origin is UnionType:
-        return any(_fits(value, part) for part in parts)
-    if form is not Any and type(value) is not (origin or form):
-        return False
-    items = value.values() if origin is dict else value
-    return not parts or all(_fits(item, parts[-1]) for item in items)
+def _setting(key: str, value: Any, form: Any) -> Any:
+    """Return a value if it has a type like `str | list[str]`."""
+    try:
+        if isinstance(value, dict) and key in _TABLES:  # so that the message names the entry
+            for name, entry in value.items():
+                validated({name: entry}, form, f"{key}.{name}")
+        return validated(value, form, key)
+    except ValueError as error:
+        example = f"; write it like {_EXAMPLES[key]}" if key in _EXAMPLES else ""
+        raise OptionError(f"{error}{example}") from None
 
 
 _Size: TypeAlias = int | str
 _Number: TypeAlias = int | float | bool | str
 _Texts: TypeAlias = str | list[str]
-_TEXT, _TEXTS = (str, "a string"), (_Texts, "a string or a list of strings")
-_FORMS = {
-    "shape": (_Texts | dict[str, str | list[_Size]], 'a table like { "input.1" = "1x3x224x224" }'),
-    "dim": (_Texts | dict[str, _Size], 'a table like { batch = 8, sequence = "1..512" }'),
-    "value": (_Texts | dict[str, _Number | list[_Number]], "a table like { sr = 16000 }"),
-    "options": (dict[str, dict[str, Any]], "a table with a table for each pass"),
-    "budget": (_Size, 'a size like "2GiB", or a number of bytes'),
-    "strict": (bool, "true or false"),
-    "weights": (bool, "true or false"),
+_TABLES = {
+    "shape": _Texts | dict[str, str | list[_Size]],
+    "dim": _Texts | dict[str, _Size],
+    "value": _Texts | dict[str, _Number | list[_Number]],
+    "options": dict[str, dict[str, Any]],
+}
+_FORMS = {**_TABLES, "budget": _Size, "strict": bool, "weights": bool}
+_EXAMPLES = {
+    "shape": '{ "input.1" = "1x3x224x224" }',
+    "dim": '{ batch = 8, sequence = "1..512" }',
+    "overrides": "[[overrides]]",
 }

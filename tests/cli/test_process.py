@@ -99,6 +99,7 @@ def test_a_plain_check_imports_nothing_that_it_does_not_need():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "\x1b" not in result.stdout and "onnx" in imported
     assert not imported & {"multiprocessing", "rich", "jinja2", "onnxruntime", "concurrent.futures"}
+    assert not imported & {"msgspec", "shapeir.processes"}
 
 
 def test_every_format_is_the_same_whatever_the_hash_seed():

@@ -218,9 +218,9 @@ def test_options_are_converted_from_what_a_config_can_hold():
     [
         ({}, "needs a value for 'limit'"),
         ({"limt": 3}, "no option 'limt': did you mean 'limit'"),
-        ({"limit": "3"}, "must be a whole number, not '3'"),
-        ({"limit": True}, "must be a whole number"),
-        ({"limit": 3, "dry_run": "no"}, "must be true or false"),
+        ({"limit": "3"}, "cannot be '3': expected 'int'"),
+        ({"limit": True}, "expected 'int', got 'bool'"),
+        ({"limit": 3, "dry_run": "no"}, "expected 'bool'"),
         (3, "must be a table"),
     ],
 )

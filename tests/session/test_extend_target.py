@@ -47,5 +47,5 @@ def test_it_needs_no_target_before_it(tmp_path):
 
 
 def test_it_must_be_text(tmp_path):
-    with pytest.raises(OptionError, match="'extend-target' must be a string or a list"):
+    with pytest.raises(OptionError, match="in 'extend-target', expected 'str"):
         options(tmp_path, "extend-target = 3", "m.onnx")

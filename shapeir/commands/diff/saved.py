@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import inf
-from typing import Any, TypeVar
+from typing import Any
 
 from shapeir.analysis.contract import Clause, Terms
-from shapeir.commands.diff.release import Numbers, Release, Witness
+from shapeir.commands.diff import schema
+from shapeir.commands.diff.release import Release, Witness
 from shapeir.dims import Dim, Origin, Symbol, parse_dim, symbol
 from shapeir.dims.parsing import parse_condition
 from shapeir.dims.printing import format_condition, format_size, is_plain_name
@@ -19,11 +20,11 @@ from shapeir.graph.declarations import MAX_RANK, Names, identifier
 from shapeir.session.baseline import Entry
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES
+from shapeir.validation import validated
 
 FORMAT = "shapeir-contract"
 VERSION = 1
 
-_T = TypeVar("_T")
 _AGAIN = "save it again with `shapeir contract MODEL -o FILE`"
 
 
@@ -78,7 +79,9 @@ def release_from(fields: object) -> Release:
     try:
         if version != VERSION:
             raise ValueError("it has no valid 'version'")
-        return _Reader().release(fields)
+        return _Reader().release(validated(fields, schema.Contract))
+    except KeyError as error:
+        raise damaged(f"{error} is missing") from None
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise damaged(str(error)) from None
 
@@ -151,7 +154,7 @@ class _Writer:
 
 
 class _Reader:
-    """Raises `ValueError` with what is wrong."""
+    """Raises `ValueError` with what is wrong, or `KeyError` with what is missing."""
 
     def __init__(self) -> None:
         self._aliases: dict[str, Symbol] = {}
@@ -159,47 +162,42 @@ class _Reader:
         self._domains: dict[Symbol, IntegerSet] = {}
         self._rename = Substitution(self._original)
 
-    def release(self, fields: dict[str, Any]) -> Release:
-        for entry in _field(fields, "dims", list):
+    def release(self, saved: schema.Contract) -> Release:
+        for entry in saved["dims"]:
             self._declare(entry)
-        inputs, outputs = (
-            {_field(entry, "name", str): entry for entry in _field(fields, side, list)}
-            for side in ("inputs", "outputs")
-        )
+        inputs = {entry["name"]: entry for entry in saved["inputs"]}
+        outputs = {entry["name"]: entry for entry in saved["outputs"]}
         terms = Terms(
             {name: self._type(entry) for name, entry in inputs.items()},
             {name: self._type(entry) for name, entry in outputs.items()},
             self._domains,
-            [*map(self._clause, _field(fields, "clauses", list))],
-            frozenset(name for name, entry in inputs.items() if _field(entry, "optional", bool)),
+            [*map(self._clause, saved["clauses"])],
+            frozenset(name for name, entry in inputs.items() if entry["optional"]),
         )
-        elements = {name: _field(entry, "elements", list) for name, entry in inputs.items()}
-        values = {name: _nullable(entry, "value", list) for name, entry in inputs.items()}
-        declared = {name: _nullable(entry, "declared", list) for name, entry in outputs.items()}
-        opsets, witnesses = _field(fields, "opsets", dict), _nullable(fields, "witnesses", list)
-        batch = _checked(fields.get("independent_along", []), list, "'independent_along'")
-        ranges = _checked(fields.get("values", {}), dict, "'values'")
+        elements = {name: entry["elements"] for name, entry in inputs.items()}
+        values = {name: entry["value"] for name, entry in inputs.items()}
+        declared = {name: entry["declared"] for name, entry in outputs.items()}
+        ranges, batch = saved.get("values", {}), saved.get("independent_along", [])
         return Release(
             terms,
             {name: [*map(self._element, sizes)] for name, sizes in elements.items() if sizes},
             {name: tuple(map(_number, texts)) for name, texts in values.items() if texts},
             {name: self._claims(sizes) for name, sizes in declared.items() if sizes is not None},
-            {domain: _field(opsets, domain, int) for domain in opsets},
-            _field(fields, "ir_version", int),
-            {name: self._dim(total) for name, total in _field(fields, "cost", dict).items()},
-            _field(fields, "works", bool),
-            witnesses and [*map(self._witness, witnesses)],
-            [*map(_error, _checked(fields.get("errors", []), list, "'errors'"))],  # 0.1.0 has none
-            ranges={name: _range(ends) for name, ends in ranges.items()},
-            knows_data="values" in fields,
-            independent_along=[*map(_axis, batch)],
+            saved["opsets"],
+            saved["ir_version"],
+            {name: self._dim(total) for name, total in saved["cost"].items()},
+            saved["works"],
+            saved["witnesses"] and [*map(self._witness, saved["witnesses"])],
+            [Entry(**e, severity=Severity.ERROR).upgraded() for e in saved.get("errors", [])],
+            ranges={name: range(ends["low"], ends["high"] + 1) for name, ends in ranges.items()},
+            knows_data="values" in saved,
+            independent_along=[(entry["input"], entry["axis"]) for entry in batch],
         )
 
-    def _declare(self, entry: object) -> None:
-        alias, name = _field(entry, "id", str), _field(entry, "name", str)
-        low, high = _field(entry, "low", int), _nullable(entry, "high", int)
-        origin = Origin.__members__.get(_field(entry, "origin", str).upper())
-        step = _field(entry, "step", int)
+    def _declare(self, entry: schema.Symbol) -> None:
+        alias, name = entry["id"], entry["name"]
+        low, high, step = entry["low"], entry["high"], entry["step"]
+        origin = Origin.__members__.get(entry["origin"].upper())
         if origin is None or step < 1 or (high is not None and high < low):
             raise ValueError(f"the dim '{alias}' has no valid origin or range")
         self._aliases[alias] = symbol(alias, low, high, origin)
@@ -214,88 +212,46 @@ class _Reader:
             raise ValueError(f"'{alias.name}' is not among its dims")
         return self._symbols[alias]
 
-    def _dim(self, size: object) -> Dim:
+    def _dim(self, size: schema.Size) -> Dim:
         if isinstance(size, str):
             return self._rename(self._aliases.get(size) or parse_dim(size, self._named_in(size)))
-        return VARIES if size is None else _checked(size, int, "a size")
+        return VARIES if size is None else size
 
     def _named_in(self, formula: str) -> list[Symbol]:
         words = "".join(c if c.isalnum() or c == "_" else " " for c in formula).split()
         return [self._aliases[word] for word in words if word in self._aliases]
 
-    def _element(self, size: object) -> Symbol:
+    def _element(self, size: schema.Size) -> Symbol:
         dim = self._dim(size)
         if not isinstance(dim, Symbol) or dim not in self._domains:
             raise ValueError(f"the element '{size}' is not an input's")
         return dim
 
-    def _claims(self, sizes: list[Any]) -> tuple[Dim | None, ...]:
+    def _claims(self, sizes: list[schema.Size]) -> tuple[Dim | None, ...]:
         return tuple(None if size is None else self._dim(size) for size in sizes)
 
-    def _clause(self, entry: object) -> Clause:
-        text, node, need = (_field(entry, name, str) for name in ("condition", "node", "need"))
-        condition = parse_condition(text, self._named_in(text))
-        return Clause(self._rename.condition(condition), node, need)
+    def _clause(self, entry: schema.Clause) -> Clause:
+        condition = parse_condition(entry["condition"], self._named_in(entry["condition"]))
+        return Clause(self._rename.condition(condition), entry["node"], entry["need"])
 
-    def _type(self, entry: object) -> Type:
-        entry = _checked(entry, dict, "a type")
+    def _type(self, entry: schema.Type) -> Type:
         if "sequence" in entry:
             length = None if entry.get("length") is None else self._dim(entry["length"])
             return SequenceType(self._type(entry["sequence"]), length)
         if "map" in entry:
-            return MapType(DType.parse(_field(entry, "key", str)), self._type(entry["map"]))
+            return MapType(DType.parse(entry["key"]), self._type(entry["map"]))
         if "maybe" in entry:
             return OptionalType(self._type(entry["maybe"]))
-        shape = _nullable(entry, "shape", list)
-        dims = None if shape is None else map(self._dim, shape)
-        return TensorShape(dims, DType.parse(_field(entry, "dtype", str)))
+        dims = None if entry["shape"] is None else map(self._dim, entry["shape"])
+        return TensorShape(dims, DType.parse(entry["dtype"]))
 
-    def _witness(self, entry: object) -> Witness:
-        sizes, outputs = _field(entry, "sizes", dict), _field(entry, "outputs", dict)
-        return Witness(
-            {unknown.name: _field(sizes, unknown.name, int) for unknown in self._domains},
-            {name: _numbers(shape) for name, shape in outputs.items()},
-        )
+    def _witness(self, witness: Witness) -> Witness:
+        if any(len(shape) > MAX_RANK for shape in witness.outputs.values()):
+            raise ValueError("a witness has no valid shape")
+        sizes = {unknown.name: witness.sizes[unknown.name] for unknown in self._domains}
+        return Witness(sizes, witness.outputs)
 
 
-def _axis(entry: object) -> tuple[str, int]:
-    return _field(entry, "input", str), _field(entry, "axis", int)
-
-
-def _range(ends: object) -> range:
-    return range(_field(ends, "low", int), _field(ends, "high", int) + 1)
-
-
-def _error(entry: object) -> Entry:
-    code, message = _field(entry, "code", str), _field(entry, "message", str)
-    facts = _checked(_checked(entry, dict, "an error").get("facts", {}), dict, "'facts'")
-    return Entry(code, _nullable(entry, "node", str), Severity.ERROR, message, facts).upgraded()
-
-
-def _field(entry: object, name: str, kind: type[_T]) -> _T:
-    if not isinstance(entry, dict) or name not in entry:
-        raise ValueError(f"'{name}' is missing")
-    return _checked(entry[name], kind, f"'{name}'")
-
-
-def _nullable(entry: object, name: str, kind: type[_T]) -> _T | None:
-    is_null = isinstance(entry, dict) and entry.get(name, 0) is None
-    return None if is_null else _field(entry, name, kind)
-
-
-def _checked(value: object, kind: type[_T], what: str) -> _T:
-    if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
-        raise ValueError(f"{what} has the wrong type")
-    return value
-
-
-def _number(text: object) -> int | float:
+def _number(text: str) -> int | float:
     """Read a value, which is saved as text since JSON has no infinity."""
-    text = _checked(text, str, "a value")
     return int(text) if text.lstrip("-").isdecimal() else float(text)
-
-
-def _numbers(shape: object) -> Numbers:
-    if not isinstance(shape, list | tuple) or len(shape) > MAX_RANK:
-        raise ValueError("a witness has no valid shape")
-    return tuple(None if size is None else _checked(size, int, "a size") for size in shape)

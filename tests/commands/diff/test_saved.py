@@ -72,7 +72,9 @@ def test_a_model_in_json_is_a_model(new, tmp_path):
     [
         (lambda text: text[:200], "it is not valid JSON"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade shapeir"),
-        (lambda text: text.replace('"clauses"', '"other"'), "'clauses' is missing"),
+        (lambda text: text.replace('"clauses"', '"other"'), "missing required field 'clauses'"),
+        (lambda text: text.replace('"step": 1', '"step": "1"'), "in 'dims[0].step', expected"),
+        (lambda text: text.replace('"shape"', '"other"'), "'shape' is missing"),
         (lambda text: text.replace("n%4", "m%4"), "'m' is not among its dims"),
         (lambda text: text.replace("n%4", "exit(n)"), "is not a formula of sizes"),
         (lambda text: text.replace("float32", "float33"), "'float33' is not an element type"),

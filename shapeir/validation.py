@@ -13,6 +13,6 @@ def validated(data: object, kind: type[_T], key: str = "") -> _T:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
         cause, _, inner = str(error).replace("`", "'").partition(" - at '$")
-        place = f"{key}{inner[:-1]}".removeprefix(".")
+        place = f"{key}{inner[:-1].removeprefix('[...]')}".removeprefix(".")
         cause = cause[0].lower() + cause[1:]
         raise ValueError(f"in '{place}', {cause}" if place else cause) from None
