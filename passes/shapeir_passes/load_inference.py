@@ -41,11 +41,12 @@ class LoadInference(Pass[None]):
 
     def run(self, context: Context) -> None:
         graph, inference = context.graph, context.inference
+        is_partly_idle = inference.control.has_idle_bodies
         doubted = context.result(DeclaredTypes) if context.has_result(DeclaredTypes) else ()
-        if not (doubted or inference.never_run) or graph.findings or inference.errors:
+        if not (doubted or is_partly_idle) or graph.findings or inference.errors:
             return
         doubted = [claim for claim in doubted if _is_read(context, claim)]
-        if not (doubted or inference.never_run):
+        if not (doubted or is_partly_idle):
             return
         from shapeir_passes.targets.loader import Loader
 
@@ -60,7 +61,7 @@ class LoadInference(Pass[None]):
                 if claim.tensor not in blamed:
                     _report_annotation(context, claim, node, reason)
                 blamed.add(claim.tensor)
-            elif node in inference.never_run:
+            elif not inference.runs(node):
                 _report_branch(context, node, reason)
 
 

@@ -26,6 +26,13 @@ class Analyses:
         self.graph, self.rules, self.sizes = graph, rules, sizes
         self._results: dict[Hashable, Any] = {}
 
+    @classmethod
+    def of(cls, inference: Inference) -> Analyses:
+        """Return the analyses that rest on shapes which are inferred already."""
+        analyses = cls(inference.graph, inference.rules, inference.sizes)
+        analyses._results[shapes, ()] = inference
+        return analyses
+
     def get(
         self,
         analysis: Callable[Concatenate[Analyses, _P], _R],
@@ -46,11 +53,15 @@ class Analyses:
     @property
     def exact_inference(self) -> Inference:
         """The shapes that hold on every input that runs. A repair may rely only on these."""
-        return self.get(_exact_shapes)
+        return self.at(Sizes(exact=True)).inference
 
     @property
     def contract(self) -> Contract:
         return self.get(contract)
+
+    def at(self, sizes: Sizes) -> Analyses:
+        """Return the analyses of the same graph at other sizes. They are cached like any result."""
+        return self if sizes == self.sizes else self.get(_at, sizes)
 
     def configure(self, rules: RuleBook, sizes: Sizes) -> None:
         """Use these rules and sizes from now on. If they are new, every result is stale."""
@@ -74,5 +85,5 @@ def contract(analyses: Analyses, *, loads: bool = True) -> Contract:
     return Contract(analyses.inference, loads=loads)
 
 
-def _exact_shapes(analyses: Analyses) -> Inference:
-    return analyses.inference.replay(Sizes(exact=True))
+def _at(analyses: Analyses, sizes: Sizes) -> Analyses:
+    return Analyses.of(analyses.inference.replay(sizes))

@@ -15,7 +15,7 @@ class Schedule:
     """Which nodes run, what they really read, and which tensors rest on constants alone."""
 
     def __init__(self, graph: Graph, inference: Inference) -> None:
-        self._never_run = inference.never_run
+        self._runs = inference.runs
         self._sources: dict[str, str] = {}  # what a function returns, for each output of a call
         self.constants = {"", *(node.outputs[0] for node in graph.stored)}
         for node in graph.operators():
@@ -43,7 +43,7 @@ class Schedule:
         for node in nodes:
             if node.is_function_call:
                 yield from self.running(node.bodies[""].nodes)
-            elif node not in self._never_run:
+            elif self._runs(node):
                 yield node
 
     def sources(self, tensors: Sequence[str]) -> Sequence[str]:

@@ -141,7 +141,7 @@ class Subgraph:
         sweep = self._site.sweep
         bodies = [self.body]
         for body in bodies:
-            sweep.never_run.update(body.nodes)
+            sweep.skipped.add(body)
             for node in (*body.inputs, *body.nodes):
                 if outcome := sweep.outcomes.get(node):
                     sweep.outcomes[node] = tuple(map(sweep.intern, map(_unshaped, outcome)))

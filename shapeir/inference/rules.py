@@ -19,6 +19,8 @@ from shapeir.inference.axes import AxisMap, Trait, parse_axes
 from shapeir.inference.mac_op import MacOp
 
 if TYPE_CHECKING:
+    from shapeir.graph import Node
+    from shapeir.inference.control import Control, ValueOf
     from shapeir.inference.dialects import Dialect
     from shapeir.inference.op import Op
 
@@ -109,6 +111,7 @@ class Rule(_Definition[_P, _R]):
     ranges: Callable[..., Any] | None = None
     node_traits: Callable[[Op], Trait] | None = None
     macs: Macs | None = None
+    control: Callable[[Node, ValueOf], Control] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +136,7 @@ def rule(
     ranges: Callable[..., Any] | None = None,
     node_traits: Callable[[Op], Trait] | None = None,
     macs: Macs | None = None,
+    control: Callable[[Node, ValueOf], Control] | None = None,
 ) -> Callable[[Callable[_P, _R]], Rule[_P, _R]]:
     """Make a function the shape rule of operators, in the opsets from `since` to `until`.
 
@@ -157,6 +161,8 @@ def rule(
     needs none.
 
     `macs` takes a `MacOp`, and returns the multiply-accumulates, or None if it has no formula.
+
+    `control` says what an operator does with its bodies, in the terms of `inference.control`.
     """
     if not op_types or not all(isinstance(name, str) for name in op_types):
         raise TypeError('a rule needs the name of its operator, as in @rule("MyOp")')
@@ -168,7 +174,7 @@ def rule(
     own_fold = Fold(fold, op_types, domain, from_shapes=True) if fold else None
     options = (since, until, overrides, containers, unofficial, past or {}, traits, axes, own_fold)
     return lambda function: Rule(
-        _unwrapped(function), op_types, domain, *options, ranges, node_traits, macs
+        _unwrapped(function), op_types, domain, *options, ranges, node_traits, macs, control
     )
 
 
@@ -258,6 +264,13 @@ class RuleBook:
         builtin = [found for found in self._builtin(domain, op_type) if isinstance(found, Rule)]
         rules = (*self._fitting(domain, op_type, opset), *builtin)
         return next((found.macs for found in rules if found.macs), 0 if builtin else None)
+
+    def control(
+        self, domain: str, op_type: str, opset: int
+    ) -> Callable[[Node, ValueOf], Control] | None:
+        """Return the function that describes an operator's bodies."""
+        rules = self._fitting(domain, op_type, opset)
+        return next((found.control for found in rules if found.control), None)
 
     def _fitting(self, domain: str, op_type: str, opset: int) -> list[AnyRule]:
         rules = self._rules(domain, op_type)

@@ -46,7 +46,7 @@ class Sweep:
         self.makers: dict[Symbol, Node] = {}
         self.counters: set[Symbol] = set()
         self.from_sizes: set[Symbol] = set()  # numbers that sizes decide, but by no known formula
-        self.never_run: set[Node] = set()
+        self.skipped: set[Body] = set()  # those that never run
         self.announced: set[object] = set()  # the rules that have had their one warning
         self.with_gaps: set[Node] = set()  # those that omit an output
         self.kept: set[Expr] = set()  # formulas that are large for a good reason
@@ -86,8 +86,7 @@ class Sweep:
         for node, value in zip(body.inputs, inputs):
             self.assign(node, value)
         self._initialize(body)
-        if self.never_run:
-            self.never_run.difference_update(body.nodes)
+        self.skipped.discard(body)
         self._run(body.nodes, scope)
         return [self.values.get(name) or self.unknown for name in body.outputs]
 

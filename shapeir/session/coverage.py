@@ -100,7 +100,7 @@ def _unresolved(
 
 
 def _running(inference: Inference) -> Iterator[Node]:
-    return (node for node in inference.graph.operators() if node not in inference.never_run)
+    return (node for node in inference.graph.operators() if inference.runs(node))
 
 
 def _read_by(node: Node) -> Iterator[str]:

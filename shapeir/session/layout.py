@@ -47,7 +47,7 @@ class LayoutReport:
         tensors = (
             StoredTensor(name, kind, *sizes(kind))
             for node in nodes
-            if node not in inference.never_run
+            if inference.runs(node)
             for name, kind in zip(node.outputs, node.shapes)
             if isinstance(kind, TensorShape) and name not in schedule.constants
         )

@@ -92,7 +92,7 @@ def _solved(equations: Sequence[Condition], pins: Mapping[str, int]) -> dict[str
 def loose_dims(inference: Inference) -> tuple[list[Symbol], list[str]]:
     """Return the symbols that shapes still hold, and the tensors that have no known rank."""
     graph = inference.graph
-    nodes = (*graph.declared, *(n for n in graph.operators() if n not in inference.never_run))
+    nodes = (*graph.declared, *(n for n in graph.operators() if inference.runs(n)))
     shapes = {
         name: innermost(kind)
         for node in nodes

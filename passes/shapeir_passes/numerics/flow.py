@@ -45,7 +45,7 @@ class Flow:
 
     def _runs(self, node: Node) -> bool:
         is_whole = node.inputs and node.outputs and node.shapes and not node.bodies
-        return bool(is_whole) and node.domain in _DOMAINS and node not in self.inference.never_run
+        return bool(is_whole) and node.domain in _DOMAINS and self.inference.runs(node)
 
     @cached_property
     def narrowings(self) -> list[Node]:

@@ -20,7 +20,7 @@ _PER_COLUMN = {"MatMulInteger": (1, (3,)), "QLinearMatMul": (3, (4, 5))}
 def form_objections(survey: Survey) -> Iterator[tuple[Node, Objection]]:
     failed = {fault.node for fault in survey.context.inference.errors}
     for node in survey.standard(*_PER_TENSOR):
-        if node in failed or node in survey.context.inference.never_run:
+        if node in failed or not survey.context.inference.runs(node):
             continue
         for slot, name in _PER_TENSOR[node.op_type].items():
             shape = survey.graph.shape(node.inputs[slot] if node.inputs[slot:] else "")

@@ -118,7 +118,7 @@ def _is_only_measured(node: Node, inference: Inference) -> bool:
 
 
 def _is_dead(node: Node, inference: Inference) -> bool:
-    while node.owner and node in inference.never_run:
+    while node.owner and not inference.runs(node):
         node = node.owner
         if node.op_type == "If" and inference.graph.small_constant(node.inputs[0]) is not None:
             return True

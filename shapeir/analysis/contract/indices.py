@@ -61,7 +61,7 @@ class Flow:
         while waiting:
             tensor, route = waiting.popleft()
             for node, slot in self._graph.uses(tensor):
-                if node in self._inference.never_run:
+                if not self._inference.runs(node):
                     continue
                 if node.is_function_call:
                     results = zip(node.bodies[""].outputs, node.outputs)

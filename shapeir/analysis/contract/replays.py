@@ -93,5 +93,5 @@ def _doubts(inference: Inference, asked: ranges.Ranges) -> Iterator[tuple[Doubt,
         for node in inference.graph.operators():
             kinds = (inference.value(name).type for name in node.inputs if name)
             is_blind = any(isinstance(kind, TensorShape) and not kind.has_rank for kind in kinds)
-            if is_blind and node not in inference.never_run:
+            if is_blind and inference.runs(node):
                 yield Doubt(node.key, "valid inputs"), False

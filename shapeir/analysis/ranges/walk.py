@@ -113,9 +113,7 @@ class ValueRanges:
 
     def _taken(self, node: Node) -> Sequence[Body]:
         """Return the bodies of a node, without a branch that the shapes rule out."""
-        never_run, bodies = self._inference.never_run, node.bodies.values()
-        taken = [body for body in bodies if not (body.nodes and body.nodes[-1] in never_run)]
-        return taken or [*bodies]
+        return self._inference.control.bodies(node) or [*node.bodies.values()]
 
     def _after_loop(self, node: Node, slot: int) -> Interval:
         body = node.bodies["body"]

@@ -96,14 +96,9 @@ class Walk:
             return [condition] * len(node.outputs)
         if condition:
             return [Trouble("chooses its branch by the size of the batch")] * len(node.outputs)
-        value = self._scene.inference.value(node.inputs[0]).integers
-        test = self._scene.facts.simplify(value[0]) if value else None
-        names = ["then_branch" if test else "else_branch"] if isinstance(test, int) else node.bodies
-        never_run = self._scene.inference.never_run
-        bodies = [node.bodies[name] for name in names]
-        taken = [body for body in bodies if not (body.nodes and body.nodes[0] in never_run)]
-        states = [self.run(body) for body in taken or bodies]
-        tensors = [body.outputs for body in taken or bodies]
+        taken = self._scene.inference.control.bodies(node) or [*node.bodies.values()]
+        states = [self.run(body) for body in taken]
+        tensors = [body.outputs for body in taken]
         return [*map(self._scene.one_of, zip(*tensors), zip(*states))]
 
     def _loop(self, node: Node, found: Sequence[State]) -> Sequence[State]:

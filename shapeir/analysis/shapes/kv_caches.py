@@ -13,7 +13,7 @@ from shapeir.dims.substitution import Substitution
 from shapeir.graph import Body, Graph, Node
 from shapeir.graph.declarations import Names
 from shapeir.inference.axes import Trait
-from shapeir.inference.axis_maps import AxisMaps
+from shapeir.inference.definitions import Definitions
 from shapeir.inference.records import Scope
 from shapeir.inference.rules import RuleBook
 from shapeir.inference.sweep import Sweep
@@ -70,7 +70,7 @@ class _InputCopies:
     def __init__(self, graph: Graph, rules: RuleBook, dims: Set[Symbol]) -> None:
         self._graph, self._scope = graph, Scope(Facts(()))
         self._sweep = Sweep(graph, rules, Names(()))
-        self._maps = AxisMaps(self._sweep, self._scope.facts)
+        self._maps = Definitions(self._sweep, self._scope.facts)
         self._operators = graph.operators()
         self._readers: list[Node] = []
         self.tensors: dict[str, _Copy] = {}
@@ -193,7 +193,7 @@ class _InputCopies:
         like = next(values.get(name) for name in node.inputs if name in self.tensors)
         values.update((name, like or self._sweep.unknown) for name in node.inputs if name)
         self._run(node, Scope(Facts(())))
-        axes = self._maps.of(node)
+        axes = self._maps.axes(node)
         values.update(saved)
         return [(node.inputs[link.input], link.axis) for link in axes.joined] if axes else []
 

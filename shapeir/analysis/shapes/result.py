@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from shapeir.analysis.axes import AxisFlow
 from shapeir.analysis.causes.diagnosis import Diagnosis
 from shapeir.analysis.causes.lineage import Lineage
 from shapeir.analysis.causes.probes import Probes
+from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.shapes.batch import InputAxis, guessed_axis
 from shapeir.analysis.shapes.empty_results import empty_result_findings
 from shapeir.analysis.shapes.inputs import Inputs
@@ -26,7 +28,8 @@ from shapeir.findings.structure import MISSING_OPSET
 from shapeir.graph import Graph, Node
 from shapeir.graph.nodes import Shapes
 from shapeir.inference.axes import AxisMap, Trait
-from shapeir.inference.axis_maps import AxisMaps
+from shapeir.inference.control import ControlFlow
+from shapeir.inference.definitions import Definitions
 from shapeir.inference.dialects import in_dialects
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.rules import RuleBook
@@ -185,10 +188,9 @@ class Inference:
         found = (fault.node for fault in self._scope.warnings if fault.code is UNCHECKED_OPERATOR)
         return [*dict.fromkeys(found)]
 
-    @property
-    def never_run(self) -> Collection[Node]:
-        """The nodes in branches that are never taken."""
-        return self._sweep.never_run
+    def runs(self, node: Node) -> bool:
+        """Return whether a node may run, which it does not in a branch that is never taken."""
+        return self.control.runs(node)
 
     @property
     def values(self) -> Mapping[str, Value | None]:
@@ -213,9 +215,7 @@ class Inference:
         """Whether some rank or size is unknown, so that a replay on numbers may tell more."""
         if any(unknown.origin is Origin.UNKNOWN for unknown in self._sweep.makers):
             return True
-        ran = (
-            outcome for node, outcome in self._sweep.outcomes.items() if node not in self.never_run
-        )
+        ran = (outcome for node, outcome in self._sweep.outcomes.items() if self.runs(node))
         kinds = (value.type for outcome in set(ran) for value in outcome)
         return any(isinstance(kind, TensorShape) and not kind.has_rank for kind in kinds)
 
@@ -225,19 +225,37 @@ class Inference:
 
     def traits(self, node: Node) -> Trait:
         """Return what kind of operator a node is."""
-        return self.axis_maps.traits(node)
+        return self.definitions.traits(node)
 
     def axes(self, node: Node) -> AxisMap | None:
         """Return where a node takes each axis of its inputs, if that is known."""
-        return None if node in self._failed else self.axis_maps.of(node)
+        return self.definitions.axes(node)
+
+    def data_slots(self, node: Node) -> list[int]:
+        """Return the inputs of which a node reads more than the shape and the type."""
+        measured = self.definitions.measured_slots(node)
+        return [slot for slot, name in enumerate(node.inputs) if name and slot not in measured]
 
     @cached_property
-    def axis_maps(self) -> AxisMaps:
-        return AxisMaps(self._sweep, self.facts)
+    def definitions(self) -> Definitions:
+        return Definitions(self._sweep, self.facts, {fault.node for fault in self.errors})
 
     @cached_property
-    def _failed(self) -> frozenset[Node]:
-        return frozenset(fault.node for fault in self.errors)
+    def control(self) -> ControlFlow:
+        """Which bodies run, and how values cross their borders."""
+        return self.definitions.control
+
+    @cached_property
+    def axis_flow(self) -> AxisFlow:
+        """Follows an axis forward and backward."""
+        return AxisFlow(self.definitions)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        """What each tensor is made from. A default counts as an input only in exact shapes."""
+        inputs = self.graph.declared if self.sizes.exact else self.graph.inputs
+        names = (node.outputs[0] for node in inputs)
+        return Dependence(self.definitions, names, self.input_elements)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

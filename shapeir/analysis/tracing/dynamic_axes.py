@@ -44,16 +44,11 @@ class DynamicAxes:
 
     def running(self, *op_types: str) -> list[Node]:
         """Return the standard operators of some types, less those in a branch that never runs."""
-        skipped = self.inference.never_run
-        return [node for node in self.graph.operators(*op_types, domain="") if node not in skipped]
+        return [*filter(self.inference.runs, self.graph.operators(*op_types, domain=""))]
 
     def candidates(self, nodes: Iterable[Node]) -> Iterable[list[Node]]:
         """Return the nodes whose first input has a dynamic axis, with identical ones in a group."""
-        value, is_dynamic, skipped = (
-            self.inference.value,
-            self._is_dynamic,
-            self.inference.never_run,
-        )
+        value, is_dynamic = self.inference.value, self._is_dynamic
         groups: dict[object, list[Node]] = {}
         for node in nodes:
             if not node.inputs or not node.outputs:
@@ -63,7 +58,7 @@ class DynamicAxes:
                 is_dynamic[first] = not self.symbols.isdisjoint(
                     symbols_of(*self.dims(node.inputs[0]))
                 )
-            if is_dynamic[first] and node not in skipped:
+            if is_dynamic[first] and self.inference.runs(node):
                 groups.setdefault((node.operation, *map(value, node.inputs)), []).append(node)
         return groups.values()
 

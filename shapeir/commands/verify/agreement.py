@@ -186,7 +186,7 @@ def _where_finite(actual: Any, expected: Any) -> Any:
 def random_outputs(inference: Inference) -> list[str]:
     """Return the outputs that are computed from a random operator."""
     graph = inference.graph
-    nodes = (node for node in graph.operators() if node not in inference.never_run)
+    nodes = (node for node in graph.operators() if inference.runs(node))
     waiting = [node for node in nodes if Trait.RANDOM in inference.traits(node)]
     reached: set[str] = set()
     while waiting:

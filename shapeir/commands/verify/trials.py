@@ -64,7 +64,7 @@ class Planner:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         graph = inference.graph
-        nodes = (*graph.inputs, *(n for n in graph.operators() if n not in inference.never_run))
+        nodes = (*graph.inputs, *(n for n in graph.operators() if inference.runs(n)))
         tensors = [name for node in nodes for name in node.outputs if name]
         self._types: Counter[Type] = Counter(inference.value(name).type for name in tensors)
         self.tensors = len(tensors) - len(graph.inputs)

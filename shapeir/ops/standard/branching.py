@@ -16,19 +16,28 @@ from shapeir.dims import (
     truth,
 )
 from shapeir.findings.operators import DTYPE_MISMATCH
+from shapeir.graph import Node
 from shapeir.inference import Contents, Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
+from shapeir.inference.control import Control, ValueOf, returns
 from shapeir.inference.joins import join, type_clash
 from shapeir.tensor import TensorShape
 from shapeir.tensor.containers import innermost
 from shapeir.wording import listed
 
+_BRANCHES = ("then_branch", "else_branch")
 
-@rule("If")
+
+def _control(node: Node, value: ValueOf) -> Control:
+    branches = [node.bodies[name] for name in _BRANCHES if name in node.bodies]
+    if len(branches) < len(_BRANCHES):
+        return Control.undescribed(node)
+    return Control(node.inputs, branches, exits=returns(node, branches))
+
+
+@rule("If", control=_control)
 def if_(op: Op, cond: TensorShape) -> Sequence[Value]:
-    then, otherwise = (
-        Subgraph(op, name, 0, op.output_count) for name in ("then_branch", "else_branch")
-    )
+    then, otherwise = (Subgraph(op, name, 0, op.output_count) for name in _BRANCHES)
     op.require_single(cond, "condition")
     value = op.value("cond")
     test = truth(value.integers[0] if value and value.integers else op.fresh(0, 1))

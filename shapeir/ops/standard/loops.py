@@ -1,6 +1,6 @@
 """Loop: what it carries is brought to a fixed point, and sizes may count its trips."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from shapeir.dims import (
@@ -24,8 +24,10 @@ from shapeir.dims.conditions import Compare, Junction, Relation
 from shapeir.dims.expr import split
 from shapeir.dims.substitution import Substitution
 from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH, WRONG_ARITY
+from shapeir.graph import Node
 from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
+from shapeir.inference.control import Carried, Control, Transfer, Trips, ValueOf, arguments
 from shapeir.inference.exactness import exact_contents
 from shapeir.inference.joins import Pick, join, shapeless, type_clash
 from shapeir.inference.values import element_bounds, is_size_like, map_elements
@@ -37,7 +39,38 @@ _NO_LIMIT = (1 << 31) - 1
 """Exporters write a while loop with the largest integer as its limit."""
 
 
-@rule("Loop", containers=True)
+def _control(node: Node, value: ValueOf) -> Control:
+    body = node.bodies.get("body")
+    if body is None or len(body.inputs) < 2 or not body.outputs:
+        return Control.undescribed(node)
+    limit, starts = (*node.inputs, "", "")[:2]
+    counter, _, *states = arguments(body)
+    goes_on, *results = body.outputs
+    carried = [
+        Carried(body, slot, *names)
+        for slot, names in enumerate(zip(node.inputs[2:], states, results, node.outputs), 2)
+    ]
+    collected = zip(results[len(states) :], node.outputs[len(states) :])
+    conditions = [name for name in (starts, goes_on) if name]
+    return Control(
+        [limit, *conditions] if limit else conditions,
+        repeats=True,
+        trips=_trips(value(limit), map(value, conditions)),
+        counter=counter,
+        limit=limit,
+        carried=carried,
+        exits=[Transfer(body, result, output, stacked=0) for result, output in collected],
+    )
+
+
+def _trips(limit: Value, conditions: Iterable[Value]) -> Trips | None:
+    most = limit.integers[0] if limit.integers else None
+    if most is None or (isinstance(most, int) and most >= _NO_LIMIT):
+        return None
+    return Trips(maximum(most, 0), all(condition.integers == (1,) for condition in conditions))
+
+
+@rule("Loop", containers=True, control=_control)
 def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Sequence[Type | Value]:
     body = Subgraph(op, "body", 2 + len(initial), 1 + op.output_count)
     if op.output_count < len(initial):

@@ -1,17 +1,62 @@
 """Scan, whose body runs once for each slice of its inputs and keeps the shapes of its states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import repeat
 
 from shapeir.dims import Dim, all_of, any_of, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH
-from shapeir.inference import Op, rule
+from shapeir.graph import Node
+from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Run, Subgraph
+from shapeir.inference.control import Carried, Control, Transfer, Trips, ValueOf, arguments
 from shapeir.inference.joins import type_clash
 from shapeir.tensor import TensorShape
 
 
-@rule("Scan", since=9)
+def _control(node: Node, value: ValueOf) -> Control:
+    body, states = node.bodies.get("body"), len(node.inputs) - node.attribute("num_scan_inputs", 0)
+    if body is None or not 0 <= states < len(node.inputs):
+        return Control.undescribed(node)
+    names, scanned, stacked = arguments(body), node.inputs[states:], node.outputs[states:]
+    input_axes = _placed(node.attribute("scan_input_axes"), map(value, scanned))
+    output_axes = _placed(node.attribute("scan_output_axes"), map(value, stacked))
+    if len(input_axes) < len(scanned) or len(output_axes) < len(stacked):
+        return Control.undescribed(node)
+    last = value(scanned[-1]).shape
+    return Control(
+        repeats=True,
+        trips=Trips(last[input_axes[-1]]) if last.has_rank else None,
+        carried=[
+            Carried(body, slot, *tensors)
+            for slot, tensors in enumerate(
+                zip(node.inputs[:states], names, body.outputs, node.outputs)
+            )
+        ],
+        entries=[
+            Transfer(body, operand, name, scanned=axis)
+            for operand, name, axis in zip(scanned, names[states:], input_axes)
+        ],
+        exits=[
+            Transfer(body, result, output, stacked=axis)
+            for result, output, axis in zip(body.outputs[states:], stacked, output_axes)
+        ],
+    )
+
+
+def _placed(axes: Iterable[int] | None, tensors: Iterable[Value]) -> list[int]:
+    """Return the axis of each tensor, counted from the front. Leave out one that has no place."""
+    found = []
+    for axis, tensor in zip(axes or repeat(0), tensors):
+        shape = tensor.shape
+        if shape.has_rank and -shape.rank <= axis < shape.rank:
+            found.append(axis % shape.rank)
+        elif not shape.has_rank and axis >= 0:
+            found.append(axis)
+    return found
+
+
+@rule("Scan", since=9, control=_control)
 def scan(op: Op, *operands: TensorShape, num_scan_inputs: int) -> Sequence[TensorShape]:
     if not 0 < num_scan_inputs <= len(operands) <= num_scan_inputs + op.output_count:
         op.fail(f"'num_scan_inputs' to fit its inputs and outputs, but it is {num_scan_inputs}")
@@ -67,7 +112,13 @@ def _stacked(op: Op, run: Run, x: TensorShape, axis: int, trips: Dim) -> TensorS
     return x.with_dims(*dims)
 
 
-@rule("Scan", until=8)
+def _batched_control(node: Node, value: ValueOf) -> Control:
+    last = value(node.inputs[-1]).shape
+    has_length = last.has_rank and last.rank > 1
+    return Control.undescribed(node, Trips(last[0] * last[1]) if has_length else None)
+
+
+@rule("Scan", until=8, control=_batched_control)
 def batched_scan(
     op: Op, lengths: TensorShape | None, *operands: TensorShape, num_scan_inputs: int
 ) -> Sequence[TensorShape]:

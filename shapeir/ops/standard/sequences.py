@@ -17,9 +17,11 @@ from shapeir.dims import (
     total,
 )
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, INVALID_OPERAND
+from shapeir.graph import Node
 from shapeir.graph.declarations import read_type
 from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Subgraph
+from shapeir.inference.control import Control, Transfer, Trips, ValueOf, arguments, returns
 from shapeir.inference.joins import common
 from shapeir.inference.values import UNKNOWN
 from shapeir.ops.ranges import selections
@@ -175,7 +177,20 @@ def concat_from_sequence(op: Op, kind: Type, *, axis: int, new_axis: int) -> Ten
     return element.with_dims(*dims)
 
 
-@rule("SequenceMap", containers=True)
+def _map_control(node: Node, value: ValueOf) -> Control:
+    if (body := node.bodies.get("body")) is None:
+        return Control.undescribed(node)
+    first = value(node.inputs[0]).type
+    length = first.length if isinstance(first, SequenceType) else None
+    return Control(
+        repeats=True,
+        trips=None if length is None else Trips(length),
+        entries=[Transfer(body, *pair) for pair in zip(node.inputs, arguments(body))],
+        exits=returns(node, [body]),
+    )
+
+
+@rule("SequenceMap", containers=True, control=_map_control)
 def sequence_map(op: Op, first: Type, *others: Type) -> list[SequenceType]:
     kinds = [_sequence(first), *others]
     body = Subgraph(op, "body", len(kinds), op.output_count)

@@ -56,7 +56,8 @@ class Rewriter:
         is_anywhere = is_all or frozen.inference.given
         stale = {*(frozen.graph.producers if is_anywhere else placement.places)}
         stale.update(placement.unplaced)
-        stale.update(tensor for node in frozen.inference.never_run for tensor in node.outputs)
+        idle = (node for node in frozen.graph.operators() if not frozen.inference.runs(node))
+        stale.update(tensor for node in idle for tensor in node.outputs)
         self.editor.drop_annotations(stale)
 
     def run(self) -> None:

@@ -60,7 +60,7 @@ def refuse_change(before: Known, after: Known) -> None:
 def _open_outputs(exact: Inference) -> Iterator[tuple[Node, int]]:
     """Yield each scan output that may be empty and has a dim that its body does not declare."""
     for loop in exact.graph.operators("Loop", domain=""):
-        if loop in exact.never_run or "body" not in loop.bodies:
+        if not exact.runs(loop) or "body" not in loop.bodies:
             continue
         body, carried = loop.bodies["body"], len(loop.inputs) - 2
         for slot, name in enumerate(loop.outputs[carried:], 1 + carried):

@@ -62,9 +62,9 @@ class Planner:
         for node in body.initializers:
             if not node.declared:
                 self._note_stored(node.outputs[0])
-        returned, never_run = {*body.outputs}, self._inference.never_run
+        returned = {*body.outputs}
         for node in body.nodes:
-            if node in never_run or node in self._spared:
+            if not self._inference.runs(node) or node in self._spared:
                 continue
             if node.bodies and not node.is_function_call:
                 for inner in node.bodies.values():
@@ -181,7 +181,7 @@ class Planner:
             ("else_branch", "then_branch", negate(test)),
         ):
             # Inside a branch the sweep knows more than the facts of the whole model say.
-            is_skipped = any(map(self._inference.never_run.__contains__, node.bodies[other].nodes))
+            is_skipped = node.bodies[other] not in self._inference.control.bodies(node)
             if self._inference.facts.proves(case) or (
                 is_skipped and origin_of(elements[0]) is Origin.INPUT
             ):

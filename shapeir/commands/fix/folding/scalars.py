@@ -23,7 +23,7 @@ def unchecked_scalars(exact: Inference) -> list[str]:
     open_sizes = {
         node.key
         for node in graph.operators("Shape", "Size", domain="")
-        if node not in exact.never_run and not exact.value(node.inputs[0]).shape.is_static
+        if exact.runs(node) and not exact.value(node.inputs[0]).shape.is_static
     }
     scalars = {
         node.outputs[0]: node.key

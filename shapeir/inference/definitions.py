@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from shapeir.dims.facts import Facts
 from shapeir.graph import Node
 from shapeir.inference.application import Application
-from shapeir.inference.axes import AxisMap, Term, Trait, Whole, fit_axes, regrouped
+from shapeir.inference.axes import AxisMap, Term, Trait, Whole, fit_axes, parse_axes, regrouped
+from shapeir.inference.control import Control, ControlFlow, returns
 from shapeir.inference.op import Op
 from shapeir.inference.records import Scope
 from shapeir.inference.rules import AnyRule
@@ -18,13 +20,41 @@ from shapeir.inference.values import Value
 from shapeir.tensor import TensorShape
 
 
-class AxisMaps:
-    """The traits and the axis map of each node. Identical nodes share one map."""
+class Definitions:
+    """What the definition of its operator says of each node. Identical nodes share the answers."""
 
-    def __init__(self, sweep: Sweep, facts: Facts) -> None:
-        self._sweep, self._scope = sweep, Scope(facts.copy())
+    def __init__(self, sweep: Sweep, facts: Facts, failed: Collection[Node] = ()) -> None:
+        self.graph, self.facts = sweep.graph, facts
+        self._sweep, self._scope, self._failed = sweep, Scope(facts.copy()), failed
+        self._measured: dict[Hashable, Collection[int]] = {}
         self._definitions: dict[Hashable, AnyRule | None] = {}
         self._maps: dict[Hashable, AxisMap | None] = {}
+
+    def value(self, tensor: str) -> Value:
+        return self._sweep.values.get(tensor) or self._sweep.unknown
+
+    @cached_property
+    def control(self) -> ControlFlow:
+        return ControlFlow(self.graph, self._control, self.value, self.facts, self._sweep.skipped)
+
+    def _control(self, node: Node) -> Control:
+        if node.is_function_call:
+            return Control(exits=returns(node, node.bodies.values()))
+        sweep = self._sweep
+        describe = sweep.rules.control(node.domain, node.op_type, sweep.binding(node).opset)
+        if describe is None or sweep.binding(node).faults:
+            return Control.undescribed(node)
+        return describe(node, lambda name: sweep.refine(self.value(name), self._scope))
+
+    def measured_slots(self, node: Node) -> Collection[int]:
+        """Return the inputs of which a node reads only the shape or the type."""
+        if node.operation not in self._measured:
+            definition = self._definition(node)
+            notation = definition and definition.axes
+            terms = parse_axes(notation)[0] if isinstance(notation, str) else ()
+            slots = {slot for slot, term in enumerate(terms) if term is Whole.SHAPE}
+            self._measured[node.operation] = slots
+        return self._measured[node.operation]
 
     def traits(self, node: Node) -> Trait:
         """Return the traits of a node. One with bodies is random if a node inside is."""
@@ -37,14 +67,20 @@ class AxisMaps:
         op = Op(sweep, self._scope, node, replace(sweep.binding(node), rule=definition), values)
         return definition.traits | definition.node_traits(op)
 
-    def _has_random_bodies(self, node: Node) -> bool:
+    def own_traits(self, node: Node) -> Trait:
+        """Return the traits of the operator of a node with bodies, whatever is inside those."""
         own = self._sweep.rules.describing(node.domain, node.op_type, node.opset or 1)
+        return own.traits if own else Trait.NONE
+
+    def _has_random_bodies(self, node: Node) -> bool:
         inside = (inner for body in node.bodies.values() for inner in body.nodes)
-        traits = (own.traits if own else Trait.NONE, *map(self.traits, inside))
+        traits = (self.own_traits(node), *map(self.traits, inside))
         return any(Trait.RANDOM in found for found in traits)
 
-    def of(self, node: Node) -> AxisMap | None:
+    def axes(self, node: Node) -> AxisMap | None:
         """Return where a node takes its axes, or None if that is not declared or not known."""
+        if node in self._failed:
+            return None
         sweep = self._sweep
         outputs = sweep.outcomes.get(node)
         key = (node.operation, outputs, *map(sweep.values.get, node.inputs))
