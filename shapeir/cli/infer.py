@@ -15,7 +15,7 @@ from shapeir.reports.json_format import document
 from shapeir.reports.pinning import loose_rows
 from shapeir.reports.shapes import shape_rows, shapes_json
 from shapeir.reports.terminal import show
-from shapeir.session.pinning import pin_implied, refusal
+from shapeir.session.pinning import published, refusal
 
 
 def run(arguments: Namespace) -> Status:
@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> Status:
         return Status.FAILED
     if arguments.output:
         with stdout_to_stderr():  # a plugin's rules may run again
-            inference = pin_implied(report)
+            inference = published(report)
     # Writing may add nodes, which are no part of the model that is reported on.
     listing = document({"tensors": shapes_json(graph)}) if arguments.format == "json" else None
     if arguments.output:

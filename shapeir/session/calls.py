@@ -19,7 +19,7 @@ from shapeir.pipeline.plugins import any_installed
 from shapeir.session.gate import Gate
 from shapeir.session.options import Keywords, Options
 from shapeir.session.output import Output
-from shapeir.session.pinning import pin_implied, refusal
+from shapeir.session.pinning import published, refusal
 from shapeir.session.report import Report
 from shapeir.session.settings import Settings
 
@@ -80,7 +80,7 @@ def checked(
 def _annotated(report: Report, must_work: bool) -> ModelFile:
     if must_work and (reason := refusal(report)):
         raise OptionError(f"the model does not work at the given sizes: {reason.message}")
-    graph = pin_implied(report).graph
+    graph = published(report).graph
     annotate(graph, pinned=bool(report.inference.sizes))
     file = graph.file  # a pass may have edited it
     graph.release()

@@ -26,34 +26,38 @@ def refusal(report: Report) -> Finding | None:
     return next((finding for finding in errors if finding.code == INPUT_SIZE.name), None)
 
 
-def pin_implied(report: Report) -> Inference:
-    """Fix the dims that the given ones decide, as `past` and `sequence` decide `total`."""
-    inference = report.inference
-    if not inference.sizes or inference.fails:
-        return inference
-    open_ = (dim for dim in inference.dims.values() if isinstance(dim, Symbol))
-    ties = report.contract.meant.terms.ties
-    sizes = {dim.name: inference.facts.simplify(ties.get(dim.name, dim)) for dim in open_}
-    implied = {name: IntegerSet(n, n) for name, n in sizes.items() if isinstance(n, int)}
-    if not implied:
-        return inference
-    pinned = inference.replay(replace(inference.sizes, dims={**inference.sizes.dims, **implied}))
-    pinned.publish()
+def pin_implied(given: Inference) -> Inference:
+    """Return the model with the dims pinned that follow from pinned ones, by a line or a tie."""
+    sizes, pins = given.sizes, _pins(given)
+    if given.fails or not pins or len(pins) == len(given.dims):
+        return given
+    free = given.replay(replace(_without_sizes(sizes), ties=sizes.ties))
+    solved = _solved(_equations(Contract(free)), pins).items()
+    implied = {name: IntegerSet(n, n) for name, n in solved if name not in pins}
+    return given.replay(replace(sizes, dims={**sizes.dims, **implied})) if implied else given
+
+
+def only_pins(given: Inference) -> Inference:
+    """Return the model at only the given sizes that are one number. A range decides nothing."""
+    dims = {name: IntegerSet(n, n) for name, n in _pins(given).items()}
+    return given.replay(replace(_without_sizes(given.sizes), dims=dims))
+
+
+def published(report: Report) -> Inference:
+    """Put on the graph the shapes at the given sizes, and at those that follow from them."""
+    pinned = pin_implied(report.inference)
+    if pinned is not report.inference:
+        pinned.publish()
     return pinned
 
 
-def given_pins(given: Inference) -> Inference:
-    """Return the model at only the given sizes that are one number, and those that they decide.
+def _pins(given: Inference) -> dict[str, int]:
+    return {name: size for name, size in given.dims.items() if isinstance(size, int)}
 
-    A range decides nothing. A dim follows if the contract gives it as a formula of pinned dims.
-    """
-    sizes = given.sizes
-    pins = {name: size for name, size in given.dims.items() if isinstance(size, int)}
+
+def _without_sizes(sizes: Sizes) -> Sizes:
     ranks = {name: (None,) * len(shape) for name, shape in sizes.shapes.items()}
-    free = Sizes(shapes=ranks, values=sizes.values)
-    if pins and len(pins) < len(given.dims):
-        pins |= _solved(_equations(Contract(given.replay(free))), pins)
-    return given.replay(replace(free, dims={name: IntegerSet(n, n) for name, n in pins.items()}))
+    return Sizes(shapes=ranks, values=sizes.values)
 
 
 def _equations(contract: Contract) -> list[Condition]:

@@ -22,7 +22,7 @@ from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build
 from shapeir.graph.type_writer import TypeWriter
 from shapeir.session.options import Options
-from shapeir.session.pinning import given_pins, refusal
+from shapeir.session.pinning import only_pins, pin_implied, refusal
 
 if TYPE_CHECKING:
     from shapeir.commands.fix.batching import BatchRepair
@@ -141,7 +141,7 @@ def _pinned(repairer: Repairer, pins: Sizes) -> Inference:
     if not pins:
         return report.inference
     reason = refusal(report)
-    pinned = report.inference if reason else given_pins(report.inference)
+    pinned = report.inference if reason else pin_implied(only_pins(report.inference))
     errors = (found for found in pinned.findings if found.severity is Severity.ERROR)
     if reason := reason or (next(errors) if pinned.fails else None):
         raise OptionError(
