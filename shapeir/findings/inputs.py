@@ -12,7 +12,8 @@ INPUT_SIZE = Code(
 )
 FROZEN_DIM = Code(
     "frozen-dim",
-    "An axis is declared dynamic, but the model works at only one size or a few nearby sizes.",
+    "An axis is declared dynamic, but the model works at only one size or a few nearby sizes. "
+    "Or it works for only one number of results of a search, such as NonZero.",
     Severity.WARNING,
     reason="Tracing records the sizes of the example input as constants wherever the model's code "
     "turns a size into a Python int. The export then runs at the example's size and no other, or "

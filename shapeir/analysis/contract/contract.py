@@ -10,10 +10,11 @@ from functools import cached_property
 from shapeir.analysis.contract import ranges, replays, search
 from shapeir.analysis.contract.ceilings import ceilings, narrowed
 from shapeir.analysis.contract.first_step import empty_cache_findings
-from shapeir.analysis.contract.frozen import frozen_dims
+from shapeir.analysis.contract.frozen import frozen_counts, frozen_dims
 from shapeir.analysis.contract.lines import Line, Writer
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.reasons import reason_for
+from shapeir.analysis.contract.recorded import with_recorded_limits
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
 from shapeir.analysis.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
 from shapeir.analysis.contract.value_limits import (
@@ -101,8 +102,8 @@ class Contract:
         given, tied = self.inference.given, self.terms.ties.keys() & self.terms.symbols.keys()
         pinned += (Line((name,), phrase(sizes)) for name, sizes in given.items() if name in tied)
         with collection_paused():
-            sizes = self.writer.lines()
-            return [*pinned, *sizes, *value_lines(self._value_limits)]
+            sizes = with_recorded_limits(self.inference, [*pinned, *self.writer.lines()])
+            return [*sizes, *value_lines(self._value_limits)]
 
     @cached_property
     def writer(self) -> Writer:
@@ -220,6 +221,7 @@ class Contract:
         if not self._given.given:
             if self._given.requirements:
                 yield from frozen_dims(self._given, self.terms)
+                yield from frozen_counts(self._given)
                 yield from empty_cache_findings(self._given, self.terms)
         elif any(sizes.only is None for sizes in self._given.given.values()):
             yield from self.meant._range_findings()

@@ -8,14 +8,16 @@ from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.search import nearest
 from shapeir.analysis.contract.terms import Terms
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Symbol, symbols_in
+from shapeir.dims import Origin, Symbol, symbols_in
+from shapeir.dims.conditions import Relation, comparisons
 from shapeir.dims.facts import Facts
 from shapeir.dims.printing import display_name
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding
 from shapeir.findings.inputs import BATCH_OF_ONE, FROZEN_DIM
 from shapeir.findings.operators import BROADCAST_MISMATCH
-from shapeir.inference import Requirement
+from shapeir.inference import Requirement, Trait
+from shapeir.wording import listed
 
 
 def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
@@ -43,6 +45,31 @@ def frozen_dims(inference: Inference, terms: Terms) -> Iterator[Finding]:
                 is_all = band == facts.values_of(unknown)
                 if is_all or requirement.code is BROADCAST_MISMATCH:
                     yield _narrow_band(inference, unknown, requirement)
+
+
+def frozen_counts(inference: Inference) -> Iterator[Finding]:
+    """Yield a finding for each search of the data whose number of results a node fixes."""
+    seen: set[Symbol] = set()
+    for requirement in inference.requirements:
+        counts = [dim for dim in symbols_in(requirement.holds) if dim.origin is Origin.DATA]
+        if len(counts) != 1 or (count := counts[0]) in seen:
+            continue
+        search, node = inference.maker(count), requirement.node
+        is_equation = any(x.relation is Relation.EQ for x in comparisons(requirement.holds))
+        if not (is_equation and search and Trait.SEARCH in inference.traits(search)):
+            continue
+        facts = Facts([count])
+        facts.assume(requirement.holds)
+        if sizes := _only_sizes(facts, count):
+            seen.add(count)
+            yield FROZEN_DIM.at(
+                node.key,
+                f"the data decides how many results {search.op_type} gives, but {node.op_type} "
+                f"needs that number to be {listed(sizes, 'or')}",
+                related=[search.key],
+                cause=f"it needs {requirement.need}, and gets a size from {search.key}",
+                help="check the axis of the node, and take its sizes from the tensor's shape",
+            )
 
 
 def _only_sizes(facts: Facts, unknown: Symbol) -> list[int]:
