@@ -3,38 +3,36 @@
 from collections.abc import Iterator, Sequence
 
 from shapeir.analysis.shapes import Inference
-from shapeir.graph import Graph, Node
-
-_RANDOM = frozenset(
-    {"Bernoulli", "Multinomial"}
-    | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
-)
+from shapeir.graph import Node
+from shapeir.inference import Trait
 
 
 class Schedule:
-    """Which nodes run, what they really read, and which tensors rest on constants alone."""
+    """Which nodes run, what they really read, and which tensors rest on stored ones alone.
 
-    def __init__(self, graph: Graph, inference: Inference) -> None:
-        self._runs = inference.runs
+    Unlike in `dependence`, a static shape is no constant here. If it were, pinning a dim would
+    turn activations into parameters, and a formula would not give the cost at that size.
+    """
+
+    def __init__(self, inference: Inference) -> None:
+        self._inference, graph = inference, inference.graph
         self._sources: dict[str, str] = {}  # what a function returns, for each output of a call
         self.constants = {"", *(node.outputs[0] for node in graph.stored)}
         for node in graph.operators():
             if node.is_function_call:
-                returned = self.sources(node.bodies[""].outputs)
-                self._sources.update(pair for pair in zip(node.outputs, returned) if pair[0])
-                self.constants.update(
-                    a for a, b in zip(node.outputs, returned) if b in self.constants
-                )
+                for transfer in inference.control.of(node).transfers:
+                    (self._sources[transfer.target],) = self.sources([transfer.source])
+                    if transfer.source in self.constants:
+                        self.constants.add(transfer.target)
             elif self.is_constant(node):
                 self.constants.update(node.outputs)
 
     def is_constant(self, node: Node) -> bool:
         return self.constants.issuperset(node.inputs) and self.is_pure(node)
 
-    @staticmethod
-    def is_pure(node: Node) -> bool:
+    def is_pure(self, node: Node) -> bool:
         """Return whether a node's inputs and attributes alone decide its outputs."""
-        if node.bodies or node.op_type in _RANDOM:
+        if node.bodies or Trait.RANDOM in self._inference.traits(node):
             return False
         return any(node.inputs) or node.op_type == "Constant"
 
@@ -43,7 +41,7 @@ class Schedule:
         for node in nodes:
             if node.is_function_call:
                 yield from self.running(node.bodies[""].nodes)
-            elif self._runs(node):
+            elif self._inference.runs(node):
                 yield node
 
     def sources(self, tensors: Sequence[str]) -> Sequence[str]:

@@ -11,15 +11,18 @@ from typing import NamedTuple
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.ceilings import is_rising
 from shapeir.analysis.contract.limits import LARGEST_SIZE, largest, worst_case
-from shapeir.analysis.cost.result import Caveat, Costs, Effect, NodeCost
+from shapeir.analysis.cost.result import Caveat, Costs, Effect, Fork, NodeCost
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, total
+from shapeir.dims import Dim, negate, symbols_in, total, truth
+from shapeir.dims.sets import IntegerSet
+from shapeir.dims.solving import solve
 from shapeir.errors import OptionError
 from shapeir.session.scale import Scale
 from shapeir.session.spellings import parse_bytes
 from shapeir.wording import listed, suggestion
 
 _HEAVIEST = 10
+_MOST_CASES = 64
 
 
 class OperatorShare(NamedTuple):
@@ -125,7 +128,9 @@ class CostReport:
                 f"cannot find the largest {dim}, because the memory has no known upper limit: "
                 f"{reasons}"
             )
-        found = largest(contract, costs.memory, limit, dim)
+        cases = _cases(contract.sizes_of(dim), dim, costs.forks)
+        fitting = (largest(contract, costs.memory, limit, dim, sizes) for sizes in cases)
+        found = max((size for size in fitting if size is not None), default=None)
         if found is not None and found > LARGEST_SIZE // 2:
             raise OptionError(f"there is no largest {dim}: the memory does not grow with it")
         return found
@@ -135,6 +140,18 @@ class CostReport:
 
     def __repr__(self) -> str:
         return f"<CostReport {self.parameter_bytes:,} parameter bytes, {self.macs} macs>"
+
+
+def _cases(sizes: IntegerSet, dim: str, forks: Sequence[Fork]) -> list[IntegerSet]:
+    """Split the sizes by the Ifs that `dim` decides, since the memory may fall at each."""
+    cases = [sizes]
+    for test in dict.fromkeys(truth(fork.condition or 0) for fork in forks):
+        symbols = [*symbols_in(test)]
+        if [found.name for found in symbols] == [dim] and len(cases) < _MOST_CASES:
+            sides = (test, negate(test))
+            parts = (solve(side, symbols[0], case) or case for case in cases for side in sides)
+            cases = [part for part in dict.fromkeys(parts) if not part.is_empty]
+    return cases
 
 
 def explained(caveat: Caveat) -> str:

@@ -42,7 +42,7 @@ class LayoutReport:
         self, graph: Graph, inference: Inference, plan: Plan, findings: Sequence[Finding]
     ) -> None:
         self.plan, self.findings = plan, findings
-        scale, sizes, schedule = Scale(), cache(_sizes), Schedule(graph, inference)
+        scale, sizes, schedule = Scale(), cache(_sizes), Schedule(inference)
         nodes = (node for body in graph.bodies for node in (*body.inputs, *body.nodes))
         tensors = (
             StoredTensor(name, kind, *sizes(kind))

@@ -145,13 +145,14 @@ def _span(formula: Dim, box: _Box) -> tuple[float, float]:
     return bounds(narrow(formula))
 
 
-def largest(contract: Contract, formula: Dim, limit: int, dim: str) -> int | None:
-    """Return the largest working size of `dim` at which `formula` stays within `limit`.
+def largest(
+    contract: Contract, formula: Dim, limit: int, dim: str, sizes: IntegerSet
+) -> int | None:
+    """Return the largest of the `sizes` of `dim` that works, and keeps `formula` within `limit`.
 
     The other dims stand at their worst. The formula is taken never to fall as `dim` grows.
     """
     contract = contract.meant
-    sizes = contract.sizes_of(dim)
     top = LARGEST_SIZE if sizes.high is None else sizes.high
 
     def fits(size: int) -> bool:

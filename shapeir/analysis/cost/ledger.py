@@ -2,18 +2,31 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 from shapeir.analysis.cost.parameters import Parameters
 from shapeir.analysis.cost.peaks import Summit, summits
-from shapeir.analysis.cost.repeats import Repeats, branch_condition, branch_taken, repeats
 from shapeir.analysis.cost.result import Caveat, Costs, Effect, Fork, NodeCost, Peak, Total
 from shapeir.analysis.cost.timeline import Size, Timeline
 from shapeir.analysis.cost.work import MacTable, Work
 from shapeir.analysis.layout.plan import Plan
 from shapeir.analysis.schedule import Schedule
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, Origin, Symbol, le, maximum, total
-from shapeir.graph import Node
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Origin,
+    Symbol,
+    indicator,
+    le,
+    maximum,
+    negate,
+    origin_of,
+    total,
+    truth,
+)
+from shapeir.graph import Body, Node
+from shapeir.inference.control import Trips, arguments
 from shapeir.tensor import Layout, OptionalType, SequenceType, TensorShape, Type
 from shapeir.wording import listed
 
@@ -26,10 +39,17 @@ _MAX_PROOF_WORK = 2_000
 """The sizes of all such formulas that are tried. A level that is not compared stays in the peak."""
 
 
+class _Frequency(NamedTuple):
+    """How often a body runs."""
+
+    times: Dim = 1
+    is_reached: Dim = 1  # 0 at the sizes where a branch around it is not taken, and else 1
+
+
 class Ledger:
     def __init__(self, inference: Inference, plan: Plan, tables: Sequence[MacTable]) -> None:
         self.graph, self.inference, self.plan = inference.graph, inference, plan
-        self.schedule = Schedule(self.graph, self.inference)
+        self.schedule = Schedule(inference)
         self.parameters = Parameters(inference, self.schedule)
         self.work = Work(inference, tables)
         self.timeline = Timeline()
@@ -42,11 +62,10 @@ class Ledger:
 
     def costs(self) -> Costs:
         main = self.graph.main
-        inputs = [node.outputs[0] for node in main.inputs]
-        self._run(main.nodes, inputs, main.outputs, 1)
+        self._run(main, _Frequency())
         if not self.entries:  # the outputs are inputs or constants
             self.timeline = Timeline()
-            for name in {*main.outputs}.intersection(inputs):
+            for name in {*main.outputs}.intersection(arguments(main)):
                 self.timeline.take(self._size(name))
             self.timeline.mark()
         found = summits(self.timeline, self._proves_le)
@@ -68,72 +87,67 @@ class Ledger:
             self.macs_if_run,
         )
 
-    def _run(
-        self, nodes: Sequence[Node], inputs: Sequence[str], outputs: Sequence[str], times: Dim
-    ) -> None:
-        """Account for a body that runs `times`, on top of whatever is alive around it."""
+    def _run(self, body: Body, frequency: _Frequency) -> range:
+        """Account for a body on top of what is alive around it, and return its entries' places."""
+        start, share = len(self.entries), frequency.is_reached
         schedule, timeline, constants = self.schedule, self.timeline, self.schedule.constants
         steps = [
             (node, schedule.reads(node))
-            for node in schedule.running(nodes)
+            for node in schedule.running(body.nodes)
             if not schedule.is_constant(node) or self.work.has_formula(node)
         ]
         last_use: dict[str, Node | None] = {name: node for node, reads in steps for name in reads}
-        last_use.update(dict.fromkeys(schedule.sources(outputs)))
-        alive = {name: self._size(name) for name in inputs if name in last_use}
+        last_use.update(dict.fromkeys(schedule.sources(body.outputs)))
+        alive = {name: self._size(name) for name in arguments(body) if name in last_use}
         for size in alive.values():
-            timeline.take(size)
+            timeline.take(size, share)
         for node, reads in steps:
             made = {name: self._size(name) for name in node.outputs if name not in constants}
-            self._account(node, reads, [*made.values()], times)
+            self._account(node, reads, [*made.values()], frequency)
             alive.update(made)
             for name in (*reads, *made):
                 if name in alive and last_use.get(name, node) is node:
-                    timeline.free(alive.pop(name))
+                    timeline.free(alive.pop(name), share)
         for size in alive.values():
-            timeline.free(size)
+            timeline.free(size, share)
+        return range(start, len(self.entries))
 
-    def _account(self, node: Node, reads: Sequence[str], made: Sequence[Size], times: Dim) -> None:
-        is_branch = node.op_type == "If" and not node.domain
-        work = self._branch(node, times) if is_branch else self._work(node) * times
+    def _account(
+        self, node: Node, reads: Sequence[str], made: Sequence[Size], frequency: _Frequency
+    ) -> None:
+        control = self.inference.control.of(node) if node.bodies else None
+        is_branch = bool(control and control.branches)
+        work = self._branch(node, frequency) if is_branch else self._work(node) * frequency.times
         for size in made:
-            self.timeline.take(size)
-        if node.bodies and not is_branch:  # a loop fills its outputs as it goes
-            self._repeat(node, times)
+            self.timeline.take(size, frequency.is_reached)
+        if control and not is_branch:  # a loop fills its outputs as it goes
+            self._repeat(node, control.trips, frequency)
         self.timeline.mark()
         output = made[0].padded if len(made) == 1 else total(size.padded for size in made)
         self.entries.append(NodeCost(node, work, self.parameters.claim(node, reads), output))
         self.macs_if_run.append(0 if is_branch else work)
 
-    def _enter(self, node: Node, name: str, times: Dim) -> range:
-        """Account for one subgraph, and return the numbers of its entries."""
-        start = len(self.entries)
-        if body := node.bodies.get(name):
-            self._run(
-                body.nodes, [source.outputs[0] for source in body.inputs], body.outputs, times
-            )
-        return range(start, len(self.entries))
-
-    def _repeat(self, node: Node, times: Dim) -> None:
-        known = repeats(self.inference, node)
-        count = (known or Repeats(1)).times * times
-        spans = [self._enter(node, name, count) for name in node.bodies]
+    def _repeat(self, node: Node, trips: Trips | None, outer: _Frequency) -> None:
+        inner = outer._replace(times=trips.number * outer.times) if trips else outer
+        spans = [self._run(body, inner) for body in node.bodies.values()]
         if all(self._work_in(span) == 0 for span in spans):
             return
-        if known is None:
+        if trips is None:
             reason = "a loop has no known limit on its iterations, so its body is counted once"
             self._note(Total.MACS, Effect.TOO_SMALL, reason, node)
-        elif not known.is_exact:
-            self._note(Total.MACS, Effect.TOO_LARGE, "a Loop may stop before its limit", node)
+        elif not trips.is_exact:
+            reason = f"a {node.op_type} may stop before its limit"
+            self._note(Total.MACS, Effect.TOO_LARGE, reason, node)
 
-    def _branch(self, node: Node, times: Dim) -> Dim:
+    def _branch(self, node: Node, outer: _Frequency) -> Dim:
         """Account for the branches of an If, and return any work that falls to the node itself."""
-        taken = branch_taken(self.inference, node)
-        shares = (1, 1) if taken is None else (taken, 1 - taken)
-        names = ("then_branch", "else_branch")
-        spans = [self._enter(node, name, share * times) for name, share in zip(names, shares)]
-        self.forks.append(Fork(node, branch_condition(self.inference, node), spans))
-        if taken is not None or not any(spans):
+        flow = self.inference.control
+        condition = flow.condition(node)
+        is_decided = condition is not None and origin_of(condition) is Origin.INPUT
+        frequencies = _split(outer, truth(condition or 0)) if is_decided else (outer, outer)
+        spans = [*map(self._run, flow.of(node).branches, frequencies)]
+        self.forks.append(Fork(node, condition, spans))
+        if is_decided or not any(spans):
             return 0
         reason = "data decides an If, so the costlier branch counts"
         self._note(Total.PEAK, Effect.TOO_LARGE, reason, node)
@@ -206,6 +220,15 @@ _SOURCES = {
 }
 
 
+def _split(outer: _Frequency, test: Condition) -> tuple[_Frequency, _Frequency]:
+    """Return how often each branch runs. Equal work in both adds up to no conditional."""
+    taken, not_taken = indicator(test), indicator(negate(test))
+    return (
+        _Frequency(outer.times * taken, outer.is_reached * taken),
+        _Frequency(outer.times * (1 - taken), outer.is_reached * not_taken),
+    )
+
+
 def _when_large(count: Dim) -> int:
     return count if isinstance(count, int) else count.probes[-1]
 
@@ -224,5 +247,5 @@ def _size_of(kind: Type) -> Size | None:
             return Size(total(sizes), total(sizes)) if len(sizes) == len(items) else None
         case SequenceType(length=length) if length is not None:
             element = _size_of(kind.element)
-            return Size(element.plain * length, element.plain * length) if element else None
+            return element.times(length) if element else None
     return None

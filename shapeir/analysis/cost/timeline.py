@@ -10,6 +10,9 @@ class Size(NamedTuple):
     plain: Dim
     padded: Dim
 
+    def times(self, factor: Dim) -> "Size":
+        return self if factor == 1 else Size(self.plain * factor, self.padded * factor)
+
 
 Change = tuple[Size, int]
 """A size, and 1 if it is taken or -1 if it is freed."""
@@ -22,11 +25,11 @@ class Timeline:
         self._moments: list[tuple[Change, ...]] = []
         self._pending: list[Change] = []
 
-    def take(self, size: Size) -> None:
-        self._pending.append((size, 1))
+    def take(self, size: Size, share: Dim = 1) -> None:
+        self._pending.append((size.times(share), 1))
 
-    def free(self, size: Size) -> None:
-        self._pending.append((size, -1))
+    def free(self, size: Size, share: Dim = 1) -> None:
+        self._pending.append((size.times(share), -1))
 
     def mark(self) -> None:
         """Make the present state a moment."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from shapeir.analysis.axes import Hop
 from shapeir.analysis.shapes import Inference
 from shapeir.graph import Node
 from shapeir.inference import Trait
@@ -9,33 +10,27 @@ from shapeir.tensor import Layout, TensorShape
 
 _HAS_CHANNELS = Trait.CHANNELS_FIRST | Trait.CHANNELS_LAST
 
-_Link = tuple[str, Mapping[int, int], bool]
-"""Another tensor, where each axis of this one lies in it, and whether the shape is regrouped."""
-
 
 def channel_axes(
     inference: Inference, layout: Layout, shapes: Mapping[str, TensorShape]
 ) -> dict[str, int]:
-    """Spread what convolutions and pools say, and then the layout's own default, along links."""
-    links: dict[str, list[_Link]] = {}
-    for node in inference.graph.operators():
-        for x, y, places, is_reshape in _pairs(inference, node, shapes):
-            if layout.axis >= 0 or shapes[x].rank == shapes[y].rank:
-                links.setdefault(x, []).append((y, places, is_reshape))
-                links.setdefault(y, []).append((x, {b: a for a, b in places.items()}, is_reshape))
+    """Spread what convolutions and pools say, and then the layout's own default, along axes."""
     axes: dict[str, int] = {}
 
     def spread(seeds: Mapping[str, int], through_reshapes: bool) -> None:
         axes.update(seeds)
         queue = [*seeds]
         for name in queue:
-            for other, places, is_reshape in links.get(name, ()):
-                if (
-                    other not in axes
-                    and axes[name] in places
-                    and (through_reshapes or not is_reshape)
-                ):
-                    axes[other] = places[axes[name]]
+            for node, other, axis in _neighbours(inference, name, axes[name]):
+                if other in axes or other not in shapes:
+                    continue
+                keeps_rank = shapes[other].rank == shapes[name].rank
+                traits = inference.traits(node)
+                is_view = Trait.VIEW in traits and Trait.ELEMENTWISE not in traits
+                may_reshape = through_reshapes and Trait.ELEMENTWISE not in traits
+                may_reshape &= keeps_rank or layout.axis >= 0
+                if may_reshape or (keeps_rank and not is_view):
+                    axes[other] = axis
                     queue.append(other)
 
     spread(dict(_anchored(inference, layout, shapes)), through_reshapes=True)
@@ -58,31 +53,34 @@ def _anchored(
                 yield name, rank - 1 if is_last else axis
 
 
-def _pairs(
-    inference: Inference, node: Node, shapes: Mapping[str, TensorShape]
-) -> Iterator[tuple[str, str, Mapping[int, int], bool]]:
-    """Yield the pairs of tensors whose axes a node lines up, in the form of a link."""
-    for body in node.bodies.values():
-        results = body.outputs[1:] if node.op_type == "Loop" else body.outputs
-        formals = (formal.outputs[0] for formal in body.inputs)
-        for x, y in (*zip(results, node.outputs), *zip(node.inputs, formals)):
-            if x in shapes and y in shapes and shapes[x].rank == shapes[y].rank:
-                yield x, y, {axis: axis for axis in range(shapes[x].rank)}, False
-    traits = inference.traits(node)
-    if traits & _HAS_CHANNELS or not any(name in shapes for name in node.inputs):
-        return
-    axes, is_elementwise = inference.axes(node), Trait.ELEMENTWISE in traits
-    pairs: dict[tuple[str, str], dict[int, int]] = {}
-    for link in axes.links if axes else ():
-        x, y = node.inputs[link.input], node.outputs[link.output]
-        is_data = link.input == 0 or is_elementwise or (axes and axes.joined)
-        is_result = link.output == 0 or Trait.COPIES in traits
-        if is_data and is_result and x in shapes and y in shapes:
-            pairs.setdefault((x, y), {})[link.axis] = link.to
-    for (x, y), places in pairs.items():
-        if shapes[x].rank == shapes[y].rank and (is_elementwise or Trait.VIEW not in traits):
-            # An axis that is reduced, or contracted by a MatMul, leaves one in its place.
-            spare = {*range(shapes[x].rank)} - {*places, *places.values()}
-            yield x, y, places | {axis: axis for axis in spare}, False
-        elif not is_elementwise:
-            yield x, y, places, True
+def _neighbours(inference: Inference, tensor: str, axis: int) -> Iterator[tuple[Node, str, int]]:
+    """Yield the tensors one node away that have the same axis, each with its place there."""
+    flow = inference.axis_flow
+    channels = flow.whole(tensor, axis)
+    hops = (*flow.forward(tensor, channels), *flow.backward(tensor, channels))
+    for hop in sorted(hops, key=lambda hop: abs(hop.factor.axis - axis)):  # a 1 has many places
+        if hop.factor == flow.whole(hop.tensor, hop.factor.axis) and _moves_data(inference, hop):
+            yield hop.node, hop.tensor, hop.factor.axis
+    for node in (inference.graph.producers[tensor], *inference.graph.readers(tensor)):
+        ends = (*node.inputs[:1], *node.outputs[:1])
+        if tensor in ends and _replaces(inference, node, axis):
+            yield from ((node, end, axis) for end in ends)
+
+
+def _moves_data(inference: Inference, hop: Hop) -> bool:
+    """Return whether a hop is between a node's data and its result, and not weights or indices."""
+    traits, axes, link = inference.traits(hop.node), inference.axes(hop.node), hop.link
+    if link is None or axes is None:
+        return True
+    is_data = link.input == 0 or Trait.ELEMENTWISE in traits or bool(axes.joined)
+    return is_data and (link.output == 0 or Trait.COPIES in traits) and not traits & _HAS_CHANNELS
+
+
+def _replaces(inference: Inference, node: Node, axis: int) -> bool:
+    """Return whether a node reduces or contracts an axis, and leaves a new one in its place."""
+    axes, dims = inference.axes(node), inference.axis_flow.dims
+    if axes is None or not node.inputs or inference.traits(node) & (_HAS_CHANNELS | Trait.VIEW):
+        return False
+    links = [link for link in axes.links if link.input == link.output == 0]
+    is_linked = any(axis in (link.axis, link.to) for link in links)
+    return bool(links) and not is_linked and len(dims(node.inputs[0])) == len(dims(node.outputs[0]))

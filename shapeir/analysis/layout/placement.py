@@ -19,7 +19,7 @@ class Placement:
     def __init__(self, inference: Inference, engine: Engine) -> None:
         self._inference, self._engine = inference, engine
         graph = inference.graph
-        self._schedule = Schedule(graph, inference)
+        self._schedule = Schedule(inference)
         self._failed = {fault.node for fault in inference.errors} | graph.broken
         # An engine sees the sizes that the file declares, not those that were given.
         self._sees_sizes = not inference.given
@@ -31,6 +31,10 @@ class Placement:
         for body in graph.bodies:
             if body.owner is None or not body.owner.is_function_call:
                 self._place(body.initializers, body.nodes, body.outputs)
+        returned = [name for node in inference.control.owners for name in node.outputs]
+        for name, source in zip(returned, self._schedule.sources(returned)):
+            if source in self.layouts:  # a call's output is what its function returns
+                self.layouts[name] = self.layouts[source]
 
     def _place(self, stored: Sequence[Node], nodes: Sequence[Node], outputs: Sequence[str]) -> None:
         operands = {"": Operand("", TensorShape(None), is_constant=True)}

@@ -10,20 +10,18 @@ from shapeir.analysis.layout.plan import Plan, Reorder
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.schedule import Schedule
 from shapeir.analysis.shapes import Inference
-from shapeir.graph import Graph
 from shapeir.tensor import Layout, TensorShape
 
 
 def layout_plan(analyses: Analyses, choice: Layout | Engine) -> Plan:
     """Find the layout of each tensor, and the reorders between layouts."""
-    inference, graph = analyses.inference, analyses.graph
+    inference = analyses.inference
     if isinstance(choice, Engine):
         placed = Placement(inference, choice)
-        _through_calls(graph, placed.layouts)
         return Plan(choice.layout, choice, placed.layouts, placed.reorders, placed.steps)
-    shapes = _activations(inference, Schedule(graph, inference))
+    shapes = _activations(inference, Schedule(inference))
     layouts = _stored_as(inference, choice, shapes)
-    return Plan(choice, None, layouts, [*_changes(graph, shapes, layouts)], activations=shapes)
+    return Plan(choice, None, layouts, [*_changes(inference, shapes, layouts)], activations=shapes)
 
 
 def _activations(inference: Inference, schedule: Schedule) -> dict[str, TensorShape]:
@@ -55,12 +53,12 @@ def _stored_as(
 
 
 def _changes(
-    graph: Graph, shapes: Mapping[str, TensorShape], layouts: Mapping[str, Layout]
+    inference: Inference, shapes: Mapping[str, TensorShape], layouts: Mapping[str, Layout]
 ) -> Iterator[Reorder]:
     """Yield a copy wherever a node's data passes between the layout and a tensor it cannot hold."""
     seen: set[str] = set()
-    for node in graph.operators():
-        if node.bodies or node.op_type in ("Shape", "Size") or not (node.inputs and node.outputs):
+    for node in inference.graph.operators():
+        if node.bodies or not node.outputs or 0 not in inference.data_slots(node):
             continue
         x, y = node.inputs[0], node.outputs[0]
         if x in shapes and y in shapes and (x in layouts) != (y in layouts):
@@ -76,13 +74,3 @@ def _is_rearranged(shape: TensorShape) -> bool:
         shape.strides != shape.with_layout(Layout.NDARRAY).strides
         or shape.padded_dims != shape.dims
     )
-
-
-def _through_calls(graph: Graph, layouts: dict[str, Layout]) -> None:
-    """Give the outputs of each function call the layouts of what the function returns."""
-    for body in reversed(graph.bodies):
-        if body.owner and body.owner.is_function_call:
-            pairs = zip(body.owner.outputs, body.outputs)
-            layouts.update(
-                {outer: layouts[inner] for outer, inner in pairs if outer and inner in layouts}
-            )

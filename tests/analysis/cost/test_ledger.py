@@ -5,6 +5,9 @@ import onnx
 import pytest
 
 from shapeir.dims import evaluate
+from shapeir.dims.sets import IntegerSet
+from shapeir.plugin import Sizes
+from shapeir.plugin import costs as count_costs
 from tests.notation import check
 from tests.oracle import run
 from tests.passes.layouts.networks import Network
@@ -169,3 +172,39 @@ def test_a_sequence_takes_the_bytes_of_its_items():
 
 def test_a_plain_check_does_not_count():
     assert "cost" not in check(f"g ({SQUARE}) => () {{ y = Relu(x) }}").passes.ran
+
+
+def tiled_unless(test):
+    """The else branch holds 1,000 copies of the input."""
+    return f"""g (float[N] x) => (float[N] y) <int64 ten = {{10}}, int64[1] many = {{1000}}> {{
+        count = Size(x)  test = {test}(count, ten)
+        y = If(test) <then_branch = t () => (float[N] p) {{ p = Neg(x) }},
+            else_branch = e () => (float[N] q) {{
+                wide = Tile(x, many) top = ReduceMax(wide) q = Add(x, top) }}> }}"""
+
+
+@pytest.mark.parametrize("test", ["Greater", "Less", "Equal"])
+def test_the_peak_counts_only_the_branch_that_a_dim_selects(test):
+    found = costs(tiled_unless(test))
+    assert not found.caveats
+    for size in (1, 9, 10, 11, 500):
+        pinned = costs(tiled_unless(test), dim={"N": size}).peak_activation_bytes
+        assert evaluate(found.peak_activation_bytes, {"N": size}) == pinned
+
+
+def test_the_largest_size_may_lie_beyond_a_costly_branch():
+    report = check(tiled_unless("Greater"))
+    fixed = report.cost.parameter_bytes + 1
+    assert report.cost.largest("N", fixed + 8 * 100) == 100
+
+
+def test_a_budget_follows_the_branch():
+    assert check(tiled_unless("Greater"), dim="N=1..1000", budget=50_000).ok
+    assert not check(tiled_unless("Greater"), dim="N=1..1000", budget=30_000).ok
+
+
+def test_costs_at_other_sizes_leave_the_graph_as_it_is():
+    report = check("g (float[N,4] x, float[4,4] w) => (float[N,4] y) { y = MatMul(x, w) }")
+    pinned = report.passes.analyses.at(Sizes(dims={"N": IntegerSet(3, 3)})).get(count_costs)
+    assert (pinned.macs, pinned.peak_activation_bytes) == (48, 4 * (12 + 16 + 12))
+    assert str(report.graph.shape("y")[0]) == "N"
