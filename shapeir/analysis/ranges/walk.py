@@ -11,6 +11,7 @@ from shapeir.analysis.ranges import sources
 from shapeir.analysis.ranges.operators import Operators
 from shapeir.analysis.ranges.weights import survey
 from shapeir.graph import Body, Node
+from shapeir.inference.control import arguments
 from shapeir.inference.intervals import ANYTHING, UNBOUNDED, Interval, hull
 from shapeir.inference.rounding import any_of_type, rounded
 
@@ -28,7 +29,7 @@ class ValueRanges:
 
     def __init__(self, analyses: Analyses) -> None:
         self._graph, self._inference = analyses.graph, analyses.inference
-        self._analyses = analyses
+        self._analyses, self._control = analyses, analyses.inference.control
         self._given = analyses.sizes.value_ranges
         self._operators = Operators(self._inference)
         self._known: dict[str, Interval] = {}
@@ -79,10 +80,7 @@ class ValueRanges:
             return [*node.owner.inputs, *node.owner.captures]
         if not node.bodies:
             return self._operators.needs(node)
-        if node.is_function_call or _is(node, "If"):
-            slot = node.outputs.index(tensor)
-            return [name for body in self._taken(node) for name in body.outputs[slot : slot + 1]]
-        return node.reads
+        return [transfer.source for transfer in self._control.into(tensor)] or node.reads
 
     def _compute(self, node: Node, tensor: str) -> None:
         known = self._known
@@ -94,10 +92,8 @@ class ValueRanges:
             for name, found in zip(node.outputs, self._operators.apply(node, operands)):
                 if name and name not in known:
                     known[name] = self._narrowed(name, found)
-        elif node.is_function_call or _is(node, "If"):
-            known[tensor] = hull(operands) if operands else UNBOUNDED
-        elif _is(node, "Loop", "Scan") and "body" in node.bodies:
-            known[tensor] = self._after_loop(node, node.outputs.index(tensor))
+        elif self._control.into(tensor):
+            known[tensor] = hull(operands)
         else:
             known[tensor] = self._unknown(tensor, hull(operands))
 
@@ -111,35 +107,19 @@ class ValueRanges:
         found = UNBOUNDED if operands.is_finite else ANYTHING
         return rounded(found, self._operators.dtype(tensor))
 
-    def _taken(self, node: Node) -> Sequence[Body]:
-        """Return the bodies of a node, without a branch that the shapes rule out."""
-        return self._inference.control.bodies(node) or [*node.bodies.values()]
-
-    def _after_loop(self, node: Node, slot: int) -> Interval:
-        body = node.bodies["body"]
-        outputs = body.outputs[1:] if node.op_type == "Loop" else body.outputs
-        initial, _ = _loop_inputs(node)
-        last = self._known.get(outputs[slot], UNBOUNDED) if slot < len(outputs) else UNBOUNDED
-        padding = Interval(0, 0) if node.op_type == "Scan" and node.opset == 8 else None
-        return hull([last, padding, *map(self._known.get, initial[slot : slot + 1])])
-
     def _solve(self, body: Body) -> None:
         """Find intervals for the inputs of a subgraph that hold in every iteration."""
         owner, known = body.owner, self._known
         assert owner
-        names = [node.outputs[0] for node in body.inputs]
+        control = self._control.of(owner)
         outside = hull(map(known.get, (*owner.inputs, *owner.captures)))
-        known.update({name: self._unknown(name, outside) for name in names})
-        if not _is(owner, "Loop", "Scan"):
-            return
-        initial, scanned = _loop_inputs(owner)
-        outputs = body.outputs
-        if owner.op_type == "Loop":
-            trips = known.get(owner.inputs[0], UNBOUNDED) if owner.inputs else UNBOUNDED
-            known.update(zip(names[:1], [Interval(0, max(trips.high - 1, 0))]))
-            names, outputs = names[2:], outputs[1:]
-        known.update(zip(names[len(initial) :], map(self.of, scanned)))
-        carried = {name: self.of(first) for name, first in zip(names, initial)}
+        known.update({name: self._unknown(name, outside) for name in arguments(body)})
+        if control.counter:
+            trips = known.get(control.limit, UNBOUNDED)
+            known[control.counter] = Interval(0, max(trips.high - 1, 0))
+        known.update({entry.target: self.of(entry.source) for entry in control.entries})
+        carried = {state.argument: self.of(state.initial) for state in control.carried}
+        outputs = [state.result for state in control.carried]
         if self._depth >= _MOST_NESTED:
             known.update({name: self._unknown(name, ANYTHING) for name in carried})
             return
@@ -158,20 +138,6 @@ class ValueRanges:
             for name in inner:
                 known.pop(name, None)
         self._depth -= 1
-
-
-def _is(node: Node, *op_types: str) -> bool:
-    return not node.domain and node.op_type in op_types
-
-
-def _loop_inputs(node: Node) -> tuple[Sequence[str], Sequence[str]]:
-    """Return the first values of what a Loop or a Scan carries, and the tensors that it scans."""
-    if node.op_type == "Loop":
-        return node.inputs[2:], ()
-    inputs = node.inputs[1:] if node.opset == 8 else node.inputs
-    scanned = node.attribute("num_scan_inputs")
-    states = len(inputs) - scanned if isinstance(scanned, int) else 0
-    return inputs[:states], inputs[states:]
 
 
 def _defined_in(body: Body) -> list[str]:
