@@ -10,10 +10,11 @@ demo: .venv/test
 test: .venv/test
 	$(BIN)/pytest -q -n auto
 
-# The tests that lean most on onnx, numpy, networkx, rich, jinja2 and onnxruntime.
+# The tests that lean most on onnx, numpy, networkx, rich, jinja2, msgspec and onnxruntime.
 OLDEST_TESTS := tests/test_oldest.py tests/test_testing.py tests/files tests/tensor tests/graph \
 	tests/inference/test_fallback.py tests/inference/test_sweep.py tests/findings \
 	tests/cli/test_check.py tests/cli/test_infer.py tests/reports tests/commands/diff/test_comparison.py \
+	tests/session/test_config.py tests/commands/diff/test_saved.py \
 	tests/commands/verify tests/passes/targets/test_providers.py tests/passes/targets/test_selection.py
 
 test-oldest: .venv-oldest/test

@@ -67,16 +67,9 @@ def _answer(request: tuple[Job, Output | None]) -> bytes:
     job, watched = request
     try:
         with watched.protect_opened() if watched else nullcontext():
-            summary = _run(job)
+            summary = job.run()
         return pickle.dumps(summary)
     except OptionError as refusal:
         return pickle.dumps(refusal)
     except Exception as error:
-        return pickle.dumps(job.failed(reason_for(error)))
-
-
-def _run(job: Job) -> Summary:
-    try:
-        return job.run()
-    except Exception as error:
-        return Summary(job.found.path, reason_for(error), plugin_traceback(error))
+        return pickle.dumps(Summary(job.found.path, reason_for(error), plugin_traceback(error)))

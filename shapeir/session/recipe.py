@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from shapeir.inference import Rule
 from shapeir.pipeline import Pass, PassState, Registry
 from shapeir.pipeline.plugins import Plugin, is_file
+from shapeir.session.settings import plugins_in
 
 
 class _RuleName(str):
@@ -24,11 +25,9 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, state: PassState, registry: Registry, plugins: Plugin | Iterable[Plugin]) -> Self:
-        is_many = isinstance(plugins, Iterable) and not isinstance(plugins, str)
-        given: Any = plugins if is_many else [plugins]
         valid = (outcome for name, outcome in state.outcomes.items() if name in state.valid)
         passes = [outcome.source for outcome in valid if not outcome.edited]
-        needed = (plugin for plugin in given if not isinstance(plugin, Pass | type))
+        needed = (plugin for plugin in plugins_in(plugins) if not isinstance(plugin, Pass | type))
         return cls([*filter(registry.is_built_in, passes)], [*map(_reference, needed)])
 
     def plugins(self) -> list[Plugin]:
