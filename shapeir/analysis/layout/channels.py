@@ -59,7 +59,8 @@ def _neighbours(inference: Inference, tensor: str, axis: int) -> Iterator[tuple[
     channels = flow.whole(tensor, axis)
     hops = (*flow.forward(tensor, channels), *flow.backward(tensor, channels))
     for hop in sorted(hops, key=lambda hop: abs(hop.factor.axis - axis)):  # a 1 has many places
-        if hop.factor == flow.whole(hop.tensor, hop.factor.axis) and _moves_data(inference, hop):
+        is_axis = hop.link or hop.factor == flow.whole(hop.tensor, hop.factor.axis)
+        if is_axis and _moves_data(inference, hop):
             yield hop.node, hop.tensor, hop.factor.axis
     for node in (inference.graph.producers[tensor], *inference.graph.readers(tensor)):
         ends = (*node.inputs[:1], *node.outputs[:1])
