@@ -1,6 +1,7 @@
 """What every known release of onnxruntime refuses. It is asked on every check, so it is cheap."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 
 from shapeir.plugin import Code, Context, Graph, Node, TensorShape, Type
 from shapeir_passes.targets.attributes import attribute_objections
@@ -49,42 +50,43 @@ def _readers(graph: Graph) -> Sequence[Release]:
 
 
 def _missing_kernels(survey: Survey) -> Iterator[Refusal]:
-    graph, kernels, newest = survey.graph, Kernels(), catalogue().releases[-1]
-    as_loaded = without_sizes(survey.context.inference)
-    for nodes in _by_operator_and_types(survey):
-        call = call_of(graph, nodes[0])
-        if not _is_onnxruntimes(call, newest) or is_too_new(call, newest):
-            continue
-        objection = kernels.objection(call, newest)
-        if objection is None or not objection.is_error:
-            continue
-        answers = (kernels.objection(call, release) for release in _readers(graph))
-        if all(answer and answer.is_error for answer in answers):
-            for node in filter(survey.is_judged, nodes):
-                if not (objection.is_late and is_removable(node, as_loaded(), newest)):
-                    yield NO_KERNEL, node, objection
+    graph, inference = survey.graph, survey.context.inference
+    kernels, newest, as_loaded = Kernels(), catalogue().releases[-1], without_sizes(inference)
+    values, without_dims = (
+        inference.values,
+        cache(lambda value: value and _without_dims(value.type)),
+    )
+
+    def form(node: Node) -> Hashable:
+        """Return what the nodes that get one answer share."""
+        return node.operation, *map(without_dims, map(values.get, node.inputs))
+
+    for op_type, nodes in graph.by_type.items():
+        examples = () if op_type == "Constant" else inference.distinct(nodes)  # an initializer
+        forms = {form(node): node for node in examples if not node.is_function_call}
+        refused = {key: _refusal(kernels, graph, node) for key, node in forms.items()}
+        for node in filter(survey.is_judged, nodes if any(refused.values()) else ()):
+            objection = refused.get(form(node))
+            if objection and not (objection.is_late and is_removable(node, as_loaded(), newest)):
+                yield NO_KERNEL, node, objection
+
+
+def _refusal(kernels: Kernels, graph: Graph, node: Node) -> Objection | None:
+    """Return the newest release's objection to a node, if no release can run it."""
+    call, newest = call_of(graph, node), catalogue().releases[-1]
+    if not _is_onnxruntimes(call, newest) or is_too_new(call, newest):
+        return None
+    objection = kernels.objection(call, newest)
+    if objection is None or not objection.is_error:
+        return None
+    answers = (kernels.objection(call, release) for release in _readers(graph))
+    return objection if all(answer and answer.is_error for answer in answers) else None
 
 
 def _is_onnxruntimes(call: Call, release: Release) -> bool:
     """Return False for an operator that a custom operator library may bring."""
     is_standard = onnx_schema(call.domain, call.op_type, call.opset) is not None
     return is_standard or catalogue().signature(call, release) is not None
-
-
-def _by_operator_and_types(survey: Survey) -> Iterator[list[Node]]:
-    """Yield the operators in groups that get one answer. Equal values are one object."""
-    value = survey.context.inference.value
-    by_values: dict[Hashable, list[Node]] = {}
-    for op_type, nodes in survey.graph.by_type.items():
-        for node in () if op_type == "Constant" else nodes:  # it becomes an initializer
-            by_values.setdefault((node.operation, *map(value, node.inputs)), []).append(node)
-    by_types: dict[Hashable, list[Node]] = {}
-    for nodes in by_values.values():
-        first = nodes[0]
-        if not first.is_function_call:
-            types = (name and _without_dims(value(name).type) for name in first.inputs)
-            by_types.setdefault((first.operation, *types), []).extend(nodes)
-    yield from by_types.values()
 
 
 def _without_dims(kind: Type) -> Hashable:

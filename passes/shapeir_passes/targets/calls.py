@@ -15,6 +15,7 @@ from shapeir.plugin import DType, Graph, MapType, Node, OptionalType, TensorShap
 OMITTED, UNKNOWN = "", "?"
 Sizes = tuple[int | None, ...] | None
 
+_SPELLINGS = {dtype: dtype.name.lower() if dtype else UNKNOWN for dtype in DType}
 _NEWEST = 2**31 - 1
 _ONNX_OPSETS = defs.C.schema_version_map()
 
@@ -37,7 +38,7 @@ class Call:
 
 def call_of(graph: Graph, node: Node) -> Call:
     def spellings(names: list[str]) -> tuple[str, ...]:
-        return tuple(spell(graph.type_of(name)) if name else OMITTED for name in names)
+        return tuple([spell(graph.type_of(name)) if name else OMITTED for name in names])
 
     operands = spellings(node.inputs), spellings(node.outputs)
     call = make_call(node.proto, node.domain, node.op_type, node.opset, *operands)
@@ -59,8 +60,8 @@ def make_call(
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
 ) -> Call:
-    attributes = proto.attribute
-    names = tuple(str(attribute.name) for attribute in attributes)
+    attributes = proto.attribute[:]
+    names = tuple([str(attribute.name) for attribute in attributes])
     settings: tuple[bytes, ...] = ()
     if names and is_function(domain, op_type, opset):
         settings = tuple(attribute.SerializeToString() for attribute in attributes)
@@ -69,10 +70,10 @@ def make_call(
 
 def spell(kind: Type) -> str:
     """Return a type such as `float` or `seq(tensor(float))`, or `UNKNOWN`."""
+    if isinstance(kind, TensorShape):
+        return _SPELLINGS[kind.dtype]
     if not innermost(kind).dtype:
         return UNKNOWN
-    if isinstance(kind, TensorShape):
-        return kind.dtype.name.lower()
     inner = kind.value if isinstance(kind, MapType) else kind.element
     held = f"tensor({spell(inner)})" if isinstance(inner, TensorShape) else spell(inner)
     if isinstance(kind, MapType):

@@ -1,9 +1,10 @@
 """What each release of onnxruntime registers: its ceilings, kernels and own operators."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from shapeir_passes.targets.calls import Call, onnx_schema
 from shapeir_passes.targets.tables import covers, read_table, table_key
@@ -27,8 +28,7 @@ class Release:
         return self.opsets.get(call.domain, 0) if call.opset is None else call.opset
 
 
-@dataclass(frozen=True)
-class Formals:
+class Formals(NamedTuple):
     """The type parameter of each input or output."""
 
     parameters: Sequence[str]
@@ -37,14 +37,13 @@ class Formals:
     def takes(self, count: int) -> bool:
         return self.is_variadic or count <= len(self.parameters)
 
-    def paired(self, types: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """Yield each operand that is not omitted, as its parameter and its type."""
+    def paired(self, types: Sequence[str]) -> list[tuple[str, str]]:
+        """Return each operand that is not omitted, as its parameter and its type."""
         last = len(self.parameters) - 1
-        return ((self.parameters[min(slot, last)], kind) for slot, kind in enumerate(types) if kind)
+        return [(self.parameters[min(slot, last)], kind) for slot, kind in enumerate(types) if kind]
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """An operator in one version. Only of onnxruntime's own are the types and attributes kept."""
 
     version: int
@@ -66,39 +65,38 @@ class Catalogue:
     def signature(self, call: Call, release: Release) -> Signature | None:
         """Return the version of an operator that a release takes a call to mean."""
         opset = release.opset_for(call)
+        rows = self._rows("schemas", call, release)
         found = [
-            Signature(version, _formals(inputs), _formals(outputs), types, attributes)
-            for types, (version, inputs, outputs, attributes) in self._rows(
-                "schemas", call, release
-            )
+            Signature(version, _formals(inputs), _formals(outputs), self._allowed(types), names)
+            for _, _, types, version, inputs, outputs, names in rows
             if version <= opset
         ]
         is_known = call.domain in release.opsets
         if is_known and (schema := onnx_schema(call.domain, call.op_type, opset)):
-            inputs, outputs = (
-                Formals([formal.type_str for formal in operands], True)
-                for operands in (schema.inputs, schema.outputs)
-            )
+            inputs = Formals([formal.type_str for formal in schema.inputs], True)
+            outputs = Formals([formal.type_str for formal in schema.outputs], True)
             types: Constraints | None = {} if schema.deprecated else None
             found.append(Signature(schema.since_version, inputs, outputs, types))
-        newest = max(found, key=lambda signature: signature.version, default=None)
+        newest = max(found, key=attrgetter("version"), default=None)
         return None if newest is None or newest.types == {} else newest
 
     def kernels(self, call: Call, version: int, release: Release) -> list[Constraints]:
         rows = self._rows("kernels", call, release)
-        return [types for types, (first, last) in rows if covers(first, last, version)]
+        return [
+            self._allowed(types) for _, _, types, low, high in rows if covers(low, high, version)
+        ]
 
     def kernel_versions(self, call: Call, release: Release) -> list[int]:
         """Return the first version that each kernel of an operator serves."""
-        return sorted({first for _, (first, _) in self._rows("kernels", call, release)})
+        return sorted({low for _, _, _, low, _ in self._rows("kernels", call, release)})
 
-    def _rows(
-        self, kind: str, call: Call, release: Release
-    ) -> Iterator[tuple[Constraints, list[Any]]]:
+    def _rows(self, kind: str, call: Call, release: Release) -> list[list[Any]]:
+        """Return the rows of a release. Each starts with the first and the last that have it."""
         rows = self._table[kind].get(table_key(call.domain, call.op_type), ())
-        for first, last, types, *rest in rows:
-            if first <= release.index <= last:
-                yield {name: self._types[index] for name, index in types.items()}, rest
+        return [row for row in rows if row[0] <= release.index <= row[1]]
+
+    def _allowed(self, types: Mapping[str, int]) -> Constraints:
+        return {name: self._types[index] for name, index in types.items()}
 
 
 def _formals(text: str) -> Formals:

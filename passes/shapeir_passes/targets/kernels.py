@@ -51,11 +51,11 @@ class Kernels:
             return Objection(TARGET_OPERATOR, f"{_title(call)} {lack}")
         if novelty := next(_novelties(call, signature), None):
             return novelty
-        if (body := self.inlined(call, release)) is not None:
-            return self._judge_body(call, body, release)
         kernels = self._catalogue.kernels(call, signature.version, release)
         types = _bindings(call, signature)
         serving = _serving(kernels, types)
+        if not serving and (body := self.inlined(call, release)) is not None:
+            return self._judge_body(call, body, release)
         can_cast = "float16" in call.inputs and "(float16" not in " ".join(call.outputs)
         if not serving and can_cast:  # it casts tensors to float32 around the node
             widened = types | {name: "float" for name in types if types[name] == "float16"}
@@ -100,9 +100,8 @@ def _title(call: Call) -> str:
     return f"{call.domain}.{call.op_type}".lstrip(".")
 
 
-def _operands(call: Call, signature: Signature) -> Iterator[tuple[str, str]]:
-    yield from signature.inputs.paired(call.inputs)
-    yield from signature.outputs.paired(call.outputs)
+def _operands(call: Call, signature: Signature) -> list[tuple[str, str]]:
+    return signature.inputs.paired(call.inputs) + signature.outputs.paired(call.outputs)
 
 
 def _bindings(call: Call, signature: Signature) -> dict[str, str]:
@@ -119,8 +118,11 @@ def _serving(kernels: Sequence[Constraints], types: Mapping[str, str]) -> list[C
 
 
 def _refused(kernel: Constraints, types: Mapping[str, str]) -> list[str]:
-    known = ((name, spelling) for name, spelling in types.items() if spelling != UNKNOWN)
-    return [name for name, spelling in known if name in kernel and spelling not in kernel[name]]
+    return [
+        name
+        for name, spelling in types.items()
+        if spelling != UNKNOWN and name in kernel and spelling not in kernel[name]
+    ]
 
 
 def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:

@@ -1,6 +1,6 @@
 """External data that the spec allows and onnxruntime refuses."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from onnx import TensorProto
 
@@ -19,36 +19,35 @@ _HELP = "save it with `size_threshold=1024`, which keeps small tensors in the mo
 def storage_objections(survey: Survey) -> Iterator[tuple[Node, Objection, str]]:
     """Yield each objection with its node, and the first release that has it."""
     graph = survey.graph
-    external = [node for node in graph.stored if _external(node)]
-    if not external and not any(map(_external, _one_of_each_form(graph.operators("Constant")))):
-        return
-    for node in survey.standard(*TAKE_SHAPES):
-        for name in shape_operands(node):
+    stored = [node for node in graph.stored if _is_external(node.proto)]
+    constants = graph.operators("Constant")
+    examples = survey.context.inference.distinct(constants)
+    forms = {node.operation for node in examples if _holds_external(node)}
+    sources = (
+        [*stored, *(node for node in constants if node.operation in forms)] if forms else stored
+    )
+    external = {name for node in sources if not node.declared for name in node.outputs}
+    takers = graph.operators(*TAKE_SHAPES, domain="") if external else ()
+    for node in (node for node in takers if not external.isdisjoint(node.inputs)):
+        for name in shape_operands(node) if survey.is_judged(node) else ():
             # onnx's inference reads these before any external data is loaded.
             is_read = node.op_type in _READ_AT_ANY_RANK or graph.shape(node.inputs[0]).has_rank
-            source = graph.producers.get(name)
-            if is_read and source and not source.declared and _external(source):
+            if is_read and name in external:
                 phrase = f"{node.op_type} cannot take a shape operand from external data"
                 since = _READ_SINCE.get(node.op_type, _ALWAYS)
                 yield node, Objection(TARGET_LIMIT, phrase, _HELP), since
                 break
-    for node in external:
-        tensor = _external(node)
-        keys = (str(entry.key) for entry in tensor.external_data) if tensor else ()
+    for node in stored:
+        keys = [str(entry.key) for entry in node.proto.external_data[:]]
         if not all(key.startswith(_KEYS) for key in keys) and graph.readers(node.outputs[0]):
-            yield (
-                node,
-                Objection(TARGET_LIMIT, "external data cannot have keys of its own"),
-                _ALWAYS,
-            )
+            phrase = "external data cannot have keys of its own"
+            yield node, Objection(TARGET_LIMIT, phrase), _ALWAYS
 
 
-def _one_of_each_form(nodes: Iterable[Node]) -> Iterable[Node]:
-    return {node.operation: node for node in nodes}.values()
+def _holds_external(constant: Node) -> bool:
+    attributes = constant.proto.attribute
+    return bool(attributes) and _is_external(attributes[0].t)
 
 
-def _external(node: Node) -> TensorProto | None:
-    is_constant = node.op_type == "Constant" and node.proto.attribute
-    tensor = node.proto.attribute[0].t if is_constant else node.proto
-    is_external = isinstance(tensor, TensorProto) and tensor.data_location == TensorProto.EXTERNAL
-    return tensor if is_external else None
+def _is_external(tensor: object) -> bool:
+    return isinstance(tensor, TensorProto) and tensor.data_location == TensorProto.EXTERNAL

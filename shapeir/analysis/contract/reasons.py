@@ -3,7 +3,7 @@
 from shapeir.analysis.causes.diagnosis import Trail
 from shapeir.analysis.causes.lineage import Role, Step
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim
+from shapeir.dims import Dim, Symbol
 from shapeir.dims.conditions import Compare, Condition, Relation, comparisons
 from shapeir.dims.expr import Apply, Function
 from shapeir.dims.substitution import Substitution
@@ -19,7 +19,6 @@ _LARGE = 4096  # a size at which scaling outweighs padding
 def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str]:
     """Return a reason such as `position table`, and the key of the node to name with it."""
     node, code = requirement.node, requirement.code
-    trails = inference.diagnosis.trails(requirement)
     if requirement.need == UNPADDED_NEED:
         return "position table (for an input without padding)", node.key
     if code is INDEX_RANGE:
@@ -27,8 +26,9 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
         return "position table" if is_table else "index range", node.key
     if code is RESHAPE_SIZE and not _is_least_size(requirement.condition):
         return "size fixed in a Reshape" if _is_fixed(requirement) else "Reshape", node.key
-    if code not in (BROADCAST_MISMATCH, DIM_MISMATCH):
+    if code not in (BROADCAST_MISMATCH, DIM_MISMATCH) or all(map(_only_adds, requirement.dims)):
         return requirement.need, node.key
+    trails = inference.diagnosis.trails(requirement)
     near = (step for trail in trails for step in trail.steps[:_NEAR])
     for step in near if _is_limit(requirement) else ():
         if isinstance(_size_before(inference, step, Use.SHIFTED), int):
@@ -42,6 +42,17 @@ def reason_for(inference: Inference, requirement: Requirement) -> tuple[str, str
         if trail.prime and trail.prime.node.op_type == "Reshape" and is_baked:
             return "size fixed in a Reshape", trail.prime.node.key
     return requirement.need, node.key
+
+
+def _only_adds(dim: Dim) -> bool:
+    """Return whether a size just adds or broadcasts dims, so that no table or scale is in it."""
+    if isinstance(dim, Apply):
+        return dim.function is Function.BROADCAST and all(map(_only_adds, dim.arguments))
+    if isinstance(dim, int) or dim.constant:
+        return False
+    return isinstance(dim, Symbol) or all(
+        factor == len(atoms) == 1 and _only_adds(atoms[0]) for atoms, factor in dim.terms
+    )
 
 
 def _makers(trail: Trail) -> list[Step]:

@@ -87,7 +87,8 @@ class _InputCopies:
     def growing_dims(self) -> Iterator[Dim]:
         """Yield the input dims that a node extends."""
         extending = [node for node in self._readers if self._past(node) or self._may_append(node)]
-        self._infer(name for node in extending for name in node.inputs if name in self.tensors)
+        pasts = (name for node in extending for name, _ in self._past(node) if name in self.tensors)
+        self._infer([*pasts, *(name for node in extending for name in self._parts(node))])
         for node in extending:
             for tensor, axis in self._past(node):
                 yield from self._size(tensor, axis)
@@ -148,8 +149,14 @@ class _InputCopies:
         # Only the axes of a plugin's operator can tell, and they need a sweep.
         if self._sweep.binding(node).is_builtin and not self._joins(node):
             return False
-        parts = (name for name in node.inputs if name in self.tensors)
-        return any(not self.tensors[x].is_computed or self._shows_a_cache(x, node) for x in parts)
+        return bool(self._parts(node))
+
+    def _parts(self, join: Node) -> list[str]:
+        """Return the inputs of a join that may be a cache, and those made of the same inputs."""
+        copies = {name: self.tensors[name] for name in join.inputs if name in self.tensors}
+        caches = (x for x in copies if not copies[x].is_computed or self._shows_a_cache(x, join))
+        lengths = frozenset().union(*(copies[name].dims for name in caches))
+        return [name for name in copies if not copies[name].dims.isdisjoint(lengths)]
 
     def _shows_a_cache(self, part: str, join: Node) -> bool:
         """Return whether more than the join says that a part is a cache.
@@ -190,7 +197,7 @@ class _InputCopies:
         """Return each part with its joined axis. Other parts are taken to be like the copy."""
         values = self._sweep.values
         saved = {name: values.get(name) for name in (*node.inputs, *node.outputs)}
-        like = next(values.get(name) for name in node.inputs if name in self.tensors)
+        like = values.get(self._parts(node)[0])
         values.update((name, like or self._sweep.unknown) for name in node.inputs if name)
         self._run(node, Scope(Facts(())))
         axes = self._maps.axes(node)

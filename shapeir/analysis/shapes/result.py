@@ -201,6 +201,11 @@ class Inference:
         """Return the type of a tensor, with what is known of its elements."""
         return self._sweep.values.get(tensor) or self._sweep.unknown
 
+    def distinct(self, nodes: Sequence[Node]) -> Collection[Node]:
+        """Return one node for each group that the sweep found to have one operation and inputs."""
+        outcomes = map(self._sweep.outcomes.get, nodes, nodes)
+        return dict(zip(map(id, outcomes), nodes)).values()
+
     def final_type(self, tensor: str) -> Type:
         """Return the type of a tensor, as simple as all the requirements together allow."""
         return self._final(self.value(tensor))
