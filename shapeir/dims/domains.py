@@ -7,6 +7,8 @@ from math import gcd, inf
 from shapeir.dims.conditions import Compare, Condition, Junction, all_of, any_of, eq, ge, le, ne
 from shapeir.dims.division import as_quotient
 from shapeir.dims.expr import Apply, Dim, Expr, Symbol, atoms_of, product, size, total
+from shapeir.dims.intervals import Interval
+from shapeir.dims.memoization import remembered
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import fit_staircase, solve
 from shapeir.dims.substitution import Substitution
@@ -46,8 +48,7 @@ class Domains:
         return twin
 
     def of(self, unknown: Symbol) -> IntegerSet:
-        low, high = unknown.bounds
-        return self._values.get(unknown) or IntegerSet(int(low), None if high == inf else int(high))
+        return self._values.get(unknown) or _between(unknown.bounds)
 
     def restrict(self, unknown: Symbol, values: IntegerSet) -> None:
         if self._is_shared:
@@ -105,7 +106,9 @@ class Domains:
         return None if values is None else (unknown, values)
 
     def decide(self, condition: Compare | Junction) -> bool | None:
-        if isinstance(verdict := self.narrow.condition(condition), bool):
+        if self._narrows(condition) and isinstance(
+            verdict := self.narrow.condition(condition), bool
+        ):
             return verdict
         if solved := self.solve(condition):
             unknown, values = solved
@@ -116,7 +119,7 @@ class Domains:
         if isinstance(dim, int | Symbol):
             return dim
         best: Dim = dim
-        if any(isinstance(atom, Apply) for atom in atoms_of(dim)):
+        if self._narrows(dim) and any(isinstance(atom, Apply) for atom in atoms_of(dim)):
             narrow = self.narrow(dim)
             best = dim if narrow is dim else min(self._merge(self._widen(narrow)), dim, key=size)
         if isinstance(best, Expr) and best.size > _STAIRCASE_SIZE and len(best.symbols) == 1:
@@ -124,6 +127,9 @@ class Domains:
             fitted = fit_staircase(best, unknown, self.of(unknown))
             return best if fitted is None else fitted
         return best
+
+    def _narrows(self, subject: Expr | Compare | Junction) -> bool:
+        return not self._twins.keys().isdisjoint(subject.symbols)
 
     def _merge(self, dim: Dim) -> Dim:
         """Write `2*(H//16)` as `H//8` where H is a multiple of 16."""
@@ -143,3 +149,9 @@ class Domains:
                     parts.append(atom)
             terms.append(factor * product(parts))
         return total(terms)
+
+
+@remembered
+def _between(bounds: Interval) -> IntegerSet:
+    low, high = bounds
+    return IntegerSet(int(low), None if high == inf else int(high))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from math import inf
+from operator import itemgetter
 
 from shapeir.dims import products
 from shapeir.dims.conditions import (
@@ -55,6 +56,7 @@ _MAX_KEPT_CASES = 64
 """How many results of `given` are kept for the next branch with the same condition."""
 
 Open = Compare | Junction
+_monomial = itemgetter(0)
 
 
 class Facts:
@@ -206,9 +208,9 @@ class Facts:
             return None
         options = []
         for monomial, factor in terms:
-            adds_only = all(other * factor < 0 for m, other in terms if m != monomial)
-            weight = sum(atom.size for atom in monomial)
-            if abs(factor) != 1 or (weight == 1 and not adds_only):
+            weight = sum(map(size, monomial))
+            alike = (other * factor > 0 for m, other in terms if m != monomial)
+            if abs(factor) != 1 or (weight == 1 and any(alike)):
                 continue
             rest = {other: -factor * weight for other, weight in terms if other != monomial}
             value = polynomial(rest, -factor * fact.difference.constant)
@@ -245,7 +247,7 @@ class Facts:
             expr = mapped
             if self._whole and (back := products.multiplied_back(expr, self._whole)) is not expr:
                 return self.simplify(back)
-        if not self._rewrites or not any(term[0] in self._rewrites for term in expr.terms):
+        if not self._rewrites or self._rewrites.keys().isdisjoint(map(_monomial, expr.terms)):
             return expr
         parts = [(self._rewrites.get(m, polynomial({m: 1})), factor) for m, factor in expr.terms]
         return self.simplify(combine([*parts, (expr.constant, 1)]))
@@ -265,13 +267,7 @@ class Facts:
 
     def _choose_broadcast(self, atom: Apply, sides: Iterable[tuple[Dim, Dim]]) -> Dim | None:
         """Try the proofs again only after a new bound, or a new fact on these symbols alone."""
-        telling = {
-            fact
-            for symbol in atom.symbols
-            for fact in self._related.get(symbol, ())
-            if fact.symbols <= atom.symbols
-            or (isinstance(fact, Compare) and fact.relation is Relation.GE)
-        }
+        telling = {f for s in atom.symbols for f in _telling(self._related.get(s, ()), atom)}
         symbols = atom.symbols.union(*[fact.symbols for fact in telling])
         key = (atom, frozenset(zip(symbols, map(self.values_of, symbols))))
         if key in self._unsettled and telling <= self._unsettled[key]:
@@ -330,8 +326,12 @@ class Facts:
         symbols: Iterable[Symbol] = condition.symbols
         if len(condition.symbols) > _MAX_RELATED:
             symbols = sorted(symbols, key=lambda symbol: symbol.order)[:_MAX_RELATED]
-        facts = set[Open]().union(*[self._related.get(symbol, ()) for symbol in symbols])
-        facts -= self._consulted.get(condition, set())
+        facts: set[Open] = set()
+        for symbol in symbols:
+            related = self._related.get(symbol, ())
+            # Of a symbol that is in very many facts, most are about other things.
+            facts.update(_telling(related, condition) if len(related) == _MAX_RELATED else related)
+        facts.difference_update(self._consulted.get(condition, ()))
         facts = {f for f in facts if f.symbols <= condition.symbols or not _lists_equations(f)}
         if not facts or any(c.difference.size > _LARGEST_CONSULTED for c in comparisons(condition)):
             return None
@@ -360,6 +360,14 @@ class Facts:
         return _follows(
             fact.relation, narrow(fact.difference), claim.relation, narrow(claim.difference)
         )
+
+
+def _telling(facts: Iterable[Open], subject: Open | Expr) -> list[Open]:
+    """Return the facts that are bounds, or are about the symbols of `subject` alone."""
+    symbols, bound = subject.symbols, Relation.GE
+    return [
+        f for f in facts if f.symbols <= symbols or (type(f) is Compare and f.relation is bound)
+    ]
 
 
 @remembered

@@ -11,6 +11,8 @@ MAX_DEPTH = 100
 
 DELIMITED = 2
 _GROUP = 3
+_SHORT_TAGS = frozenset(range(8 + DELIMITED, 0x80, 8))  # of delimited fields, in one byte
+_SMALL_BYTES = 2048
 _FIXED_WIDTHS = {1: 8, 5: 4}
 
 Buffer = bytes | mmap
@@ -85,10 +87,24 @@ def header(number: int, length: int) -> bytes:
     return _encode_varint(number << 3 | DELIMITED) + _encode_varint(length)
 
 
+def _past_small(buffer: Buffer, position: int, end: int) -> int:
+    """Step over a run of delimited fields of under `_SMALL_BYTES`, as nodes are, and do it fast."""
+    while position + 3 < end and buffer[position] in _SHORT_TAGS:
+        length, body = buffer[position + 1], position + 2
+        if length >= 0x80:
+            length, body = length & 0x7F | buffer[body] << 7, body + 1
+        if length >= _SMALL_BYTES or body + length > end:
+            break
+        position = body + length
+    return position
+
+
 def fields(buffer: Buffer, position: int, end: int, least: int = 0) -> Iterator[Field]:
     """Yield those fields of the message at `position:end` whose content has `least` bytes."""
     while position < end:
         start = position
+        if least > _SMALL_BYTES and (position := _past_small(buffer, position, end)) > start:
+            continue
         tag, position = _varint(buffer, position, end)
         if tag < 8:
             raise WireError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property
@@ -57,7 +58,7 @@ class Graph(Network):
         if op_types:
             found = [node for op_type in op_types for node in self.by_type.get(op_type, ())]
         else:
-            found = list(self.main.walk())
+            found = list(self.main.walk() if self.bodies[1:] else self.main.nodes)
         return found if domain is None else [node for node in found if node.domain == domain]
 
     @property
@@ -211,10 +212,11 @@ class Graph(Network):
 
     @cached_property
     def _readers(self) -> dict[str, list[Node]]:
-        readers: dict[str, list[Node]] = {}
+        readers: dict[str, list[Node]] = defaultdict(list)
         for node in self.by_key.values():
-            for tensor in filter(None, node.reads):
-                readers.setdefault(tensor, []).append(node)
+            for tensor in node.reads if node.bodies else node.inputs:
+                readers[tensor].append(node)
+        readers.pop("", None)
         return readers
 
 

@@ -83,10 +83,15 @@ def _from_opset(opset: int | None) -> str:
     return f", which needs opset {opset} or later" if opset else ""
 
 
+def opset_of(node: Node) -> int:
+    """Return the opset of a node. A domain that is not imported gets the newest."""
+    imported = node.opset
+    return newest_opsets().get(node.domain, sys.maxsize) if imported is None else imported
+
+
 def bind(node: Node, rules: RuleBook) -> Binding:
-    domain, op_type, imported = node.domain, node.op_type, node.opset
+    domain, op_type, opset = node.domain, node.op_type, opset_of(node)
     newest = newest_opsets().get(domain, sys.maxsize)
-    opset = newest if imported is None else imported
     rule, schema = rules.rule(domain, op_type, opset), find_schema(domain, op_type, opset)
     if schema and (schema.source.deprecated or (rule and rule.unofficial)):
         schema = None

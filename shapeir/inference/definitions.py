@@ -11,6 +11,7 @@ from shapeir.dims.facts import Facts
 from shapeir.graph import Node
 from shapeir.inference.application import Application
 from shapeir.inference.axes import AxisMap, Term, Trait, Whole, fit_axes, parse_axes, regrouped
+from shapeir.inference.binding import Binding, opset_of
 from shapeir.inference.control import Control, ControlFlow, returns
 from shapeir.inference.op import Op
 from shapeir.inference.records import Scope
@@ -64,7 +65,7 @@ class Definitions:
         if definition is None or definition.node_traits is None:
             return definition.traits if definition else Trait.NONE
         values = [*map(sweep.values.get, node.inputs)]
-        op = Op(sweep, self._scope, node, replace(sweep.binding(node), rule=definition), values)
+        op = Op(sweep, self._scope, node, self._binding(node, definition), values)
         return definition.traits | definition.node_traits(op)
 
     def own_traits(self, node: Node) -> Trait:
@@ -97,10 +98,15 @@ class Definitions:
     def _definition(self, node: Node) -> AnyRule | None:
         if node.operation not in self._definitions:
             is_described = node.is_operator and not node.bodies
-            opset = self._sweep.binding(node).opset if is_described else None
+            opset = opset_of(node) if is_described else None
             found = opset and self._sweep.rules.describing(node.domain, node.op_type, opset)
             self._definitions[node.operation] = found or None
         return self._definitions[node.operation]
+
+    def _binding(self, node: Node, definition: AnyRule) -> Binding:
+        """Return the binding by which a definition reads operands under its own rule's names."""
+        binding = self._sweep.binding(node)
+        return binding if binding.rule is definition else replace(binding, rule=definition)
 
     def _compute(
         self, node: Node, definition: AnyRule, outputs: Sequence[Value]
@@ -118,9 +124,7 @@ class Definitions:
             shapes = [sweep.refine(value, scope).shape for value in outputs]
             if declared is None:
                 return self._of_view(values, shapes), True
-            # The function reads operands by the names that its own rule gives them.
-            binding = replace(sweep.binding(node), rule=definition)
-            application = Application(sweep, scope, node, binding, values)
+            application = Application(sweep, scope, node, self._binding(node, definition), values)
             declared, is_cacheable = application.ask(declared, shapes)
         elif declared is None and Trait.ELEMENTWISE in definition.traits:
             declared = "... -> ..."

@@ -137,7 +137,7 @@ class Op(Operands):
         """Require two sizes, together called `what`, to be equal, and return that size."""
         if a == b:
             return a
-        if self._may_go_unchecked and not self.proves(eq(a, b)):
+        if self.is_exact and self._may_go_unchecked and not self.proves(eq(a, b)):
             return self.unknown()
         if not self._demand(eq(a, b), f"equal {what}", (a, b), DIM_MISMATCH):
             return self._mint(0, None, Origin.FAULT)
@@ -267,13 +267,13 @@ class Op(Operands):
     def _may_go_unchecked(self) -> bool:
         """Whether an input may be empty in an exact sweep. Many kernels then skip their checks."""
         shapes = (value.shape for value in self._values if value)
-        return self.is_exact and not all(map(self.is_filled, shapes))
+        return not all(map(self.is_filled, shapes))
 
     def _demand(self, condition: Condition, need: str, dims: tuple[Dim, ...], code: Code) -> bool:
         reduced = self._scope.facts.reduce(condition)
         if reduced is True or origin_of(*symbols_in(condition)) is Origin.FAULT:
             return True
-        if code not in _ALWAYS_CHECKED and self._may_go_unchecked:
+        if self.is_exact and code not in _ALWAYS_CHECKED and self._may_go_unchecked:
             if reduced is False:
                 raise StopError
             return True

@@ -49,7 +49,7 @@ class EnumMask:
         return self._with(self._bits & self._bits_of([other]))
 
     def __contains__(self, flag: Flag) -> bool:
-        return self.all_set(flag)
+        return not self._bits_of((flag,)) & ~self._bits
 
     def __iter__(self) -> Iterator[str]:
         return iter([name for name, bit in self._registry.items() if bit & self._bits])

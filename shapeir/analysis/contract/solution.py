@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from shapeir.analysis.contract.terms import Clause
 from shapeir.dims import Condition, Dim, Symbol, all_of, any_of, eq, ge, symbols_in
@@ -28,7 +28,7 @@ class Solution:
 
     def statements(self) -> list[Clause]:
         """Return the remaining clauses in the form to show, which takes many proofs to find."""
-        return [replace(c, condition=tidied(self.facts, c.condition)) for c in self.remaining]
+        return [c.restated(tidied(self.facts, c.condition)) for c in self.remaining]
 
     def all_clauses(self) -> list[Clause]:
         last = (clauses[-1] for clauses in self.narrowed.values())
@@ -45,7 +45,8 @@ def solve_clauses(facts: Facts, clauses: Iterable[Clause]) -> Solution:
         count, pending, solution.remaining = solution.facts.count, solution.remaining, []
         for clause in pending:
             for part in _conjuncts(solution.facts.reduce(clause.condition)):
-                _take(solution, replace(clause, condition=solution.facts.reduce(part)))
+                if (reduced := solution.facts.reduce(part)) is not True:
+                    _take(solution, clause.restated(reduced))
         if solution.facts.count == count and not _untangle(solution):
             break
     solution.remaining = _fewest(solution.facts, solution.remaining)
@@ -63,7 +64,7 @@ def _untangle(solution: Solution) -> bool:
         if reduced != clause.condition and (
             is_plain or _length(reduced) < _length(clause.condition)
         ):
-            solution.remaining[index], progress = replace(clause, condition=reduced), True
+            solution.remaining[index], progress = clause.restated(reduced), True
         facts.assume(reduced)
     return progress
 
@@ -87,8 +88,6 @@ def _conjuncts(condition: Condition) -> Sequence[Condition]:
 
 def _take(solution: Solution, clause: Clause) -> None:
     facts, condition = solution.facts, clause.condition
-    if condition is True:
-        return
     if len(clause.symbols) == 1 and facts.solves(condition) and facts.assume(condition):
         solution.narrowed.setdefault(next(iter(clause.symbols)), []).append(clause)
     elif facts.defines(condition) and facts.assume(condition):
@@ -102,7 +101,7 @@ def _fewest(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
     """Drop each clause that the others imply, and simplify it by them."""
     distinct = {facts.reduce(clause.condition): clause for clause in reversed(clauses)}
     distinct.pop(True, None)
-    kept = [replace(clause, condition=reduced) for reduced, clause in reversed(distinct.items())]
+    kept = [clause.restated(reduced) for reduced, clause in reversed(distinct.items())]
     if 1 < len(kept) <= _MAX_COMPARED:
         kept = _joined(facts, _independent(facts, kept))
     return kept
@@ -129,7 +128,7 @@ def _joined(facts: Facts, clauses: Sequence[Clause]) -> list[Clause]:
                 first = kept[index].condition
                 both = _in_each_case(facts, first, clause.condition)
                 if 0 < _length(both) <= max(_length(first), _length(clause.condition)):
-                    kept[index] = replace(clause, condition=both)
+                    kept[index] = clause.restated(both)
                     continue
         kept.append(clause)
     return kept

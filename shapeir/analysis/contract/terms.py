@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import networkx as nx
@@ -28,13 +28,16 @@ class Clause:
     need: str
     is_given: bool = False  # whether it is the user's tie, which the model does not need
 
-    @cached_property
+    @property
     def symbols(self) -> frozenset[Symbol]:
         return symbols_in(self.condition)
 
     @property
     def origin(self) -> Origin:
         return origin_of(*self.symbols)
+
+    def restated(self, condition: Condition) -> Clause:
+        return self if condition is self.condition else replace(self, condition=condition)
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,12 @@ class Terms:
                 facts.restrict(unknown, sizes)
         return facts
 
-    def parts(self) -> Iterator[Terms]:
-        """Yield the terms of each group of dims that clauses on input dims alone tie together."""
+    def parts(self) -> Sequence[Terms]:
+        """Return the terms of each group of dims that clauses on input dims alone tie together."""
+        return self._parts
+
+    @cached_property
+    def _parts(self) -> Sequence[Terms]:
         clauses = [c for c in self.clauses if c.origin is Origin.INPUT and c.symbols]
         groups: nx.utils.UnionFind[Symbol] = nx.utils.UnionFind()
         for clause in clauses:
@@ -119,7 +126,7 @@ class Terms:
         for unknown, sizes in self.domains.items():
             if groups[unknown] in domains:
                 domains[groups[unknown]][unknown] = sizes
-        return (Terms({}, {}, domains[group], tied[group]) for group in tied)
+        return [Terms({}, {}, domains[group], tied[group]) for group in tied]
 
 
 def format_sizes(sizes: Mapping[str, Dim]) -> str:
