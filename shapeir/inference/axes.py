@@ -24,10 +24,10 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, IntEnum, auto
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 from operator import mul
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from shapeir.dims import Dim
 
@@ -45,6 +45,10 @@ class Trait(Flag):
         auto()
     )  # on axis 1 of the first input and output, unless `channels_last` is set
     CHANNELS_LAST = auto()
+
+    if not TYPE_CHECKING:  # these are asked of every node, and Flag works each answer out anew
+        __hash__ = object.__hash__
+        __and__, __or__, __contains__ = map(cache, (Flag.__and__, Flag.__or__, Flag.__contains__))
 
 
 class Use(IntEnum):
