@@ -19,11 +19,10 @@ class LayoutPadding(Pass[Plan]):
             raise OptionError("an engine chooses its own layouts: give a layout or an engine")
 
     def run(self, context: Context) -> Plan:
-        context.graph.publish_shapes(layouts={})  # an earlier run may have chosen others
-        if self.layout is None and self.engine is None:
-            return Plan()
-        from shapeir_passes.layouts.catalogue import chosen
+        plan = Plan()
+        if self.layout is not None or self.engine is not None:
+            from shapeir_passes.layouts.catalogue import chosen
 
-        plan = context.analyses.get(layout_plan, chosen(context, self.layout, self.engine))
+            plan = context.analyses.get(layout_plan, chosen(context, self.layout, self.engine))
         context.graph.publish_shapes(layouts=plan.layouts)
         return plan

@@ -62,7 +62,7 @@ def _write_triton(arguments: Namespace, options: Options, output: Output | None)
         complain("no config was written, as the model does not pass at the given sizes")
         return max(status, Status.FAILED)
     with running_plugins(arguments, output):
-        text = config_text(report.inference, report.contract, report.batch, report.registry.rules)
+        text = config_text(report.passes.analyses, report.contract, report.batch)
     text = LOG_MARK.sub(r"\\043", text)  # protobuf reads this escape as `#`
     if output:
         write_atomically(output.path, text.encode())

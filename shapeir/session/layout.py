@@ -9,7 +9,6 @@ from shapeir.analysis.schedule import Schedule
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, total
 from shapeir.findings import Finding
-from shapeir.graph import Graph
 from shapeir.session.scale import Scale
 from shapeir.tensor import Layout, TensorShape
 from shapeir.wording import counted
@@ -38,10 +37,8 @@ class TensorCopy(NamedTuple):
 class LayoutReport:
     """What `shapeir layout` prints: tensors computed from the inputs, and reorders, worst first."""
 
-    def __init__(
-        self, graph: Graph, inference: Inference, plan: Plan, findings: Sequence[Finding]
-    ) -> None:
-        self.plan, self.findings = plan, findings
+    def __init__(self, inference: Inference, plan: Plan, findings: Sequence[Finding]) -> None:
+        self.plan, self.findings, graph = plan, findings, inference.graph
         scale, sizes, schedule = Scale(), cache(_sizes), Schedule(inference)
         nodes = (node for body in graph.bodies for node in (*body.inputs, *body.nodes))
         tensors = (

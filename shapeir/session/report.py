@@ -107,7 +107,7 @@ class Report:
 
         passes = self._with_pass("layout-advice")
         advice = self.gate.judge(passes.outcomes["layout-advice"].findings, self.path).findings
-        return LayoutReport(self.graph, self.inference, passes.result("layout-padding"), advice)
+        return LayoutReport(self.inference, passes.result("layout-padding"), advice)
 
     @property
     def inference(self) -> Inference:

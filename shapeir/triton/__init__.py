@@ -17,10 +17,10 @@ class TritonConfig(Pass[None]):
     def run(self, context: Context) -> None:
         from shapeir.triton.reading import read_config
         from shapeir.triton.requests import disagreements
-        from shapeir.triton.signature import Signature
+        from shapeir.triton.signature import ReportedSignature
 
         if self.path is None:
             raise OptionError("the pass triton-config needs a file: add --triton config.pbtxt")
-        config, signature = read_config(self.path), Signature.of(context.inference)
-        for finding in disagreements(config, signature, context.inference, context.registry.rules):
+        config, signature = read_config(self.path), ReportedSignature.of(context.inference)
+        for finding in disagreements(config, signature, context.analyses):
             context.add(finding)

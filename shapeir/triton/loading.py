@@ -10,7 +10,7 @@ from shapeir.findings import Finding
 from shapeir.findings.triton import TRITON_LOAD
 from shapeir.tensor import TensorShape, describe
 from shapeir.triton.config import ANY, Config, Entry, spelt
-from shapeir.triton.signature import ReportedTensor, Signature
+from shapeir.triton.signature import ReportedSignature, ReportedTensor
 from shapeir.wording import suggestion
 
 _DEFAULT_MAX_BATCH_SIZE = 4
@@ -24,7 +24,7 @@ def entry_for(name: str, port: ReportedTensor, dims: Sequence[int], is_batched: 
     )
 
 
-def completed(config: Config, signature: Signature) -> Config:
+def completed(config: Config, signature: ReportedSignature) -> Config:
     """Return the config as the backend fills it in, if it lacks the inputs or the outputs."""
     if config.inputs and config.outputs:
         return config
@@ -44,7 +44,7 @@ def completed(config: Config, signature: Signature) -> Config:
     )
 
 
-def load_faults(config: Config, signature: Signature) -> Iterator[Finding]:
+def load_faults(config: Config, signature: ReportedSignature) -> Iterator[Finding]:
     """Yield each reason for which Triton refuses a completed config."""
     engines = {config.backend, config.platform} - {"", "onnxruntime", "onnxruntime_onnx"}
     if engines:
@@ -71,7 +71,7 @@ def load_faults(config: Config, signature: Signature) -> Iterator[Finding]:
             yield TRITON_LOAD.at(port.node, f"the config {fault}")
 
 
-def _served(signature: Signature) -> list[ReportedTensor]:
+def _served(signature: ReportedSignature) -> list[ReportedTensor]:
     return [*signature.required.values(), *signature.outputs.values()]
 
 

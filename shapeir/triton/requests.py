@@ -3,28 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from shapeir.analysis.batch import batch
+from shapeir.analysis.batch import Batch, batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.manager import Analyses
-from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.dims import Dim, Symbol, eq, evaluate, symbol
 from shapeir.dims.printing import display_dim
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.findings.triton import TRITON_BATCHING, TRITON_DOUBT, TRITON_SIZE
-from shapeir.inference.rules import RuleBook
 from shapeir.tensor import TensorShape
 from shapeir.triton.config import ANY, Config
 from shapeir.triton.loading import completed, load_faults
-from shapeir.triton.signature import Signature
+from shapeir.triton.signature import ReportedSignature
 from shapeir.wording import listed
 
 _NO_BATCHING = "set max_batch_size: 0, and write axis 0 in each dims"
 
 
 def disagreements(
-    written: Config, signature: Signature, inference: Inference, rules: RuleBook
+    written: Config, signature: ReportedSignature, analyses: Analyses
 ) -> Iterator[Finding]:
     """Yield what stops the load, or else what goes wrong with requests."""
     for field, meant in written.misspelt:
@@ -35,7 +33,7 @@ def disagreements(
     config = completed(written, signature)
     faults = [*load_faults(config, signature)]
     if not faults:
-        faults = [*_request_faults(config, signature, inference, rules)]
+        faults = [*_request_faults(config, signature, analyses)]
     if (config.max_batch_size, config.scheduler) != (written.max_batch_size, written.scheduler):
         cause = (
             "the config lacks its inputs or its outputs, so by default Triton completes it "
@@ -46,11 +44,11 @@ def disagreements(
 
 
 def _request_faults(
-    config: Config, signature: Signature, inference: Inference, rules: RuleBook
+    config: Config, signature: ReportedSignature, analyses: Analyses
 ) -> Iterator[Finding]:
     # Triton admits what the config says, whatever sizes the user gave to shapeir.
-    free = replace(inference.sizes, shapes={}, dims={}, ties={}, batch=())
-    if (inference.replay(free) if inference.sizes else inference).fails:
+    free = replace(analyses.sizes, shapes={}, dims={}, ties={}, batch=())
+    if analyses.at(free).inference.fails:
         return
     most = config.max_batch_size
     fixed: dict[str, int] = {}
@@ -79,7 +77,7 @@ def _request_faults(
     dims = {name: IntegerSet(size, size) for name, size in fixed.items()}
     ties = {name: symbol(names[0]) for name in names[1:]}
     sizes = replace(free, dims={**dims, **dict.fromkeys(names[:1], IntegerSet(1, most))}, ties=ties)
-    served = inference.replay(sizes)
+    served = analyses.at(sizes)
     asked = [f"{name}={size}" for name, size in fixed.items()]
     if names:
         asked.insert(0, f"batches of 1 to {most}")
@@ -90,15 +88,17 @@ def _request_faults(
     yield from _output_faults(config, signature, served, names[0])
     if config.scheduler and most > 1:
         axes = tuple(f"{holder}:0" for holder in batch_dims.values())
-        yield from _mixing(config, inference, rules, replace(free, dims=dims, batch=axes))
+        yield from _mixing(config, analyses.at(replace(free, dims=dims, batch=axes)).get(batch))
 
 
-def _size_faults(served: Inference, asked: Sequence[str]) -> Iterator[Finding]:
+def _size_faults(served: Analyses, asked: Sequence[str]) -> Iterator[Finding]:
     if not asked:
         return
-    contract, subject = Contract(served), f"the config asks for {listed(asked)}"
-    if served.fails:
-        error = next(found for found in served.findings if found.severity is Severity.ERROR)
+    contract, subject = served.contract, f"the config asks for {listed(asked)}"
+    if served.inference.fails:
+        error = next(
+            found for found in served.inference.findings if found.severity is Severity.ERROR
+        )
         message = f"{subject}, where the model fails: {error.message}"
         yield TRITON_SIZE.at(error.node, message, cause=error.cause, help=contract.advice)
         return
@@ -110,10 +110,10 @@ def _size_faults(served: Inference, asked: Sequence[str]) -> Iterator[Finding]:
 
 
 def _output_faults(
-    config: Config, signature: Signature, served: Inference, batch_dim: str
+    config: Config, signature: ReportedSignature, served: Analyses, batch_dim: str
 ) -> Iterator[Finding]:
     """Yield the outputs whose axis 0 may differ from the size of the batch."""
-    contract, rows = Contract(served).meant, served.dims[batch_dim]
+    contract, rows = served.contract.meant, served.inference.dims[batch_dim]
     for name in (entry.name for entry in config.outputs if entry.name not in config.batch_outputs):
         kind, node = contract.terms.outputs[name], signature.outputs[name].node
         first = None
@@ -135,10 +135,7 @@ def _can_differ(contract: Contract, first: Dim, second: Dim) -> bool:
     return any(isinstance(gap, int) and gap != 0 for gap in gaps)
 
 
-def _mixing(
-    config: Config, inference: Inference, rules: RuleBook, sizes: Sizes
-) -> Iterator[Finding]:
-    rows = Analyses(inference.graph, rules, sizes).get(batch)
+def _mixing(config: Config, rows: Batch) -> Iterator[Finding]:
     subject = f"{config.scheduler} joins requests"
     if rows.independent is False:
         advice = f"remove {config.scheduler}, or set max_batch_size: 1"

@@ -41,12 +41,12 @@ class ReportedTensor:
 
 
 @dataclass(frozen=True)
-class Signature:
+class ReportedSignature:
     inputs: Mapping[str, ReportedTensor]
     outputs: Mapping[str, ReportedTensor]
 
     @classmethod
-    def of(cls, inference: Inference) -> Signature:
+    def of(cls, inference: Inference) -> ReportedSignature:
         graph = inference.graph
         loader = FoldingLoader(inference)
         has_defaults = graph.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS

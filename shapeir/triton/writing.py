@@ -7,28 +7,29 @@ from google.protobuf.text_encoding import CEscape
 
 from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Contract
+from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol, eq
 from shapeir.errors import ShapeirError
-from shapeir.inference.rules import RuleBook
 from shapeir.tensor import TensorShape, describe
 from shapeir.triton.config import ANY, Config, Entry, spelt
 from shapeir.triton.loading import entry_for, load_faults
 from shapeir.triton.requests import disagreements
-from shapeir.triton.signature import Signature
+from shapeir.triton.signature import ReportedSignature
 from shapeir.wording import listed, printable
 
 _MOST_ROWS = 2**31 - 1
 
 
-def config_text(inference: Inference, contract: Contract, batch: Batch, rules: RuleBook) -> str:
+def config_text(analyses: Analyses, contract: Contract, batch: Batch) -> str:
     """Return a config with as much batching as is proven to work, and comments on the rest."""
-    signature = Signature.of(inference)
+    inference = analyses.inference
+    signature = ReportedSignature.of(inference)
     config = _config(signature, inference, contract, 0)
     _refuse_unservable(config, signature)
 
     def objection(candidate: Config) -> str | None:
-        findings = disagreements(candidate, signature, inference, rules)
+        findings = disagreements(candidate, signature, analyses)
         return next((finding.message for finding in findings), None)
 
     most = _other_rows(signature, contract, batch) or _largest_batch(inference, batch)
@@ -44,7 +45,7 @@ def config_text(inference: Inference, contract: Contract, batch: Batch, rules: R
     return "".join(f"{line}\n" for line in _lines(config, notes))
 
 
-def _refuse_unservable(config: Config, signature: Signature) -> None:
+def _refuse_unservable(config: Config, signature: ReportedSignature) -> None:
     reasons = [fault.message for fault in load_faults(config, signature)]
     for name, port in signature.required.items():
         if not (port.dims or port.is_scalar):
@@ -70,7 +71,7 @@ def _largest_batch(inference: Inference, batch: Batch) -> int | str:
     return given.high
 
 
-def _other_rows(signature: Signature, contract: Contract, batch: Batch) -> str | None:
+def _other_rows(signature: ReportedSignature, contract: Contract, batch: Batch) -> str | None:
     """Return why the inputs of one request may differ on axis 0, which batching does not allow."""
     meant = contract.meant
     kinds = {name: meant.inference.value(name).shape for name in signature.required}
@@ -84,7 +85,9 @@ def _other_rows(signature: Signature, contract: Contract, batch: Batch) -> str |
     return None
 
 
-def _config(signature: Signature, inference: Inference, contract: Contract, most: int) -> Config:
+def _config(
+    signature: ReportedSignature, inference: Inference, contract: Contract, most: int
+) -> Config:
     def size(dim: Dim) -> int:
         if isinstance(dim, Symbol):
             is_known = dim.name in contract.terms.symbols
@@ -104,7 +107,7 @@ def _config(signature: Signature, inference: Inference, contract: Contract, most
     return Config("onnxruntime", max_batch_size=most, inputs=(*inputs,), outputs=(*outputs,))
 
 
-def _omissions(signature: Signature) -> Iterator[str]:
+def _omissions(signature: ReportedSignature) -> Iterator[str]:
     if names := [f"'{name}'" for name, port in signature.inputs.items() if port.has_default]:
         yield f"Left out, so that the model's default holds: input {listed(names)}."
     for name, port in signature.outputs.items():

@@ -134,3 +134,9 @@ def test_a_broken_rule_names_its_engine(rule):
 def test_a_faulty_model_keeps_its_own_findings(engine):
     text = "g (float[1,3,5,5] x) => (float[?,?,?,?] y) { a = Conv(x) b = Add(a) y = Mul(b, gone) }"
     assert check(text, engine=engine).findings == check(text).findings != []
+
+
+def test_channels_follow_a_broadcast_and_a_transpose_backward():
+    text = """g (float[1,1,5,5] mask, float[1,5,3,5] x) => (float[?,?,?,?] y) {
+        t = Transpose<perm=[0,2,1,3]>(x)  y = Add(t, mask) }"""
+    assert stored(text, "x", layout="N16CX") == ["1x5x16x5"]

@@ -151,7 +151,7 @@ def _partner_for(known: Coordinates, source: CoordinateSet) -> str | None:
     return f"its coordinates come from {source.maker.key}, which has {has}"
 
 
-@rule("Add", "QuantAdd", traits=Trait.ELEMENTWISE)
+@rule("Add", "QuantAdd", traits=Trait.ELEMENTWISE, macs=lambda op: 0)
 def add(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     """The pass compares the coordinates, as it does for ONNX's own Add."""
     if a.rank != 2 or b.rank != 2:
@@ -159,7 +159,7 @@ def add(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     return a.with_dim(1, op.require_equal(a[1], b[1], "channels"))
 
 
-@rule("ScatterDense")
+@rule("ScatterDense", macs=lambda op: 0)
 def scatter_dense(
     op: Op,
     x: TensorShape,

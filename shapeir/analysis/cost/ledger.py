@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from shapeir.analysis.cost.parameters import Parameters
-from shapeir.analysis.cost.peaks import Summit, summits
+from shapeir.analysis.cost.peaks import PeakLevel, peak_levels
 from shapeir.analysis.cost.result import Caveat, Costs, Effect, Fork, NodeCost, Peak, Total
 from shapeir.analysis.cost.timeline import Size, Timeline
 from shapeir.analysis.cost.work import MacTable, Work
@@ -68,7 +68,7 @@ class Ledger:
             for name in {*main.outputs}.intersection(arguments(main)):
                 self.timeline.take(self._size(name))
             self.timeline.mark()
-        found = summits(self.timeline, self._proves_le)
+        found = peak_levels(self.timeline, self._proves_le)
         peaks, work = [*map(self._peak, found)], total(entry.macs for entry in self.entries)
         self._note_symbols(Total.MACS, [work])
         self._note_symbols(Total.PEAK, [peak.bytes for peak in peaks])
@@ -188,12 +188,12 @@ class Ledger:
         self._proof_work += gap.size
         return le(a, b) is True
 
-    def _peak(self, summit: Summit) -> Peak:
-        if not summit.is_reached:
+    def _peak(self, found: PeakLevel) -> Peak:
+        if not found.is_reached:
             reason = "too many nodes could hold the peak, so some are bounded together"
             self._note(Total.PEAK, Effect.TOO_LARGE, reason, None)
-        node = self.entries[summit.moment].node if self.entries else None
-        return Peak(summit.level, node, summit.is_reached)
+        node = self.entries[found.moment].node if self.entries else None
+        return Peak(found.level, node, found.is_reached)
 
     def _note_symbols(self, subject: Total, formulas: Sequence[Dim]) -> None:
         symbols = {

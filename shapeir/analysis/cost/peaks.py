@@ -31,20 +31,20 @@ _Level = tuple[_Vector, int]
 
 
 @dataclass(frozen=True)
-class Summit:
+class PeakLevel:
     level: Dim
     moment: int
     is_reached: bool = True  # if not, the level is only a bound
 
 
-def summits(timeline: Timeline, proves_le: Callable[[Dim, Dim], bool]) -> list[Summit]:
+def peak_levels(timeline: Timeline, proves_le: Callable[[Dim, Dim], bool]) -> list[PeakLevel]:
     """Return levels whose greatest is the peak, first the one that wins at large sizes."""
     basis = _Basis(timeline)
     if len(basis.monomials) > _MAX_MONOMIALS:
         return [_envelope(timeline, basis)]
     levels = _distinct_levels(timeline, basis)
     front, rest = _undominated(sorted(levels, key=lambda pair: basis.weigh(pair[0]), reverse=True))
-    winners: list[Summit] = []
+    winners: list[PeakLevel] = []
     work = 0
     for vector, moment in _corners(front, len(basis.monomials)):
         if len(winners) == _MAX_PEAKS and work > _MAX_WORK:
@@ -57,12 +57,12 @@ def summits(timeline: Timeline, proves_le: Callable[[Dim, Dim], bool]) -> list[S
                 break
         else:
             if len(winners) < _MAX_PEAKS:
-                winners.append(Summit(level, moment))
+                winners.append(PeakLevel(level, moment))
             else:
                 rest.append((vector, moment))
     if rest:
         bound = basis.formula(_greatest([vector for vector, _ in rest]))
-        winners.append(Summit(bound, rest[0][1], is_reached=len(rest) == 1))
+        winners.append(PeakLevel(bound, rest[0][1], is_reached=len(rest) == 1))
     return winners
 
 
@@ -174,7 +174,7 @@ def _greatest(vectors: Sequence[_Vector]) -> _Vector:
     }
 
 
-def _envelope(timeline: Timeline, basis: _Basis) -> Summit:
+def _envelope(timeline: Timeline, basis: _Basis) -> PeakLevel:
     """Return the sum of every term at its own greatest."""
     level, highest = [0] * len(basis.monomials), [0] * len(basis.monomials)
     weight, top, top_moment = 0, -1, 0
@@ -188,4 +188,4 @@ def _envelope(timeline: Timeline, basis: _Basis) -> Summit:
         if weight > top:
             top, top_moment = weight, moment
     bound = dict(enumerate(highest))
-    return Summit(basis.formula(bound), top_moment, basis.weigh(bound)[0] == top)
+    return PeakLevel(basis.formula(bound), top_moment, basis.weigh(bound)[0] == top)

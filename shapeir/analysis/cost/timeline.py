@@ -14,7 +14,7 @@ class Size(NamedTuple):
         return self if factor == 1 else Size(self.plain * factor, self.padded * factor)
 
 
-Change = tuple[Size, int]
+Allocation = tuple[Size, int]
 """A size, and 1 if it is taken or -1 if it is freed."""
 
 
@@ -22,8 +22,8 @@ class Timeline:
     """Keeps only what changes between moments, since each level may be a long formula."""
 
     def __init__(self) -> None:
-        self._moments: list[tuple[Change, ...]] = []
-        self._pending: list[Change] = []
+        self._moments: list[tuple[Allocation, ...]] = []
+        self._pending: list[Allocation] = []
 
     def take(self, size: Size, share: Dim = 1) -> None:
         self._pending.append((size.times(share), 1))
@@ -36,5 +36,5 @@ class Timeline:
         self._moments.append(tuple(self._pending))
         self._pending.clear()
 
-    def __iter__(self) -> Iterator[tuple[Change, ...]]:
+    def __iter__(self) -> Iterator[tuple[Allocation, ...]]:
         return iter(self._moments)

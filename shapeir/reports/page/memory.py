@@ -3,7 +3,7 @@
 from typing import Any
 
 from shapeir.analysis.cost.result import Costs, Effect
-from shapeir.analysis.cost.timeline import Change
+from shapeir.analysis.cost.timeline import Allocation
 from shapeir.pipeline.context import Context
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Table, Tables
@@ -25,13 +25,13 @@ def padding_formula(report: Report, tables: Tables) -> int | None:
     plan = report.passes.result("layout-padding")
     if not plan.engine and plan.layout == Layout.NDARRAY:
         return None
-    layout = LayoutReport(report.graph, report.inference, plan, ())
+    layout = LayoutReport(report.inference, plan, ())
     return tables.formula(layout.padded_bytes - layout.bytes)
 
 
 def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[str, Any]:
     """Return columns with an entry for each node that runs. Layers repeat the same changes."""
-    changes: Table[tuple[Change, ...]] = Table(
+    changes: Table[tuple[Allocation, ...]] = Table(
         lambda moment: [[*map(tables.formula, size), sign] for size, sign in moment]
     )
     forking = {fork.node for fork in costs.forks}
