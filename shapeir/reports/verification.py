@@ -27,7 +27,7 @@ def verification_rows(
     yield from finding_rows(verdict.findings)
     if runs := verification.runs:
         yield f"runs in onnxruntime {version}"
-        cells = ((r.result, faint(r.trial.place), format_sizes(r.trial.sizes)) for r in runs)
+        cells = ((r.result, faint(r.trial.kind), format_sizes(r.trial.sizes)) for r in runs)
         yield from table(cells, indent="  ")
         yield ""
     if verification.precision:
@@ -76,7 +76,7 @@ def _precision_rows(precision: Precision) -> Iterator[Row]:
 
 def verification_json(verification: Verification, verdict: Verdict, version: str) -> str:
     runs = [
-        {"place": run.trial.place, "sizes": run.trial.sizes, "result": run.result}
+        {"place": run.trial.kind, "sizes": run.trial.sizes, "result": run.result}
         for run in verification.runs
     ]
     counts = {"tensors": verification.tensors, "compared": verification.compared}

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shapeir.analysis.batch import Batch, batch
-from shapeir.analysis.contract import Contract
 from shapeir.analysis.manager import Analyses
-from shapeir.dims import Dim, Symbol, eq, evaluate, symbol
+from shapeir.dims import Symbol, eq, symbol
 from shapeir.dims.printing import display_dim
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding, Severity
@@ -123,16 +122,8 @@ def _output_faults(
             continue
         size = "of unknown size" if first is None else display_dim(first)
         message = f"Triton treats axis 0 of output '{name}' as the batch, but it is {size}"
-        is_wrong = first is not None and _can_differ(contract, first, rows)
+        is_wrong = first is not None and contract.counterexample(eq(first, rows), batch_dim)
         yield (TRITON_BATCHING if is_wrong else TRITON_DOUBT).at(node, message, help=_NO_BATCHING)
-
-
-def _can_differ(contract: Contract, first: Dim, second: Dim) -> bool:
-    """Return whether sizes that work are found at which two dims differ."""
-    distinct = {name: at + 2 for at, name in enumerate(contract.terms.symbols)}
-    examples = (contract.example(near=near) for near in (None, distinct))
-    gaps = (evaluate(first - second, sizes) for sizes in examples if sizes is not None)
-    return any(isinstance(gap, int) and gap != 0 for gap in gaps)
 
 
 def _mixing(config: Config, rows: Batch) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from shapeir.analysis.contract.lines import Line, Writer
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.reasons import reason_for
 from shapeir.analysis.contract.recorded import with_recorded_limits
+from shapeir.analysis.contract.samples import uneven
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
 from shapeir.analysis.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
 from shapeir.analysis.contract.value_limits import (
@@ -29,6 +30,7 @@ from shapeir.collector import collection_paused
 from shapeir.dims import Condition, Dim, Origin, Symbol, negate, symbols_in, symbols_of
 from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.sets import IntegerSet
+from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.findings.operators import BROADCAST_MISMATCH
@@ -187,6 +189,17 @@ class Contract:
         ):
             return {**sizes, **pinned}
         return search.example(self.terms, fixed, near)
+
+    def counterexample(self, condition: Condition, apart: str) -> dict[str, int] | None:
+        """Return ordinary sizes that work and make a condition false, if a few tries find any.
+
+        The dim `apart` is tried both far below the others and above them.
+        """
+        for wish in ({}, *uneven(self.terms.symbols, apart)):
+            sizes = self.example(near=wish)
+            if sizes is not None and Substitution.of(sizes).condition(condition) is False:
+                return sizes
+        return None
 
     def sizes_of(self, dim: str) -> IntegerSet:
         """Return the sizes of one dim that are not ruled out whatever the others are."""

@@ -1,11 +1,13 @@
-"""Choosing sizes that show what a line of a contract rules out."""
+"""Choosing the sizes that a message shows: on one side of a limit, and on the other."""
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count, islice, product
 
 from shapeir.analysis.contract.search import example
 from shapeir.analysis.contract.terms import Clause, Terms
-from shapeir.dims import Condition, Symbol
+from shapeir.dims import Condition, Dim, Symbol, bounds, evaluate, symbols_of
 from shapeir.dims.conditions import comparisons
 from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
@@ -15,6 +17,7 @@ _ROUND_SIZE = 100
 _PLAIN_SIZE = 4  # past 1, where broadcasting forgives, and past 2, where sums equal products
 _MOST_MOVED = 8
 _FURTHEST = 1 << 20
+_LARGEST = 1 << 24
 
 
 def outside(sizes: IntegerSet, domain: IntegerSet) -> Iterator[int]:
@@ -41,6 +44,36 @@ def breaking(terms: Terms, facts: Facts, clause: Clause) -> Iterator[Mapping[str
                     if nearest != size:
                         yield {**working, unknown.name: nearest}
                     yield sizes
+
+
+def at_and_past(
+    sizes_of: Callable[[str], IntegerSet], dim: Dim, size: int
+) -> tuple[dict[str, int], dict[str, int]] | None:
+    """Return accepted input sizes at which `dim` is `size`, and others at which it is more.
+
+    All dims of the formula are tried at one size, and then each with the others at their least.
+    """
+    names = sorted(unknown.name for unknown in symbols_of(dim))
+    sets = {name: sizes_of(name).between(1, None) for name in names}
+    if any(sizes.is_empty for sizes in sets.values()):
+        return None
+
+    def inputs(varied: Sequence[str], n: int) -> dict[str, int]:
+        return {name: n if name in varied else sets[name].low for name in names}
+
+    def at(varied: Sequence[str], n: int) -> float:
+        return bounds(evaluate(dim, inputs(varied, n)))[1]
+
+    for varied in (names, *([name] for name in names if len(names) > 1)):
+        sizes = sets[varied[0]]
+        past = bisect_right(range(_LARGEST), float(size), 1, key=partial(at, varied))
+        right = next(sizes.descending(past - 1), None)
+        wrong = next(sizes.ascending(2 * past - 2), None) or next(sizes.ascending(past), None)
+        if not right or not wrong or at(varied, right) != size:
+            continue
+        if all(right in sets[name] and wrong in sets[name] for name in varied):
+            return inputs(varied, right), inputs(varied, wrong)
+    return None
 
 
 def _nearest(

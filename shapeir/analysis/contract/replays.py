@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from shapeir.analysis.contract import ranges
-from shapeir.analysis.contract.search import GaveUpError, example
+from shapeir.analysis.contract.samples import Sampler
+from shapeir.analysis.contract.search import GaveUpError
 from shapeir.analysis.contract.terms import Terms
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Origin, origin_of, symbols_in
@@ -16,7 +17,6 @@ _MAX_REPLAYED_NODES = 1 << 19
 """How many nodes may be replayed in all."""
 
 _MAX_SAMPLES = 32
-_USUAL_SIZES = (1, 224)
 
 Replay = Callable[[Mapping[str, int]], Inference]
 
@@ -55,9 +55,8 @@ def try_each(inference: Inference, terms: Terms, asked: ranges.Ranges, replay: R
                 if clause.is_given:
                     continue
                 return Outcome(failing=sizes)
-            replayed = next(
-                (run for run in _completed(terms, sizes, replay) if not run.fails), None
-            )
+            runs = map(replay, Sampler(terms).completions(sizes))
+            replayed = next((run for run in runs if not run.fails), None)
             if replayed is None:
                 if (replayed := replay(sizes)).errors:
                     return Outcome(failing=sizes)
@@ -70,16 +69,6 @@ def try_each(inference: Inference, terms: Terms, asked: ranges.Ranges, replay: R
     open_ = (doubt for doubt in doubts if doubt in resting and (is_too_wide or doubt in left))
     doubt = next(open_, None)
     return Outcome(doubt=doubt, is_too_wide=is_too_wide and doubt not in left)
-
-
-def _completed(terms: Terms, sizes: Mapping[str, int], replay: Replay) -> Iterator[Inference]:
-    """Yield replays with likely sizes for the dims that were not given."""
-    tried = []
-    for near in (max(sizes.values()), *_USUAL_SIZES):
-        whole = example(terms, sizes, dict.fromkeys(terms.symbols, near))
-        if whole is not None and whole not in tried:
-            tried.append(whole)
-            yield replay(whole)
 
 
 def _doubts(inference: Inference, asked: ranges.Ranges) -> Iterator[tuple[Doubt, bool]]:

@@ -1,22 +1,23 @@
-"""Sizes worth trying: small ones, those at the edges of a contract, and those just outside."""
+"""Choosing the sizes at which a model, a formula or a condition is tried."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from math import inf
 
-from shapeir.analysis.contract.search import example
-from shapeir.analysis.contract.terms import Terms
-from shapeir.dims import Origin, Symbol, symbol
+from shapeir.analysis.contract.search import GaveUpError, complete, example
+from shapeir.analysis.contract.terms import Clause, Terms
+from shapeir.dims import Condition, Origin, Symbol, negate, symbol, symbols_in
 from shapeir.dims.conditions import comparisons
 from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
-from shapeir.tensor.containers import map_dims
+from shapeir.tensor import Type
+from shapeir.tensor.containers import innermost, map_dims
 
 MAX_EDGED_DIMS = 12
 """How many dims have their edges tried."""
@@ -27,11 +28,18 @@ _FAR = 1 << 24
 _STEPS = ((1, 2, 4, 6, 3, 5), (2, 16, 10, 7, 12, 8))
 """How far up its working sizes each dim goes, so that different dims get different sizes."""
 
-_MAX_NAMED_VALUES = 4
+_UNEVEN = ((2, 5), (3, 7), (5, 64), (7, 250), (67, 31))
+"""Sizes of one dim, each with a size from which the other dims count up."""
+
+_LARGE = (1 << 6, 1 << 10, 1 << 16, _FAR)
+_TYPICAL_LENGTH, _TYPICAL_SIDE, _IMAGE_RANK = 128, 224, 4
+_MAX_NAMED_VALUES = _MAX_RAISED_ALONE = 4
 _ROOM = 8
+_STRIDE = 4
+_ALL_AT_ONCE = 37
 
 
-class Place(StrEnum):
+class SampleKind(StrEnum):
     SMALL = "small"
     EDGE = "edge"
     OUTSIDE = "outside"
@@ -40,7 +48,7 @@ class Place(StrEnum):
 
 @dataclass(frozen=True)
 class Sample:
-    place: Place
+    kind: SampleKind
     sizes: Mapping[str, int]
 
 
@@ -61,29 +69,99 @@ def _ends(unknown: Symbol) -> tuple[int, int | None]:
     return int(low), None if high == inf else int(high)
 
 
+def typical(inputs: Iterable[Type]) -> dict[str, int]:
+    """Return sizes that look like real ones: a batch of 1, an image or a sentence."""
+    sizes: dict[str, int] = {}
+    for shape in map(innermost, inputs):
+        for axis, dim in enumerate(shape if shape.has_rank else ()):
+            if isinstance(dim, Symbol):
+                size = _TYPICAL_SIDE if shape.rank >= _IMAGE_RANK else _TYPICAL_LENGTH
+                sizes.setdefault(dim.name, 1 if axis == 0 and shape.rank > 1 else size)
+    return sizes
+
+
+def uneven(names: Collection[str], apart: str) -> Iterator[dict[str, int]]:
+    """Yield sizes in which no two dims are equal, and one lies far `apart`. They need not work."""
+    for own, start in _UNEVEN:
+        yield {**{name: start + 2 * index for index, name in enumerate(names)}, apart: own}
+
+
 class Sampler:
     """Chooses sizes for all the dims of some terms, the same ones each time."""
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self._part = {dim: part for part in terms.parts() for dim in part.domains}
+
+    def near(
+        self, wish: Mapping[str, int], fixed: Mapping[str, int] | None = None
+    ) -> dict[str, int] | None:
+        """Return working sizes that keep those `fixed`, and are as close to a wish as may be."""
+        return example(self.terms, fixed or {}, wish)
+
+    @cached_property
+    def small(self) -> list[dict[str, int]]:
+        """Up to three small sets of sizes that work, the least first."""
+        wishes = [
+            {dim.name: self._above(dim, n) for dim, n in zip(self.terms.domains, cycle(steps))}
+            for steps in ((0,), *_STEPS)
+        ]
+        return [*self._near_each(wishes)]
+
+    def completions(self, fixed: Mapping[str, int]) -> Iterator[dict[str, int]]:
+        """Yield likely sizes that work with those `fixed`, each once."""
+        likely = (max(fixed.values()), 1, _TYPICAL_SIDE)
+        return self._near_each((dict.fromkeys(self.terms.symbols, n) for n in likely), fixed)
 
     def inside(self) -> list[Sample]:
         """Return sizes that work, each once: the small ones first."""
-        found = [Sample(Place.SMALL, sizes) for sizes in self._small]
-        found += (Sample(Place.EDGE, sizes) for _, sizes in self._edges)
+        found = [Sample(SampleKind.SMALL, sizes) for sizes in self.small]
+        found += (Sample(SampleKind.EDGE, sizes) for _, sizes in self._edges)
         return _distinct(found)
 
     def roomy(self) -> list[Sample]:
         """Return sizes well clear of the lower edges, if there are any others."""
-        wishes = ({name: _ROOM * size for name, size in last.items()} for last in self._small[-1:])
-        found = (example(self.terms, {}, near) for near in wishes)
-        return [Sample(Place.SMALL, sizes) for sizes in found if sizes and sizes not in self._small]
+        wishes = ({name: _ROOM * size for name, size in last.items()} for last in self.small[-1:])
+        found = (sizes for sizes in self._near_each(wishes) if sizes not in self.small)
+        return [Sample(SampleKind.SMALL, sizes) for sizes in found]
+
+    def climbing(
+        self,
+        base: Mapping[str, int],
+        names: Sequence[str],
+        top: int,
+        is_too_large: Callable[[Mapping[str, int]], object],
+    ) -> Iterator[dict[str, int]]:
+        """Yield sizes in which one dim at a time climbs to `top`, or as far as it may."""
+        wishes = [{**base, **dict.fromkeys(names[1:], _ALL_AT_ONCE)}]
+        for name in names[:MAX_EDGED_DIMS]:
+            size = top
+            while size > 1 and is_too_large(self.terms.tied({**base, name: size})):
+                size = size * 3 // 4
+            ladder = (size // _STRIDE**power for power in reversed(range(size.bit_length())))
+            wishes += ({**base, name: rung} for rung in ladder if rung > base[name])
+        return self._near_each(wishes)
+
+    def breaking(self, condition: Condition) -> dict[str, int] | None:
+        """Return working sizes at which a condition is false, or None if there are none.
+
+        Raises `GaveUpError`.
+        """
+        terms, opposite = self.terms, Clause(negate(condition), "", "")
+        try:
+            return complete(replace(terms, clauses=[*terms.clauses, opposite]), {})
+        except GaveUpError:  # the search starts at small sizes, so try some far from those
+            names = sorted(unknown.name for unknown in symbols_in(condition))
+            groups = (names, *([name] for name in names[:_MAX_RAISED_ALONE]))
+            far = self._near_each(dict.fromkeys(group, n) for n in _LARGE for group in groups)
+            for sizes in chain((sample.sizes for sample in self.inside()), far):
+                if Substitution.of(sizes).condition(condition) is False and terms.admits(sizes):
+                    return dict(sizes)
+            raise
 
     def outside(self) -> list[Sample]:
         """Return sizes that a clause refuses, each one step from sizes that work."""
         terms, found = self.terms, []
-        typical = [(dim, self._small[-1]) for dim in self._dims if self._small]
+        typical = [(dim, self.small[-1]) for dim in self._dims if self.small]
         refused = set()
         for unknown, sizes in (*self._edges, *typical):
             for step in (1, -1):
@@ -91,7 +169,7 @@ class Sampler:
                 clause = terms.broken_by(moved) if terms.within_domains(moved) else None
                 if clause and not clause.is_given and (unknown, clause) not in refused:
                     refused.add((unknown, clause))
-                    found.append(Sample(Place.OUTSIDE, moved))
+                    found.append(Sample(SampleKind.OUTSIDE, moved))
         return _distinct(found)
 
     @cached_property
@@ -99,6 +177,19 @@ class Sampler:
         """The dims whose edges are not tried, though they have some."""
         rest = self._ranked[MAX_EDGED_DIMS:]
         return [dim for dim in rest if dim in self._part or self.terms.domains[dim].high]
+
+    def _near_each(
+        self, wishes: Iterable[Mapping[str, int]], fixed: Mapping[str, int] | None = None
+    ) -> Iterator[dict[str, int]]:
+        found = []
+        for wish in wishes:
+            if (sizes := self.near(wish, fixed)) is not None and sizes not in found:
+                found.append(sizes)
+                yield sizes
+
+    @cached_property
+    def _part(self) -> Mapping[Symbol, Terms]:
+        return {dim: part for part in self.terms.parts() for dim in part.domains}
 
     @cached_property
     def _ranked(self) -> list[Symbol]:
@@ -116,24 +207,15 @@ class Sampler:
                 facts.assume(clause.condition)
         return facts
 
-    @cached_property
-    def _small(self) -> list[dict[str, int]]:
-        wishes = [
-            {dim.name: self._above(dim, n) for dim, n in zip(self.terms.domains, cycle(steps))}
-            for steps in ((0,), *_STEPS)
-        ]
-        found = (example(self.terms, {}, near) for near in wishes)
-        return [sizes for sizes in found if sizes is not None]
-
     def _above(self, unknown: Symbol, steps: int) -> int:
         return max(islice(self._facts.values_of(unknown).ascending(1), steps + 1), default=0)
 
     @cached_property
     def _edges(self) -> list[tuple[Symbol, dict[str, int]]]:
-        if not self._small:
+        if not self.small:
             return []
         found = (
-            (dim, example(self.terms, {dim.name: size}))
+            (dim, self.near({}, {dim.name: size}))
             for dim in self._dims
             for size in self._edges_of(dim)
         )
@@ -164,7 +246,7 @@ class Sampler:
         def works(limit: int) -> bool:
             return example(part, {unknown.name: next(sizes.descending(limit))}) is not None
 
-        low, high = self._small[0][unknown.name], _FAR if sizes.high is None else sizes.high
+        low, high = self.small[0][unknown.name], _FAR if sizes.high is None else sizes.high
         if low >= high or works(high):
             return sizes.high
         while high - low > 1:

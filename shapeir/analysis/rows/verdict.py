@@ -10,13 +10,9 @@ from shapeir.analysis.rows.scene import Scene
 from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, worst
 from shapeir.analysis.rows.walk import Walk
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Condition, Symbol, any_of, divisible
-from shapeir.dims.substitution import Substitution
+from shapeir.dims import Condition, Symbol, any_of, divisible, le
 from shapeir.graph import Node
 from shapeir.tensor import TensorShape
-
-_WITNESSES = ((2, 5), (3, 7), (5, 64), (7, 250), (67, 31))
-"""Sizes of the batch, each with a size near which the other dims are tried."""
 
 
 @dataclass(frozen=True)
@@ -121,12 +117,5 @@ def _at_cut(
 
 def _has_witness(scene: Scene, harmless: Condition) -> bool:
     """Return whether some sizes work at which a batch has several rows and `harmless` is false."""
-    contract = Contract(scene.inference)
-    names = contract.terms.symbols
-    for rows, size in _WITNESSES:
-        near = {name: size + 2 * index for index, name in enumerate(names)}
-        sizes = contract.example({}, {**near, scene.batch.name: rows})
-        is_batch = sizes is not None and sizes.get(scene.batch.name, 0) > 1
-        if sizes and is_batch and Substitution.of(sizes).condition(harmless) is False:
-            return True
-    return False
+    is_fine = any_of(harmless, le(scene.batch, 1))
+    return Contract(scene.inference).counterexample(is_fine, scene.batch.name) is not None

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf
 
+from shapeir.analysis.contract.examples import at_and_past
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.tracing.suspicion import Place
 from shapeir.dims import Dim, Symbol, bounds, evaluate, symbol, symbols_of
@@ -14,9 +14,6 @@ from shapeir.dims.printing import display_name
 from shapeir.graph import Node
 from shapeir.inference.axes import Link, Trait, Use
 from shapeir.inference.values import Value
-
-_LARGEST = 1 << 24
-"""The search for an example size ends here."""
 
 _NEARBY = Trait.COPIES | Trait.CHANNELS_FIRST | Trait.CHANNELS_LAST
 
@@ -73,31 +70,9 @@ class DynamicAxes:
         return bounds(evaluate(dim, opened) if opened else dim)[1]
 
     def examples(self, dim: Dim, size: int) -> tuple[str, str] | None:
-        """Return accepted input sizes at which `dim` is `size`, and others at which it is more.
-
-        All dims of the formula are tried at one size, and then each with the others at their least.
-        """
-        names = sorted(unknown.name for unknown in symbols_of(dim))
-        sets = {name: self.analyses.contract.sizes_of(name).between(1, None) for name in names}
-        if any(sizes.is_empty for sizes in sets.values()):
-            return None
-
-        def inputs(varied: Sequence[str], n: int) -> dict[str, int]:
-            return {name: n if name in varied else sets[name].low for name in names}
-
-        def at(varied: Sequence[str], n: int) -> float:
-            return bounds(evaluate(dim, inputs(varied, n)))[1]
-
-        for varied in (names, *([name] for name in names if len(names) > 1)):
-            sizes = sets[varied[0]]
-            past = bisect_right(range(_LARGEST), float(size), 1, key=partial(at, varied))
-            right = next(sizes.descending(past - 1), None)
-            wrong = next(sizes.ascending(2 * past - 2), None) or next(sizes.ascending(past), None)
-            if not right or not wrong or at(varied, right) != size:
-                continue
-            if all(right in sets[name] and wrong in sets[name] for name in varied):
-                return _spelled(inputs(varied, right)), _spelled(inputs(varied, wrong))
-        return None
+        """Return, as text, input sizes at which `dim` is `size`, and others where it is more."""
+        found = at_and_past(self.analyses.contract.sizes_of, dim, size)
+        return found and (_spelled(found[0]), _spelled(found[1]))
 
     def keeps_order(self, node: Node, link: Link) -> bool:
         """Return whether the far end of an input axis only reaches the far end of the output's.

@@ -57,5 +57,4 @@ def _judged(analyses: Analyses, given: Sequence[str]) -> Batch:
     inference = analyses.inference
     if given_axes(given, inference.declared) == inference.batch_axes:
         return analyses.get(batch)
-    sizes = replace(analyses.sizes, batch=(*given,))
-    return Analyses(analyses.graph, analyses.rules, sizes).get(batch)
+    return analyses.at(replace(analyses.sizes, batch=(*given,))).get(batch)

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import cycle
 
 from shapeir.analysis.contract import Clause, Terms
 from shapeir.analysis.contract.samples import Sampler
-from shapeir.analysis.contract.search import GaveUpError, complete, example
+from shapeir.analysis.contract.search import GaveUpError, complete
 from shapeir.analysis.shapes import Sizes
 from shapeir.analysis.shapes.ties import among, read_ties
 from shapeir.commands.diff.interface import fits
 from shapeir.commands.diff.matching import pairs
 from shapeir.commands.diff.release import Release
 from shapeir.commands.diff.values import within_given
-from shapeir.dims import Condition, Dim, Symbol, eq, ge, lt, negate, symbols_in
-from shapeir.dims.substitution import Substitution
+from shapeir.dims import Condition, Dim, Symbol, eq, ge, lt
 from shapeir.errors import OptionError
 from shapeir.tensor import TensorShape, Type
 from shapeir.wording import counted, suggestion
 
 _MAX_SEARCHES = 256
-_MAX_RAISED_ALONE = 4
-_LARGE_SIZES = (1 << 6, 1 << 10, 1 << 16, 1 << 24)
 
 
 class Callers:
@@ -63,30 +59,9 @@ class Callers:
         self._searches -= 1
         if self._searches < 0:
             raise GaveUpError
-        terms = self.terms
         if self._facts.reduce(condition) is False:
-            return complete(terms, {})
-        opposite = replace(terms, clauses=[*terms.clauses, Clause(negate(condition), "", "")])
-        try:
-            return complete(opposite, {})
-        except GaveUpError:
-            for sizes in self._scattered(condition):
-                if Substitution.of(sizes).condition(condition) is False and terms.admits(sizes):
-                    return dict(sizes)
-            raise
-
-    def _scattered(self, condition: Condition) -> Iterator[Mapping[str, int]]:
-        """Yield calls far from the small ones at which a search starts."""
-        yield from self._samples
-        names = sorted(unknown.name for unknown in symbols_in(condition))
-        groups = (names, *([name] for name in names[:_MAX_RAISED_ALONE]))
-        wishes = (dict.fromkeys(group, size) for size in _LARGE_SIZES for group in groups)
-        found = (example(self.terms, {}, near) for near in wishes)
-        yield from filter(None, found)
-
-    @cached_property
-    def _samples(self) -> list[Mapping[str, int]]:
-        return [sample.sizes for sample in Sampler(self.terms).inside()]
+            return complete(self.terms, {})
+        return Sampler(self.terms).breaking(condition)
 
 
 def restricted(release: Release, sizes: Sizes, new_inputs: Mapping[str, Type]) -> Release:

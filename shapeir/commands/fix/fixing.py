@@ -118,10 +118,10 @@ def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
     """Fold at the sizes of this call."""
     from shapeir.commands.fix.folding import fold
 
-    graph, rules = repairer.graph, repairer.registry.rules
+    graph = repairer.graph
     pinned, traced = _pinned(repairer, pins), None
     if pins and not all(isinstance(size, int) for size in pinned.dims.values()):
-        found = Analyses(graph, rules, Sizes()).get(suspicions)
+        found = Analyses.of(pinned).at(Sizes()).get(suspicions)
         traced = frozenset(entry.node.key for entry in found if entry.kind == "size")
     declared = [*graph.declared.values()]
     changes = fold(pinned)

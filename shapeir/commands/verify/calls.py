@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
 
-from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.peak import judge_peak
 from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
@@ -140,7 +140,7 @@ def _run(
     with new_runtime() as runtime:
         shapes = Verifier(inference, runtime, track).verify(real)
         ran = (run for run in shapes.runs if run.result in COMPLETED)
-        trials = [run.trial for run in ran if run.trial.place is not Place.OUTSIDE]
+        trials = [run.trial for run in ran if run.trial.kind is not SampleKind.OUTSIDE]
         if not trials:
             return shapes
         numbers = Numbers(inference, runtime, trials, track)

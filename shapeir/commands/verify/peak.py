@@ -7,10 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import worst_case
-from shapeir.analysis.contract.samples import Place
-from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.feeds import Feeder
@@ -50,7 +48,7 @@ def judge_peak(
     try:
         if sys.platform != "linux":
             raise _NotMeasuredError("that works only on Linux")
-        trials = [*map(planner.given, real)] or [_worst_trial(inference, planner, tensor_bytes)]
+        trials = [*map(planner.given, real)] or [_worst_trial(planner, tensor_bytes)]
         peaks = [_measure(inference, trial, budget) for trial in trials]
     except _NotMeasuredError as reason:
         return None, [UNDECIDED_BUDGET.at(None, f"peak memory was not measured: {reason}")]
@@ -65,8 +63,8 @@ def judge_peak(
     return peak, [OVER_BUDGET.at(None, message, cause=cause)]
 
 
-def _worst_trial(inference: Inference, planner: Planner, tensor_bytes: Dim) -> Trial:
-    worst = worst_case(Contract(inference), tensor_bytes)
+def _worst_trial(planner: Planner, tensor_bytes: Dim) -> Trial:
+    worst = worst_case(planner.contract, tensor_bytes)
     if worst.open_dims:
         raise _NotMeasuredError(
             f"there is no upper limit for {listed(worst.open_dims)}; give sizes with --dim, or "
@@ -77,9 +75,9 @@ def _worst_trial(inference: Inference, planner: Planner, tensor_bytes: Dim) -> T
             f"the tensors alone take {byte_size(worst.reached)}, "
             "which is over half of this machine's memory"
         )
-    if (sizes := example(planner.terms, worst.sizes)) is None:
+    if (sizes := planner.sampler.near({}, worst.sizes)) is None:
         raise _NotMeasuredError("no sizes were found at which to run the model")
-    return Trial(Place.EDGE, sizes)
+    return Trial(SampleKind.EDGE, sizes)
 
 
 def _measure(inference: Inference, trial: Trial, budget: int) -> Peak:

@@ -9,9 +9,8 @@ from math import isqrt
 
 import numpy as np
 
-from shapeir.analysis.contract import Terms
-from shapeir.analysis.contract.samples import MAX_EDGED_DIMS, Place, Sample
-from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract import Sampler, Terms
+from shapeir.analysis.contract.samples import MAX_EDGED_DIMS, Sample, SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.trials import Planner, Trial, axis_key
 from shapeir.dims import Symbol, symbols_of
@@ -26,8 +25,6 @@ _LARGEST_CONSTANT = 1 << 17
 _LEAST_CONSTANT = 32
 """Sizes pass this in any case, as a function's constants cannot be seen."""
 
-_STRIDE = 4
-_ALL_AT_ONCE = 37
 _MANY_PARTS = 9
 
 _ROOM = 7
@@ -59,33 +56,35 @@ def reference_trials(inference: Inference, other: Inference | None = None) -> li
     theirs = [*_samples_of(Planner(other), planner)] if other else []
     found = [sample.sizes for sample in (*own, *theirs)]
     # While one dim moves, the others stay where both models run, as one may have a static batch.
-    shared = [s for s in theirs if s.place is Place.SMALL and planner.terms.admits(s.sizes)]
-    small = [s.sizes for s in shared or own if s.place is Place.SMALL]
+    shared = [s for s in theirs if s.kind is SampleKind.SMALL and planner.terms.admits(s.sizes)]
+    small = [s.sizes for s in shared or own if s.kind is SampleKind.SMALL]
     unusual: list[Trial] = []
     if small:
         base = small[len(small) // 2]
-        found += _spread(planner, base, 2 * largest + 3)
+        axes = _axes(planner.terms)
+        names = [dim.name for dim in planner.terms.domains if dim in axes]
+        found += planner.sampler.climbing(base, names, 2 * largest + 3, planner.excess)
         found += _turning(planner, base, models)
-        unusual += _unusual(inference, planner.terms, base)
+        unusual += _unusual(inference, planner.sampler, base)
     distinct = {frozenset(sizes.items()): sizes for sizes in found}.values()
     fitting = (s for at, s in enumerate(distinct) if not planner.excess(s, is_least=at == 0))
-    trials = [Trial(Place.SMALL, sizes, is_thorough=sizes in small[-2:]) for sizes in fitting]
-    return trials + [trial for trial in unusual if not planner.excess(trial.sizes, is_least=False)]
+    trials = [Trial(SampleKind.SMALL, sizes, is_thorough=sizes in small[-2:]) for sizes in fitting]
+    return trials + [trial for trial in unusual if not planner.excess(trial.sizes)]
 
 
 def batch_trials(planner: Planner, dim: str, tied: Sequence[str], step: int) -> Iterator[Trial]:
     """Yield batches of two and of three parts, each of `step` rows."""
-    small = [s.sizes for s in planner.sampler.inside() if s.place is Place.SMALL]
+    small = planner.sampler.small
     if not small or dim not in planner.terms.symbols:
         return
     roomy = {name: max(size, _ROOM) for name, size in small[-1].items()}
     for parts, near in ((2, small[len(small) // 2]), (3, roomy)):
-        sizes = example(planner.terms, {}, {**near, **dict.fromkeys((dim, *tied), parts * step)})
+        sizes = planner.sampler.near({**near, **dict.fromkeys((dim, *tied), parts * step)})
         if not sizes or sizes[dim] <= step or sizes[dim] % step:
             continue
         are_equal = all(sizes.get(name, sizes[dim]) == sizes[dim] for name in tied)
         if are_equal and not planner.excess(sizes, is_least=parts == 2):
-            yield Trial(Place.SMALL, sizes, is_thorough=True)
+            yield Trial(SampleKind.SMALL, sizes, is_thorough=True)
 
 
 def new_batch_trials(inference: Inference, dim: str, step: int) -> list[Trial]:
@@ -96,9 +95,9 @@ def new_batch_trials(inference: Inference, dim: str, step: int) -> list[Trial]:
         return []
     base = trials[0].sizes
     for parts in (1, _MANY_PARTS):
-        sizes = example(planner.terms, {dim: parts * step}, base)
-        if sizes and not planner.excess(sizes, is_least=False):
-            trials.append(Trial(Place.SMALL, sizes))
+        sizes = planner.sampler.near(base, {dim: parts * step})
+        if sizes and not planner.excess(sizes):
+            trials.append(Trial(SampleKind.SMALL, sizes))
     two_parts = {**inference.sizes.dims, dim: IntegerSet(base[dim], base[dim])}
     for trial in reference_trials(inference.replay(replace(inference.sizes, dims=two_parts))):
         sizes = {**trial.sizes, dim: base[dim]}
@@ -107,23 +106,23 @@ def new_batch_trials(inference: Inference, dim: str, step: int) -> list[Trial]:
     return trials
 
 
-def _unusual(inference: Inference, terms: Terms, base: Mapping[str, int]) -> Iterator[Trial]:
+def _unusual(inference: Inference, sampler: Sampler, base: Mapping[str, int]) -> Iterator[Trial]:
     """Yield sizes that a runtime takes, though the contract assumes that they do not occur."""
-    axes = _axes(terms)
+    terms, axes = sampler.terms, _axes(sampler.terms)
     free = (dim for dim in terms.domains if dim.name not in (*inference.given, *terms.ties))
     for dim in islice(free, MAX_EDGED_DIMS):
         if dim not in axes:  # the value of a small input
-            for sizes in filter(None, (example(terms, {dim.name: n}, base) for n in (0, -1, -2))):
-                yield Trial(Place.SMALL, sizes, unusual=_BELOW_ONE)
+            for sizes in filter(None, (sampler.near(base, {dim.name: n}) for n in (0, -1, -2))):
+                yield Trial(SampleKind.SMALL, sizes, unusual=_BELOW_ONE)
             continue
         if 0 not in terms.domains[dim]:
             relaxed = replace(terms, domains={**terms.domains, dim: IntegerSet(0, 0)})
-            empty = example(relaxed, {dim.name: 0}, base) or {**base, dim.name: 0}
-            yield Trial(Place.SMALL, empty, unusual=_EMPTY)
+            empty = Sampler(relaxed).near(base, {dim.name: 0}) or {**base, dim.name: 0}
+            yield Trial(SampleKind.SMALL, empty, unusual=_EMPTY)
         size, keys = base[dim.name], axes[dim]
         for key in keys[:_MAX_AXES_APART] if len(keys) > 1 else ():
             for apart in sorted({1, 2 * size + 1} - {size}):  # a 1 broadcasts
-                yield Trial(Place.SMALL, {**base, key: apart}, unusual=_APART)
+                yield Trial(SampleKind.SMALL, {**base, key: apart}, unusual=_APART)
 
 
 def _axes(terms: Terms) -> dict[Symbol, list[str]]:
@@ -144,7 +143,7 @@ def _turning(
     known = ((name, size) for name, size in points if name in planner.terms.symbols)
     for name, size in islice(known, _MAX_TURNING_POINTS):
         if planner.tensor_bytes({**base, name: size})[1] <= _MAX_TURNING_BYTES:
-            sizes = example(planner.terms, {name: size}, base)
+            sizes = planner.sampler.near(base, {name: size})
             if sizes and size > 0 and planner.tensor_bytes(sizes)[1] <= _MAX_TURNING_BYTES:
                 yield sizes
 
@@ -177,7 +176,6 @@ def _samples_of(other: Planner, planner: Planner) -> Iterator[Sample]:
         for name, kind in other.terms.inputs.items()
         if name in terms.inputs and isinstance(kind, TensorShape) and kind.has_rank
     }
-    usual = example(terms, {}) or {}
     for sample in other.sampler.inside():
         at_sizes = Substitution.of(sample.sizes)
         numbers = {
@@ -188,22 +186,7 @@ def _samples_of(other: Planner, planner: Planner) -> Iterator[Sample]:
         if sizes is not None and terms.within_domains(sizes):
             clause = terms.broken_by(sizes)
             if not (clause and clause.is_given):
-                yield Sample(sample.place, {**(example(terms, sizes) or usual), **sizes})
-
-
-def _spread(planner: Planner, base: Mapping[str, int], top: int) -> Iterator[dict[str, int]]:
-    """Yield sizes in which one dim at a time climbs to `top`, or as far as memory allows."""
-    terms = planner.terms
-    axes = _axes(terms)
-    names = [dim.name for dim in terms.domains if dim in axes]
-    wishes = [{**base, **dict.fromkeys(names[1:], _ALL_AT_ONCE)}]
-    for name in names[:MAX_EDGED_DIMS]:
-        size = top
-        while size > 1 and planner.excess(terms.tied({**base, name: size}), is_least=False):
-            size = size * 3 // 4
-        ladder = (size // _STRIDE**power for power in reversed(range(size.bit_length())))
-        wishes += ({**base, name: rung} for rung in ladder if rung > base[name])
-    yield from filter(None, (example(terms, {}, near) for near in wishes))
+                yield Sample(sample.kind, planner.completed(sizes))
 
 
 def _constants(graph: Graph) -> Iterator[int]:

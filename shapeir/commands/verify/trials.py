@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.analysis.contract import Contract, Terms
-from shapeir.analysis.contract.samples import Place, Sampler, with_values_as_dims
-from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.samples import SampleKind, Sampler, with_values_as_dims
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.real_inputs import Arrays
@@ -36,7 +35,7 @@ _ALLOWANCE_OF_LEAST = 8
 
 @dataclass(frozen=True)
 class Trial:
-    place: Place
+    kind: SampleKind
     sizes: Mapping[str, int]  # by dim, or by `axis_key` for an axis that departs from its dim
     real: Arrays = field(default_factory=dict)
     is_assumed: bool = True  # whether the formulas and the contract are meant to hold for it
@@ -62,7 +61,7 @@ def quietly(trials: Sequence[Trial], stage: str) -> Iterable[Trial]:
 
 class Planner:
     def __init__(self, inference: Inference) -> None:
-        self._inference = inference
+        self._inference, self.contract = inference, Contract(inference)
         graph = inference.graph
         nodes = (*graph.inputs, *(n for n in graph.operators() if inference.runs(n)))
         tensors = [name for node in nodes for name in node.outputs if name]
@@ -72,7 +71,7 @@ class Planner:
     @cached_property
     def terms(self) -> Terms:
         """The contract, with a dim for each value that decides a size or a branch."""
-        inference, terms = self._inference, Contract(self._inference).terms
+        inference, terms = self._inference, self.contract.terms
         shapes = (kind for kind in self._types if isinstance(kind, TensorShape) and kind.has_rank)
         used = symbols_of(*{dim for shape in shapes for dim in shape}).union(
             *(clause.symbols for clause in terms.clauses)
@@ -94,7 +93,7 @@ class Planner:
     def made_up(self) -> list[Trial]:
         """Return small sizes, the contract's edges, and sizes just outside it."""
         samples = (*self.sampler.inside(), *self.sampler.outside())
-        return [Trial(sample.place, sample.sizes) for sample in samples]
+        return [Trial(sample.kind, sample.sizes) for sample in samples]
 
     def given(self, real: Arrays) -> Trial:
         """Return the run of some real inputs, with working sizes for any dims that they leave."""
@@ -112,9 +111,12 @@ class Planner:
         for name, array in real.items():
             elements = self._inference.input_elements.get(name, ())
             sizes.update((element.name, int(n)) for element, n in zip(elements, array.flat))
-        rest = example(terms, sizes) or example(terms, {}) or {}
         is_assumed = is_assumed and all(starmap(self._has_given_values, real.items()))
-        return Trial(Place.GIVEN, {**rest, **sizes}, real, is_assumed=is_assumed)
+        return Trial(SampleKind.GIVEN, self.completed(sizes), real, is_assumed=is_assumed)
+
+    def completed(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """Return `sizes`, even if they do not work, with small ones for the other dims."""
+        return {**(self.sampler.near({}, sizes) or self.sampler.near({}) or {}), **sizes}
 
     def _bind(self, real: Arrays) -> dict[str, int] | None:
         """Return the sizes of some arrays, or None if the runtime would refuse their shapes."""
@@ -156,7 +158,7 @@ class Planner:
                 largest, total = max(largest, size), total + count * size
         return largest, total
 
-    def excess(self, sizes: Mapping[str, int], is_least: bool) -> str | None:
+    def excess(self, sizes: Mapping[str, int], is_least: bool = False) -> str | None:
         """Return why `sizes` are too large to run, if they are."""
         largest, total = self.tensor_bytes(sizes)
         allowance = _ALLOWANCE_OF_LEAST if is_least else 1

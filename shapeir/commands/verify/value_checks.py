@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Comparison, NotComparableError
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
@@ -47,7 +47,7 @@ class Numbers:
         """`trials` are those in which the model is known to run."""
         self._inference, self._runtime, self._track = inference, runtime, track
         self._trials = trials
-        self._given = [trial for trial in trials if trial.place is Place.GIVEN]
+        self._given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
         self.findings: list[Finding] = []
 
     def watch_values(self, for_precision: bool) -> Precision | None:
@@ -82,11 +82,11 @@ class Numbers:
         probed, variety = ExtremesProbed(inference), Variety(inference, (*ORDINARY, *EDGE_VALUES))
         if (loaded := runtime.load(inference.graph.file, probed.model)).ending is not Ending.DONE:
             raise RunError(loaded.brief_message)
-        small = [trial for trial in self._trials if trial.place is Place.SMALL]
+        small = [trial for trial in self._trials if trial.kind is SampleKind.SMALL]
         for trial in self._track(self._trials, "values"):
             is_last = bool(small) and trial is small[-1]
             cases = variety.cases(replace(trial, is_thorough=is_last))
-            for case in islice(cases, None if trial.place is Place.SMALL else 1):
+            for case in islice(cases, None if trial.kind is SampleKind.SMALL else 1):
                 answer = runtime.run(probed.trace, case.feeds)
                 if answer.ending is Ending.DONE:
                     yield trial, case, [*probed.extremes(answer.trace)]

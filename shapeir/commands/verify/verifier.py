@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from shapeir.analysis.contract.samples import Place
+from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.feeds import Feeder, indexes_by_data
@@ -99,9 +99,11 @@ class Verifier:
             TrialResult(trial, self._run(trial, trial is trials[0]))
             for trial in self.track(trials, "shapes")
         ]
-        if runs and all(r.trial.place is not Place.GIVEN and r.result in _IN_VAIN for r in runs):
+        if runs and all(
+            r.trial.kind is not SampleKind.GIVEN and r.result in _IN_VAIN for r in runs
+        ):
             # Contents may need more room than shapes do, as a window cut at a given length does.
-            roomy = (Trial(sample.place, sample.sizes) for sample in self.planner.sampler.roomy())
+            roomy = (Trial(sample.kind, sample.sizes) for sample in self.planner.sampler.roomy())
             runs += [TrialResult(trial, self._run(trial, False)) for trial in roomy]
         return runs
 
@@ -131,7 +133,7 @@ class Verifier:
 
     def _run(self, trial: Trial, is_first: bool) -> Result:
         where = trial.where
-        may_skip = trial.place is not Place.GIVEN
+        may_skip = trial.kind is not SampleKind.GIVEN
         if excess := may_skip and self.planner.excess(trial.sizes, is_first):
             return self._skip(where, excess)
         answer = self.runtime.run(self.probed.trace, self.feeder.feeds(trial.sizes, trial.real))
@@ -140,7 +142,7 @@ class Verifier:
         if not trial.is_assumed:
             return Result.RAN if answer.ending is Ending.DONE else self._fail(trial, where, answer)
         if clause := self.planner.terms.broken_by(trial.sizes):
-            is_padded = trial.place is Place.GIVEN and clause.need == UNPADDED_NEED
+            is_padded = trial.kind is SampleKind.GIVEN and clause.need == UNPADDED_NEED
             if answer.ending is Ending.DONE and is_padded:
                 return self._skip(where, "the model runs at this size only on inputs with padding")
             if answer.ending is Ending.DONE:
@@ -150,7 +152,7 @@ class Verifier:
                 )
                 self._add(WRONG_CONTRACT.at(clause.node, message))
                 return Result.DISAGREES
-            if trial.place is Place.GIVEN:
+            if trial.kind is SampleKind.GIVEN:
                 message = f"the model fails{where}: it needs {clause.need} ({clause.condition})"
                 self._add(INPUT_SIZE.at(clause.node, message))
             return Result.REFUSED
@@ -170,7 +172,7 @@ class Verifier:
 
     def _fail(self, trial: Trial, where: str, answer: Answer) -> Result:
         node = self._blamed(answer)
-        is_made_up = trial.place is not Place.GIVEN
+        is_made_up = trial.kind is not SampleKind.GIVEN
         code = NOT_VERIFIED if is_made_up and node and self._is_doubtful(node) else RUN_FAILED
         help = (
             "if the generated inputs are the cause, give real ones with --inputs"

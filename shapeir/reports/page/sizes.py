@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
+from shapeir.analysis.contract.samples import typical
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Expr, Origin, Symbol
 from shapeir.dims.sets import IntegerSet
@@ -12,18 +13,14 @@ from shapeir.reports.amounts import formula
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
 from shapeir.session.report import Report
-from shapeir.tensor.containers import innermost
 from shapeir.wording import printable
 
-_TYPICAL_LENGTH = 128
-_TYPICAL_SIDE = 224
-_IMAGE_RANK = 4
 _LONGEST_CONDITION = 300
 
 
 def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[str, Any]:
     inference = report.inference
-    near = _typical(inference)
+    near = typical(inference.declared.values())
     working = {} if inference.fails else report.contract.example(near=near) or {}
     follows = _definitions(report)
     dims = [
@@ -40,17 +37,6 @@ def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[st
         "fails": inference.fails or report.contract.is_empty,
         "partial": report.contract.is_partial,
     }
-
-
-def _typical(inference: Inference) -> dict[str, int]:
-    """Return sizes that look like real ones: a batch of 1, an image or a sentence."""
-    sizes: dict[str, int] = {}
-    for shape in map(innermost, inference.declared.values()):
-        for axis, dim in enumerate(shape if shape.has_rank else ()):
-            if isinstance(dim, Symbol):
-                size = _TYPICAL_SIDE if shape.rank >= _IMAGE_RANK else _TYPICAL_LENGTH
-                sizes.setdefault(dim.name, 1 if axis == 0 and shape.rank > 1 else size)
-    return sizes
 
 
 def _field(
