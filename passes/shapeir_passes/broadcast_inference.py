@@ -33,7 +33,7 @@ BROADCAST_BLOW_UP = Code(
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 
 
-class Axis(StrEnum):
+class Stretching(StrEnum):
     """What happens to an operand on one axis of the result."""
 
     EQUAL = "equal"
@@ -46,7 +46,7 @@ class Broadcasts:
     def __init__(self, graph: Graph, inference: Inference) -> None:
         self._graph, self._facts = graph, inference.facts
 
-    def of(self, node: Node) -> list[tuple[Axis, ...]] | None:
+    def of(self, node: Node) -> list[tuple[Stretching, ...]] | None:
         """Return what happens to each operand, or None unless the node broadcasts known ranks."""
         if node.domain or node.op_type not in BROADCASTING or not node.outputs:
             return None
@@ -55,14 +55,14 @@ class Broadcasts:
             return None
         return [self._axes(operand.dims, result.dims) for operand in operands]
 
-    def _axes(self, operand: Sequence[Dim], result: Sequence[Dim]) -> tuple[Axis, ...]:
+    def _axes(self, operand: Sequence[Dim], result: Sequence[Dim]) -> tuple[Stretching, ...]:
         added = len(result) - len(operand)
-        return (*[Axis.ADDED] * added, *map(self._axis, operand, result[added:]))
+        return (*[Stretching.ADDED] * added, *map(self._axis, operand, result[added:]))
 
-    def _axis(self, size: Dim, result: Dim) -> Axis:
+    def _axis(self, size: Dim, result: Dim) -> Stretching:
         if self._facts.proves(eq(size, result)):
-            return Axis.EQUAL
-        return Axis.STRETCHED if self._facts.proves(eq(size, 1)) else Axis.AT_RUN_TIME
+            return Stretching.EQUAL
+        return Stretching.STRETCHED if self._facts.proves(eq(size, 1)) else Stretching.AT_RUN_TIME
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ class BroadcastInference(Pass[Broadcasts]):
     def run(self, context: Context) -> Broadcasts:
         graph = context.graph
         broadcasts = Broadcasts(graph, context.inference)
-        is_square: dict[
-            int, bool
-        ] = {}  # by the identity of the shapes, which identical nodes share
+        is_square: dict[int, bool] = {}  # by the identity of the shapes, which equal nodes share
         for node in graph.operators(*_ARITHMETIC):
             shapes = node.shapes
             if id(shapes) not in is_square:
@@ -106,5 +104,5 @@ def _are_twins(a: TensorShape, b: TensorShape) -> bool:
     return a.has_rank and b.has_rank and a.rank != b.rank and _sizes(a) == _sizes(b)
 
 
-def _both_grow(operands: Sequence[Sequence[Axis]]) -> bool:
-    return any(Axis.STRETCHED in axes for axes in operands)
+def _both_grow(operands: Sequence[Sequence[Stretching]]) -> bool:
+    return any(Stretching.STRETCHED in axes for axes in operands)

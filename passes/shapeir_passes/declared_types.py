@@ -89,7 +89,7 @@ class _Judge:
         doubts: dict[tuple[int, int, bool], bool] = {}
         for claim in claims(self.graph):
             actual, node = self.graph.type_of(claim.tensor), claim.producer
-            is_strict = _rank_is_enforced(node)
+            is_strict = self._rank_is_enforced(node)
             key = (id(claim.type), id(actual), is_strict)  # equal types are mostly one object
             if key not in verdicts:
                 verdicts[key] = self._verdict(claim.type, actual, is_strict)
@@ -98,6 +98,11 @@ class _Judge:
                 self.doubted.append(claim)
             if verdict := verdicts[key]:
                 yield _Contradiction(verdict[0], claim, verdict[1])
+
+    def _rank_is_enforced(self, node: Node) -> bool:
+        """Return whether it is the input of a body, unless of a loop that may change its rank."""
+        owner = node.owner if node.op_type == "input" else None
+        return owner is not None and not self.inference.control.of(owner).counter
 
     def _verdict(self, declared: Type, actual: Type, is_strict: bool) -> tuple[Code, str] | None:
         claimed, found = innermost(declared), innermost(actual)
@@ -139,11 +144,6 @@ def _is_doubtful(declared: Type, actual: Type) -> bool:
     return any(isinstance(size, int) and size != dim for size, dim in zip(declared, actual))
 
 
-def _rank_is_enforced(node: Node) -> bool:
-    """Return whether it is the input of a subgraph, whose rank onnxruntime checks but in a Loop."""
-    return node.op_type == "input" and node.owner is not None and node.owner.op_type != "Loop"
-
-
 def _downstream(inference: Inference, wrong: Iterable[str]) -> set[str]:
     """Return the tensors whose claims are wrong only because of an earlier one, or of an error."""
     failed = {fault.node for fault in inference.errors}
@@ -151,16 +151,10 @@ def _downstream(inference: Inference, wrong: Iterable[str]) -> set[str]:
     failed.update(inference.graph.node(key) for finding in errors for key in finding.related[:1])
     sources, following = set(wrong), set()
     for node in inference.graph.operators():
-        if node in failed or not sources.isdisjoint(_read(node)):
+        if node in failed or not sources.isdisjoint(node.reads):
             following.update(node.outputs)
             sources.update(node.outputs)
     return following
-
-
-def _read(node: Node) -> Iterator[str]:
-    yield from node.inputs
-    for body in node.bodies.values():
-        yield from body.outputs
 
 
 def _report(context: Context, found: _Contradiction) -> None:
@@ -201,7 +195,7 @@ def _wrong_claims(analyses: Analyses, code: str) -> Mapping[str, Sequence[Claim]
     places = {tensor: _place(graph.producers[tensor]).key for tensor in wrong}
     following: dict[str, None] = {}
     for node in graph.operators():
-        if place := next((places[name] for name in _read(node) if name in places), None):
+        if place := next((places[name] for name in node.reads if name in places), None):
             places.update(dict.fromkeys(filter(None, node.outputs), place))
             following.update(dict.fromkeys(node.outputs))
     groups: dict[str, list[Claim]] = {}
@@ -223,15 +217,11 @@ def _is_only_a_note(context: Context, claim: Claim) -> bool:
 
 
 def _shapes_an_empty_result(context: Context, claim: Claim) -> bool:
-    """Return whether a claim is on a Loop's scan output, which has that shape after no trips."""
-    body, loop = claim.producer.body, claim.producer.owner
-    if not loop or loop.op_type != "Loop" or loop.is_function_call:
-        return False
-    carried = len(loop.inputs) - 2
-    return any(
-        row == claim.tensor and not context.analyses.exact_inference.value(result).shape.has_rank
-        for row, result in zip(body.outputs[1 + carried :], loop.outputs[carried:])
-    )
+    """Return whether a claim is on what a loop collects, which has that shape after no trips."""
+    owner, analyses = claim.producer.owner, context.analyses
+    collected = context.inference.control.of(owner).collected if owner else ()
+    results = (transfer.target for transfer in collected if transfer.source == claim.tensor)
+    return any(not analyses.exact_inference.value(name).shape.has_rank for name in results)
 
 
 def withdraw(context: Context, claim: Claim) -> None:

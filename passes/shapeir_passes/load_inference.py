@@ -85,8 +85,8 @@ def _behind(context: Context, node: Node, doubted: list[Claim], loader: Loader) 
         if tensor in believed:
             yield believed[tensor]
         if source := context.graph.producers.get(tensor):
-            returned = (name for body in source.bodies.values() for name in body.outputs)
-            earlier = [name for name in (*source.inputs, *returned) if name not in seen]
+            crossing = (transfer.source for transfer in context.inference.control.into(tensor))
+            earlier = [name for name in (*source.reads, *crossing) if name not in seen]
             seen.update(earlier)
             tensors += earlier
 

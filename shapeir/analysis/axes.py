@@ -14,7 +14,7 @@ from shapeir.dims import Dim, divisible, product
 from shapeir.dims.division import exact_quotient
 from shapeir.graph import Node
 from shapeir.inference import Trait, Use, Value
-from shapeir.inference.axes import Link
+from shapeir.inference.axes import Link, regrouped
 from shapeir.inference.definitions import Definitions
 
 
@@ -102,6 +102,16 @@ class AxisFlow:
     def across_view(self, source: str, factor: Factor, result: str) -> list[Factor]:
         """Return where a factor is on the other side of a view, in either direction."""
         return self.locate(result, self.before(source, factor), factor.size)
+
+    def overlapping(self, source: str, axis: int, result: str) -> list[int]:
+        """Return the axes on the other side of a view that hold a part of an axis.
+
+        Where the formulas do not tell, these are all that the view splits or merges.
+        """
+        if found := self.across_view(source, self.whole(source, axis), result):
+            return sorted({index for factor in found for index in factor.axes})
+        kept = regrouped(self.dims(source), self.dims(result))
+        return [index for index in range(len(self.dims(result))) if not kept.sources(0, index)]
 
     def forward(self, tensor: str, factor: Factor) -> Iterator[Hop]:
         """Yield where a factor goes next. It does not go through a node that reduces it."""

@@ -98,6 +98,11 @@ class Control:
         return cls(deciders, repeats=True, trips=trips, is_described=False)
 
     @property
+    def collected(self) -> Sequence[Transfer]:
+        """The exits of a loop that counts its trips. With no trip, no run decides their shapes."""
+        return self.exits if self.counter else ()
+
+    @property
     def transfers(self) -> Iterator[Transfer]:
         carried = (transfer for state in self.carried for transfer in state.transfers)
         every = (*self.entries, *carried, *self.exits)

@@ -39,3 +39,11 @@ def test_a_factor_crosses_the_borders_of_a_scan():
     assert hops(flow.forward("x", flow.whole("x", 1))) == {"row": (0, "1", 1)}
     assert not [*flow.forward("x", flow.whole("x", 0))]
     assert hops(flow.backward("y", flow.whole("y", 0))) == {"out": (0, "1", 1)}
+
+
+def test_an_axis_overlaps_those_that_a_view_makes_of_it():
+    flow = check("""g (float[B,S,8] x) => (y, z) <int64[3] a = {-1,2,4}, int64[3] b = {0,-1,24}>
+      { y = Reshape(x, a)  z = Reshape(x, b) }""").inference.axis_flow
+    assert [flow.overlapping("x", axis, "y") for axis in range(3)] == [[0], [0], [1, 2]]
+    assert flow.overlapping("y", 0, "x") == [0, 1]
+    assert flow.overlapping("x", 1, "z") == [1, 2]

@@ -296,3 +296,31 @@ def test_a_dropout_that_the_caller_switches_is_quiet():
 def test_a_batch_normalization_that_trains_is_reported(node, opset, count):
     text = graph(f"{node}(x, c, c, c, c)", "float[2,4,8] x, float[4] c")
     assert len(suspected(text, opset)) == count
+
+
+def looped(body, after="y = Identity(out)"):
+    return graph(f"""out = Loop(n3, "", x) <body = b (int64 i, bool go, float[?,?,?] s) =>
+      (bool on, float[?,?,?] next) {{ on = Identity(go) {body} }}> {after}""")
+
+
+def scanned(axis, body, after=""):
+    return graph(f"""out = Scan(x) <num_scan_inputs=1, scan_input_axes=[{axis}],
+      scan_output_axes=[{axis}], body = b (float[?,?] row) => (z) {{ {body} }}> {after}""")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        looped("next = Tanh(s)", "[here] y = Gather<axis=1>(out, n11)"),
+        scanned(0, "[here] z = Gather(row, n11)", "y = Identity(out)"),
+        scanned(2, "z = Tanh(row)", "[here] y = Slice(out, v0, v12, v1)"),
+    ],
+)
+def test_a_cut_is_seen_through_the_body_of_a_loop(text):
+    assert "right at seq=12" in warning(text).message
+
+
+def test_a_loop_that_rolls_an_axis_reads_all_of_it():
+    roll = """head = Slice(s, v0, v12, v1) tail = Slice(s, v12, end, v1)
+      next = Concat<axis=1>(tail, head)"""
+    assert suspected(looped(roll, "y = Gather<axis=1>(out, n11)")) == []

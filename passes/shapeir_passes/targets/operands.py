@@ -1,6 +1,6 @@
 """The parts that tensors play: data, sizes, or constants that are known at load."""
 
-from shapeir.plugin import Graph, Node
+from shapeir.plugin import Inference, Node, Trait
 
 _SECOND = (1,)
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
@@ -20,8 +20,6 @@ _SHAPE_SLOTS = {
 TAKE_SHAPES = tuple(_SHAPE_SLOTS)
 _DATA_SLOTS = {"Where": 1, "OneHot": 2}
 _TYPED_BY_OUTPUT = ("Constant", "ConstantOfShape", "EyeLike", "RandomNormal", "RandomUniform")
-_MEASURES = ("Shape", "Size")
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 def shape_operands(node: Node) -> list[str]:
@@ -43,17 +41,20 @@ def main_operand(node: Node) -> str:
 class Origins:
     """The tensors that fold to a `constant`, and the `sizes`, made of shapes and constants."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, inference: Inference) -> None:
+        graph = inference.graph
         self.constant = {node.outputs[0] for node in graph.stored}
         self.sizes: set[str] = set()
         for node in graph.operators():
             if node.is_function_call:
-                for outer, inner in zip(node.outputs, node.bodies[""].outputs):
-                    self._follow([inner], [outer])
-            elif node.op_type in _MEASURES and node.inputs:
+                for transfer in inference.control.of(node).exits:
+                    self._follow([transfer.source], [transfer.target])
+            elif node.bodies or node.domain or Trait.RANDOM in inference.traits(node):
+                continue
+            elif node.inputs and not inference.data_slots(node):
                 is_known = graph.shape(node.inputs[0]).is_static
                 (self.constant if is_known else self.sizes).update(node.outputs)
-            elif not (node.bodies or node.domain or node.op_type.startswith(_RANDOM)):
+            else:
                 self._follow(node.inputs, node.outputs)
 
     def _follow(self, inputs: list[str], outputs: list[str]) -> None:

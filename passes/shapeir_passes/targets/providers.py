@@ -102,7 +102,7 @@ class Placement:
         sizes_stay_on_cpu: bool = False,
     ) -> None:
         self.context, self.graph, self.name = context, context.graph, name
-        self.survey, self.origins = Survey(context, name), Origins(context.graph)
+        self.survey, self.origins = Survey(context, name), Origins(context.inference)
         self.builds, self.kernels = builds, Kernels()
         self.faulty = {fault.node for fault in context.inference.errors}
         self.fallbacks: dict[Node, Objection] = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, zip_longest
 
-from shapeir.analysis.causes.lineage import Lineage, Role, Step
+from shapeir.analysis.causes.lineage import Lineage, Role, TraceStep
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Finding
 from shapeir.findings.operators import (
@@ -33,15 +33,15 @@ class Trail:
     """The way back from one offending dim, rank or dtype."""
 
     subject: str  # such as "the 384"
-    steps: Sequence[Step]
+    steps: Sequence[TraceStep]
 
     @property
-    def prime(self) -> Step | None:
+    def prime(self) -> TraceStep | None:
         """The nearest node that decided it."""
         return next((step for step in self.steps if step.role >= Role.MAKES), None)
 
     @property
-    def origin(self) -> Step | None:
+    def origin(self) -> TraceStep | None:
         """The node to name: the prime one, or the input or constant that it takes the size from."""
         prime = self.prime
         if prime is None or prime is self.steps[-1]:
@@ -65,7 +65,7 @@ class Diagnosis:
         self._lineage = lineage
         self._requirements = requirements
         self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
-        self._failed: dict[Node, tuple[Fault, list[Step]]] = {}  # with where its dims enter
+        self._failed: dict[Node, tuple[Fault, list[TraceStep]]] = {}  # with where its dims enter
 
     def findings(self, faults: Sequence[Fault]) -> Iterator[Finding]:
         seen: set[tuple[Node, str]] = set()

@@ -10,16 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
-from itertools import accumulate, islice, product
-from operator import mul
+from itertools import islice, product
 
-from shapeir.analysis.causes.probes import Place, Probes, numbers
+from shapeir.analysis.axes import AxisFlow
+from shapeir.analysis.causes.probes import DimSite, Probes, numbers
+from shapeir.analysis.dependence import Dependence
 from shapeir.dims import Dim
-from shapeir.dims.facts import Facts
-from shapeir.graph import Graph, Node
-from shapeir.inference.axes import AxisMap, Trait, Use, Whole
+from shapeir.graph import Node
+from shapeir.inference.axes import Trait, Use, Whole
+from shapeir.inference.control import Transfer
+from shapeir.inference.definitions import Definitions
 from shapeir.inference.records import Fault, Requirement
-from shapeir.inference.values import Value
 from shapeir.tensor import DType
 from shapeir.tensor.containers import innermost
 
@@ -36,7 +37,7 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class Step:
+class TraceStep:
     node: Node
     role: Role
     tensor: str
@@ -49,25 +50,22 @@ class Step:
 
 class Lineage:
     def __init__(
-        self,
-        graph: Graph,
-        value: Callable[[str], Value],
-        facts: Facts,
-        axes: Callable[[Node], AxisMap | None],
-        traits: Callable[[Node], Trait],
-        probes: Probes,
+        self, model: Definitions, axis_flow: AxisFlow, dependence: Dependence, probes: Probes
     ) -> None:
-        self._graph, self._value, self._facts, self._probes = graph, value, facts, probes
-        self._axes, self._traits = cache(axes), traits
+        self._graph, self._value, self._facts = model.graph, model.value, model.facts
+        self._control, self._axes, self._traits = model.control, cache(model.axes), model.traits
+        self._axis_flow, self._dims = axis_flow, axis_flow.dims
+        self._is_weight, self._probes = dependence.is_constant, probes
         self.reach = _MAX_STEPS  # how many nodes a trace goes back
-        self._steps: dict[Place, tuple[list[Step], Place | None]] = {}  # traces soon merge
+        self._steps: dict[DimSite, tuple[list[TraceStep], DimSite | None]] = {}  # traces soon merge
         self._passes_rank, self._passes_dtype = cache(self._gives_rank), cache(self._gives_dtype)
-        self._dims = cache(lambda name: [*map(facts.simplify, self._at(Place(name, 0)))])
-        self._elements = cache(lambda name: [*map(facts.simplify, value(name).integers or ())])
+        self._elements = cache(
+            lambda name: [*map(model.facts.simplify, model.value(name).integers or ())]
+        )
 
     def of_dims(
         self, demand: Fault | Requirement, lined_up: bool = False, first: Sequence[str] = ()
-    ) -> Iterator[tuple[Dim, list[Step]]]:
+    ) -> Iterator[tuple[Dim, list[TraceStep]]]:
         """Yield each dim of a fault or a requirement, with the way back from where it enters.
 
         Dims that clash come in by different inputs, and on one axis if they are `lined_up`.
@@ -77,7 +75,7 @@ class Lineage:
         places = self._places([*dict.fromkeys((*first, *demand.node.inputs[:_MAX_STEPS]))])
 
         @cache
-        def dims_from(place: Place) -> set[int]:
+        def dims_from(place: DimSite) -> set[int]:
             # A rule keeps just one of several equal sizes, so they are changed together.
             twins = self._twins(demand.node, place) if lined_up else [place]
             return self._probes.dims_from(demand, twins)
@@ -87,7 +85,7 @@ class Lineage:
             pairs = (pair for pair in product(*found) if self._face_each_other(*pair))
             found = next(([[a], [b]] for a, b in pairs), found)
         used: set[str] = set()
-        chosen: dict[int, Place] = {}
+        chosen: dict[int, DimSite] = {}
         for index in sorted(range(len(dims)), key=lambda i: len({p.tensor for p in found[i]})):
             if found[index]:
                 chosen[index] = min(found[index], key=lambda place: place.tensor in used)
@@ -98,9 +96,9 @@ class Lineage:
         self,
         demand: Fault | Requirement,
         index: int,
-        places: Sequence[Place],
-        dims_from: Callable[[Place], set[int]],
-    ) -> list[Place]:
+        places: Sequence[DimSite],
+        dims_from: Callable[[DimSite], set[int]],
+    ) -> list[DimSite]:
         """Return the places from which a rule took a dim, or else from which it computed it."""
         dim = self._facts.simplify(demand.dims[index])
         equal = [place for place in places if self._number(place) == dim][:_MOST_PROBED]
@@ -110,7 +108,7 @@ class Lineage:
             or [place for place in equal if self._probes.is_needed(demand, place)]
         )
 
-    def _twins(self, node: Node, place: Place) -> list[Place]:
+    def _twins(self, node: Node, place: DimSite) -> list[DimSite]:
         """Return `place`, and the axes of other inputs that face it and have its size."""
         if place.is_element:
             return [place]
@@ -118,33 +116,44 @@ class Lineage:
         facing = self._facing(node.inputs, len(self._at(place)) - place.position)
         return [other for other in facing if self._at(other)[other.position] == size]
 
-    def _facing(self, tensors: Sequence[str], from_end: int) -> list[Place]:
+    def _facing(self, tensors: Sequence[str], from_end: int) -> list[DimSite]:
         """Return the axis of each tensor that lines up with the others in a broadcast."""
-        places = (Place(name, len(self._dims(name)) - from_end) for name in tensors)
+        places = (DimSite(name, len(self._dims(name)) - from_end) for name in tensors)
         return [place for place in places if place.position >= 0]
 
-    def _face_each_other(self, a: Place, b: Place) -> bool:
+    def _face_each_other(self, a: DimSite, b: DimSite) -> bool:
         from_end = [len(self._at(place)) - place.position for place in (a, b)]
         return a.tensor != b.tensor and from_end[0] == from_end[1]
 
-    def _at(self, place: Place) -> Sequence[Dim]:
+    def _at(self, place: DimSite) -> Sequence[Dim]:
         """Return the dims or the elements among which `place` is, as the sweep left them."""
         return numbers(self._value(place.tensor), place.is_element)
 
-    def _number(self, place: Place) -> Dim:
+    def _number(self, place: DimSite) -> Dim:
         return (self._elements if place.is_element else self._dims)(place.tensor)[place.position]
 
-    def of_divisors(self, step: Step) -> Iterator[tuple[Dim, list[Step]]]:
+    def of_divisors(self, step: TraceStep) -> Iterator[tuple[Dim, list[TraceStep]]]:
         """Yield the numbers by which a Reshape divides to work out a -1, each with its way back."""
-        if step.node.op_type != "Reshape" or not step.node.inputs[1:] or step.axis is None:
+        for axis, size in self._divisors(step.node, step.axis):
+            yield size, self._follow(DimSite(step.tensor, axis))
+
+    def _divisors(self, node: Node, free: int | None) -> Iterator[tuple[int, int]]:
+        """Yield each axis and number of a target that decides its -1, if that is on axis `free`."""
+        if not _is_reshape(node) or free is None:
             return
-        data, target = step.node.inputs[:2]
-        sizes, factors = self._at(Place(target, 0, True)), [*self._at(Place(data, 0))]
-        for axis, size in enumerate(sizes if -1 in sizes[step.axis : step.axis + 1] else ()):
+        sizes, old = (
+            self._at(DimSite(node.inputs[1], 0, True)),
+            self._at(DimSite(node.inputs[0], 0)),
+        )
+        factors = [size for size in old if size != 1]
+        for axis, size in enumerate(sizes if -1 in sizes[free : free + 1] else ()):
+            same_place = axis if axis < free else axis - len(sizes)
             if size in factors:
                 factors.remove(size)  # it cancels
+            elif size == 1 and 1 in old[same_place:][:1]:
+                continue  # a 1 elsewhere cancels nothing, as in [N, C, 1, 1] to [1, -1]
             elif isinstance(size, int) and size > 0:
-                yield size, self._follow(Place(step.tensor, axis))
+                yield axis, size
 
     def is_settled(self, dim: Dim) -> bool:
         """Return whether requirements have left a formula just one value."""
@@ -173,10 +182,10 @@ class Lineage:
         ranks = {len(self._dims(name)) for name in node.inputs}
         return self._traits(node) == Trait.COPIES and len(ranks) == 1
 
-    def of_rank(self, tensor: str) -> list[Step]:
+    def of_rank(self, tensor: str) -> list[TraceStep]:
         return self._trace(tensor, self._passes_rank, self.rearranges)
 
-    def of_dtype(self, tensor: str) -> list[Step]:
+    def of_dtype(self, tensor: str) -> list[TraceStep]:
         return self._trace(tensor, self._passes_dtype, lambda node: False)
 
     def _trace(
@@ -184,15 +193,15 @@ class Lineage:
         tensor: str,
         gives: Callable[[Node, str, str], bool],
         is_suspect: Callable[[Node], bool],
-    ) -> list[Step]:
-        steps: list[Step] = []
+    ) -> list[TraceStep]:
+        steps: list[TraceStep] = []
         while len(steps) < self.reach and (node := self._graph.producers.get(tensor)):
             sources = self._sources(node, tensor)
             if not sources:
-                return [*steps, Step(node, Role.HOLDS, tensor)]
+                return [*steps, TraceStep(node, Role.HOLDS, tensor)]
             giver = next((x for x in sources[:_MOST_PROBED] if gives(node, x, tensor)), None)
             handing_on = Role.KEEPS if is_suspect(node) else Role.PASSES
-            steps.append(Step(node, handing_on if giver else Role.MAKES, tensor))
+            steps.append(TraceStep(node, handing_on if giver else Role.MAKES, tensor))
             tensor = giver or sources[0]
         return steps
 
@@ -201,7 +210,7 @@ class Lineage:
         given, made = self._value(source).shape, self._value(result).shape
         if not (given.has_rank and made.has_rank) or given.rank != made.rank:
             return False
-        if _returns_bodies(node) or self.joins(node):
+        if self._crosses(source, result) or self.joins(node):
             return True
         if self.rearranges(node) and source != node.inputs[0]:
             return False
@@ -215,7 +224,8 @@ class Lineage:
         """Return whether `result` has its dtype because `source` has."""
         if self.dtype(source) != self.dtype(result):
             return False
-        if _returns_bodies(node) or not all(self._value(x).shape.dtype for x in (source, result)):
+        are_tensors = all(self._value(name).shape.dtype for name in (source, result))
+        if self._crosses(source, result) or not are_tensors:
             return True
         inputs = {name for name in node.inputs if name}
         blind, seeing = (
@@ -224,8 +234,8 @@ class Lineage:
         )
         return not blind and bool(seeing)
 
-    def _follow(self, place: Place | None) -> list[Step]:
-        steps: list[Step] = []
+    def _follow(self, place: DimSite | None) -> list[TraceStep]:
+        steps: list[TraceStep] = []
         while place and len(steps) < self.reach:
             if (found := self._steps.get(place)) is None:
                 found = self._steps[place] = self._step_back(place)
@@ -233,7 +243,7 @@ class Lineage:
             place = found[1]
         return steps
 
-    def _step_back(self, here: Place) -> tuple[list[Step], Place | None]:
+    def _step_back(self, here: DimSite) -> tuple[list[TraceStep], DimSite | None]:
         """Return the steps at the node that makes `here`, and the place before it."""
         node = self._graph.producers.get(here.tensor)
         if node is None:
@@ -248,43 +258,70 @@ class Lineage:
         dim = found[here.position] if here.position < len(found) else None
         axis, element = (None, here.position) if here.is_element else (here.position, None)
         takes = bool(place and self._number(place) == self._number(here))
-        steps = [Step(node, role, here.tensor, axis, dim, self._transposes(node), element, takes)]
-        is_reshape = node.op_type == "Reshape" and len(sources) > 1
-        target = self._graph.producers.get(sources[1]) if is_reshape else None
-        if target and not here.is_element and not (place and place.is_element):
-            steps.append(Step(target, Role.KEEPS, sources[1]))
+        steps = [
+            TraceStep(node, role, here.tensor, axis, dim, self._transposes(node), element, takes)
+        ]
+        if _is_reshape(node) and not here.is_element and not (place and place.is_element):
+            steps += self._behind_target(node, here.position)
         return steps, place
 
-    def _sources(self, node: Node, tensor: str) -> list[str]:
-        """Return what a node's output is made from: its inputs, or what its bodies return."""
-        if _returns_bodies(node):
-            slot = node.outputs.index(tensor)
-            return [name for body in node.bodies.values() for name in body.outputs[slot : slot + 1]]
-        return [name for name in node.inputs if name]
+    def _behind_target(self, reshape: Node, free: int) -> list[TraceStep]:
+        """Return the constants that decide a Reshape's -1, or else what makes its target."""
+        target = reshape.inputs[1]
+        trails = (
+            self._follow(DimSite(target, at, True)) for at, _ in self._divisors(reshape, free)
+        )
+        ends = [trail[-1] for trail in trails if trail and trail[-1].role is Role.HOLDS]
+        tensors = dict.fromkeys(end.tensor for end in ends if end.element is not None) or [target]
+        producers = self._graph.producers
+        return [
+            TraceStep(producers[name], Role.KEEPS, name) for name in tensors if name in producers
+        ]
 
-    def _axis_step(self, node: Node, sources: list[str], at: Place) -> tuple[Role, Place | None]:
+    def _transfers(self, tensor: str) -> Sequence[Transfer]:
+        """Return how a tensor crosses a border. What a loop carries counts as in its first trip."""
+        node, control = self._graph.producers[tensor], self._control
+        found = control.into(tensor)
+        if node.bodies and not found:  # faults are also traced in a branch that cannot run
+            return [transfer for transfer in control.of(node).exits if transfer.target == tensor]
+        return found if node.bodies else found[:1]
+
+    def _crosses(self, source: str, result: str) -> bool:
+        return any(transfer.source == source for transfer in self._transfers(result))
+
+    def _sources(self, node: Node, tensor: str) -> list[str]:
+        """Return what a tensor is made from: what crosses a border, or else its node's inputs."""
+        crossing = [transfer.source for transfer in self._transfers(tensor)]
+        return crossing or [name for name in node.inputs if name]
+
+    def _axis_step(
+        self, node: Node, sources: list[str], at: DimSite
+    ) -> tuple[Role, DimSite | None]:
         dims = self._dims(at.tensor)
         if at.position >= len(dims):
             return Role.MAKES, None
         dim, from_end = dims[at.position], len(dims) - at.position
-        if node.op_type == "Reshape" and len(sources) > 1:
+        if _is_reshape(node):
             return Role.MAKES, self._before_reshape(sources[0], sources[1], at)
         if axes := self._axes(node):
             links = axes.sources(node.outputs.index(at.tensor), at.position)
-            lined_up = [Place(node.inputs[link.input], link.axis) for link in links]
-        elif _returns_bodies(node) or self.joins(node) or Trait.ELEMENTWISE in self._traits(node):
+            lined_up = [DimSite(node.inputs[link.input], link.axis) for link in links]
+        elif transfers := self._transfers(at.tensor):
+            moved = ((step.source, step.axis_in_source(at.position)) for step in transfers)
+            lined_up = [DimSite(x, i) for x, i in moved if i is not None and i < len(self._dims(x))]
+        elif self.joins(node) or Trait.ELEMENTWISE in self._traits(node):
             lined_up = self._facing(sources, from_end)
         else:
             lined_up = []
         if not lined_up:
-            place, is_taken = self._operand_of(node, at, self._places(sources))
+            place, is_taken = self._operand_of(node, at, self._places(node.inputs))
             if not place or place.is_element or not is_taken:
                 return Role.MAKES, place
             lined_up = [place]
         if same := [place for place in lined_up if self._number(place) == dim]:
             # The earliest source is the skip connection, which is the shortest way back.
             place = min(same, key=self._distance_from_inputs) if same[1:] else same[0]
-            is_weight = place.tensor != sources[0] and place.tensor in self._weights
+            is_weight = place.tensor != sources[0] and self._is_weight(place.tensor)
             is_moved = len(self._dims(place.tensor)) - place.position != from_end
             if is_weight or is_moved or self._transposes(node):
                 return Role.MAKES, place
@@ -293,32 +330,33 @@ class Lineage:
         place, is_taken = self._operand_of(node, at, given)
         return Role.MAKES, place if is_taken else lined_up[0]
 
-    def _before_reshape(self, data: str, target: str, at: Place) -> Place | None:
+    def _before_reshape(self, data: str, target: str, at: DimSite) -> DimSite | None:
         """Return the element of the target that gives a size, or the input's axis for 0 and -1."""
         old, new, sizes = self._dims(data), self._dims(at.tensor), self._elements(target)
         size = sizes[at.position] if len(sizes) == len(new) else -1
         if size == 0 and at.position < len(old) and old[at.position] == new[at.position]:
-            return Place(data, at.position)
+            return DimSite(data, at.position)
         if size != -1:
-            return Place(target, at.position, True)
-        # Where both shapes have equally many elements before an axis, no axis is split or merged.
-        starts, new_starts = ([*accumulate(dims, mul, initial=1)] for dims in (old, new))
-        ends = (starts.index(count) for count in new_starts[at.position + 1 :] if count in starts)
-        axes = range(next(ends, len(old)))
-        return next((Place(data, axis) for axis in reversed(axes) if old[axis] != 1), None)
+            return DimSite(target, at.position, True)
+        axes = self._axis_flow.overlapping(at.tensor, at.position, data)
+        return next((DimSite(data, axis) for axis in reversed(axes) if old[axis] != 1), None)
 
-    def _element_step(self, node: Node, sources: list[str], at: Place) -> tuple[Role, Place | None]:
+    def _element_step(
+        self, node: Node, sources: list[str], at: DimSite
+    ) -> tuple[Role, DimSite | None]:
         count = len(self._elements(at.tensor))
         if at.position >= count:
             return Role.MAKES, None
         traits, axes = self._traits(node), self._axes(node)
-        if _returns_bodies(node) or Trait.VIEW in traits:
-            holders = sources if node.bodies else sources[:1]
-            same = (Place(x, at.position, True) for x in holders if len(self._elements(x)) == count)
+        if (is_view := Trait.VIEW in traits) or self._transfers(at.tensor):
+            holders = sources[:1] if is_view else sources
+            same = (
+                DimSite(x, at.position, True) for x in holders if len(self._elements(x)) == count
+            )
             place = next((p for p in same if self._number(p) == self._number(at)), None)
             return Role.PASSES if place else Role.MAKES, place
         if axes and axes.joined and len(self._dims(at.tensor)) == 1:
-            places = (Place(s, i, True) for s in sources for i in range(len(self._elements(s))))
+            places = (DimSite(s, i, True) for s in sources for i in range(len(self._elements(s))))
             return Role.MAKES, next(islice(places, at.position, None), None)
         place, is_taken = self._operand_of(node, at, self._places(sources))
         if not is_taken:
@@ -326,8 +364,8 @@ class Lineage:
         return Role.KEEPS if traits == Trait.COPIES else Role.PASSES, place
 
     def _operand_of(
-        self, node: Node, result: Place, places: Sequence[Place]
-    ) -> tuple[Place | None, bool]:
+        self, node: Node, result: DimSite, places: Sequence[DimSite]
+    ) -> tuple[DimSite | None, bool]:
         """Return which of `places` a number is made from, and whether it is taken unchanged."""
         size = self._number(result)
         formula = cache(lambda place: self._probes.formula(node, result, place))
@@ -338,33 +376,23 @@ class Lineage:
         others = [place for place in places if self._number(place) != size]
         return next(filter(formula, (*others[:_MOST_PROBED], *equal[:_MOST_PROBED])), None), False
 
-    def _places(self, tensors: Sequence[str]) -> list[Place]:
+    def _places(self, tensors: Sequence[str]) -> list[DimSite]:
         """Return the elements and then the axes of `tensors`, each from the last."""
         return [
-            Place(name, position, is_element)
+            DimSite(name, position, is_element)
             for is_element, read in ((True, self._elements), (False, self._dims))
             for name in tensors
             for position in reversed(range(len(read(name))))
         ]
 
-    def _distance_from_inputs(self, place: Place) -> tuple[bool, int]:
+    def _distance_from_inputs(self, place: DimSite) -> tuple[bool, int]:
         node = self._graph.producers.get(place.tensor)
-        return place.tensor in self._weights, self._position[node] if node else 0
-
-    @cached_property
-    def _weights(self) -> set[str]:
-        """The constants, and what is made from them element by element, as by a Cast."""
-        found = {node.outputs[0] for node in self._graph.stored}
-        for node in self._graph.operators():
-            is_from_weights = found.issuperset(filter(None, node.inputs))
-            if is_from_weights and (not node.inputs or Trait.ELEMENTWISE in self._traits(node)):
-                found.update(node.outputs)
-        return found
+        return self._is_weight(place.tensor), self._position[node] if node else 0
 
     @cached_property
     def _position(self) -> dict[Node, int]:
         return {node: index for index, node in enumerate(self._graph.by_key.values())}
 
 
-def _returns_bodies(node: Node) -> bool:
-    return node.is_function_call or node.op_type == "If"
+def _is_reshape(node: Node) -> bool:
+    return node.op_type == "Reshape" and len(node.inputs) > 1 and all(node.inputs[:2])

@@ -28,7 +28,7 @@ from shapeir.tensor import DType, TensorShape
 _LEAST_INTEGER = -(1 << 63)
 
 
-class Place(NamedTuple):
+class DimSite(NamedTuple):
     """An axis of a tensor, or one of its elements."""
 
     tensor: str
@@ -74,7 +74,7 @@ class Probes:
         scratch.counters, scratch.from_sizes = copy(sweep.counters), copy(sweep.from_sizes)
         self._plain = cache(lambda node: self._run(node, {}))
 
-    def formula(self, node: Node, result: Place, operand: Place) -> Callable[[Dim], Dim] | None:
+    def formula(self, node: Node, result: DimSite, operand: DimSite) -> Callable[[Dim], Dim] | None:
         """Return a number of an output as a function of one of an input, if it depends on that."""
         probe, rerun = self._with_symbol(node, [operand])
         output = rerun.outputs.get(result.tensor, self._unknown)
@@ -83,7 +83,7 @@ class Probes:
             return lambda size: _evaluate(found[0], probe, size)
         return None
 
-    def dims_from(self, demand: Fault | Requirement, operands: Sequence[Place]) -> set[int]:
+    def dims_from(self, demand: Fault | Requirement, operands: Sequence[DimSite]) -> set[int]:
         """Return which dims of a demand are made from `operands`, which hold one number."""
         probe, rerun = self._with_symbol(demand.node, operands)
         size, stated = self._number(operands[0]), self._as_stated(demand)
@@ -94,7 +94,7 @@ class Probes:
                 found.update(old for old, new in zip(restored, dims) if probe in symbols_of(new))
         return {index for index, dim in enumerate(stated) if dim in found}
 
-    def is_needed(self, demand: Fault | Requirement, operand: Place) -> bool:
+    def is_needed(self, demand: Fault | Requirement, operand: DimSite) -> bool:
         """Return whether a demand arises only as long as `operand` is the number that it is."""
         before, after = self._plain(demand.node), self._with_symbol(demand.node, [operand])[1]
         stated = self._as_stated(demand)
@@ -125,7 +125,7 @@ class Probes:
         changed = {name: Value(forget(self._value(name).shape)) for name in tensors}
         return self._run(node, changed).outputs.get(output, self._unknown).shape
 
-    def _with_symbol(self, node: Node, places: Sequence[Place]) -> tuple[Symbol, _Rerun]:
+    def _with_symbol(self, node: Node, places: Sequence[DimSite]) -> tuple[Symbol, _Rerun]:
         least = int(max(bounds(self._number(places[0]))[0], _LEAST_INTEGER))
         probe = symbol("(probe)", min(least, 1))
         changed = {}
@@ -152,7 +152,7 @@ class Probes:
     def _value(self, tensor: str) -> Value:
         return self._values.get(tensor) or self._unknown
 
-    def _number(self, place: Place) -> Dim:
+    def _number(self, place: DimSite) -> Dim:
         return numbers(self._value(place.tensor), place.is_element)[place.position]
 
 

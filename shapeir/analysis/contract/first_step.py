@@ -28,7 +28,7 @@ def empty_cache_findings(inference: Inference, terms: Terms) -> Iterator[Finding
         for dim in [dim for dim in caches & dims if facts.values_of(dim).low > 0]:
             caches.remove(dim)
             tensor, name = inference.holder(dim.name).outputs[0], display_name(dim.name)
-            in_branch = node.owner is not None and node.owner.op_type == "If"
+            in_branch = node.owner is not None and bool(inference.control.of(node.owner).branches)
             is_cache = in_branch or named_like_a_cache(tensor) or named_like_a_cache(dim.name)
             is_tied = any(other.origin is Origin.INPUT for other in dims - {dim})
             if is_cache and not is_tied:

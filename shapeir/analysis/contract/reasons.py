@@ -1,7 +1,7 @@
 """Why a node limits the sizes, in the words of those who build models."""
 
 from shapeir.analysis.causes.diagnosis import Trail
-from shapeir.analysis.causes.lineage import Role, Step
+from shapeir.analysis.causes.lineage import Role, TraceStep
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol
 from shapeir.dims.conditions import Compare, Condition, Relation, comparisons
@@ -55,7 +55,7 @@ def _only_adds(dim: Dim) -> bool:
     )
 
 
-def _makers(trail: Trail) -> list[Step]:
+def _makers(trail: Trail) -> list[TraceStep]:
     return [step for step in trail.steps if step.role >= Role.MAKES]
 
 
@@ -65,7 +65,7 @@ def _constant(trail: Trail) -> bool:
     return bool(origin and origin.node.op_type in _CONSTANTS and origin.axis is not None)
 
 
-def _size_before(inference: Inference, step: Step, use: Use) -> Dim | None:
+def _size_before(inference: Inference, step: TraceStep, use: Use) -> Dim | None:
     """Return the size of the one axis from which a step makes its dim by `use`."""
     axes = inference.axes(step.node) if step.role is Role.MAKES else None
     if axes and step.axis is not None and step.tensor in step.node.outputs:
@@ -75,7 +75,7 @@ def _size_before(inference: Inference, step: Step, use: Use) -> Dim | None:
     return None
 
 
-def _upsamples(inference: Inference, step: Step) -> bool:
+def _upsamples(inference: Inference, step: TraceStep) -> bool:
     sizes = (_size_before(inference, step, Use.MIXED), step.dim)
     before, after = (size and Substitution(lambda _: _LARGE)(size) for size in sizes)
     return isinstance(before, int) and isinstance(after, int) and 2 * after >= 3 * before

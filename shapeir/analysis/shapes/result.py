@@ -266,7 +266,7 @@ class Inference:
     def diagnosis(self) -> Diagnosis:
         """Traces faults and requirements back to their causes."""
         probes = Probes(self._sweep, self.facts)
-        lineage = Lineage(self.graph, self.value, self.facts, self.axes, self.traits, probes)
+        lineage = Lineage(self.definitions, self.axis_flow, self.dependence, probes)
         return Diagnosis(lineage, self.requirements)
 
     @cached_property

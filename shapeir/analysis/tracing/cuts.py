@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-from shapeir.analysis.tracing.dynamic_axes import DynamicAxes, returns_as_is
-from shapeir.analysis.tracing.suspicion import Place, Suspicion
+from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
+from shapeir.analysis.tracing.suspicion import Suspicion, TensorAxis
 from shapeir.dims import Dim, Symbol, bounds
 from shapeir.graph import Node
 from shapeir.graph.nodes import OUTPUT
@@ -39,7 +39,7 @@ def fixed_cuts(axes: DynamicAxes) -> Iterator[Suspicion]:
                 if found := [*cuts_of(axes, group[0])]:
                     cuts.update(dict.fromkeys(group, found))
     pairs = [(node, cut) for node, found in cuts.items() for cut in found if cut.end > 1]
-    followed: set[Place] = set()
+    followed: set[TensorAxis] = set()
     judged: set[Dim] = set()
     for node, cut in sorted(pairs, key=lambda pair: -pair[1].end):
         place, size = (node.inputs[0], cut.axis), axes.dims(node.inputs[0])[cut.axis]
@@ -104,22 +104,40 @@ def _indices(axes: DynamicAxes, node: Node, axis: Axis) -> Span | None:
     return None
 
 
-def _is_used(axes: DynamicAxes, start: Place, cuts: Mapping[Node, Sequence[Cut]]) -> bool:
+def _is_used(axes: DynamicAxes, start: TensorAxis, cuts: Mapping[Node, Sequence[Cut]]) -> bool:
     """Return whether the far end of an axis can reach an output, other than through a cut."""
+    control = axes.inference.control
     seen: set[_Reach] = {start}
     pending: list[_Reach] = [start]
     while pending:
         tensor, axis = pending.pop()
-        for node, slot in axes.graph.uses(tensor):
-            if node.op_type == OUTPUT:
-                return True
+        reached: list[_Reach] = [
+            (transfer.target, None if axis is None else transfer.axis_in_target(axis))
+            for transfer in control.out_of(tensor)
+        ]
+        for node, slot in control.direct_uses(tensor):
             own = cuts.get(node, ()) if slot == 0 else ()
             closed = {node.outputs[cut.output] for cut in own if _stops(axes, cut, tensor, axis)}
-            for reach in _reached(axes, node, slot, axis):
-                if reach[0] and reach[0] not in closed and reach not in seen:
-                    seen.add(reach)
-                    pending.append(reach)
+            passed = [reach for reach in _reached(axes, node, slot, axis) if reach[0] not in closed]
+            if node.op_type == OUTPUT or (passed and _shifts_each_trip(axes, node, slot, axis)):
+                return True
+            reached += passed
+        for reach in reached:
+            if reach[0] and reach not in seen:
+                seen.add(reach)
+                pending.append(reach)
     return False
+
+
+def _shifts_each_trip(axes: DynamicAxes, node: Node, slot: int, axis: int | None) -> bool:
+    """Return whether a node moves positions in a loop, which may bring any of them to the front."""
+    owner, inference = node.owner, axes.inference
+    while owner and not inference.control.of(owner).carried:
+        owner = owner.owner
+    found = inference.axes(node) if owner and Trait.COPIES in inference.traits(node) else None
+    if not found or axis is None:
+        return False
+    return all(link.use is not Use.KEPT for link in found.targets(slot, axis))
 
 
 def _stops(axes: DynamicAxes, cut: Cut, tensor: str, axis: int | None) -> bool:
@@ -135,21 +153,14 @@ def _stops(axes: DynamicAxes, cut: Cut, tensor: str, axis: int | None) -> bool:
 
 def _reached(axes: DynamicAxes, node: Node, slot: int, axis: int | None) -> Sequence[_Reach]:
     anywhere = [(name, None) for name in node.outputs]
-    if returns_as_is(node):  # the nodes of its bodies read the outer tensors themselves
-        if slot == 0 and not node.is_function_call:
-            return anywhere
-        pairs = (pair for body in node.bodies.values() for pair in zip(body.outputs, node.outputs))
-        return [(outer, axis) for inner, outer in pairs if inner == node.reads[slot]]
     found = axes.inference.axes(node)
-    if found is None:
-        return anywhere
-    if found.input(slot) is Whole.SHAPE:
+    if found and found.input(slot) is Whole.SHAPE:
         return []
-    if axis is None:
+    if found is None or axis is None:
         return anywhere
     links = found.targets(slot, axis)
     if not links and slot == 0 and Trait.VIEW in axes.inference.traits(node):
-        return axes.sharing(node.outputs[0], axes.dims(node.inputs[0])[axis]) or anywhere
+        return axes.across_view((node.inputs[0], axis), node.outputs[0]) or anywhere
     ordered = [link for link in links if axes.keeps_order(node, link)]
     if any(bounds(link.step)[0] < 0 and axes.grows(link.start) for link in ordered):
         return anywhere  # reversed, so the far end comes first

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from math import inf
 
 from shapeir.analysis.contract.examples import at_and_past
 from shapeir.analysis.manager import Analyses
-from shapeir.analysis.tracing.suspicion import Place
+from shapeir.analysis.tracing.suspicion import TensorAxis
 from shapeir.dims import Dim, Symbol, bounds, evaluate, symbol, symbols_of
 from shapeir.dims.printing import display_name
 from shapeir.graph import Node
@@ -83,16 +83,16 @@ class DynamicAxes:
             return True
         return bool(self.inference.traits(node) & _NEARBY or node.attribute("hidden_size"))
 
-    def sharing(self, tensor: str, dim: Dim) -> list[Place]:
+    def sharing(self, tensor: str, dim: Dim) -> list[TensorAxis]:
         """Return the axes of a tensor whose sizes have a dynamic dim in common with `dim`."""
         wanted = symbols_of(dim) & self.symbols
         return [
             (tensor, i) for i, size in enumerate(self.dims(tensor)) if wanted & symbols_of(size)
         ]
 
-    def path(self, place: Place) -> list[Place]:
+    def path(self, place: TensorAxis) -> list[TensorAxis]:
         """Return the way of an axis from a graph input, or else from where it can be followed."""
-        later: dict[Place, Place | None] = {place: None}
+        later: dict[TensorAxis, TensorAxis | None] = {place: None}
         pending, start = [place], place
         while pending:
             start = pending.pop()
@@ -110,28 +110,32 @@ class DynamicAxes:
     def is_input(self, tensor: str) -> bool:
         return tensor in self.inference.declared
 
-    def _sources(self, tensor: str, axis: int) -> Iterator[Place]:
-        node = self.graph.producers.get(tensor)
-        if node is None:
-            return
-        size, slot = self.dims(tensor)[axis], node.outputs.index(tensor)
-        if returns_as_is(node):
-            for body in node.bodies.values():
-                for returned in body.outputs[slot : slot + 1]:
-                    yield from self.sharing(returned, size)
-        elif axes := self.inference.axes(node):
-            links = axes.sources(slot, axis)
-            if not links and Trait.VIEW in self.inference.traits(node):
-                yield from self.sharing(node.inputs[0], size)
-            for link in reversed(links):
-                source = node.inputs[link.input], link.axis
-                if self.keeps_order(node, link) and source in self.sharing(source[0], size):
-                    yield source
+    def _sources(self, tensor: str, axis: int) -> list[TensorAxis]:
+        flow, node = self.inference.axis_flow, self.graph.producers.get(tensor)
+        if node and node.inputs and Trait.VIEW in self.inference.traits(node):
+            return self.across_view((tensor, axis), node.inputs[0])
+        hops = flow.backward(tensor, flow.whole(tensor, axis))
+        ordered = (hop for hop in hops if not hop.link or self.keeps_order(hop.node, hop.link))
+        places = [(hop.tensor, hop.factor.axis) for hop in ordered]
+        size = self.dims(tensor)[axis]
+        return [place for place in places[::-1] if place in self.sharing(place[0], size)]
 
+    def across_view(self, place: TensorAxis, other: str) -> list[TensorAxis]:
+        """Return the axes on the `other` side of a view that grow with an axis."""
+        axes = self.inference.axis_flow.overlapping(*place, other)
+        growing = self.sharing(other, self.dims(place[0])[place[1]])
+        return [(other, axis) for _, axis in growing if axis in axes]
 
-def returns_as_is(node: Node) -> bool:
-    """Return whether the outputs of a node are those of one of its bodies."""
-    return node.is_function_call or (node.op_type == "If" and not node.domain)
+    def readers(self, tensor: str) -> list[Node]:
+        """Return the nodes that read a tensor whole, also across the borders of bodies."""
+        uses, dims = self.inference.control.uses(tensor), self.dims(tensor)
+        return [node for node, slot in uses if self.dims(node.reads[slot]) == dims]
+
+    def maker(self, tensor: str) -> Node:
+        """Return the node that makes a tensor, from across any borders if there is just one."""
+        sources = self.inference.control.sources(tensor)
+        is_whole = len(sources) == 1 and self.dims(sources[0]) == self.dims(tensor)
+        return self.graph.producers[sources[0] if is_whole else tensor]
 
 
 def _spelled(sizes: dict[str, int]) -> str:

@@ -134,7 +134,7 @@ def _tables(axes: DynamicAxes) -> Iterator[_Mask]:
             continue
         source, shift = node, 0 * dims[-1]
         while (step := _shift(axes, source)) is not None:
-            source, shift = axes.graph.producers[source.inputs[0]], shift + step
+            source, shift = axes.maker(source.inputs[0]), shift + step
         if source.op_type == "Trilu" or source.op_type in _COMPARISONS:
             if (diagonal := _diagonal(axes, source)) is not None:
                 yield _mask(node, dims, shift + diagonal)

@@ -52,7 +52,7 @@ def _use_as_one_value(axes: DynamicAxes, pool: Node, pooled: Sequence[int]) -> s
     seen, pending = {pool.outputs[0]}, [pool.outputs[0]]
     while pending:
         tensor = pending.pop()
-        for node in axes.graph.readers(tensor):
+        for node in axes.readers(tensor):
             if node.op_type == OUTPUT:
                 if _is_declared_single(node, pooled):
                     return "the output is declared to have a single window"
@@ -74,8 +74,9 @@ def _use_as_one_value(axes: DynamicAxes, pool: Node, pooled: Sequence[int]) -> s
 
 
 def _reads_first_window(axes: DynamicAxes, node: Node, tensor: str, pooled: Sequence[int]) -> bool:
-    cuts = cuts_of(axes, node) if axes.graph.readers(tensor) == [node] else ()
-    return node.inputs[0] == tensor and any(cut.end == 1 and cut.axis in pooled for cut in cuts)
+    cuts = cuts_of(axes, node) if axes.readers(tensor) == [node] else ()
+    is_data = axes.dims(node.inputs[0]) == axes.dims(tensor)
+    return is_data and any(cut.end == 1 and cut.axis in pooled for cut in cuts)
 
 
 def _same_map(a: Sequence[Dim], b: Sequence[Dim]) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from shapeir.graph import Node
 
-Place: TypeAlias = tuple[str, int]
+TensorAxis: TypeAlias = tuple[str, int]
 """A tensor and one of its axes."""
 
 
@@ -18,5 +18,5 @@ class Suspicion:
     node: Node
     message: str
     help: str
-    path: Sequence[Place] = ()  # the way of the axis, from an input to the node
+    path: Sequence[TensorAxis] = ()  # the way of the axis, from an input to the node
     related: Sequence[Node] = ()

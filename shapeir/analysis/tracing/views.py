@@ -94,10 +94,10 @@ def _is_undone(axes: DynamicAxes, view: Node, blocks: Dim, length: Dim) -> bool:
     """Return whether a later Reshape restores the length, as after work on blocks of fixed size."""
     seen, pending = {view.outputs[0]}, [view.outputs[0]]
     while pending:
-        for node in axes.graph.readers(pending.pop()):
+        for node, _ in axes.inference.control.uses(pending.pop()):
             for tensor in {*node.outputs} - seen:
                 dims = axes.dims(tensor)
-                if node.op_type == "Reshape" and length in map(axes.inference.facts.simplify, dims):
+                if node.op_type == "Reshape" and length in axes.inference.axis_flow.dims(tensor):
                     return True
                 if symbols_of(blocks) <= symbols_of(*dims):
                     seen.add(tensor)

@@ -14,7 +14,6 @@ from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.commands.verify.variety import ORDINARY, Case, Variation, Variety
 from shapeir.dims import Origin, origin_of
-from shapeir.inference import Trait
 from shapeir.tensor import TensorShape
 
 _REPEATS = 6
@@ -80,7 +79,7 @@ class Comparison:
     def on(self, variety: Variety, trials: Iterable[Trial]) -> Agreement:
         """Make more runs, unless a mismatch is known, and return what all have shown."""
         found, inference = self._found, variety.inference
-        random = random_outputs(inference)
+        random = [*filter(inference.dependence.is_random, inference.graph.main.outputs)]
         found.left_out.update(dict.fromkeys(random, IS_RANDOM))
         self._random = [name for name in random if _is_sized_by_inputs(inference, name)]
         for trial in () if found.mismatch else trials:
@@ -181,19 +180,6 @@ def _where_finite(actual: Any, expected: Any) -> Any:
     kept = actual.copy()
     np.copyto(kept, expected, where=~np.isfinite(expected))
     return kept
-
-
-def random_outputs(inference: Inference) -> list[str]:
-    """Return the outputs that are computed from a random operator."""
-    graph = inference.graph
-    nodes = (node for node in graph.operators() if inference.runs(node))
-    waiting = [node for node in nodes if Trait.RANDOM in inference.traits(node)]
-    reached: set[str] = set()
-    while waiting:
-        for name in {*waiting.pop().outputs} - reached - {""}:
-            reached.add(name)
-            waiting += graph.readers(name)
-    return [name for name in graph.main.outputs if name in reached]
 
 
 def varies(run: Run, feeds: Tensors, name: str, first: Tensors) -> bool:

@@ -105,15 +105,15 @@ class Probed:
         if not node.bodies:
             return []
         graphs = {field.name: field.g for field in copy.attribute if field.name in node.bodies}
-        trace = self._name()
+        trace, control = self._name(), self._inference.control.of(node)
         if node.is_function_call:
             self._call(node.bodies[""], copy, trace)
-        elif (node.domain, node.op_type) == ("", "If"):
+        elif control.branches:
             for name, graph in graphs.items():
                 parts = self._instrument(node.bodies[name], graph)
                 graph.output.append(self._vector(self._joined(graph, parts)))
             copy.output.append(trace)
-        elif (node.domain, node.op_type) == ("", "Loop"):
+        elif control.counter:
             self._loop(node.bodies["body"], graphs["body"], copy, trace, scope)
         else:
             return []

@@ -119,3 +119,31 @@ def test_a_fault_is_not_dropped_because_an_earlier_one_had_the_same_number():
     assert codes("""g (float[3,3] a, float[4,5] b, float[2,1] c) => (y) {
       p = MatMul(a, b)
       y = Add(p, c) }""") == ["dim-mismatch", "broadcast-mismatch"]
+
+
+def flattened(shape):
+    return f"""g (float[{shape}] x, float[8,3] w) => (float[?,3] y) <int64[1] rest = {{-1}}> {{
+      [one] a = Constant<value=int64[1] {{1}}>()  [join] t = Concat<axis=0>(a, rest)
+      r = Reshape(x, t)  y = Gemm(r, w) }}"""
+
+
+@pytest.mark.parametrize("shape", ["N,8", "N,8,1,1"])
+def test_a_baked_batch_in_a_joined_target_names_its_constant(shape):
+    assert finding(flattened(shape)).cause == "the 1 comes from one"
+    related = finding(flattened(shape.replace("N", "2"))).related
+    assert "one" in related
+    assert "join" not in related
+
+
+@pytest.mark.parametrize(
+    "carry",
+    [
+        """out = Loop(n, "", t) <body = b (int64 i, bool go, float[?,?,?] s) =>
+           (bool on, float[?,?,?] next) { on = Identity(go)  next = Relu(s) }>""",
+        "out = Scan(t) <num_scan_inputs=1, body = b (float[?,?] s) => (z) { z = Relu(s) }>",
+    ],
+)
+def test_a_size_is_followed_through_a_loop(carry):
+    found = finding(f"""g (float[2,4,6] x, float[6,3] w) => (float[?,?,?] y) <int64 n = {{3}}> {{
+      [swap] t = Transpose<perm=[0,2,1]>(x)  {carry}  y = MatMul(out, w) }}""")
+    assert found.cause.startswith("the 4 comes from swap")

@@ -128,3 +128,22 @@ def test_outside_a_branch_only_the_name_says_that_an_empty_input_is_ordinary(nam
     text = f"""g (float[P,4] {name}, float[1,4] new) => (float[?,4] y, float[4] last)
       <int64 end = {{-1}}> {{ y = Concat<axis=0>({name}, new)  last = Gather({name}, end) }}"""
     assert codes(text) == expected
+
+
+def looping(name, step, after):
+    return f"""g (float[L,4] {name}, float[1,4] new, int64 n) => (float[?,4] y) {{
+      out = Loop(n, "", {name}) <body = b (int64 i, bool go, float[?,4] s) =>
+        (bool on, float[?,4] next) {{ on = Identity(go)  next = {step} }}>  y = {after} }}"""
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "after", "expected"),
+    [
+        ("a", "Identity(s)", "Concat<axis=0>(out, new)", {"L"}),
+        ("a", "Softmax<axis=0>(s)", "Concat<axis=0>(out, new)", set()),
+        ("past_key", "Concat<axis=0>(s, new)", "Identity(out)", {"L"}),
+        ("tokens", "Concat<axis=0>(s, new)", "Identity(out)", set()),
+    ],
+)
+def test_a_cache_may_be_carried_through_a_loop(name, step, after, expected):
+    assert may_be_empty(looping(name, step, after)) == expected

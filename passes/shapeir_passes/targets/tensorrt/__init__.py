@@ -16,7 +16,7 @@ from shapeir_passes.targets.versions import TENSORRT_VERSIONS
 
 def check(context: Context, versions: Sequence[str]) -> None:
     survey = Survey(context, "tensorrt", sorted({*TENSORRT_VERSIONS, *versions}, key=Version))
-    origins = Origins(context.graph)
+    origins = Origins(context.inference)
     op_types = {node.op_type for node in context.graph.operators()}
     # Most releases are alike for the operators of one model, so each run of them is judged once.
     for alike, run in groupby(versions, lambda version: parser(version, op_types)):

@@ -19,7 +19,7 @@ from shapeir.graph.declarations import stated_size
 from shapeir.graph.loading import build
 
 Known = Mapping[tuple[str, int], object]
-"""What is known at load of each such output, by the key of its Loop and its slot in the body."""
+"""What is known at load of each such output, by the key of its loop and its slot in the body."""
 
 
 def unfoldable(exact: Inference) -> set[Node]:
@@ -52,21 +52,20 @@ def refuse_change(before: Known, after: Known) -> None:
     for (key, slot), sizes in after.items():
         if before.get((key, slot), sizes) != sizes:
             raise RepairError(
-                f"cannot pin these sizes at {key}: if the Loop makes no trips, they change the "
+                f"cannot pin these sizes at {key}: if the loop makes no trips, they change the "
                 f"shape of its empty result; declare every dim of output {slot} of its body"
             )
 
 
 def _open_outputs(exact: Inference) -> Iterator[tuple[Node, int]]:
     """Yield each scan output that may be empty and has a dim that its body does not declare."""
-    for loop in exact.graph.operators("Loop", domain=""):
-        if not exact.runs(loop) or "body" not in loop.bodies:
-            continue
-        body, carried = loop.bodies["body"], len(loop.inputs) - 2
-        for slot, name in enumerate(loop.outputs[carried:], 1 + carried):
-            if not name or slot >= len(body.outputs) or exact.value(name).shape.has_rank:
+    for loop in filter(exact.runs, exact.control.owners):
+        collected = exact.control.of(loop).collected
+        for from_end, transfer in enumerate(collected, -len(collected)):
+            if not transfer.target or exact.value(transfer.target).shape.has_rank:
                 continue
-            row, declared = exact.value(body.outputs[slot]).shape, _declared(loop, slot)
+            slot = len(loop.bodies["body"].outputs) + from_end
+            row, declared = exact.value(transfer.source).shape, _declared(loop, slot)
             if not (row.has_rank and row.rank == 0) and (declared is None or None in declared):
                 yield loop, slot
 

@@ -8,18 +8,17 @@ from typing import NamedTuple, TypeAlias, cast
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.folding.steps import (
+    FoldEdit,
     Literal,
     Reuse,
     SetConstant,
     SetTarget,
-    Step,
     TakeBranch,
     own_nodes,
 )
 from shapeir.commands.fix.folding.targets import TARGETS
-from shapeir.dims import Dim, Origin, negate, origin_of, symbols_of, truth
+from shapeir.dims import Dim, Origin, origin_of, symbols_of
 from shapeir.graph import Body, Node
-from shapeir.inference import Trait
 from shapeir.inference.values import Element, Value, map_elements
 from shapeir.tensor import DType
 from shapeir.tensor.containers import VARIES
@@ -42,7 +41,7 @@ _Computed: TypeAlias = ChainMap[Hashable, _First]
 """For each key, the first tensor in scope that has it."""
 
 
-class Planner:
+class FoldPlanner:
     """Walks the nodes in order, and gives one key to tensors that an exact sweep proves equal."""
 
     def __init__(self, inference: Inference, root: Body, spared: Container[Node]) -> None:
@@ -50,15 +49,14 @@ class Planner:
         self._places = {node: place for place, node in enumerate(own_nodes(root))}
         self._unchecked = {*inference.unchecked}
         self._keys: dict[str, Hashable] = {"": ""}  # of the tensors that no data flows into
-        self._from_sizes: set[str] = set()  # those of them that are not constant
         self._value_keys: dict[Value, Hashable] = {}
         self._targets: dict[Hashable, tuple[int, ...] | None] = {}
         self._numbers: dict[Hashable, int] = {}  # which keep the keys of long chains flat
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[FoldEdit]:
         return [*self._walk(self._root, ChainMap())]
 
-    def _walk(self, body: Body, computed: _Computed) -> Iterator[Step]:
+    def _walk(self, body: Body, computed: _Computed) -> Iterator[FoldEdit]:
         for node in body.initializers:
             if not node.declared:
                 self._note_stored(node.outputs[0])
@@ -73,7 +71,7 @@ class Planner:
             if kind == "Constant":
                 for tensor in node.outputs:
                     self._note_stored(tensor)
-            elif kind == "If" and (branch := self._decided_branch(node)):
+            elif node.bodies and (branch := self._decided_branch(node)):
                 yield TakeBranch(self._places[node], branch)
             elif kind != "Identity" or returned.isdisjoint(node.outputs):  # an output needs a node
                 steps = [*self._outputs(node, kind, computed)]
@@ -83,7 +81,7 @@ class Planner:
         value = self._inference.value(tensor)
         self._keys[tensor] = tensor if value.elements is None else self._value_key(value) or value
 
-    def _outputs(self, node: Node, kind: str, computed: _Computed) -> Iterator[Step]:
+    def _outputs(self, node: Node, kind: str, computed: _Computed) -> Iterator[FoldEdit]:
         place, work = self._places[node], self._work(node, kind)
         for slot, tensor in enumerate(node.outputs):
             if not self._inference.graph.readers(tensor):
@@ -102,7 +100,6 @@ class Planner:
                 first = next((computed[key] for key in keys if key in computed), own)
                 computed.update(dict.fromkeys(keys, first))
                 self._keys[tensor] = first.key
-                self._from_sizes.add(tensor)
                 if first is not own:
                     yield Reuse(place, slot, (first.place, first.slot))
 
@@ -116,16 +113,15 @@ class Planner:
 
     def _work(self, node: Node, kind: str) -> int | None:
         """Return a number that nodes share if they do the same to the same sizes and constants."""
-        if kind in ("Shape", "Size"):
-            operands: list[Hashable] = [*node.inputs]
-        elif not kind or node.bodies or self._from_sizes.isdisjoint(node.inputs):
+        if not kind or node.bodies or node in self._unchecked:  # which may be random
             return None
-        else:
-            operands = [*map(self._keys.get, node.inputs)]
-            if None in operands or Trait.RANDOM in self._inference.traits(node):
-                return None
-            if node in self._unchecked:  # it may be random too
-                return None
+        measured = self._inference.definitions.measured_slots(node)
+        dependence = self._inference.dependence
+        operands = [x if at in measured else self._keys.get(x) for at, x in enumerate(node.inputs)]
+        if None in operands or any(map(dependence.is_random, node.outputs)):
+            return None
+        if all(map(dependence.is_constant, node.outputs)):
+            return None
         return self._numbers.setdefault((node.operation, *operands), len(self._numbers) + 1)
 
     def _value_key(self, value: Value) -> Hashable:
@@ -172,18 +168,9 @@ class Planner:
             yield SetTarget(self._places[node], target)
 
     def _decided_branch(self, node: Node) -> str | None:
-        elements = self._inference.value(node.inputs[0]).integers if node.inputs else None
-        if not elements or node.bodies.keys() != {"then_branch", "else_branch"}:
+        """Return the one branch that runs. Data may still choose a branch that always fails."""
+        control = self._inference.control
+        condition, running = control.condition(node), control.bodies(node)
+        if condition is None or len(running) != 1 or origin_of(condition) is not Origin.INPUT:
             return None
-        test = truth(elements[0])
-        for branch, other, case in (
-            ("then_branch", "else_branch", test),
-            ("else_branch", "then_branch", negate(test)),
-        ):
-            # Inside a branch the sweep knows more than the facts of the whole model say.
-            is_skipped = node.bodies[other] not in self._inference.control.bodies(node)
-            if self._inference.facts.proves(case) or (
-                is_skipped and origin_of(elements[0]) is Origin.INPUT
-            ):
-                return branch
-        return None
+        return next(name for name, body in node.bodies.items() if body in running)

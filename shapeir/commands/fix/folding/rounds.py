@@ -16,13 +16,13 @@ from shapeir.commands.fix.folding.pinning import (
     drop_dynamic_annotations,
     pin_inputs,
 )
-from shapeir.commands.fix.folding.planning import Planner
+from shapeir.commands.fix.folding.planning import FoldPlanner
 from shapeir.commands.fix.folding.scalars import check_scalars, unchecked_scalars
 from shapeir.commands.fix.folding.steps import (
+    FoldEdit,
     Reuse,
     SetConstant,
     SetTarget,
-    Step,
     TakeBranch,
     make,
     own_nodes,
@@ -67,10 +67,11 @@ def fold(given: Inference) -> list[Change]:
 
 
 def _pin(pinned: Inference) -> list[Change]:
-    graph, editor = pinned.graph, Editor(pinned.graph)
+    editor = Editor(pinned.graph)
     if not (changes := [*pin_inputs(pinned, editor)]):
         return changes
-    before = known_at_load(pinned.replay(_EXACT)) if "Loop" in graph.by_type else {}
+    collects = any(pinned.control.of(node).collected for node in pinned.control.owners)
+    before = known_at_load(pinned.replay(_EXACT)) if collects else {}
     if not before:
         drop_dynamic_annotations(pinned, editor)
     editor.apply()
@@ -130,15 +131,17 @@ def _refuse_failure(inference: Inference) -> None:
         raise RepairError(f"cannot fold a model that does not run{reason}")
 
 
-def _edit(inference: Inference, editor: Editor) -> Iterator[tuple[Sequence[Node], Sequence[Step]]]:
+def _edit(
+    inference: Inference, editor: Editor
+) -> Iterator[tuple[Sequence[Node], Sequence[FoldEdit]]]:
     """Give one round of edits to the editor. Yield those of the main graph and of each function."""
     graph, spared = inference.graph, unfoldable(inference)
-    nodes, steps = [*own_nodes(graph.main)], Planner(inference, graph.main, spared).steps()
+    nodes, steps = [*own_nodes(graph.main)], FoldPlanner(inference, graph.main, spared).steps()
     make(steps, nodes, editor)
     editor.drop_dead()
     yield nodes, steps
     for function, calls in _calls(graph).items():
-        plans = [Planner(inference, call, spared).steps() for call in calls]
+        plans = [FoldPlanner(inference, call, spared).steps() for call in calls]
         agreed = set(plans[0]).intersection(*plans[1:])
         steps = [step for step in plans[0] if step in agreed]
         twin = function_as_graph(graph, function)

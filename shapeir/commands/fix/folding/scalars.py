@@ -8,7 +8,7 @@ import onnx
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.changes import Change
-from shapeir.graph import Graph
+from shapeir.graph import Graph, Node
 from shapeir.graph.editing import Editor
 from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.containers import innermost
@@ -20,11 +20,7 @@ _AXES_AS_INPUT = 13
 def unchecked_scalars(exact: Inference) -> list[str]:
     """Return the scalar inputs whose open rank may keep a later size from being folded."""
     graph = exact.graph
-    open_sizes = {
-        node.key
-        for node in graph.operators("Shape", "Size", domain="")
-        if exact.runs(node) and not exact.value(node.inputs[0]).shape.is_static
-    }
+    open_sizes = {node.key for node in graph.operators() if _measures_open_size(exact, node)}
     scalars = {
         node.outputs[0]: node.key
         for node, kind in graph.declared.items()
@@ -40,6 +36,13 @@ def unchecked_scalars(exact: Inference) -> list[str]:
         and not _is_guarded(exact, name)
         and not open_sizes.isdisjoint(nx.descendants(graph, key))
     ]
+
+
+def _measures_open_size(exact: Inference, node: Node) -> bool:
+    if 0 not in exact.definitions.measured_slots(node) or not exact.runs(node):
+        return False
+    measured, result = (exact.value(names[0]).shape for names in (node.inputs, node.outputs))
+    return result.dtype.is_integer and not measured.is_static
 
 
 def check_scalars(graph: Graph, names: Sequence[str]) -> list[Change]:

@@ -65,7 +65,7 @@ class TakeBranch:
     branch: str
 
 
-Step: TypeAlias = SetConstant | Reuse | SetTarget | TakeBranch
+FoldEdit: TypeAlias = SetConstant | Reuse | SetTarget | TakeBranch
 
 
 def own_nodes(body: Body) -> Iterator[Node]:
@@ -77,7 +77,7 @@ def own_nodes(body: Body) -> Iterator[Node]:
         yield node
 
 
-def make(steps: Iterable[Step], nodes: Sequence[Node], editor: Editor) -> None:
+def make(steps: Iterable[FoldEdit], nodes: Sequence[Node], editor: Editor) -> None:
     """Give the steps to the editor. Equal constants become one initializer."""
     names: dict[Literal, str] = {}
 
