@@ -140,3 +140,9 @@ def test_channels_follow_a_broadcast_and_a_transpose_backward():
     text = """g (float[1,1,5,5] mask, float[1,5,3,5] x) => (float[?,?,?,?] y) {
         t = Transpose<perm=[0,2,1,3]>(x)  y = Add(t, mask) }"""
     assert stored(text, "x", layout="N16CX") == ["1x5x16x5"]
+
+
+def test_a_single_channel_is_not_taken_for_a_batch_of_one():
+    text = """g (float[1,1,4,4] x) => (float[?,?] y) {
+        p = MaxPool<kernel_shape=[1,1]>(x)  y = Flatten(p) }"""
+    assert stored(text, layout="N16CX") == ["1x16"]

@@ -57,10 +57,10 @@ def _neighbours(inference: Inference, tensor: str, axis: int) -> Iterator[tuple[
     """Yield the tensors one node away that have the same axis, each with its place there."""
     flow = inference.axis_flow
     channels = flow.whole(tensor, axis)
-    hops = (*flow.forward(tensor, channels), *flow.backward(tensor, channels))
-    for hop in sorted(hops, key=lambda hop: abs(hop.factor.axis - axis)):  # a 1 has many places
-        is_axis = hop.link or hop.factor == flow.whole(hop.tensor, hop.factor.axis)
-        if is_axis and _moves_data(inference, hop):
+    for hop in (*flow.forward(tensor, channels), *flow.backward(tensor, channels)):
+        is_whole = hop.factor == flow.whole(hop.tensor, hop.factor.axis)
+        is_certain = channels.size != 1 or hop.factor.axis == axis  # a view may put a 1 anywhere
+        if (hop.link or (is_whole and is_certain)) and _moves_data(inference, hop):
             yield hop.node, hop.tensor, hop.factor.axis
     for node in (inference.graph.producers[tensor], *inference.graph.readers(tensor)):
         ends = (*node.inputs[:1], *node.outputs[:1])
