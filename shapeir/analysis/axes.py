@@ -7,15 +7,18 @@ elements that stand before it. Every other operator says in its definition where
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from shapeir.dims import Dim, divisible, product
+from shapeir.dims import Dim, divisible, eq, product, total
 from shapeir.dims.division import exact_quotient
 from shapeir.graph import Node
-from shapeir.inference import Trait, Use, Value
-from shapeir.inference.axes import Link, regrouped
+from shapeir.inference import AxisMap, Trait, Use, Value, Whole
+from shapeir.inference.axes import Link, Term, regrouped
 from shapeir.inference.definitions import Definitions
+
+_RANDOM_BY_ELEMENT = Trait.RANDOM | Trait.ELEMENTWISE
 
 
 class Factor(NamedTuple):
@@ -47,6 +50,52 @@ class Hop(NamedTuple):
         return self.link.use if self.link else Use.KEPT
 
 
+class Alignment(NamedTuple):
+    """The axes that line up with those of a factor, in each input and output that has any.
+
+    They are None in a tensor that does not keep their slices apart.
+    """
+
+    inputs: Mapping[int, tuple[int, ...] | None]
+    outputs: Mapping[int, tuple[int, ...] | None]
+
+
+class Copies(NamedTuple):
+    """A factor on an axis that is joined, cut or repeated. Each `outer` counts whole copies."""
+
+    inputs: Mapping[int, Factor]
+    output: Factor
+    skipped: Dim = 0  # the copies of the input that lie before a cut
+
+
+def lined_up(axes: AxisMap, slot: int, factor: Factor) -> Alignment | None:
+    """Return what a factor of one input meets, or None if the node combines its slices."""
+    term = axes.input(slot)
+    labels = [] if isinstance(term, Whole) else [term[axis].label for axis in factor.axes]
+    if not labels or None in labels:
+        return None
+    found = Alignment(_labelled(axes.inputs, labels), _labelled(axes.outputs, labels))
+    return found if found.inputs[slot] else None
+
+
+def _labelled(terms: Sequence[Term], labels: list[Hashable]) -> dict[int, tuple[int, ...] | None]:
+    found: dict[int, tuple[int, ...] | None] = {}
+    for slot, term in enumerate(terms):
+        if isinstance(term, Whole):
+            continue
+        held = [at for label in labels for at, axis in enumerate(term) if axis.label == label]
+        if held:
+            kept = {term[at].label for at in held if term[at].use is Use.KEPT}
+            found[slot] = tuple(held) if len(kept) == len(held) else None
+    return found
+
+
+def is_placed(axes: AxisMap, link: Link) -> bool:
+    """Return whether an input axis becomes a part of the output's, as in a Concat or a Pad."""
+    term = axes.input(link.input)
+    return not isinstance(term, Whole) and term[link.axis].use is Use.SHIFTED
+
+
 def quotient(whole: Dim, part: Dim) -> Dim | None:
     """Return how often `part` goes into `whole`, or None if it may leave a rest."""
     if isinstance(whole, int) and isinstance(part, int):
@@ -68,6 +117,17 @@ class AxisFlow:
             dims = value.shape.dims if value.shape.has_rank else ()
             self._dims[value] = tuple(map(self._facts.simplify, dims))
         return self._dims[value]
+
+    def axes(self, node: Node) -> AxisMap | None:
+        """Return where a node takes its axes, if positions may decide the random numbers."""
+        axes = self._model.axes(node)
+        if axes is None or _RANDOM_BY_ELEMENT not in self._model.traits(node):
+            return axes
+
+        def kept(term: Term) -> Term:
+            return term if isinstance(term, Whole) else [replace(a, use=Use.KEPT) for a in term]
+
+        return AxisMap([*map(kept, axes.inputs)], [*map(kept, axes.outputs)])
 
     def whole(self, tensor: str, axis: int) -> Factor:
         """Return the factor that is all of an axis."""
@@ -97,10 +157,19 @@ class AxisFlow:
                 if self.divides(outer * size, product(dims[axis:end])):
                     found.append(Factor(axis, size, outer, end - axis))
                     break
+            if size != 1 and found and found[-1].width == 1:
+                break
         return [factor for factor in found if factor.width == 1] or found[-1:]
 
     def across_view(self, source: str, factor: Factor, result: str) -> list[Factor]:
         """Return where a factor is on the other side of a view, in either direction."""
+        end = factor.axis + 1
+        if (
+            factor.size != 1
+            and factor.width == 1
+            and self.dims(source)[:end] == self.dims(result)[:end]
+        ):
+            return [factor]
         return self.locate(result, self.before(source, factor), factor.size)
 
     def overlapping(self, source: str, axis: int, result: str) -> list[int]:
@@ -112,6 +181,27 @@ class AxisFlow:
             return sorted({index for factor in found for index in factor.axes})
         kept = regrouped(self.dims(source), self.dims(result))
         return [index for index in range(len(self.dims(result))) if not kept.sources(0, index)]
+
+    def in_copies(self, node: Node, link: Link, factor: Factor) -> Copies | None:
+        """Follow a factor along a link that joins, cuts or repeats, if that keeps whole copies."""
+        axes, new = self._model.axes(node), self.dims(node.outputs[link.output])[link.to]
+        block = quotient(self.dims(node.inputs[link.input])[link.axis], factor.outer)
+        if axes is None or block is None or link.step != 1:
+            return None
+        is_join = is_placed(axes, link)
+        parts = axes.sources(link.output, link.to) if is_join else [link]
+        sizes = [self.dims(node.inputs[part.input])[part.axis] for part in parts]
+        if is_join and not self._facts.proves(eq(total(sizes), new)):
+            return None
+        start = 0 if parts[1:] else self._facts.simplify(link.start)
+        counts = [
+            count for size in (start, new, *sizes) if (count := quotient(size, block)) is not None
+        ]
+        if len(counts) < len(sizes) + 2 or (is_join and start != 0):
+            return None
+        skipped, count, *held = counts
+        inputs = {part.input: Factor(part.axis, factor.size, n) for part, n in zip(parts, held)}
+        return Copies(inputs, Factor(link.to, factor.size, count), skipped)
 
     def forward(self, tensor: str, factor: Factor) -> Iterator[Hop]:
         """Yield where a factor goes next. It does not go through a node that reduces it."""

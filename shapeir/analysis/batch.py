@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
+from shapeir.analysis.axes import Factor
 from shapeir.analysis.contract.ties import definitions
 from shapeir.analysis.manager import Analyses
-from shapeir.analysis.rows import follow_rows
+from shapeir.analysis.rows import RowVerdict, follow_rows
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import InputAxis, guessed_axis, input_axes
 from shapeir.analysis.shapes.ties import known_name
@@ -48,35 +49,52 @@ class Batch:
 
 def batch(analyses: Analyses) -> Batch:
     """Find the batch, and follow its rows through the graph at every size of it that works."""
-    inference = analyses.inference
+    return analyses.get(_followed)[0]
+
+
+def batch_factor(analyses: Analyses, tensor: str) -> Factor | None:
+    """Return where a tensor has the batch, if each row has there what it gives alone."""
+    return analyses.get(_followed)[1].factor(tensor)
+
+
+def _followed(analyses: Analyses) -> tuple[Batch, RowVerdict]:
+    inference, unfollowed = analyses.inference, RowVerdict(None)
     axes = _batch_axes(inference)
     if not axes:
-        return Batch(reason="no dim is known to be the batch; name one with --batch")
+        return Batch(reason="no dim is known to be the batch; name one with --batch"), unfollowed
     names = [*dict.fromkeys(axis.dim.name for axis in axes if isinstance(axis.dim, Symbol))]
     places = tuple((axis.input, axis.axis) for axis in axes)
     found = Batch(next(iter(names), None), axes=places, is_given=bool(inference.sizes.batch))
     if reason := next(filter(None, map(_not_dynamic, axes)), None):
-        return replace(found, reason=reason)
+        return replace(found, reason=reason), unfollowed
     if inference.fails or any(f.severity is Severity.ERROR for f in inference.graph.findings):
-        return replace(found, reason=HAS_ERRORS)
+        return replace(found, reason=HAS_ERRORS), unfollowed
     name = names[0]
     free, tied = _with_free_batch(inference, names)
     found = replace(found, tied=tied, is_one=inference.dims[name] == 1)
     if reason := _not_free(free, name):
-        return replace(found, reason=reason)
+        return replace(found, reason=reason), unfollowed
     dim = free.dims[name]
     assert isinstance(dim, Symbol)
     verdict = follow_rows(free, dim)
     if verdict.independent:
-        return replace(found, independent=True)
+        return replace(found, independent=True), verdict
     node = verdict.node
-    return replace(
+    found = replace(
         found,
         independent=verdict.independent,
         reason=f"{node.op_type} {verdict.reason}" if node else verdict.reason,
         node=node.key if node else None,
         path=tuple(_waypoint(free, tensor, axis) for tensor, axis in verdict.path),
     )
+    return found, verdict
+
+
+def few_sizes(inference: Inference, dim: Symbol) -> list[int]:
+    """Return the sizes of a dim that only looks dynamic, and none for one that is."""
+    sizes = [size for size in islice(inference.facts.values_of(dim), 4) if size]
+    # A 1 beside one larger size runs only because it broadcasts.
+    return sizes if len(sizes) == 1 or (len(sizes) == 2 and sizes[0] == 1) else []
 
 
 def _batch_axes(inference: Inference) -> Sequence[InputAxis]:
@@ -102,9 +120,7 @@ def _not_free(inference: Inference, name: str) -> str | None:
         return "the model does not work if its inputs have the same batch size"
     if not isinstance(dim, Symbol):
         return "a value that was given fixes the size of the batch"
-    sizes = [size for size in islice(facts.values_of(dim), 4) if size]
-    # A 1 beside one larger size runs only because it broadcasts.
-    if len(sizes) == 1 or (len(sizes) == 2 and sizes[0] == 1 and sizes[1] > 2):
+    if (sizes := few_sizes(inference, dim)) and sizes != [1, 2]:
         return f"the model works only with a batch of {' or '.join(map(str, sizes))}"
     if facts.given(eq(dim, 1)) is None:
         return "the model does not work with a batch of 1"

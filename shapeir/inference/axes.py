@@ -45,6 +45,10 @@ class Trait(Flag):
         auto()
     )  # on axis 1 of the first input and output, unless `channels_last` is set
     CHANNELS_LAST = auto()
+    ALONG_AXES = auto()  # it takes any rank, and treats alike all axes but its `axis` or `axes`
+    BROADCASTS = auto()  # an axis of size 1 serves any size, though it is not elementwise
+    POSITIONS = auto()  # the last output holds positions on the axes that it does not keep
+    TAKES_SIZES = auto()  # the last input of the operator gives the sizes of the output
 
     if not TYPE_CHECKING:  # these are asked of every node, and Flag works each answer out anew
         __hash__ = object.__hash__

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapeir.dims.facts import Facts
 from shapeir.graph import Node
@@ -19,6 +19,14 @@ from shapeir.inference.rules import AnyRule
 from shapeir.inference.sweep import Sweep
 from shapeir.inference.values import Value
 from shapeir.tensor import TensorShape
+
+
+class AxesParameter(NamedTuple):
+    """Where a node is told along which axes to work."""
+
+    name: str  # "axis" or "axes"
+    slot: int | None = None  # None if it is an attribute in this opset
+    default: int | Sequence[int] | None = None
 
 
 class Definitions:
@@ -56,6 +64,25 @@ class Definitions:
             slots = {slot for slot, term in enumerate(terms) if term is Whole.SHAPE}
             self._measured[node.operation] = slots
         return self._measured[node.operation]
+
+    def axes_parameter(self, node: Node) -> AxesParameter:
+        """Return where the axes of an operator with the trait `ALONG_AXES` are given."""
+        binding = self._sweep.binding(node)
+        for slot, name in enumerate(self.input_names(node)):
+            if name in ("axis", "axes"):
+                return AxesParameter(name, slot)
+        attributes = binding.schema.attributes if binding.schema else binding.attributes
+        name = "axes" if "axes" in attributes else "axis"
+        return AxesParameter(
+            name, None, binding.schema.defaults.get(name) if binding.schema else None
+        )
+
+    def input_names(self, node: Node) -> Sequence[str]:
+        """Return the name of each input that the operator of a node can have in its opset."""
+        binding = self._sweep.binding(node)
+        if binding.schema:
+            return [formal.name for formal in binding.schema.inputs]
+        return binding.rule.parameters.inputs if binding.rule else ()
 
     def traits(self, node: Node) -> Trait:
         """Return the traits of a node. One with bodies is random if a node inside is."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
+from shapeir.analysis.axes import Factor
 from shapeir.analysis.contract import Contract
-from shapeir.analysis.rows.scene import Scene
-from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, worst
+from shapeir.analysis.rows.context import RowContext
+from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, worst
 from shapeir.analysis.rows.walk import Walk
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Condition, Symbol, any_of, divisible, le
@@ -23,6 +24,13 @@ class RowVerdict:
     node: Node | None = None  # where the rows first mix, or what is in the way
     reason: str = ""  # a phrase that follows the name of that node's operator
     path: tuple[tuple[str, int], ...] = ()  # each tensor and axis of the batch, from an input on
+    states: Mapping[str, State] = field(default_factory=dict, repr=False)
+
+    def factor(self, tensor: str) -> Factor | None:
+        """Return where a tensor has the batch, if each row has there what it gives alone."""
+        state = self.states.get(tensor)
+        is_plain = isinstance(state, Rows) and not (state.counts_rows or state.is_list)
+        return state.factor if isinstance(state, Rows) and is_plain else None
 
 
 def follow_rows(inference: Inference, batch: Symbol) -> RowVerdict:
@@ -32,90 +40,91 @@ def follow_rows(inference: Inference, batch: Symbol) -> RowVerdict:
         return RowVerdict(
             None, inference.holder(batch.name), "has a batch size that is computed from other sizes"
         )
-    scene = Scene(inference, simplest)
+    context = RowContext(inference, simplest)
     for node in graph.declared:
-        scene.states[node.outputs[0]] = _of_input(scene, node)
-    outputs = Walk(scene).run(graph.main)
-    scene.node = None
-    troubles = [*map(_of_output, [scene] * len(outputs), graph.outputs, outputs)]
-    if (trouble := worst(*troubles)) is None:
-        return RowVerdict(True)
-    path = [*_way_back(scene, trouble.tensor)][::-1]
-    trouble, path = _at_cut(scene, trouble, path)
-    mixes = trouble.mixes and _has_witness(scene, trouble.harmless)
-    marks = tuple((tensor, rows.first) for tensor, rows in path)
-    return RowVerdict(False if mixes else None, trouble.node, trouble.reason, marks)
+        context.states[node.outputs[0]] = _of_input(context, node)
+    Walk(context).run(graph.main)
+    context.node = None
+    obstacles = [_of_output(context, node) for node in graph.outputs]
+    if (obstacle := worst(*obstacles)) is None:
+        return RowVerdict(True, states=context.states)
+    path = [*_way_back(context, obstacle.tensor)][::-1]
+    obstacle, path = _at_cut(context, obstacle, path)
+    mixes = obstacle.mixes and _has_witness(context, obstacle.harmless)
+    marks = tuple((tensor, rows.axis) for tensor, rows in path)
+    return RowVerdict(
+        False if mixes else None, obstacle.node, obstacle.reason, marks, context.states
+    )
 
 
-def _of_input(scene: Scene, node: Node) -> State:
+def _of_input(context: RowContext, node: Node) -> State:
     name = node.outputs[0]
-    kind, varying = scene.inference.value(name).type, scene.varying_axes(name)
+    kind, varying = context.inference.value(name).type, context.varying_axes(name)
     if isinstance(kind, TensorShape) and not kind.has_rank:
-        return Trouble("declares no shape, so it may have the batch on any axis", node=node)
+        return Obstacle("declares no shape, so it may have the batch on any axis", node=node)
     if not varying:
         return None
-    if len(varying) == 1 and scene.dims(name)[varying[0]] is scene.batch:
-        return Rows(varying[0], varying[0])
-    return Trouble("has the batch on several axes, or as a part of one", node=node)
+    if len(varying) == 1 and context.dims(name)[varying[0]] is context.batch:
+        return context.rows_on(varying[0])
+    return Obstacle("has the batch on several axes, or as a part of one", node=node)
 
 
-def _of_output(scene: Scene, node: Node, state: State) -> Trouble | None:
+def _of_output(context: RowContext, node: Node) -> Obstacle | None:
     """Return why an output is not the outputs of the single rows, one after another."""
     name = node.inputs[0]
-    maker = scene.inference.graph.producers.get(name, node)
-    if state is None or isinstance(state, Trouble):
+    state, maker = context.states.get(name), context.inference.graph.producers.get(name, node)
+    if state is None or isinstance(state, Obstacle):
         return state
-    if state is Dataless.EVEN:
-        sizes = [scene.dims(name)[axis] for axis in scene.varying_axes(name)]
-        if len(sizes) == 1 and scene.times(sizes[0], scene.batch) is not None:
+    if state is Dataless.UNIFORM:
+        sizes = [context.dims(name)[axis] for axis in context.varying_axes(name)]
+        if len(sizes) == 1 and context.times(sizes[0], context.batch) is not None:
             return None
     if not isinstance(state, Rows) or state.counts_rows:
-        return Trouble("gives an output that depends on the size of the batch", node=maker)
+        return Obstacle("gives an output that depends on the size of the batch", node=maker)
     if state.is_cut:
-        return Trouble(
+        return Obstacle(
             "cuts the batch into parts that do not match its rows", state.has_data, name, node=maker
         )
-    if state.finds:
-        return Trouble("returns the results of all rows in one list", tensor=name, node=maker)
-    if state.outer != 1:
+    if state.is_list:
+        return Obstacle("returns the results of all rows in one list", tensor=name, node=maker)
+    if state.factor.outer != 1:
         reason = "gives an output in which the rows are interleaved along one axis"
-        return Trouble(reason, tensor=name, node=maker)
+        return Obstacle(reason, tensor=name, node=maker)
     return None
 
 
-def _way_back(scene: Scene, tensor: str) -> Iterator[tuple[str, Rows]]:
+def _way_back(context: RowContext, tensor: str) -> Iterator[tuple[str, Rows]]:
     """Yield the tensors that bring the batch to `tensor`, from that one back to an input."""
-    producers = scene.inference.graph.producers
-    while rows := scene.rows_of(tensor):
+    inference, seen = context.inference, set()
+    while rows := context.rows_of(tensor):
         yield tensor, rows
-        node = producers[tensor]
-        sources = node.inputs
-        if node.bodies:
-            slot = node.outputs.index(tensor) + (node.op_type == "Loop")
-            sources = [name for body in node.bodies.values() for name in body.outputs[slot:][:1]]
-        elif node.owner and node in node.body.inputs:
-            sources = node.owner.inputs[node.body.inputs.index(node) :][:1]
-        found = [(source.has_data, name) for name in sources if (source := scene.rows_of(name))]
+        seen.add(tensor)
+        across = [transfer.source for transfer in inference.control.into(tensor)]
+        sources = [
+            name for name in across or inference.graph.producers[tensor].inputs if name not in seen
+        ]
+        found = [(source.has_data, name) for name in sources if (source := context.rows_of(name))]
         tensor = max(found, key=lambda pair: pair[0], default=(False, ""))[1]
 
 
 def _at_cut(
-    scene: Scene, trouble: Trouble, path: list[tuple[str, Rows]]
-) -> tuple[Trouble, list[tuple[str, Rows]]]:
-    """Move a trouble back to the Reshape that has cut through the batch, if it follows from one."""
+    context: RowContext, obstacle: Obstacle, path: list[tuple[str, Rows]]
+) -> tuple[Obstacle, list[tuple[str, Rows]]]:
+    """Move an obstacle back to the Reshape that cut through the batch, if it follows from one."""
     if not (path and path[-1][1].is_cut):
-        return trouble, path
+        return obstacle, path
     while len(path) > 1 and path[-2][1].is_cut:
         path = path[:-1]
     tensor, rows = path[-1]
-    size = scene.dims(tensor)[rows.first]
-    is_on_one_axis = any_of(divisible(size, rows.outer * scene.batch), divisible(rows.outer, size))
-    node = scene.inference.graph.producers[tensor]
+    size = context.dims(tensor)[rows.axis]
+    outer = rows.factor.outer
+    is_on_one_axis = any_of(divisible(size, outer * context.batch), divisible(outer, size))
+    node = context.inference.graph.producers[tensor]
     reason = "puts elements from different rows of the batch together"
-    return replace(trouble, reason=reason, harmless=is_on_one_axis, node=node), path[:-1]
+    return replace(obstacle, reason=reason, harmless=is_on_one_axis, node=node), path[:-1]
 
 
-def _has_witness(scene: Scene, harmless: Condition) -> bool:
+def _has_witness(context: RowContext, harmless: Condition) -> bool:
     """Return whether some sizes work at which a batch has several rows and `harmless` is false."""
-    is_fine = any_of(harmless, le(scene.batch, 1))
-    return Contract(scene.inference).counterexample(is_fine, scene.batch.name) is not None
+    is_fine = any_of(harmless, le(context.batch, 1))
+    return Contract(context.inference).counterexample(is_fine, context.batch.name) is not None

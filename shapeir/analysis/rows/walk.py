@@ -6,12 +6,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from shapeir.analysis.rows.containers import is_empty_sequence, without_axes
-from shapeir.analysis.rows.scene import Scene
-from shapeir.analysis.rows.states import Dataless, Rows, State, Trouble, worst
-from shapeir.analysis.rows.steps import Step
+from shapeir.analysis.rows.context import RowContext
+from shapeir.analysis.rows.operators import NodeRows
+from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, worst
 from shapeir.dims import symbols_of
 from shapeir.graph import Body, Node
-from shapeir.inference import AxisMap, numbered
+from shapeir.inference.control import Carried, Control, Transfer
 
 _MAX_ROUNDS = 8
 """How often a loop body is walked before its carried states must have settled."""
@@ -19,19 +19,19 @@ _MAX_ROUNDS = 8
 _SPARE_STEPS = 20_000
 """Nodes that may be walked again, beyond eight times the model's own, before loops are given up."""
 
+_UNTRACED = "has a subgraph that shapeir cannot trace the batch through"
+
 
 class Walk:
     """Gives each tensor its state. Identical nodes with the same input states share the work."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self._states = scene, scene.states
+    def __init__(self, context: RowContext) -> None:
+        self._context, self._states = context, context.states
         self._results: dict[Hashable, Sequence[State]] = {}
-        self._steps_left = _SPARE_STEPS + _MAX_ROUNDS * len(scene.inference.graph.by_key)
+        self._steps_left = _SPARE_STEPS + _MAX_ROUNDS * len(context.inference.graph.by_key)
 
-    def run(self, body: Body, inputs: Sequence[State] = ()) -> list[State]:
-        """Walk a body, and return the states of its outputs."""
-        states, results, value = self._states, self._results, self._scene.inference.values.get
-        states.update(zip((node.outputs[0] for node in body.inputs), inputs))
+    def run(self, body: Body) -> None:
+        states, results, value = self._states, self._results, self._context.inference.values.get
         self._steps_left -= len(body.nodes)
         for node in body.nodes:
             found = [*map(states.get, node.inputs)]
@@ -45,24 +45,20 @@ class Walk:
             for name, state in zip(node.outputs, outcome):
                 if name:
                     states[name] = state
-        return [*map(states.get, body.outputs)]
 
     def _step(self, node: Node, found: Sequence[State], key: Hashable) -> Sequence[State]:
-        scene = self._scene
-        scene.node = node
-        if all(map(scene.is_known, node.outputs)):
+        context = self._context
+        context.node = node
+        if all(map(context.is_known, node.outputs)):
             outcome: Sequence[State] = [
-                Dataless.EVEN if scene.varying_axes(name) else None for name in node.outputs
+                Dataless.UNIFORM if context.varying_axes(name) else None for name in node.outputs
             ]
-        elif axes := scene.inference.axes(node):
-            if (node.domain, node.op_type) == ("", "Dropout"):  # places decide only random numbers
-                kept = numbered(len(scene.dims(node.inputs[0])))
-                axes = AxisMap([kept], [kept, kept])
-            outcome = Step(scene, node, axes, found).results()
+        elif axes := context.flow.axes(node):
+            outcome = NodeRows(context, node, axes, found).results()
         else:
-            outcome = [without_axes(scene, node, found)] * len(node.outputs)
-        # A new trouble belongs to this node, and an offset rests on the nodes before it.
-        is_new = any(isinstance(state, Trouble) and not state.node for state in outcome)
+            outcome = [without_axes(context, node, found)] * len(node.outputs)
+        # A new obstacle belongs to this node, and an offset rests on the nodes before it.
+        is_new = any(isinstance(state, Obstacle) and not state.node for state in outcome)
         if not is_new and not any(isinstance(state, Rows) and state.counts_rows for state in found):
             self._results[key] = outcome
         return self._started_at(node, outcome)
@@ -70,113 +66,104 @@ class Walk:
     @staticmethod
     def _started_at(node: Node, outcome: Sequence[State]) -> Sequence[State]:
         return [
-            replace(state, node=node) if isinstance(state, Trouble) and not state.node else state
+            replace(state, node=node) if isinstance(state, Obstacle) and not state.node else state
             for state in outcome
         ]
 
     def _through_bodies(self, node: Node, found: Sequence[State]) -> Sequence[State]:
-        self._scene.node = node
+        self._context.node = node
         if not any(found) and not any(map(self._states.get, node.captures)):
             return ()
-        if node.is_function_call:
-            return self.run(next(iter(node.bodies.values())))
-        kind = "" if node.domain else node.op_type
-        if kind == "If":
-            return self._branches(node, found[0])
-        if kind == "Loop" and "body" in node.bodies:
-            return self._loop(node, found)
-        if kind == "Scan" and "body" in node.bodies and (node.opset or 9) >= 9:
-            return self._scan(node, found)
-        return [
-            worst(*found) or Trouble("has a subgraph that shapeir cannot trace the batch through")
-        ] * len(node.outputs)
+        control = self._context.inference.control.of(node)
+        # What comes from outside is asked first, as the body need not be walked if that differs.
+        obstacle = self._against(control, node.inputs) or self._enter(node, control, found)
+        if obstacle is None:
+            finals = self._settle(node, control)
+            obstacle = self._against(control, control.deciders)
+        if obstacle:
+            return [obstacle] * len(node.outputs)
+        return [finals[name] if name in finals else self._left(name) for name in node.outputs]
 
-    def _branches(self, node: Node, condition: State) -> Sequence[State]:
-        if isinstance(condition, Trouble):
-            return [condition] * len(node.outputs)
-        if condition:
-            return [Trouble("chooses its branch by the size of the batch")] * len(node.outputs)
-        taken = self._scene.inference.control.bodies(node) or [*node.bodies.values()]
-        states = [self.run(body) for body in taken]
-        tensors = [body.outputs for body in taken]
-        return [*map(self._scene.one_of, zip(*tensors), zip(*states))]
+    def _against(self, control: Control, tensors: Sequence[str]) -> Obstacle | None:
+        """Return why not all rows take the same way, as far as some of the deciders show it."""
+        deciders = [name for name in control.deciders if name in tensors]
+        states = [*map(self._states.get, deciders)]
+        if not any(states):
+            return None
+        obstacle = worst(*states)
+        if not control.repeats:
+            return obstacle or Obstacle("chooses its branch by the size of the batch")
+        if not control.is_described:
+            return obstacle or Obstacle(_UNTRACED)
+        # Extra trips may well change nothing.
+        reason = "repeats a number of times that depends on the batch"
+        return obstacle.undecided() if obstacle else Obstacle(reason)
 
-    def _loop(self, node: Node, found: Sequence[State]) -> Sequence[State]:
-        body, scene = node.bodies["body"], self._scene
-        if any(found[:2]):
-            reason = "repeats a number of times that depends on the batch"
-            return [_undecided(*found[:2]) or Trouble(reason)] * len(node.outputs)
-        counter = scene.inference.value(body.inputs[0].outputs[0]).integers if body.inputs else ()
-        scene.shared_symbols |= symbols_of(*counter or ())
-        carried, (goes_on, *results) = self._settle(body, node.inputs[2:], [None, None], [], 1)
-        if goes_on:
-            reason = "stops at a point that depends on the batch"
-            return [_undecided(goes_on) or Trouble(reason)] * len(node.outputs)
-        collected = zip(results[len(carried) :], node.outputs[len(carried) :])
-        return [*carried, *(self._stacked(state, name, 0) for state, name in collected)]
+    def _enter(self, node: Node, control: Control, found: Sequence[State]) -> Obstacle | None:
+        """Give their states to the inputs of a body that are not carried."""
+        context = self._context
+        if not control.is_described:
+            return Obstacle(_UNTRACED)
+        context.shared_symbols |= symbols_of(
+            *context.inference.value(control.counter).integers or ()
+        )
+        for entry in control.entries:
+            state = self._states.get(entry.source)
+            if entry.scanned is None:  # of a sequence, whose length only rows leave as it is
+                is_along = not isinstance(state, Rows)
+            else:
+                is_along = entry.scanned in context.varying_axes(entry.source)
+            if state and (is_along or _is_irregular(state)):
+                return worst(*found) or Obstacle("scans the batch", tensor=entry.source)
+            self._states[entry.target] = _across(entry, state)
+        return None
 
-    def _scan(self, node: Node, found: Sequence[State]) -> Sequence[State]:
-        count = node.attribute("num_scan_inputs", 0)
-        kept, slices = len(found) - count, []
-        axes = node.attribute("scan_input_axes") or [0] * count
-        for name, state, axis in zip(node.inputs[kept:], found[kept:], axes):
-            axis %= len(self._scene.dims(name)) or 1
-            if state and (axis in self._scene.varying_axes(name) or _is_irregular(state)):
-                return [worst(*found) or Trouble("scans the batch", tensor=name)] * len(
-                    node.outputs
-                )
-            is_behind = isinstance(state, Rows) and axis < state.first
-            slices.append(
-                state.at(state.first - 1) if isinstance(state, Rows) and is_behind else state
-            )
-        carried, results = self._settle(node.bodies["body"], node.inputs[:kept], [], slices, 0)
-        places = node.attribute("scan_output_axes") or [0] * len(node.outputs)
-        return [*carried, *map(self._stacked, results[kept:], node.outputs[kept:], places)]
-
-    def _settle(
-        self, body: Body, names: Sequence[str], before: list[State], after: list[State], skip: int
-    ) -> tuple[list[State], list[State]]:
-        """Walk a body until the states of the tensors that it carries no longer change.
-
-        Return those states, and those of all outputs. The first `skip` outputs are not carried.
-        """
-        carried = [*map(self._states.get, names)]
+    def _settle(self, node: Node, control: Control) -> dict[str, State]:
+        """Walk the bodies until the carried states no longer change, and return the final ones."""
+        states, carried = self._states, control.carried
+        bodies = self._context.inference.control.bodies(node)
+        current = [states.get(value.initial) for value in carried]
         for _ in range(_MAX_ROUNDS):
-            results = self.run(body, [*before, *carried, *after])
-            wider = [*map(self._widened, names, body.outputs[skip:], carried, results[skip:])]
-            if wider == carried:
-                return carried, results
+            states.update(zip((value.argument for value in carried), current))
+            for body in bodies:
+                self.run(body)
+            wider = [*map(self._widened, carried, current)]
+            if wider == current:
+                return dict(zip((value.final for value in carried), current))
             if self._steps_left < 0:
                 break
-            carried = wider
-            self._scene.start_again(body)
+            current = wider
+            for body in bodies:
+                self._context.start_again(body)
             self._results.clear()
-        trouble: list[State] = [Trouble("carries states that could not be followed")]
-        return trouble * len(names), trouble * len(body.outputs)
+        return dict.fromkeys(node.outputs, Obstacle("carries states that could not be followed"))
 
-    def _widened(self, start: str, result: str, old: State, new: State) -> State:
-        """Return the state of a carried tensor that begins as `start` and goes on as `result`."""
-        if isinstance(old, Trouble) and not (isinstance(new, Trouble) and new.mixes > old.mixes):
+    def _widened(self, value: Carried, old: State) -> State:
+        """Return the state of a carried tensor, after one more trip."""
+        new = self._states.get(value.result)
+        if isinstance(old, Obstacle) and not (isinstance(new, Obstacle) and new.mixes > old.mixes):
             return old
-        if old is None and is_empty_sequence(self._scene, start):
+        if old is None and is_empty_sequence(self._context, value.initial):
             return new
-        return self._scene.one_of((start, result), (old, new))
+        return self._context.one_of((value.initial, value.result), (old, new))
 
-    def _stacked(self, state: State, tensor: str, axis: int) -> State:
-        """Return the state of the results of all iterations, which lie along a new `axis`."""
-        if not isinstance(state, Rows):
-            return state
-        axis %= len(self._scene.dims(tensor)) or 1
-        if _is_irregular(state):
-            return Trouble("collects results whose batch could not be followed")
-        return state.at(state.first + 1) if axis <= state.first else state
+    def _left(self, tensor: str) -> State:
+        """Return the state of an output that the bodies return or collect."""
+        exits = self._context.inference.control.into(tensor)
+        if not exits:
+            return Obstacle(_UNTRACED)
+        states = [_across(way, self._states.get(way.source)) for way in exits]
+        return self._context.one_of([way.source for way in exits], states)
+
+
+def _across(transfer: Transfer, state: State) -> State:
+    if not isinstance(state, Rows) or (transfer.scanned is None and transfer.stacked is None):
+        return state
+    axis = transfer.axis_in_target(state.axis)
+    if axis is None or _is_irregular(state):
+        return Obstacle("collects results whose batch could not be followed")
+    return state.at(axis)
 
 
 def _is_irregular(state: State) -> bool:
     return isinstance(state, Rows) and (state.is_cut or bool(state.columns))
-
-
-def _undecided(*states: State) -> Trouble | None:
-    """Return the trouble behind a number of trips. Extra trips may well change nothing."""
-    trouble = worst(*states)
-    return trouble and trouble.undecided()

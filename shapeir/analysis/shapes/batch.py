@@ -47,25 +47,28 @@ def given_axes(spellings: Iterable[str], declared: Mapping[str, Type]) -> list[I
     return [*dict.fromkeys(_given_axis(spelt, declared, named) for spelt in spellings)]
 
 
+def first_axis(graph: Graph, declared: Mapping[str, Type]) -> InputAxis | None:
+    """Return axis 0 of the first input, which is the only place where a batch is guessed."""
+    name = next((node.outputs[0] for node in graph.declared if node not in graph.stored), None)
+    return next(input_axes({name: declared[name]}), None) if name else None
+
+
 def guessed_axis(
     graph: Graph, declared: Mapping[str, Type], output_types: Callable[[], Iterable[Type]]
 ) -> InputAxis | None:
-    """Return axis 0 of the first input, if its name or the outputs show that it is the batch."""
-    name = next((node.outputs[0] for node in graph.declared if node not in graph.stored), None)
-    if name is None:
+    """Return the first axis, if it is dynamic and its name or the outputs show it as the batch."""
+    first = first_axis(graph, declared)
+    if first is None or not isinstance(dim := first.dim, Symbol):
         return None
-    first = declared[name]
-    if not isinstance(first, TensorShape) or not first.has_rank or first.rank < 2:
-        return None
-    if not isinstance(dim := first[0], Symbol):
+    if isinstance(kind := declared[first.input], TensorShape) and kind.rank < 2:
         return None
     if named_like_a_batch(dim.name):
-        return InputAxis(name, 0, dim)
+        return first
     if not _UNTELLING_NAME.fullmatch(dim.name):
         return None
     shapes = (y for y in output_types() if isinstance(y, TensorShape) and y.has_rank)
     names = (part.name for y in shapes for size in y for part in _broadcast_from(size))
-    return InputAxis(name, 0, dim) if dim.name in names else None
+    return first if dim.name in names else None
 
 
 def _broadcast_from(size: Dim) -> Collection[Symbol]:

@@ -2,7 +2,7 @@
 
 from shapeir.dims import all_of, any_of, divisible, eq, ge, le, ne
 from shapeir.findings.operators import INDEX_RANGE
-from shapeir.inference import Op, rule
+from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
     DOMAIN,
@@ -41,6 +41,7 @@ def simplified_layer_norm(
     "LayerNormalization",
     until=16,
     unofficial=True,
+    traits=Trait.ALONG_AXES | Trait.BROADCASTS,
     axes=layer_normalization_axes,
     ranges=norms.layer_normalization,
 )

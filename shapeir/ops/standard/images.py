@@ -62,7 +62,7 @@ def grid_sample(
     return x.with_dims(op.require_equal(x[0], grid[0], "batch sizes"), x[1], *grid[1:-1])
 
 
-@rule("AffineGrid", axes="n _ _, # -> n _...")
+@rule("AffineGrid", traits=Trait.TAKES_SIZES, axes="n _ _, # -> n _...")
 def affine_grid(op: Op, theta: TensorShape, size: TensorShape) -> TensorShape:
     op.require_rank(size, 1, name="size")
     dims = op.ints("size")
@@ -83,7 +83,10 @@ def _center_crop_pad_axes(op: Op, x: TensorShape) -> AxisMap:
 
 
 @rule(
-    "CenterCropPad", traits=Trait.COPIES, axes=_center_crop_pad_axes, ranges=selections.with_zeros
+    "CenterCropPad",
+    traits=Trait.COPIES | Trait.TAKES_SIZES,
+    axes=_center_crop_pad_axes,
+    ranges=selections.with_zeros,
 )
 def center_crop_pad(
     op: Op, x: TensorShape, shape: TensorShape, *, axes: Sequence[int] | None = None

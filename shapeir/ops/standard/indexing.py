@@ -75,7 +75,7 @@ def _gather_axes(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) 
     return AxisMap([source, picks], [[*source[:axis], *picks, *source[axis + 1 :]]])
 
 
-@rule("Gather", traits=Trait.COPIES, axes=_gather_axes)
+@rule("Gather", traits=Trait.COPIES | Trait.ALONG_AXES, axes=_gather_axes)
 def gather(op: Op, data: TensorShape, indices: TensorShape, *, axis: int) -> TensorShape:
     axis = op.axis(axis, data)
     require_picks(op, op.value("indices"), indices.elements(), data[axis])

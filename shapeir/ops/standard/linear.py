@@ -19,7 +19,7 @@ def product_axes(op: Op, a: TensorShape, b: TensorShape) -> AxisMap:
     return AxisMap([broadcast_term(a, left), broadcast_term(b, right)], [[*batch, *rows, *columns]])
 
 
-@rule("MatMul", axes=product_axes, ranges=sums.matmul, macs=macs.matmul)
+@rule("MatMul", traits=Trait.BROADCASTS, axes=product_axes, ranges=sums.matmul, macs=macs.matmul)
 def matmul(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     op.require_rank(a, at_least=1, name="first input")
     op.require_rank(b, at_least=1, name="second input")
@@ -43,7 +43,7 @@ def _gemm_axes(
     return AxisMap([left, right, broadcast_term(c, result)], [result])
 
 
-@rule("Gemm", axes=_gemm_axes, ranges=sums.gemm, macs=macs.matmul)
+@rule("Gemm", traits=Trait.BROADCASTS, axes=_gemm_axes, ranges=sums.gemm, macs=macs.matmul)
 def gemm(
     op: Op,
     a: TensorShape,
@@ -83,7 +83,13 @@ def _integer_product_axes(
     return AxisMap([left, right, a_zero, b_zero], plain.outputs)
 
 
-@rule("MatMulInteger", axes=_integer_product_axes, ranges=sums.matmul_integer, macs=macs.matmul)
+@rule(
+    "MatMulInteger",
+    traits=Trait.BROADCASTS,
+    axes=_integer_product_axes,
+    ranges=sums.matmul_integer,
+    macs=macs.matmul,
+)
 def matmul_integer(
     op: Op,
     a: TensorShape,
@@ -106,7 +112,7 @@ def _qlinear_product_axes(op: Op, *operands: TensorShape) -> AxisMap | None:
     return AxisMap([left, *a_scales, right, *b_scales], plain.outputs)
 
 
-@rule("QLinearMatMul", axes=_qlinear_product_axes, macs=macs.matmul)
+@rule("QLinearMatMul", traits=Trait.BROADCASTS, axes=_qlinear_product_axes, macs=macs.matmul)
 def qlinear_matmul(
     op: Op,
     a: TensorShape,

@@ -26,6 +26,7 @@ def _along_axis_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
     "Hardmax",
     "LpNormalization",
     "LogCumSumExp",
+    traits=Trait.ALONG_AXES,
     axes=_along_axis_axes,
     ranges=norms.along_axis,
 )
@@ -136,7 +137,11 @@ def layer_normalization_axes(
 
 
 @rule(
-    "LayerNormalization", since=17, axes=layer_normalization_axes, ranges=norms.layer_normalization
+    "LayerNormalization",
+    since=17,
+    traits=Trait.ALONG_AXES | Trait.BROADCASTS,
+    axes=layer_normalization_axes,
+    ranges=norms.layer_normalization,
 )
 def layer_normalization(
     op: Op,
@@ -158,7 +163,12 @@ def layer_normalization(
     return x, statistics, statistics
 
 
-@rule("RMSNormalization", axes=layer_normalization_axes, ranges=norms.rms_normalization)
+@rule(
+    "RMSNormalization",
+    traits=Trait.ALONG_AXES | Trait.BROADCASTS,
+    axes=layer_normalization_axes,
+    ranges=norms.rms_normalization,
+)
 def rms_normalization(op: Op, x: TensorShape, scale: TensorShape, *, axis: int = -1) -> TensorShape:
     return layer_normalization(op, x, scale, axis=axis)[0].with_dtype(scale.dtype)
 

@@ -80,7 +80,7 @@ def global_pool(op: Op, x: TensorShape) -> TensorShape:
 
 @rule(
     "MaxUnpool",
-    traits=Trait.CHANNELS_FIRST,
+    traits=Trait.CHANNELS_FIRST | Trait.TAKES_SIZES,
     axes="~n@1 ~c ~s..., ~n ~c ~s..., # -> ~n ~c ~s...",
     ranges=selections.with_zeros,
 )

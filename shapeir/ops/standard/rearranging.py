@@ -61,7 +61,7 @@ def transposed(op: Op, x: Value, *, perm: Sequence[int] | None = None) -> Conten
     return rearranged(x, op.result, lambda array: array.transpose(perm))
 
 
-@rule("Expand", traits=Trait.COPIES, axes="..., # -> ...")
+@rule("Expand", traits=Trait.COPIES | Trait.BROADCASTS, axes="..., # -> ...")
 def expand(op: Op, x: TensorShape, shape: TensorShape) -> TensorShape:
     op.require_rank(shape, 0, 1, name="shape")
     target = op.ints("shape")
@@ -131,7 +131,7 @@ def _concat_axes(op: Op, *parts: TensorShape, axis: int = 1) -> AxisMap:
     return AxisMap(_end_to_end(op, parts, axis), [numbered(op.result.rank)])
 
 
-@rule("Concat", traits=Trait.COPIES, axes=_concat_axes)
+@rule("Concat", traits=Trait.COPIES | Trait.ALONG_AXES, axes=_concat_axes)
 def concat(op: Op, first: TensorShape, *others: TensorShape, axis: int = 1) -> TensorShape:
     shapes = [first, *others]
     rank = next((x.rank for x in shapes if x.has_rank), None)
@@ -198,7 +198,7 @@ def _split_axes(op: Op, x: TensorShape, *, axis: int = 0) -> AxisMap:
     return AxisMap([numbered(x.rank), Whole.SIZES], _end_to_end(op, op.results, axis))
 
 
-@rule("Split", traits=Trait.COPIES, axes=_split_axes)
+@rule("Split", traits=Trait.COPIES | Trait.ALONG_AXES, axes=_split_axes)
 def split(
     op: Op,
     x: TensorShape,

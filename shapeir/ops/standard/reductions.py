@@ -5,7 +5,19 @@ from functools import reduce
 from itertools import accumulate
 
 from shapeir.dims import Dim, any_of, eq, ge, maximum, minimum, product, total
-from shapeir.inference import Axis, AxisMap, Contents, Op, Ratio, Span, Value, Whole, folds, rule
+from shapeir.inference import (
+    Axis,
+    AxisMap,
+    Contents,
+    Op,
+    Ratio,
+    Span,
+    Trait,
+    Value,
+    Whole,
+    folds,
+    rule,
+)
 from shapeir.inference.exactness import fits_double
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
@@ -49,7 +61,10 @@ def _reduction_axes(
 
 
 @rule(
-    *(f"Reduce{name}" for name in _REDUCTIONS.split()), axes=_reduction_axes, ranges=sums.reduction
+    *(f"Reduce{name}" for name in _REDUCTIONS.split()),
+    traits=Trait.ALONG_AXES,
+    axes=_reduction_axes,
+    ranges=sums.reduction,
 )
 def reduction(
     op: Op,
@@ -106,7 +121,13 @@ def _arg_extreme_axes(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> Ax
     return _reducing(x, [op.axis(axis, x)], keepdims)
 
 
-@rule("ArgMax", "ArgMin", axes=_arg_extreme_axes, ranges=sums.position)
+@rule(
+    "ArgMax",
+    "ArgMin",
+    traits=Trait.ALONG_AXES | Trait.POSITIONS,
+    axes=_arg_extreme_axes,
+    ranges=sums.position,
+)
 def arg_extreme(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> TensorShape:
     axis = op.axis(axis, x)
     result = reduced(x, [axis], keepdims)
@@ -121,7 +142,7 @@ def _cumulative_axes(op: Op, x: TensorShape) -> AxisMap | None:
     return mixing(x, op.axes(given, x), Whole.SIZES) if given else None
 
 
-@rule("CumSum", "CumProd", axes=_cumulative_axes, ranges=sums.cumulative)
+@rule("CumSum", "CumProd", traits=Trait.ALONG_AXES, axes=_cumulative_axes, ranges=sums.cumulative)
 def cumulative(op: Op, x: TensorShape, axis: TensorShape) -> TensorShape:
     op.require_rank(axis, 0, 1, name="axis")
     op.require_single(axis, "axis")

@@ -10,7 +10,7 @@ import numpy as np
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, lt, maximum, minimum, ne, select
 from shapeir.findings.operators import DIM_MISMATCH, INVALID_OPERAND
 from shapeir.graph.declarations import MAX_RANK
-from shapeir.inference import AxisMap, Element, Op, Ratio, Whole, rule
+from shapeir.inference import AxisMap, Element, Op, Ratio, Trait, Whole, rule
 from shapeir.ops import floats
 from shapeir.ops.alignment import mixing
 from shapeir.ops.ranges import selections
@@ -68,7 +68,7 @@ def resize_by_scales(op: Op, x: TensorShape, scales: TensorShape) -> TensorShape
     return resize(op, x, None, scales)
 
 
-@rule("Resize", since=11, axes=_resize_axes, ranges=selections.resampled)
+@rule("Resize", since=11, traits=Trait.TAKES_SIZES, axes=_resize_axes, ranges=selections.resampled)
 def resize(
     op: Op,
     x: TensorShape,

@@ -13,7 +13,7 @@ def _top_k_axes(op: Op, x: TensorShape, *, axis: int) -> AxisMap:
     return AxisMap([axes, Whole.SIZES], [axes, axes])
 
 
-@rule("TopK", axes=_top_k_axes, ranges=selections.top_k)
+@rule("TopK", traits=Trait.ALONG_AXES | Trait.POSITIONS, axes=_top_k_axes, ranges=selections.top_k)
 def top_k(
     op: Op, x: TensorShape, k: TensorShape | None = None, *, axis: int
 ) -> tuple[TensorShape, TensorShape]:
@@ -26,7 +26,9 @@ def top_k(
     return y, y
 
 
-@rule("NonZero", traits=Trait.SEARCH, axes="_... -> _ _", ranges=selections.non_zero)
+@rule(
+    "NonZero", traits=Trait.SEARCH | Trait.POSITIONS, axes="_... -> _ _", ranges=selections.non_zero
+)
 def non_zero(op: Op, x: TensorShape) -> Value:
     if not x.has_rank:
         return Value(x.with_dims(op.unknown(), op.fresh()))

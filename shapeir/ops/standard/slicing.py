@@ -78,7 +78,7 @@ def _slice_axes(op: Op, x: TensorShape) -> AxisMap | None:
     return AxisMap([source, starts, Whole.SIZES, Whole.SIZES, steps], [result])
 
 
-@rule("Slice", traits=Trait.COPIES, axes=_slice_axes)
+@rule("Slice", traits=Trait.COPIES | Trait.ALONG_AXES, axes=_slice_axes)
 def slice_(
     op: Op,
     x: TensorShape,

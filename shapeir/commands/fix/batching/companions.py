@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shapeir.commands.fix.batching.places import DROPPED, Frozen, Place
-from shapeir.commands.fix.batching.readings import view_places
+from shapeir.analysis.axes import Factor
+from shapeir.commands.fix.batching.assignments import view_places
+from shapeir.commands.fix.batching.frozen import DROPPED, Frozen
 from shapeir.graph import Node
 from shapeir.inference import Use, Whole
 
 
-def inputs_in_line(frozen: Frozen, meetings: Sequence[tuple[str, Place]]) -> dict[str, int]:
+def inputs_in_line(frozen: Frozen, meetings: Sequence[tuple[str, Factor]]) -> dict[str, int]:
     """Return an axis of each input that has the baked size and leads to one of the `meetings`."""
     pending, seen = [*reversed(meetings)], set()
     found: dict[str, int] = {}
     while pending:
         name, place = pair = pending.pop()
-        if pair in seen or name not in frozen.fed or place == DROPPED:
+        if pair in seen or not frozen.inference.dependence.is_from_data(name) or place == DROPPED:
             continue
         seen.add(pair)
         node = frozen.graph.producers[name]
@@ -43,13 +44,15 @@ def inputs_with_room(frozen: Frozen, batched: Mapping[str, int]) -> dict[str, in
     return found
 
 
-def _sources(frozen: Frozen, node: Node, tensor: str, place: Place) -> Iterator[tuple[str, Place]]:
+def _sources(
+    frozen: Frozen, node: Node, tensor: str, place: Factor
+) -> Iterator[tuple[str, Factor]]:
     """Yield the places in the inputs of a node from which a place in its output may come."""
     slot = node.outputs.index(tensor)
     if place.axis >= len(frozen.dims(tensor)) or frozen.inner(tensor, place) is None:
         return
     if node.is_function_call:
-        yield node.bodies[""].outputs[slot], place
+        yield from ((way.source, place) for way in frozen.inference.control.into(tensor))
     elif frozen.is_view(node):
         source = node.inputs[0]
         yield from ((source, end) for end in view_places(frozen, node, tensor, place, source))
@@ -57,10 +60,11 @@ def _sources(frozen: Frozen, node: Node, tensor: str, place: Place) -> Iterator[
         data = axes.input(0)
         for link in axes.sources(slot, place.axis):
             if link.use is Use.KEPT:
-                yield node.inputs[link.input], Place(link.axis, place.outer)
+                yield node.inputs[link.input], frozen.factor(link.axis, place.outer)
             elif link.use is not Use.MIXED:  # as when a state is joined to a copy of itself
-                yield node.inputs[link.input], Place(link.axis)
+                yield node.inputs[link.input], frozen.factor(link.axis)
             # Constant indices may count the rows, as in `mask[arange(batch), positions]`.
-            if node.inputs[link.input] not in frozen.fed and not isinstance(data, Whole):
+            is_fed = frozen.inference.dependence.is_from_data(node.inputs[link.input])
+            if not is_fed and not isinstance(data, Whole):
                 indexed = (index for index, axis in enumerate(data) if axis.by == link.input)
-                yield from ((node.inputs[0], Place(index)) for index in indexed)
+                yield from ((node.inputs[0], frozen.factor(index)) for index in indexed)

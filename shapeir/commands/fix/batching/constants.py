@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import helper
 
-from shapeir.commands.fix.batching.places import Frozen
+from shapeir.commands.fix.batching.frozen import Frozen
 from shapeir.graph import Node
-from shapeir.inference import Trait, Use, Whole
+from shapeir.inference import Use, Whole
 
 _MAX_ELEMENTS = 1 << 25
 
@@ -41,7 +41,7 @@ class Constants:
                 self._values[""] = None  # an omitted output has no value
         return self._values[tensor]
 
-    def is_even(self, tensor: str, axis: int) -> bool:
+    def is_uniform(self, tensor: str, axis: int) -> bool:
         """Return whether a tensor is made by repeating one slice all along an axis."""
         frozen, pending, seen = self._frozen, [(tensor, axis)], set()
         while pending:
@@ -65,10 +65,10 @@ class Constants:
         shape = frozen.inference.value(tensor).shape
         dims = [dim for dim in frozen.dims(tensor) if isinstance(dim, int)]
         is_small = shape.has_rank and len(dims) == shape.rank and prod(dims) <= _MAX_ELEMENTS
-        is_random = node.is_operator and Trait.RANDOM in frozen.inference.traits(node)
+        is_fixed = frozen.inference.dependence.is_from_sizes(tensor)
         if node.is_function_call:
             return node
-        if not is_small or tensor in frozen.fed or node.bodies or node.domain or is_random:
+        if not is_small or not is_fixed or node.bodies or node.domain:
             self._values[tensor] = None
         elif frozen.graph.tensor(tensor).is_constant:
             self._values[tensor] = frozen.graph.constant(tensor)

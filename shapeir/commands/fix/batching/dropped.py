@@ -6,16 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapeir.commands.fix.batching.places import Frozen, operator_of
+from shapeir.commands.fix.batching.frozen import Frozen, operator_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
-
-_DEFAULT_AXIS = {
-    **dict.fromkeys(("ArgMax", "ArgMin", "Concat", "Gather", "Split"), 0),
-    **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax", "TopK", "LpNormalization"), -1),
-    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), -1),
-}
-_AXES_SLOT = {"CumSum": 1, "Slice": 3}
+from shapeir.inference import Trait
 
 
 def can_take_new_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> bool:
@@ -30,9 +24,9 @@ def can_take_new_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> bool:
         return bool(node.attribute("axis", 0) == 0)
     if slots != [0]:
         return False
-    if operator in _AXES_SLOT or operator.startswith("Reduce"):
+    if Trait.ALONG_AXES in frozen.inference.traits(node):
         return bool(listed_axes(frozen, node))
-    return operator in _DEFAULT_AXIS or operator in ("Transpose", "Expand", "Tile", "Trilu")
+    return operator in ("Transpose", "Expand", "Tile", "Trilu")
 
 
 def shift_axes(frozen: Frozen, editor: Editor, node: Node, slots: Sequence[int]) -> bool:
@@ -44,24 +38,27 @@ def shift_axes(frozen: Frozen, editor: Editor, node: Node, slots: Sequence[int])
     elif operator == "Tile":
         repeats = editor.insert(node, "Concat", [np.ones(1, np.int64), node.inputs[1]], axis=0)
         editor.set_input(node, 1, repeats)
-    elif operator in _AXES_SLOT or operator.startswith("Reduce"):
-        axes = [axis % rank + 1 for axis in listed_axes(frozen, node) or ()]
-        first_with_input = {"Slice": 10, "CumSum": 0, "ReduceSum": 13}.get(operator, 18)
-        if (node.opset or 0) < first_with_input:
-            editor.set_attribute(node, "axes", axes)
-        else:
-            is_slice = operator == "Slice"
-            dtype = index_type(frozen, node.inputs[1]) if is_slice else np.int64
-            operand = np.array(axes[0] if operator == "CumSum" else axes, dtype)
-            editor.set_input(node, _AXES_SLOT.get(operator, 1), operand)
-    elif operator in _DEFAULT_AXIS and (operator != "Gather" or slots == [0]):
-        is_old_softmax = operator.endswith("max") and (node.opset or 0) < 13
-        axis = node.attribute("axis", 1 if is_old_softmax else _DEFAULT_AXIS[operator])
-        if axis < 0:
-            return False
-        editor.set_attribute(node, "axis", axis + 1)
+    elif Trait.ALONG_AXES in frozen.inference.traits(node) and (
+        operator != "Gather" or slots == [0]
+    ):
+        return _shift_named_axes(frozen, editor, node, rank)
     else:
         return False
+    return True
+
+
+def _shift_named_axes(frozen: Frozen, editor: Editor, node: Node, rank: int) -> bool:
+    given = frozen.inference.definitions.axes_parameter(node)
+    listed = listed_axes(frozen, node) or ()
+    if given.name == "axis" and listed[0] < 0:
+        return False
+    axes = [axis % rank + 1 for axis in listed]
+    value = axes[0] if given.name == "axis" else axes
+    if given.slot is None:
+        editor.set_attribute(node, given.name, value)
+    else:  # all integer operands of a node have one type
+        dtype = index_type(frozen, node.inputs[1]) if any(node.inputs[1:2]) else np.int64
+        editor.set_input(node, given.slot, np.array(value, dtype))
     return True
 
 
@@ -70,9 +67,13 @@ def index_type(frozen: Frozen, tensor: str) -> type[np.int32 | np.int64]:
 
 
 def listed_axes(frozen: Frozen, node: Node) -> Sequence[int] | None:
-    slot = _AXES_SLOT.get(node.op_type, 1)
-    has_operand = any(node.inputs[slot : slot + 1])
-    listed = frozen.numbers(node.inputs[slot]) if has_operand else node.attribute("axes", ())
+    """Return the axes along which a node works, or None if they are not known."""
+    name, slot, default = frozen.inference.definitions.axes_parameter(node)
+    if slot is not None and any(node.inputs[slot : slot + 1]):
+        listed: Sequence[int] | None = frozen.numbers(node.inputs[slot])
+    else:
+        given = node.attribute(name, default)
+        listed = [given] if isinstance(given, int) else given or ()
     if listed is None or listed or node.attribute("noop_with_empty_axes"):
         return listed
     if node.op_type != "Slice":

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto
 
+from shapeir.analysis.axes import Factor
+from shapeir.commands.fix.batching.assignments import Assignment
 from shapeir.commands.fix.batching.dropped import index_type
+from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
 from shapeir.commands.fix.batching.operands import Operands, are_equal
-from shapeir.commands.fix.batching.places import DROPPED, Frozen, Place, refusal
-from shapeir.commands.fix.batching.readings import Reading
 from shapeir.commands.fix.batching.sizes import SizeWriter, int64
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
@@ -16,11 +17,11 @@ from shapeir.graph.editing.editor import Operand
 from shapeir.inference import Axis, Whole
 
 
-def indexed_axis(frozen: Frozen, node: Node, reading: Reading) -> Axis:
+def indexed_axis(frozen: Frozen, node: Node, assignment: Assignment) -> Axis:
     """Return the axis that has the batch, in the input that indices pick from."""
     axes = frozen.axes(node)
-    assert axes and reading.indexed is not None
-    term, place = axes.input(reading.indexed), reading.inputs[reading.indexed]
+    assert axes and assignment.indexed is not None
+    term, place = axes.input(assignment.indexed), assignment.inputs[assignment.indexed]
     assert place and not isinstance(term, Whole)
     return term[place.axis]
 
@@ -31,14 +32,18 @@ class IndexWriter:
     def __init__(self, frozen: Frozen, sizes: SizeWriter, operands: Operands) -> None:
         self._frozen, self._sizes, self._operands = frozen, sizes, operands
 
-    def counting_rows(self, node: Node, reading: Reading, operand: str) -> str:
+    def counting_rows(self, node: Node, assignment: Assignment, operand: str) -> str:
         """Return the indices in `operand`, each moved to its own row's part of the indexed axis."""
-        frozen, sizes, axis = self._frozen, self._sizes, indexed_axis(self._frozen, node, reading)
+        frozen, sizes, axis = (
+            self._frozen,
+            self._sizes,
+            indexed_axis(self._frozen, node, assignment),
+        )
         by, column = axis.by, axis.column
-        assert by is not None and reading.indexed is not None
-        own, place = reading.inputs[by], reading.inputs[reading.indexed]
+        assert by is not None and assignment.indexed is not None
+        own, place = assignment.inputs[by], assignment.inputs[assignment.indexed]
         assert own and place
-        tensor, stride = node.inputs[by], frozen.inner(node.inputs[reading.indexed], place) or 0
+        tensor, stride = node.inputs[by], frozen.inner(node.inputs[assignment.indexed], place) or 0
         dims, has_rows = frozen.dims(tensor), sizes.has_rows(tensor)
         width = dims[-1] if column is not None else 1
         assert isinstance(width, int)
@@ -58,7 +63,7 @@ class IndexWriter:
             parts.append(part)
         return sizes.insert(node, "Concat", *parts, axis=len(dims) - 1)
 
-    def gathered_by_row(self, node: Node, reading: Reading) -> str:
+    def gathered_by_row(self, node: Node, assignment: Assignment) -> str:
         """Return the elements of a Gather in which each row picks from its own data, row by row."""
         frozen, sizes, (data, indices) = self._frozen, self._sizes, node.inputs
         dims, count = frozen.dims(data), product(frozen.dims(indices))
@@ -66,7 +71,7 @@ class IndexWriter:
         before, after = product(dims[:axis]), product(dims[axis + 1 :])
         source, picks = (
             sizes.in_order(node, name, place, DROPPED)
-            for name, place in zip(node.inputs, reading.inputs)
+            for name, place in zip(node.inputs, assignment.inputs)
             if place
         )
         source = sizes.reshaped(node, source, [sizes.batch, before, dims[axis], after])
@@ -76,7 +81,7 @@ class IndexWriter:
         return sizes.insert(node, "GatherElements", source, picks, axis=2)
 
     def _first_row(
-        self, node: Node, tensor: str, place: Place, stride: Dim, column: int | None
+        self, node: Node, tensor: str, place: Factor, stride: Dim, column: int | None
     ) -> Operand:
         """Return the first row's part of indices that hold no data of the rows."""
         step, rows = self._frozen.step, self._operands.rows(tensor, place)
@@ -92,10 +97,10 @@ class IndexWriter:
         return np.asarray(wrapped[0], index_type(self._frozen, tensor))
 
     def _moved_to_rows(
-        self, node: Node, part: Operand, tensor: str, place: Place, stride: Dim, width: int
+        self, node: Node, part: Operand, tensor: str, place: Factor, stride: Dim, width: int
     ) -> str:
         """Return one of the `width` columns of some indices, with the start of each row added."""
-        frozen, sizes, (axis, outer) = self._frozen, self._sizes, place
+        frozen, sizes, axis, outer = self._frozen, self._sizes, place.axis, place.outer
         dims, dtype = [*frozen.dims(tensor)], index_type(frozen, tensor)
         if width > 1:
             dims[-1] = 1

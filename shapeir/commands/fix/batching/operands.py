@@ -9,24 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from shapeir.analysis.axes import Factor, quotient
 from shapeir.commands.fix.batching.constants import Constants
 from shapeir.commands.fix.batching.dropped import index_type
-from shapeir.commands.fix.batching.places import (
-    DROPPED,
-    Frozen,
-    Place,
-    operator_of,
-    quotient,
-    refusal,
-)
+from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
 from shapeir.commands.fix.batching.sizes import SizeWriter
 from shapeir.dims import Dim
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Operand
+from shapeir.inference import Trait
 from shapeir.tensor import DType
 
-_BROADCASTING = {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "Expand"}
-_BROADCASTING |= {"LayerNormalization", "RMSNormalization"}
 _DIFFERS = "reads '{}', which is not known to be the same for all rows of the batch"
 
 
@@ -37,19 +30,21 @@ class Operands:
         self.counting: Node | None = None  # the first node whose constant counts the rows
         self._frozen, self._sizes, self._constants = frozen, sizes, Constants(frozen)
 
-    def for_each_row(self, node: Node, tensor: str, place: Place) -> Operand | None:
+    def for_each_row(self, node: Node, tensor: str, place: Factor) -> Operand | None:
         """Return what `node` must read in place of a tensor, or None if that can stay."""
         frozen, sizes = self._frozen, self._sizes
         dims = frozen.dims(tensor)
         if place == DROPPED:
             return sizes.insert(node, "Expand", tensor, self._counts(node, 0, len(dims) + 1))
-        broadcasts = frozen.is_elementwise(node) or operator_of(node) in _BROADCASTING
+        broadcasts = frozen.is_elementwise(node) or Trait.BROADCASTS in frozen.inference.traits(
+            node
+        )
         if dims[place.axis] == 1 and broadcasts:
             return None
         row: Operand = tensor
         if frozen.step > 1 and dims[place.axis] != 1:
             rows = self.rows(tensor, place)
-            if rows is None and self._constants.is_even(tensor, place.axis):
+            if rows is None and self._constants.is_uniform(tensor, place.axis):
                 count = dims[place.axis]
                 if not isinstance(count, int):
                     raise refusal(node, _DIFFERS.format(tensor))
@@ -74,7 +69,7 @@ class Operands:
         return starts
 
     def _counted(
-        self, node: Node, tensor: str, place: Place, rows: list[NDArray[Any]] | None
+        self, node: Node, tensor: str, place: Factor, rows: list[NDArray[Any]] | None
     ) -> str:
         """Continue integers that rise by the same amount from each row to the next."""
         dims = self._frozen.dims(tensor)
@@ -87,7 +82,7 @@ class Operands:
                 return self._sizes.insert(node, "Add", rows[0], starts)
         return self._counted_by_formula(node, tensor, place)
 
-    def _counted_by_formula(self, node: Node, tensor: str, place: Place) -> str:
+    def _counted_by_formula(self, node: Node, tensor: str, place: Factor) -> str:
         """Continue `arange(batch) * length`, where the length is dynamic."""
         frozen = self._frozen
         dims, elements = frozen.dims(tensor), frozen.inference.value(tensor).integers or ()
@@ -99,18 +94,18 @@ class Operands:
         self.counting = self.counting or node
         return self.starts(node, place.axis, len(dims), starts[1], index_type(frozen, tensor))
 
-    def rows(self, tensor: str, place: Place) -> list[NDArray[Any]] | None:
+    def rows(self, tensor: str, place: Factor) -> list[NDArray[Any]] | None:
         """Return the part of a constant that belongs to each row."""
-        value, (axis, outer) = self._constants.value(tensor), place
+        value, axis, outer = self._constants.value(tensor), place.axis, place.outer
         if value is None or not isinstance(outer, int) or not value.size:
             return None
         before, after = value.shape[:axis], value.shape[axis + 1 :]
         split = value.reshape(*before, outer, self._frozen.step, -1, *after)
         return [row.reshape(*before, -1, *after) for row in np.moveaxis(split, axis + 1, 0)]
 
-    def repeated(self, node: Node, row: Operand, dims: Sequence[Dim], place: Place) -> str:
+    def repeated(self, node: Node, row: Operand, dims: Sequence[Dim], place: Factor) -> str:
         """Return the part of one row for all rows, where the original had a tensor of `dims`."""
-        sizes, step, (axis, outer) = self._sizes, self._frozen.step, place
+        sizes, step, axis, outer = self._sizes, self._frozen.step, place.axis, place.outer
         if dims[axis] in (1, step) and (node.opset or 0) >= 8:
             return sizes.insert(node, "Expand", row, self._counts(node, axis, len(dims)))
         if outer == 1:

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from shapeir.analysis.batch import Batch, batch
+from shapeir.analysis.batch import Batch, batch, few_sizes
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes
-from shapeir.analysis.shapes.batch import InputAxis, input_axes
+from shapeir.analysis.shapes.batch import InputAxis, first_axis, input_axes
 from shapeir.commands.fix.batching.bodies import calls_around, inline_functions
-from shapeir.commands.fix.batching.places import DROPPED, Frozen, refusal
+from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
 from shapeir.commands.fix.batching.rewriting import KIND, Rewriter
 from shapeir.commands.fix.batching.search import Placement, place_batch
 from shapeir.commands.fix.batching.softmax import take_maxima_by_row
@@ -97,7 +97,7 @@ def _computes_its_sizes(frozen: Frozen, rules: RuleBook, placement: Placement, n
     graph = frozen.graph
     if frozen.inference.given or DROPPED in placement.places.values():
         return False
-    if not any(node.inputs[0] in placement.places for node in graph.operators("Shape", "Size")):
+    if not any(frozen.measures(node) for name in placement.places for node in graph.readers(name)):
         return False
     twin = Frozen(Inference(graph.copy(), rules, frozen.inference.sizes), frozen.step)
     rewriter = Rewriter(twin, placement, symbol(name))
@@ -135,11 +135,8 @@ def _finish(
 
 def _starting_axes(inference: Inference) -> Sequence[InputAxis]:
     """Return the axes that the user gave, or else axis 0 of the first input."""
-    if inference.sizes.batch:
-        starts = inference.batch_axes
-    else:
-        first = [node.outputs[0] for node in inference.graph.inputs[:1]]
-        starts = [found for found in input_axes(inference.declared) if found.input in first][:1]
+    first = first_axis(inference.graph, inference.declared)
+    starts = inference.batch_axes or ([first] if first else [])
     if not starts or any(found.dim is None for found in starts):
         raise RepairError(f"{_CANNOT}: the input declares no axis for it; name one with --batch")
     if len({found.input for found in starts}) < len(starts):
@@ -157,9 +154,8 @@ def _only_size(inference: Inference, names: Sequence[str]) -> int | None:
         inference = inference.replay(Sizes(ties=dict.fromkeys(names[1:], symbol(names[0], 0))))
     dim = inference.dims[names[0]]
     assert isinstance(dim, Symbol)
-    sizes = [size for size in islice(inference.facts.values_of(dim), 4) if size]
-    # A 1 beside one larger size runs only because it broadcasts.
-    return sizes[-1] if len(sizes) == 1 or (len(sizes) == 2 and sizes[0] == 1) else None
+    sizes = few_sizes(inference, dim)
+    return sizes[-1] if sizes else None
 
 
 def _held_at(inference: Inference, step: int) -> list[str]:

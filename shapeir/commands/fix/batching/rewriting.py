@@ -7,29 +7,22 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
+from shapeir.analysis.axes import Factor, quotient
 from shapeir.commands.fix.batching import dropped
-from shapeir.commands.fix.batching.bodies import Passage
+from shapeir.commands.fix.batching.assignments import Assignment
+from shapeir.commands.fix.batching.bodies import Crossing
+from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, operator_of, refusal
 from shapeir.commands.fix.batching.indices import IndexWriter, indexed_axis
 from shapeir.commands.fix.batching.operands import Operands
-from shapeir.commands.fix.batching.places import (
-    DROPPED,
-    Frozen,
-    Place,
-    operator_of,
-    quotient,
-    refusal,
-)
-from shapeir.commands.fix.batching.readings import Reading
 from shapeir.commands.fix.batching.search import Placement
 from shapeir.commands.fix.batching.sizes import SizeWriter, int64
 from shapeir.commands.fix.changes import Change
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
+from shapeir.inference import Trait
 
 KIND = "dynamic-batch"
-_SIZES_SLOT = {"Resize": 3, "AffineGrid": 1, "MaxUnpool": 2, "CenterCropPad": 1}
-"""Operands that give the sizes of the output, which may include that of the batch."""
 
 
 class Rewriter:
@@ -48,7 +41,7 @@ class Rewriter:
         frozen, placement = self._frozen, self._placement
         for node in frozen.graph.declared:
             if (axis := self._placement.inputs.get(node.outputs[0])) is not None:
-                self._declare(node, node.outputs[0], Place(axis))
+                self._declare(node, node.outputs[0], frozen.factor(axis))
                 self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
         for node in frozen.graph.outputs:
             self._output(node)
@@ -62,10 +55,10 @@ class Rewriter:
 
     def run(self) -> None:
         frozen = self._frozen
-        starts = [step for step in self._placement.readings if isinstance(step, Passage)]
-        steps: list[Node | Passage] = [*starts, *frozen.graph.main.walk()]
+        starts = [step for step in self._placement.assignments if isinstance(step, Crossing)]
+        steps: list[Node | Crossing] = [*starts, *frozen.graph.main.walk()]
         for step in steps:
-            node = step.owner if isinstance(step, Passage) else step
+            node = step.owner if isinstance(step, Crossing) else step
             try:
                 self._rewrite(step)
             except ValueError:
@@ -76,19 +69,19 @@ class Rewriter:
                 for name in (name for name in node.outputs if name in self._places):
                     self.sizes.remember(name)
 
-    def _rewrite(self, step: Node | Passage) -> None:
-        reading = self._placement.readings.get(step)
-        if isinstance(step, Passage):
-            if reading and step.slot is not None:
-                self._fit(step.owner, step.slot, reading.inputs[0])
-        elif reading and reading.is_gather_by_row:
-            self._gather_by_row(step, reading)
-        elif reading:
-            (self._view if self._frozen.is_view(step) else self._operator)(step, reading)
-        elif operator_of(step) in ("Shape", "Size") and step.inputs[0] in self._places:
+    def _rewrite(self, step: Node | Crossing) -> None:
+        assignment = self._placement.assignments.get(step)
+        if isinstance(step, Crossing):
+            if assignment and step.slot is not None:
+                self._fit(step.owner, step.slot, assignment.inputs[0])
+        elif assignment and assignment.is_gather_by_row:
+            self._gather_by_row(step, assignment)
+        elif assignment:
+            (self._view if self._frozen.is_view(step) else self._operator)(step, assignment)
+        elif self._frozen.measures(step) and step.inputs[0] in self._places:
             self._keep_baked_sizes(step)
 
-    def _fit(self, node: Node, slot: int, place: Place | None) -> None:
+    def _fit(self, node: Node, slot: int, place: Factor | None) -> None:
         """Make an input that holds no rows serve any number of them, where it meets the batch."""
         if place is None or (name := node.inputs[slot]) in self._places:
             return
@@ -99,7 +92,7 @@ class Rewriter:
     def _note(self, node: Node, message: str) -> None:
         self.changes.append(Change(KIND, node.key, message))
 
-    def _declare(self, node: Node, tensor: str, place: Place) -> None:
+    def _declare(self, node: Node, tensor: str, place: Factor) -> None:
         assert node.declared is not None
         kind = onnx.TypeProto()
         kind.CopyFrom(node.declared.type)
@@ -137,7 +130,7 @@ class Rewriter:
         """Have a Shape give what it gave. Sizes that must follow the batch are written anew."""
         frozen, source, result = self._frozen, node.inputs[0], node.outputs[0]
         dims, place = frozen.dims(source), self._places[source]
-        if node.op_type == "Size":
+        if not frozen.dims(result):  # the number of elements
             size = self.sizes.vector(node, [product(dims)])
             self.editor.replace(node, "Reshape", [size, int64()])
             return
@@ -164,7 +157,7 @@ class Rewriter:
             return axes[starts[0] : ends[0]] if starts and ends else axes
         return axes
 
-    def _view(self, node: Node, reading: Reading) -> None:
+    def _view(self, node: Node, assignment: Assignment) -> None:
         frozen, sizes, source, result = self._frozen, self.sizes, node.inputs[0], node.outputs[0]
         start, end = self._places[source], self._places[result]
         old, new = frozen.before(source, start), frozen.before(result, end)
@@ -177,7 +170,7 @@ class Rewriter:
         verb = "gives" if node.op_type == "Reshape" else "is now a Reshape to"
         self._note(node, f"{verb} {_listed(wanted)} in place of {_listed(frozen.dims(result))}")
 
-    def _gives(self, node: Node, start: Place, end: Place) -> bool:
+    def _gives(self, node: Node, start: Factor, end: Factor) -> bool:
         """Return whether a view gives the wanted shape as it is."""
         frozen, operator = self._frozen, operator_of(node)
         old, new = self.sizes.dims(node.inputs[0]), self.sizes.dims(node.outputs[0])
@@ -198,50 +191,50 @@ class Rewriter:
         links = axes.targets(0, start.axis) if axes else ()
         return any(link.to == end.axis and link.use == 0 for link in links)
 
-    def _gather_by_row(self, node: Node, reading: Reading) -> None:
+    def _gather_by_row(self, node: Node, assignment: Assignment) -> None:
         frozen, sizes, result = self._frozen, self.sizes, node.outputs[0]
-        picked = self._indices.gathered_by_row(node, reading)
+        picked = self._indices.gathered_by_row(node, assignment)
         count, before = product(frozen.dims(result)), frozen.before(result, self._places[result])
         target = sizes.vector(node, sizes.dims(result), is_target=True)
         ordered = sizes.reordered(node, picked, count, 1, before)
         self.editor.replace(node, "Reshape", [ordered, target])
         self._note(node, "is now a GatherElements, in which each row has its own indices")
 
-    def _operator(self, node: Node, reading: Reading) -> None:
-        operator, place = operator_of(node), next(filter(None, reading.outputs))
+    def _operator(self, node: Node, assignment: Assignment) -> None:
+        operator, place = operator_of(node), next(filter(None, assignment.outputs))
         operands = [*node.inputs]
-        for slot in reading.restored:
-            wanted = reading.inputs[slot] or DROPPED
+        for slot in assignment.restored:
+            wanted = assignment.inputs[slot] or DROPPED
             operands[slot] = self.sizes.moved(node, operands[slot], DROPPED, wanted)
             self.editor.set_input(node, slot, operands[slot])
             self._note(node, f"reads '{node.inputs[slot]}' with the batch on axis {wanted.axis}")
-        by = None if reading.indexed is None else self._count_rows(node, reading, operands)
-        for slot, meeting in enumerate(reading.inputs):
+        by = None if assignment.indexed is None else self._count_rows(node, assignment, operands)
+        for slot, meeting in enumerate(assignment.inputs):
             if slot != by:
                 self._fit(node, slot, meeting)
-        if DROPPED in (*reading.inputs, place):
-            self._new_axis(node, reading, place)
+        if DROPPED in (*assignment.inputs, place):
+            self._new_axis(node, assignment, place)
         if operator == "Expand":
             self._expand(node, place)
         elif place == DROPPED:
             return
         elif operator == "Slice":
-            self._slice(node, place, reading.is_along)
-        elif operator == "Split" and reading.is_along:
+            self._slice(node, place, assignment.is_along)
+        elif operator == "Split" and assignment.is_along:
             self._split(node, place)
-        elif operator in _SIZES_SLOT:
-            self._output_sizes(node, _SIZES_SLOT[operator], place)
+        elif Trait.TAKES_SIZES in self._frozen.inference.traits(node):
+            self._output_sizes(node, place)
 
-    def _count_rows(self, node: Node, reading: Reading, operands: Sequence[str]) -> int:
+    def _count_rows(self, node: Node, assignment: Assignment, operands: Sequence[str]) -> int:
         """Make the indices into an input count the rows, and return their slot."""
-        axis = indexed_axis(self._frozen, node, reading)
+        axis = indexed_axis(self._frozen, node, assignment)
         assert axis.by is not None
-        counting = self._indices.counting_rows(node, reading, operands[axis.by])
+        counting = self._indices.counting_rows(node, assignment, operands[axis.by])
         self.editor.set_input(node, axis.by, counting)
         self._note(node, f"the indices '{node.inputs[axis.by]}' now stay within their own row")
         return axis.by
 
-    def _new_axis(self, node: Node, reading: Reading, place: Place) -> None:
+    def _new_axis(self, node: Node, assignment: Assignment, place: Factor) -> None:
         frozen, sizes = self._frozen, self.sizes
         slots = [slot for slot, name in enumerate(node.inputs) if name in self._places]
         is_changed = place == DROPPED and dropped.shift_axes(frozen, self.editor, node, slots)
@@ -250,7 +243,7 @@ class Rewriter:
             rank = len(frozen.dims(node.outputs[0])) - place.axis - 1  # after the batch
             for slot in slots:
                 dims = frozen.dims(node.inputs[slot])
-                if len(dims) < rank if reading.inputs[slot] == DROPPED else place == DROPPED:
+                if len(dims) < rank if assignment.inputs[slot] == DROPPED else place == DROPPED:
                     padded = [sizes.batch, *[1] * (rank - len(dims)), *dims]
                     name = node.inputs[slot]
                     rows = sizes.in_order(node, name, self._places[name], DROPPED)
@@ -259,7 +252,7 @@ class Rewriter:
         if is_changed:
             self._note(node, "now has a first axis for the batch, which the export had dropped")
 
-    def _expand(self, node: Node, place: Place) -> None:
+    def _expand(self, node: Node, place: Factor) -> None:
         dims, target = self._frozen.dims(node.outputs[0]), node.inputs[1]
         given = self._frozen.inference.value(target).integers
         if place == DROPPED or dims[place.axis] == 1:
@@ -270,7 +263,8 @@ class Rewriter:
             self.editor.set_input(node, 1, self.sizes.vector(node, wanted))
             self._note(node, f"leaves the batch on axis {place.axis} as it is")
 
-    def _output_sizes(self, node: Node, slot: int, place: Place) -> None:
+    def _output_sizes(self, node: Node, place: Factor) -> None:
+        slot = len(self._frozen.inference.definitions.input_names(node)) - 1
         if not any(node.inputs[slot : slot + 1]) or self._frozen.dims(node.inputs[slot]) == (0,):
             return
         wanted: Sequence[Dim] = self.sizes.dims(node.outputs[0])
@@ -283,7 +277,7 @@ class Rewriter:
         self.editor.set_input(node, slot, self.sizes.vector(node, wanted))
         self._note(node, f"takes the sizes {_listed(wanted)}")
 
-    def _split(self, node: Node, place: Place) -> None:
+    def _split(self, node: Node, place: Factor) -> None:
         parts = [self.sizes.dims(name)[place.axis] for name in node.outputs]
         if (node.opset or 0) >= 13:
             self.editor.set_attribute(node, "num_outputs", None)
@@ -294,7 +288,7 @@ class Rewriter:
             raise refusal(node, "has unequal sizes in an attribute, which needs opset 13 to vary")
         self._note(node, f"takes the sizes {_listed(parts)}")
 
-    def _slice(self, node: Node, place: Place, is_along: bool) -> None:
+    def _slice(self, node: Node, place: Factor, is_along: bool) -> None:
         frozen, sizes = self._frozen, self.sizes
         rank, axes = len(frozen.dims(node.inputs[0])), frozen.axes(node)
         listed = [axis % rank for axis in dropped.listed_axes(frozen, node) or ()]

@@ -5,31 +5,37 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
+from shapeir.analysis.axes import Factor
 from shapeir.commands.fix.batching import bodies
-from shapeir.commands.fix.batching.bodies import Passage
+from shapeir.commands.fix.batching.assignments import Assignment, assignments
+from shapeir.commands.fix.batching.bodies import Crossing
 from shapeir.commands.fix.batching.companions import inputs_in_line, inputs_with_room
-from shapeir.commands.fix.batching.places import DROPPED, Frozen, Place, operator_of, refusal
-from shapeir.commands.fix.batching.readings import Reading, readings
+from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
 from shapeir.commands.fix.changes import RepairError
 from shapeir.graph import Body, Node
-from shapeir.inference import Use
+from shapeir.inference import Trait, Use
+from shapeir.inference.control import Transfer
+from shapeir.tensor import TensorShape
 from shapeir.wording import listed
 
-_Step: TypeAlias = Node | Passage
+_Constraint: TypeAlias = Node | Crossing
+_FINDS = Trait.SEARCH | Trait.POSITIONS
 _APART = "needs the batch on a different axis than the nodes around it"
 
 
 class Placement(NamedTuple):
-    """The place in each tensor that holds rows, and the reading of each node that takes one."""
+    """The place in each tensor that holds rows, and the assignment of each node that takes one."""
 
     inputs: Mapping[str, int]
-    places: Mapping[str, Place]
-    readings: Mapping[Node | Passage, Reading]
+    places: Mapping[str, Factor]
+    assignments: Mapping[Node | Crossing, Assignment]
     unplaced: Collection[str]  # those with rows that were not followed, as in a list of finds
 
-    def meetings(self) -> list[tuple[str, Place]]:
+    def meetings(self) -> list[tuple[str, Factor]]:
         """Return where tensors that hold no rows line up with the batch."""
-        pairs = (zip(step.inputs, reading.inputs) for step, reading in self.readings.items())
+        pairs = (
+            zip(step.inputs, assignment.inputs) for step, assignment in self.assignments.items()
+        )
         return [(name, at) for pair in pairs for name, at in pair if at and name not in self.places]
 
 
@@ -77,15 +83,14 @@ def _with_advice(
 
 
 class _Search:
-    """Lists the readings of each node, and strikes out those that no neighbour agrees with."""
+    """Lists the assignments of each node, and strikes out those that no neighbour agrees with."""
 
     def __init__(self, frozen: Frozen, inputs: Mapping[str, int], moves: bool) -> None:
         self._frozen, self._inputs, self._moves = frozen, inputs, moves
-        self._places = {name: [Place(axis)] for name, axis in inputs.items()}
-        self._readings: dict[_Step, list[Reading]] = {}
+        self._places = {name: [frozen.factor(axis)] for name, axis in inputs.items()}
+        self._assignments: dict[_Constraint, list[Assignment]] = {}
         self._unplaced: set[str] = set()
-        self._touching: dict[str, list[_Step]] = {}
-        self._rows = bodies.tensors_with_rows(frozen, inputs) if frozen.graph.bodies[1:] else set()
+        self._touching: dict[str, list[_Constraint]] = {}
 
     def run(self) -> Placement:
         frozen = self._frozen
@@ -95,32 +100,37 @@ class _Search:
             if not self._places[name]:
                 reason = "gives an output in which the rows have no axis of their own"
                 raise refusal(frozen.graph.producers[name], reason)
-        if stuck := self._narrow([*self._readings], {}, {}):
+        if stuck := self._narrow([*self._assignments], {}, {}):
             raise refusal(stuck, _APART)
-        for step in self._readings:
+        for step in self._assignments:
             self._choose(step)
         places = {name: places[0] for name, places in self._places.items()}
-        chosen = {step: found[0] for step, found in self._readings.items()}
+        chosen = {step: found[0] for step, found in self._assignments.items()}
         return Placement(self._inputs, places, chosen, self._unplaced)
 
-    def _suits_output(self, name: str, place: Place) -> bool:
+    def _suits_output(self, name: str, place: Factor) -> bool:
         """Return whether the rows follow one another, or can be moved so that they do."""
         if self._frozen.step == 1:
             return place.outer == 1 or self._moves
         return place.outer == 1 and (place.axis == 0 or self._frozen.inner(name, place) == 1)
 
+    def _has_rows(self, tensor: str) -> bool:
+        """Return whether the data of the batched inputs reaches a tensor."""
+        dependence = self._frozen.inference.dependence
+        return any(dependence.depends_on(tensor, name) for name in self._inputs)
+
     def _walk(self, body: Body) -> None:
         frozen = self._frozen
         for node in body.nodes:
             if node.bodies:
-                if any(name in self._rows for name in node.reads):
+                if any(map(self._has_rows, node.reads)):
                     self._enter(node)
             elif any(node.inputs[slot] in self._unplaced for slot in frozen.data_slots(node)):
                 self._leave(node)
             elif any(node.inputs[slot] in self._places for slot in frozen.data_slots(node)):
-                if found := readings(frozen, node, self._places, self._moves):
+                if found := assignments(frozen, node, self._places, self._moves):
                     self._add(node, found)
-                elif frozen.axes(node) is None or operator_of(node) == "NonZero":
+                elif frozen.axes(node) is None or _FINDS in frozen.inference.traits(node):
                     self._leave(node)
                 else:
                     raise refusal(node, self._obstacle(node))
@@ -135,12 +145,12 @@ class _Search:
             alike = (held for held in node.inputs if frozen.dims(held) == frozen.dims(name) != ())
             if source := next((held for held in alike if held in self._places), None):
                 ends = (place for place in self._places[source] if place != DROPPED)
-                if found := [Reading((place,), (place,)) for place in ends]:
-                    self._add(Passage(node, [source], [name]), found)
+                if found := [Assignment((place,), (place,)) for place in ends]:
+                    self._add(Crossing(node, Transfer(None, source, name)), found)
                     continue
             if self._is_written_into_constant(node):
-                rows = Reading((Place(0),), (Place(0),))
-                self._add(Passage(node, node.inputs[:1], [name], slot=0), [rows])
+                rows = Assignment((frozen.factor(0),), (frozen.factor(0),))
+                self._add(Crossing(node, Transfer(None, node.inputs[0], name), slot=0), [rows])
                 continue
             self._unplaced.add(name)
         for name in (name for name in node.inputs if name in self._places):
@@ -152,44 +162,43 @@ class _Search:
         is_written = axes and any(link.use is Use.INDEXED for link in axes.targets(0, 0))
         if not is_written or target in self._places or target in self._unplaced:
             return False
-        return frozen.inner(target, Place(0)) is not None
+        return frozen.inner(target, frozen.factor(0)) is not None
 
     def _enter(self, node: Node) -> None:
-        if (ways := bodies.passages(self._frozen, node)) is None:
+        flow = self._frozen.inference.control
+        control, taken = flow.of(node), flow.bodies(node)
+        if not control.is_described:
             raise refusal(node, "takes the batch into a subgraph, where shapeir cannot trace it")
-        bodies.require_shared_control(node, self._rows)
-        for passage in ways[0]:
-            self._pass(passage)
-        for body in bodies.taken_bodies(self._frozen, node):
+        if any(map(self._has_rows, control.deciders)):
+            raise refusal(node, "uses the data of the rows to make one choice for the whole batch")
+        for crossing in bodies.ways_in(node, control):
+            self._cross(crossing)
+        for body in taken:
             self._walk(body)
-        for passage in ways[1]:
-            self._pass(passage)
+        for crossing in bodies.ways_out(node, control):
+            if crossing.transfer.body in taken:
+                self._cross(crossing)
 
-    def _pass(self, passage: Passage) -> None:
-        frozen, source = self._frozen, passage.inputs[0]
-        if not any(name in self._rows for name in passage.outputs):
+    def _cross(self, crossing: Crossing) -> None:
+        frozen, source, target = self._frozen, crossing.transfer.source, crossing.transfer.target
+        if not self._has_rows(target):
             return
-        if all(name in self._places for name in passage.inputs):
-            starts = self._places[source]
-        elif passage.slot is not None:  # a state that starts as a constant
-            starts = [Place(axis) for axis in range(len(frozen.dims(source)))]
+        starts = self._places.get(source, [])
+        if source not in self._places and crossing.slot is not None:  # it starts as a constant
+            starts = [*map(frozen.factor, range(len(frozen.dims(source))))]
             starts = [place for place in starts if frozen.inner(source, place) is not None]
-        else:
-            starts = []
-        found = [
-            Reading((start,) * len(passage.inputs), (end,) * len(passage.outputs))
-            for start in starts
-            if (end := passage.beyond(start))
-        ]
+        is_tensor = isinstance(frozen.inference.value(target).type, TensorShape)
+        ends = ((start, crossing.beyond(start)) for start in starts if is_tensor)
+        found = [Assignment((start,), (end,)) for start, end in ends if end]
         if not found:
-            raise refusal(passage.owner, "does not keep the rows of the batch apart in its body")
-        self._add(passage, found)
+            raise refusal(crossing.owner, "does not keep the rows of the batch apart in its body")
+        self._add(crossing, found)
 
-    def _add(self, step: _Step, found: list[Reading]) -> None:
-        self._readings[step] = found
+    def _add(self, step: _Constraint, found: list[Assignment]) -> None:
+        self._assignments[step] = found
         for slot, name in enumerate(step.outputs):
             if name:
-                ends = (reading.outputs[slot] for reading in found)
+                ends = (assignment.outputs[slot] for assignment in found)
                 self._places.setdefault(name, [*dict.fromkeys(filter(None, ends))])
         for name, _ in self._held(step, found[0]):
             self._touching.setdefault(name, []).append(step)
@@ -199,44 +208,44 @@ class _Search:
             return "puts elements from different rows of the batch together"
         return "works across the axis of the batch, so it may mix the rows"
 
-    def _held(self, step: _Step, reading: Reading) -> Iterator[tuple[str, Place]]:
-        pairs = zip((*step.inputs, *step.outputs), (*reading.given, *reading.outputs))
+    def _held(self, step: _Constraint, assignment: Assignment) -> Iterator[tuple[str, Factor]]:
+        pairs = zip((*step.inputs, *step.outputs), (*assignment.given, *assignment.outputs))
         return ((name, place) for name, place in pairs if place and name in self._places)
 
-    def _choose(self, step: _Step) -> None:
-        """Keep the first reading of a step that leaves every other step one."""
-        options, stuck = self._readings[step], None
-        for reading in options if options[1:] else ():
-            old_readings: dict[_Step, list[Reading]] = {}
-            old_places: dict[str, list[Place]] = {}
-            self._readings[step] = [reading]
-            if not (stuck := self._narrow([step], old_readings, old_places)):
+    def _choose(self, step: _Constraint) -> None:
+        """Keep the first assignment of a step that leaves every other step one."""
+        options, stuck = self._assignments[step], None
+        for assignment in options if options[1:] else ():
+            old_assignments: dict[_Constraint, list[Assignment]] = {}
+            old_places: dict[str, list[Factor]] = {}
+            self._assignments[step] = [assignment]
+            if not (stuck := self._narrow([step], old_assignments, old_places)):
                 return
-            self._readings |= old_readings
+            self._assignments |= old_assignments
             self._places |= old_places
         if stuck:
             raise refusal(stuck, _APART)
 
     def _narrow(
         self,
-        steps: Iterable[_Step],
-        old_readings: dict[_Step, list[Reading]],
-        old_places: dict[str, list[Place]],
+        steps: Iterable[_Constraint],
+        old_assignments: dict[_Constraint, list[Assignment]],
+        old_places: dict[str, list[Factor]],
     ) -> Node | None:
         """Strike out what no longer fits, and note what it was. Return a node left with nothing."""
         pending = dict.fromkeys(steps)
         while pending:
             step, _ = pending.popitem()
             fitting = [
-                reading
-                for reading in self._readings[step]
-                if all(place in self._places[name] for name, place in self._held(step, reading))
+                assignment
+                for assignment in self._assignments[step]
+                if all(place in self._places[name] for name, place in self._held(step, assignment))
             ]
             if not fitting:
-                return step.owner if isinstance(step, Passage) else step
-            old_readings.setdefault(step, self._readings[step])
-            self._readings[step] = fitting
-            used = {pair for reading in fitting for pair in self._held(step, reading)}
+                return step.owner if isinstance(step, Crossing) else step
+            old_assignments.setdefault(step, self._assignments[step])
+            self._assignments[step] = fitting
+            used = {pair for assignment in fitting for pair in self._held(step, assignment)}
             for name, _ in self._held(step, fitting[0]):
                 left = [place for place in self._places[name] if (name, place) in used]
                 if len(left) < len(self._places[name]):

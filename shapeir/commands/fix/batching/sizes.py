@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapeir.commands.fix.batching.places import Frozen, Place, quotient, refusal
+from shapeir.analysis.axes import Factor, quotient
+from shapeir.commands.fix.batching.frozen import Frozen, refusal
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
@@ -26,7 +27,7 @@ class SizeWriter:
     """Inserts the arithmetic on sizes that the new graph needs, and each part of it once."""
 
     def __init__(
-        self, frozen: Frozen, editor: Editor, batch: Symbol, places: Mapping[str, Place]
+        self, frozen: Frozen, editor: Editor, batch: Symbol, places: Mapping[str, Factor]
     ) -> None:
         self.batch = batch
         self._frozen, self._editor, self._places = frozen, editor, places
@@ -83,12 +84,12 @@ class SizeWriter:
     def reshaped(self, node: Node, tensor: Operand, dims: Sequence[Dim]) -> str:
         return self.insert(node, "Reshape", tensor, self.vector(node, dims, is_target=True))
 
-    def in_order(self, node: Node, tensor: str, start: Place, end: Place) -> str:
+    def in_order(self, node: Node, tensor: str, start: Factor, end: Factor) -> str:
         """Return the elements of a tensor in the order that they have with the batch at `end`."""
         old, new = (self._frozen.before(tensor, place) for place in (start, end))
         return self.reordered(node, tensor, product(self._frozen.dims(tensor)), old, new)
 
-    def moved(self, node: Node, tensor: str, start: Place, end: Place) -> str:
+    def moved(self, node: Node, tensor: str, start: Factor, end: Factor) -> str:
         """Return a tensor with the batch in another place. The baked size must be 1."""
         dims = self._frozen.grown(tensor, end, self.batch)
         return self.reshaped(node, self.in_order(node, tensor, start, end), dims)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapeir.commands.fix.batching.places import Frozen, operator_of
+from shapeir.commands.fix.batching.frozen import Frozen, operator_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
 from shapeir.inference import Use
@@ -31,7 +31,11 @@ def take_maxima_by_row(frozen: Frozen) -> list[str]:
 def _cancels(frozen: Frozen, maximum: Node) -> bool:
     source, result = maximum.inputs[0], maximum.outputs[0]
     dims = frozen.dims(source)
-    if source not in frozen.fed or len(dims) < 2 or dims[0] != frozen.step:
+    if (
+        not frozen.inference.dependence.is_from_data(source)
+        or len(dims) < 2
+        or dims[0] != frozen.step
+    ):
         return False
     if any(dim != 1 for dim in frozen.dims(result)) or _keeps_first_axis(frozen, maximum):
         return False

@@ -1,33 +1,36 @@
-"""What the steps of the walk ask about tensors and sizes."""
+"""What the walk asks about tensors and sizes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
 
-from shapeir.analysis.rows.states import Dataless, Rows, State, either
+from shapeir.analysis.axes import Factor, quotient
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, either
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, Symbol, divisible, eq, symbols_of
-from shapeir.dims.division import exact_quotient
+from shapeir.dims import Dim, Symbol, eq, symbols_of
 from shapeir.graph import Body, Node
 from shapeir.inference import Ratio, Span, Trait, Value, Whole
 
 
-class Scene:
+class RowContext:
     """The finished shapes, the batch dim, and the state of each tensor that has been reached."""
 
     def __init__(self, inference: Inference, batch: Symbol) -> None:
         self.inference, self.batch, self.facts = inference, batch, inference.facts
+        self.flow, self.dims = inference.axis_flow, inference.axis_flow.dims
         self.states: dict[str, State] = {}
         self.node: Node | None = None  # the one that the walk is at
         self.shared_symbols: set[Symbol] = set()  # counters of loops that all rows run alike
         self._earlier: dict[str, Rows] = {}
         self._varies: dict[Dim, bool] = {}
-        self._dims: dict[Value, tuple[Dim, ...]] = {}
+        self._varying: dict[Value, list[int]] = {}
 
     def start_again(self, body: Body) -> None:
         """Drop the answers that rest on states, before a loop body is walked again."""
         self._varies.clear()
+        self._varying.clear()
         for name in (name for node in (*body.inputs, *body.nodes) for name in node.outputs):
             if isinstance(state := self.states.get(name), Rows):
                 self._earlier[name] = state
@@ -37,13 +40,12 @@ class Scene:
         state = self.states.get(tensor)
         return state if isinstance(state, Rows) else self._earlier.get(tensor)
 
-    def dims(self, tensor: str) -> tuple[Dim, ...]:
-        """Return the simplified dims of a tensor, which are none if its rank is not known."""
-        value = self.inference.value(tensor)
-        if value not in self._dims:
-            dims = value.shape.dims if value.shape.has_rank else ()
-            self._dims[value] = tuple(map(self.facts.simplify, dims))
-        return self._dims[value]
+    def rows_on(self, axis: int, outer: Dim = 1, has_data: bool = True) -> Rows:
+        return Rows(Factor(axis, self.batch, outer), has_data)
+
+    def sizes(self, tensor: str, factor: Factor) -> Sequence[Dim]:
+        """Return the sizes of the axes that hold a factor."""
+        return self.dims(tensor)[factor.axis : factor.axis + factor.width]
 
     def varies(self, dim: Dim) -> bool:
         """Return whether a size may be another in a batch than for a row alone."""
@@ -54,7 +56,29 @@ class Scene:
         return self._varies[dim]
 
     def varying_axes(self, tensor: str) -> list[int]:
-        return [axis for axis, dim in enumerate(self.dims(tensor)) if self.varies(dim)]
+        value = self.inference.value(tensor)
+        if (found := self._varying.get(value)) is None:
+            dims = enumerate(self.dims(tensor))
+            found = self._varying[value] = [axis for axis, dim in dims if self.varies(dim)]
+        return found
+
+    def varies_only_in(self, tensor: str, factor: Factor) -> bool:
+        return all(map(factor.axes.__contains__, self.varying_axes(tensor)))
+
+    def regrouped(self, source: str, rows: Rows, result: str) -> State:
+        """Return the state of a view of a tensor."""
+        old, new = self.dims(source), self.dims(result)
+        keeps_columns = rows.column_axis == len(old) - 1 and old[-1:] == new[-1:]
+        for factor in self.flow.across_view(source, rows.factor, result):
+            # Each row has another number of finds, so nothing may stand before them.
+            is_split_list = rows.is_list and (factor.outer, factor.width) != (1, 1)
+            if is_split_list or self.varies(factor.outer) or (rows.columns and not keeps_columns):
+                break
+            if self.varies_only_in(result, factor):
+                return rows._replace(factor=factor, column_axis=len(new) - 1 if rows.columns else 0)
+        if not rows.has_data:
+            return Dataless.FROM_SIZE
+        return Obstacle("gives sizes in which the batch could not be found", tensor=source)
 
     def is_known(self, tensor: str) -> bool:
         """Return whether formulas give every element of a tensor, with no use of the batch."""
@@ -75,8 +99,8 @@ class Scene:
         """Return the state of one of several tensors, by a choice that all rows share."""
         rows = next((state for state in states if isinstance(state, Rows)), None)
         fitting = (
-            Dataless.SIZED
-            if rows and state is Dataless.EVEN and not self._has_room_for(rows, tensor)
+            Dataless.FROM_SIZE
+            if rows and state is Dataless.UNIFORM and not self._has_room_for(rows, tensor)
             else state
             for tensor, state in zip(tensors, states)
         )
@@ -84,24 +108,22 @@ class Scene:
 
     def _has_room_for(self, rows: Rows, tensor: str) -> bool:
         """Return whether a tensor grows with the batch just where and how `rows` says."""
-        if rows.is_cut or self.varying_axes(tensor) != [rows.first]:
+        if rows.is_cut or self.varying_axes(tensor) != [rows.axis]:
             return False
-        block = self.facts.simplify(rows.outer * (rows.finds or self.batch))
-        return self.times(self.dims(tensor)[rows.first], block) is not None
+        block = self.facts.simplify(rows.factor.outer * rows.factor.size)
+        return self.times(self.dims(tensor)[rows.axis], block) is not None
 
     def equal(self, a: Dim, b: Dim) -> bool:
         return a == b or self.facts.proves(eq(a, b))
 
-    def divides(self, part: Dim, whole: Dim) -> bool:
-        whole = self.facts.simplify(whole)
-        if part != 0 and exact_quotient(whole, part) is not None:
-            return True
-        return part != 0 and self.facts.proves(divisible(whole, part))
-
     def times(self, whole: Dim, part: Dim) -> Dim | None:
         """Return how often `part` goes into `whole`, if that is the same at every batch size."""
-        found = exact_quotient(self.facts.simplify(whole), part) if part != 0 else None
+        found = quotient(self.facts.simplify(whole), part)
         return None if found is None or self.varies(found) else found
+
+    @cached_property
+    def analyses(self) -> Analyses:
+        return Analyses.of(self.inference)
 
     @cached_property
     def _order(self) -> dict[Node, int]:
