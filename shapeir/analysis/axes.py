@@ -7,7 +7,7 @@ elements that stand before it. Every other operator says in its definition where
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -50,44 +50,12 @@ class Hop(NamedTuple):
         return self.link.use if self.link else Use.KEPT
 
 
-class Alignment(NamedTuple):
-    """The axes that line up with those of a factor, in each input and output that has any.
-
-    They are None in a tensor that does not keep their slices apart.
-    """
-
-    inputs: Mapping[int, tuple[int, ...] | None]
-    outputs: Mapping[int, tuple[int, ...] | None]
-
-
 class Copies(NamedTuple):
     """A factor on an axis that is joined, cut or repeated. Each `outer` counts whole copies."""
 
     inputs: Mapping[int, Factor]
     output: Factor
     skipped: Dim = 0  # the copies of the input that lie before a cut
-
-
-def lined_up(axes: AxisMap, slot: int, factor: Factor) -> Alignment | None:
-    """Return what a factor of one input meets, or None if the node combines its slices."""
-    term = axes.input(slot)
-    labels = [] if isinstance(term, Whole) else [term[axis].label for axis in factor.axes]
-    if not labels or None in labels:
-        return None
-    found = Alignment(_labelled(axes.inputs, labels), _labelled(axes.outputs, labels))
-    return found if found.inputs[slot] else None
-
-
-def _labelled(terms: Sequence[Term], labels: list[Hashable]) -> dict[int, tuple[int, ...] | None]:
-    found: dict[int, tuple[int, ...] | None] = {}
-    for slot, term in enumerate(terms):
-        if isinstance(term, Whole):
-            continue
-        held = [at for label in labels for at, axis in enumerate(term) if axis.label == label]
-        if held:
-            kept = {term[at].label for at in held if term[at].use is Use.KEPT}
-            found[slot] = tuple(held) if len(kept) == len(held) else None
-    return found
 
 
 def is_placed(axes: AxisMap, link: Link) -> bool:
@@ -113,10 +81,10 @@ class AxisFlow:
     def dims(self, tensor: str) -> tuple[Dim, ...]:
         """Return the simplified dims of a tensor, which are none if its rank is not known."""
         value = self._model.value(tensor)
-        if value not in self._dims:
+        if (found := self._dims.get(value)) is None:
             dims = value.shape.dims if value.shape.has_rank else ()
-            self._dims[value] = tuple(map(self._facts.simplify, dims))
-        return self._dims[value]
+            found = self._dims[value] = tuple(map(self._facts.simplify, dims))
+        return found
 
     def axes(self, node: Node) -> AxisMap | None:
         """Return where a node takes its axes, if positions may decide the random numbers."""

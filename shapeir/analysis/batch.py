@@ -10,6 +10,7 @@ from typing import NamedTuple
 from shapeir.analysis.axes import Factor
 from shapeir.analysis.contract.ties import definitions
 from shapeir.analysis.manager import Analyses
+from shapeir.analysis.ranges import value_ranges
 from shapeir.analysis.rows import RowVerdict, follow_rows
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import InputAxis, guessed_axis, input_axes
@@ -76,7 +77,8 @@ def _followed(analyses: Analyses) -> tuple[Batch, RowVerdict]:
         return replace(found, reason=reason), unfollowed
     dim = free.dims[name]
     assert isinstance(dim, Symbol)
-    verdict = follow_rows(free, dim)
+    ranges = (analyses if free is inference else Analyses.of(free)).get(value_ranges)
+    verdict = follow_rows(free, dim, ranges.of)
     if verdict.independent:
         return replace(found, independent=True), verdict
     node = verdict.node

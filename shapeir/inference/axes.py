@@ -22,7 +22,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, Flag, IntEnum, auto
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate
@@ -103,12 +103,25 @@ class Link(NamedTuple):
     step: Dim = 1
 
 
+class Alignment(NamedTuple):
+    """The axes that line up with some axes of an input, in each input and output that has any.
+
+    They are None in a tensor that does not keep their slices apart.
+    """
+
+    inputs: Mapping[int, tuple[int, ...] | None]
+    outputs: Mapping[int, tuple[int, ...] | None]
+
+
 @dataclass(frozen=True)
 class AxisMap:
     """A term for each input and output of one node."""
 
     inputs: Sequence[Term]
     outputs: Sequence[Term]
+    _aligned: dict[Hashable, Alignment | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def input(self, slot: int) -> Term:
         return self.inputs[slot] if slot < len(self.inputs) else Whole.DATA
@@ -123,6 +136,17 @@ class AxisMap:
     def sources(self, slot: int, axis: int) -> Sequence[Link]:
         """Return where an output axis comes from. There is no link if it is new."""
         return self._links[1].get((slot, axis), ())
+
+    def lined_up(self, slot: int, axes: range) -> Alignment | None:
+        """Return what some axes of one input meet, or None if the node combines their slices."""
+        if (slot, axes) not in self._aligned:
+            term = self.input(slot)
+            labels = [] if isinstance(term, Whole) else [term[axis].label for axis in axes]
+            found = Alignment(_labelled(self.inputs, labels), _labelled(self.outputs, labels))
+            self._aligned[slot, axes] = (
+                found if None not in labels and found.inputs.get(slot) else None
+            )
+        return self._aligned[slot, axes]
 
     @cached_property
     def links(self) -> Sequence[Link]:
@@ -151,6 +175,18 @@ class AxisMap:
         return forward, backward
 
 
+def _labelled(terms: Sequence[Term], labels: list[Hashable]) -> dict[int, tuple[int, ...] | None]:
+    found: dict[int, tuple[int, ...] | None] = {}
+    for slot, term in enumerate(terms):
+        if isinstance(term, Whole):
+            continue
+        held = [at for label in labels for at, axis in enumerate(term) if axis.label == label]
+        if held:
+            kept = {term[at].label for at in held if term[at].use is Use.KEPT}
+            found[slot] = tuple(held) if len(kept) == len(held) else None
+    return found
+
+
 def _labelled_axes(terms: Iterable[Term]) -> Iterator[tuple[int, int, Axis]]:
     for slot, term in enumerate(terms):
         for index, axis in enumerate(() if isinstance(term, Whole) else term):
@@ -160,10 +196,15 @@ def _labelled_axes(terms: Iterable[Term]) -> Iterator[tuple[int, int, Axis]]:
 
 def numbered(rank: int, mixed: Iterable[int] = ()) -> list[Axis]:
     """Return axes that are labelled 0, 1 and so on, and are all kept but those that are `mixed`."""
-    axes = [*map(Axis, range(rank))]
+    axes = [*_numbered(rank)]
     for index in mixed:
         axes[index] = Axis(index % rank, Use.MIXED)
     return axes
+
+
+@lru_cache(maxsize=64)
+def _numbered(rank: int) -> tuple[Axis, ...]:
+    return tuple(map(Axis, range(rank)))
 
 
 def regrouped(old: Sequence[Dim], new: Sequence[Dim]) -> AxisMap:

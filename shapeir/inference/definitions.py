@@ -95,6 +95,11 @@ class Definitions:
         op = Op(sweep, self._scope, node, self._binding(node, definition), values)
         return definition.traits | definition.node_traits(op)
 
+    def only_broadcasts(self, node: Node) -> bool:
+        """Return whether the axes of a node are `... -> ...`, without making a map of them."""
+        definition = self._definition(node)
+        return bool(definition and not definition.axes and Trait.ELEMENTWISE in definition.traits)
+
     def own_traits(self, node: Node) -> Trait:
         """Return the traits of the operator of a node with bodies, whatever is inside those."""
         own = self._sweep.rules.describing(node.domain, node.op_type, node.opset or 1)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 
 from shapeir.analysis.axes import Factor, quotient
-from shapeir.analysis.manager import Analyses
 from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, either
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol, eq, symbols_of
 from shapeir.graph import Body, Node
 from shapeir.inference import Ratio, Span, Trait, Value, Whole
+from shapeir.inference.intervals import Interval
+
+IntervalOf = Callable[[str], Interval]
 
 
 class RowContext:
     """The finished shapes, the batch dim, and the state of each tensor that has been reached."""
 
-    def __init__(self, inference: Inference, batch: Symbol) -> None:
+    def __init__(self, inference: Inference, batch: Symbol, interval: IntervalOf) -> None:
+        self.interval = interval
         self.inference, self.batch, self.facts = inference, batch, inference.facts
         self.flow, self.dims = inference.axis_flow, inference.axis_flow.dims
         self.states: dict[str, State] = {}
@@ -120,10 +123,6 @@ class RowContext:
         """Return how often `part` goes into `whole`, if that is the same at every batch size."""
         found = quotient(self.facts.simplify(whole), part)
         return None if found is None or self.varies(found) else found
-
-    @cached_property
-    def analyses(self) -> Analyses:
-        return Analyses.of(self.inference)
 
     @cached_property
     def _order(self) -> dict[Node, int]:

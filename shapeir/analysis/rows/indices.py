@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from shapeir.analysis.ranges import value_ranges
 from shapeir.analysis.rows.context import RowContext
 from shapeir.analysis.rows.searches import with_columns
 from shapeir.analysis.rows.states import Offset, Rows, State
@@ -115,7 +114,7 @@ def _bounds(context: RowContext, tensor: str, steps: int = _MAX_STEPS_BACK) -> O
     """Return bounds on integers that do not count the rows, also where data decides them."""
     _, low, high = _formulas(context, tensor, steps)
     if low is None or high is None:
-        interval = context.analyses.get(value_ranges).of(tensor)
+        interval = context.interval(tensor)
         if low is None and interval.low >= 0:  # a negative one would be taken for a fault
             low = int(interval.low)
         if high is None and interval.high < _LARGEST_INDEX:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from shapeir.analysis.axes import Copies, is_placed, lined_up
+from shapeir.analysis.axes import Copies, is_placed
 from shapeir.analysis.rows import indices
 from shapeir.analysis.rows.context import RowContext
 from shapeir.analysis.rows.dataless import dataless_view, is_table_of_positions, without_rows
@@ -228,7 +228,7 @@ class NodeRows:
     def _row_by_row(self, lead: int, rows: Rows, output: int) -> State:
         """Return the state of an output, if each row meets only its own data in all inputs."""
         context, node = self.context, self.node
-        if (aligned := lined_up(self.axes, lead, rows.factor)) is None:
+        if (aligned := self.axes.lined_up(lead, rows.factor.axes)) is None:
             return self._obstacle(_COMBINES, lead, mixes=True)
         for slot, name in enumerate(node.inputs):
             held = aligned.inputs.get(slot, ())

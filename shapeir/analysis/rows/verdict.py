@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from shapeir.analysis.axes import Factor
 from shapeir.analysis.contract import Contract
-from shapeir.analysis.rows.context import RowContext
+from shapeir.analysis.rows.context import IntervalOf, RowContext
 from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, worst
 from shapeir.analysis.rows.walk import Walk
 from shapeir.analysis.shapes import Inference
@@ -33,14 +33,14 @@ class RowVerdict:
         return state.factor if isinstance(state, Rows) and is_plain else None
 
 
-def follow_rows(inference: Inference, batch: Symbol) -> RowVerdict:
+def follow_rows(inference: Inference, batch: Symbol, interval: IntervalOf) -> RowVerdict:
     """Judge a model at all sizes where it runs both a batch and that batch's rows alone."""
     graph, simplest = inference.graph, inference.facts.simplify(batch)
     if not isinstance(simplest, Symbol):
         return RowVerdict(
             None, inference.holder(batch.name), "has a batch size that is computed from other sizes"
         )
-    context = RowContext(inference, simplest)
+    context = RowContext(inference, simplest, interval)
     for node in graph.declared:
         context.states[node.outputs[0]] = _of_input(context, node)
     Walk(context).run(graph.main)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from shapeir.analysis.rows.containers import is_empty_sequence, without_axes
 from shapeir.analysis.rows.context import RowContext
 from shapeir.analysis.rows.operators import NodeRows
+from shapeir.analysis.rows.shortcuts import usual_state
 from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, worst
 from shapeir.dims import symbols_of
 from shapeir.graph import Body, Node
@@ -33,18 +34,20 @@ class Walk:
     def run(self, body: Body) -> None:
         states, results, value = self._states, self._results, self._context.inference.values.get
         self._steps_left -= len(body.nodes)
+        state_of = states.get
         for node in body.nodes:
-            found = [*map(states.get, node.inputs)]
+            inputs, outputs = node.inputs, node.outputs
             if node.bodies:
-                outcome = self._started_at(node, self._through_bodies(node, found))
-            elif not any(found):
+                outcome = self._started_at(node, self._through_bodies(node))
+            elif states.keys().isdisjoint(inputs) or not any(found := [*map(state_of, inputs)]):
                 continue
             else:
-                key = (node.operation, *found, *map(value, node.inputs), *map(value, node.outputs))
+                key = (node.operation, *found, *map(value, inputs), *map(value, outputs))
                 outcome = results.get(key) or self._step(node, found, key)
-            for name, state in zip(node.outputs, outcome):
-                if name:
-                    states[name] = state
+            if len(outcome) == 1 and outputs[0]:
+                states[outputs[0]] = outcome[0]
+            else:
+                states.update(pair for pair in zip(outputs, outcome) if pair[0])
 
     def _step(self, node: Node, found: Sequence[State], key: Hashable) -> Sequence[State]:
         context = self._context
@@ -53,6 +56,9 @@ class Walk:
             outcome: Sequence[State] = [
                 Dataless.UNIFORM if context.varying_axes(name) else None for name in node.outputs
             ]
+        elif len(node.outputs) == 1 and (state := usual_state(context, node, found)):
+            outcome = self._results[key] = (state,)
+            return outcome
         elif axes := context.flow.axes(node):
             outcome = NodeRows(context, node, axes, found).results()
         else:
@@ -70,8 +76,8 @@ class Walk:
             for state in outcome
         ]
 
-    def _through_bodies(self, node: Node, found: Sequence[State]) -> Sequence[State]:
-        self._context.node = node
+    def _through_bodies(self, node: Node) -> Sequence[State]:
+        self._context.node, found = node, [*map(self._states.get, node.inputs)]
         if not any(found) and not any(map(self._states.get, node.captures)):
             return ()
         control = self._context.inference.control.of(node)

@@ -3,6 +3,10 @@ from collections import Counter
 
 import pytest
 
+from shapeir.analysis.axes import Factor
+from shapeir.analysis.batch import batch_factor
+from shapeir.analysis.manager import Analyses
+from shapeir.analysis.ranges import value_ranges
 from shapeir.analysis.rows import follow_rows
 from tests.analysis.rows.random_models import HEADER, ints, random_model, rows_agree
 from tests.notation import check
@@ -13,8 +17,29 @@ FLAT = f"""{ROWS} t = Shape<start=1,end=2>(x) length = Squeeze(t) starts = Mul(r
 best = ArgMax<axis=1, keepdims=0>(m) s = {ints(-1, 4)} flat = Reshape(x, s)"""
 FOUND = "low = Constant<value_float=0.0>() c = Greater(m, low) at = NonZero(c)"
 TIME_FIRST = "t = Transpose<perm=[1,0,2]>(x)"
+PLACES = f"""{FLAT} all = Mul(count, length) p = Range(zero, all, one) z = Shape(m)
+places = Reshape(p, z)"""
+
+
+def table(numbers):
+    return f"table = Constant<value=float[{len(numbers)},1] {{{str(numbers)[1:-1]}}}>()"
+
+
+RISING, ZEROS = table([*range(64)]), table([0] * 64)
+FIRST_ROWS = f"n = Shape<end=1>(x) o = {ints(0)} part = Slice(table, o, n, o)"
 
 INDEPENDENT = {
+    "flat indices from a TopK": f"{FLAT} k = {ints(1)} v, top = TopK(m, k) "
+    "u = Unsqueeze(starts, k) i = Add(top, u) y = Gather(flat, i)",
+    "flat indices of the last token": f"{FLAT} low = Constant<value_float=0.0>() "
+    f"c = Greater(m, low) f = Cast<to=7>(c) k = {ints(1)} sum = ReduceSum<keepdims=0>(f, k) "
+    "l = Sub(sum, one) w = Mod(l, length) i = Add(starts, w) y = Gather(flat, i)",
+    "positions that start again in each row": f"{PLACES} own = Mod(places, length) "
+    "f = Cast<to=1>(own) y = Add(m, f)",
+    "row numbers from a division": f"{PLACES} r = Div(places, length) y = Gather(m, r)",
+    "a map over a sequence of steps": "s = SplitToSequence<axis=1, keepdims=0>(x) "
+    "q = SequenceMap<body=b (float[?,4] v) => (float[?,4] w) { w = Softmax(v) }>(s) "
+    "y = ConcatFromSequence<axis=1, new_axis=1>(q)",
     "merged and split again": f"{TIME_FIRST} f = Flatten<axis=2>(t) g = Softmax(f) s = Shape(t) "
     "u = Reshape(g, s) y = Transpose<perm=[1,0,2]>(u)",
     "cut by a Reshape and put back": f"{TIME_FIRST} s = Shape(x) c = Reshape(t, s) g = Softmax(c) "
@@ -49,6 +74,15 @@ INDEPENDENT = {
     f"(c, d) {{ k = {ints(1)} w = ReduceSum(v, k) c = Add(a, w) d = Neg(c) }}>(m, x)",
 }
 MIXING = {
+    "flat indices with no offset": f"{FLAT} [it] y = Gather(flat, best)",
+    "a table of positions along the batch": f"{RISING} {FIRST_ROWS} [it] y = Add(m, part)",
+    "positions that run on through the batch": f"{PLACES} f = Cast<to=1>(places) g = Sin(f) "
+    "[it] y = Mul(m, g)",
+    "a lookup by the number of a row": f"{ROWS} {RISING} e = Gather(table, rows) "
+    "[it] y = Add(m, e)",
+    "rows sorted and left so": f"k = {ints(1)} l = ReduceSum<keepdims=0>(m, k) "
+    "n = Shape<end=1>(x) [it] a, i = TopK(l, n) y = Gather(x, i)",
+    "rows moved by a Pad": f"p = {ints(1, 0, -1, 0)} [it] y = Pad(m, p)",
     "a mean over the batch": f"k = {ints(0)} [it] a = ReduceMean(x, k) y = Sub(x, a)",
     "a Reshape in place of a Transpose": f"{TIME_FIRST} s = Shape(x) [it] c = Reshape(t, s) "
     "y = Add(c, x)",
@@ -66,6 +100,14 @@ MIXING = {
     "w = Sub(v, a) }>",
 }
 UNDECIDED = {
+    "a buffer of zeros for the largest batch": f"{ZEROS} {FIRST_ROWS} y = Add(m, part)",
+    "row numbers that cancel as floats": f"{PLACES} f = Cast<to=1>(places) g = Sub(f, f) "
+    "y = Add(m, g)",
+    "offsets that are added as floats": f"{FLAT} f = Cast<to=1>(starts) g = Cast<to=1>(best) "
+    "h = Add(f, g) i = Cast<to=7>(h) y = Gather(flat, i)",
+    "rows sorted and scattered back": f"k = {ints(1)} l = ReduceSum<keepdims=0>(m, k) "
+    "n = Shape<end=1>(x) a, i = TopK(l, n) s = Gather(x, i) j = Unsqueeze(i, k) "
+    "y = ScatterND(x, j, s)",
     "rows sorted and put back": f"k = {ints(1)} l = ReduceSum<keepdims=0>(m, k) "
     "n = Shape<end=1>(x) a, i = TopK(l, n) s = Gather(x, i) b, j = TopK<largest=0>(i, n) "
     "y = Gather(s, j)",
@@ -76,7 +118,13 @@ UNDECIDED = {
 
 LONG = f"t = Shape<start=1,end=2>(x) h = {ints(2)} c = Greater(t, h)"
 DIFFERING = {
-    "rows moved by a Pad": f"p = {ints(1, 0, -1, 0)} y = Pad(m, p)",
+    "flat indices of a last token that may be missing": f"{FLAT} "
+    "low = Constant<value_float=9.0>() c = Greater(m, low) f = Cast<to=7>(c) "
+    f"k = {ints(1)} sum = ReduceSum<keepdims=0>(f, k) l = Sub(sum, one) i = Add(starts, l) "
+    "y = Gather(flat, i)",
+    "a map that sums each step over the batch": "s = SplitToSequence<axis=1, keepdims=0>(x) "
+    "q = SequenceMap<body=b (float[?,4] v) => (float[?,4] w) { w = Softmax<axis=0>(v) }>(s) "
+    "y = ConcatFromSequence<axis=1, new_axis=1>(q)",
     "time moved by the batch size": f"{ROWS} z = {ints(0)} k = Sub(n, one) g = Neg(k) "
     'p = Concat<axis=0>(z, k, z, g) y = Pad<mode="edge">(m, p)',
     "a branch with one row more": f"{ROWS} {LONG} b = Add(n, one) s = Concat<axis=0>(b, t) "
@@ -90,7 +138,8 @@ DIFFERING = {
 def verdict(text):
     inference = check(text, passes="shape-inference").inference
     assert not inference.fails, inference.findings
-    return follow_rows(inference, inference.dims["batch"])
+    ranges = Analyses.of(inference).get(value_ranges)
+    return follow_rows(inference, inference.dims["batch"], ranges.of)
 
 
 def graph(body):
@@ -150,6 +199,23 @@ def test_an_operator_without_axes_is_in_the_way():
 def test_the_path_follows_the_axis():
     found = verdict(graph(f"{TIME_FIRST} y = Softmax<axis=1>(t)"))
     assert found.path == (("x", 0), ("t", 1))
+
+
+def test_each_tensor_tells_where_it_has_the_batch():
+    body = f"{TIME_FIRST} f = Flatten<axis=2>(t) y = Softmax<axis=0>(f)"
+    analyses = Analyses.of(check(graph(body), passes="shape-inference").inference)
+    rows, length = analyses.inference.value("m").shape
+    assert batch_factor(analyses, "t") == Factor(1, rows)
+    assert batch_factor(analyses, "f") == Factor(0, rows, length)
+    assert batch_factor(analyses, "y") is None
+
+
+@pytest.mark.parametrize(("given", "independent"), [("0..5", True), ("0..6", None), (None, None)])
+def test_flat_indices_from_an_input_need_a_range(given, independent):
+    text = f"""g (float[batch,6] x, int64[batch] last) => (y) {{ {ROWS} s = {ints(-1)}
+        six = Constant<value_int=6>() starts = Mul(rows, six) i = Add(starts, last)
+        flat = Reshape(x, s) y = Gather(flat, i) }}"""
+    assert check(text, value={"last": given} if given else {}).batch.independent is independent
 
 
 def test_no_proof_is_false_on_random_graphs():

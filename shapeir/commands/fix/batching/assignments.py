@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import product as product_of
 from typing import NamedTuple
 
-from shapeir.analysis.axes import Factor, lined_up, quotient
+from shapeir.analysis.axes import Factor, quotient
 from shapeir.commands.fix.batching import dropped
 from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, operator_of
 from shapeir.graph import Node
@@ -187,7 +187,7 @@ def _row_by_row(
     frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Factor
 ) -> Assignment | None:
     """Return the assignment in which the batch is on all axes that line up with one of them."""
-    if (aligned := lined_up(axes, slot, place)) is None:
+    if (aligned := axes.lined_up(slot, place.axes)) is None:
         return None
     size = frozen.dims(node.inputs[slot])[place.axis]
     sides: list[list[Factor | None]] = [[], []]
