@@ -1,13 +1,13 @@
 """Activations, gates and other operators that keep the shape of their first input."""
 
 from shapeir.dims import ceildiv
-from shapeir.inference import Op, Trait, rule
+from shapeir.inference import Op, Trait
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     FLOATS,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_elements,
     share,
@@ -19,13 +19,13 @@ from shapeir.tensor import DType, TensorShape
 _MASK_BITS = 32
 
 
-@rule("Gelu", "QuickGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
+@contrib("Gelu", "QuickGelu", traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
 def gelu(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     return x
 
 
-@rule("FastGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
+@contrib("FastGelu", traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
 def fast_gelu(op: Op, x: TensorShape, bias: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x bias")
     op.require_rank(x, at_least=1)
@@ -34,12 +34,12 @@ def fast_gelu(op: Op, x: TensorShape, bias: Operand = None) -> TensorShape:
     return x
 
 
-@rule("BiasGelu", domain=DOMAIN, traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
+@contrib("BiasGelu", traits=Trait.ELEMENTWISE, ranges=norms.biased_gelu)
 def bias_gelu(op: Op, x: TensorShape, bias: TensorShape) -> TensorShape:
     return fast_gelu(op, x, bias)
 
 
-@rule("BiasSplitGelu", domain=DOMAIN, axes="n s ~e, ~e -> n s ~e")
+@contrib("BiasSplitGelu", axes="n s ~e, ~e -> n s ~e")
 def bias_split_gelu(op: Op, x: TensorShape, bias: TensorShape) -> TensorShape:
     x = fast_gelu(op, op.ranked(x, 3), bias)
     return x.with_dim(-1, share(op, x[-1], 2, "halves"))
@@ -49,7 +49,7 @@ def _swiglu_axes(op: Op, gate: TensorShape, up: Operand = None) -> str:
     return "... -> ..." if up else "... ~e -> ... ~e"
 
 
-@rule("SwiGLU", domain=DOMAIN, axes=_swiglu_axes)
+@contrib("SwiGLU", axes=_swiglu_axes)
 def swiglu(op: Op, gate: TensorShape, up: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "gate up")
     op.require_rank(gate, at_least=1)
@@ -57,7 +57,7 @@ def swiglu(op: Op, gate: TensorShape, up: Operand = None) -> TensorShape:
     return gate if up else gate.with_dim(-1, share(op, gate[-1], 2, "halves"))
 
 
-@rule("ScaledSiLU", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@contrib("ScaledSiLU", traits=Trait.ELEMENTWISE)
 def scaled_silu(op: Op, x: TensorShape, scale: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x")
     one_type(op, FLOATS, "scale")
@@ -65,7 +65,7 @@ def scaled_silu(op: Op, x: TensorShape, scale: Operand = None) -> TensorShape:
     return x
 
 
-@rule("BiasAdd", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@contrib("BiasAdd", traits=Trait.ELEMENTWISE)
 def bias_add(op: Op, x: TensorShape, bias: TensorShape, skip: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x bias skip")
     x = fast_gelu(op, op.ranked(x, 3), bias)
@@ -73,7 +73,7 @@ def bias_add(op: Op, x: TensorShape, bias: TensorShape, skip: TensorShape) -> Te
     return x
 
 
-@rule("BiasSoftmax", domain=DOMAIN, ranges=norms.probabilities)
+@contrib("BiasSoftmax", ranges=norms.probabilities)
 def bias_softmax(
     op: Op, x: TensorShape, bias: TensorShape, *, is_inner_broadcast: int, axis: int = 1
 ) -> TensorShape:
@@ -89,7 +89,7 @@ def _dropout_axes(op: Op) -> str:
     return f"{inputs}, * -> {axes}, {axes if op.op_type == 'BiasDropout' else '*'}"
 
 
-@rule("BitmaskDropout", domain=DOMAIN, axes=_dropout_axes, node_traits=random_in_training)
+@contrib("BitmaskDropout", axes=_dropout_axes, node_traits=random_in_training)
 def bitmask_dropout(
     op: Op, x: TensorShape, ratio: Operand = None, training_mode: Operand = None
 ) -> Outputs:
@@ -97,13 +97,7 @@ def bitmask_dropout(
     return x, _mask(op, x)
 
 
-@rule(
-    "BiasDropout",
-    "BitmaskBiasDropout",
-    domain=DOMAIN,
-    axes=_dropout_axes,
-    node_traits=random_in_training,
-)
+@contrib("BiasDropout", "BitmaskBiasDropout", axes=_dropout_axes, node_traits=random_in_training)
 def bias_dropout(
     op: Op,
     x: TensorShape,
@@ -125,7 +119,7 @@ def _mask(op: Op, x: TensorShape) -> TensorShape:
     return TensorShape((ceildiv(x.elements(), _MASK_BITS),), DType.UINT32)
 
 
-@rule("GatedAdd", domain=DOMAIN, axes="... e, ... e, ... _, * -> ... e")
+@contrib("GatedAdd", axes="... e, ... e, ... _, * -> ... e")
 def gated_add(
     op: Op, x: TensorShape, y: TensorShape, gate: TensorShape, gate_weight: Operand = None
 ) -> TensorShape:
@@ -138,7 +132,7 @@ def gated_add(
     return x
 
 
-@rule("LinearAttentionGate", domain=DOMAIN, axes="... ~h, *, *, ... ~h -> ... ~h, ... ~h")
+@contrib("LinearAttentionGate", axes="... ~h, *, *, ... ~h -> ... ~h, ... ~h")
 def linear_attention_gate(
     op: Op, a: TensorShape, dt_bias: TensorShape, decay_scale: TensorShape, b: Operand = None
 ) -> Outputs:

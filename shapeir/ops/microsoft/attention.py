@@ -5,15 +5,15 @@ from functools import partial
 
 from shapeir.dims import Dim, eq, ge
 from shapeir.findings.operators import WRONG_ARITY
-from shapeir.inference import Op, rule
+from shapeir.inference import Op
 from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     BYTES,
-    DOMAIN,
     FLOATS,
     INT32,
     Operand,
     Outputs,
+    contrib,
     given,
     one_type,
     require_any_shape,
@@ -76,13 +76,7 @@ def _attention_axes(op: Op, x: TensorShape) -> str | None:
     return f"n ~s _, *, *, n _..., {_CACHE}, n _... -> n ~s _, {_CACHE}"
 
 
-@rule(
-    "Attention",
-    domain=DOMAIN,
-    past={"past": 3},
-    axes=_attention_axes,
-    macs=macs.projected_attention,
-)
+@contrib("Attention", past={"past": 3}, axes=_attention_axes, macs=macs.projected_attention)
 def attention(
     op: Op,
     x: TensorShape,
@@ -112,11 +106,8 @@ def _masked_self_attention_axes(op: Op, *operands: Operand) -> str | None:
     return f"n ~s _, *, *, n _, {_CACHE}, n _... -> n ~s _, {_CACHE}"
 
 
-@rule(
-    "DecoderMaskedSelfAttention",
-    domain=DOMAIN,
-    axes=_masked_self_attention_axes,
-    macs=macs.projected_attention,
+@contrib(
+    "DecoderMaskedSelfAttention", axes=_masked_self_attention_axes, macs=macs.projected_attention
 )
 def decoder_masked_self_attention(
     op: Op,
@@ -132,9 +123,8 @@ def decoder_masked_self_attention(
     return _self_attention(op, x, weights, None, past, num_heads, dtype)[0], past
 
 
-@rule(
+@contrib(
     "QAttention",
-    domain=DOMAIN,
     past={"past": 3},
     axes=_attention_axes,
     macs=partial(macs.projected_attention, past=8),
@@ -217,9 +207,8 @@ def _multi_head_axes(op: Op, query: TensorShape, key: Operand = None) -> str | N
     return f"{inputs} -> n {token} _, {caches}, n _ {token} _"
 
 
-@rule(
+@contrib(
     "MultiHeadAttention",
-    domain=DOMAIN,
     past={"past_key": 2, "past_value": 2},
     axes=_multi_head_axes,
     macs=macs.multi_head_attention,
@@ -295,9 +284,8 @@ def _keys_and_values(
     return keys, keys.with_dim(3, share(op, value[2], heads))
 
 
-@rule(
+@contrib(
     "DecoderMaskedMultiHeadAttention",
-    domain=DOMAIN,
     axes=_multi_head_axes,
     macs=partial(macs.multi_head_attention, past=5),
 )

@@ -2,11 +2,10 @@
 
 from shapeir.dims import Dim, ceildiv, ge
 from shapeir.findings.operators import DIM_MISMATCH
-from shapeir.inference import Axis, AxisMap, Op, Use, numbered, rule
+from shapeir.inference import Axis, AxisMap, Op, Use, numbered
 from shapeir.inference.mac_op import MacOp
 from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     FLOATS,
     INDICES,
@@ -15,6 +14,7 @@ from shapeir.ops.microsoft.operands import (
     UINT8,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_any_shape,
     require_at_least,
@@ -42,7 +42,7 @@ def _require_block_size(op: Op, size: int) -> None:
         op.fail(f"a 'block_size' that is a power of 2 and {_SMALLEST_BLOCK} or more", size)
 
 
-@rule("MatMulNBits", domain=DOMAIN, axes=_PROJECTION, macs=macs.matmul)
+@contrib("MatMulNBits", axes=_PROJECTION, macs=macs.matmul)
 def matmul_nbits(
     op: Op,
     a: TensorShape,
@@ -78,7 +78,7 @@ def matmul_nbits(
     return y
 
 
-@rule("MatMulBnb4", domain=DOMAIN, axes=_PROJECTION, macs=macs.matmul)
+@contrib("MatMulBnb4", axes=_PROJECTION, macs=macs.matmul)
 def matmul_bnb4(
     op: Op,
     a: TensorShape,
@@ -103,7 +103,7 @@ def matmul_bnb4(
     return _projected(op, a, K, N) if transB else _projected(op, a, N, K)
 
 
-@rule("MatMulFpQ4", domain=DOMAIN, axes="... _, *, # -> ... _", macs=macs.matmul)
+@contrib("MatMulFpQ4", axes="... _, *, # -> ... _", macs=macs.matmul)
 def matmul_fp_q4(op: Op, a: TensorShape, b: TensorShape, b_shape: TensorShape) -> TensorShape:
     one_type(op, FLOAT, "a")
     one_type(op, UINT8, "b")
@@ -120,7 +120,7 @@ def _packed_macs(op: MacOp) -> Dim | None:
     return macs.matmul(op) if op.op_type == "MatMulPacked" else macs.uncounted(op)
 
 
-@rule("MatMulPacked", "MatMulNBitsQLoRA", domain=DOMAIN, axes=_packed_axes, macs=_packed_macs)
+@contrib("MatMulPacked", "MatMulNBitsQLoRA", axes=_packed_axes, macs=_packed_macs)
 def matmul_packed(
     op: Op, a: TensorShape, b: TensorShape, *rest: Operand, K: int, N: int
 ) -> TensorShape:
@@ -129,17 +129,14 @@ def matmul_packed(
     return _projected(op, a, K, N)
 
 
-@rule("MatMulNBitsMlp", domain=DOMAIN, axes="... ~e, ... ~e -> ... _, ... ~e", macs=macs.uncounted)
+@contrib("MatMulNBitsMlp", axes="... ~e, ... ~e -> ... _, ... ~e", macs=macs.uncounted)
 def matmul_nbits_mlp(op: Op, a: TensorShape, *rest: Operand, K: int, N: int) -> Outputs:
     one_type(op, FLOATS, "a")
     return _projected(op, a, K, N), a
 
 
-@rule(
-    "MatMulNBitsQkv",
-    domain=DOMAIN,
-    axes="... ~e, ... ~e -> ... _, ... _, ... _, ... ~e",
-    macs=macs.uncounted,
+@contrib(
+    "MatMulNBitsQkv", axes="... ~e, ... ~e -> ... _, ... _, ... _, ... ~e", macs=macs.uncounted
 )
 def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nkv: int) -> Outputs:
     one_type(op, FLOATS, "a")
@@ -147,10 +144,9 @@ def matmul_nbits_qkv(op: Op, a: TensorShape, *rest: Operand, K: int, Nq: int, Nk
     return _projected(op, a, K, Nq), key, key, a
 
 
-@rule(
+@contrib(
     "MatMulBlockQuantizedFp4Weight",
     "MatMulBlockQuantizedFp8Weight",
-    domain=DOMAIN,
     axes=_PROJECTION,
     macs=macs.matmul,
 )
@@ -162,7 +158,7 @@ def matmul_small_floats(
     return matmul(op, a, b.with_dims(width * (2 if "Fp4" in op.op_type else 1), columns))
 
 
-@rule("GatherPacked", domain=DOMAIN, axes="v@1 _..., ... -> ... _")
+@contrib("GatherPacked", axes="v@1 _..., ... -> ... _")
 def gather_packed(
     op: Op,
     data: TensorShape,
@@ -189,7 +185,7 @@ def _gather_axes(
     return AxisMap([table, picks], [[*table[:axis], *picks, *table[axis + 1 :]]])
 
 
-@rule("GatherBlockQuantized", domain=DOMAIN, axes=_gather_axes)
+@contrib("GatherBlockQuantized", axes=_gather_axes)
 def gather_block_quantized(
     op: Op,
     data: TensorShape,

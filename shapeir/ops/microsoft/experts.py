@@ -2,15 +2,15 @@
 
 from shapeir.dims import Dim, any_of, eq, gt, le, product
 from shapeir.findings.operators import DIM_MISMATCH
-from shapeir.inference import Axis, AxisMap, Op, Whole, numbered, rule
+from shapeir.inference import Axis, AxisMap, Op, Whole, numbered
 from shapeir.inference.axes import Term
 from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     FLOATS,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_any_shape,
     require_at_least,
@@ -35,7 +35,7 @@ def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     return experts
 
 
-@rule("MoE", domain=DOMAIN, axes=_TOKEN_BY_TOKEN, macs=macs.mixture_of_experts)
+@contrib("MoE", axes=_TOKEN_BY_TOKEN, macs=macs.mixture_of_experts)
 def mixture(
     op: Op,
     x: TensorShape,
@@ -64,7 +64,7 @@ def mixture(
     return x
 
 
-@rule("QMoE", domain=DOMAIN, axes=f"t ~e, t _, {'*, ' * 12}t _ -> t ~e", macs=macs.uncounted)
+@contrib("QMoE", axes=f"t ~e, t _, {'*, ' * 12}t _ -> t ~e", macs=macs.uncounted)
 def quantized_mixture(
     op: Op,
     x: TensorShape,
@@ -107,7 +107,7 @@ def _require_packed(op: Op, weights: TensorShape, name: str, count: Dim, bits: i
     op.require(fits, need, code=DIM_MISMATCH, spoils=False)
 
 
-@rule("MoEPacked", domain=DOMAIN, axes="t ~e, t _, *, *, *, t _ -> t ~e", macs=macs.uncounted)
+@contrib("MoEPacked", axes="t ~e, t _, *, *, *, t _ -> t ~e", macs=macs.uncounted)
 def packed_mixture(
     op: Op, x: TensorShape, router_probs: TensorShape, *weights: Operand, k: int = 1
 ) -> TensorShape:
@@ -116,7 +116,7 @@ def packed_mixture(
     return x
 
 
-@rule("MoEGroupRouter", domain=DOMAIN, axes="t _ -> t _, t _, t _", macs=macs.uncounted)
+@contrib("MoEGroupRouter", axes="t _ -> t _, t _, t _", macs=macs.uncounted)
 def group_router(
     op: Op, x: TensorShape, expert_bias: TensorShape, projection: Operand = None, *, top_k: int
 ) -> Outputs:
@@ -132,7 +132,7 @@ def group_router(
     return scores.with_dtype(x.dtype), scores, scores
 
 
-@rule("RouterGateUpProj", domain=DOMAIN, axes="... _ -> ... _, ... _")
+@contrib("RouterGateUpProj", axes="... _ -> ... _, ... _")
 def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: int) -> Outputs:
     one_type(op, FLOATS, "x w")
     require_at_least(op, 1, router_size=router_size)
@@ -173,7 +173,7 @@ def _norm_axes(op: Op, streams: TensorShape, *, num_branches: int = 0) -> AxisMa
     return _stream_axes(op, streams, num_branches=num_branches)
 
 
-@rule("BranchwiseRMSNorm", domain=DOMAIN, axes=_norm_axes)
+@contrib("BranchwiseRMSNorm", axes=_norm_axes)
 def branchwise_rms_norm(
     op: Op, streams: TensorShape, scale: Operand = None, *, num_branches: int = 0
 ) -> TensorShape:
@@ -183,7 +183,7 @@ def branchwise_rms_norm(
     return streams
 
 
-@rule("HyperConnectionPreMix", domain=DOMAIN, axes=_stream_axes)
+@contrib("HyperConnectionPreMix", axes=_stream_axes)
 def pre_mix(
     op: Op, streams: TensorShape, gate: TensorShape, *, num_branches: int = 0
 ) -> TensorShape:
@@ -191,7 +191,7 @@ def pre_mix(
     return streams.with_dims(*_require_gate(op, gate, streams, num_branches))
 
 
-@rule("HyperConnectionPostMix", domain=DOMAIN, axes=_stream_axes)
+@contrib("HyperConnectionPostMix", axes=_stream_axes)
 def post_mix(
     op: Op,
     streams: TensorShape,
@@ -209,18 +209,14 @@ def post_mix(
     return streams
 
 
-@rule(
-    "HyperConnectionLowRankMix",
-    domain=DOMAIN,
-    axes="... _, *, *, *, *, ... _, ... _ -> ... _, ... _, ... _",
-)
+@contrib("HyperConnectionLowRankMix", axes="... _, *, *, *, *, ... _, ... _ -> ... _, ... _, ... _")
 def low_rank_mix(op: Op, streams: TensorShape, *rest: Operand, num_branches: int) -> Outputs:
     require_at_least(op, 1, num_branches=num_branches)
     lead, count, width = _branches(op, streams, num_branches)
     return streams.with_dims(*lead, width), streams.with_dims(*lead, count), streams
 
 
-@rule("EngramGate", domain=DOMAIN, axes="n s ~g ~e, n s ~g ~e, n s ~e -> n s ~g ~e, n s ~g ~e")
+@contrib("EngramGate", axes="n s ~g ~e, n s ~g ~e, n s ~e -> n s ~g ~e, n s ~g ~e")
 def engram_gate(
     op: Op,
     key: TensorShape,

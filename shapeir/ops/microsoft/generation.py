@@ -2,16 +2,16 @@
 
 from shapeir.dims import Dim, all_of, ge, gt, le
 from shapeir.graph.declarations import read_type
-from shapeir.inference import Op, Trait, rule
+from shapeir.inference import Op, Trait
 from shapeir.inference.bodies import Subgraph
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     INT64,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_at_least,
     require_single,
@@ -55,7 +55,7 @@ def _run_model(op: Op, name: str) -> TensorShape:
     return run.outputs[0].shape if run.outputs else TensorShape(None)
 
 
-@rule("GreedySearch", domain=DOMAIN)
+@contrib("GreedySearch")
 def greedy_search(
     op: Op,
     input_ids: TensorShape,
@@ -71,10 +71,10 @@ def greedy_search(
     return (sequences, TensorShape((batch, words))) if op.op_type == "Sampling" else (sequences,)
 
 
-sampling = rule("Sampling", domain=DOMAIN, traits=Trait.RANDOM)(greedy_search)
+sampling = contrib("Sampling", traits=Trait.RANDOM)(greedy_search)
 
 
-@rule("BeamSearch", "WhisperBeamSearch", domain=DOMAIN)
+@contrib("BeamSearch", "WhisperBeamSearch")
 def beam_search(
     op: Op,
     input_ids: TensorShape,
@@ -108,7 +108,7 @@ def beam_search(
     return outputs[:3] if op.op_type == "BeamSearch" else outputs
 
 
-@rule("NGramRepeatBlock", domain=DOMAIN, axes="n _, n ~v -> n ~v")
+@contrib("NGramRepeatBlock", axes="n _, n ~v -> n ~v")
 def ngram_repeat_block(
     op: Op, input_ids: TensorShape, scores: TensorShape, *, ngram_size: int
 ) -> TensorShape:
@@ -119,7 +119,7 @@ def ngram_repeat_block(
     return scores
 
 
-@rule("BifurcationDetector", domain=DOMAIN, axes="* -> *")
+@contrib("BifurcationDetector", axes="* -> *")
 def bifurcation_detector(
     op: Op, source: TensorShape, current: TensorShape, match: TensorShape, predicted: Operand = None
 ) -> Outputs:
@@ -129,7 +129,7 @@ def bifurcation_detector(
     return current.with_dims(op.fresh() if predicted else length), match
 
 
-@rule("DynamicTimeWarping", domain=DOMAIN, axes="* -> *")
+@contrib("DynamicTimeWarping", axes="* -> *")
 def time_warping(op: Op, costs: TensorShape) -> TensorShape:
     one_type(op, FLOAT, "costs")
     op.require_rank(costs, 2, 3)

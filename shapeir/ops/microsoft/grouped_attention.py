@@ -2,18 +2,18 @@
 
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, gt, le, maximum
 from shapeir.findings.operators import INDEX_RANGE, WRONG_ARITY
-from shapeir.inference import Op, rule
+from shapeir.inference import Op
 from shapeir.ops import macs
 from shapeir.ops.microsoft.attention import require_attention_bias, require_past
 from shapeir.ops.microsoft.operands import (
     BYTES,
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     INT64,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_at_least,
     require_elements,
@@ -80,9 +80,8 @@ def _group_query_axes(op: Op, query: TensorShape, *, do_rotary: int = 0) -> str 
     return f"{inputs} -> n ~s _, {_PAST}, n _ ~s _"
 
 
-@rule(
+@contrib(
     "GroupQueryAttention",
-    domain=DOMAIN,
     past={"past_key": 2, "past_value": 2},
     axes=_group_query_axes,
     macs=macs.group_query_attention,
@@ -194,9 +193,8 @@ def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
         op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)
 
 
-@rule(
+@contrib(
     "SparseAttention",
-    domain=DOMAIN,
     axes=f"{_TOKENS}, {_PAST}, *, *, *, n -> n ~s _, {_PAST}",
     macs=macs.uncounted,
 )
@@ -240,7 +238,7 @@ def sparse_attention(
     return query.with_dim(2, num_heads * size), cache, cache
 
 
-@rule("DynamicSparseAttention", domain=DOMAIN, macs=macs.uncounted)
+@contrib("DynamicSparseAttention", macs=macs.uncounted)
 def dynamic_sparse_attention(
     op: Op,
     query: TensorShape,

@@ -8,13 +8,13 @@ from shapeir.inference import Op, Trait, rule
 from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
     BYTES,
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     INT64,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_shapes,
 )
@@ -57,13 +57,7 @@ def _pool_axes(op: Op) -> str:
     return f"{_image_axes(op, 'c', space)} -> {_image_axes(op, 'c', space)}"
 
 
-@rule(
-    "FusedConv",
-    domain=DOMAIN,
-    traits=Trait.CHANNELS_FIRST,
-    axes=fused_conv_axes,
-    macs=macs.convolution,
-)
+@contrib("FusedConv", traits=Trait.CHANNELS_FIRST, axes=fused_conv_axes, macs=macs.convolution)
 def fused_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, z: Operand = None, *, group: int = 1
 ) -> TensorShape:
@@ -73,31 +67,20 @@ def fused_conv(
     return y
 
 
-nhwc_fused_conv = rule(
-    "NhwcFusedConv",
-    domain=DOMAIN,
-    traits=Trait.CHANNELS_LAST,
-    axes=fused_conv_axes,
-    macs=macs.convolution,
+nhwc_fused_conv = contrib(
+    "NhwcFusedConv", traits=Trait.CHANNELS_LAST, axes=fused_conv_axes, macs=macs.convolution
 )(fused_conv)
 
 
-@rule(
-    "NhwcConv",
-    domain=DOMAIN,
-    traits=Trait.CHANNELS_LAST,
-    axes=fused_conv_axes,
-    macs=macs.convolution,
-)
+@contrib("NhwcConv", traits=Trait.CHANNELS_LAST, axes=fused_conv_axes, macs=macs.convolution)
 def nhwc_conv(
     op: Op, x: TensorShape, w: TensorShape, b: Operand = None, *, group: int = 1
 ) -> TensorShape:
     return fused_conv(op, x, channels_first(w), b, group=group)
 
 
-@rule(
+@contrib(
     "QLinearConv",
-    domain=DOMAIN,
     traits=Trait.CHANNELS_FIRST,
     axes=fused_conv_axes,
     macs=partial(macs.convolution, weight=3),
@@ -124,11 +107,8 @@ def quantized_conv(
     return _outwards(op, qlinear_conv(op, _inwards(op, x), *operands, group=group))
 
 
-@rule(
-    "ConvTransposeWithDynamicPads",
-    domain=DOMAIN,
-    axes="n _ ~s... -> n _ ~s...",
-    macs=macs.transposed_convolution,
+@contrib(
+    "ConvTransposeWithDynamicPads", axes="n _ ~s... -> n _ ~s...", macs=macs.transposed_convolution
 )
 def conv_transpose_with_pads(
     op: Op, x: TensorShape, w: TensorShape, pads: TensorShape, b: Operand = None, *, group: int = 1
@@ -146,7 +126,7 @@ def conv_transpose_with_pads(
     return y.with_dims(*y[:2], *sizes)
 
 
-@rule("NhwcMaxPool", domain=DOMAIN, traits=Trait.CHANNELS_LAST, axes=_pool_axes)
+@contrib("NhwcMaxPool", traits=Trait.CHANNELS_LAST, axes=_pool_axes)
 def nhwc_max_pool(
     op: Op, x: TensorShape, *, kernel_shape: Sequence[int], ceil_mode: int = 0
 ) -> TensorShape:
@@ -154,7 +134,7 @@ def nhwc_max_pool(
     return _outwards(op, pool(op, _inwards(op, x), kernel_shape=kernel_shape, ceil_mode=ceil_mode))
 
 
-@rule("MaxpoolWithMask", domain=DOMAIN)
+@contrib("MaxpoolWithMask")
 def masked_max_pool(
     op: Op, x: TensorShape, mask: TensorShape, *, kernel_shape: Sequence[int]
 ) -> TensorShape:
@@ -165,7 +145,7 @@ def masked_max_pool(
     return y
 
 
-@rule("QLinearAveragePool", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_pool_axes)
+@contrib("QLinearAveragePool", traits=Trait.CHANNELS_FIRST, axes=_pool_axes)
 def quantized_pool(
     op: Op,
     x: TensorShape,
@@ -182,7 +162,7 @@ def quantized_pool(
     return nhwc_max_pool(op, x, kernel_shape=kernel_shape, ceil_mode=ceil_mode)
 
 
-@rule("QLinearGlobalAveragePool", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes=_pool_axes)
+@contrib("QLinearGlobalAveragePool", traits=Trait.CHANNELS_FIRST, axes=_pool_axes)
 def quantized_global_pool(
     op: Op,
     x: TensorShape,
@@ -195,7 +175,7 @@ def quantized_global_pool(
     return _outwards(op, global_pool(op, _inwards(op, x)))
 
 
-@rule("GridSample", domain=DOMAIN, traits=Trait.CHANNELS_FIRST, axes="n c _ _, n h w _ -> n c h w")
+@contrib("GridSample", traits=Trait.CHANNELS_FIRST, axes="n c _ _, n h w _ -> n c h w")
 def early_grid_sample(
     op: Op,
     x: TensorShape,
@@ -208,7 +188,7 @@ def early_grid_sample(
     return grid_sample(op, x, grid, mode=mode, padding_mode=padding_mode)
 
 
-@rule("CropAndResize", domain=DOMAIN, axes="n@2 c _ _, r _, r, # -> r c _ _")
+@contrib("CropAndResize", axes="n@2 c _ _, r _, r, # -> r c _ _")
 def crop_and_resize(
     op: Op, x: TensorShape, rois: TensorShape, batch_indices: TensorShape, crop_size: TensorShape
 ) -> TensorShape:

@@ -1,17 +1,17 @@
 """Matrix products that are fused with a neighbour, or that take integers."""
 
 from shapeir.dims import eq
-from shapeir.inference import Axis, AxisMap, Op, Use, Whole, rule
+from shapeir.inference import Axis, AxisMap, Op, Use, Whole
 from shapeir.inference.axes import Term
 from shapeir.ops import macs
 from shapeir.ops.alignment import broadcast_term
 from shapeir.ops.microsoft.operands import (
     BYTES,
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     Operand,
+    contrib,
     given,
     one_type,
     require_elements,
@@ -42,13 +42,8 @@ def _fused_axes(op: Op, a: TensorShape, b: TensorShape, bias: Operand = None) ->
     return AxisMap([*factors, broadcast_term(bias, y)], [y])
 
 
-@rule(
-    "FusedMatMul",
-    "TransposeMatMul",
-    "FusedMatMulActivation",
-    domain=DOMAIN,
-    axes=_fused_axes,
-    macs=macs.matmul,
+@contrib(
+    "FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", axes=_fused_axes, macs=macs.matmul
 )
 def fused_matmul(
     op: Op,
@@ -86,14 +81,14 @@ def _gemm_axes(op: Op, *operands: Operand, transA: int = 0, transB: int = 0) -> 
     return AxisMap(inputs, [[row, column]])
 
 
-@rule("SparseToDenseMatMul", domain=DOMAIN, axes=_gemm_axes, macs=macs.uncounted)
+@contrib("SparseToDenseMatMul", axes=_gemm_axes, macs=macs.uncounted)
 def sparse_matmul(
     op: Op, a: TensorShape, b: TensorShape, *, transA: int = 0, transB: int = 0
 ) -> TensorShape:
     return gemm(op, a, b, transA=transA, transB=transB).with_dtype(b.dtype)
 
 
-@rule("FusedGemm", domain=DOMAIN, axes=_gemm_axes, macs=macs.matmul)
+@contrib("FusedGemm", axes=_gemm_axes, macs=macs.matmul)
 def fused_gemm(
     op: Op, a: TensorShape, b: TensorShape, c: Operand = None, *, transA: int = 0, transB: int = 0
 ) -> TensorShape:
@@ -103,7 +98,7 @@ def fused_gemm(
     return gemm(op, a, b, c, transA=transA, transB=transB)
 
 
-@rule("GemmFastGelu", domain=DOMAIN, axes=_fused_axes, macs=macs.matmul)
+@contrib("GemmFastGelu", axes=_fused_axes, macs=macs.matmul)
 def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None) -> TensorShape:
     one_type(op, FLOATS, "x w bias")
     y = matmul(op, x, w)
@@ -111,7 +106,7 @@ def gemm_fast_gelu(op: Op, x: TensorShape, w: TensorShape, bias: Operand = None)
     return y
 
 
-@rule("GemmFloat8", domain=DOMAIN, axes=_gemm_axes, macs=macs.matmul)
+@contrib("GemmFloat8", axes=_gemm_axes, macs=macs.matmul)
 def gemm_float8(
     op: Op,
     a: TensorShape,
@@ -129,7 +124,7 @@ def gemm_float8(
     return gemm(op, a, b, c, transA=transA, transB=transB).with_dtype(DType.of(dtype))
 
 
-@rule("QGemm", domain=DOMAIN, axes=_gemm_axes, macs=macs.matmul)
+@contrib("QGemm", axes=_gemm_axes, macs=macs.matmul)
 def quantized_gemm(
     op: Op,
     a: TensorShape,
@@ -157,7 +152,7 @@ def quantized_gemm(
     return y.with_dtype(one_type(op, BYTES, "y_zero_point") if y_zero_point else DType.FLOAT)
 
 
-@rule("MatMulInteger16", domain=DOMAIN, axes=_fused_axes, macs=macs.matmul)
+@contrib("MatMulInteger16", axes=_fused_axes, macs=macs.matmul)
 def matmul_integer16(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     dtypes = {one_type(op, _SHORTS, "a"), one_type(op, _SHORTS, "b")}
     return matmul(op, a, b).with_dtype(DType.UINT32 if dtypes == {DType.UINT16} else DType.INT32)
@@ -183,7 +178,7 @@ def _dequantized_axes(op: Op, a: TensorShape, b: TensorShape, *rest: Operand) ->
     return AxisMap([*plain.inputs, *(broadcast_term(x, y) for x in rest)], [y])
 
 
-@rule("DynamicQuantizeMatMul", domain=DOMAIN, axes=_dequantized_axes, macs=macs.matmul)
+@contrib("DynamicQuantizeMatMul", axes=_dequantized_axes, macs=macs.matmul)
 def dynamic_quantize_matmul(
     op: Op,
     a: TensorShape,
@@ -195,7 +190,7 @@ def dynamic_quantize_matmul(
     return _dequantized(op, a, b, bias, one_type(op, FLOAT, "a b_scale bias"))
 
 
-@rule("MatMulIntegerToFloat", domain=DOMAIN, axes=_dequantized_axes, macs=macs.matmul)
+@contrib("MatMulIntegerToFloat", axes=_dequantized_axes, macs=macs.matmul)
 def matmul_integer_to_float(
     op: Op,
     a: TensorShape,
@@ -226,7 +221,7 @@ def _dequantized(
     return y.with_dtype(dtype)
 
 
-@rule("CDist", domain=DOMAIN, axes="n e, m e -> n m")
+@contrib("CDist", axes="n e, m e -> n m")
 def distances(
     op: Op, a: TensorShape, b: TensorShape, *, metric: str = "sqeuclidean"
 ) -> TensorShape:
@@ -235,7 +230,7 @@ def distances(
     return gemm(op, a, b, transB=1)
 
 
-@rule("Inverse", domain=DOMAIN, axes="... ~i ~j -> ... ~i ~j")
+@contrib("Inverse", axes="... ~i ~j -> ... ~i ~j")
 def inverse(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     determinant(op, x)

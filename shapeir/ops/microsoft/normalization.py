@@ -5,12 +5,12 @@ from shapeir.findings.operators import INDEX_RANGE
 from shapeir.inference import Op, Trait, rule
 from shapeir.ops.microsoft.operands import (
     BYTES,
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_any_shape,
     require_at_least,
@@ -67,9 +67,7 @@ def _skip_axes(op: Op, x: TensorShape, skip: TensorShape) -> str | None:
     return "... ~e, ... ~e, ~e, ~e, ~e -> ... ~e, ... _, ... _, ... ~e"
 
 
-@rule(
-    "SkipLayerNormalization", domain=DOMAIN, axes=_skip_axes, ranges=norms.skip_layer_normalization
-)
+@contrib("SkipLayerNormalization", axes=_skip_axes, ranges=norms.skip_layer_normalization)
 def skip_layer_norm(
     op: Op,
     x: TensorShape,
@@ -92,19 +90,14 @@ def skip_layer_norm(
     return x, statistic, statistic, x
 
 
-@rule(
-    "SkipSimplifiedLayerNormalization",
-    domain=DOMAIN,
-    axes=_skip_axes,
-    ranges=norms.skip_layer_normalization,
-)
+@contrib("SkipSimplifiedLayerNormalization", axes=_skip_axes, ranges=norms.skip_layer_normalization)
 def skip_simplified_layer_norm(
     op: Op, x: TensorShape, skip: TensorShape, gamma: TensorShape, bias: Operand = None
 ) -> Outputs:
     return skip_layer_norm(op, x, skip, gamma)
 
 
-@rule("GatedRMSNorm", domain=DOMAIN, axes="... ~e, *, ... ~e -> ... ~e")
+@contrib("GatedRMSNorm", axes="... ~e, *, ... ~e -> ... ~e")
 def gated_rms_norm(
     op: Op, x: TensorShape, scale: TensorShape, gate: TensorShape, *, activation: str = "silu"
 ) -> TensorShape:
@@ -123,7 +116,7 @@ def gated_rms_norm(
     return x
 
 
-@rule("GroupNorm", domain=DOMAIN, axes="n ~... -> n ~...")
+@contrib("GroupNorm", axes="n ~... -> n ~...")
 def group_norm(
     op: Op,
     x: TensorShape,
@@ -144,7 +137,7 @@ def group_norm(
     return x
 
 
-@rule("SkipGroupNorm", domain=DOMAIN, axes="n ~..., *, *, n _... -> n ~..., n ~...")
+@contrib("SkipGroupNorm", axes="n ~..., *, *, n _... -> n ~..., n ~...")
 def skip_group_norm(
     op: Op,
     x: TensorShape,
@@ -171,7 +164,7 @@ def _embedding_axes(op: Op) -> str:
     return f"{inputs}{positions} -> {ids} ~e, n, {ids} ~e"
 
 
-@rule("EmbedLayerNormalization", domain=DOMAIN, axes=_embedding_axes)
+@contrib("EmbedLayerNormalization", axes=_embedding_axes)
 def embed_layer_norm(
     op: Op,
     input_ids: TensorShape,
@@ -190,7 +183,7 @@ def embed_layer_norm(
     return y, mask_index, y
 
 
-@rule("QEmbedLayerNormalization", domain=DOMAIN, axes=_embedding_axes)
+@contrib("QEmbedLayerNormalization", axes=_embedding_axes)
 def quantized_embed_layer_norm(
     op: Op,
     input_ids: TensorShape,

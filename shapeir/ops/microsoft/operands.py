@@ -4,16 +4,18 @@ Inputs are named by the rule's parameters, with spaces between them. Omitted one
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
-from shapeir.inference import Op
+from shapeir.inference import Op, rule
 from shapeir.ops.standard.indexing import require_picks
 from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
 
-DOMAIN = "com.microsoft"
+contrib = partial(rule, domain="com.microsoft")
+"""`rule`, for what onnxruntime calls its contrib operators."""
 FLOAT = (DType.FLOAT,)
 FLOATS = (DType.FLOAT, DType.FLOAT16, DType.BFLOAT16, DType.DOUBLE)
 BYTES = (DType.UINT8, DType.INT8)

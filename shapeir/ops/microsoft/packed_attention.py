@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from shapeir.dims import divisible
-from shapeir.inference import Op, rule
+from shapeir.inference import Op
 from shapeir.ops import macs
 from shapeir.ops.microsoft.attention import projection_widths, require_attention_bias
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOATS,
     INT32,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_at_least,
     require_together,
@@ -21,7 +21,7 @@ from shapeir.ops.windows import per_axis
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("RemovePadding", domain=DOMAIN)
+@contrib("RemovePadding")
 def remove_padding(op: Op, x: TensorShape, counts: TensorShape) -> Outputs:
     one_type(op, FLOATS, "x")
     one_type(op, INT32, "counts")
@@ -31,14 +31,14 @@ def remove_padding(op: Op, x: TensorShape, counts: TensorShape) -> Outputs:
     return x.with_dims(op.fresh(high=batch * length), hidden), *offsets
 
 
-@rule("RestorePadding", domain=DOMAIN)
+@contrib("RestorePadding")
 def restore_padding(op: Op, x: TensorShape, token_offset: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     one_type(op, INT32, "token_offset")
     return x.with_dims(*op.ranked(token_offset, 2, "token_offset"), op.ranked(x, 2)[1])
 
 
-@rule("PackedAttention", domain=DOMAIN, macs=macs.uncounted)
+@contrib("PackedAttention", macs=macs.uncounted)
 def packed_attention(
     op: Op,
     x: TensorShape,
@@ -57,7 +57,7 @@ def packed_attention(
     return x.with_dim(1, projection_widths(op, x[1], weights, num_heads)[1])
 
 
-@rule("PackedMultiHeadAttention", domain=DOMAIN, macs=macs.uncounted)
+@contrib("PackedMultiHeadAttention", macs=macs.uncounted)
 def packed_multi_head_attention(
     op: Op,
     query: TensorShape,
@@ -92,7 +92,7 @@ def _require_packing(
     require_attention_bias(op, bias, (batch, heads, length, length))
 
 
-@rule("PagedAttention", "SparsePagedAttention", domain=DOMAIN, macs=macs.uncounted)
+@contrib("PagedAttention", "SparsePagedAttention", macs=macs.uncounted)
 def paged_attention(
     op: Op,
     query: TensorShape,
@@ -127,12 +127,8 @@ def _longformer_axes(op: Op) -> str | None:
     return "n ~s _, *, *, n ~s, *, *, n ~s -> n ~s _" if is_plain else None
 
 
-@rule(
-    "LongformerAttention",
-    "QOrderedLongformerAttention",
-    domain=DOMAIN,
-    axes=_longformer_axes,
-    macs=macs.uncounted,
+@contrib(
+    "LongformerAttention", "QOrderedLongformerAttention", axes=_longformer_axes, macs=macs.uncounted
 )
 def longformer_attention(
     op: Op, x: TensorShape, *rest: TensorShape, num_heads: int, window: int
@@ -145,7 +141,7 @@ def longformer_attention(
     return x
 
 
-@rule("QOrderedAttention", domain=DOMAIN, macs=macs.uncounted)
+@contrib("QOrderedAttention", macs=macs.uncounted)
 def ordered_attention(
     op: Op, x: TensorShape, *rest: Operand, num_heads: int, qkv_hidden_sizes: Sequence[int] = ()
 ) -> TensorShape:
@@ -154,9 +150,8 @@ def ordered_attention(
     return x.with_dim(2, per_axis(op, "qkv_hidden_sizes", 3, 1)[2]) if qkv_hidden_sizes else x
 
 
-@rule(
+@contrib(
     "DecoderAttention",
-    domain=DOMAIN,
     axes="~s n _, _ n _, *, *, *, n _, n _..., n _... -> ~s n _, n _..., n _...",
     macs=macs.uncounted,
 )

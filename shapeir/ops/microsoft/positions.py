@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge, le, maximum
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
-from shapeir.inference import Op, rule
+from shapeir.inference import Op
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT64,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_any_shape,
     require_at_least,
@@ -30,7 +30,7 @@ def _rotary_axes(op: Op, x: TensorShape, position_ids: TensorShape) -> str:
     return f"n {heads} s ~e, _... n s, p@1 _, p@1 _ -> n {heads} s ~e"
 
 
-@rule("RotaryEmbedding", domain=DOMAIN, axes=_rotary_axes)
+@contrib("RotaryEmbedding", axes=_rotary_axes)
 def rotary_embedding(
     op: Op,
     x: TensorShape,
@@ -52,7 +52,7 @@ def rotary_embedding(
     return x
 
 
-@rule("MRotaryEmbedding", domain=DOMAIN, axes=_rotary_axes)
+@contrib("MRotaryEmbedding", axes=_rotary_axes)
 def multimodal_rotary_embedding(
     op: Op,
     x: TensorShape,
@@ -107,10 +107,8 @@ def _require_positions(op: Op, count: Dim, rows: Dim) -> None:
     op.require(le(count, rows), need, count, rows, code=INDEX_RANGE, spoils=False)
 
 
-@rule(
-    "GemmaRotaryEmbedding",
-    domain=DOMAIN,
-    axes="n s e, n h s e, n h s e, n h s e, n h s e -> n h s e, n h s e",
+@contrib(
+    "GemmaRotaryEmbedding", axes="n s e, n h s e, n h s e, n h s e, n h s e -> n h s e, n h s e"
 )
 def gemma_rotary_embedding(
     op: Op,
@@ -127,7 +125,7 @@ def gemma_rotary_embedding(
     return q, q
 
 
-@rule("RelativePositionBias", domain=DOMAIN, axes="_ h, #, # -> _ h _ _")
+@contrib("RelativePositionBias", axes="_ h, #, # -> _ h _ _")
 def relative_position_bias(
     op: Op,
     table: TensorShape,
@@ -143,7 +141,7 @@ def relative_position_bias(
     return table.with_dims(1, op.ranked(table, 2, "table")[1], length, length)
 
 
-@rule("GatedRelativePositionBias", domain=DOMAIN, axes="n q _, *, _ ~h q k -> n ~h q k")
+@contrib("GatedRelativePositionBias", axes="n q _, *, _ ~h q k -> n ~h q k")
 def gated_position_bias(
     op: Op,
     query: TensorShape,
@@ -166,7 +164,7 @@ def gated_position_bias(
     return query.with_dims(batch, num_heads, length, length)
 
 
-@rule("RMSNormRotary", domain=DOMAIN)
+@contrib("RMSNormRotary")
 def normalized_rotary_embedding(
     op: Op,
     x: TensorShape,

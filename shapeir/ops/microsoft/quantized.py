@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from shapeir.findings.operators import WRONG_ARITY
-from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered
 from shapeir.ops import macs
 from shapeir.ops.alignment import mixing
 from shapeir.ops.microsoft.operands import (
     BYTES,
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     INT64,
     Operand,
     Outputs,
+    contrib,
     given,
     one_type,
     require_any_shape,
@@ -34,12 +34,8 @@ _LSTM_AXES = "~t ~n _, *, *, *, ~n, _ ~n _, _ ~n _ -> ~t _ ~n _, _ ~n _, _ ~n _"
 """The batch is mixed, as one scale is worked out from all of its rows."""
 
 
-@rule(
-    "QuantizeLinear",
-    domain=DOMAIN,
-    traits=Trait.ELEMENTWISE,
-    axes=quantize.axes,
-    ranges=selections.quantized,
+@contrib(
+    "QuantizeLinear", traits=Trait.ELEMENTWISE, axes=quantize.axes, ranges=selections.quantized
 )
 def early_quantize(
     op: Op, x: TensorShape, scale: TensorShape, zero_point: Operand = None, *, axis: int = 1
@@ -49,9 +45,8 @@ def early_quantize(
     return quantize(op, x, scale, zero_point, axis=axis)
 
 
-@rule(
+@contrib(
     "DequantizeLinear",
-    domain=DOMAIN,
     traits=Trait.ELEMENTWISE,
     axes=dequantize.axes,
     ranges=selections.dequantized,
@@ -64,13 +59,7 @@ def early_dequantize(
     return dequantize(op, x, scale, zero_point, axis=axis)
 
 
-@rule(
-    "QLinearLeakyRelu",
-    "QLinearSigmoid",
-    domain=DOMAIN,
-    traits=Trait.ELEMENTWISE,
-    axes="..., * -> ...",
-)
+@contrib("QLinearLeakyRelu", "QLinearSigmoid", traits=Trait.ELEMENTWISE, axes="..., * -> ...")
 def requantized(
     op: Op,
     x: TensorShape,
@@ -105,7 +94,7 @@ def _softmax_axes(op: Op, x: TensorShape, *, opset: int, axis: int = -1) -> Axis
     return mixing(x, range(axis, x.rank) if opset < 13 else [axis])
 
 
-@rule("QLinearSoftmax", domain=DOMAIN, axes=_softmax_axes)
+@contrib("QLinearSoftmax", axes=_softmax_axes)
 def quantized_softmax(
     op: Op,
     x: TensorShape,
@@ -129,7 +118,7 @@ def _reduced_axes(op: Op, x: TensorShape, *, axes: Sequence[int], keepdims: int)
     return AxisMap([numbered(x.rank)], [y])
 
 
-@rule("QLinearReduceMean", domain=DOMAIN, axes=_reduced_axes)
+@contrib("QLinearReduceMean", axes=_reduced_axes)
 def quantized_mean(
     op: Op,
     x: TensorShape,
@@ -145,20 +134,14 @@ def quantized_mean(
     return reduction(op, x, keepdims=keepdims)
 
 
-@rule("ReduceSumInteger", domain=DOMAIN, axes=_reduced_axes)
+@contrib("ReduceSumInteger", axes=_reduced_axes)
 def integer_sum(op: Op, x: TensorShape, *, axes: Sequence[int], keepdims: int) -> TensorShape:
     wider = {DType.INT8: DType.INT32, DType.UINT8: DType.UINT32}
     dtype = wider.get(one_type(op, BYTES, "x"), DType.UNDEFINED)
     return reduction(op, x, keepdims=keepdims).with_dtype(dtype)
 
 
-@rule(
-    "QLinearAdd",
-    "QLinearMul",
-    domain=DOMAIN,
-    traits=Trait.ELEMENTWISE,
-    axes="..., *, *, ..., * -> ...",
-)
+@contrib("QLinearAdd", "QLinearMul", traits=Trait.ELEMENTWISE, axes="..., *, *, ..., * -> ...")
 def quantized_binary(
     op: Op,
     a: TensorShape,
@@ -175,7 +158,7 @@ def quantized_binary(
     return a.with_dims(*op.broadcast(a, b))
 
 
-@rule("MulInteger", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes="..., *, ..., * -> ...")
+@contrib("MulInteger", traits=Trait.ELEMENTWISE, axes="..., *, ..., * -> ...")
 def integer_product(
     op: Op, a: TensorShape, a_zero_point: Operand, b: TensorShape, b_zero_point: Operand = None
 ) -> TensorShape:
@@ -183,7 +166,7 @@ def integer_product(
     return TensorShape(op.broadcast(a, b), DType.INT32)
 
 
-@rule("QLinearWhere", domain=DOMAIN, traits=Trait.ELEMENTWISE, axes="..., ..., *, *, ..., * -> ...")
+@contrib("QLinearWhere", traits=Trait.ELEMENTWISE, axes="..., ..., *, *, ..., * -> ...")
 def quantized_where(
     op: Op,
     condition: TensorShape,
@@ -208,7 +191,7 @@ def _concat_axes(op: Op, *operands: TensorShape, axis: int) -> AxisMap:
     return AxisMap(inputs, [axes])
 
 
-@rule("QLinearConcat", domain=DOMAIN, axes=_concat_axes)
+@contrib("QLinearConcat", axes=_concat_axes)
 def quantized_concat(
     op: Op, y_scale: TensorShape, y_zero_point: TensorShape, *triples: Operand, axis: int
 ) -> TensorShape:
@@ -223,7 +206,7 @@ def quantized_concat(
     return concat(op, *inputs[::3], axis=axis)
 
 
-@rule("DynamicQuantizeLSTM", domain=DOMAIN, axes=_LSTM_AXES, macs=macs.recurrence)
+@contrib("DynamicQuantizeLSTM", axes=_LSTM_AXES, macs=macs.recurrence)
 def quantized_lstm(
     op: Op,
     x: TensorShape,
@@ -253,21 +236,21 @@ def quantized_lstm(
     return outputs
 
 
-@rule("QuantizeWithOrder", "QOrderedGelu", "QOrderedLayerNormalization", domain=DOMAIN)
+@contrib("QuantizeWithOrder", "QOrderedGelu", "QOrderedLayerNormalization")
 def to_ordered(op: Op, x: TensorShape, scale: TensorShape, *rest: Operand) -> TensorShape:
     """The order of these operators' elements in memory does not show in their shapes."""
     one_type(op, FLOAT, "scale")
     return x.with_dtype(DType.INT8)
 
 
-@rule("DequantizeWithOrder", domain=DOMAIN)
+@contrib("DequantizeWithOrder")
 def from_ordered(op: Op, x: TensorShape, scale: TensorShape, *, to: int) -> TensorShape:
     one_type(op, (DType.INT8,), "x")
     op.require_choice("to", to, (int(DType.FLOAT), int(DType.FLOAT16)))
     return x.with_dtype(DType.of(to))
 
 
-@rule("QOrderedMatMul", domain=DOMAIN, macs=macs.uncounted)
+@contrib("QOrderedMatMul", macs=macs.uncounted)
 def ordered_matmul(
     op: Op, a: TensorShape, a_scale: TensorShape, b: TensorShape, *rest: Operand
 ) -> TensorShape:
@@ -275,14 +258,14 @@ def ordered_matmul(
     return matmul(op, a, b)
 
 
-@rule("QuantizeBFP", domain=DOMAIN, axes="* -> *")
+@contrib("QuantizeBFP", axes="* -> *")
 def to_block_floats(op: Op, x: TensorShape, *, bfp_type: int) -> Outputs:
     one_type(op, FLOATS, "x")
     per_axis = TensorShape((x.rank,), DType.INT64)
     return TensorShape((op.unknown(),), DType.UINT8), per_axis, per_axis
 
 
-@rule("DequantizeBFP", domain=DOMAIN, axes="*, #, * -> *")
+@contrib("DequantizeBFP", axes="*, #, * -> *")
 def from_block_floats(
     op: Op,
     x: TensorShape,

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from shapeir.dims import Dim, maximum
 from shapeir.findings.operators import WRONG_ARITY
-from shapeir.inference import Op, rule
+from shapeir.inference import Op
 from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     FLOATS,
     INT32,
     Operand,
     Outputs,
+    contrib,
     count_sequences,
     one_type,
     require_any_shape,
@@ -65,7 +65,7 @@ def _linear_attention_axes(op: Op) -> str:
     return f"{tokens}, {tokens}, {tokens}, {state}, {tokens}, {tokens} -> {tokens}, {state}"
 
 
-@rule("LinearAttention", domain=DOMAIN, axes=_linear_attention_axes, macs=macs.linear_attention)
+@contrib("LinearAttention", axes=_linear_attention_axes, macs=macs.linear_attention)
 def linear_attention(
     op: Op,
     query: TensorShape,
@@ -113,7 +113,7 @@ def _delta_net_axes(op: Op, query: TensorShape, key: Operand = None) -> str | No
     return f"{inputs} -> {tokens}, {state}, n _"
 
 
-@rule("GatedDeltaNet", domain=DOMAIN, axes=_delta_net_axes)
+@contrib("GatedDeltaNet", axes=_delta_net_axes)
 def gated_delta_net(
     op: Op,
     query: TensorShape,
@@ -161,7 +161,7 @@ def _causal_conv_axes(op: Op) -> str:
     return f"n ~x..., *, *, {_state_axes(op)} -> n ~x..., {_state_axes(op)}"
 
 
-@rule("CausalConvWithState", domain=DOMAIN, axes=_causal_conv_axes, macs=macs.convolution)
+@contrib("CausalConvWithState", axes=_causal_conv_axes, macs=macs.convolution)
 def causal_conv_with_state(
     op: Op,
     x: TensorShape,
@@ -187,7 +187,7 @@ def causal_conv_with_state(
     return x, _windowed(op, state, past_state, state_window)
 
 
-@rule("VarlenCausalConvWithState", domain=DOMAIN, macs=macs.uncounted)
+@contrib("VarlenCausalConvWithState", macs=macs.uncounted)
 def packed_causal_conv(
     op: Op,
     x: TensorShape,
@@ -211,7 +211,7 @@ def packed_causal_conv(
     return x, state, x.with_dims(batch, max(state_update_capacity, 0), channels)
 
 
-@rule("AttnLSTM", domain=DOMAIN, axes=_ATTENTION_LSTM_AXES, macs=macs.uncounted)
+@contrib("AttnLSTM", axes=_ATTENTION_LSTM_AXES, macs=macs.uncounted)
 def attention_lstm(
     op: Op,
     x: TensorShape,

@@ -1,15 +1,15 @@
 """General operators that onnxruntime had before ONNX did, or took from PyTorch."""
 
 from shapeir.dims import eq, ge, maximum
-from shapeir.inference import Axis, AxisMap, Op, Trait, numbered, rule
+from shapeir.inference import Axis, AxisMap, Op, Trait, numbered
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOATS,
     INDICES,
     INT32,
     INT64,
     Operand,
     Outputs,
+    contrib,
     one_type,
     require_at_least,
     require_elements,
@@ -25,30 +25,25 @@ from shapeir.ops.standard.slicing import pad
 from shapeir.tensor import DType, TensorShape
 
 
-@rule("SampleOp", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@contrib("SampleOp", traits=Trait.ELEMENTWISE)
 def unchanged(op: Op, x: TensorShape) -> TensorShape:
     return x
 
 
-@rule("ExpandDims", domain=DOMAIN, traits=Trait.VIEW, axes=unsqueeze.axes)
+@contrib("ExpandDims", traits=Trait.VIEW, axes=unsqueeze.axes)
 def expand_dims(op: Op, x: TensorShape, axes: TensorShape) -> TensorShape:
     one_type(op, INT32, "axes")
     op.require_rank(axes, 0, name="axis")
     return unsqueeze(op, x, axes)
 
 
-@rule("GatherND", domain=DOMAIN, traits=Trait.COPIES, axes=gather_nd.axes)
+@contrib("GatherND", traits=Trait.COPIES, axes=gather_nd.axes)
 def early_gather_nd(op: Op, data: TensorShape, indices: TensorShape) -> TensorShape:
     one_type(op, INDICES, "indices")
     return gather_nd(op, data, indices)
 
 
-def _pad_axes(op: Op, x: TensorShape, *, mode: str = "constant") -> str | AxisMap | None:
-    assert callable(pad.axes)
-    return pad.axes(op, x, mode=mode)
-
-
-@rule("Pad", domain=DOMAIN, traits=Trait.COPIES, axes=_pad_axes, ranges=selections.padded)
+@contrib("Pad", traits=Trait.COPIES, axes=pad.axes, ranges=selections.padded)
 def early_pad(
     op: Op, x: TensorShape, pads: TensorShape, value: Operand = None, *, mode: str = "constant"
 ) -> TensorShape:
@@ -58,7 +53,7 @@ def early_pad(
     return pad(op, x, pads, mode=mode)
 
 
-@rule("Range", domain=DOMAIN, axes=range_.axes, ranges=selections.steps)
+@contrib("Range", axes=range_.axes, ranges=selections.steps)
 def early_range(
     op: Op, start: TensorShape, limit: TensorShape, delta: Operand = None
 ) -> TensorShape:
@@ -70,19 +65,13 @@ def early_range(
     return start.with_dims(op.named(count))
 
 
-@rule(
-    "Trilu",
-    domain=DOMAIN,
-    traits=Trait.COPIES,
-    axes="... ~i ~j -> ... ~i ~j",
-    ranges=selections.with_zeros,
-)
+@contrib("Trilu", traits=Trait.COPIES, axes="... ~i ~j -> ... ~i ~j", ranges=selections.with_zeros)
 def early_trilu(op: Op, x: TensorShape, k: Operand = None) -> TensorShape:
     one_type(op, INT64, "k")
     return trilu(op, x, k)
 
 
-@rule("Unique", domain=DOMAIN, axes="~i -> _, ~i, _")
+@contrib("Unique", axes="~i -> _, ~i, _")
 def early_unique(op: Op, x: TensorShape) -> Outputs:
     x = op.ranked(x, 1)
     distinct = x.with_dims(op.fresh(high=x[0]))
@@ -94,7 +83,7 @@ def _unfold_axes(op: Op, x: TensorShape, *, dim: int = -1) -> AxisMap:
     return AxisMap([axes], [[*axes, Axis()]])
 
 
-@rule("UnfoldTensor", domain=DOMAIN, traits=Trait.COPIES, axes=_unfold_axes)
+@contrib("UnfoldTensor", traits=Trait.COPIES, axes=_unfold_axes)
 def unfold(op: Op, x: TensorShape, *, size: int, dim: int = -1, step: int = 1) -> TensorShape:
     require_at_least(op, 1, step=step)
     require_at_least(op, 0, size=size)
@@ -103,7 +92,7 @@ def unfold(op: Op, x: TensorShape, *, size: int, dim: int = -1, step: int = 1) -
     return x.with_dims(*x.with_dim(axis, (x[axis] - size) // step + 1), size)
 
 
-@rule("TorchEmbedding", domain=DOMAIN, traits=Trait.COPIES, axes="v@1 e, ..., * -> ... e")
+@contrib("TorchEmbedding", traits=Trait.COPIES, axes="v@1 e, ..., * -> ... e")
 def torch_embedding(
     op: Op, weight: TensorShape, indices: TensorShape, *rest: Operand
 ) -> TensorShape:
@@ -113,12 +102,12 @@ def torch_embedding(
     return weight.with_dims(*indices, width)
 
 
-@rule("IsAllFinite", domain=DOMAIN, axes="* -> *")
+@contrib("IsAllFinite", axes="* -> *")
 def is_all_finite(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
     return TensorShape((), DType.BOOL)
 
 
-@rule("ComplexMul", "ComplexMulConj", domain=DOMAIN, axes="... ~z, ... ~z -> ... ~z")
+@contrib("ComplexMul", "ComplexMulConj", axes="... ~z, ... ~z -> ... ~z")
 def complex_product(op: Op, a: TensorShape, b: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "a b")
     y = a.with_dims(*op.broadcast(a, b))
@@ -132,13 +121,13 @@ def _fft_axes(op: Op, *, signal_ndim: int = 1) -> str | None:
     return "... ~t -> ... ~t _" if op.op_type == "Rfft" else "... ~t _ -> ... ~t"
 
 
-@rule("Rfft", domain=DOMAIN, axes=_fft_axes)
+@contrib("Rfft", axes=_fft_axes)
 def real_fft(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     return x.with_dims(*x[:-1], x[-1] // 2 + 1, 2)
 
 
-@rule("Irfft", domain=DOMAIN, axes=_fft_axes)
+@contrib("Irfft", axes=_fft_axes)
 def inverse_real_fft(op: Op, x: TensorShape) -> TensorShape:
     one_type(op, FLOATS, "x")
     op.require(ge(x[-2], 1), "at least one frequency", x[-2])

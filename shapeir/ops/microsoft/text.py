@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from shapeir.dims import Dim, ge
-from shapeir.inference import Op, Trait, rule
+from shapeir.inference import Op, Trait
 from shapeir.ops import macs
 from shapeir.ops.microsoft.operands import (
-    DOMAIN,
     FLOAT,
     INDICES,
     INT32,
     Operand,
     Outputs,
+    contrib,
     count_sequences,
     given,
     one_type,
@@ -26,7 +26,7 @@ _HASHABLE = (
 )
 
 
-@rule("Tokenizer", domain=DOMAIN, axes="~... -> ~... _")
+@contrib("Tokenizer", axes="~... -> ~... _")
 def tokenizer(
     op: Op,
     x: TensorShape,
@@ -48,13 +48,13 @@ def tokenizer(
     return x.with_dims(*x, op.fresh())
 
 
-@rule("MurmurHash3", domain=DOMAIN, traits=Trait.ELEMENTWISE)
+@contrib("MurmurHash3", traits=Trait.ELEMENTWISE)
 def murmur_hash(op: Op, x: TensorShape, *, positive: int = 1) -> TensorShape:
     one_type(op, _HASHABLE, "x")
     return x.with_dtype(DType.UINT32 if positive == 1 else DType.INT32)
 
 
-@rule("WordConvEmbedding", domain=DOMAIN, axes="n _, *, *, c@0 _ -> n _", macs=macs.uncounted)
+@contrib("WordConvEmbedding", axes="n _, *, *, c@0 _ -> n _", macs=macs.uncounted)
 def word_conv_embedding(
     op: Op, words: TensorShape, w: TensorShape, bias: TensorShape, characters: TensorShape
 ) -> TensorShape:
@@ -68,7 +68,7 @@ def word_conv_embedding(
     return TensorShape((words[0], filters))
 
 
-@rule("NGramHashMapping", domain=DOMAIN, axes="n ~s, *, *, n ~p, *, *, n ~s -> n ~s _, n ~p")
+@contrib("NGramHashMapping", axes="n ~s, *, *, n ~p, *, *, n ~s -> n ~s _, n ~p")
 def ngram_hashes(
     op: Op,
     ids: TensorShape,
@@ -84,7 +84,7 @@ def ngram_hashes(
     return _hashed(op, ids, ids[0], max_ngram_size, n_head_per_ngram)
 
 
-@rule("VarlenNGramHashMapping", domain=DOMAIN)
+@contrib("VarlenNGramHashMapping")
 def packed_ngram_hashes(
     op: Op,
     ids: TensorShape,

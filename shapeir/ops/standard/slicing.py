@@ -198,7 +198,7 @@ def _picks(
             yield cut.axis, range(first, first + count * cut.step, cut.step)
 
 
-def _pad_axes(op: Op, x: TensorShape, *, mode: str) -> AxisMap | None:
+def _pad_axes(op: Op, x: TensorShape, *, mode: str = "constant") -> AxisMap | None:
     amounts = op.ints("pads")
     given = op.numbers("axes") if op.has("axes") else range(x.rank)
     if amounts is None or given is None:
