@@ -1,6 +1,7 @@
 """All that a plugin imports. The built-in passes use nothing else of shapeir."""
 
 from shapeir.analysis.batch import Batch
+from shapeir.analysis.constant_results import constant_results
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
 from shapeir.analysis.cost import Costs, MacTable, costs
@@ -115,6 +116,7 @@ __all__ = [
     "byte_size",
     "ceildiv",
     "claims",
+    "constant_results",
     "costs",
     "counted",
     "describe",

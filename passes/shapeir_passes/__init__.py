@@ -4,6 +4,7 @@ from shapeir_passes import (
     batch_mixing,
     broadcast_inference,
     budget,
+    constant_outputs,
     cost,
     declared_types,
     default_order,
@@ -26,6 +27,7 @@ from shapeir_passes import (
 from shapeir_passes.batch_mixing import BatchMixing
 from shapeir_passes.broadcast_inference import BroadcastInference
 from shapeir_passes.budget import Budget
+from shapeir_passes.constant_outputs import ConstantOutputs
 from shapeir_passes.cost import Cost
 from shapeir_passes.declared_types import DeclaredTypes
 from shapeir_passes.default_order import DefaultOrder
@@ -51,6 +53,7 @@ __all__ = [
     "BatchMixing",
     "BroadcastInference",
     "Budget",
+    "ConstantOutputs",
     "Cost",
     "DeclaredTypes",
     "DefaultOrder",
@@ -81,6 +84,7 @@ MODULES = (
     load_inference,
     input_contract,
     unused_inputs,
+    constant_outputs,
     batch_mixing,
     numerics,
     *numerics.MODULES,

@@ -5,7 +5,7 @@ It says what they may depend on. A product with 0 still counts as depending on i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
@@ -23,10 +23,17 @@ class Dependence:
     """The sources of every tensor, found in one walk."""
 
     def __init__(
-        self, model: Definitions, inputs: Iterable[str], elements: Mapping[str, Sequence[Symbol]]
+        self,
+        model: Definitions,
+        inputs: Iterable[str],
+        elements: Mapping[str, Sequence[Symbol]],
+        fixed: Container[str] = (),
     ) -> None:
-        """`elements` gives the symbols that stand for the values of small inputs in shapes."""
-        self._model = model
+        """`elements` gives the symbols that stand for the values of small inputs in shapes.
+
+        The `fixed` tensors are known to hold one value, whatever they are computed from.
+        """
+        self._model, self._fixed = model, fixed
         self._inputs = {name: _FIRST_INPUT << index for index, name in enumerate(inputs)}
         self._of_symbol = {
             symbol: self._inputs.get(name, 0) for name in elements for symbol in elements[name]
@@ -69,7 +76,7 @@ class Dependence:
             for slot, name in enumerate(node.inputs):
                 found |= self._of_shape(name) if slot in measured else sources.get(name, 0)
             for name in filter(None, node.outputs) if found else ():
-                sources[name] = found
+                sources[name] = found & _SIZES if name in self._fixed else found
 
     def _of_shape(self, tensor: str) -> int:
         """Return the sources of a tensor's shape."""

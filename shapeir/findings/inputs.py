@@ -34,6 +34,19 @@ BATCH_OF_ONE = Code(
     fix="Find the code behind the node, and make it follow the input's shape. If the model is "
     "meant for larger batches only, say so with `--dim batch=2..`.",
 )
+CONSTANT_OUTPUT = Code(
+    "constant-output",
+    "No output depends on the values of an input, a state is never written, or a node always "
+    "gives one value.",
+    Severity.WARNING,
+    reason="The model runs, and ignores some or all of its data. Tracing stores as a constant "
+    "whatever is computed outside the framework's tensors, and misses a state that is changed in "
+    "place. A Softmax on the wrong axis may meet a size of 1, and then gives 1. One constant "
+    "output beside others, such as anchors, is only an info.",
+    example="g (float[N,1] x) => (float[N,1] y) { y = Softmax(x) }",
+    fix="Keep the computation in tensors, without `.numpy()`, `.item()` or `.tolist()`, and return "
+    "the new state. Check the axis or the constant of the node. For one score, use a Sigmoid.",
+)
 UNDECIDED_RANGE = Code(
     "undecided-range",
     "shapeir could not decide whether the model works for a whole range of sizes.",

@@ -173,7 +173,7 @@ class ControlFlow:
 
     def sources(self, tensor: str) -> list[str]:
         """Return the tensors whose elements a tensor may hold, from across any borders."""
-        reached = _closure(tensor, lambda name: (step.source for step in self.into(name)))
+        reached = closure([tensor], lambda name: (step.source for step in self.into(name)))
         return [name for name in reached if not self.into(name)]
 
     def uses(self, tensor: str) -> list[TensorUse]:
@@ -181,7 +181,7 @@ class ControlFlow:
 
         A node with bodies is among them only where the tensor is one of its deciders.
         """
-        reached = _closure(tensor, lambda name: (step.target for step in self.out_of(name)))
+        reached = closure([tensor], lambda name: (step.target for step in self.out_of(name)))
         return [use for name in reached for use in self.direct_uses(name)]
 
     def direct_uses(self, tensor: str) -> list[TensorUse]:
@@ -213,8 +213,10 @@ class ControlFlow:
         return into, out_of
 
 
-def _closure(start: str, neighbours: Callable[[str], Iterable[str]]) -> list[str]:
-    found, seen = [start], {start}
+def closure(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
+    """Return some tensors and all that can be reached from them, the nearest first."""
+    found = [*dict.fromkeys(starts)]
+    seen = {*found}
     for name in found:
         for other in neighbours(name):
             if other not in seen:

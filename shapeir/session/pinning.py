@@ -56,8 +56,7 @@ def _pins(given: Inference) -> dict[str, int]:
 
 
 def _without_sizes(sizes: Sizes) -> Sizes:
-    ranks = {name: (None,) * len(shape) for name, shape in sizes.shapes.items()}
-    return Sizes(shapes=ranks, values=sizes.values)
+    return replace(sizes.unpinned(), values=sizes.values, batch=())
 
 
 def _equations(contract: Contract) -> list[Condition]:

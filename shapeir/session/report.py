@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,9 @@ from shapeir.analysis.batch import HAS_ERRORS, Batch, batch
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.manager import contract
 from shapeir.analysis.shapes import Inference
+from shapeir.analysis.unfollowed_values import unfollowed_values
 from shapeir.findings import Finding, Severity
+from shapeir.findings.operators import UNDECIDED_CONDITION
 from shapeir.graph import Graph
 from shapeir.pipeline import PassState, Pipeline, Registry
 from shapeir.pipeline.plugins import Plugin
@@ -113,6 +116,11 @@ class Report:
     def inference(self) -> Inference:
         return self.passes.analyses.inference
 
+    @property
+    def unfollowed_values(self) -> Mapping[str, str]:
+        """By node, why the given ranges of values could not be held against its table."""
+        return self.passes.analyses.get(unfollowed_values)
+
     def _with_pass(self, name: str) -> PassState:
         """Run a pass that the check did not need. The verdict stays as it is."""
         passes = self.passes
@@ -144,6 +152,7 @@ class Report:
         found = self.passes.findings
         if self.gate.strict:
             found = [*found, *gaps(self.inference, self.contract, self._explained(found))]
+            found += starmap(UNDECIDED_CONDITION.at, self.unfollowed_values.items())
             found += self._undecided_batch()
         verdict = self.gate.judge(found, self.path)
         if any(finding.severity is Severity.ERROR for finding in verdict.findings):

@@ -40,6 +40,8 @@ class Summary:
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
         known, used = report.gate.codes, sorted({finding.code for finding in report.findings})
+        unfollowed = [OpenQuestion(*found) for found in report.unfollowed_values.items()]
+        is_partial = report.contract.is_partial or bool(unfollowed)
         return cls(
             path,
             verdict=report.verdict,
@@ -49,8 +51,11 @@ class Summary:
             coverage=report.coverage,
             codes=[known[name] for name in used if name in known],
             timings=report.passes.timings,
-            is_partial=report.contract.is_partial and not report.contract.is_empty,
-            open_questions=[*open_questions(report.inference, report.contract, report.findings)],
+            is_partial=is_partial and not report.contract.is_empty,
+            open_questions=[
+                *open_questions(report.inference, report.contract, report.findings),
+                *unfollowed,
+            ],
             batch=report.batch if "batch-mixing" in report.passes.valid else None,
             outputs=_outputs(report),
         )

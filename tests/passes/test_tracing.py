@@ -324,3 +324,10 @@ def test_a_loop_that_rolls_an_axis_reads_all_of_it():
     roll = """head = Slice(s, v0, v12, v1) tail = Slice(s, v12, end, v1)
       next = Concat<axis=1>(tail, head)"""
     assert suspected(looped(roll, "y = Gather<axis=1>(out, n11)")) == []
+
+
+def test_a_size_that_is_computed_from_pinned_dims_is_no_constant():
+    inputs = "float[batch,seq] x, float[batch,total] mask"
+    computed = graph("n = Shape<start=1>(x)  y = Slice(mask, v0, n, v1)", inputs)
+    assert not suspected(computed, dim="seq=12")
+    assert warning(graph("[here] y = Slice(mask, v0, v12, v1)", inputs), dim="seq=12")

@@ -6,7 +6,7 @@ from tests.gated import BROKEN, EVEN, GOOD, UNKNOWN, WARNED, nodes, plugin
 from tests.notation import check
 from tests.saving import saved
 
-BY_DATA = """g (float[n] x, float[3] w) => (float[?,?] y) {
+BY_DATA = """g (float[n] x, float[m] w) => (float[?,?] y) {
     found = NonZero(x)
     cast = Cast<to=1>(found)
     [add] y = Add(cast, w)

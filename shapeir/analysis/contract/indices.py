@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim
+from shapeir.dims import Dim, bounds
 from shapeir.graph import Node
+from shapeir.graph.tensors import TensorUse
 from shapeir.inference import Axis, Trait, Use, Whole
+from shapeir.inference.control import Transfer
 
-_MOST_VISITS = 8
+_MOST_ROUTES = 8
 """How many different offsets of one input are followed through the same tensor."""
 
 
@@ -47,8 +50,8 @@ def input_axes(inference: Inference, node: Node) -> Iterator[tuple[int, int, Axi
             yield slot, index, axis
 
 
-class Flow:
-    """Where the elements of one input go, through copies, casts and offsets."""
+class IndexFlow:
+    """Where the elements of one input go, through copies, casts, offsets and control flow."""
 
     def __init__(self, inference: Inference, name: str) -> None:
         self._inference, self._graph, self._name = inference, inference.graph, name
@@ -56,28 +59,81 @@ class Flow:
     @cached_property
     def uses(self) -> list[tuple[Node, int, Route]]:
         """Each node and slot that the elements reach."""
-        found, start = [], (self._name, Route())
-        seen, waiting, visits = {start}, deque([start]), Counter[str]()
+        return [
+            (node, slot, route)
+            for tensor, routes in self._routes.items()
+            for node, slot in self._readers(tensor)
+            for route in routes
+        ]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the elements reach the tensors that they were followed to in no other way."""
+        inference = self._inference
+        for tensor in self._routes:
+            node, sources = self._graph.producers[tensor], inference.control.into(tensor)
+            read = [transfer.source for transfer in sources]
+            read += () if sources else (node.inputs[slot] for slot in inference.data_slots(node))
+            if any(name not in self._routes and self.is_influenced(name) for name in read):
+                return False
+        return True
+
+    @cached_property
+    def _routes(self) -> Mapping[str, Sequence[Route]]:
+        found = {self._name: [Route()]}
+        waiting = deque([(self._name, Route())])
         while waiting:
-            tensor, route = waiting.popleft()
-            for node, slot in self._graph.uses(tensor):
-                if not self._inference.runs(node):
-                    continue
-                if node.is_function_call:
-                    results = zip(node.bodies[""].outputs, node.outputs)
-                    steps = [(outer, route) for inner, outer in results if inner == tensor]
-                elif node.is_operator and not node.bodies:
-                    found.append((node, slot, route))
-                    onward = self._through(node, slot, route)
-                    steps = [(output, onward) for output in node.outputs] if onward else []
-                else:
-                    continue
-                for step in steps:
-                    if step[0] and step not in seen and visits[step[0]] < _MOST_VISITS:
-                        visits[step[0]] += 1
-                        seen.add(step)
-                        waiting.append(step)
+            for tensor, route in self._steps(*waiting.popleft(), found):
+                routes = found.setdefault(tensor, [])
+                if route not in routes and len(routes) <= _MOST_ROUTES:
+                    is_last = len(routes) == _MOST_ROUTES  # which stands for all that are dropped
+                    routes.append(replace(route, is_guarded=True) if is_last else route)
+                    waiting.append((tensor, routes[-1]))
         return found
+
+    def _readers(self, tensor: str) -> list[TensorUse]:
+        uses = self._inference.control.direct_uses(tensor)
+        return [use for use in uses if use.node.is_operator and not use.node.bodies]
+
+    def _steps(
+        self, tensor: str, route: Route, found: Mapping[str, Sequence[Route]]
+    ) -> Iterator[tuple[str, Route]]:
+        for node, slot in self._readers(tensor):
+            if onward := self._through(node, slot, route):
+                yield from ((output, onward) for output in node.outputs if output)
+        for transfer in self._inference.control.out_of(tensor):
+            if onward := self._across(transfer, route, found):
+                yield transfer.target, onward
+
+    def _across(
+        self, transfer: Transfer, route: Route, found: Mapping[str, Sequence[Route]]
+    ) -> Route | None:
+        """Return how the elements cross the border of a body, if they do."""
+        inference = self._inference
+        owner = transfer.body.owner if transfer.body else self._graph.producers[transfer.target]
+        assert owner
+        control = inference.control.of(owner)
+        trips = control.trips.number if control.trips else None
+        if transfer.body is None:  # it passes a loop that makes no trip
+            is_entered = control.trips and control.trips.is_exact and bounds(trips or 0)[0] > 0
+            return None if is_entered else replace(route, is_guarded=route.is_guarded or trips != 0)
+        if trips == 0:
+            return None
+        is_guarded = route.is_guarded or any(map(self.is_influenced, control.deciders))
+        for state in control.carried:
+            if transfer.source != state.result or transfer.target not in (
+                state.argument,
+                state.final,
+            ):
+                continue
+            # What each trip changes depends on the number of trips.
+            is_fed = any(other.argument in found for other in control.carried)
+            is_kept = route in found.get(state.argument, ())
+            is_guarded |= not is_kept and (is_fed or transfer.target == state.argument)
+        is_moved = transfer.scanned is not None or transfer.stacked is not None
+        if is_moved and route.columns is not None:
+            route = replace(route, columns=range(0))
+        return replace(route, is_guarded=is_guarded)
 
     def lookups(self) -> Iterator[Lookup]:
         """Yield each axis that the elements index."""
@@ -120,7 +176,7 @@ class Flow:
             return None
         if node.op_type == "Where" and slot:
             is_free = inference.value(node.inputs[0]).span is None
-            is_free = is_free and node.inputs[0] not in self._influenced
+            is_free = is_free and not self.is_influenced(node.inputs[0])
             return route if is_free else replace(route, is_guarded=True)
         if node.op_type in ("Clip", "ReduceMax") and slot == 0:
             return replace(route, is_guarded=True)
@@ -158,21 +214,21 @@ class Flow:
         """Return whether the values themselves decide if the branch or loop of a node runs."""
         owner = node.owner
         while owner:
-            if not owner.is_function_call and not self._influenced.isdisjoint(owner.inputs):
+            if any(map(self.is_influenced, self._inference.control.of(owner).deciders)):
                 return True
             owner = owner.owner
         return False
 
+    def is_influenced(self, tensor: str) -> bool:
+        """Return whether a tensor may depend on the elements, and not just on their number."""
+        return self._dependence.depends_on(tensor, self._name)
+
     @cached_property
-    def _influenced(self) -> set[str]:
-        """The tensors that may depend on the elements, and not just on their number."""
-        found, waiting = {self._name}, [self._name]
-        while waiting:
-            for node in self._graph.readers(waiting.pop()):
-                if node.domain or node.op_type not in ("Shape", "Size"):
-                    waiting += (name for name in node.outputs if name and name not in found)
-                    found.update(filter(None, node.outputs))
-        return found
+    def _dependence(self) -> Dependence:
+        inference = self._inference
+        if self._graph.producers[self._name] not in self._graph.stored:
+            return inference.dependence
+        return Dependence(inference.definitions, [self._name], inference.input_elements)
 
 
 def _with_number(op_type: str, slot: int, route: Route, number: Dim) -> Route | None:

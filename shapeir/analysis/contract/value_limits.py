@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
 
-from shapeir.analysis.contract.indices import Flow, Lookup
+from shapeir.analysis.contract.indices import IndexFlow, Lookup
 from shapeir.analysis.contract.lines import Line
 from shapeir.analysis.contract.terms import Terms, format_sizes
 from shapeir.analysis.shapes import Inference
@@ -40,7 +40,7 @@ def value_limits(inference: Inference) -> list[ValueLimit]:
         is_fed = node not in graph.stored or name in inference.sizes.value_ranges
         if not is_fed or not (dtype.is_integer or dtype.is_float):
             continue
-        for lookup in Flow(inference, name).lookups():
+        for lookup in IndexFlow(inference, name).lookups():
             if lookup.is_strict and origin_of(lookup.size, lookup.route.offset) is Origin.INPUT:
                 low, high = map(inference.facts.simplify, values_inside(lookup, lookup.size))
                 if ends := _within(dtype, low, high):

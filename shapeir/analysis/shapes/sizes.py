@@ -34,6 +34,11 @@ class Sizes:
     # the contract assumes. Only what the runtime enforces is then relied on.
     exact: bool = False
 
+    def unpinned(self) -> Sizes:
+        """Return only the ranks and the batch, to see what holds at any size."""
+        ranks = {name: (None,) * len(shape) for name, shape in self.shapes.items()}
+        return Sizes(shapes=ranks, batch=self.batch)
+
     def for_inputs(self, inputs: Collection[str], optional: Collection[str]) -> Sizes:
         """Return these sizes with the names of inputs in place of positions and patterns.
 

@@ -25,6 +25,12 @@ def suspicions(analyses: Analyses) -> Sequence[Suspicion]:
         for search in (whole_map_pools, fixed_cuts, regrouping_views, masks_without_cache):
             with suppress(OverflowError):  # a formula that is too large gives no evidence
                 found += search(axes)
+    has_pins = any(isinstance(dim, int) for dim in analyses.inference.dims.values())
+    if has_pins and any(entry.kind == "size" for entry in found):
+        # A size that is computed from pinned dims only looks like a constant.
+        unpinned = analyses.at(analyses.sizes.unpinned()).get(suspicions)
+        confirmed = {entry.node for entry in unpinned}
+        found = [entry for entry in found if entry.kind != "size" or entry.node in confirmed]
     # A size that is already wrong makes later nodes look wrong too.
     suspect = {name for entry in found if entry.kind == "size" for name in entry.node.outputs}
     return tuple(

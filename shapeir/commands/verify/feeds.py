@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.analysis.contract.indices import Flow, Lookup, input_axes
+from shapeir.analysis.contract.indices import IndexFlow, Lookup, input_axes
 from shapeir.analysis.contract.value_limits import values_inside
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.real_inputs import numpy_dtype
@@ -53,7 +53,7 @@ class Feeder:
         defaults = {node.outputs[0]: shape for node, shape in self._graph.stored.items()}
         # An input with a default is fed only where the default may not have the sizes asked for.
         self._types = {name: kind for name, kind in kinds.items() if defaults.get(name) != kind}
-        self._flow = cache(lambda name: Flow(inference, name))
+        self._flow = cache(lambda name: IndexFlow(inference, name))
         self._lookups = cache(lambda name: [*self._flow(name).lookups()])
         self._sizes: Mapping[str, int] = {}
         self._random = np.random.default_rng(0)

@@ -21,6 +21,8 @@ def along_axis(op: RangeOp, x: Interval, *, axis: int = -1) -> Interval | None:
     flattens = op.opset < 13 and op.op_type != "LpNormalization"
     count = _from_axis(op, axis) if flattens else op.count(0, [axis])
     match op.op_type:
+        case "Softmax" | "LogSoftmax" | "Hardmax" if count.high == 1 and x.is_finite:
+            return ZERO if op.op_type == "LogSoftmax" else ONE
         case "Softmax":
             return UNIT.or_nan(not x.is_finite)
         case "Hardmax":
@@ -44,7 +46,8 @@ def _from_axis(op: RangeOp, axis: int) -> Interval:
 
 def _standardised(op: RangeOp, x: Interval, count: Interval, *, centres: bool = True) -> Interval:
     """Return the range of `x` over its deviation, which is at most the root of `count`."""
-    reach = sqrt(count).high * (1 + _STATISTICS_ERROR)
+    is_own_mean = centres and count.high == 1
+    reach = 0 if is_own_mean else sqrt(count).high * (1 + _STATISTICS_ERROR)
     found = Interval(0 if not centres and x.least >= 0 else -reach, reach)
     dtype = DType.DOUBLE if op.shape(0).dtype is DType.DOUBLE else DType.FLOAT
     squares = rounded((x - x if centres else x).squared() * count.within(1), dtype)

@@ -39,5 +39,5 @@ def test_a_target_that_is_spelt_out_takes_an_empty_result():
     assert codes(after(KEPT, "y = Reshape(kept, s)", "int64[2] s = {-1,4}")) == []
 
 
-def test_an_exact_count_is_a_demand_on_the_data():
-    assert codes(after(KEPT, "y = Reshape(kept, s)", "int64[2] s = {1,4}")) == []
+def test_an_exact_count_is_frozen_and_not_about_being_empty():
+    assert codes(after(KEPT, "y = Reshape(kept, s)", "int64[2] s = {1,4}")) == ["frozen-dim"]
