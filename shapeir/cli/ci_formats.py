@@ -13,10 +13,6 @@ from shapeir.session.report import Report
 from shapeir.session.summary import Summary
 
 
-def is_for_ci(format_name: str) -> bool:
-    return format_name in CI_FORMATS
-
-
 def summary_of(path: str, verdict: Verdict, report: Report) -> Summary:
     """Return a summary that holds a command's own verdict on the model of `report`."""
     known, used = report.gate.codes, sorted({finding.code for finding in verdict.findings})
@@ -34,6 +30,6 @@ def reporting_unreadable(path: str, format_name: str) -> Iterator[None]:
     try:
         yield
     except UnreadableModelError as error:
-        if is_for_ci(format_name):
+        if format_name in CI_FORMATS:
             write_for_ci(Summary(Path(path), str(error).removeprefix(f"{path}: ")), format_name)
         raise

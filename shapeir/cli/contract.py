@@ -41,12 +41,10 @@ def run(arguments: Namespace) -> Status:
         _write_flags(report, arguments, output)
     elif output and (report.inference.fails or contract.is_empty):
         complain(f"{output.path} was not written: no size works")
-    elif output:
+    elif output or arguments.format == "json":
         with running_plugins(arguments, output):
             text = _document(report, options)
-        write_atomically(output.path, text.encode())
-    elif arguments.format == "json":
-        sys.stdout.write(_document(report, options))
+        _write(text, output)
     else:
         show(contract_rows(contract))
     return status
@@ -63,11 +61,7 @@ def _write_triton(arguments: Namespace, options: Options, output: Output | None)
         return max(status, Status.FAILED)
     with running_plugins(arguments, output):
         text = config_text(report.passes.analyses, report.contract, report.batch)
-    text = LOG_MARK.sub(r"\\043", text)  # protobuf reads this escape as `#`
-    if output:
-        write_atomically(output.path, text.encode())
-    else:
-        sys.stdout.write(text)
+    _write(LOG_MARK.sub(r"\\043", text), output)  # protobuf reads this escape as `#`
     return status
 
 
@@ -75,17 +69,20 @@ def _write_flags(report: Report, arguments: Namespace, output: Output | None) ->
     if report.inference.fails or report.contract.is_empty:
         complain("no flags were written: no size works")
         return
-    with running_plugins(arguments, output), stdout_to_stderr():
+    with running_plugins(arguments, output):
         flags, notes = trtexec_flags(report.contract)
     for note in notes:
         complain(f"note: {note}")
+    _write(flags, output)
+
+
+def _write(text: str, output: Output | None) -> None:
     if output:
-        write_atomically(output.path, flags.encode())
+        write_atomically(output.path, text.encode())
     else:
-        sys.stdout.write(flags)
+        sys.stdout.write(text)
 
 
-@stdout_to_stderr()
 def _document(report: Report, options: Options) -> str:
     lines = [*map(asdict, report.contract.lines)]
     release = release_of(report, options)

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model, write_model
 from shapeir.files.names import is_same_file
 from shapeir.files.termination import cleanup_on_termination
-from shapeir.findings import Finding
 from shapeir.graph import Graph
 from shapeir.pipeline import PassState
 from shapeir.reports.pinning import loose_rows
@@ -94,8 +93,4 @@ def _check(graph: Graph, options: Options) -> Report:
 
 def _without_pins(verdict: Verdict, traced: Container[str | None]) -> Verdict:
     """Leave out the warnings that take a size that the user pinned for one that was traced."""
-
-    def kept(findings: Sequence[Finding]) -> list[Finding]:
-        return [found for found in findings if found.code != "traced-size" or found.node in traced]
-
-    return replace(verdict, findings=kept(verdict.findings), failures=kept(verdict.failures))
+    return verdict.only(lambda found: found.code != "traced-size" or found.node in traced)

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.progress import track
 
 from shapeir.cli.analysis import options_of, report_on, status_for
-from shapeir.cli.ci_formats import is_for_ci, reporting_unreadable, summary_of, write_for_ci
+from shapeir.cli.ci_formats import reporting_unreadable, summary_of, write_for_ci
 from shapeir.cli.isolation import stdout_to_stderr
+from shapeir.cli.parser import CI_FORMATS
 from shapeir.cli.status import Status
 from shapeir.commands.verify.calls import Request, verified
 from shapeir.commands.verify.runtime import runtime_version
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> Status:
         report = report_on(arguments.model, arguments, options)
         with stdout_to_stderr(), cleanup_on_termination():
             result = verified(report, options, request, progress)
-    if is_for_ci(arguments.format):
+    if arguments.format in CI_FORMATS:
         write_for_ci(summary_of(arguments.model, result.verdict, report), arguments.format)
     elif arguments.format == "json":
         sys.stdout.write(verification_json(result.verification, result.verdict, version))

@@ -21,7 +21,7 @@ from shapeir.files.tensors import tensors_in
 from shapeir.wording import printable
 
 
-class _Draft(NamedTuple):
+class _PendingFile(NamedTuple):
     location: str
     path: Path
     replaces: bool
@@ -38,7 +38,7 @@ class DataFiles:
         self._out = out
         self._cleanup = drafts
         self._undo = undo
-        self._drafts: dict[Path, _Draft] = {}
+        self._drafts: dict[Path, _PendingFile] = {}
         self._named_by_content: set[Path] = set()
 
     def copy(self, folder: DataFolder, locations: Mapping[str, str]) -> None:
@@ -122,7 +122,7 @@ class DataFiles:
                     folder.mkdir()
                     self._undo.callback(_remove_if_empty, folder)
         path = self._cleanup.enter_context(draft_beside(target))
-        self._drafts[target] = _Draft(location, path, replaces)
+        self._drafts[target] = _PendingFile(location, path, replaces)
         return path
 
     def _taken(self, location: str) -> ShapeirError:

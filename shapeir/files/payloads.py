@@ -14,7 +14,7 @@ from onnx import TensorProto
 
 from shapeir.errors import ShapeirError
 from shapeir.files import wire
-from shapeir.files.wire import Buffer, Field, Pieces, Span
+from shapeir.files.wire import Buffer, ByteRange, Field, Pieces
 
 LARGE_BYTES = 4096
 CHUNK_BYTES = 1 << 20
@@ -34,7 +34,7 @@ _WIDTHS = {"raw_data": 1, "float_data": 4, "double_data": 8}
 _HIGH_BIT = bytes(byte >> 7 for byte in range(256))
 _KEY_BYTES, _INDEX_BYTES = 16, 4
 _MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
-_GONE = Span(-1, 0)
+_GONE = ByteRange(-1, 0)
 """The place of a payload that its file no longer has."""
 
 
@@ -44,9 +44,9 @@ class Payload(NamedTuple):
     field: str
     entries: int
     """How many numbers it holds, or bytes for `raw_data`."""
-    span: Span
+    span: ByteRange
     """The whole field, from its tag on."""
-    content: Span
+    content: ByteRange
 
 
 class Payloads:
@@ -137,14 +137,14 @@ class Payloads:
         """Read from the file that replaced the old one, and that holds `splice(model)`."""
         starts, position = dict[int, int](), 0
         for piece in self._pieces(model):
-            if isinstance(piece, Span):
+            if isinstance(piece, ByteRange):
                 starts[piece.start] = position
             position += len(piece)
         for marker, payload in self._by_marker.items():
             span = content = _GONE
             if (start := starts.get(payload.span.start)) is not None:
                 end = start + len(payload.span)
-                span, content = Span(start, end), Span(end - len(payload.content), end)
+                span, content = ByteRange(start, end), ByteRange(end - len(payload.content), end)
             self._by_marker[marker] = payload._replace(span=span, content=content)
         self._version = self._current_version()
 
@@ -158,9 +158,9 @@ class Payloads:
             return None
         name = _DATA_FIELDS[data.number]
         marker = self._key + len(self).to_bytes(_INDEX_BYTES)
-        content = Span(data.body, data.end)
+        content = ByteRange(data.body, data.end)
         entries = self._count(name, content)
-        self._by_marker[marker] = Payload(name, entries, Span(data.start, data.end), content)
+        self._by_marker[marker] = Payload(name, entries, ByteRange(data.start, data.end), content)
         self._release(buffer, tensor.end)
         marked = wire.header(_RAW_DATA, _MARKER_BYTES) + marker
         return [buffer[tensor.body : data.start] + marked + buffer[data.end : tensor.end]]
@@ -177,7 +177,7 @@ class Payloads:
             buffer.madvise(mmap.MADV_DONTNEED)
             self._released = position
 
-    def _count(self, field: str, content: Span) -> int:
+    def _count(self, field: str, content: ByteRange) -> int:
         if width := _WIDTHS.get(field):
             if len(content) % width:
                 raise wire.WireError
@@ -196,12 +196,12 @@ class Payloads:
 
     def _chunks(self, pieces: Pieces) -> Iterator[bytes]:
         for piece in pieces:
-            if isinstance(piece, Span):
+            if isinstance(piece, ByteRange):
                 yield from self._read(piece)
             else:
                 yield piece
 
-    def _read(self, span: Span, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    def _read(self, span: ByteRange, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         if span == _GONE:
             raise ShapeirError(
                 "the model's file was saved over by a model that lacks some of these weights"

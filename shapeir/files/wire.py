@@ -45,7 +45,7 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class ByteRange:
     """Bytes that are left in the model's file."""
 
     start: int
@@ -55,30 +55,34 @@ class Span:
         return self.end - self.start
 
 
-Pieces = list[bytes | Span]
+Pieces = list[bytes | ByteRange]
 
 
-class _Route(NamedTuple):
+class _TensorRoute(NamedTuple):
     message: str
     repeated: bool = True
 
 
 # For each message of onnx.proto, the numbers of the fields that lead to a tensor.
-_ROUTES: Mapping[str, Mapping[int, _Route]] = {
-    "model": {7: _Route("graph", False), 20: _Route("training"), 25: _Route("function")},
-    "training": {1: _Route("graph", False), 2: _Route("graph", False)},
-    "function": {7: _Route("node"), 11: _Route("attribute")},
-    "graph": {1: _Route("node"), 5: _Route("tensor"), 15: _Route("sparse")},
-    "node": {5: _Route("attribute")},
-    "attribute": {
-        5: _Route("tensor", False),
-        6: _Route("graph", False),
-        10: _Route("tensor"),
-        11: _Route("graph"),
-        22: _Route("sparse", False),
-        23: _Route("sparse"),
+_ROUTES: Mapping[str, Mapping[int, _TensorRoute]] = {
+    "model": {
+        7: _TensorRoute("graph", False),
+        20: _TensorRoute("training"),
+        25: _TensorRoute("function"),
     },
-    "sparse": {1: _Route("tensor", False), 2: _Route("tensor", False)},
+    "training": {1: _TensorRoute("graph", False), 2: _TensorRoute("graph", False)},
+    "function": {7: _TensorRoute("node"), 11: _TensorRoute("attribute")},
+    "graph": {1: _TensorRoute("node"), 5: _TensorRoute("tensor"), 15: _TensorRoute("sparse")},
+    "node": {5: _TensorRoute("attribute")},
+    "attribute": {
+        5: _TensorRoute("tensor", False),
+        6: _TensorRoute("graph", False),
+        10: _TensorRoute("tensor"),
+        11: _TensorRoute("graph"),
+        22: _TensorRoute("sparse", False),
+        23: _TensorRoute("sparse"),
+    },
+    "sparse": {1: _TensorRoute("tensor", False), 2: _TensorRoute("tensor", False)},
 }
 
 
@@ -154,7 +158,7 @@ class Splicer:
         return [*pieces, self.buffer[start:end]] if pieces else None
 
     def _ways_in(
-        self, routes: Mapping[int, _Route], start: int, end: int
+        self, routes: Mapping[int, _TensorRoute], start: int, end: int
     ) -> Iterator[tuple[Field, str]]:
         merged: Sequence[int] | None = None
         for field in fields(self.buffer, start, end, self.least):
@@ -171,7 +175,7 @@ class Splicer:
                     continue
             yield field, route.message
 
-    def _repeats(self, start: int, end: int, routes: Mapping[int, _Route]) -> list[int]:
+    def _repeats(self, start: int, end: int, routes: Mapping[int, _TensorRoute]) -> list[int]:
         numbers = [field.number for field in fields(self.buffer, start, end)]
         return [number for number in routes if numbers.count(number) > 1]
 

@@ -16,9 +16,13 @@ class Severity(StrEnum):
     WARNING = "warning"
     INFO = "info"
 
+    @property
+    def order(self) -> int:
+        """A key that sorts errors first."""
+        return list(Severity).index(self)
+
     def at_least(self, other: Severity) -> bool:
-        order = list(Severity)
-        return order.index(self) <= order.index(other)
+        return self.order <= other.order
 
 
 @dataclass(frozen=True)

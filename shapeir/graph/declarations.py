@@ -29,11 +29,9 @@ def read_type(kind: onnx.TypeProto, dim_of: Callable[[int, int | str | None], Di
     """Return a declared type. `dim_of` turns an axis and its `stated_size` into a dim."""
     match kind.WhichOneof("value"):
         case "sequence_type":
-            element = kind.sequence_type.elem_type
-            return SequenceType(read_type(element, lambda _, size: _in_every_element(size)))
+            return SequenceType(fixed_type(kind.sequence_type.elem_type))
         case "map_type":
-            value = read_type(kind.map_type.value_type, lambda _, size: _in_every_element(size))
-            return MapType(DType.of(kind.map_type.key_type), value)
+            return MapType(DType.of(kind.map_type.key_type), fixed_type(kind.map_type.value_type))
         case "optional_type":
             return OptionalType(read_type(kind.optional_type.elem_type, dim_of))
     tensor = kind.sparse_tensor_type if kind.HasField("sparse_tensor_type") else kind.tensor_type
@@ -57,8 +55,9 @@ def lacks_element_type(kind: onnx.TypeProto) -> bool:
     return False
 
 
-def _in_every_element(size: int | str | None) -> Dim:
-    return size if isinstance(size, int) else VARIES
+def fixed_type(kind: onnx.TypeProto) -> Type:
+    """Return a declared type in which each dim that is no number is `VARIES`."""
+    return read_type(kind, lambda _, size: size if isinstance(size, int) else VARIES)
 
 
 def identifier(name: str) -> str:

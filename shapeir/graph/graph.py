@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from shapeir.files import ModelFile
 from shapeir.findings import Finding
 from shapeir.graph.attributes import text
-from shapeir.graph.network import Network, require_model
+from shapeir.graph.network import NetworkxGraph, require_model
 from shapeir.graph.nodes import Body, Node, Shapes
 from shapeir.graph.tensors import Tensor, TensorUse, stored_value
 from shapeir.tensor import DType, Layout, TensorShape, Type
@@ -24,7 +24,7 @@ _UNKNOWN = TensorShape(None, DType.UNDEFINED)
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
-class Graph(Network):
+class Graph(NetworkxGraph):
     """A model. Each node has the attributes `op_type` and `shapes`, and each edge has `tensor`.
 
     An edge's key is the input slot that it feeds. What a subgraph or a function captures and what
@@ -184,7 +184,7 @@ class Graph(Network):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Network.__init__(self)
+        NetworkxGraph.__init__(self)
         self.graph.update(state["graph"])
         if "file" not in state:
             self.add_nodes_from(state["nodes"].items())

@@ -1,5 +1,6 @@
 """Unique names for tensors and unique keys for nodes."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Container
 from itertools import count
@@ -82,9 +83,7 @@ def _unique(body: Body, name: str, taken: Container[str]) -> str:
 def free(name: str, taken: Container[str]) -> str:
     if name not in taken:
         return name
-    step = next(1 << power for power in count(1) if f"{name}#{1 << power}" not in taken)
-    low = step // 2  # numbers are handed out in order, so the first free one is found by halving
-    while step - low > 1:
-        middle = (low + step) // 2
-        low, step = (middle, step) if f"{name}#{middle}" in taken else (low, middle)
-    return f"{name}#{step}"
+    end = next(1 << power for power in count(1) if f"{name}#{1 << power}" not in taken)
+    # Numbers are handed out in order, so the first free one is found by halving.
+    first = bisect_left(range(end), True, end // 2 + 1, key=lambda n: f"{name}#{n}" not in taken)
+    return f"{name}#{first}"

@@ -34,18 +34,18 @@ class GraphChangeError(ShapeirError):
     """A model was to be changed through networkx, which cannot say what the new model is."""
 
 
-class _Table:
+class _LazyTable:
     """One of networkx's tables of nodes or edges, which is filled in when it is first read."""
 
     def __init__(self, table: str, fill: str) -> None:
         self.table, self.fill = table, fill
 
-    def __get__(self, graph: Network, owner: type | None = None) -> Any:
+    def __get__(self, graph: NetworkxGraph, owner: type | None = None) -> Any:
         if self.table not in vars(graph):
             getattr(graph, self.fill)()
         return vars(graph)[self.table]
 
-    def __set__(self, graph: Network, table: Any) -> None:
+    def __set__(self, graph: NetworkxGraph, table: Any) -> None:
         vars(graph)[self.table] = table
         for view in _CACHED:
             vars(graph).pop(view, None)
@@ -56,7 +56,7 @@ class _Attributes(dict[str, Any], MutableMapping[str, Any]):
 
     __slots__ = ("_graph", "_guarded", "_node")
 
-    def __init__(self, graph: Network, node: Node | None, **values: Any) -> None:
+    def __init__(self, graph: NetworkxGraph, node: Node | None, **values: Any) -> None:
         super().__init__(values)
         self._graph, self._node, self._guarded = graph, node, "op_type" if node else "tensor"
 
@@ -86,14 +86,14 @@ class _Attributes(dict[str, Any], MutableMapping[str, Any]):
 
 def _guarded(method: Callable[..., Any]) -> Any:
     @wraps(method)
-    def guarded(graph: Network, *arguments: Any, **keywords: Any) -> Any:
+    def guarded(graph: NetworkxGraph, *arguments: Any, **keywords: Any) -> Any:
         graph._before_change(f"call {method.__name__}")
         return method(graph, *arguments, **keywords)
 
     return guarded
 
 
-class Network(_Base):
+class NetworkxGraph(_Base):
     """Shows the nodes of a model to networkx. One that networkx itself made holds no model."""
 
     by_key: dict[str, Node]
@@ -101,9 +101,9 @@ class Network(_Base):
     has_model = False
     _is_copy = False
 
-    _node = _Table("_attributes", "_describe")
-    _adj = _succ = _Table("_successors", "_connect")
-    _pred = _Table("_predecessors", "_connect")
+    _node = _LazyTable("_attributes", "_describe")
+    _adj = _succ = _LazyTable("_successors", "_connect")
+    _pred = _LazyTable("_predecessors", "_connect")
 
     remove_node = _guarded(_Base.remove_node)
     remove_nodes_from = _guarded(_Base.remove_nodes_from)
@@ -191,7 +191,7 @@ class Network(_Base):
 
 def require_model(graph: object) -> None:
     """Raise `ShapeirError` unless `graph` is a loaded graph or an unchanged copy of one."""
-    if not (isinstance(graph, Network) and graph.has_model):
+    if not (isinstance(graph, NetworkxGraph) and graph.has_model):
         raise GraphChangeError(
             "this graph was made or changed through networkx, so it is not a model: "
             f"{USE_THE_EDITOR}"

@@ -50,10 +50,6 @@ def sort(body: Body, producers: Mapping[str, Node], first_early: Node) -> Iterat
 
 def _cycle(flow: "nx.DiGraph[int]", knot: set[int]) -> list[int]:
     """Return a shortest cycle through the first node of `knot`, from that node on."""
-    start = min(knot)
-    parents = {node: parent for parent, node in nx.bfs_edges(flow.subgraph(knot), start)}
-    last = next(node for node in (start, *parents) if flow.has_edge(node, start))
-    path = [last]
-    while path[-1] != start:
-        path.append(parents[path[-1]])
-    return path[::-1]
+    start, inside = min(knot), flow.subgraph(knot)
+    last = next(node for node in nx.bfs_tree(inside, start) if flow.has_edge(node, start))
+    return [*nx.shortest_path(inside, start, last)]

@@ -71,8 +71,7 @@ def _kept_results(
 ) -> tuple[list[dict[str, Any]], list[Finding]]:
     """Return at most `most` results in their usual order, and the findings that have none."""
     found = [(finding, summary.path) for summary in summaries for finding in summary.findings]
-    order = [*Severity]
-    kept = kept_positions([(order.index(finding.severity), path) for finding, path in found], most)
+    kept = kept_positions([(finding.severity.order, path) for finding, path in found], most)
     results = (result for summary in summaries for result in _results(summary))
     return (
         [result for at, result in enumerate(results) if at in kept],

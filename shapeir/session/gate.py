@@ -6,7 +6,7 @@ user asked for that check, and nothing hides it. Under `strict` only a baseline 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +15,10 @@ from shapeir.files.names import readable_path
 from shapeir.findings import Code, Finding, Severity
 from shapeir.session.baseline import Baseline, accepted_by
 from shapeir.session.options import Options
-from shapeir.wording import suggestion
+from shapeir.wording import counted, suggestion
+
+FINDING_LISTS = ("findings", "failures", "accepted", "ignored", "undecided")
+"""The fields of a `Verdict` that hold findings."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,36 @@ class Verdict:
         """Whether the model has no fault, yet cannot be said to pass."""
         return 0 < len(self.undecided) == len(self.failures)
 
+    def only(self, is_kept: Callable[[Finding], bool]) -> Verdict:
+        """Return it with only some of its findings."""
+        lists = {name: [*filter(is_kept, getattr(self, name))] for name in FINDING_LISTS}
+        return replace(self, **lists)  # type: ignore[arg-type]
+
     def accepting_all(self) -> Verdict:
         """Return the verdict that a baseline of all these findings would give."""
         undecided = {*self.undecided}
         new = (finding for finding in self.findings if finding not in undecided)
         left = self.undecided
         return Verdict(left, left, (*self.accepted, *new), self.ignored, 0, left)
+
+
+class Judged:
+    """The result of a call from Python, which shows its verdict."""
+
+    verdict: Verdict
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        """Errors first, without those that are ignored or accepted."""
+        return self.verdict.findings
+
+    @property
+    def ok(self) -> bool:
+        """Whether the model passed: no finding is an error, or as severe as `fail_on`."""
+        return not self.verdict.failures
+
+    def _summary(self) -> str:
+        return f"{'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}"
 
 
 @dataclass(frozen=True)
@@ -74,9 +101,8 @@ class Gate:
         entries = self.baseline.entries(model) if self.baseline else ()
         accepted, unused = accepted_by(entries, others) if entries else (set(), 0)
         new = [finding for at, finding in enumerate(others) if at not in accepted]
-        order = [*Severity]
         shown = [*self._without_superseded([*filter(self.shows, new)]), *undecided]
-        shown.sort(key=lambda finding: order.index(finding.severity))
+        shown.sort(key=lambda finding: finding.severity.order)
         failures = [finding for finding in shown if finding.severity.at_least(self.fail_on)]
         return Verdict(
             shown,

@@ -20,17 +20,16 @@ from shapeir.graph import Graph
 from shapeir.pipeline import PassState, Pipeline, Registry
 from shapeir.pipeline.plugins import Plugin
 from shapeir.session.coverage import Coverage, gaps, measure
-from shapeir.session.gate import Gate, Verdict
+from shapeir.session.gate import Gate, Judged, Verdict
 from shapeir.session.options import Options
 from shapeir.session.recipe import Recipe
-from shapeir.wording import counted
 
 if TYPE_CHECKING:  # a check that asks for neither does not import them
     from shapeir.session.cost import CostReport
     from shapeir.session.layout import LayoutReport
 
 
-class Report:
+class Report(Judged):
     """The findings, the contract, and the graph with its shapes."""
 
     _recipe: Recipe  # of a report from a pickle, which makes `registry` and `passes` on first use
@@ -66,16 +65,6 @@ class Report:
     @property
     def path(self) -> Path | None:
         return self.graph.file.path
-
-    @property
-    def findings(self) -> Sequence[Finding]:
-        """Errors first, without those that are ignored or that the baseline accepts."""
-        return self.verdict.findings
-
-    @property
-    def ok(self) -> bool:
-        """Whether the model passed: no finding is an error, or as severe as `fail_on`."""
-        return not self.verdict.failures
 
     @cached_property
     def contract(self) -> Contract:
@@ -180,4 +169,4 @@ class Report:
             yield from source.left_unchecked(self.passes.analyses, name in self.passes.valid)
 
     def __repr__(self) -> str:
-        return f"<Report {'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}>"
+        return f"<Report {self._summary()}>"

@@ -72,11 +72,7 @@ class Settings:
         """
         if (config := self.config) is None or not config.overrides:
             return
-        is_strict = (
-            any(self.options(model).strict for model in models)
-            if models
-            else self.options(None).strict
-        )
+        is_strict = any(self.options(model).strict for model in (*models,) or (None,))
         for override in config.overrides:
             if not (is_strict or self.given.get("strict", override.options.get("strict"))):
                 continue

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
@@ -90,10 +91,8 @@ def parse_bytes(size: str | int) -> int:
     if prefix and not unit:
         spelt = f"{number}{prefix}"
         raise OptionError(f"the budget '{size}' could be {spelt}iB or {spelt}B: write which")
-    whole, _, fraction = number.partition(".")
-    scale: int = (1024 if "I" in unit else 1000) ** " KMGT".index(prefix)
-    parts: int = 10 ** len(fraction)
-    return int(whole + fraction) * scale // parts
+    scale = (1024 if "I" in unit else 1000) ** " KMGT".index(prefix)
+    return int(Fraction(number) * scale)
 
 
 def texts_of(given: str | Iterable[str]) -> Iterable[str]:

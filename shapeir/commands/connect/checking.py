@@ -14,13 +14,14 @@ from shapeir.dims import Origin, Symbol, symbol, symbols_in
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Finding
 from shapeir.findings.operators import DIM_MISMATCH, UNDECIDED_CONDITION, UNRESOLVED_TENSOR
 from shapeir.findings.passes import PASS_NOT_RUN
 from shapeir.graph.loading import build
 from shapeir.graph.naming import SEPARATOR
 from shapeir.inference import RuleBook
-from shapeir.session.gate import Gate, Verdict
+from shapeir.session.coverage import OpenQuestion
+from shapeir.session.gate import FINDING_LISTS, Gate, Verdict
 from shapeir.session.many_models import Job
 from shapeir.session.options import Options
 from shapeir.session.report import Report
@@ -37,7 +38,6 @@ _OPTIONS_OF_THE_WHOLE = (
     *("shape", "dim", "value", "batch", "budget", "layout", "engine", "options"),
     *("select", "ignore", "fail_on", "strict", "baseline"),
 )
-_LISTS = ("findings", "failures", "accepted", "ignored", "undecided")
 
 
 @dataclass(frozen=True)
@@ -113,31 +113,21 @@ class Chain:
 
     def by_file(self, alone: Sequence[Summary], whole: Summary) -> list[Summary]:
         """Return a summary for each model, with the chain's findings at its nodes."""
-        summaries, last = [], self.stages[-1].member
-        for member, own in zip(self.members, alone):
-            lists = {
-                name: [
-                    finding
-                    for finding in getattr(whole.verdict, name)
-                    if (self._place(finding.node)[0] or last) is member
-                ]
-                for name in _LISTS
-            }
-            questions = [
-                question
-                for question in whole.open_questions
-                if (self._place(question.node)[0] or last) is member
-            ]
-            summaries.append(
-                replace(
-                    own,
-                    verdict=_joined([own.verdict, replace(Verdict(), **lists)]),  # type: ignore[arg-type]
-                    codes=[*{code.name: code for code in (*own.codes, *whole.codes)}.values()],
-                    is_partial=bool(questions),
-                    open_questions=questions,
-                )
-            )
-        return summaries
+        return [self._share(member, own, whole) for member, own in zip(self.members, alone)]
+
+    def _share(self, member: Member, own: Summary, whole: Summary) -> Summary:
+        def is_here(found: Finding | OpenQuestion) -> bool:
+            return (self._place(found.node)[0] or self.stages[-1].member) is member
+
+        verdict = replace(whole.verdict.only(is_here), unused_entries=0, caveat=None)
+        questions = [*filter(is_here, whole.open_questions)]
+        return replace(
+            own,
+            verdict=_joined([own.verdict, verdict]),
+            codes=[*{code.name: code for code in (*own.codes, *whole.codes)}.values()],
+            is_partial=bool(questions),
+            open_questions=questions,
+        )
 
     def _place(self, key: str | None) -> tuple[Member | None, str | None]:
         """Return the model that a node of the chain is in, and the node's key there."""
@@ -184,11 +174,7 @@ class Chain:
 
 def without_gaps(summary: Summary) -> Summary:
     """Return the summary of a model alone, less what `--strict` is to ask of the whole chain."""
-    lists = {
-        name: [finding for finding in getattr(summary.verdict, name) if finding.code not in _GAPS]
-        for name in _LISTS
-    }
-    return replace(summary, verdict=replace(summary.verdict, **lists))  # type: ignore[arg-type]
+    return replace(summary, verdict=summary.verdict.only(lambda found: found.code not in _GAPS))
 
 
 def _only_when_empty(report: Report) -> Iterator[Finding]:
@@ -218,7 +204,7 @@ def _labelled(verdict: Verdict, label: str) -> Verdict:
             replace(finding, node=SEPARATOR.join(filter(None, (label, finding.node))))
             for finding in getattr(verdict, name)
         ]
-        for name in _LISTS
+        for name in FINDING_LISTS
     }
     return replace(verdict, **lists)  # type: ignore[arg-type]
 
@@ -226,9 +212,9 @@ def _labelled(verdict: Verdict, label: str) -> Verdict:
 def _joined(verdicts: Sequence[Verdict]) -> Verdict:
     def gathered(name: str) -> list[Finding]:
         found = (finding for verdict in verdicts for finding in getattr(verdict, name))
-        return sorted(found, key=lambda finding: [*Severity].index(finding.severity))
+        return sorted(found, key=lambda finding: finding.severity.order)
 
-    findings, failures, accepted, ignored, undecided = map(gathered, _LISTS)
+    findings, failures, accepted, ignored, undecided = map(gathered, FINDING_LISTS)
     unused = sum(verdict.unused_entries for verdict in verdicts)
     caveat = None if failures else next((v.caveat for v in verdicts if v.caveat), None)
     return Verdict(findings, failures, accepted, ignored, unused, undecided, caveat)

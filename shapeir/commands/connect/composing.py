@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper
 
 from shapeir.commands.connect.rules import DOMAIN
-from shapeir.commands.connect.runs import Axis, Namespace, Owned, Stage
+from shapeir.commands.connect.runs import DynamicAxis, Namespace, Owned, Stage
 from shapeir.files.model_file import MAX_CONSTANT_BYTES, DataFault, ModelFile
 from shapeir.files.tensors import tensors_in
 from shapeir.graph.attributes import text
@@ -145,7 +145,7 @@ class Composition:
 
     def _shared_dims(self, stage: Stage) -> Iterator[NodeProto]:
         """Yield a node for each axis that is fed, and whose name an earlier axis has too."""
-        firsts: dict[str, Axis] = {}
+        firsts: dict[str, DynamicAxis] = {}
         for axis in stage.axes:
             first = firsts.setdefault(axis.dim, axis)
             if axis.input in stage.feeds and first != axis:

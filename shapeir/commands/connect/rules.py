@@ -4,7 +4,7 @@ import onnx
 
 from shapeir.dims import eq
 from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH, RANK_MISMATCH
-from shapeir.graph.declarations import read_type
+from shapeir.graph.declarations import fixed_type
 from shapeir.inference.values import Contents, Value
 from shapeir.plugin import Op, TensorShape, Trait, rule
 from shapeir.tensor import OptionalType, Type, describe
@@ -27,8 +27,7 @@ def _same_contents(op: Op, x: Value) -> Contents:
 )
 def connection(op: Op, x: Type, *, declared: str, source: str, target: str) -> Type:
     """Require an output to fit an input, whose TypeProto is `declared` in hexadecimal."""
-    proto = onnx.TypeProto.FromString(bytes.fromhex(declared))
-    wanted = read_type(proto, lambda _, size: size if isinstance(size, int) else VARIES)
+    wanted = fixed_type(onnx.TypeProto.FromString(bytes.fromhex(declared)))
     is_wrapped = isinstance(wanted, OptionalType) and not isinstance(x, OptionalType)
     if isinstance(wanted, OptionalType) and is_wrapped:
         wanted = wanted.element

@@ -20,7 +20,7 @@ from shapeir.wording import listed
 _NEXT = "next:"
 
 
-class Axis(NamedTuple):
+class DynamicAxis(NamedTuple):
     input: str
     axis: int
     dim: str
@@ -57,11 +57,11 @@ class Stage:
         return {name: values[name] for name in values if has_defaults or name not in constant}
 
     @cached_property
-    def axes(self) -> Sequence[Axis]:
+    def axes(self) -> Sequence[DynamicAxis]:
         """The dynamic axes of its inputs, with those of the inputs that are left first."""
         shapes = zip(self.inputs, map(innermost, input_types([*self.inputs.values()])))
         found = (
-            Axis(name, axis, dim.name)
+            DynamicAxis(name, axis, dim.name)
             for name, shape in shapes
             if shape.has_rank
             for axis, dim in enumerate(shape)

@@ -1,7 +1,7 @@
 """`diff`, from two models to a verdict."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -17,38 +17,25 @@ from shapeir.commands.diff.saved import as_saved
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import ModelSource, read_model
 from shapeir.files.names import checked_path
-from shapeir.findings import Finding
 from shapeir.session.baseline import accepted_by
 from shapeir.session.calls import analyse
-from shapeir.session.gate import Verdict
+from shapeir.session.gate import Judged, Verdict
 from shapeir.session.options import Keywords, Options
 from shapeir.session.report import Report
 from shapeir.session.settings import Settings
 from shapeir.session.verdicts import faults_of, verdict_on
-from shapeir.wording import counted
 
 _OLD, _NEW = "the old model", "the new model"
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(Judged):
     """The result of `diff`. The verdict accepts the errors that the old model had too."""
 
     verdict: Verdict
 
-    @property
-    def ok(self) -> bool:
-        """Whether the new model passed: no finding is an error, or as severe as `fail_on`."""
-        return not self.verdict.failures
-
-    @property
-    def findings(self) -> Sequence[Finding]:
-        """Errors first, without those that are ignored or that the old model had too."""
-        return self.verdict.findings
-
     def __repr__(self) -> str:
-        outcome = "ok" if self.ok else "failed"
-        return f"<Difference {outcome}, {counted(len(self.findings), 'finding')}>"
+        return f"<Difference {self._summary()}>"
 
 
 def diff(old: ModelSource, new: ModelSource, **options: Unpack[Keywords]) -> Difference:

@@ -32,7 +32,7 @@ _MOST_INPUTS_SHOWN = 4
 def compare(old: Release, new: Inference, cost: Mapping[str, Dim]) -> list[Finding]:
     """Return the breaks, then what is undecided, then the notes. `cost` is the new model's."""
     found = _Comparison(old, new, cost).findings()
-    return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
+    return sorted(found, key=lambda finding: finding.severity.order)
 
 
 class _Comparison:
@@ -163,7 +163,7 @@ class _Comparison:
             )
             verdicts.append(UNDECIDED_CHANGE.at(f"output:{name}", message))
         if verdicts:
-            worst = min(verdicts, key=lambda finding: list(Severity).index(finding.severity))
+            worst = min(verdicts, key=lambda finding: finding.severity.order)
             self.changed.update([name] if worst.code == FORMULA_CHANGED.name else ())
             yield worst
 

@@ -20,7 +20,7 @@ from shapeir.tensor.containers import innermost
 
 _MAX_WITNESSES = 8
 
-Numbers = tuple[int | None, ...]
+NumericShape = tuple[int | None, ...]
 """The dims of a tensor, with None for one that is no number."""
 
 
@@ -29,7 +29,7 @@ class Witness:
     """Sizes at which the rules, replayed on numbers, did not fail, and the outputs they gave."""
 
     sizes: Mapping[str, int]
-    outputs: Mapping[str, Numbers]
+    outputs: Mapping[str, NumericShape]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Release:
             if name not in self.terms.optional or not innermost(kind).is_static
         }
 
-    def shapes_at(self, sizes: Mapping[str, int]) -> dict[str, Numbers]:
+    def shapes_at(self, sizes: Mapping[str, int]) -> dict[str, NumericShape]:
         """Return the shape of each tensor that a caller feeds, where it has a rank."""
         return {
             name: numbers(kind, sizes)
@@ -123,12 +123,12 @@ def with_elements(
     return terms, {name: [terms.symbols[s.name] for s in symbols] for name, symbols in kept.items()}
 
 
-def numbers(shape: TensorShape, sizes: Mapping[str, int]) -> Numbers:
+def numbers(shape: TensorShape, sizes: Mapping[str, int]) -> NumericShape:
     dims = map(Substitution(lambda unknown: sizes.get(unknown.name, unknown)), shape)
     return tuple(dim if isinstance(dim, int) else None for dim in dims)
 
 
-def outputs_of(inference: Inference) -> dict[str, Numbers]:
+def outputs_of(inference: Inference) -> dict[str, NumericShape]:
     """Return the numbers in the shape of each output that is a tensor with a rank."""
     names = (node.inputs[0] for node in inference.graph.outputs)
     kinds: dict[str, Type] = {name: inference.final_type(name) for name in names}

@@ -79,7 +79,7 @@ def release_from(fields: object) -> Release:
     try:
         if version != VERSION:
             raise ValueError("it has no valid 'version'")
-        return _Reader().release(validated(fields, schema.Contract))
+        return _Reader().release(validated(fields, schema.SavedContract))
     except KeyError as error:
         raise damaged(f"{error} is missing") from None
     except (ValueError, ArithmeticError, RecursionError) as error:
@@ -162,7 +162,7 @@ class _Reader:
         self._domains: dict[Symbol, IntegerSet] = {}
         self._rename = Substitution(self._original)
 
-    def release(self, saved: schema.Contract) -> Release:
+    def release(self, saved: schema.SavedContract) -> Release:
         for entry in saved["dims"]:
             self._declare(entry)
         inputs = {entry["name"]: entry for entry in saved["inputs"]}
@@ -194,7 +194,7 @@ class _Reader:
             independent_along=[(entry["input"], entry["axis"]) for entry in batch],
         )
 
-    def _declare(self, entry: schema.Symbol) -> None:
+    def _declare(self, entry: schema.SavedSymbol) -> None:
         alias, name = entry["id"], entry["name"]
         low, high, step = entry["low"], entry["high"], entry["step"]
         origin = Origin.__members__.get(entry["origin"].upper())
@@ -230,11 +230,11 @@ class _Reader:
     def _claims(self, sizes: list[schema.Size]) -> tuple[Dim | None, ...]:
         return tuple(None if size is None else self._dim(size) for size in sizes)
 
-    def _clause(self, entry: schema.Clause) -> Clause:
+    def _clause(self, entry: schema.SavedClause) -> Clause:
         condition = parse_condition(entry["condition"], self._named_in(entry["condition"]))
         return Clause(self._rename.condition(condition), entry["node"], entry["need"])
 
-    def _type(self, entry: schema.Type) -> Type:
+    def _type(self, entry: schema.SavedType) -> Type:
         if "sequence" in entry:
             length = None if entry.get("length") is None else self._dim(entry["length"])
             return SequenceType(self._type(entry["sequence"]), length)

@@ -7,7 +7,7 @@ from shapeir.commands.diff.release import Witness
 Size: TypeAlias = int | str | None
 
 
-class Symbol(TypedDict):
+class SavedSymbol(TypedDict):
     id: str
     name: str
     origin: str
@@ -16,57 +16,57 @@ class Symbol(TypedDict):
     step: int
 
 
-class Type(TypedDict, total=False):
+class SavedType(TypedDict, total=False):
     dtype: str
     shape: list[Size] | None
-    sequence: "Type"
+    sequence: "SavedType"
     length: Size
     key: str
-    map: "Type"
-    maybe: "Type"
+    map: "SavedType"
+    maybe: "SavedType"
 
 
-class Input(Type):
+class SavedInput(SavedType):
     name: str
     optional: bool
     elements: list[Size]
     value: list[str] | None
 
 
-class Output(Type):
+class SavedOutput(SavedType):
     name: str
     declared: list[Size] | None
 
 
-class Clause(TypedDict):
+class SavedClause(TypedDict):
     condition: str
     node: str
     need: str
 
 
-class BatchAxis(TypedDict):
+class SavedBatchAxis(TypedDict):
     input: str
     axis: int
 
 
-class Error(TypedDict):
+class SavedError(TypedDict):
     code: str
     node: str | None
     message: str
     facts: NotRequired[dict[str, str]]
 
 
-class Contract(TypedDict):
+class SavedContract(TypedDict):
     works: bool
-    dims: list[Symbol]
-    inputs: list[Input]
-    outputs: list[Output]
-    clauses: list[Clause]
+    dims: list[SavedSymbol]
+    inputs: list[SavedInput]
+    outputs: list[SavedOutput]
+    clauses: list[SavedClause]
     opsets: dict[str, int]
     ir_version: int
     cost: dict[str, Size]
     witnesses: list[Witness] | None
     # The first release saved none of these.
     values: NotRequired[dict[str, dict[str, int]]]
-    errors: NotRequired[list[Error]]
-    independent_along: NotRequired[list[BatchAxis]]
+    errors: NotRequired[list[SavedError]]
+    independent_along: NotRequired[list[SavedBatchAxis]]

@@ -19,16 +19,14 @@ from shapeir.commands.verify.value_checks import Function, Numbers
 from shapeir.commands.verify.verifier import COMPLETED, Verification, Verifier
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import ModelSource, read_model
-from shapeir.findings import Finding
 from shapeir.findings.runs import RUN_FAILED
 from shapeir.session.calls import analyse
-from shapeir.session.gate import Verdict
+from shapeir.session.gate import Judged, Verdict
 from shapeir.session.options import Keywords, Options
 from shapeir.session.report import Report
 from shapeir.session.settings import Settings
 from shapeir.session.spellings import parse_bytes
 from shapeir.session.verdicts import faults_of, verdict_on
-from shapeir.wording import counted
 
 
 @dataclass(frozen=True)
@@ -46,21 +44,11 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Verified:
+class Verified(Judged):
     """The result of `verify`."""
 
     verification: Verification
     verdict: Verdict
-
-    @property
-    def ok(self) -> bool:
-        """Whether the model passed: no finding is an error, or as severe as `fail_on`."""
-        return not self.verdict.failures
-
-    @property
-    def findings(self) -> Sequence[Finding]:
-        """Errors first, without those that are ignored."""
-        return self.verdict.findings
 
     @property
     def node_block_list(self) -> list[str] | None:
@@ -69,9 +57,7 @@ class Verified:
         return precision.node_block_list if precision else None
 
     def __repr__(self) -> str:
-        return (
-            f"<Verified {'ok' if self.ok else 'failed'}, {counted(len(self.findings), 'finding')}>"
-        )
+        return f"<Verified {self._summary()}>"
 
 
 def verify(

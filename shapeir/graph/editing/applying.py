@@ -17,7 +17,7 @@ from shapeir.files.wire import header
 from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.drafts import Drafts
-from shapeir.graph.editing.scheduling import Member, Schedule
+from shapeir.graph.editing.ordering import NodeOrDraft, Ordering
 from shapeir.graph.graph import Graph
 from shapeir.graph.loading import FIRST_IR_WITH_DEFAULTS, build
 from shapeir.graph.nodes import Body, Node
@@ -28,10 +28,10 @@ def apply(drafts: Drafts) -> bool:
     graph = drafts.graph
     drafts.drop_dead()
     _keep_output_names(drafts)
-    schedule = Schedule(drafts)
-    schedule.refuse_new_faults()
+    ordering = Ordering(drafts)
+    ordering.refuse_new_faults()
     _own_model(graph)
-    _Update(drafts).make(schedule)
+    _Update(drafts).make(ordering)
     is_new = drafts.constants or drafts.declarations or drafts.signature
     return not is_new and all(node.shapes or not node.outputs for node in graph.by_key.values())
 
@@ -89,7 +89,7 @@ class _Update:
         self._unread = {node for node in unread if node in self._graph.stored and not node.declared}
         self._unread.update(self._graph.producers[name] for name in drafts.signature.removed_inputs)
 
-    def make(self, schedule: Schedule) -> None:
+    def make(self, ordering: Ordering) -> None:
         for change in self._drafts.declarations:
             change()
         self._drafts.signature.extend(self._model.graph)
@@ -97,7 +97,7 @@ class _Update:
         for body in self._drafts.ends:
             for node in body.nodes:
                 node.proto = node.proto  # held from now on, as its position is about to change
-        for body, members in schedule.bodies.items():
+        for body, members in ordering.bodies.items():
             proto = cast(onnx.GraphProto, body.proto)
             _arrange(proto.node, [self._message(member, body) for member in members])
             for declared, tensor in zip(proto.output, self._drafts.ends[body].inputs):
@@ -116,7 +116,7 @@ class _Update:
             return node.proto.output[node.outputs.index(tensor)]
         return getattr(node.proto, "values", node.proto).name
 
-    def _message(self, member: Member, body: Body) -> onnx.NodeProto:
+    def _message(self, member: NodeOrDraft, body: Body) -> onnx.NodeProto:
         """Return the message of an operator among those of `body`, with its edits made."""
         if isinstance(member, Node):
             return cast(onnx.NodeProto, member.proto)

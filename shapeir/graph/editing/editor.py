@@ -222,12 +222,6 @@ class Editor:
         """Give a function the nodes of a graph that came from `function_as_graph`."""
         self._declare(lambda: write_function(self._graph.file.proto, name, edited.file.proto.graph))
 
-    def set_constant(self, tensor: str, value: NDArray[Any] | np.generic) -> str:
-        """Make all that reads a tensor read a new initializer, and return the name of that."""
-        old, constant = self._tensor(tensor), self._operand(tensor, value)
-        self._forward(old, constant)
-        return constant
-
     def inline(self, node: Node, branch: str) -> None:
         """Replace an If by its "then_branch" or "else_branch"."""
         draft, body, drafts = self._editable(node), node.bodies[branch], self._drafts

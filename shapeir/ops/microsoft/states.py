@@ -20,11 +20,10 @@ from shapeir.ops.microsoft.operands import (
     require_together,
     share,
 )
-from shapeir.ops.standard.attention import causal_conv
+from shapeir.ops.standard.attention import UPDATE_RULES, causal_conv
 from shapeir.ops.standard.recurrent import recurrent
 from shapeir.tensor import TensorShape
 
-_UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 _MOST_HEADS = 256
 _ATTENTION_LSTM_AXES = (
     "~t n _, *, *, *, n, _ n _, _ n _, *, *, *, *, n _ _, n -> ~t _ n _, _ n _, _ n _"
@@ -42,7 +41,7 @@ _GPU_ONLY = {
 def _require_gate(op: Op, name: str, *shapes: Sequence[Dim]) -> None:
     """Require the input `decay` or `beta` to have one of `shapes`, if the update rule reads it."""
     update = op.attribute("update_rule", "gated_delta")
-    op.require_choice("update_rule", update, _UPDATE_RULES)
+    op.require_choice("update_rule", update, UPDATE_RULES)
     if ("gated" if name == "decay" else "delta") in update:
         gate = op.value(name) or op.fail(f"a {name} for '{update}'", code=WRONG_ARITY)
         require_any_shape(op, gate.shape, name, *shapes)

@@ -9,7 +9,7 @@ from shapeir.ops.ranges import norms
 from shapeir.ops.standard.indexing import require_picks
 from shapeir.tensor import TensorShape
 
-_UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
+UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
 
 def _attention_axes(
@@ -205,7 +205,7 @@ def linear_attention(
     v_num_heads: int = 0,
     update_rule: str = "gated_delta",
 ) -> tuple[TensorShape, ...]:
-    op.require_choice("update_rule", update_rule, _UPDATE_RULES)
+    op.require_choice("update_rule", update_rule, UPDATE_RULES)
     heads = v_num_heads or kv_num_heads
     batch, _, length, depth = _by_head(op, query, q_num_heads, "query")
     _by_head(op, key, kv_num_heads, "key")

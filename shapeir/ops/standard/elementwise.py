@@ -4,7 +4,8 @@ from shapeir.dims import Condition, all_of, any_of, divisible, eq, gt, lt, ne, n
 from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import AxisMap, Op, Span, Trait, numbered, rule
 from shapeir.ops.ranges import arithmetic, curves
-from shapeir.tensor import DType, TensorShape
+from shapeir.ops.standard.quantization import dtype_named
+from shapeir.tensor import TensorShape
 
 _UNARY = """
     Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor Gelu
@@ -106,9 +107,7 @@ def clip(
 
 @rule("Cast", traits=Trait.ELEMENTWISE, ranges=arithmetic.cast)
 def cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
-    if not isinstance(to, int) or not DType.of(to):
-        op.fail(f"'to' to be an element type, but it is {to}")
-    return x.with_dtype(DType.of(to))
+    return x.with_dtype(dtype_named(op, "to", to))
 
 
 @rule("CastLike", traits=Trait.ELEMENTWISE, ranges=arithmetic.cast, axes="..., - -> ...")

@@ -9,29 +9,8 @@ def _loss_axes(op: Op, *, reduction: str) -> str:
     return f"n ~c@1 s..., n s..., * -> {'n s...' if reduction == 'none' else '*'}, n ~c s..."
 
 
-@rule("NegativeLogLikelihoodLoss", axes=_loss_axes, ranges=norms.loss)
-def likelihood_loss(
-    op: Op,
-    scores: TensorShape,
-    labels: TensorShape,
-    weights: TensorShape | None = None,
-    *,
-    reduction: str,
-) -> TensorShape:
-    op.require_choice("reduction", reduction, ("none", "sum", "mean"))
-    op.require_rank(scores, at_least=2, name="scores")
-    if scores.has_rank:
-        op.require_shape(labels, [scores[0], *scores[2:]], "labels")
-        op.require_shape(weights, [scores[1]], "class weights")
-    if reduction != "none":
-        return scores.with_dims()
-    if not scores.has_rank:
-        return labels.with_dtype(scores.dtype)
-    return scores.with_dims(scores[0], *scores[2:])
-
-
-@rule("SoftmaxCrossEntropyLoss", axes=_loss_axes, ranges=norms.loss)
-def cross_entropy_loss(
+@rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", axes=_loss_axes, ranges=norms.loss)
+def loss(
     op: Op,
     scores: TensorShape,
     labels: TensorShape,
@@ -39,4 +18,14 @@ def cross_entropy_loss(
     *,
     reduction: str,
 ) -> tuple[TensorShape, TensorShape]:
-    return likelihood_loss(op, scores, labels, weights, reduction=reduction), scores
+    """Only SoftmaxCrossEntropyLoss has the second output, its log-probabilities."""
+    op.require_choice("reduction", reduction, ("none", "sum", "mean"))
+    op.require_rank(scores, at_least=2, name="scores")
+    if scores.has_rank:
+        op.require_shape(labels, [scores[0], *scores[2:]], "labels")
+        op.require_shape(weights, [scores[1]], "class weights")
+    if reduction != "none":
+        return scores.with_dims(), scores
+    if not scores.has_rank:
+        return labels.with_dtype(scores.dtype), scores
+    return scores.with_dims(scores[0], *scores[2:]), scores

@@ -18,7 +18,7 @@ from shapeir.dims import (
 )
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE, INVALID_OPERAND
 from shapeir.graph import Node
-from shapeir.graph.declarations import read_type
+from shapeir.graph.declarations import fixed_type
 from shapeir.inference import Op, Value, rule
 from shapeir.inference.bodies import Subgraph
 from shapeir.inference.control import Control, Transfer, Trips, ValueOf, arguments, returns
@@ -223,10 +223,7 @@ def optional(op: Op, value: Type | None = None) -> OptionalType:
         return OptionalType(value, present=True)
     if not op.has("type"):
         op.fail("an input or the attribute 'type'")
-    declared = read_type(
-        op.attribute("type"), lambda _, size: size if isinstance(size, int) else VARIES
-    )
-    return OptionalType(declared, present=False)
+    return OptionalType(fixed_type(op.attribute("type")), present=False)
 
 
 @rule("OptionalHasElement", containers=True)

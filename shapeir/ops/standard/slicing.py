@@ -49,7 +49,7 @@ _OPEN = 10**9
 
 
 @dataclass(frozen=True)
-class _Cut:
+class _AxisSlice:
     axis: int
     start: Dim
     end: Dim
@@ -110,7 +110,7 @@ def slice_(
     return x.with_dims(*dims)
 
 
-def _cuts(op: Op, x: TensorShape) -> list[_Cut] | None:
+def _cuts(op: Op, x: TensorShape) -> list[_AxisSlice] | None:
     starts, ends = op.ints("starts"), op.ints("ends")
     if starts is None or ends is None:
         return None
@@ -120,10 +120,10 @@ def _cuts(op: Op, x: TensorShape) -> list[_Cut] | None:
         return None
     if not len(starts) == len(ends) == len(axes) == len(steps):
         op.fail("as many ends, axes and steps as starts", code=INVALID_OPERAND)
-    return [*map(_Cut, op.axes(axes, x), starts, ends, steps)]
+    return [*map(_AxisSlice, op.axes(axes, x), starts, ends, steps)]
 
 
-def _taken(op: Op, size: Dim, cut: _Cut) -> tuple[Dim, Dim] | None:
+def _taken(op: Op, size: Dim, cut: _AxisSlice) -> tuple[Dim, Dim] | None:
     """Return the first index and the count, or None if data decides them in too many ways."""
     start, end = _position(op, cut.start, size), _position(op, cut.end, size)
     if start is None or end is None:
@@ -190,7 +190,7 @@ def sliced(op: Op, x: Value) -> Contents:
 
 
 def _picks(
-    cuts: Sequence[_Cut], taken: Sequence[tuple[Dim, Dim] | None]
+    cuts: Sequence[_AxisSlice], taken: Sequence[tuple[Dim, Dim] | None]
 ) -> Iterator[tuple[int, range]]:
     for cut, found in zip(cuts, taken):
         first, count = found or (None, None)

@@ -57,7 +57,7 @@ def test_an_input_and_an_attribute_change_on_one_node_only():
 
 def test_a_tensor_becomes_a_constant():
     text = "g (float[4] x) => (float[4] y) { s = Shape(x) n = Neg(s) t = Abs(n) y = Expand(x, t) }"
-    graph = edited(text, lambda edit, node: edit.set_constant("t", np.array([4])))
+    graph = edited(text, lambda edit, node: edit.rewire("t", edit.add_constant("t", np.array([4]))))
     assert [node.op_type for node in graph.operators()] == ["Expand"]
     assert run(graph) == X.tolist()
 
@@ -144,7 +144,7 @@ def test_an_edited_graph_is_the_one_that_its_model_loads_as(rounds):
             elif kind == 2:
                 editor.rewire(node.outputs[0], editor.insert(node, "Sign", node.outputs))
             elif kind == 3:
-                editor.set_constant(node.outputs[0], X)
+                editor.rewire(node.outputs[0], editor.add_constant("x", X))
             else:
                 editor.rename(node, "renamed")
         editor.apply()

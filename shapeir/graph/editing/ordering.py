@@ -3,15 +3,17 @@
 from shapeir.graph.editing.drafts import Draft, Drafts
 from shapeir.graph.nodes import Body, Node
 
-Member = Draft | Node
+NodeOrDraft = Draft | Node
 
 
-class Schedule:
+class Ordering:
     """The operators of each body in an order that can run, as close as possible to the old one."""
 
     def __init__(self, drafts: Drafts) -> None:
         self._drafts = drafts
-        self.bodies: dict[Body, list[Member]] = {}  # a subgraph comes before the body around it
+        self.bodies: dict[
+            Body, list[NodeOrDraft]
+        ] = {}  # a subgraph comes before the body around it
         self.cycles: list[str] = []  # the key of a node in each
         outside = self._order(drafts.graph.main)
         self.undefined = {
@@ -22,7 +24,7 @@ class Schedule:
         """Raise ValueError for a cycle or an undefined tensor that the graph did not have."""
         if not self.cycles and not self.undefined:
             return
-        before = Schedule(Drafts(self._drafts.graph))
+        before = Ordering(Drafts(self._drafts.graph))
         if len(self.cycles) > len(before.cycles):
             key = next((key for key in self.cycles if key not in before.cycles), self.cycles[0])
             raise ValueError(f"after its edits, {key} depends on its own output")
@@ -39,8 +41,8 @@ class Schedule:
         if not body.owner:
             ready = ready.union(drafts.signature.added_inputs) - drafts.signature.removed_inputs
         outside: dict[str, str] = {}
-        ordered: list[Member] = []
-        seen: set[Member] = set()
+        ordered: list[NodeOrDraft] = []
+        seen: set[NodeOrDraft] = set()
         for first in members:
             if first in seen:
                 continue
@@ -66,7 +68,7 @@ class Schedule:
         end = drafts.ends[body]
         return {tensor: end.key for tensor in end.inputs if tensor not in ready} | outside
 
-    def _reads(self, member: Member) -> list[str]:
+    def _reads(self, member: NodeOrDraft) -> list[str]:
         reads = member.inputs
         if isinstance(member, Draft) and member.captures:
             reads = [*reads, *member.captures]
