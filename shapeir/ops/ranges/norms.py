@@ -92,6 +92,8 @@ def by_group(op: RangeOp, x: Interval, scale: Interval, bias: Interval) -> Inter
     if op.op_type == "GroupNormalization" and _may_cancel(x, op.attribute("epsilon", 1e-5)):
         return ANYTHING
     count = _from_axis(op, 2 if op.op_type == "InstanceNormalization" else 1)
+    if x.is_bounded:  # the input and its mean are scaled apart, so even one element leaves an error
+        count |= Interval(2, 2)
     return _affine(op, _standardised(op, x, count), scale, bias)
 
 
