@@ -79,24 +79,25 @@ def _joins_columns(context: RowContext, node: Node) -> bool:
 
 def _computed(context: RowContext, node: Node, a: Offset, b: Offset) -> Offset | None:
     """Return the offset of a sum or a difference, or of arithmetic with one number."""
+    usual = a.is_usual and b.is_usual
     if node.op_type == "Add":
-        return Offset(a.stride + b.stride, _sum(a.low, b.low), _sum(a.high, b.high))
+        return Offset(a.stride + b.stride, _sum(a.low, b.low), _sum(a.high, b.high), usual)
     if node.op_type == "Sub":
-        return Offset(a.stride - b.stride, _sum(a.low, b.high, -1), _sum(a.high, b.low, -1))
+        return Offset(a.stride - b.stride, _sum(a.low, b.high, -1), _sum(a.high, b.low, -1), usual)
     if node.op_type == "Mul" and _number(context, b) is None:
         a, b = b, a
     if (number := _number(context, b)) is None:
         return None
     if node.op_type == "Mul":
-        return Offset(a.stride * number, _sum(0, a.low, number), _sum(0, a.high, number))
+        return Offset(a.stride * number, _sum(0, a.low, number), _sum(0, a.high, number), usual)
     stride = 0 if a.stride == 0 else context.times(a.stride, number)
-    is_natural = a.low is not None and context.facts.proves(ge(a.low, 0))
+    is_natural = a.low is not None and context.facts.proves(all_of(ge(a.low, 0), ge(a.stride, 0)))
     if stride is None or not context.facts.proves(ge(number, 1)):
         return None
     if node.op_type == "Mod" and (is_natural or not node.attribute("fmod")):
         return Offset(0, 0, number - 1)
     if node.op_type == "Div" and is_natural:
-        return Offset(stride, 0, None if a.high is None else a.high // number)
+        return Offset(stride, 0, None if a.high is None else a.high // number, usual)
     return None
 
 
@@ -112,14 +113,12 @@ def _sum(a: Dim | None, b: Dim | None, factor: Dim = 1) -> Dim | None:
 
 def _bounds(context: RowContext, tensor: str, steps: int = _MAX_STEPS_BACK) -> Offset:
     """Return bounds on integers that do not count the rows, also where data decides them."""
-    _, low, high = _formulas(context, tensor, steps)
-    if low is None or high is None:
-        interval = context.interval(tensor)
-        if low is None and interval.low >= 0:  # a negative one would be taken for a fault
-            low = int(interval.low)
-        if high is None and interval.high < _LARGEST_INDEX:
-            high = int(interval.high)
-    return Offset(0, low, high)
+    found = _formulas(context, tensor, steps)
+    if found.low is None and abs(low := context.interval(tensor).low) < _LARGEST_INDEX:
+        found = found._replace(low=int(low), is_usual=False)
+    if found.high is None and abs(high := context.interval(tensor).high) < _LARGEST_INDEX:
+        found = found._replace(high=int(high), is_usual=False)
+    return found
 
 
 def _formulas(context: RowContext, tensor: str, steps: int) -> Offset:
@@ -139,8 +138,8 @@ def _formulas(context: RowContext, tensor: str, steps: int) -> Offset:
     if node.op_type == "Cast" or Trait.VIEW in traits or _only_moves(context, node, axes, ()):
         return _bounds(context, source, steps - 1)
     if node.op_type == "ReduceSum" and (count := _combined(context, node, axes)) is not None:
-        _, low, high = _bounds(context, source, steps - 1)
-        return Offset(0, _sum(0, low, count), _sum(0, high, count))
+        each = _bounds(context, source, steps - 1)
+        return Offset(0, _sum(0, each.low, count), _sum(0, each.high, count), is_usual=False)
     if len(node.inputs) != 2 or Trait.ELEMENTWISE not in traits:
         return _UNBOUNDED
     a, b = (_bounds(context, name, steps - 1) for name in node.inputs)
@@ -175,4 +174,4 @@ def stays_in_row(context: RowContext, offset: Offset) -> bool | None:
     if context.facts.proves(all_of(ge(offset.low, 0), lt(offset.high, offset.stride))):
         return True
     # Alone, a negative index counts from the end of its own row. In a batch it leaves the row.
-    return False if context.facts.proves(lt(offset.low, 0)) else None
+    return False if offset.is_usual and context.facts.proves(lt(offset.low, 0)) else None

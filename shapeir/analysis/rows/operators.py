@@ -121,7 +121,7 @@ class NodeRows:
                 return self._obstacle(_BY_POSITION, mixes=is_applied) if self.has_data else state
             if is_sized(state):
                 (number, *others) = context.inference.value(node.inputs[slot]).elements or (None,)
-                is_factor = isinstance(number, Ratio) and not others and node.op_type != "Reshape"
+                is_factor = isinstance(number, Ratio) and not others
                 is_plain = Trait.ELEMENTWISE in self.traits
                 return self._obstacle(_BY_SIZE, mixes=is_factor and is_plain)
         for link in self.axes.links:

@@ -20,6 +20,7 @@ class Offset(NamedTuple):
     stride: Dim
     low: Dim | None
     high: Dim | None
+    is_usual: bool = True  # False if only unusual data may reach the bounds, as an empty mask does
 
 
 class Rows(NamedTuple):

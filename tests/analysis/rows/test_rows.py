@@ -100,6 +100,10 @@ MIXING = {
     "w = Sub(v, a) }>",
 }
 UNDECIDED = {
+    "flat indices of a last token, which an empty mask would not have": f"{FLAT} "
+    "low = Constant<value_float=-99.0>() c = Greater(m, low) f = Cast<to=7>(c) "
+    f"k = {ints(1)} sum = ReduceSum<keepdims=0>(f, k) l = Sub(sum, one) i = Add(starts, l) "
+    "y = Gather(flat, i)",
     "a buffer of zeros for the largest batch": f"{ZEROS} {FIRST_ROWS} y = Add(m, part)",
     "row numbers that cancel as floats": f"{PLACES} f = Cast<to=1>(places) g = Sub(f, f) "
     "y = Add(m, g)",
@@ -118,6 +122,8 @@ UNDECIDED = {
 
 LONG = f"t = Shape<start=1,end=2>(x) h = {ints(2)} c = Greater(t, h)"
 DIFFERING = {
+    "a remainder of positions that fall below 0": f"{PLACES} falling = Sub(length, places) "
+    "own = Mod<fmod=1>(falling, length) f = Cast<to=1>(own) y = Add(m, f)",
     "flat indices of a last token that may be missing": f"{FLAT} "
     "low = Constant<value_float=9.0>() c = Greater(m, low) f = Cast<to=7>(c) "
     f"k = {ints(1)} sum = ReduceSum<keepdims=0>(f, k) l = Sub(sum, one) i = Add(starts, l) "
