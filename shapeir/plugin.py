@@ -11,6 +11,8 @@ from shapeir.analysis.layout.planning import layout_plan
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import Interval, value_ranges
 from shapeir.analysis.ranges.weights import survey
+from shapeir.analysis.ranges.witness import Extent, Witness
+from shapeir.analysis.ranges.witnesses import Witnesses
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.analysis.tracing import suspicions
 from shapeir.dims import (
@@ -79,6 +81,7 @@ __all__ = [
     "Dialect",
     "Dim",
     "Engine",
+    "Extent",
     "Finding",
     "Graph",
     "Inference",
@@ -109,6 +112,8 @@ __all__ = [
     "Type",
     "Use",
     "Whole",
+    "Witness",
+    "Witnesses",
     "WorstCase",
     "all_of",
     "any_of",

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from math import inf, isinf, isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+IS_EXACT = ContextVar("IS_EXACT", default=False)
+"""While it is set, intervals get no room for errors, so that numbers give a number."""
 
 
 class Interval(NamedTuple):
@@ -81,7 +85,7 @@ class Interval(NamedTuple):
     @property
     def magnitude(self) -> float:
         """A bound on the absolute value of the finite elements."""
-        return max(-self.low, self.high, 0)
+        return max(0, -self.low, self.high)
 
     @property
     def number(self) -> float | None:
@@ -128,7 +132,7 @@ class Interval(NamedTuple):
 
     def widened(self, relative: float, absolute: float = 0) -> Interval:
         """Return this interval with room for an error. A `relative` one keeps each sign."""
-        if not self.has_finite:
+        if not self.has_finite or IS_EXACT.get():
             return self
         low, high = self.low, self.high
         low -= absolute + (abs(low) * min(relative, 1 if low > 0 else inf) if low > -inf else 0)
@@ -158,7 +162,7 @@ class Interval(NamedTuple):
     def __abs__(self) -> Interval:
         if not self.has_finite:
             return Interval(inf, -inf, self.nan, False, self.may_be_inf)
-        low = max(self.low, -self.high, 0)
+        low = max(0, self.low, -self.high)
         return Interval(low, self.magnitude, self.nan, False, self.may_be_inf)
 
     def __add__(self, other: Interval | float) -> Interval:  # type: ignore[override]
@@ -168,8 +172,8 @@ class Interval(NamedTuple):
             found = _reached(a.low + b.low, a.high + b.high, a.is_bounded and b.is_bounded)
         return found._or_flags(
             a.nan or b.nan or (a.plus_inf and b.minus_inf) or (a.minus_inf and b.plus_inf),
-            a.minus_inf or b.minus_inf,
-            a.plus_inf or b.plus_inf,
+            (a.minus_inf and b.least < inf) or (b.minus_inf and a.least < inf),
+            (a.plus_inf and b.most > -inf) or (b.plus_inf and a.most > -inf),
         )
 
     def __sub__(self, other: Interval | float) -> Interval:

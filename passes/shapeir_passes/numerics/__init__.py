@@ -2,20 +2,31 @@
 
 from dataclasses import dataclass, replace
 
-from shapeir.plugin import Context, Finding, Pass, counted
+from shapeir.plugin import Code, Context, Finding, Pass, Severity, counted
 from shapeir_passes.numerics import (
     constants,
     epsilons,
     masked_rows,
+    non_finite,
+    quantisers,
     round_trips,
     shared_scales,
     squares,
     zero_times_inf,
 )
-from shapeir_passes.numerics.fills import Fills
-from shapeir_passes.numerics.flow import Flow
+from shapeir_passes.numerics.model import Model
 
-MODULES = (constants, zero_times_inf, epsilons, squares, round_trips, masked_rows, shared_scales)
+MODULES = (
+    constants,
+    zero_times_inf,
+    epsilons,
+    squares,
+    round_trips,
+    masked_rows,
+    non_finite,
+    shared_scales,
+    quantisers,
+)
 
 _MOST_RELATED = 5
 
@@ -27,24 +38,44 @@ class Numerics(Pass[None]):
     def run(self, context: Context) -> None:
         if context.inference.errors:
             return
-        flow = Flow(context)
-        fills = Fills(flow)
-        products = [*zero_times_inf.check(flow, fills)]
-        found = [*masked_rows.check(flow, fills), *shared_scales.check(flow)]
-        if flow.has_float16:
-            found += constants.check(flow, fills)
-            found += epsilons.check(flow)
-            found += squares.check(flow)
-            found += round_trips.check(flow)
-        # A product that is NaN already names its constant, and makes a later mask irrelevant.
-        named = {key for finding in products for key in (finding.node, *finding.related)}
-        found = products + [finding for finding in found if finding.node not in named]
+        model = Model(context)
+        found = [*non_finite.check(model), *masked_rows.check(model)]
+        found += quantisers.check(model)
+        found += shared_scales.check(model)
+        if model.has_float16:
+            for module in (constants, epsilons, squares, round_trips):
+                found += module.check(model)
         repeats: dict[tuple[object, ...], dict[str | None, Finding]] = {}
-        for finding in found:
+        for finding in _without_effects(found):
             kind = (finding.code, finding.severity, finding.message)
             repeats.setdefault(kind, {}).setdefault(finding.node, finding)
         for by_node in repeats.values():
             context.add(_merged(*by_node.values()))
+
+
+def _without_effects(found: list[Finding]) -> list[Finding]:
+    """Leave out the findings at nodes that a more telling one already names."""
+
+    def named_by(*codes: Code) -> set[str | None]:
+        names = [code.name for code in codes]
+        causes = (one for one in found if one.code in names and one.severity is Severity.WARNING)
+        return {key for one in causes for key in (one.node, *one.related)}
+
+    product, general = zero_times_inf.ZERO_TIMES_INF, non_finite.NON_FINITE_VALUE
+    by_epsilon = named_by(epsilons.FLOAT16_EPSILON)
+    hidden = {
+        # A product that is NaN makes a later mask irrelevant.
+        masked_rows.MASKED_ROW_IS_NAN.name: named_by(product),
+        constants.FLOAT16_CONSTANT.name: named_by(product) | by_epsilon,
+        general.name: named_by(product, squares.FLOAT16_SQUARE, round_trips.FLOAT16_ROUND_TRIP),
+    }
+    warned = {one.node for one in found if one.severity is Severity.WARNING}
+    kept: dict[tuple[str, str | None], Finding] = {}
+    for one in found:
+        is_echo = one.code == general.name and one.severity is Severity.INFO
+        if one.node not in hidden.get(one.code, ()) and not (is_echo and warned & {*one.related}):
+            kept.setdefault((one.code, one.node), one)
+    return [*kept.values()]
 
 
 def _merged(first: Finding, *others: Finding) -> Finding:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from shapeir.plugin import Code, DType, Finding, Node, Severity
-from shapeir_passes.numerics.flow import MOST_STEPS, Flow, vanishes
+from shapeir.plugin import Code, DType, Finding, Node, Severity, Witness
+from shapeir_passes.numerics.model import Model, vanishes
 
 FLOAT16_EPSILON = Code(
     "float16-epsilon",
@@ -17,6 +17,7 @@ FLOAT16_EPSILON = Code(
 )
 
 _FIX = "use an epsilon of 1e-6 or more, or keep these nodes in float32"
+_LARGEST_EPSILON = 1e-3
 _NORMS = (
     "LayerNormalization",
     "RMSNormalization",
@@ -26,13 +27,11 @@ _NORMS = (
 )
 
 
-def check(flow: Flow) -> Iterator[Finding]:
-    for node in flow.nodes("Div", "Reciprocal", "Log", "Pow"):
-        if node.op_type != "Pow" or (flow.number(node.inputs[-1]) or 0) < 0:
-            yield from _lost_guard(flow, node, node.inputs[-1 if node.op_type == "Div" else 0])
-    for node in flow.nodes(*_NORMS):
+def check(model: Model) -> Iterator[Finding]:
+    """Look at fused norms, which hide their division."""
+    for node in model.nodes(*_NORMS):
         epsilon = node.attribute("epsilon", 1e-5)
-        if not (flow.is_float16(node.inputs[0]) and isinstance(epsilon, float)):
+        if not (model.is_float16(node.inputs[0]) and isinstance(epsilon, float)):
             continue
         if epsilon == 0 or (vanishes(epsilon) and computes_in_float16(node)):
             message = f"{_describe(epsilon)}, so {node.op_type} gives NaN for a row of zeros"
@@ -44,48 +43,46 @@ def computes_in_float16(norm: Node) -> bool:
     return bool(norm.attribute("stash_type") == DType.FLOAT16)
 
 
-def _lost_guard(flow: Flow, user: Node, tensor: str) -> Iterator[Finding]:
-    """Walk back from what must not be 0 to the node that should see to that."""
-    power, rounded_at = 1.0, None  # float16 holds the epsilon to the power of `rounded_at`
-    for _ in range(MOST_STEPS):
-        node = flow.producer(tensor)
-        if node is None or not node.inputs:
-            return
-        if flow.is_float16(tensor):
-            rounded_at = power
-        if node.op_type == "Sqrt" or (
-            node.op_type == "Pow" and flow.number(node.inputs[-1]) == 0.5
-        ):
-            power *= 2
-        elif not flow.moves(node):
-            break
-        tensor = node.inputs[0]
-    else:
-        return
-    for guarded, epsilon, trail in _guards(flow, node):
-        is_lost = rounded_at is not None and vanishes(abs(epsilon) ** (rounded_at / power))
-        is_lost |= vanishes(epsilon) and any(flow.is_float16(step.outputs[0]) for step in trail)
-        if is_lost and epsilon >= 0 and flow.bounds(guarded)[0] <= 0:
-            effect = "takes the logarithm of 0" if user.op_type == "Log" else "divides by 0"
-            yield FLOAT16_EPSILON.at(
-                node.key,
-                f"{_describe(epsilon)}, so {user.op_type} {effect} where the guarded value is 0",
-                related=[step.key for step in (user, *reversed(trail))],
-                cause=f"'{guarded}' can be 0, and {user.key} gives NaN or inf there",
-                help=_FIX,
-            )
+def lost(model: Model, witness: Witness) -> Finding | None:
+    """Return the finding for a node that meets a 0, if an epsilon was meant to prevent that."""
+    user = witness.node
+    operand = user.inputs[-1 if user.op_type == "Div" else 0]
+    zeros = [step for step in witness.operands if step.tensor == operand and not step.number]
+    for step in zeros:
+        for guarded, epsilon, constant in _guards(model, step):
+            steps = (*zeros, *(constant.path() if constant else ()))
+            if any(model.is_float16(other.tensor) for other in steps):
+                effect = "takes the logarithm of 0" if user.op_type == "Log" else "divides by 0"
+                path = [other.node.key for other in (constant.path() if constant else ())]
+                return FLOAT16_EPSILON.at(
+                    step.node.key,
+                    f"{_describe(epsilon)}, so {user.op_type} {effect} where the guarded value "
+                    "is 0",
+                    related=[user.key, *reversed(path)],
+                    cause=f"'{guarded}' can be 0, and {user.key} gives NaN or inf there",
+                    help=_FIX,
+                )
+        zeros += (other for other in step.operands if _is_tiny(other) and other not in zeros)
+    return None
 
 
-def _guards(flow: Flow, node: Node) -> Iterator[tuple[str, float, list[Node]]]:
-    """Yield what a node keeps above 0, with the epsilon and the nodes that it comes through."""
+def _is_tiny(witness: Witness) -> bool:
+    return bool(witness.given) and abs(witness.number) < _LARGEST_EPSILON
+
+
+def _guards(model: Model, step: Witness) -> Iterator[tuple[str, float, Witness | None]]:
+    """Yield what a node keeps above 0, with the epsilon as it was stored, and its witness."""
+    node = step.node
     if node.op_type == "Clip" and isinstance(least := node.attribute("min"), float):
-        yield node.inputs[0], least, []
-    elif node.op_type in ("Add", "Sum", "Max", "Clip") and len(node.inputs) > 1:
-        first, second = node.inputs[:2]
-        pairs = [(first, second)] if node.op_type == "Clip" else [(first, second), (second, first)]
-        for guarded, constant in pairs:
-            if (epsilon := flow.number(constant)) is not None:
-                yield guarded, epsilon, flow.trail(constant)
+        yield node.inputs[0], least, None
+    elif node.op_type in ("Add", "Sum", "Max", "Clip", "Where"):
+        data = [operand for operand in step.operands if operand.given]
+        for constant in step.operands if data else ():
+            epsilon = None if constant.given else model.copies.number(constant.tensor)
+            if epsilon is None or not 0 <= epsilon < _LARGEST_EPSILON:
+                continue
+            if epsilon or node.op_type != "Where":  # a Where with 0 is a mask
+                yield data[-1].tensor, epsilon, constant
 
 
 def _describe(epsilon: float) -> str:

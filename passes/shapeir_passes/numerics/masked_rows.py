@@ -1,12 +1,10 @@
 """Finds a softmax over a row that a mask can fill with -inf."""
 
 from collections.abc import Iterator
-from math import inf
+from math import inf, isinf, nan
 
-from shapeir.plugin import Code, Finding, Node, Severity
-from shapeir_passes.numerics.fills import Fill, Fills
-from shapeir_passes.numerics.flow import Flow
-from shapeir_passes.numerics.masks import Masks
+from shapeir.plugin import Code, Extent, Finding, Node, Severity, Witness
+from shapeir_passes.numerics.model import BIAS_SLOTS, Model
 
 MASKED_ROW_IS_NAN = Code(
     "masked-row-is-nan",
@@ -21,82 +19,72 @@ MASKED_ROW_IS_NAN = Code(
     "softmax.",
 )
 
-_BIAS_SLOTS = {
-    ("", "Attention"): 3,
-    ("com.microsoft", "Attention"): 5,
-    ("com.microsoft", "MultiHeadAttention"): 5,
-}
+_APPLY_MASKS = ("Where", "Mul", "Log")
+_READ_ROWS = ("Softmax", "LogSoftmax", "Exp", "ReduceMax", "ReduceLogSumExp")
 
 
-def softmax_operand(flow: Flow, node: Node) -> str:
-    """Return the scores or the bias that a node takes the softmax of, or "" if it takes none."""
-    if node.op_type in ("Softmax", "LogSoftmax"):
-        return node.inputs[0]
-    if node.op_type == "Exp":
-        readers = [reader for reader, _ in flow.readers(node.outputs[0])]
-        if not {"ReduceSum", "Div"} <= {reader.op_type for reader in readers}:
-            return ""
-        shift = flow.producer(node.inputs[0])
-        return shift.inputs[0] if shift and shift.op_type == "Sub" else node.inputs[0]
-    slot = _BIAS_SLOTS.get((node.domain, node.op_type))
+def bias(node: Node) -> str:
+    """Return what a fused attention adds to its scores, or ""."""
+    slot = BIAS_SLOTS.get((node.domain, node.op_type))
     return node.inputs[slot] if slot and slot < len(node.inputs) else ""
 
 
-def check(flow: Flow, fills: Fills) -> Iterator[Finding]:
-    masks = Masks(flow)
-    for node in flow.nodes("Softmax", "LogSoftmax", "Exp", "Attention", "MultiHeadAttention"):
-        for fill in fills.of(softmax_operand(flow, node)):
-            witness = _witness(flow, masks, node, fill)
-            if witness and not _is_replaced(flow, node, witness):
-                yield _finding(node, fill, witness)
-                break
+def check(model: Model) -> Iterator[Finding]:
+    """Look at fused attention, which hides its softmax."""
+    for node in model.nodes("Attention", "MultiHeadAttention"):
+        for row in filter(_is_masked_row, model.witnesses.of(bias(node))):
+            result = Witness(node, node.outputs[0], nan, row.extent, row.given)
+            if model.is_harmful(result):
+                yield _finding(node, row)
 
 
-def _witness(flow: Flow, masks: Masks, softmax: Node, fill: Fill) -> Node | None:
-    """Return what lets a fill of -inf cover a whole row."""
-    if fill.number != -inf or not fill.fills_a_row:
+def emptied(model: Model, witness: Witness) -> Finding | None:
+    """Return the finding for a NaN or inf, if a row of -inf in a softmax leads to it."""
+    if witness.number == -inf:
         return None
-    shape = flow.graph.shape(softmax.inputs[0])
-    has_rows = softmax.attribute("axis", -1) in (-1, shape.rank - 1 if shape.has_rank else -1)
-    found = [masks.witness(gate.mask, gate.is_true, has_rows) for gate in fill.gates]
-    if not all(found):
-        return None
-    witness = found[0] if found else fill.origin
-    is_log_of_data = witness and fill.origin.op_type == "Log" and not fill.is_added
-    if witness and is_log_of_data and flow.dtype(witness.outputs[0]).is_float:
-        return None if softmax.op_type.endswith("Softmax") else witness
-    return witness
+    for step in witness.path():
+        for row in filter(_is_masked_row, step.operands if step.node.op_type in _READ_ROWS else ()):
+            if _is_mask(model, row):
+                return _finding(step.node, row)
+    return None
 
 
-def _is_replaced(flow: Flow, softmax: Node, witness: Node) -> bool:
-    """Return whether each use of the result is behind a Where that tests for NaN or the mask."""
-
-    def replaces(node: Node, tensor: str) -> bool:
-        if node.op_type == "IsNaN" or (node.op_type == "Equal" and {*node.inputs} == {tensor}):
-            return True
-        if node.op_type != "Where":
-            return False
-        tests = flow.upstream(node.inputs[0])
-        return witness in tests or softmax in tests
-
-    return flow.always_meets(softmax.outputs[0], replaces, lambda node: not node.bodies)
+def _is_masked_row(witness: Witness) -> bool:
+    return witness.number == -inf and witness.extent >= Extent.ROW
 
 
-def _finding(softmax: Node, fill: Fill, witness: Node) -> Finding:
-    place = fill.gates[0].node if fill.gates else fill.origin
-    if witness.op_type == "input":
-        cause = f"the input '{witness.outputs[0]}' can hide every position of a row"
+def _is_mask(model: Model, row: Witness) -> bool:
+    """Return whether -inf comes from a constant, or is the logarithm of a mask and not of data."""
+    steps = row.extremes()
+    origin = steps[-1]
+    if origin.node.op_type != "Log":
+        return not origin.operands and origin.node.op_type != "input"
+    is_added = any(step.node.op_type in ("Add", "Sum", "Sub") for step in steps)
+    is_from_flags = any(not model.copies.dtype(step.tensor).is_float for step in origin.path())
+    return not origin.is_assumed and (is_added or is_from_flags)
+
+
+def _finding(softmax: Node, row: Witness) -> Finding:
+    steps = row.extremes()
+    applied = [step for step in steps if step.given and step.node.op_type in _APPLY_MASKS]
+    place = (applied or steps)[-1]
+    hider = [step for step in place.path() if step.given][-1:] or [place]
+    origin = hider[0].node
+    if origin.op_type == "input":
+        cause = f"the input '{origin.outputs[0]}' can hide every position of a row"
     else:
-        cause = f"{witness.key} hides every position of some row"
-    if fill.overflow:
-        cause += f", and {fill.overflow.key} turns a finite constant into -inf"
+        cause = f"{origin.key} hides every position of some row"
+    first = [step for step in steps if isinf(step.number)][-1]
+    overflow = first.node if first is not steps[-1] else None
+    if overflow:
+        cause += f", and {overflow.key} turns a finite constant into -inf"
     # The standard Attention has a guard for such rows in onnxruntime and in onnx's evaluator.
     is_guarded = (softmax.domain, softmax.op_type) == ("", "Attention")
     result = "Attention gives zeros only if the runtime guards against it" if is_guarded else ""
     return MASKED_ROW_IS_NAN.at(
-        place.key,
+        place.node.key,
         f"a whole row can be masked with -inf, and then {result or 'its softmax is NaN'}",
-        related=[node.key for node in (softmax, fill.overflow, witness) if node],
+        related=[node.key for node in (softmax, overflow, origin) if node],
         cause=cause,
         help="mask with a finite number that the type holds, or replace the NaN after the softmax",
         severity=Severity.INFO if is_guarded else None,

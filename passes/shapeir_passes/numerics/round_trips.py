@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from shapeir.plugin import Code, Finding, Node, Severity
-from shapeir_passes.numerics.flow import CASTS, Flow, overflows
+from shapeir.plugin import Code, DType, Finding, Node, Severity
+from shapeir_passes.numerics.model import CASTS, Model, overflows
 from shapeir_passes.numerics.squares import is_normalised
 
 FLOAT16_ROUND_TRIP = Code(
@@ -17,21 +17,18 @@ FLOAT16_ROUND_TRIP = Code(
     fix="Remove both casts.",
 )
 
+_WIDE = (DType.FLOAT, DType.DOUBLE, DType.BFLOAT16)
 
-def check(flow: Flow) -> Iterator[Finding]:
-    for cast in flow.narrowings:
-        trail = flow.trail(cast.inputs[0])
-        if not trail or not all(flow.is_wide(node.outputs[0]) for node in trail):
+
+def check(model: Model) -> Iterator[Finding]:
+    for cast in model.narrowings:
+        tensor, before = cast.inputs[0], model.copies.maker(cast.inputs[0])
+        if not before.is_operator or model.inference.dependence.is_constant(tensor):
             continue
-        before = trail[-1]
-        if not before.is_operator or flow.data(before) is not None:
+        trip = _way_back(model, cast)
+        if not trip or not _was_always_wide(model, tensor) or is_normalised(model, tensor):
             continue
-        trip = _way_back(flow, cast)
-        if (
-            trip
-            and not is_normalised(flow, cast.inputs[0])
-            and overflows(flow.reach(cast.inputs[0]))
-        ):
+        if overflows(model.reach(tensor)):
             widening, after = trip
             yield FLOAT16_ROUND_TRIP.at(
                 cast.key,
@@ -39,24 +36,29 @@ def check(flow: Flow) -> Iterator[Finding]:
                 "inf",
                 related=[widening.key, before.key, after.key],
                 cause=f"{before.key} and {after.key} both work in a wider type, and "
-                f"'{cast.inputs[0]}' is not proven to stay that small",
+                f"'{tensor}' is not proven to stay that small",
                 help="remove both casts",
             )
 
 
-def _way_back(flow: Flow, cast: Node) -> tuple[Node, Node] | None:
+def _was_always_wide(model: Model, tensor: str) -> bool:
+    source = model.copies.source(tensor)
+    while tensor != source and model.copies.dtype(tensor) in _WIDE:
+        tensor = model.copies.before(tensor)[0]
+    return model.copies.dtype(tensor) in _WIDE
+
+
+def _way_back(model: Model, cast: Node) -> tuple[Node, Node] | None:
     """Return a cast that undoes this one and the node after it, if nothing works in float16."""
-    widenings: list[Node] = []
-
-    def widens(node: Node, _: str) -> bool:
-        if node.op_type in CASTS and flow.is_wide(node.outputs[0]):
-            widenings.append(node)
-            return True
-        return not node.is_operator  # a graph output may show the float16 value as well
-
-    if flow.always_meets(cast.outputs[0], widens, flow.moves):
-        for widening in widenings:
-            for reader, _ in flow.readers(widening.outputs[0]):
-                if reader.is_operator and reader.op_type not in CASTS:
-                    return widening, reader
-    return None
+    copies = model.copies
+    # A graph output may show the float16 value as well.
+    uses = [use for use in copies.uses(cast.outputs[0]) if use[0].is_operator]
+    if not uses or any(copies.dtype(node.reads[slot]) not in _WIDE for node, slot in uses):
+        return None
+    after, slot = uses[0]
+    tensor = after.reads[slot]
+    widening = model.graph.producers[tensor]
+    while widening.op_type not in CASTS and copies.source(tensor) != tensor:
+        tensor = copies.before(tensor)[0]
+        widening = model.graph.producers[tensor]
+    return widening, after

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import prod, sqrt
+from math import sqrt
 
-from shapeir.plugin import Code, Finding, Node, Severity
+from shapeir.plugin import Code, Finding, Interval, Node, Severity
 from shapeir_passes.numerics.epsilons import computes_in_float16
-from shapeir_passes.numerics.flow import FLOAT16_MAX, MOST_STEPS, Flow
+from shapeir_passes.numerics.model import FLOAT16_MAX, Model
 
 FLOAT16_SQUARE = Code(
     "float16-square",
@@ -22,7 +22,7 @@ FLOAT16_SQUARE = Code(
     "nodes of the norm on the block list.",
 )
 
-_SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL2")
+_SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL2", "MatMul", "Gemm", "Einsum")
 _MEANS = ("ReduceMean", "GlobalAveragePool", "AveragePool")
 _FUSED = ("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 
@@ -42,22 +42,22 @@ class Square:
         return self.node.inputs[0]
 
 
-def check(flow: Flow) -> Iterator[Finding]:
-    for root in flow.nodes("Sqrt", "Pow", "ReduceL2", *_FUSED):
-        square = _square_under(flow, root)
+def check(model: Model) -> Iterator[Finding]:
+    for root in model.nodes("Sqrt", "Pow", "ReduceL2", *_FUSED):
+        square = _square_under(model, root)
         if square is None:
             continue
         # The root itself is small again, so its type only counts if it also does the squaring.
         held = square.path[1:] or square.path
-        narrow = [node for node in reversed(held) if flow.is_float16(node.outputs[0])]
+        narrow = [node for node in reversed(held) if model.is_float16(node.outputs[0])]
         if not narrow or (root.op_type in _FUSED and not computes_in_float16(root)):
             continue
-        terms = max(_terms(flow, node) for node in held)
+        terms = max(_terms(model, node) for node in held)
         limit = sqrt(FLOAT16_MAX / terms)
-        if not is_normalised(flow, square.operand) and flow.reach(square.operand) > limit:
+        if not is_normalised(model, square.operand) and model.reach(square.operand) > limit:
             # Runtimes may compute ReduceL2 in float32, though the spec defines it with a Mul.
             is_mild = root.op_type in ("ReduceL2", "LayerNormalization") or _is_tamed(
-                flow, square.operand
+                model, square.operand
             )
             what = f"the sum of {terms} squares" if terms > 1 else "the square"
             yield FLOAT16_SQUARE.at(
@@ -70,73 +70,71 @@ def check(flow: Flow) -> Iterator[Finding]:
             )
 
 
-def is_normalised(flow: Flow, tensor: str) -> bool:
+def is_normalised(model: Model, tensor: str) -> bool:
     """Return whether a tensor was divided by its own norm or maximum, which keeps it small."""
-    node = flow.source(tensor)
-    if node is None or node.op_type not in ("Div", "Mul"):
-        return bool(node and node.op_type.endswith("Normalization"))
+    maker = model.copies.maker
+    node = maker(tensor)
+    if node.op_type not in ("Div", "Mul"):
+        return node.op_type.endswith("Normalization")
     for factor in node.inputs[node.op_type == "Div" :]:
-        divisor = flow.source(factor)
-        for _ in range(3):
-            if divisor and divisor.op_type in ("Reciprocal", "Div", "Add", "Max", "Clip"):
-                divisor = flow.source(divisor.inputs[-1 if divisor.op_type == "Div" else 0])
-        if divisor and (divisor.op_type == "ReduceMax" or _square_under(flow, divisor)):
+        divisor = maker(factor)
+        while divisor.op_type in ("Reciprocal", "Div", "Add", "Max", "Clip"):
+            divisor = maker(divisor.inputs[-1 if divisor.op_type == "Div" else 0])
+        if divisor.op_type == "ReduceMax" or _square_under(model, divisor):
             return True
     return False
 
 
-def _square_under(flow: Flow, root: Node) -> Square | None:
+def _square_under(model: Model, root: Node) -> Square | None:
     """Return the square whose sum or mean a node takes the root of."""
     if root.op_type in ("ReduceL2", *_FUSED):
         return Square((root,))
-    is_root = root.op_type == "Pow" and flow.number(root.inputs[-1]) in (0.5, -0.5)
+    is_root = root.op_type == "Pow" and model.copies.number(root.inputs[-1]) in (0.5, -0.5)
     if not is_root and root.op_type != "Sqrt":
         return None
     paths: list[tuple[tuple[Node, ...], str]] = [((root,), root.inputs[0])]
+    seen = {root.inputs[0], ""}
     for path, tensor in paths:
-        node = flow.producer(tensor)
-        if node is None or not node.inputs or len(paths) > MOST_STEPS:
-            continue
-        longer = (*path, node)
+        node = model.graph.producers[tensor]
+        longer = (*path, node) if node.is_operator and not node.bodies else path
         is_reduced = any(step.op_type in (*_SUMS, *_MEANS) for step in longer)
-        if is_reduced and _is_square(flow, node):
+        if is_reduced and _is_square(model, node):
             return Square(longer)
-        if flow.moves(node) or node.op_type in ("Clip", "Relu", "Abs", "Sub", *_SUMS, *_MEANS):
-            paths.append((longer, node.inputs[0]))
-        elif node.op_type in ("Add", "Sum", "Max", "Mul", "Div", "Reciprocal"):
-            paths += ((longer, operand) for operand in node.inputs)
+        operands = model.copies.before(tensor)
+        if node.op_type in ("Clip", "Relu", "Abs", "Sub", "ReduceMax", *_SUMS, *_MEANS):
+            operands = [node.inputs[0]]
+        elif node.op_type in ("Add", "Sum", "Max", "Mul", "Div", "Reciprocal", "Where"):
+            operands = [*node.inputs]
+        paths += ((longer, operand) for operand in operands if operand not in seen)
+        seen.update(operands)
     return None
 
 
-def _is_square(flow: Flow, node: Node) -> bool:
-    if node.op_type == "Mul":
-        first, second = flow.source(node.inputs[0]), flow.source(node.inputs[-1])
-        return (first is not None and first is second and len(first.outputs) == 1) or (
-            node.inputs[0] == node.inputs[-1]
-        )
+def _is_square(model: Model, node: Node) -> bool:
+    if node.op_type == "MatMul" and node.inputs[0] == node.inputs[1]:
+        return len(model.graph.shape(node.inputs[0]).dims) == 1  # else it is a power of a matrix
+    if node.op_type in ("Mul", "MatMul", "Gemm", "Einsum") and len(node.inputs) > 1:
+        return model.copies.source(node.inputs[0]) == model.copies.source(node.inputs[1])
     if node.op_type == "Pow":
-        return flow.number(node.inputs[-1]) == 2
+        return model.copies.number(node.inputs[-1]) == 2
     return node.op_type == "ReduceSumSquare"
 
 
-def _terms(flow: Flow, node: Node) -> int:
-    """Return how many squares a node adds up in float16, at the least."""
-    if node.op_type not in _SUMS or not flow.is_float16(node.outputs[0]):
+def _terms(model: Model, node: Node) -> int:
+    """Return how many squares a node adds up in float16. A dynamic axis counts as short."""
+    if node.op_type not in _SUMS or not model.is_float16(node.outputs[0]):
         return 1
-    before, after = (
-        prod(dim for dim in (shape.dims if shape.has_rank else ()) if isinstance(dim, int))
-        for shape in map(flow.graph.shape, (node.inputs[0], node.outputs[0]))
-    )
-    return max(before // max(after, 1), 1)
+    total = model.witnesses.image(node, node.inputs[:2], Interval(1, 1))[0]
+    count = total.high**2 if node.op_type == "ReduceL2" else total.high
+    return max(round(count), 1) if total.is_bounded and total.has_finite else 1
 
 
-def _is_tamed(flow: Flow, tensor: str) -> bool:
+def _is_tamed(model: Model, tensor: str) -> bool:
     """Return whether the mean was taken from a tensor, or a constant scaled it down."""
-    node = flow.source(tensor)
-    if node is None or node.op_type not in ("Sub", "Mul", "Div"):
+    node = model.copies.maker(tensor)
+    if node.op_type not in ("Sub", "Mul", "Div"):
         return False
     if node.op_type == "Sub":
-        mean = flow.source(node.inputs[-1])
-        return mean is not None and mean.op_type in _MEANS
-    factors = [abs(number) for number in map(flow.number, node.inputs) if number]
+        return model.copies.maker(node.inputs[-1]).op_type in _MEANS
+    factors = [abs(number) for number in map(model.copies.number, node.inputs) if number]
     return any(factor < 1 if node.op_type == "Mul" else factor > 1 for factor in factors)

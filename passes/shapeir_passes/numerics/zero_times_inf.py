@@ -1,11 +1,8 @@
 """Finds a product of an infinite constant and a mask."""
 
-from collections.abc import Iterator
-from math import isinf
+from math import isinf, isnan
 
-from shapeir.plugin import Code, Finding, Severity
-from shapeir_passes.numerics.fills import Fills
-from shapeir_passes.numerics.flow import Flow
+from shapeir.plugin import Code, Finding, Severity, Witness
 
 ZERO_TIMES_INF = Code(
     "zero-times-inf",
@@ -19,43 +16,16 @@ ZERO_TIMES_INF = Code(
 )
 
 
-def check(flow: Flow, fills: Fills) -> Iterator[Finding]:
-    if not (flow.has_float16 or _has_infinite_scalar(flow)):
-        return
-    for node in flow.nodes("Mul"):
-        for tensor, factor in zip(node.inputs, reversed(node.inputs)):
-            for fill in fills.of(tensor):
-                if not isinf(fill.number) or fill.origin.op_type == "Log":
-                    continue
-                low, high = flow.bounds(factor)
-                if low <= 0 <= high and not flow.always_meets(
-                    node.outputs[0],
-                    lambda reader, _: reader.op_type in ("Where", "IsNaN"),
-                    flow.moves,
-                ):
-                    origin = fill.overflow or fill.origin
-                    yield ZERO_TIMES_INF.at(
-                        node.key,
-                        f"Mul gives NaN wherever {fill.number} is multiplied by 0",
-                        related=[origin.key],
-                        cause=f"the {fill.number} comes from {origin.key}, and '{factor}' can be 0",
-                        help="use a finite constant that the type holds, or select with Where",
-                    )
-
-
-def _has_infinite_scalar(flow: Flow) -> bool:
-    """Return whether a small constant is infinite. Few models have one, so most end here."""
-    graph = flow.graph
-    constants = {node.operation or node: node for node in graph.operators("Constant")}
-    values = {
-        flow.inference.value(name)
-        for node in (*constants.values(), *graph.stored)
-        for name in node.outputs
-    }
-    numbers = [
-        item for value in values if value.shape.dtype.is_float for item in value.elements or ()
-    ]
-    for node in {node.operation: node for node in graph.operators("ConstantOfShape")}.values():
-        if (data := flow.data(node)) is not None:
-            numbers.append(float(data.flat[0]))
-    return any(isinstance(number, float) and isinf(number) for number in numbers)
+def explained(witness: Witness) -> Finding | None:
+    """Return the finding for a NaN, if it is the product of 0 and inf."""
+    if witness.node.op_type != "Mul" or not isnan(witness.number):
+        return None
+    zero, *_, fill = sorted(witness.operands * 2, key=lambda operand: abs(operand.number))
+    origin = [step for step in fill.extremes() if isinf(step.number)][-1].node
+    return ZERO_TIMES_INF.at(
+        witness.node.key,
+        f"Mul gives NaN wherever {fill.number} is multiplied by 0",
+        related=[origin.key],
+        cause=f"the {fill.number} comes from {origin.key}, and '{zero.tensor}' can be 0",
+        help="use a finite constant that the type holds, or select with Where",
+    )

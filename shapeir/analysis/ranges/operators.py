@@ -8,11 +8,12 @@ from math import isnan
 from typing import Any, NamedTuple
 
 from shapeir.analysis.shapes import Inference
+from shapeir.dims import Dim, bounds
 from shapeir.errors import InternalError, crash
 from shapeir.graph import Node
 from shapeir.inference import Trait, Whole
 from shapeir.inference.binding import Binding, bind
-from shapeir.inference.intervals import ANYTHING, UNBOUNDED, Interval, hull
+from shapeir.inference.intervals import ANYTHING, IS_EXACT, UNBOUNDED, Interval, hull
 from shapeir.inference.range_op import RangeOp
 from shapeir.inference.rounding import rounded
 from shapeir.inference.rules import Parameters
@@ -106,7 +107,7 @@ class Operators:
             return [hull([*operands, padding])] * len(node.outputs)
         inputs = [inference.value(name) if name else None for name in node.inputs]
         result = inference.value(node.outputs[0]).shape
-        op = RangeOp(node, declared.binding, inputs, inference.facts.simplify, result)
+        op = RangeOp(node, declared.binding, inputs, self._size, result)
         omitted = [None] * ((declared.inputs or 0) - len(operands))
         try:
             return _vetted(declared.function(op, *operands, *omitted, **declared.attributes))
@@ -116,6 +117,9 @@ class Operators:
                 message = f"{subject}: {type(error).__name__}: {error}"
                 raise InternalError(printable(message)) from error
             raise crash(subject, error) from error
+
+    def _size(self, dim: Dim) -> Dim:
+        return self._inference.facts.simplify(dim)
 
     def _copied(self, node: Node) -> Sequence[str]:
         """Return the inputs whose elements a node copies, without its indices and sizes."""
@@ -144,6 +148,23 @@ class Operators:
                 declared = _Declared(binding, function, count, binding.arguments_for(parameters))
             self._declared[node.operation] = declared
         return self._declared[node.operation]
+
+
+class ExactOperators(Operators):
+    """The same with no room for a runtime's errors, and at one small size of each dynamic axis."""
+
+    def _compute(
+        self, node: Node, operands: Sequence[Interval | None]
+    ) -> Sequence[Interval | None]:
+        token = IS_EXACT.set(True)
+        try:
+            return super()._compute(node, operands)
+        finally:
+            IS_EXACT.reset(token)
+
+    def _size(self, dim: Dim) -> Dim:
+        low, high = bounds(super()._size(dim))
+        return int(min(max(low, 2), high))
 
 
 def _vetted(returned: Any) -> Sequence[Interval | None]:

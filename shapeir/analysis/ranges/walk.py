@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from math import inf
 
@@ -27,7 +27,9 @@ def value_ranges(analyses: Analyses) -> ValueRanges:
 class ValueRanges:
     """The interval of each tensor, at the sizes that the contract accepts."""
 
-    def __init__(self, analyses: Analyses) -> None:
+    def __init__(self, analyses: Analyses, skips: Callable[[Node], bool] | None = None) -> None:
+        """The results of a node that it `skips` count as inputs, so the walk ends there."""
+        self._skips = skips
         self._graph, self._inference = analyses.graph, analyses.inference
         self._analyses, self._control = analyses, analyses.inference.control
         self._given = analyses.sizes.value_ranges
@@ -60,7 +62,7 @@ class ValueRanges:
     def _at_once(self, tensor: str) -> Interval | None:
         """Return the interval of a tensor if it depends on no other."""
         node, dtype = self._graph.producers.get(tensor), self._operators.dtype(tensor)
-        if node is None or node in self._graph.broken:
+        if node is None or node in self._graph.broken or (self._skips and self._skips(node)):
             return any_of_type(dtype)
         if numbers := sources.of_numbers(self._inference.value(tensor)):
             return numbers

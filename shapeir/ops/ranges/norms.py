@@ -27,6 +27,8 @@ def along_axis(op: RangeOp, x: Interval, *, axis: int = -1) -> Interval | None:
             return UNIT.or_nan(not x.is_finite)
         case "Hardmax":
             return UNIT
+        case "LogSoftmax" if x == Interval.of(-inf):
+            return NOTHING.or_nan()
         case "LogSoftmax" if x.is_finite:
             gaps = (x - x).within(high=0) - (log(count.within(1)) | ZERO)
             return gaps.widened(RELATIVE_ERROR, RELATIVE_ERROR)

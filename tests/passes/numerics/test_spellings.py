@@ -158,6 +158,8 @@ def test_a_fault_in_each_layer_is_one_finding_also_through_functions():
 @table(
     [
         "f = Cast<to = 10>(keep)  y = Mul(f, hlow)",
+        f"{POSITIONS}  k = Greater(c, r)  f = Cast<to = 10>(k)  e = Expand(hlow, square)"
+        "  t = Trilu(e)  y = Mul(t, f)",
         "f = Cast<to = 10>(ids)  n = Sub(h1, f)  e = Expand(hlow, square)  y = Mul(e, n)",
         "f = Cast<to = 10>(keep)  n = CastLike(big, h)  y = Mul(f, n)",
         "b = Where(keep, h0, hlow)  f = Cast<to = 10>(ids)  y = Mul(b, f)",

@@ -1,0 +1,64 @@
+"""A number that a tensor really holds for some inputs, with the path that shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from math import isfinite
+from typing import TypeAlias
+
+from shapeir.graph import Node
+
+HUGE = 1000
+"""From this magnitude on, a constant may be the fill of a mask."""
+
+Given: TypeAlias = frozenset[tuple[str, float]]
+
+
+class Extent(IntEnum):
+    """Which elements of a tensor hold a number."""
+
+    SOME = 0
+    ROW = 1  # all along the last axis, in some row
+    ALL = 2
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Witness:
+    """`tensor` holds `number` if each tensor in `given` holds its own."""
+
+    node: Node
+    tensor: str
+    number: float
+    extent: Extent = Extent.ALL
+    given: Given = frozenset()
+    pattern: str = ""  # the tensor that decides which elements hold it, unless all do
+    is_assumed: bool = False  # whether it takes a value that the weights or the data may not give
+    operands: tuple[Witness, ...] = ()
+
+    @property
+    def is_finite(self) -> bool:
+        return isfinite(self.number)
+
+    @property
+    def is_extreme(self) -> bool:
+        return not abs(self.number) < HUGE
+
+    def path(self) -> Iterator[Witness]:
+        """Yield this witness and all that it follows from, the nearest first."""
+        found, seen = [self], {self}
+        for step in found:
+            yield step
+            found += (operand for operand in dict.fromkeys(step.operands) if operand not in seen)
+            seen.update(step.operands)
+
+    def extremes(self) -> list[Witness]:
+        """Return the steps back to where a huge or infinite number first appears."""
+        found = [self]
+        while before := [operand for operand in found[-1].operands if operand.is_extreme]:
+            found.append(max(before, key=lambda operand: abs(operand.number)))
+        return found
+
+    def follows_from(self, given: Given) -> bool:
+        return self.given <= given and (self.extent is Extent.ALL or bool(self.given))
