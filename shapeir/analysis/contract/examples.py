@@ -106,10 +106,8 @@ def _turning_point(condition: Condition) -> int:
         value = Substitution(lambda _: size)(difference)
         return isinstance(value, int) and value < 0
 
-    low, high = 1, _FURTHEST
-    if is_short(low) == is_short(high):
+    starts_short = is_short(1)
+    if starts_short == is_short(_FURTHEST):
         return _PLAIN_SIZE
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if is_short(middle) == is_short(low) else (low, middle)
-    return max(high if is_short(low) else low, _PLAIN_SIZE)
+    turn = bisect_right(range(_FURTHEST), False, 1, key=lambda n: is_short(n) != starts_short)
+    return max(turn if starts_short else turn - 1, _PLAIN_SIZE)

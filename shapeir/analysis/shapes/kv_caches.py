@@ -139,11 +139,8 @@ class _InputCopies:
 
     def _joins(self, node: Node) -> bool:
         """Return whether a node copies from any number of tensors, as Concat does."""
-        rule = (
-            self._sweep.binding(node).rule
-            if Trait.COPIES in self._definitions.traits(node)
-            else None
-        )
+        copies = Trait.COPIES in self._definitions.traits(node)
+        rule = self._sweep.binding(node).rule if copies else None
         return bool(rule and rule.parameters.variadic)
 
     def _past(self, node: Node) -> list[tuple[str, int]]:
