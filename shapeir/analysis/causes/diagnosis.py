@@ -47,6 +47,8 @@ class Trail:
         if prime is None or prime is self.steps[-1]:
             return prime
         *between, last = self.steps[self.steps.index(prime) + 1 :]
+        if prime.applies_weight and between and between[0].axis is not None:
+            return Trail(self.subject, [*between, last]).origin or prime
         if last.node.op_type == "input":
             makers = (step for step in (prime, *between) if step.role is Role.MAKES)
             # A dim on the wrong axis is the fault of the node that put it there, not the input's.

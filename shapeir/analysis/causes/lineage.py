@@ -46,6 +46,7 @@ class TraceStep:
     transposes: bool = False
     element: int | None = None  # where the dim is among the tensor's elements, if it is one
     takes: bool = False  # whether the node gets the dim from an operand, and does not compute it
+    applies_weight: bool = False  # whether that operand is constant, and the result is not
 
 
 class Lineage:
@@ -258,9 +259,10 @@ class Lineage:
         dim = found[here.position] if here.position < len(found) else None
         axis, element = (None, here.position) if here.is_element else (here.position, None)
         takes = bool(place and self._number(place) == self._number(here))
-        steps = [
-            TraceStep(node, role, here.tensor, axis, dim, self._transposes(node), element, takes)
-        ]
+        from_weight = bool(place and takes and self._is_weight(place.tensor))
+        applies_weight = from_weight and not self._is_weight(here.tensor)
+        details = (axis, dim, self._transposes(node), element, takes, applies_weight)
+        steps = [TraceStep(node, role, here.tensor, *details)]
         if _is_reshape(node) and not here.is_element and not (place and place.is_element):
             steps += self._behind_target(node, here.position)
         return steps, place

@@ -147,3 +147,14 @@ def test_a_size_is_followed_through_a_loop(carry):
     found = finding(f"""g (float[2,4,6] x, float[6,3] w) => (float[?,?,?] y) <int64 n = {{3}}> {{
       [swap] t = Transpose<perm=[0,2,1]>(x)  {carry}  y = MatMul(out, w) }}""")
     assert found.cause.startswith("the 4 comes from swap")
+
+
+@pytest.mark.parametrize(
+    ("weight", "maker"),
+    [("v = ConstantOfShape(dims)", "initializer:dims"), ("[flip] v = Transpose(stored)", "flip")],
+)
+def test_a_computed_weight_is_followed_to_what_decides_its_size(weight, maker):
+    found = finding(f"""g (float[4,2] x, float[4,5] b) => (float[?,?] y)
+      <int64[2] dims = {{2,3}}, float[3,2] stored = {{1,2,3,4,5,6}}> {{
+      {weight}  w = Neg(v)  h = MatMul(x, w)  y = Add(h, b) }}""")
+    assert found.cause.startswith(f"the 3 comes from {maker},")
