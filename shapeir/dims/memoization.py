@@ -1,4 +1,4 @@
-"""Remembering the results of pure functions of formulas, until an analysis ends."""
+"""Remembering the results of pure functions of formulas, until the next model is swept."""
 
 from collections.abc import Callable
 from functools import lru_cache

@@ -217,7 +217,8 @@ class TensorShape:
         """Return the size of `elements`, with packed types rounded up to a whole byte."""
         if not self._dtype.bits:
             raise ValueError(f"{self._dtype} elements have no fixed size")
-        return ceildiv(self.elements(start, stop, padded=padded) * self._dtype.bits, 8)
+        count, bits = self.elements(start, stop, padded=padded), self._dtype.bits
+        return ceildiv(count * bits, 8) if bits % 8 else count * (bits // 8)
 
     @property
     def strides(self) -> tuple[Dim, ...]:

@@ -309,7 +309,6 @@ class Inference:
             published[node] = tuple(kind if name else None for name, kind in pairs)
         self.graph.notes = self._sweep.notes
         self.graph.publish_shapes(published)
-        forget()
 
     def _final(self, value: Value) -> Type:
         if self._scope.errors or not self._scope.facts.count:
