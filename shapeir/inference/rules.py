@@ -208,6 +208,7 @@ class RuleBook:
         self.dialects = tuple(dialects)
         self._redefined: dict[tuple[str, str], list[AnyRule]] = {}
         self._builtin = builtin
+        self._fitted: dict[tuple[str, str, int], list[AnyRule]] = {}
         self._added: dict[tuple[str, str], list[AnyRule]] = {}
         for new in sorted(added, key=lambda found: found.overrides):
             for op_type in new.op_types:
@@ -216,7 +217,7 @@ class RuleBook:
     def redefining(self, rules: Iterable[AnyRule]) -> RuleBook:
         """Return this book with `rules` in place of the built-in ones for their operators."""
         book = copy(self)
-        book._redefined, book._added = {}, {}
+        book._redefined, book._added, book._fitted = {}, {}, {}
         for found in rules:
             for op_type in found.op_types:
                 book._redefined.setdefault((found.domain, op_type), []).append(found)
@@ -273,8 +274,10 @@ class RuleBook:
         return next((found.control for found in rules if found.control), None)
 
     def _fitting(self, domain: str, op_type: str, opset: int) -> list[AnyRule]:
-        rules = self._rules(domain, op_type)
-        return [found for found in rules if found.since <= opset <= found.until]
+        if (key := (domain, op_type, opset)) not in self._fitted:
+            rules = self._rules(domain, op_type)
+            self._fitted[key] = [found for found in rules if found.since <= opset <= found.until]
+        return self._fitted[key]
 
     def fold(self, domain: str, op_type: str, found: AnyRule | None) -> AnyFold | None:
         """Return the fold that goes with the rule that was `found` for an operator."""
@@ -288,6 +291,7 @@ class RuleBook:
         if override.fold or not override.overrides or self.is_builtin(override):
             return None
         book = copy(self)
+        book._fitted = {}
         book._added = {
             key: [added for added in group if added is not override]
             for key, group in self._added.items()

@@ -73,6 +73,8 @@ def _missing_kernels(survey: Survey) -> Iterator[Refusal]:
 
 def _refusal(kernels: Kernels, graph: Graph, node: Node) -> Objection | None:
     """Return the newest release's objection to a node, if no release can run it."""
+    if catalogue().plainly_runs(node, graph.type_of):
+        return None
     call, newest = call_of(graph, node), catalogue().releases[-1]
     if not _is_onnxruntimes(call, newest) or is_too_new(call, newest):
         return None

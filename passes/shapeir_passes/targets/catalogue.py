@@ -1,12 +1,13 @@
 """What each release of onnxruntime registers: its ceilings, kernels and own operators."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from shapeir_passes.targets.calls import Call, onnx_schema
+from shapeir.plugin import Node, Type
+from shapeir_passes.targets.calls import Call, onnx_schema, spell
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
 Constraints = Mapping[str, frozenset[str]]
@@ -85,6 +86,21 @@ class Catalogue:
         return [
             self._allowed(types) for _, _, types, low, high in rows if covers(low, high, version)
         ]
+
+    def plainly_runs(self, node: Node, type_of: Callable[[str], Type]) -> bool:
+        """Return whether the newest release has a kernel for a standard operator as it stands."""
+        schema = onnx_schema(node.domain, node.op_type, node.opset)
+        if node.domain or not schema or schema.deprecated or node.op_type in self._table["schemas"]:
+            return False
+        operands = (*zip(schema.inputs, node.inputs), *zip(schema.outputs, node.outputs))
+        tensors = {formal.type_str: name for formal, name in reversed(operands) if name}
+        newest, version = self.releases[-1].index, schema.since_version
+        for _, last, types, low, high in self._table["kernels"].get(node.op_type, ()):
+            if last == newest and covers(low, high, version):
+                used = (name for name in types if name in tensors)
+                if all(spell(type_of(tensors[name])) in self._types[types[name]] for name in used):
+                    return True
+        return False
 
     def kernel_versions(self, call: Call, release: Release) -> list[int]:
         """Return the first version that each kernel of an operator serves."""

@@ -65,7 +65,7 @@ class _InputCopies:
         self._sweep = Sweep(graph, rules, Names(()))
         self._definitions = Definitions(self._sweep, self._scope.facts)
         self.control = self._definitions.control
-        self._operators = [*_in_order(graph.main)]
+        self._operators = [*_in_order(graph.main)] if graph.bodies[1:] else graph.main.nodes
         self._readers: list[Node] = []
         self.tensors: dict[str, _Copy] = {}
         for node, kind in graph.declared.items():
@@ -74,8 +74,9 @@ class _InputCopies:
             own = frozenset(symbols_of(*shape.dims) & dims if shape.has_rank else ())
             names = (name, *(dim.name for dim in own))
             self.tensors[name] = _Copy(own, any(map(named_like_a_cache, names)))
+        misses_copies = self.tensors.keys().isdisjoint
         for node in self._operators:
-            if _is_border(node) or not self.tensors.keys().isdisjoint(node.inputs):
+            if node.bodies or not node.operation or not misses_copies(node.inputs):
                 self._visit(node)
 
     def growing_dims(self) -> Iterator[Dim]:
@@ -221,7 +222,7 @@ class _InputCopies:
         """
         needed = {*tensors}
         nodes = []
-        for node in reversed(self._operators):
+        for node in reversed(self._operators) if needed else ():
             if not needed.isdisjoint(node.outputs):
                 needed.update(node.reads if node.is_operator else self._sources(node, 0))
                 nodes.append(node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 
 from shapeir.analysis.contract.examples import at_and_past
@@ -25,6 +25,7 @@ class DynamicAxes:
         self.analyses, self.graph = analyses, analyses.graph
         self.inference = analyses.inference
         self._is_dynamic: dict[Value, bool] = {}
+        self.grows = cache(self._grows)
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -59,7 +60,7 @@ class DynamicAxes:
                 groups.setdefault((node.operation, *map(value, node.inputs)), []).append(node)
         return groups.values()
 
-    def grows(self, dim: Dim) -> bool:
+    def _grows(self, dim: Dim) -> bool:
         """Return whether a size rests on dynamic axes alone, and grows with them without end."""
         return symbols_of(dim) <= self.symbols and self.ceiling(dim) == inf
 
