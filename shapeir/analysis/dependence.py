@@ -5,7 +5,7 @@ It says what they may depend on. A product with 0 still counts as depending on i
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
@@ -39,6 +39,7 @@ class Dependence:
             symbol: self._inputs.get(name, 0) for name in elements for symbol in elements[name]
         }
         self._sources = dict(self._inputs)
+        self._plain: dict[Hashable, bool] = {}  # by operation
         self._walk(model.graph.main)
 
     def is_constant(self, tensor: str) -> bool:
@@ -66,17 +67,29 @@ class Dependence:
         return [name for name in self._inputs if self.depends_on(tensor, name)]
 
     def _walk(self, body: Body) -> None:
-        model, sources = self._model, self._sources
+        model, sources, plain = self._model, self._sources, self._plain
         for node in body.nodes:
             if node.bodies:
                 self._through_bodies(node)
                 continue
-            found = _RANDOM if Trait.RANDOM in model.traits(node) else 0
-            measured = model.measured_slots(node)
-            for slot, name in enumerate(node.inputs):
-                found |= self._of_shape(name) if slot in measured else sources.get(name, 0)
-            for name in filter(None, node.outputs) if found else ():
-                sources[name] = found & _SIZES if name in self._fixed else found
+            if (is_plain := plain.get(node.operation)) is None:
+                is_plain = plain[node.operation] = model.only_reads_data(node)
+            found = 0
+            if is_plain:
+                for name in node.inputs:
+                    found |= sources.get(name, 0)
+            else:
+                found = self._of_node(node)
+            for name in node.outputs if found else ():
+                if name:
+                    sources[name] = found & _SIZES if name in self._fixed else found
+
+    def _of_node(self, node: Node) -> int:
+        found = _RANDOM if Trait.RANDOM in self._model.traits(node) else 0
+        measured = self._model.measured_slots(node)
+        for slot, name in enumerate(node.inputs):
+            found |= self._of_shape(name) if slot in measured else self._sources.get(name, 0)
+        return found
 
     def _of_shape(self, tensor: str) -> int:
         """Return the sources of a tensor's shape."""

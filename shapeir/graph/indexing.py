@@ -39,7 +39,10 @@ def read_nodes(body: Body, operations: dict[Hashable, Operation]) -> Index:
         op_type, domain, outputs = proto.op_type, proto.domain, proto.output[:]
         spelling: Hashable = op_type
         if attributes := proto.attribute:
-            spelling = (op_type, *map(_serialized, attributes[:]))
+            if len(attributes) == 1:  # as for every Constant, and this way is faster
+                spelling = (op_type, _serialized(attributes[0]))
+            else:
+                spelling = (op_type, *map(_serialized, attributes[:]))
         if domain or len(outputs) != 1 or not outputs[0]:
             spelling = (spelling, domain, *map(bool, outputs))
         operation = operations.get(spelling) or _new_operation(operations, spelling, proto)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from shapeir.dims.facts import Facts
@@ -35,12 +35,14 @@ class Definitions:
     def __init__(self, sweep: Sweep, facts: Facts, failed: Collection[Node] = ()) -> None:
         self.graph, self.facts = sweep.graph, facts
         self._sweep, self._scope, self._failed = sweep, Scope(facts.copy()), failed
-        self._measured: dict[Hashable, Collection[int]] = {}
         self._definitions: dict[Hashable, AnyRule | None] = {}
         self._maps: dict[Hashable, AxisMap | None] = {}
 
     def value(self, tensor: str) -> Value:
         return self._sweep.values.get(tensor) or self._sweep.unknown
+
+    def binding(self, node: Node) -> Binding:
+        return self._sweep.binding(node)
 
     @cached_property
     def control(self) -> ControlFlow:
@@ -57,13 +59,15 @@ class Definitions:
 
     def measured_slots(self, node: Node) -> Collection[int]:
         """Return the inputs of which a node reads only the shape or the type."""
-        if node.operation not in self._measured:
-            definition = self._definition(node)
-            notation = definition and definition.axes
-            terms = parse_axes(notation)[0] if isinstance(notation, str) else ()
-            slots = {slot for slot, term in enumerate(terms) if term is Whole.SHAPE}
-            self._measured[node.operation] = slots
-        return self._measured[node.operation]
+        definition = self._definition(node)
+        notation = definition and definition.axes
+        return _measured(notation) if isinstance(notation, str) else ()
+
+    def only_reads_data(self, node: Node) -> bool:
+        """Return whether no node of this operation is random, or reads just an input's shape."""
+        found = self._definition(node)
+        is_special = found and (found.node_traits or Trait.RANDOM in found.traits)
+        return not is_special and not self.measured_slots(node)
 
     def axes_parameter(self, node: Node) -> AxesParameter:
         """Return where the axes of an operator with the trait `ALONG_AXES` are given."""
@@ -88,11 +92,12 @@ class Definitions:
         """Return the traits of a node. One with bodies is random if a node inside is."""
         if node.bodies:
             return Trait.RANDOM if self._has_random_bodies(node) else Trait.NONE
-        definition, sweep = self._definition(node), self._sweep
+        definition = self._definitions.get(node.operation) or self._definition(node)
         if definition is None or definition.node_traits is None:
             return definition.traits if definition else Trait.NONE
+        sweep = self._sweep
         values = [*map(sweep.values.get, node.inputs)]
-        op = Op(sweep, self._scope, node, self._binding(node, definition), values)
+        op = Op(sweep, self._scope, node, self._binding_as(node, definition), values)
         return definition.traits | definition.node_traits(op)
 
     def only_broadcasts(self, node: Node) -> bool:
@@ -135,7 +140,7 @@ class Definitions:
             self._definitions[node.operation] = found or None
         return self._definitions[node.operation]
 
-    def _binding(self, node: Node, definition: AnyRule) -> Binding:
+    def _binding_as(self, node: Node, definition: AnyRule) -> Binding:
         """Return the binding by which a definition reads operands under its own rule's names."""
         binding = self._sweep.binding(node)
         return binding if binding.rule is definition else replace(binding, rule=definition)
@@ -156,7 +161,9 @@ class Definitions:
             shapes = [sweep.refine(value, scope).shape for value in outputs]
             if declared is None:
                 return self._of_view(values, shapes), True
-            application = Application(sweep, scope, node, self._binding(node, definition), values)
+            application = Application(
+                sweep, scope, node, self._binding_as(node, definition), values
+            )
             declared, is_cacheable = application.ask(declared, shapes)
         elif declared is None and Trait.ELEMENTWISE in definition.traits:
             declared = "... -> ..."
@@ -170,6 +177,11 @@ class Definitions:
     def _of_view(values: Sequence[Value | None], shapes: Sequence[TensorShape]) -> AxisMap | None:
         source = values[0] if values else None
         return regrouped(source.shape.dims, shapes[0].dims) if source and shapes else None
+
+
+@lru_cache(maxsize=1024)
+def _measured(notation: str) -> Collection[int]:
+    return {slot for slot, term in enumerate(parse_axes(notation)[0]) if term is Whole.SHAPE}
 
 
 def _fitted(

@@ -12,7 +12,7 @@ from shapeir.dims import Dim, bounds
 from shapeir.errors import InternalError, crash
 from shapeir.graph import Node
 from shapeir.inference import Trait, Whole
-from shapeir.inference.binding import Binding, bind
+from shapeir.inference.binding import Binding
 from shapeir.inference.intervals import ANYTHING, IS_EXACT, UNBOUNDED, Interval, hull
 from shapeir.inference.range_op import RangeOp
 from shapeir.inference.rounding import rounded
@@ -139,7 +139,7 @@ class Operators:
     def _declaration(self, node: Node) -> _Declared:
         if node.operation not in self._declared:
             rules = self._inference.rules
-            binding = bind(node, rules)
+            binding = self._inference.definitions.binding(node)
             function = rules.ranges(node.domain, node.op_type, binding.opset)
             declared = _Declared(binding, None, None, {})
             if function:

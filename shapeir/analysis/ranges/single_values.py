@@ -52,20 +52,26 @@ class _Search:
 
     def run(self) -> Mapping[Node, float]:
         inference, bounded, originals = self._inference, self._bounded, self._originals
-        is_from_data, values = inference.dependence.is_from_data, inference.values
+        is_from_data = inference.dependence.is_from_data
+        value, bound = inference.values.get, bounded.get
         judged: dict[Hashable, tuple[Interval | None, bool]] = {}
         found = {}
         for node in inference.graph.operators():
             inputs = node.inputs
-            if node.bodies or not node.outputs or not is_from_data(node.outputs[0]):
+            if not inputs or node.bodies or not node.outputs or not is_from_data(node.outputs[0]):
                 continue
-            is_paired = len(inputs) == 2 and self._original(inputs[0]) == self._original(inputs[1])
-            key = (node.operation, is_paired, *map(values.get, inputs), *map(bounded.get, inputs))
+            if len(inputs) == 2:  # spelt out, as this runs for every node
+                a, b = inputs
+                is_paired = originals.get(a, a) == originals.get(b, b)
+                key: Hashable = (node.operation, is_paired, value(a), value(b), bound(a), bound(b))
+            else:
+                is_paired = False
+                key = (node.operation, *map(value, inputs), *map(bound, inputs))
             if (verdict := judged.get(key)) is None:
                 verdict = judged[key] = self._range(node, is_paired), self._changes_nothing(node)
             interval, changes_nothing = verdict
             if changes_nothing:
-                originals[node.outputs[0]] = self._original(inputs[0])
+                originals[node.outputs[0]] = originals.get(inputs[0], inputs[0])
             if interval is None:
                 continue
             if interval.number is None:
@@ -73,9 +79,6 @@ class _Search:
             elif inference.runs(node):
                 found[node] = interval.number
         return found
-
-    def _original(self, tensor: str) -> str:
-        return self._originals.get(tensor, tensor)
 
     def _range(self, node: Node, is_paired: bool) -> Interval | None:
         """Return the range of the first output, if that tells anything."""
