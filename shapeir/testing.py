@@ -216,9 +216,8 @@ def _call(
         raise AssertionError(f"the reference is broken: it raises {error!r}") from error
     except Exception as error:
         traceback = error.__traceback__
-        if (
-            inspect.isfunction(reference) and traceback and not traceback.tb_next
-        ):  # its body never began
+        never_began = inspect.isfunction(reference) and traceback and not traceback.tb_next
+        if never_began:
             raise AssertionError(f"the reference cannot take these arguments: {error}") from error
         return error
     return [*map(np.asarray, results if isinstance(results, tuple | list) else [results])]

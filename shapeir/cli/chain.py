@@ -8,7 +8,7 @@ from pathlib import Path
 from shapeir.cli.analysis import settings_of
 from shapeir.commands.connect.checking import Chain, without_gaps
 from shapeir.session.baseline import Baseline
-from shapeir.session.many_models import Job, plan
+from shapeir.session.many_models import Job, plan, update_baselines
 from shapeir.session.paths import Found
 from shapeir.session.summary import Summary
 
@@ -17,9 +17,7 @@ _FORMATS_BY_FILE = ("sarif", "github", "junit")
 
 
 def check_chain(
-    arguments: Namespace,
-    check: Callable[[Sequence[Job]], list[Summary]],
-    update_baselines: Callable[[Sequence[Job], Sequence[Summary]], list[Summary]],
+    arguments: Namespace, check: Callable[[Sequence[Job]], list[Summary]]
 ) -> list[Summary]:
     """Check each model with the config's sizes, and the whole with those of the flags."""
     settings = settings_of(arguments)

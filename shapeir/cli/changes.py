@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model
-from shapeir.files.data_files import data_locations
+from shapeir.files.data_files import data_among
 from shapeir.files.names import MODEL_SUFFIXES
 from shapeir.files.signatures import HEAD_BYTES, onnx_format
 from shapeir.session.options import Options
@@ -55,13 +55,8 @@ def affected_models(paths: Sequence[str], settings: Settings) -> list[str]:
 def _has_data(model: Path, files: set[Path]) -> bool:
     """Return whether a model keeps weights in one of `files`. They must be under its folder."""
     folders = {_real(model.parent), _real(model).parent}
-    if all(folders.isdisjoint(file.parents) for file in files):
-        return False
-    try:
-        locations = data_locations(read_model(model).proto)
-    except UnreadableModelError:
-        return False  # that is reported when the model itself changes
-    return any(_real(folder / name) in files for folder in folders for name in locations)
+    inside = [file for file in files if not folders.isdisjoint(file.parents)]
+    return bool(inside and data_among(model, inside))
 
 
 def _has_model_name(path: str) -> bool:

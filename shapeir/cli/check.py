@@ -4,7 +4,6 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +15,7 @@ from shapeir.files import write_atomically
 from shapeir.reports.terminal import show
 from shapeir.reports.text import check_rows, timing_rows, verdict_rows
 from shapeir.session.baseline import Baseline
-from shapeir.session.many_models import Job, plan, validate
+from shapeir.session.many_models import Job, plan, update_baselines, validate
 from shapeir.session.output import Output
 from shapeir.session.summary import Summary
 from shapeir.wording import listed
@@ -34,7 +33,7 @@ def run(arguments: Namespace) -> Status:
         if arguments.connect:
             from shapeir.cli.chain import check_chain
 
-            summaries = check_chain(arguments, check, update_baselines)
+            summaries = check_chain(arguments, check)
         else:
             summaries = check(jobs)
     if output:
@@ -87,20 +86,6 @@ def _check(jobs: Sequence[Job], processes: int, watched: Output | None) -> list[
 
         done = with_progress(done, len(jobs))
     return [summary for _, summary in sorted(done)]
-
-
-def update_baselines(jobs: Sequence[Job], summaries: Sequence[Summary]) -> list[Summary]:
-    """Accept what was found. A model that could not be read keeps its entries."""
-    updated = [*summaries]
-    by_file: dict[Path, list[Summary]] = {}
-    for at, (job, summary) in enumerate(zip(jobs, summaries)):
-        if isinstance(job.options.baseline, Baseline) and not summary.error:
-            updated[at] = replace(summary, verdict=summary.verdict.accepting_all())
-            by_file.setdefault(job.options.baseline.path, []).append(updated[at])
-    for path, own in by_file.items():
-        found = {summary.path: summary.verdict.accepted for summary in own}
-        Baseline.read(path, missing_ok=True).updated(found).write()
-    return updated
 
 
 def _write(summaries: Sequence[Summary], format_name: str, output: str | None) -> None:

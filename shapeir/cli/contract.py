@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> Status:
         complain(f"{output.path} was not written: no size works")
     elif output or arguments.format == "json":
         with running_plugins(arguments, output):
-            text = _document(report, options)
+            text = _document(report)
         _write(text, output)
     else:
         show(contract_rows(contract))
@@ -83,9 +83,9 @@ def _write(text: str, output: Output | None) -> None:
         sys.stdout.write(text)
 
 
-def _document(report: Report, options: Options) -> str:
+def _document(report: Report) -> str:
     lines = [*map(asdict, report.contract.lines)]
-    release = release_of(report, options)
+    release = release_of(report)
     fields = release_fields(replace(release, works=release.works and not report.contract.is_empty))
     head = {name: fields.pop(name) for name in ("version", "format")}
     return json_text({**head, "lines": lines, **fields})

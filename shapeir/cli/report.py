@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from shapeir.cli.analysis import guarded_output, report_on, running_plugins, status_for
-from shapeir.cli.check import jobs_for, update_baselines
+from shapeir.cli.check import jobs_for
 from shapeir.cli.isolation import stdout_to_stderr
 from shapeir.cli.status import Status
 from shapeir.errors import OptionError
@@ -13,6 +13,7 @@ from shapeir.files import write_atomically
 from shapeir.reports.page import render
 from shapeir.reports.terminal import show
 from shapeir.reports.text import verdict_rows
+from shapeir.session.many_models import update_baselines
 from shapeir.session.summary import Summary
 
 

@@ -62,7 +62,7 @@ def _keep_loadable(graph: Graph, writer: TypeWriter, pinned: bool, adds: bool) -
         branches.shield(graph, hazards)
         _annotate_bodies(graph, writer, adds)  # the edit has dropped the annotations after it
         return
-    withheld = branches.sources(graph, [tensor for _, tensors in hazards for tensor in tensors])
+    withheld = branches.upstream(graph, [tensor for _, tensors in hazards for tensor in tensors])
     for body, proto in graph.graph_protos():
         for declared in (*proto.value_info, *proto.output):
             if resolve(body, text(declared.name)) in withheld:

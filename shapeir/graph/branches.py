@@ -32,7 +32,7 @@ def hazards(graph: Graph, spell: Spell) -> Iterator[tuple[Body, dict[str, str]]]
                 yield body, {k: v for k, v in captured.items() if _is_computed(graph, k)}
 
 
-def sources(graph: Graph, tensors: Iterable[str]) -> set[str]:
+def upstream(graph: Graph, tensors: Iterable[str]) -> set[str]:
     """Return `tensors` and those of operators from which a runtime could work their shapes out."""
     keys = {graph.producers[tensor].key for tensor in tensors}
     layers = nx.bfs_layers(graph.reverse(copy=False), [*keys]) if keys else ()

@@ -28,11 +28,10 @@ class Coverage:
 def measure(inference: Inference, contract: Contract) -> Coverage:
     shapes = Counter(id(kind) for node in _running(inference) for kind in node.shapes if kind)
     kinds = {id(kind): kind for node in inference.graph.by_key.values() for kind in node.shapes}
-    unchecked = (f"{node.domain}.{node.op_type}".lstrip(".") for node in inference.unchecked)
     return Coverage(
         shapes.total(),
         sum(count for key, count in shapes.items() if not _missing(kinds[key])),
-        Counter(unchecked),
+        Counter(node.operator for node in inference.unchecked),
         len(contract.undecided),
         contract.assumptions,
     )

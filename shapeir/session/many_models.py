@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from shapeir.collector import collection_paused
 from shapeir.errors import OptionError
@@ -107,18 +107,31 @@ def validate(jobs: Sequence[Job]) -> dict[Path, str]:
     return files
 
 
+def update_baselines(jobs: Sequence[Job], summaries: Sequence[Summary]) -> list[Summary]:
+    """Accept what was found. A model that could not be read keeps its entries."""
+    updated = [*summaries]
+    by_file: dict[Path, list[Summary]] = {}
+    for at, (job, summary) in enumerate(zip(jobs, summaries)):
+        if isinstance(job.options.baseline, Baseline) and not summary.error:
+            updated[at] = replace(summary, verdict=summary.verdict.accepting_all())
+            by_file.setdefault(job.options.baseline.path, []).append(updated[at])
+    for path, own in by_file.items():
+        found = {summary.path: summary.verdict.accepted for summary in own}
+        Baseline.read(path, missing_ok=True).updated(found).write()
+    return updated
+
+
 def _submit(job: Job, executor: Executor) -> Future[Summary] | Exception:
-    plugins = [
-        _located(plugin) if is_file(plugin) else plugin for plugin in plugins_in(job.options.plugin)
-    ]
+    plugins = [*map(_located, plugins_in(job.options.plugin))]
     try:
         return executor.submit(replace(job, options=replace(job.options, plugin=plugins)).run)
     except RuntimeError as error:  # a pool that a dead worker has already broken
         return error
 
 
-def _located(path: PathLike) -> str:
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+def _located(plugin: Any) -> Any:
+    """Return a plugin in a form that loads from any working directory."""
+    return os.path.abspath(os.path.expanduser(plugin)) if is_file(plugin) else plugin  # noqa: PTH100, PTH111
 
 
 def _result(job: Job, future: Future[Summary] | Exception) -> Summary:

@@ -63,7 +63,7 @@ def compared(
     for report in (before, after):
         if isinstance(report, Report):
             on_report(report)
-    release = _release(before, after, options, sizes)
+    release = _release(before, after, sizes)
     stops_working = release.works and after.inference.fails  # and `compare` says why
     errors = [] if stops_working else faults_of(after)
     shared = accepted_by(release.errors, errors, nodes_may_be_renamed=True).positions
@@ -71,7 +71,7 @@ def compared(
     findings = [
         *(error for at, error in enumerate(errors) if at not in shared),
         *batch_changes(release, after.passes.analyses),
-        *compare(release, after.inference, cost_of(after, options)),
+        *compare(release, after.inference, cost_of(after)),
     ]
     accepted = [errors[at] for at in sorted(shared)]
     return replace(verdict_on(findings, after), accepted=accepted), after
@@ -92,14 +92,14 @@ def _read(model: ModelSource, role: str, options: Options) -> Release | Report:
         raise UnreadableModelError(f"{path or role}: {error}") from None
 
 
-def _release(old: Release | Report, new: Report, options: Options, sizes: Sizes) -> Release:
+def _release(old: Release | Report, new: Report, sizes: Sizes) -> Release:
     inputs = old.terms.inputs if isinstance(old, Release) else old.inference.declared
     batch = spelt_for(sizes.batch, inputs, new.inference.declared)
     if isinstance(old, Release):  # its batch was chosen when it was saved
         return old
     shapes = sizes.for_inputs(inputs, old.contract.terms.optional).shapes
     ranks = {name: len(shape) for name, shape in shapes.items()}
-    release = release_of(old, options, ranks)
+    release = release_of(old, ranks)
     if batch:
         release = replace(release, independent_along=proven_axes(old.passes.analyses, batch))
     return as_saved(release)

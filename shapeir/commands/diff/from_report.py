@@ -3,33 +3,33 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from shapeir.analysis.cost import MacTable, costs
 from shapeir.analysis.cost.result import Total
 from shapeir.commands.diff.batches import proven_axes
 from shapeir.commands.diff.release import Release
 from shapeir.dims import Dim, Origin, origin_of
 from shapeir.findings import Severity
-from shapeir.pipeline import Pipeline
 from shapeir.session.baseline import entries_for
-from shapeir.session.options import Options
 from shapeir.session.report import Report
 from shapeir.session.verdicts import faults_of
 
 
-def release_of(report: Report, options: Options, ranks: Mapping[str, int] | None = None) -> Release:
+def release_of(report: Report, ranks: Mapping[str, int] | None = None) -> Release:
     """Return all that `diff` needs of an old model. `ranks` are for inputs that declare none."""
     inference = report.inference.with_ranks(ranks) if ranks else report.inference
     found = (*faults_of(report), *report.verdict.accepted, *report.verdict.ignored)
     errors = [entry for entry in entries_for(found) if entry.severity is Severity.ERROR]
-    release = Release.in_full(inference, cost_of(report, options), errors)
+    release = Release.in_full(inference, cost_of(report), errors)
     return replace(release, independent_along=proven_axes(report.passes.analyses))
 
 
-def cost_of(report: Report, options: Options) -> dict[str, Dim]:
-    """Return the totals that are exact formulas of the input dims, with no padding."""
+def cost_of(report: Report) -> dict[str, Dim]:
+    """Return the totals that are exact formulas of the input dims, padded only by an engine."""
     if report.inference.fails:
         return {}
-    manager = replace(options, layout=None).manager()
-    costs = Pipeline(manager.registry, [*manager.passes, "cost"]).run(report.graph).result("cost")
-    doubtful = {caveat.total for caveat in costs.caveats}
-    totals = {total.value: getattr(costs, total) for total in Total if total not in doubtful}
+    passes = report.passes
+    engine = passes.result("layout-padding").engine if "layout-padding" in passes.valid else None
+    found = passes.analyses.get(costs, engine, *report.registry.find(MacTable))
+    doubtful = {caveat.total for caveat in found.caveats}
+    totals = {total.value: getattr(found, total) for total in Total if total not in doubtful}
     return {name: total for name, total in totals.items() if origin_of(total) is Origin.INPUT}

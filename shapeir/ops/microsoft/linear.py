@@ -24,7 +24,7 @@ from shapeir.tensor import DType, TensorShape
 _SHORTS = (DType.INT16, DType.UINT16)
 
 
-def _listed(term: Term) -> list[Axis]:
+def _axes_in(term: Term) -> list[Axis]:
     assert not isinstance(term, Whole)
     return [*term]
 
@@ -33,7 +33,7 @@ def _fused_axes(op: Op, a: TensorShape, b: TensorShape, bias: Operand = None) ->
     if "Softmax" in op.attribute("activation", ""):
         return None
     plain = product_axes(op, a, b)
-    *factors, y = (_listed(term) for term in (*plain.inputs, *plain.outputs))
+    *factors, y = (_axes_in(term) for term in (*plain.inputs, *plain.outputs))
     for side, axes in zip("AB", factors):
         if op.attribute(f"trans{side}"):
             axes[-2:] = reversed(axes[-2:])
@@ -169,7 +169,7 @@ def _dequantized_axes(op: Op, a: TensorShape, b: TensorShape, *rest: Operand) ->
     if min(a.rank, b.rank) == 1 and any(x.rank > 1 for x in rest if x):
         return None
     plain = product_axes(op, a, b)
-    y = _listed(plain.output(0))
+    y = _axes_in(plain.output(0))
     if any(x.rank > len(y) for x in rest if x):
         return None
     if op.op_type == "DynamicQuantizeMatMul":
