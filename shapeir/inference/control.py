@@ -129,9 +129,14 @@ class ControlFlow:
         facts: Facts,
         skipped: Iterable[Body],
     ) -> None:
-        self._graph, self._value, self._facts = graph, value, facts
+        self._graph, self._facts = graph, facts
         owners = dict.fromkeys(body.owner for body in graph.bodies if body.owner)
         self._controls = {node: describe(node) for node in owners}
+        self._conditions = {
+            node: facts.simplify(elements[0])
+            for node, control in self._controls.items()
+            if control.branches and (elements := value(control.deciders[0]).integers)
+        }
         self._idle = {*skipped}
         for node in owners:  # each comes before those inside it
             self._idle.update(self._ruled_out(node))
@@ -159,9 +164,7 @@ class ControlFlow:
 
     def condition(self, node: Node) -> Dim | None:
         """Return a formula that is not 0 where a node takes its first branch, if there is one."""
-        control = self._controls[node]
-        elements = self._value(control.deciders[0]).integers if control.branches else None
-        return self._facts.simplify(elements[0]) if elements else None
+        return self._conditions.get(node)
 
     def into(self, tensor: str) -> Sequence[Transfer]:
         """Return the transfers that may fill a tensor. An ordinary node's output has none."""

@@ -113,13 +113,13 @@ class Op(Operands):
         need: str,
         *dims: Dim,
         code: Code = INVALID_SIZE,
-        spoils: bool = True,
+        affects_dims: bool = True,
         error: Callable[[], tuple[str, str | None]] | None = None,
         operand: TensorShape | None = None,
     ) -> bool:
         """State that `condition` must hold. Return False if it cannot; the rule may go on.
 
-        A failure `spoils` the dims of the outputs, unless they do not depend on the condition.
+        After a failure the dims of the outputs are unknown, if the condition `affects_dims`.
         An `error` words the failure itself: a phrase that follows the operator's name, and help.
         An `operand` is the input that is at fault, which has the first of the `dims`.
         """
@@ -130,7 +130,7 @@ class Op(Operands):
             self._amend(message=f"{self.op_type} {phrase}", help=help)
         if operand:
             self._amend(operands=self._slots_of(operand))
-        self._poisoned |= spoils
+        self._poisoned |= affects_dims
         return False
 
     def require_equal(self, a: Dim, b: Dim, what: str) -> Dim:

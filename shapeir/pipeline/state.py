@@ -82,7 +82,7 @@ class PassState:
         found = one_for_each_file(found)
         if self.fixable:
             found = [replace(item, fixable=item in self.fixable) for item in found]
-        return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
+        return sorted(found, key=lambda finding: finding.severity.order)
 
     @overload
     def result(self, source: type[Pass[_R]]) -> _R: ...

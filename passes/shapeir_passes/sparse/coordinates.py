@@ -81,7 +81,7 @@ class Coordinates:
 def refuse(op: Op, code: Code, phrase: str, *dims: Dim, help: str | None = None) -> None:
     """Record an error whose `phrase` follows the operator's name, and let the rule go on."""
     need = "inputs that fit"
-    op.require(False, need, *dims, code=code, spoils=False, error=lambda: (phrase, help))
+    op.require(False, need, *dims, code=code, affects_dims=False, error=lambda: (phrase, help))
 
 
 def require_same(op: Op, a: CoordinateSet, b: CoordinateSet, what: str, code: Code) -> None:

@@ -71,7 +71,7 @@ class Numbers:
                 f"its intermediate values cannot be read: {error}", was_asked=for_precision
             )
             for_precision = False
-        self.findings += sorted(found, key=lambda finding: [*Severity].index(finding.severity))[:1]
+        self.findings += sorted(found, key=lambda finding: finding.severity.order)[:1]
         precision = judge_precision(self._inference, largest) if for_precision else None
         self.findings += precision.findings() if precision else ()
         return precision

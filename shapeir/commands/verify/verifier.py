@@ -91,7 +91,7 @@ class Verifier:
         found = [*self.findings.values()]
         if not any(run.result in COMPLETED for run in runs):
             found.append(NOT_VERIFIED.at(None, "no run was completed", severity=Severity.ERROR))
-        found.sort(key=lambda finding: list(Severity).index(finding.severity))
+        found.sort(key=lambda finding: finding.severity.order)
         return Verification(runs, found, self.planner.tensors, len(self.compared))
 
     def _runs(self, trials: Sequence[Trial]) -> list[TrialResult]:

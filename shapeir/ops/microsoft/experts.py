@@ -31,7 +31,7 @@ def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     op.require_rank(x, 2, 3)
     tokens, experts = op.ranked(router_probs, 2, "router_probs")
     op.require_equal(x.elements(0, -1), tokens, "numbers of tokens in input and router_probs")
-    op.require(le(k, experts), f"at least {k} experts to choose from", experts, spoils=False)
+    op.require(le(k, experts), f"at least {k} experts to choose from", experts, affects_dims=False)
     return experts
 
 
@@ -104,7 +104,7 @@ def _require_packed(op: Op, weights: TensorShape, name: str, count: Dim, bits: i
     stored = 8 * weights.elements(1)
     fits = any_of(eq(stored, count * bits), name == "fc2" and eq(2 * stored, count * bits))
     need = f"{name} weights that suit its input and scales, but gets {weights}"
-    op.require(fits, need, code=DIM_MISMATCH, spoils=False)
+    op.require(fits, need, code=DIM_MISMATCH, affects_dims=False)
 
 
 @contrib("MoEPacked", axes="t ~e, t _, *, *, *, t _ -> t ~e", macs=macs.uncounted)

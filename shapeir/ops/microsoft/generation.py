@@ -37,7 +37,7 @@ def _search(op: Op, input_ids: TensorShape, rank: int = 2) -> tuple[Dim, Dim, Di
     op.require(ge(length, 1), "a max_length of 1 or more", length)
     if not op.attribute("model_type", rank - 2):  # a decoder alone goes on from the prompt
         need = "a max_length greater than the length of the prompt, but gets {} for {}"
-        op.require(gt(length, prompt), need, length, prompt, spoils=False)
+        op.require(gt(length, prompt), need, length, prompt, affects_dims=False)
     return batch, length, words if isinstance(words, int) else op.unknown()
 
 

@@ -60,9 +60,9 @@ def _require_rotary_caches(op: Op, cos: Operand, size: Dim, length: Dim) -> None
         "rotary caches whose width is a multiple of 8 and at most half the head size, but gets {} "
         "for {}"
     )
-    op.require(fits, need, half, size, spoils=False)
+    op.require(fits, need, half, size, affects_dims=False)
     need = "a row of its rotary caches for each position, but gets {} positions for {}"
-    op.require(le(length, positions), need, length, positions, code=INDEX_RANGE, spoils=False)
+    op.require(le(length, positions), need, length, positions, code=INDEX_RANGE, affects_dims=False)
 
 
 def _group_query_axes(op: Op, query: TensorShape, *, do_rotary: int = 0) -> str | None:
@@ -184,13 +184,13 @@ def _present_length(op: Op, past: Dim, new: Dim, length: Dim) -> Dim:
 
 
 def _require_step(op: Op, batch: Dim, sequence: Dim, length: Dim) -> None:
-    op.require(ge(length, 1), "a total length of 1 or more", length, spoils=False)
+    op.require(ge(length, 1), "a total length of 1 or more", length, affects_dims=False)
     if not op.has("query_seqlens"):
         need = "a total length that covers the new tokens, but gets {} for {}"
-        op.require(ge(length, sequence), need, length, sequence, spoils=False)
+        op.require(ge(length, sequence), need, length, sequence, affects_dims=False)
         is_plain = any_of(eq(sequence, 1), eq(sequence, length))
         need = "a batch of 1 for several tokens that follow a past, but gets {}"
-        op.require(any_of(eq(batch, 1), is_plain), need, batch, spoils=False)
+        op.require(any_of(eq(batch, 1), is_plain), need, batch, affects_dims=False)
 
 
 @contrib(
@@ -232,7 +232,7 @@ def sparse_attention(
     length = op.scalar("total_sequence_length")
     for what, room in (("cache", cache[2]), ("blocks", (edges - 1) * sparse_block_size)):
         need = f"a total length within its {what}, but gets {{}} for {{}}"
-        op.require(le(length, room), need, length, room, spoils=False)
+        op.require(le(length, room), need, length, room, affects_dims=False)
     if do_rotary:
         _require_rotary_caches(op, cos_cache, size, length)
     return query.with_dim(2, num_heads * size), cache, cache

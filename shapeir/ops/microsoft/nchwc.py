@@ -25,7 +25,7 @@ def _image(op: Op, x: TensorShape) -> TensorShape:
 
 def _blocked(op: Op, x: TensorShape) -> TensorShape:
     x = _image(op, x)
-    op.require(divisible(x[1], _NARROW), "channels in whole blocks", x[1], spoils=False)
+    op.require(divisible(x[1], _NARROW), "channels in whole blocks", x[1], affects_dims=False)
     return x
 
 
@@ -55,7 +55,7 @@ def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
     require_at_least(op, 1, channels=channels)
     x = _image(op, x)
     fits = any_of(*(eq(x[1], round_up(channels, block)) for block in (_NARROW, _WIDE)))
-    op.require(fits, f"{channels} channels padded to a whole block", x[1], spoils=False)
+    op.require(fits, f"{channels} channels padded to a whole block", x[1], affects_dims=False)
     y = x.with_dim(1, channels)
     return channels_last(y) if op.attribute("channels_last") else y
 

@@ -228,7 +228,7 @@ def _embedded(
     if not op.has("position_ids"):
         rows = op.ranked(positions, 2, "position_embedding")[0]
         need = "a position embedding for each token, but gets {} tokens for {}"
-        op.require(le(sequence, rows), need, sequence, rows, code=INDEX_RANGE, spoils=False)
+        op.require(le(sequence, rows), need, sequence, rows, code=INDEX_RANGE, affects_dims=False)
     for table in ("word", "segment", "position"):
         require_rows(op, "input_ids" if table == "word" else f"{table}_ids", f"{table}_embedding")
     return TensorShape((batch, sequence, hidden), dtype), TensorShape((batch,), DType.INT32)

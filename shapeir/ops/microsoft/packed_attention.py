@@ -137,7 +137,7 @@ def longformer_attention(
     x = op.ranked(x, 3)
     share(op, x[2], num_heads)
     need = f"a length that is a multiple of {2 * window}, twice its window"
-    op.require(divisible(x[1], 2 * window), need, x[1], spoils=False)
+    op.require(divisible(x[1], 2 * window), need, x[1], affects_dims=False)
     return x
 
 

@@ -70,7 +70,9 @@ def multimodal_rotary_embedding(
         require_at_least(op, 1, num_heads=num_heads)
     batch, sequence, _ = _rotated(op, x, cos_cache, num_heads, rotary_embedding_dim)
     turned = rotary_embedding_dim or x[-1] // (num_heads if x.rank == 3 else 1)
-    op.require(divisible(turned, 2), "an even number of elements to rotate", turned, spoils=False)
+    op.require(
+        divisible(turned, 2), "an even number of elements to rotate", turned, affects_dims=False
+    )
     op.require_shape(position_ids, (3, batch, sequence), "position_ids")
     return x
 
@@ -90,21 +92,21 @@ def _rotated(op: Op, x: TensorShape, cos: TensorShape, heads: int, turned: int) 
         op.require(le(turned, size), "a head size of at least the rotary dimension", size, turned)
         fits = any_of(eq(half, size // 2), eq(half, (turned or size) // 2))
         need = "cos and sin caches whose width is half the rotary dimension, but gets {} for {}"
-        op.require(fits, need, half, turned or size, code=DIM_MISMATCH, spoils=False)
+        op.require(fits, need, half, turned or size, code=DIM_MISMATCH, affects_dims=False)
     else:
         fits = all_of(ge(half, 1), divisible(width, 2 * maximum(half, 1)))
         need = (
             "a hidden size that divides into heads twice as wide as its cos and sin caches, but "
             "gets {} for caches of {}"
         )
-        op.require(fits, need, width, half, spoils=False)
+        op.require(fits, need, width, half, affects_dims=False)
     require_rows(op, "position_ids", "cos_cache")
     return x[0], sequence, rows
 
 
 def _require_positions(op: Op, count: Dim, rows: Dim) -> None:
     need = "a row of its caches for each position, but gets {} positions for {}"
-    op.require(le(count, rows), need, count, rows, code=INDEX_RANGE, spoils=False)
+    op.require(le(count, rows), need, count, rows, code=INDEX_RANGE, affects_dims=False)
 
 
 @contrib(

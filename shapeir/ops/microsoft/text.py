@@ -113,6 +113,8 @@ def _hashed(op: Op, ids: TensorShape, batch: Dim, longest: int, heads: int) -> O
     require_shapes(op, (count,), "vocab_sizes")
     for name, x in given(op, "multipliers"):
         length = op.ranked(x, 1, name)[0]
-        op.require(ge(length, longest), f"at least {longest} multipliers", length, spoils=False)
+        op.require(
+            ge(length, longest), f"at least {longest} multipliers", length, affects_dims=False
+        )
     require_shapes(op, present.dims, "past_ids")
     return ids.with_dims(*ids, count), present

@@ -74,7 +74,9 @@ def array_feature_extractor(op: Op, x: TensorShape, indices: TensorShape) -> Ten
     span = value.span if value else None
     require_indices(op, span, count, x[-1])
     if span and span.attained and isinstance(span.low, int):
-        op.require(span.low >= 0, "indices of 0 or more", span.low, code=INDEX_RANGE, spoils=False)
+        op.require(
+            span.low >= 0, "indices of 0 or more", span.low, code=INDEX_RANGE, affects_dims=False
+        )
     return x.with_dims(*(x[:-1] or (1,)), count)
 
 

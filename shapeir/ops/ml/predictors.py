@@ -55,7 +55,7 @@ def _require_coefficients(op: Op, outputs: int, features: Dim) -> None:
     count = length(op, "coefficients")
     need = "a coefficient for each feature, but gets {} features for {}"
     fits = le(features, count // outputs)
-    op.require(fits, need, features, count // outputs, code=DIM_MISMATCH, spoils=False)
+    op.require(fits, need, features, count // outputs, code=DIM_MISMATCH, affects_dims=False)
     if op.proves(lt(features * outputs, count)):
         op.warn(f"has {count} coefficients, and onnxruntime reads only {features * outputs}")
 
@@ -136,7 +136,7 @@ def tree_ensemble(
 def _rows_with_feature(op: Op, x: TensorShape, last: int) -> Dim:
     rows, features = op.ranked(x, 2)
     need = "every feature that its trees use, but they use feature {} and the input has {}"
-    op.require(gt(features, last), need, last, features, code=INDEX_RANGE, spoils=False)
+    op.require(gt(features, last), need, last, features, code=INDEX_RANGE, affects_dims=False)
     return rows
 
 

@@ -90,7 +90,7 @@ def attended(op: Op, q: TensorShape, k: TensorShape, v: TensorShape) -> TensorSh
     need = (
         "the number of query heads to be a multiple of the number of key heads, but has {} and {}"
     )
-    op.require(k[1] != 0 and divisible(q[1], k[1]), need, q[1], k[1], spoils=False)
+    op.require(k[1] != 0 and divisible(q[1], k[1]), need, q[1], k[1], affects_dims=False)
     return q.with_dim(3, v[3])
 
 
@@ -181,7 +181,7 @@ def tensor_scatter(
     length = op.ranked(update, cache.rank, "update")[axis]
     op.require_shape(update, cache.with_dim(axis, length).dims, "input 'update'")
     need = "an update no longer than its cache, but gets {} for {}"
-    op.require(le(length, cache[axis]), need, length, cache[axis], spoils=False)
+    op.require(le(length, cache[axis]), need, length, cache[axis], affects_dims=False)
     op.require_shape(write_indices, cache[:1], "input 'write_indices'")
     return cache
 
@@ -227,7 +227,7 @@ def linear_attention(
             op.require_shape(gate, [batch, length, None], name)
             width = op.ranked(gate, 3, name)[2]
             need = f"a {name} for each head, but gets {{}} for {heads} heads"
-            op.require(any_of(eq(width, heads), eq(width, other)), need, width, spoils=False)
+            op.require(any_of(eq(width, heads), eq(width, other)), need, width, affects_dims=False)
     state = (past_state or query).with_dims(batch, heads, depth, v[3])
     op.require_shape(past_state, state.dims, "past state")
     y = query.with_dims(batch, length, (v_num_heads or q_num_heads) * v[3])

@@ -40,7 +40,9 @@ def conv(
     """The other attributes are read from the node, so that variants of Conv can call this."""
     x, w = _operands(op, x, w, group)
     need = "as many input channels as its weights expect, but gets {} instead of {}"
-    op.require(eq(x[1], w[1] * group), need, x[1], w[1] * group, code=DIM_MISMATCH, spoils=False)
+    op.require(
+        eq(x[1], w[1] * group), need, x[1], w[1] * group, code=DIM_MISMATCH, affects_dims=False
+    )
     _require_groups(op, w[0], group, "filters")
     op.require_shape(b, [w[0]], "bias")
     windows = _windows(op, w)
@@ -156,7 +158,7 @@ def conv_transpose(
 ) -> TensorShape:
     x, w = _operands(op, x, w, group)
     need = "as many input channels as its weights expect, but gets {} instead of {}"
-    op.require(eq(x[1], w[0]), need, x[1], w[0], code=DIM_MISMATCH, spoils=False)
+    op.require(eq(x[1], w[0]), need, x[1], w[0], code=DIM_MISMATCH, affects_dims=False)
     _require_groups(op, w[0], group, "channels")
     op.require_shape(b, [w[1] * group], "bias")
     windows = _windows(op, w)
@@ -169,7 +171,7 @@ def conv_transpose(
         for size, window, extra, wanted in zip(x[2:], windows, extras, sizes):
             most = (size - 1) * window.stride + window.extent + max(window.stride - 1, extra)
             need = "an 'output_shape' that its input can fill, but asks for {} from {}"
-            op.require(le(wanted, most), need, wanted, size, spoils=False)
+            op.require(le(wanted, most), need, wanted, size, affects_dims=False)
     for size in sizes:
         op.require(ge(size, 1), "an output larger than its padding, but that leaves {}", size)
     return x.with_dims(x[0], w[1] * group, *sizes)
@@ -214,7 +216,7 @@ def _operands(
 
 def _require_groups(op: Op, count: Dim, group: int, what: str) -> None:
     need = f"{what} that divide into {group} groups"
-    op.require(divisible(count, group), need, count, spoils=False)
+    op.require(divisible(count, group), need, count, affects_dims=False)
 
 
 def _windows(op: Op, w: TensorShape) -> list[Window]:

@@ -44,10 +44,10 @@ def division(op: Op, dividend: TensorShape, divisor: TensorShape) -> TensorShape
     need = "an integer divisor other than 0"
     if value and value.integers is not None:
         for size in dict.fromkeys(value.integers):
-            op.require(ne(size, 0), need, size, code=INVALID_OPERAND, spoils=False)
+            op.require(ne(size, 0), need, size, code=INVALID_OPERAND, affects_dims=False)
     elif value and (span := value.span) and span.attained and divisor.has_rank:
         is_safe = any_of(_lacks_zero(span), eq(divisor.elements(), 0))
-        op.require(is_safe, need, code=INVALID_OPERAND, spoils=False)
+        op.require(is_safe, need, code=INVALID_OPERAND, affects_dims=False)
     return multidirectional(op, dividend, divisor)
 
 

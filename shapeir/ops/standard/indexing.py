@@ -45,7 +45,7 @@ def require_indices(op: Op, span: Span | None, count: Dim, size: Dim) -> None:
         holds = any_of(fits, eq(count, 0))
         if not span.attained and not op.proves(holds):
             holds = any_of(holds, lt(op.unknown(), size))
-        op.require(holds, need, index, size, code=INDEX_RANGE, spoils=False)
+        op.require(holds, need, index, size, code=INDEX_RANGE, affects_dims=False)
 
 
 def require_picks(op: Op, indices: Value | None, count: Dim, size: Dim) -> None:
@@ -60,7 +60,7 @@ def require_picks(op: Op, indices: Value | None, count: Dim, size: Dim) -> None:
             op.warn(f"fails on an input without padding, where it {reach}", INDEX_RANGE)
         else:
             need = f"{UNPADDED_NEED}, but gets {{}} for a size of {{}}"
-            op.require(holds, need, fed.last, size, code=INDEX_RANGE, spoils=False)
+            op.require(holds, need, fed.last, size, code=INDEX_RANGE, affects_dims=False)
 
 
 def _picks(rank: int) -> list[Axis]:

@@ -106,7 +106,7 @@ def group_normalization(
         op.fail(f"1 or more groups, but has {num_groups}")
     op.require_rank(x, at_least=2)
     need = f"channels that divide into {num_groups} groups"
-    op.require(divisible(x[1], num_groups), need, x[1], spoils=False)
+    op.require(divisible(x[1], num_groups), need, x[1], affects_dims=False)
     count = x[1] if op.opset >= 21 else num_groups
     for name, operand in {"scale": scale, "bias": bias}.items():
         if operand.has_rank:
@@ -156,7 +156,9 @@ def layer_normalization(
     if x.has_rank:
         axis = op.axis(axis, x)
         for size in x[axis:]:
-            op.require(ge(size, 1), "axes to normalise that are not empty", size, spoils=False)
+            op.require(
+                ge(size, 1), "axes to normalise that are not empty", size, affects_dims=False
+            )
         op.require_stretches(scale, x.dims, "scale")
         op.require_stretches(bias, x.dims, "bias")
         statistics = statistics.with_dims(*x[:axis], *[1] * (x.rank - axis))

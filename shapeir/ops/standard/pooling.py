@@ -61,7 +61,7 @@ def _require_padding(op: Op, x: TensorShape, kernel: Sequence[int]) -> None:
             if window.same and window.stride > length:
                 fits = any_of(ge(window.covered(window.count(size)), size), eq(x[0], 0))
                 need = "SAME padding that is not negative, but its last window ends before {}"
-                op.require(fits, need, size, spoils=False)
+                op.require(fits, need, size, affects_dims=False)
 
 
 @rule(

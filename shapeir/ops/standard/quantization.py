@@ -18,7 +18,7 @@ def require_scale(op: Op, x: TensorShape | None, name: str, channels: Dim = 1) -
             else f"one value, or one for each channel, in its {name}, but gets {{}} for {{}}"
         )
         fits = any_of(eq(x[0], 1), eq(x[0], channels))
-        op.require(fits, need, x[0], channels, code=DIM_MISMATCH, spoils=False, operand=x)
+        op.require(fits, need, x[0], channels, code=DIM_MISMATCH, affects_dims=False, operand=x)
 
 
 def quantization_axes(

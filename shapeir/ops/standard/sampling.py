@@ -39,5 +39,5 @@ def multinomial(op: Op, x: TensorShape, *, sample_size: int, dtype: int) -> Tens
     if sample_size < 1:
         op.fail(f"a 'sample_size' of 1 or more, but it is {sample_size}")
     batch, classes = op.ranked(x, 2)
-    op.require(ge(classes, 1), "one or more classes", classes, spoils=False)
+    op.require(ge(classes, 1), "one or more classes", classes, affects_dims=False)
     return TensorShape([batch, sample_size], DType(dtype))

@@ -101,7 +101,7 @@ def _require_kept(op: Op, before: TensorShape, after: TensorShape, trips: Dim) -
     if before.has_rank and after.has_rank:
         need = f"states that keep their shape, but {before} becomes {after}"
         is_kept = before.rank == after.rank and all_of(*map(eq, before, after))
-        op.require(any_of(is_kept, eq(trips, 0)), need, code=DIM_MISMATCH, spoils=False)
+        op.require(any_of(is_kept, eq(trips, 0)), need, code=DIM_MISMATCH, affects_dims=False)
 
 
 def _stacked(op: Op, run: Run, x: TensorShape, axis: int, trips: Dim) -> TensorShape:

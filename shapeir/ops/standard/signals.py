@@ -99,4 +99,4 @@ def _require_parts(op: Op, parts: Dim, wanted: int | None) -> None:
     """Require the last axis to hold a real or a complex number, or just the one `wanted`."""
     fits = eq(parts, wanted) if wanted else any_of(eq(parts, 1), eq(parts, 2))
     need = f"a last axis of {wanted or '1 or 2'} for the parts of each number"
-    op.require(fits, need, parts, spoils=False)
+    op.require(fits, need, parts, affects_dims=False)
