@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Sizes
 from shapeir.errors import OptionError
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Finding
 from shapeir.graph import Graph
 from shapeir.graph.data_faults import one_for_each_file
 from shapeir.ops import rule_book
