@@ -25,8 +25,8 @@ def check(model: Model) -> Iterator[Finding]:
         tensor, before = cast.inputs[0], model.copies.maker(cast.inputs[0])
         if not before.is_operator or model.inference.dependence.is_constant(tensor):
             continue
-        trip = _way_back(model, cast)
-        if not trip or not _was_always_wide(model, tensor) or is_normalised(model, tensor):
+        trip = _was_always_wide(model, tensor) and _way_back(model, cast)
+        if not trip or is_normalised(model, tensor):
             continue
         if overflows(model.reach(tensor)):
             widening, after = trip

@@ -32,19 +32,14 @@ def starts(model: Model) -> Iterator[str]:
 def _large_constants(model: Model) -> Iterator[tuple[str, float]]:
     """Yield the constants that are infinite or near the limit of their type."""
     graph, inference = model.graph, model.inference
-    magnitudes: dict[object, float] = {}
-    for node in (*graph.operators("Constant", "ConstantOfShape"), *graph.stored):
-        value = inference.value(node.outputs[0])
-        dtype = value.shape.dtype
-        if not dtype.is_float:
-            continue
-        is_filled = node.op_type == "ConstantOfShape"
-        kind = node.operation if is_filled else value if value.elements else node
-        if kind not in magnitudes:
-            magnitudes[kind] = _magnitude(model, node)
+    kinds: dict[object, list[Node]] = {}  # equal constants are looked at once
+    for node in graph.operators("Constant", "ConstantOfShape"):
+        kinds.setdefault(node.operation or node, []).append(node)
+    for nodes in (*kinds.values(), *([node] for node in graph.stored)):
+        dtype = inference.value(nodes[0].outputs[0]).shape.dtype
         limit = 1e4 if dtype is DType.FLOAT16 else _NEAR_THE_LIMIT
-        if magnitudes[kind] > limit and inference.runs(node):
-            yield node.outputs[0], magnitudes[kind]
+        if dtype.is_float and (magnitude := _magnitude(model, nodes[0])) > limit:
+            yield from ((node.outputs[0], magnitude) for node in nodes if inference.runs(node))
 
 
 def _magnitude(model: Model, constant: Node) -> float:

@@ -27,7 +27,7 @@ from shapeir.inference.intervals import ANYTHING, UNBOUNDED, Interval
 from shapeir.tensor import DType
 
 # These keep the work for each node fixed. To pass one loses a witness, and never invents one.
-_MOST_WITNESSES, _MOST_GIVEN, _MOST_CHOICES = 10, 8, 128
+_MOST_WITNESSES, _MOST_GIVEN, _MOST_CHOICES, _MOST_OPERANDS = 10, 8, 128, 16
 _LARGE = 30  # from here on, a number only matters for its size
 
 
@@ -131,7 +131,7 @@ class Witnesses:
         if node.bodies or not node.is_operator:
             transfers = self._transfers(tensor)
             conditions = self._control.of(node).deciders if node.bodies else ()
-            return [*conditions, *(transfer.source for transfer in transfers)]
+            return [*(transfer.source for transfer in transfers), *conditions]
         return self._operators.needs(node) if self._is_followed(tensor) else ()
 
     def _is_followed(self, tensor: str) -> bool:
@@ -193,12 +193,15 @@ class Witnesses:
     def _computed(self, node: Node, tensor: str, needs: Sequence[str]) -> Iterator[Witness]:
         """Yield the result of each choice of witnesses for the operands that gives one number."""
         output, is_copy = node.outputs.index(tensor), Trait.COPIES in self._inference.traits(node)
+        # A test may be there to catch NaN. Elsewhere, NaN in another operand is another fault.
+        is_test = self.copies.dtype(tensor) is DType.BOOL
+        any_value = self.ranges.of if is_test else self._finite
         for choice in self._choices(node, needs):
             chosen = tuple(filter(None, choice.operands))
             if not chosen or self._is_contradicted(needs, choice):
                 continue
             operands = [
-                Interval.of(witness.number) if witness else self._finite(name)
+                Interval.of(witness.number) if witness else any_value(name)
                 for name, witness in zip(needs, choice.operands)
             ]
             result = self._operators.apply(node, operands)[output]
@@ -208,12 +211,14 @@ class Witnesses:
                 continue
             extent = min(self._extent(node, witness) or Extent.SOME for witness in chosen)
             is_assumed, pattern = any(witness.is_assumed for witness in chosen), choice.pattern
-            if is_assumed and self.copies.dtype(tensor) is DType.BOOL:
+            if is_assumed and is_test:
                 # That one element meets a threshold is likely. That all do is not.
                 extent, pattern = Extent.SOME, pattern or tensor
             yield Witness(node, tensor, number, extent, choice.given, pattern, is_assumed, chosen)
 
     def _choices(self, node: Node, needs: Sequence[str]) -> list[_Choice]:
+        if len(needs) > _MOST_OPERANDS:
+            return []
         choices, is_product = [_Choice()], node.op_type == "Mul"
         for name in needs:
             options: list[Witness | None] = [

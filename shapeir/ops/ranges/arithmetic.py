@@ -8,7 +8,7 @@ from math import inf, isinf, trunc
 
 import numpy as np
 
-from shapeir.inference.intervals import ANYTHING, Interval, hull
+from shapeir.inference.intervals import ANYTHING, NOTHING, Interval, hull
 from shapeir.inference.range_op import RangeOp
 from shapeir.inference.rounding import rounded
 from shapeir.ops.ranges.curves import RELATIVE_ERROR, leaky, truth
@@ -106,6 +106,10 @@ def power(base: Interval, exponent: Interval) -> Interval:
         return base.squared().widened(RELATIVE_ERROR)
     if number is not None and number > 0 and number % 1 == 0:
         return base.through(lambda x: x ** float(number), 0).widened(RELATIVE_ERROR)
+    if number is not None and base.is_finite and base.has_finite and base.high < 0:
+        if number % 1:
+            return NOTHING.or_nan()
+        return base.through(lambda x: x ** float(number)).widened(RELATIVE_ERROR)
     found = _power_of_size(abs(base), exponent)
     if base.nan or exponent.nan:
         found |= Interval(1, 1, nan=True)
