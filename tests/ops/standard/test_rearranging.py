@@ -88,7 +88,7 @@ def test_the_elements_of_an_empty_part_that_does_not_fit_are_not_made_up():
         b = Expand(zero, dims)
         y = Concat <axis = 1> (a, b)
     }"""
-    assert codes(text, dim={"N": 1}) == ["runtimes-differ"]
+    assert codes(text, dim={"N": 1}, ignore="constant-output") == ["runtimes-differ"]
     assert shape(text, dim={"N": 1}) == "2x2"
 
 
