@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -30,6 +30,7 @@ class Operation:
     def __init__(self, example: onnx.NodeProto) -> None:
         self.example, self.op_type = example, example.op_type
         self._attributes: dict[str, Any] = {}
+        self.bindings: dict[Hashable, Any] = {}  # to rules, which all sweeps of the graph share
 
     def attribute(self, name: str) -> Any:
         if name not in self._attributes:

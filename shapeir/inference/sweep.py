@@ -55,7 +55,6 @@ class Sweep:
         self.notes: dict[type, Any] = {}  # what the rules of plugins hand on to one another
         self.steps_left = _SPARE_STEPS + 4 * len(graph.by_key)
         self._interned: dict[Hashable, Value] = {}
-        self._bindings: dict[Hashable, Binding] = {}
         self._searches: set[Hashable] = set()  # the operations that `_is_search` has accepted
         self._symbol_names: dict[tuple[Node, int], str] = {}
         self.unknown = self.intern(Value(UNKNOWN))
@@ -168,10 +167,12 @@ class Sweep:
 
     def binding(self, node: Node) -> Binding:
         """Return the rule, the schema and the attributes of an operator."""
-        inputs = node.inputs
-        key = (node.operation, tuple(map(bool, inputs)) if "" in inputs else len(inputs))
-        if (binding := self._bindings.get(key)) is None:
-            binding = self._bindings[key] = bind(node, self.rules)
+        assert node.operation
+        inputs, bindings = node.inputs, node.operation.bindings
+        key = (self.rules, tuple(map(bool, inputs)) if "" in inputs else len(inputs))
+        binding: Binding | None = bindings.get(key)
+        if binding is None:
+            binding = bindings[key] = bind(node, self.rules)
         return binding
 
     def refine(self, value: Value, scope: Scope) -> Value:

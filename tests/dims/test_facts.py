@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shapeir.dims import parse_dim
+from shapeir.dims import eq, le, parse_dim, symbol
 from shapeir.dims.facts import Facts
 from shapeir.dims.parsing import parse_condition
 from tests.dims.formulas import conditions, trees
@@ -146,3 +146,15 @@ def test_z3_proves_what_facts_conclude(premises, tree, claim, name):
     text, question = spelt(tree, b=name), spelt(claim, b=name)
     theorem.require(theorem.naive(text) == term(facts.simplify(parse_dim(text, SYMBOLS))))
     theorem.require(theorem.naive(question) == term(facts.reduce(condition(question))))
+
+
+def test_a_bound_is_consulted_among_very_many_equations():
+    hub, limit = symbol("hub"), symbol("limit")
+    facts = Facts()
+    for index in range(40):
+        assert facts.assume(
+            eq(hub * symbol(f"a{index}"), symbol(f"b{index}") * symbol(f"c{index}") + 1 - hub)
+        )
+    assert facts.assume(le(hub + limit, 100))
+    assert facts.proves(le(hub + limit, 101))
+    assert facts.proves(le(hub, 100))

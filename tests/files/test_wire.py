@@ -105,3 +105,15 @@ def test_the_routes_are_all_the_fields_of_onnx_proto_that_lead_to_a_tensor():
 )
 def test_unusual_encodings(data, stepped_over):
     assert agrees_with_onnx(data) == stepped_over
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 20), st.sampled_from([0, 1, 127, 128, 2047, 2048, 20_000])))
+)
+def test_stepping_over_small_fields_misses_no_large_one(sizes):
+    data = b"".join(field(number, bytes(size)) for number, size in sizes)
+    found = wire.fields(data, 0, len(data), least=2049)
+    assert [(f.number, f.end - f.body) for f in found] == [pair for pair in sizes if pair[1] > 2048]
+    if data:
+        with pytest.raises(wire.TruncatedError):
+            list(wire.fields(data, 0, len(data) - 1, least=2049))

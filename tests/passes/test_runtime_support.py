@@ -74,3 +74,10 @@ def test_a_type_that_needs_a_newer_opset_names_it():
 )
 def test_quantised_forms_agree_with_real_runs(name):
     assert not [*disagreements(name, 20)]
+
+
+def test_every_node_without_a_kernel_is_reported_among_others_of_its_type():
+    source = """g (float[2] x, double[2] d, double[3] e) => (double[2] a, double[2] b,
+      double[3] c) { a = Acosh(d)  b = Acosh(d)  w = Acosh(x)  c = Acosh(e) }"""
+    found = [item.node for item in check(source).findings if item.code == NO_KERNEL.name]
+    assert sorted(found) == ["Acosh:a", "Acosh:b", "Acosh:c"]

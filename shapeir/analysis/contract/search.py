@@ -84,10 +84,9 @@ def nearest(terms: Terms, sizes: Mapping[str, int], name: str) -> list[int]:
     if not all(facts.assume(substitute.condition(clause.condition)) for clause in clauses):
         return []
     possible = facts.values_of(unknown)
-    least = {dim.name: facts.values_of(dim).low for dim in (part.domains if part else ())}
 
     def works(size: int) -> bool:
-        return part is None or bool(example(part, {**others, name: size}, least))
+        return part is None or bool(example(part, {**others, name: size}))
 
     found: list[int] = []
     for run in (possible.descending(sizes[name] - 1), possible.ascending(sizes[name] + 1)):

@@ -138,8 +138,9 @@ class _Search:
         return None if found.finite == UNBOUNDED else found
 
     def _works_on_one_element(self, node: Node) -> bool:
-        shape = self._inference.value(node.inputs[0]).shape
-        if not shape.has_rank or 1 not in shape.dims:
+        definitions = self._inference.definitions
+        shape = definitions.value(node.inputs[0]).shape
+        if not shape.has_rank or 1 not in shape.dims or definitions.only_broadcasts(node):
             return False  # which spares the axes
         return {*combined_sizes(self._inference, node, 0)} == {1}
 

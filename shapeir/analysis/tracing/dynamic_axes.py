@@ -24,7 +24,7 @@ class DynamicAxes:
     def __init__(self, analyses: Analyses) -> None:
         self.analyses, self.graph = analyses, analyses.graph
         self.inference = analyses.inference
-        self._is_dynamic: dict[Value, bool] = {}
+        self._is_dynamic: dict[Value | None, bool] = {}
         self.grows = cache(self._grows)
 
     @cached_property
@@ -46,7 +46,7 @@ class DynamicAxes:
 
     def candidates(self, nodes: Iterable[Node]) -> Iterable[list[Node]]:
         """Return the nodes whose first input has a dynamic axis, with identical ones in a group."""
-        value, is_dynamic = self.inference.value, self._is_dynamic
+        value, is_dynamic = self.inference.values.get, self._is_dynamic
         groups: dict[object, list[Node]] = {}
         for node in nodes:
             if not node.inputs or not node.outputs:
