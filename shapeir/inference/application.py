@@ -87,7 +87,8 @@ class Application(Op):
         operands = _fit([value and value.shape for value in self._values], parameters)
         try:
             answer = self._call(function, operands, self._binding.arguments_for(parameters))
-            vet_axes(answer)
+            if not self._binding.is_builtin:
+                vet_axes(answer)
         except (StopError, UnknownRankError, AxisError):
             return None, False
         except Exception as error:
