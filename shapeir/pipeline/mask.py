@@ -49,7 +49,9 @@ class EnumMask:
         return self._with(self._bits & self._bits_of([other]))
 
     def __contains__(self, flag: Flag) -> bool:
-        return not self._bits_of((flag,)) & ~self._bits
+        if type(flag) is str:
+            return bool(self._registry.get(flag, 0) & self._bits)
+        return self.all_set(flag)
 
     def __iter__(self) -> Iterator[str]:
         return iter([name for name, bit in self._registry.items() if bit & self._bits])
