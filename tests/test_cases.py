@@ -21,6 +21,7 @@ def cases(verdict):
 
 
 def check(name, **options):
+    options = CASES[name].get("options", {}) | options
     return shapeir.check(Path(__file__).parent / "cases" / name / "model.onnxtxt", **options)
 
 
@@ -46,6 +47,7 @@ def test_a_valid_model_has_no_error_and_the_shapes_that_it_ran_with(name):
 def test_a_broken_model_has_one_error_that_names_the_node(name):
     (error,) = [each for each in check(name).findings if each.severity == "error"]
     assert names_node(error, CASES[name]["node"])
+    assert names_node(error, CASES[name].get("cause"))
 
 
 @cases("flagged")

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.notation import model
 from tests.passes.numerics.test_spellings import findings
 
-MODELS = Path(__file__).parent / "models"
+CASES = Path(__file__).parents[2] / "cases"
 GIVEN = {"value": {"x": "-3..3"}}
 
 
@@ -25,5 +26,15 @@ GIVEN = {"value": {"x": "-3..3"}}
     ],
 )
 def test_a_reported_fault(name, options, expected):
-    found = findings(MODELS / f"{name}.onnxtxt", **options)
+    found = findings(CASES / name / "model.onnxtxt", **options)
     assert [(finding.code, finding.node) for finding in found] == expected
+
+
+def test_a_mask_that_passes_many_layers_is_blamed_once_where_it_is_made():
+    layers = "".join(
+        f"m{i + 1} = Identity(m{i})  a{i} = Add(x{i}, m{i + 1})  x{i + 1} = Softmax(a{i})  "
+        for i in range(50)
+    )
+    text = f"""g (float[N,T] x0, bool[N,T] keep) => (float[N,T] x50)
+      <float zero = {{0}}, float low = {{-inf}}> {{ [n] m0 = Where(keep, zero, low)  {layers} }}"""
+    assert [(x.code, x.node) for x in findings(model(text))] == [("masked-row-is-nan", "n")]
