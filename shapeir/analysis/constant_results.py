@@ -8,6 +8,7 @@ from functools import cached_property
 
 from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.manager import Analyses
+from shapeir.analysis.ranges.copies import CASTS
 from shapeir.analysis.ranges.single_values import combined_sizes, single_values
 from shapeir.analysis.states import fed_back
 from shapeir.findings import Finding, Severity
@@ -113,10 +114,15 @@ class _Search:
         inference, graph = self._inference, self._graph
         shapes = [inference.value(name).shape for name in self._outputs]
         if all(not x.dtype.is_float and x.is_static and x.rank <= 1 for x in shapes):
-            return any(map(graph.readers, self._inputs))
+            makers = (graph.producers[name] for name in self._live)
+            return any(x.is_operator and inference.definitions.measured_slots(x) for x in makers)
         dtypes = {shape.dtype for shape in shapes}
-        stored = (inference.value(x).shape for x in self._live if graph.tensor(x).is_constant)
-        has_result = any(x.dtype in dtypes and not has_at_most(x, 1) for x in stored)
+        copied = {name for output in self._outputs for name in self._copied_from(output)}
+        stored = {x: inference.value(x).shape for x in self._live if graph.tensor(x).is_constant}
+        has_result = any(
+            (shape.dtype in dtypes or name in copied) and not has_at_most(shape, 1)
+            for name, shape in stored.items()
+        )
         return not has_result and not all(map(self._dependence.is_constant, self._outputs))
 
     def _unwritten(self, output: str, state: str) -> str | None:
@@ -133,15 +139,15 @@ class _Search:
 
     def _cuts_data_off(self, node: Node) -> bool:
         """Return whether a node with one value matters, and is no way to write zeros or a guard."""
-        inference = self._inference
-        read = [*filter(self._dependence.is_from_data, self._operands(node))]
+        inference, is_from_data = self._inference, self._inference.dependence.is_from_data
+        read = [*filter(is_from_data, self._operands(node))]
         if not read or node.outputs[0] not in self._live:
             return False
         is_float = inference.value(node.outputs[0]).shape.dtype.is_float
         if is_float and Trait.ELEMENTWISE not in inference.traits(node):
             return not self._weighs_one_item(node)
         origins = (name for tensor in read for name in self._copied_from(tensor))
-        is_lost = any(self._dependence.is_from_data(x) and x not in self._live for x in origins)
+        is_lost = any(is_from_data(x) and x not in self._live for x in origins)
         return is_lost and not self._weighs_one_item(node)
 
     def _weighs_one_item(self, node: Node) -> bool:
@@ -188,8 +194,7 @@ class _Search:
             node = self._graph.producers.get(name)
             if node is None or node.bodies or not node.is_operator:
                 return [transfer.source for transfer in inference.control.into(name)]
-            is_cast = node.op_type in ("Cast", "CastLike")
-            copies = is_cast or inference.traits(node) & (Trait.COPIES | Trait.VIEW)
+            copies = node.op_type in CASTS or inference.traits(node) & (Trait.COPIES | Trait.VIEW)
             return self._operands(node) if copies else ()
 
         reached = closure([tensor], earlier)

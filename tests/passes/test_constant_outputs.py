@@ -30,6 +30,9 @@ def pooled(steps):
         "[n] a = ArgMax<axis=2>(s)  k = Cast<to=1>(a)",
         "[n] k = LayerNormalization(s, gain, bias)",
         "e = Exp(s)  t = ReduceSum(e, last)  [n] k = Div(e, t)",
+        "e = Exp(s)  t = ReduceSum(e, last)  r = Reciprocal(t)  [n] k = Mul(e, r)",
+        "m = ReduceMax(s, last)  d = Sub(s, m)  e = Exp(d)  t = ReduceSum(e, last)  "
+        "[n] k = Div(e, t)",
         "m = ReduceMean(s, last)  [n] k = Sub(s, m)",
         "[n] z = Mul(s, zero)  k = Add(z, one)",
         "c = Identity(s)  [n] k = Sub(s, c)",
@@ -49,6 +52,7 @@ def test_a_node_with_one_value_cuts_the_data_off(steps):
         "k = Softmax<axis=1>(s)",
         "a = ArgMax<axis=1>(s)  k = Cast<to=1>(a)",
         "e = Exp(s)  t = ReduceSum(e, time)  k = Div(e, t)",
+        "e = Exp(s)  t = ReduceSum(e, time)  r = Reciprocal(t)  k = Mul(e, r)",
         "p = Sigmoid(s)  b = Greater(p, half)  k = Cast<to=1>(b)",
         "z = Mul(x, zero)  o = Add(z, one)  k = Mul(o, s)",
         "part = Gather<axis=2>(x, time)  z = Sub(part, part)  k = Add(z, s)",
@@ -83,6 +87,8 @@ def test_attention_over_one_key_is_quiet_unless_the_sum_has_other_terms():
     [
         "g () => (int64[3] y) { [n] y = Constant<value_ints=[3, 1, 4]>() }",
         "g (float[4] x) => (int64[3] y) { [n] y = Constant<value_ints=[3, 1, 4]>() }",
+        "g (float[4] x) => (int64[2] y) { d = Relu(x)  [n] y = Constant<value_ints=[3, 1]>() }",
+        "g (float[N] x) => (float[2] y) <int64[2] p = {3, 1}> { [n] y = CastLike(p, x) }",
         "g (float[N,1] x) => (float[N,1] y) { [n] p = Softmax(x)  y = Sqrt(p) }",
         f"g (float[N,4] x) => (float[N,4] y) {CONSTANTS} {{ s = Shape(x)  [n] y = Expand(v, s) }}",
         "g (float[N,4,1] x, float[4] a) => (float[N,4,1] y) <float[4] b = {1, 2, 3, 4}> "
@@ -103,6 +109,7 @@ def test_no_output_depends_on_an_input(text):
         "g (float[N,4] x) => (int64[2] y) { y = Shape(x) }",
         "g (float[N] x) => (float[N,N] y) { s = Shape(x)  n = Concat<axis=0>(s, s)  "
         "z = ConstantOfShape(n)  y = EyeLike(z) }",
+        "g (float[3,4] x) => (int64[2] y) { r = Relu(x)  y = Shape(r) }",
         "g (float[3,4] x) => (int64 y) { y = Size(x) }",
         "g (int64[2] n) => (float[?,?] y) { y = ConstantOfShape(n) }",
         "g (float[N,4] x) => (float[N,4] y) <int64[2] d = {4, 4}> "

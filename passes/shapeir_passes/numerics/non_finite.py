@@ -61,8 +61,6 @@ def _explained(model: Model, witness: Witness) -> Finding | None:
     if witness.node.op_type.endswith("uantizeLinear"):
         return None  # its scale is reported
     origin = witness.extremes()[-1]
-    inputs = [*filter(_is_input, witness.path())]
-    stated = [step for step in inputs if step.tensor in model.stated_inputs]
     is_pole = _is_pole(witness)
     # An extreme number that the model holds itself needs no evidence from the inputs.
     is_stored = not origin.operands and not origin.given - {(origin.tensor, origin.number)}
@@ -75,19 +73,25 @@ def _explained(model: Model, witness: Witness) -> Finding | None:
         finding = constants.overflowed(witness)
     elif is_pole and (guard := epsilons.lost(model, witness)):
         finding = guard
-    elif is_pole and (witness.is_assumed or len(stated) < len(inputs)):
-        return None
-    elif isnan(witness.number) and not all(step.is_finite for step in witness.operands):
-        if not is_stored:
-            return None  # the inf is reported where it arises
-        finding = _general(model, witness, stated, is_pole=False)
-    elif stated:
-        finding = _general(model, witness, stated, is_pole)
+    elif shown := _shown(model, witness, is_pole, is_stored):
+        finding = shown
     else:
         return None
     # 1 / (1 + Exp(x)) is right when Exp overflows. After another overflow, the quotient is not.
     as_divisor = isinf(witness.number) and not is_pole and witness.node.op_type != "Exp"
     return finding if model.is_harmful(witness, as_divisor) else None
+
+
+def _shown(model: Model, witness: Witness, is_pole: bool, is_stored: bool) -> Finding | None:
+    """Return the general finding, if a constant or the ranges of the inputs are evidence for it."""
+    inputs = [*filter(_is_input, witness.path())]
+    stated = [step for step in inputs if step.tensor in model.stated_inputs]
+    if is_pole and (witness.is_assumed or len(stated) < len(inputs)):
+        return None
+    # An inf that comes from the inputs is reported where it arises.
+    follows_inf = isnan(witness.number) and not all(step.is_finite for step in witness.operands)
+    is_shown = is_stored if follows_inf else bool(stated)
+    return _general(model, witness, stated, is_pole) if is_shown else None
 
 
 def _is_input(step: Witness) -> bool:

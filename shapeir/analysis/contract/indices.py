@@ -176,6 +176,7 @@ class IndexFlow:
             return None
         if node.op_type == "Where" and slot:
             is_free = inference.value(node.inputs[0]).span is None
+            is_free |= self._graph.producers.get(node.inputs[0]) in self._graph.inputs
             is_free = is_free and not self.is_influenced(node.inputs[0])
             return route if is_free else replace(route, is_guarded=True)
         if node.op_type in ("Clip", "ReduceMax") and slot == 0:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import isclose
 
 from shapeir.analysis.manager import Analyses
@@ -55,7 +55,7 @@ class _Search:
         is_from_data = inference.dependence.is_from_data
         value, bound = inference.values.get, bounded.get
         judged: dict[Hashable, tuple[Interval | None, bool]] = {}
-        found = {}
+        found: dict[Node, float] = {}
         for node in inference.graph.operators():
             inputs = node.inputs
             if not inputs or node.bodies or not node.outputs or not is_from_data(node.outputs[0]):
@@ -78,7 +78,18 @@ class _Search:
                 bounded[node.outputs[0]] = interval
             elif inference.runs(node):
                 found[node] = interval.number
-        return found
+        return found | dict.fromkeys(self._cancelling_products(), 1)
+
+    def _cancelling_products(self) -> Iterator[Node]:
+        """Yield each product of a tensor with its own reciprocal."""
+        inference, originals = self._inference, self._originals
+        for reciprocal in inference.graph.operators("Reciprocal"):
+            for divisor, inverse in zip(reciprocal.inputs, reciprocal.outputs):
+                for node, slot in inference.control.uses(inverse):
+                    if node.op_type == "Mul" and len(node.inputs) == 2 and inference.runs(node):
+                        factor = node.inputs[1 - slot]
+                        if originals.get(factor, factor) == originals.get(divisor, divisor):
+                            yield node
 
     def _range(self, node: Node, is_paired: bool) -> Interval | None:
         """Return the range of the first output, if that tells anything."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from math import isfinite
 from typing import TypeAlias
@@ -36,6 +36,18 @@ class Witness:
     pattern: str = ""  # the tensor that decides which elements hold it, unless all do
     is_assumed: bool = False  # whether it takes a value that the weights or the data may not give
     operands: tuple[Witness, ...] = ()
+    _earlier: tuple[Witness, ...] = field(default=(), init=False, repr=False)  # of `extremes`
+
+    def __post_init__(self) -> None:
+        if extreme := [operand for operand in self.operands if operand.is_extreme]:
+            last = max(extreme, key=lambda operand: abs(operand.number))
+            is_repeat = any(step._kind == last._kind for step in last._earlier)
+            steps = last._earlier if is_repeat else (last, *last._earlier)
+            object.__setattr__(self, "_earlier", steps)
+
+    @property
+    def _kind(self) -> tuple[str, bool, bool]:
+        return self.node.op_type, self.is_finite, bool(self.given)
 
     @property
     def is_finite(self) -> bool:
@@ -54,11 +66,11 @@ class Witness:
             seen.update(step.operands)
 
     def extremes(self) -> list[Witness]:
-        """Return the steps back to where a huge or infinite number first appears."""
-        found = [self]
-        while before := [operand for operand in found[-1].operands if operand.is_extreme]:
-            found.append(max(before, key=lambda operand: abs(operand.number)))
-        return found
+        """Return the steps back to where a huge or infinite number first appears.
+
+        Of like steps only the earliest is listed, so the list is short however long the way is.
+        """
+        return [self, *self._earlier]
 
     def follows_from(self, given: Given) -> bool:
         return self.given <= given and (self.extent is Extent.ALL or bool(self.given))

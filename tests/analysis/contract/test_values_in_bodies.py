@@ -27,6 +27,7 @@ FOLLOWED = [
     (branch("Identity(ids)", "Identity(ids)"), range(3)),
     (branch("Identity(ids)", "Add(ids, one)"), range(2)),
     (branch("Identity(ids)", "Add(ids, one)", "yes"), range(3)),
+    ("j = Where(c, ids, zero)", range(3)),
     (loop("Identity(s)"), range(3)),
     (loop("Identity(s)", "two"), range(3)),
     (
