@@ -139,7 +139,10 @@ class _Search:
 
     def _cuts_data_off(self, node: Node) -> bool:
         """Return whether a node with one value matters, and is no way to write zeros or a guard."""
-        inference, is_from_data = self._inference, self._inference.dependence.is_from_data
+        inference = self._inference
+        # A share that is always 1 is the fault, even if an earlier step of it was constant too.
+        dependence = inference.dependence if self._single[node] == 1 else self._dependence
+        is_from_data = dependence.is_from_data
         read = [*filter(is_from_data, self._operands(node))]
         if not read or node.outputs[0] not in self._live:
             return False

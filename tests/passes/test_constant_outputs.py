@@ -33,6 +33,7 @@ def pooled(steps):
         "e = Exp(s)  t = ReduceSum(e, last)  r = Reciprocal(t)  [n] k = Mul(e, r)",
         "m = ReduceMax(s, last)  d = Sub(s, m)  e = Exp(d)  t = ReduceSum(e, last)  "
         "[n] k = Div(e, t)",
+        "e = Exp(s)  t = ReduceSum(e, last)  r = Div(one, t)  [n] k = Mul(r, e)",
         "m = ReduceMean(s, last)  [n] k = Sub(s, m)",
         "[n] z = Mul(s, zero)  k = Add(z, one)",
         "c = Identity(s)  [n] k = Sub(s, c)",
@@ -56,6 +57,7 @@ def test_a_node_with_one_value_cuts_the_data_off(steps):
         "p = Sigmoid(s)  b = Greater(p, half)  k = Cast<to=1>(b)",
         "z = Mul(x, zero)  o = Add(z, one)  k = Mul(o, s)",
         "part = Gather<axis=2>(x, time)  z = Sub(part, part)  k = Add(z, s)",
+        "a = Mul(x, zero)  z = Mul(a, zero)  k = Add(z, s)",
         "b = IsNaN(s)  k = Where(b, zero, one)",
         "b = Equal(s, s)  k = Cast<to=1>(b)",
         "k = Mul(s, zeros)",

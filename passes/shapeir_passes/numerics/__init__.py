@@ -36,7 +36,8 @@ class Numerics(Pass[None]):
     """Finds overflow in float16, sources of NaN, and values that quantisation turns into 0."""
 
     def run(self, context: Context) -> None:
-        if context.inference.errors:
+        has_gaps = any(finding.code == "undefined-tensor" for finding in context.graph.findings)
+        if context.inference.errors or has_gaps:
             return
         model = Model(context)
         found = [*non_finite.check(model), *masked_rows.check(model)]

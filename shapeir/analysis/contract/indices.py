@@ -14,6 +14,7 @@ from shapeir.graph import Node
 from shapeir.graph.tensors import TensorUse
 from shapeir.inference import Axis, Trait, Use, Whole
 from shapeir.inference.control import Transfer
+from shapeir.tensor import DType
 
 _MOST_ROUTES = 8
 """How many different offsets of one input are followed through the same tensor."""
@@ -175,10 +176,7 @@ class IndexFlow:
         if not source.dtype.is_integer:
             return None
         if node.op_type == "Where" and slot:
-            is_free = inference.value(node.inputs[0]).span is None
-            is_free |= self._graph.producers.get(node.inputs[0]) in self._graph.inputs
-            is_free = is_free and not self.is_influenced(node.inputs[0])
-            return route if is_free else replace(route, is_guarded=True)
+            return route if self._is_free(node.inputs[0]) else replace(route, is_guarded=True)
         if node.op_type in ("Clip", "ReduceMax") and slot == 0:
             return replace(route, is_guarded=True)
         if node.op_type in ("Add", "Sub", "Mul") and len(node.inputs) == 2:
@@ -186,6 +184,21 @@ class IndexFlow:
             if other and other.low == other.high:
                 return _with_number(node.op_type, slot, route, other.low)
         return None
+
+    def _is_free(self, condition: str) -> bool:
+        """Return whether a condition may go either way, whatever the elements are."""
+        inference = self._inference
+        if self.is_influenced(condition):
+            return False
+        if (span := inference.value(condition).span) is None:
+            return True
+        flags = inference.dependence.inputs(condition)
+        are_open = all(
+            inference.value(name).shape.dtype is DType.BOOL
+            and name not in inference.sizes.value_ranges
+            for name in flags
+        )
+        return bool(flags) and are_open and bounds(span.low)[0] < bounds(span.high)[1]
 
     def _copied(self, node: Node, slot: int, route: Route) -> Route | None:
         source = self._inference.value(node.inputs[slot]).shape

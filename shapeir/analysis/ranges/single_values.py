@@ -83,8 +83,11 @@ class _Search:
     def _cancelling_products(self) -> Iterator[Node]:
         """Yield each product of a tensor with its own reciprocal."""
         inference, originals = self._inference, self._originals
-        for reciprocal in inference.graph.operators("Reciprocal"):
-            for divisor, inverse in zip(reciprocal.inputs, reciprocal.outputs):
+        for quotient in inference.graph.operators("Reciprocal", "Div"):
+            *numerators, divisor = quotient.inputs or [""]
+            if any(self._operand(name).number != 1 for name in numerators):
+                continue
+            for inverse in quotient.outputs:
                 for node, slot in inference.control.uses(inverse):
                     if node.op_type == "Mul" and len(node.inputs) == 2 and inference.runs(node):
                         factor = node.inputs[1 - slot]

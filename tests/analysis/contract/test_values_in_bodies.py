@@ -28,6 +28,7 @@ FOLLOWED = [
     (branch("Identity(ids)", "Add(ids, one)"), range(2)),
     (branch("Identity(ids)", "Add(ids, one)", "yes"), range(3)),
     ("j = Where(c, ids, zero)", range(3)),
+    ("off = Not(c)  j = Where(off, zero, ids)", range(3)),
     (loop("Identity(s)"), range(3)),
     (loop("Identity(s)", "two"), range(3)),
     (
@@ -40,6 +41,10 @@ FOLLOWED = [
         range(-2, 1),
     ),
 ]
+
+
+def test_a_flag_that_is_given_keeps_the_ids_from_the_table():
+    assert check(lookup("j = Where(c, ids, zero)"), value={"ids": "0..9", "c": "0"}).ok
 
 
 def run(steps, ids):

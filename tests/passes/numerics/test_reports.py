@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.notation import model
+from tests.notation import check, model
 from tests.passes.numerics.test_spellings import findings
 
 CASES = Path(__file__).parents[2] / "cases"
@@ -38,3 +38,8 @@ def test_a_mask_that_passes_many_layers_is_blamed_once_where_it_is_made():
     text = f"""g (float[N,T] x0, bool[N,T] keep) => (float[N,T] x50)
       <float zero = {{0}}, float low = {{-inf}}> {{ [n] m0 = Where(keep, zero, low)  {layers} }}"""
     assert [(x.code, x.node) for x in findings(model(text))] == [("masked-row-is-nan", "n")]
+
+
+def test_a_cast_of_an_undefined_tensor_is_left_to_the_loader():
+    text = "g (float16[N] x) => (float16[N] y) { h = Cast<to = 10>(missing)  y = Mul(x, h) }"
+    assert [finding.severity for finding in check(text).findings] == ["error"]
