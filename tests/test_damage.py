@@ -97,3 +97,8 @@ def test_damaged_bytes(tmp_path_factory, seed):
     path = tmp_path_factory.getbasetemp() / "damaged.onnx"
     path.write_bytes(data)
     assert_answered(path)
+
+
+def test_an_input_for_an_operator_that_takes_none():
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float[N] x) => (y) { y = SequenceEmpty(x) }'
+    assert not shapeir.check(onnx.parser.parse_model(text)).ok

@@ -40,6 +40,8 @@ class Formals(NamedTuple):
 
     def paired(self, types: Sequence[str]) -> list[tuple[str, str]]:
         """Return each operand that is not omitted, as its parameter and its type."""
+        if not self.parameters:
+            return []
         last = len(self.parameters) - 1
         return [(self.parameters[min(slot, last)], kind) for slot, kind in enumerate(types) if kind]
 
