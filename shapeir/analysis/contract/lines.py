@@ -118,8 +118,8 @@ class Writer:
                 else:  # it is merged into the first, whose reason and example stand for both
                     yield line
             elif unknown in solution.narrowed or (every_dim and sizes != domain):
-                clauses = solution.narrowed.get(unknown) or [*solution.defined.values()]
-                line = self._with_size(unknown, clauses[-1], meant, exact)
+                clauses = solution.narrowed.get(unknown, [])
+                line = self._with_size(unknown, solution.reason_for(unknown), meant, exact)
                 if unknown in exactly_tied:
                     yield replace(line, note=next(filter(None, map(_note, clauses)), None))
                 elif meant is exact:

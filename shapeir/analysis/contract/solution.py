@@ -34,6 +34,12 @@ class Solution:
         last = (clauses[-1] for clauses in self.narrowed.values())
         return [*last, *self.defined.values(), *self.statements()]
 
+    def reason_for(self, unknown: Symbol) -> Clause:
+        """Return the clause that narrows a dim, by itself or by defining another dim with it."""
+        if unknown in self.narrowed:
+            return self.narrowed[unknown][-1]
+        return min(self.defined.values(), key=lambda clause: unknown not in clause.symbols)
+
     def definition(self, unknown: Symbol) -> Dim:
         return self.facts.simplify(unknown)
 

@@ -52,11 +52,11 @@ def test_insert_and_rewire_put_a_node_after_a_tensor(tmp_path):
 
 def test_an_output_keeps_its_name_when_a_node_is_put_after_it(tmp_path):
     def change(edit, node):
-        edit.rewire("y", edit.insert(node("output:y"), "Sign", ["y"]))
+        edit.rewire("y", edit.insert(node("output:y"), "Ceil", ["y"]))
 
     graph = edited(CHAIN, change)
-    assert [node.op_type for node in graph.operators()] == ["Neg", "Abs", "Exp", "Sign"]
-    assert results(graph, tmp_path) == {"y": [1, 1, 1, 1]}
+    assert [node.op_type for node in graph.operators()] == ["Neg", "Abs", "Exp", "Ceil"]
+    assert results(graph, tmp_path) == {"y": [8, 3, 3, 8]}
 
 
 @pytest.mark.parametrize("order", [1, -1])
