@@ -14,7 +14,7 @@ from shapeir.analysis.states import fed_back
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import CONSTANT_OUTPUT
 from shapeir.graph import Node
-from shapeir.inference import Trait
+from shapeir.inference import Trait, Whole
 from shapeir.inference.control import closure
 from shapeir.inference.values import has_at_most
 from shapeir.tensor.containers import innermost
@@ -198,7 +198,11 @@ class _Search:
             if node is None or node.bodies or not node.is_operator:
                 return [transfer.source for transfer in inference.control.into(name)]
             copies = node.op_type in CASTS or inference.traits(node) & (Trait.COPIES | Trait.VIEW)
-            return self._operands(node) if copies else ()
+            if not copies:
+                return ()
+            axes, slots = inference.axes(node), inference.data_slots(node)
+            data = (slot for slot in slots if not axes or axes.input(slot) is not Whole.SIZES)
+            return [node.inputs[slot] for slot in data]
 
         reached = closure([tensor], earlier)
         return [name for name in reached if name in self._graph.producers and not earlier(name)]
