@@ -35,6 +35,8 @@ class Mismatch:
     trial: Trial
     message: str
     variation: Variation = Variation.USUAL
+    feeds: Tensors = field(default_factory=dict, compare=False, repr=False)
+    output: str | None = None  # the one that differs
 
     @property
     def where(self) -> str:
@@ -156,7 +158,9 @@ class Comparison:
             if name in actual and any(varies(run, case.feeds, name, got) for run, got in may_vary):
                 left_out[name] = IS_RANDOM
                 continue
-            mismatch = Mismatch(trial, f"output '{name}' {phrase}", case.variation)
+            mismatch = Mismatch(
+                trial, f"output '{name}' {phrase}", case.variation, case.feeds, name
+            )
             found.mismatch = found.mismatch or mismatch
             return False
         return agreed
