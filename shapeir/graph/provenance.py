@@ -5,20 +5,31 @@ import re
 from shapeir.graph.attributes import text
 from shapeir.graph.nodes import Node
 
-_FRAMES = (
-    re.compile(r'^\s*File "(?P<file>[^"\n]+)", line (?P<line>\d+)', re.MULTILINE),  # dynamo
-    re.compile(r"^(?P<file>\S[^\n]*\.py)\((?P<line>\d+)\): ", re.MULTILINE),  # TorchScript
+_TRACEBACK = re.compile(r'^[ \t]*File "(?P<file>[^"\n]+)", line (?P<line>\d+)', re.MULTILINE)
+_TRACED = re.compile(r"^(?P<file>\S[^\n]*(\.py|>))\((?P<line>\d+)\): ", re.MULTILINE)
+
+# These two match paths with forward slashes. A project or an environment may be named `torch` too.
+_MACHINERY = re.compile(
+    r"""(^|-packages/)torch/
+    | /torch/(nn|fx|jit|onnx|export|autograd|utils|_\w+)/
+    | /lib(64)?/python3[\d.t]*/(?!(site|dist)-packages/)  # the standard library
+    | (?i:python[\d.-]*|conda\d*|forge\d*|envs/[^/]+)/[Ll]ib/(?!site-packages/|python)  # on Windows
+    | ^<(?!stdin|i?python-input)  # generated code, but not a prompt or a notebook's cell
+    """,
+    re.VERBOSE,
 )
-_LIBRARY = re.compile(r"(^|[/\\])torch[/\\]|^<")
+_LIBRARY = re.compile(r"(^|/)(site-packages|dist-packages|transformers_modules|torch/hub)/")
 _LONGEST_RECORD = 1 << 16
 
 
 def source_of(node: Node) -> str | None:
-    """Return the source line and the module of a node, as far as they are recorded."""
+    """Return the user's line, the module and the library's line, as far as they are recorded."""
     if not node.is_operator:
         return None
-    line, module = _line(node), ".".join(_recorded_module(node))
-    return f"{line} in {module}" if line and module else line or module or None
+    lines, module = _lines(node), ".".join(_recorded_module(node))
+    if not lines:
+        return module or None
+    return ", through ".join([f"{lines[0]} in {module}" if module else lines[0], *lines[1:]])
 
 
 def module_path(node: Node) -> tuple[str, ...]:
@@ -40,9 +51,21 @@ def _recorded_module(node: Node) -> tuple[str, ...]:
     return tuple(re.split(r"\.(?!\d)", scopes[-1])) if scopes and scopes[-1] else ()
 
 
-def _line(node: Node) -> str | None:
-    """Return the innermost frame that is not PyTorch's own."""
-    frames = [*_FRAMES[0].finditer(_metadata(node, "pkg.torch.onnx.stack_trace"))][::-1]
-    frames += _FRAMES[1].finditer(text(node.proto.doc_string)[:_LONGEST_RECORD])
-    own = (frame for frame in frames if not _LIBRARY.search(frame["file"]))
-    return next((f"{frame['file']}:{frame['line']}" for frame in own), None)
+def _lines(node: Node) -> list[str]:
+    """Return the user's innermost frame, and then the innermost of the libraries that it calls."""
+    library: list[str] = []
+    for frame in _frames(node):
+        path, line = re.sub(r"\\+", "/", frame["file"]), f"{frame['file']}:{frame['line']}"
+        if _MACHINERY.search(path):
+            continue
+        if not _LIBRARY.search(path):
+            return [line, *library[:1]]
+        library.append(line)
+    return library[:1]
+
+
+def _frames(node: Node) -> list[re.Match[str]]:
+    """Return the frames that dynamo, or TorchScript's script or trace, left, innermost first."""
+    doc_string = text(node.proto.doc_string)[:_LONGEST_RECORD]
+    traceback = _metadata(node, "pkg.torch.onnx.stack_trace") or doc_string
+    return [*reversed([*_TRACEBACK.finditer(traceback)]), *_TRACED.finditer(doc_string)]

@@ -19,7 +19,10 @@ from shapeir.commands.verify.value_checks import Function, Numbers
 from shapeir.commands.verify.verifier import COMPLETED, Verification, Verifier
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import ModelSource, read_model
+from shapeir.findings import Finding
 from shapeir.findings.runs import RUN_FAILED
+from shapeir.graph import Graph
+from shapeir.graph.provenance import source_of
 from shapeir.session.calls import analyse
 from shapeir.session.gate import Judged, Verdict
 from shapeir.session.options import Keywords, Options
@@ -98,7 +101,18 @@ def verified(
             verification = replace(
                 verification, findings=[*verification.findings, *over], peak=peak
             )
-    return Verified(verification, verdict_on(verification.findings, report))
+    findings = [_with_source(finding, report.inference.graph) for finding in verification.findings]
+    return Verified(replace(verification, findings=findings), verdict_on(findings, report))
+
+
+def _with_source(finding: Finding, graph: Graph) -> Finding:
+    """Add the source of a finding's node. A weight has that of the first node that reads it."""
+    if finding.node not in graph.by_key:
+        return finding
+    node = graph.node(finding.node)
+    readers = (reader for tensor in node.outputs for reader in graph.readers(tensor))
+    sources = map(source_of, [node] if node.is_operator else readers)
+    return replace(finding, source=next(filter(None, sources), finding.source))
 
 
 def _reference(
