@@ -21,6 +21,7 @@ __all__ = [
     "check",
     "check_all",
     "diff",
+    "extract",
     "fix",
     "infer",
     "load",
@@ -31,6 +32,7 @@ __all__ = [
 if TYPE_CHECKING:
     from shapeir.analysis.contract import Contract
     from shapeir.commands.diff.calls import diff
+    from shapeir.commands.extract.calls import extract
     from shapeir.commands.fix.calls import fix
     from shapeir.commands.verify.calls import verify
     from shapeir.errors import ShapeirError
@@ -57,6 +59,7 @@ else:
         "graph": ("load",),
         "pipeline": ("EnumMask", "Pass"),
         "commands.diff.calls": ("diff",),
+        "commands.extract.calls": ("extract",),
         "commands.fix.calls": ("fix",),
         "tensor": ("DType", "Layout", "Permutation", "TensorShape"),
         "commands.verify.calls": ("verify",),

@@ -109,6 +109,20 @@ def _fix(parser: ArgumentParser) -> None:
     flags.add_format(parser)
 
 
+def _extract(parser: ArgumentParser) -> None:
+    """Write the piece of a model that lies between some tensors."""
+    flags.add_model(parser)
+    flags.add_output(parser, "OUT", "write the piece to this file", required=True)
+    for flag, name, purpose in (
+        ("--from", "starts", "make this tensor an input; original inputs stay if still needed"),
+        ("--to", "ends", "make this tensor an output, in place of the original outputs"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], dest=name, metavar="TENSOR", help=purpose
+        )
+    flags.add_analysis(parser)
+
+
 def _contract(parser: ArgumentParser) -> None:
     """Say which input sizes work, and why others do not."""
     flags.add_model(parser)
@@ -208,6 +222,7 @@ _COMMANDS: tuple[Callable[[ArgumentParser], None], ...] = (
     _check,
     _infer,
     _fix,
+    _extract,
     _contract,
     _layout,
     _cost,

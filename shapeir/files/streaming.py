@@ -43,7 +43,7 @@ def _arrays(
     file: ModelFile, tensor: TensorProto, dtype: DType, byte_count: int
 ) -> Iterator[NDArray[Any]]:
     if tensor.data_location == TensorProto.EXTERNAL:
-        yield from _fixed_width(_external(file, tensor, byte_count), dtype)
+        yield from _fixed_width(external_chunks(file, tensor, byte_count), dtype)
     elif file.payloads is not None and (payload := file.payloads.find(tensor.raw_data)):
         if payload.field in _VARINT_FIELDS:
             chunks = file.payloads.content(payload, _VARINT_BYTES)
@@ -55,7 +55,7 @@ def _arrays(
         yield from (flat[start : start + step] for start in range(0, flat.size, step))
 
 
-def _external(file: ModelFile, tensor: TensorProto, byte_count: int) -> Iterator[bytes]:
+def external_chunks(file: ModelFile, tensor: TensorProto, byte_count: int) -> Iterator[bytes]:
     if file.folder is None:
         raise UnreadableDataError("has external data, but the model came without its folder")
     location, offset, *_ = reference_of(tensor)

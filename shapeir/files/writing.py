@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -18,7 +18,10 @@ from shapeir.files.tensors import tensors_in
 from shapeir.files.termination import cleanup_on_termination
 from shapeir.files.text import TextError, TextFormat, text_format_of
 
-_ALIGNMENT = 4096  # a runtime can map data into memory only from the start of a page
+ALIGNMENT = 4096  # a runtime can map data into memory only from the start of a page
+
+NewData = Mapping[str, Iterable[bytes]]
+"""The content of new data files, each under its `data_name`."""
 
 
 def restore_weights(file: ModelFile, proto: ModelProto) -> None:
@@ -28,12 +31,14 @@ def restore_weights(file: ModelFile, proto: ModelProto) -> None:
             file.payloads.restore(tensor)
 
 
-def write_model(file: ModelFile, proto: ModelProto, out: Path) -> None:
+def write_model(
+    file: ModelFile, proto: ModelProto, out: Path, new_data: NewData | None = None
+) -> None:
     """Write `proto`, which is `file.proto` or an edited copy, with its external data beside it."""
-    text_format = text_format_of(out)
-    added: dict[str, list[bytes]] = {}
+    text_format, added = text_format_of(out), dict(new_data or {})
     if file.added_external and file.folder and not is_stream(out):
-        proto, added = _with_added_outside(file, proto, out)
+        proto, arrays = _with_added_outside(file, proto, out)
+        added.update(arrays)
     chunks = [_as_text(file, proto, text_format, out)] if text_format else _binary(file, proto, out)
     # The copies are withdrawn unless the model follows them into place.
     with cleanup_on_termination(), ExitStack() as undo:
@@ -49,6 +54,11 @@ def write_model(file: ModelFile, proto: ModelProto, out: Path) -> None:
         left.follow(b"" if text_format else proto.SerializeToString())
 
 
+def data_name(out: Path, digest: str) -> str:
+    """Return a name that follows from a file's content, and so cannot be that of other weights."""
+    return f"{os.fsencode(out.stem).decode(errors='ignore')}.{digest[:16]}.data"
+
+
 def _with_added_outside(
     file: ModelFile, proto: ModelProto, out: Path
 ) -> tuple[ModelProto, dict[str, list[bytes]]]:
@@ -58,7 +68,7 @@ def _with_added_outside(
     tensors = [tensor for tensor in copy.graph.initializer if tensor.name in file.added_external]
     chunks, digest, end = list[bytes](), hashlib.sha256(), 0
     for tensor in tensors:
-        padding, data = bytes(-end % _ALIGNMENT), tensor.raw_data
+        padding, data = bytes(-end % ALIGNMENT), tensor.raw_data
         tensor.ClearField("raw_data")
         tensor.data_location = TensorProto.EXTERNAL
         tensor.external_data.add(key="offset", value=str(end + len(padding)))
@@ -67,15 +77,14 @@ def _with_added_outside(
         digest.update(padding)
         digest.update(data)
         end += len(padding) + len(data)
-    # A name that follows from the content cannot be that of other weights, the original's included.
-    location = f"{os.fsencode(out.stem).decode(errors='ignore')}.{digest.hexdigest()[:16]}.data"
+    location = data_name(out, digest.hexdigest())
     for tensor in tensors:
         tensor.external_data.add(key="location", value=location)
     return copy, {location: chunks}
 
 
 def _place_data(
-    file: ModelFile, proto: ModelProto, out: Path, added: dict[str, list[bytes]], undo: ExitStack
+    file: ModelFile, proto: ModelProto, out: Path, added: NewData, undo: ExitStack
 ) -> None:
     """Put the data files beside `out`: those of the original that it needs, and the `added`."""
     locations = {name: user for name, user in data_locations(proto).items() if name not in added}

@@ -1,0 +1,1 @@
+"""Pieces of a model: `extract`, and the reproducers of `check` and `verify`."""
