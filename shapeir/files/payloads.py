@@ -5,6 +5,7 @@ import os
 import sys
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
@@ -101,6 +102,18 @@ class Payloads:
     def find(self, raw_data: bytes) -> Payload | None:
         """Return the payload that a tensor's `raw_data` stands for, if it is a marker."""
         return self._by_marker.get(raw_data) if len(raw_data) == _MARKER_BYTES else None
+
+    def place_of(self, raw_data: bytes) -> tuple[Path, int] | None:
+        """Return the file and the offset at which another process finds a marker's raw data."""
+        payload = self.find(raw_data)
+        if payload is None or payload.field not in _WIDTHS or payload.content == _GONE:
+            return None
+        with suppress(OSError):
+            path = self._path.resolve()
+            is_same = os.path.samestat(os.fstat(self._stream.fileno()), path.stat())
+            if is_same and self._current_version() == self._version:
+                return path, payload.content.start
+        return None
 
     def restore(self, tensor: TensorProto) -> None:
         """Put a tensor's payload in place of its marker, if it has one."""

@@ -28,6 +28,7 @@ class Transfer(NamedTuple):
     target: str
     scanned: int | None = None  # the axis of the source, of which the target is one slice
     stacked: int | None = None  # the axis of the target, along which the sources lie
+    is_reversed: bool = False  # whether the first trip gets the last slice
 
     def axis_in_target(self, axis: int) -> int | None:
         """Return where an axis of the source goes, or None for the one that is scanned."""

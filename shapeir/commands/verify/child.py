@@ -1,11 +1,20 @@
 """What runs in the process of onnxruntime. It imports little, as its memory is measured."""
 
+import ctypes
+import math
 import os
+import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
+
+from shapeir.commands.verify.storage import Stored, store, store_pickled
+
+_MAX_SESSIONS = 256
+_BITS = {"tensor(bool)": 8, "tensor(float)": 32, "tensor(double)": 64}
 
 _session: Any = None
 
@@ -28,6 +37,8 @@ def _results(action: str, *arguments: Any) -> list[Any]:
         return [peak_bytes()]
     if action == "measure":
         return [measure(*arguments)]
+    if action == "step":
+        return step(*arguments)
     if action == "outputs":
         return [*_session.run(None, feeds_of(*arguments))]
     output, *inputs = arguments
@@ -36,13 +47,61 @@ def _results(action: str, *arguments: Any) -> list[Any]:
 
 def load(path: str, data_folder: str | None, optimised: bool) -> Any:
     """Open a session with the default settings, or one that runs the nodes as they are."""
+    return open_session(path, data_folder, ort.SessionOptions() if optimised else _plain_options())
+
+
+def _plain_options() -> Any:
     options = ort.SessionOptions()
-    if optimised:
-        return open_session(path, data_folder, options)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # Shape first, which frees memory
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    return open_session(path, data_folder, options)
+    return options
+
+
+def step(
+    model: bytes, data_folder: str | None, inputs: dict[str, Stored], path: Path, is_kept: bool
+) -> list[Stored]:
+    """Run a model of one node, and add its outputs to the file at `path`."""
+    session = (_node_session if is_kept else _node_session.__wrapped__)(model, data_folder)
+    types = [port.type for port in (*session.get_inputs(), *session.get_outputs())]
+    if all(name.startswith("tensor(") and name != "tensor(string)" for name in types):
+        feeds = {name: _tensor(stored) for name, stored in inputs.items()}
+        return [_store(path, value) for value in session.run_with_ort_values(None, feeds)]
+    # Only this call takes sequences and strings, and only the one above gives bfloat16.
+    feeds = {
+        n: _tensor(s).numpy().copy() if s.is_numeric else s.unpickled() for n, s in inputs.items()
+    }
+    return [
+        _store(path, ort.OrtValue.ortvalue_from_numpy(value))
+        if isinstance(value, np.ndarray) and value.dtype != object
+        else store_pickled(path, value)
+        for value in session.run(None, feeds)
+    ]
+
+
+@lru_cache(_MAX_SESSIONS)
+def _node_session(model: bytes, data_folder: str | None) -> Any:
+    options = _plain_options()
+    options.intra_op_num_threads = 1  # or each session would start threads of its own
+    return open_session(model, data_folder, options)
+
+
+def _tensor(stored: Stored) -> Any:
+    value = ort.OrtValue.ortvalue_from_shape_and_type(stored.shape, stored.dtype)
+    stored.read_into(_memory(value))
+    return value
+
+
+def _store(path: Path, value: Any) -> Stored:
+    return store(path, _memory(value), value.element_type(), (*value.shape(),))
+
+
+def _memory(value: Any) -> Any:
+    """Return the bytes of a tensor of any type. They are good only as long as it lives."""
+    name = value.data_type()  # old versions have no other way to tell its size
+    bits = _BITS.get(name) or int(re.findall(r"\d+", name)[0])
+    size = (math.prod(value.shape()) * bits + 7) // 8
+    return (ctypes.c_char * size).from_address(value.data_ptr()) if size else bytearray()
 
 
 def measure(path: str, data_folder: str | None, *inputs: Any) -> int:
@@ -59,16 +118,17 @@ def peak_bytes() -> int:
     return int(status.partition(b"VmHWM:")[2].split()[0]) * 1024
 
 
-def open_session(path: str, data_folder: str | None, options: Any) -> Any:
+def open_session(model: str | bytes, data_folder: str | None, options: Any) -> Any:
     options.log_severity_level = 4
     if data_folder is None:
-        return ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
     # The runtime looks in another folder only for a model that it is given as bytes.
     os.chdir(data_folder)  # before 1.21, it looks only in the working directory
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", data_folder
     )
-    return ort.InferenceSession(Path(path).read_bytes(), options, ["CPUExecutionProvider"])
+    data = Path(model).read_bytes() if isinstance(model, str) else model
+    return ort.InferenceSession(data, options, ["CPUExecutionProvider"])
 
 
 def feeds_of(arrays: dict[str, Any], dtypes: dict[str, int]) -> dict[str, Any]:

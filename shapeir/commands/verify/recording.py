@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
+from onnx import helper
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.runtime import Ending, new_runtime
+from shapeir.commands.verify.runtime import Runtime, new_runtime
+from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.stepping import Stepper
+from shapeir.commands.verify.storage import StorageError, Stored
+from shapeir.commands.verify.stored_arrays import store_value, value_of
+from shapeir.files.model_file import ARRAY_DTYPES
 
 
 @dataclass(frozen=True)
 class Observed:
-    """One value that a tensor held."""
+    """One value that a tensor of numbers held."""
 
     tensor: str  # its unique name in the graph
     trips: tuple[int, ...]  # of the loops around it, from 0, the outermost first
@@ -32,30 +37,52 @@ class Recording:
 
     def __init__(self) -> None:
         self.failure: str | None = None  # why the entries end before the run does
-        self._readers: dict[Observed, Callable[[], NDArray[Any]]] = {}
+        self.cut_short: Set[str] = frozenset()  # the keys of the loops whose last trips it lacks
+        self._stored: dict[Observed, Stored] = {}
         self._folder = TemporaryDirectory(prefix="shapeir-")
+        self._path = Path(self._folder.name, "values").absolute()
 
     @property
     def entries(self) -> list[Observed]:
-        return [*self._readers]
+        return [*self._stored]
 
     def array(self, entry: Observed) -> NDArray[Any]:
         """Read an entry's values. Nothing is cached, and the array may be read-only."""
-        return self._readers[entry]()
+        array: NDArray[Any] = value_of(self._stored[entry])
+        return array
 
-    def add(self, tensor: str, array: NDArray[Any], trips: tuple[int, ...] = ()) -> Observed:
-        """Keep a copy of an array of numbers, as the next entry."""
-        entry = Observed(tensor, trips, array.shape, array.dtype)
-        path = Path(self._folder.name, str(len(self._readers)))
-        path.write_bytes(array.tobytes())
-        self._readers[entry] = partial(_read, path, entry)
-        return entry
+    def add(self, tensor: str, array: NDArray[Any], trips: tuple[int, ...] = ()) -> Observed | None:
+        """Keep a copy of an array of numbers as the next entry, or else set `failure`."""
+        try:
+            return (
+                None if self.failure else self._list(tensor, trips, store_value(self._path, array))
+            )
+        except StorageError as error:
+            self.failure = str(error)
+            return None
+
+    def run(self, inference: Inference, feeds: Mapping[str, Any], runtime: Runtime) -> None:
+        """Add the feeds, the weights and all that a model makes, as far as the run gets."""
+        stepper = Stepper(inference, runtime, self._path, self._list)
+        self.cut_short = stepper.cut_short
+        try:
+            stepper.run(feeds)
+        except (RunError, StorageError) as error:
+            self.failure = str(error)
 
     def close(self) -> None:
         self._folder.cleanup()
 
+    def _list(self, tensor: str, trips: tuple[int, ...], stored: Stored) -> Observed | None:
+        if not stored.is_numeric or stored.dtype not in ARRAY_DTYPES:
+            return None
+        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(stored.dtype))
+        entry = Observed(tensor, trips, stored.shape, dtype)
+        self._stored[entry] = stored
+        return entry
+
     def __iter__(self) -> Iterator[Observed]:
-        return iter(self._readers)
+        return iter(self._stored)
 
     def __enter__(self) -> Self:
         return self
@@ -64,23 +91,15 @@ class Recording:
         self.close()
 
 
-def record(inference: Inference, feeds: Mapping[str, Any]) -> Recording:
-    """Run a model's nodes as they are, and keep its feeds, its weights and all that it makes."""
-    graph, recording, model = inference.graph, Recording(), onnx.ModelProto()
-    weights = {node.outputs[0]: graph.constant(node.outputs[0]) for node in graph.stored}
-    made = [name for node in graph.main.nodes for name in node.outputs if name]
-    model.CopyFrom(graph.file.proto)
-    del model.graph.output[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in made)
-    with new_runtime() as runtime:
-        if (answer := runtime.load(graph.file, model)).ending is Ending.DONE:
-            answer = runtime.outputs(feeds)
-    recording.failure = answer.brief_message or None
-    for name, array in {**weights, **feeds, **dict(zip(made, answer.trace))}.items():
-        if isinstance(array, np.ndarray) and array.dtype.kind not in "OUS":
-            recording.add(name, array)
+def record(
+    inference: Inference, feeds: Mapping[str, Any], runtime: Runtime | None = None
+) -> Recording:
+    """Run a model's nodes as they are, in onnxruntime.
+
+    Recordings that share a `runtime` share its process and its sessions. It keeps its model.
+    """
+    with ExitStack() as unfinished, ExitStack() as own:
+        recording = unfinished.enter_context(Recording())
+        recording.run(inference, feeds, runtime or own.enter_context(new_runtime()))
+        unfinished.pop_all()
     return recording
-
-
-def _read(path: Path, entry: Observed) -> NDArray[Any]:
-    return np.frombuffer(path.read_bytes(), entry.dtype).reshape(entry.shape)

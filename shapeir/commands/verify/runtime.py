@@ -18,16 +18,19 @@ import onnx
 from onnx import helper
 
 from shapeir import processes
+from shapeir.commands.verify.storage import Stored
 from shapeir.errors import ShapeirError
 from shapeir.files import ModelFile, write_model
 from shapeir.files.external import ExternalDataError, reference_of
 from shapeir.files.tensors import tensors_in
+from shapeir.files.writing import restore_weights
 
 MAX_SECONDS = 300
 """How long one load or one run may take."""
 
 _ANSWER = "shapeir.commands.verify.child:answer"
 _MAX_MESSAGE = 400
+_MAX_KEPT_BYTES = 1 << 16
 _NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|cpp|h):\d+ (?:.*? was false\. )?"
@@ -74,7 +77,7 @@ class Runtime:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "model.onnx"
         self._data_folder: str | None = None
-        self._optimised = False
+        self._optimised = self._is_loaded = False
         self._child: processes.Child | None = None
 
     def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> Answer:
@@ -102,7 +105,26 @@ class Runtime:
         answer = self._ask("measure", str(self._path), self._data_folder, *inputs)
         return replace(answer, trace=(*idle.trace, *answer.trace))
 
+    def step(
+        self,
+        file: ModelFile,
+        proto: onnx.ModelProto,
+        inputs: Mapping[str, Stored],
+        path: Path,
+        may_keep: bool,
+    ) -> Answer:
+        """Run one node of `file`, beside the loaded model. The trace is where its outputs are.
+
+        The session is kept for like nodes, unless it holds weights.
+        """
+        folder = _point_at_real_files(file, proto)
+        restore_weights(file, proto)
+        model = proto.SerializeToString()
+        is_kept = may_keep and folder is None and len(model) <= _MAX_KEPT_BYTES
+        return self._ask("step", model, folder and str(folder), inputs, path, is_kept)
+
     def close(self) -> None:
+        self._is_loaded = False
         if self._child:
             self._child.stop()
             self._child = None
@@ -113,12 +135,14 @@ class Runtime:
         write_model(replace(file, folder=None), proto, self._path)
 
     def _run(self, feeds: Mapping[str, Any], *request: str) -> Answer:
-        if self._child is None and (loaded := self._reload()).ending is not Ending.DONE:
+        if not self._is_loaded and (loaded := self._reload()).ending is not Ending.DONE:
             return loaded
         return self._ask(*request, dict(feeds), _foreign_dtypes(feeds))
 
     def _reload(self) -> Answer:
-        return self._ask("load", str(self._path), self._data_folder, self._optimised)
+        answer = self._ask("load", str(self._path), self._data_folder, self._optimised)
+        self._is_loaded = answer.ending is Ending.DONE
+        return answer
 
     def _ask(self, *request: object) -> Answer:
         if self._child is None:

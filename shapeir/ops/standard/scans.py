@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from itertools import repeat
+from itertools import chain, repeat
 
 from shapeir.dims import Dim, all_of, any_of, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH
@@ -23,6 +23,7 @@ def _control(node: Node, value: ValueOf) -> Control:
     output_axes = _placed(node.attribute("scan_output_axes"), map(value, stacked))
     if len(input_axes) < len(scanned) or len(output_axes) < len(stacked):
         return Control.undescribed(node)
+    directions = chain(node.attribute("scan_input_directions", ()), repeat(0))
     last = value(scanned[-1]).shape
     return Control(
         repeats=True,
@@ -34,8 +35,8 @@ def _control(node: Node, value: ValueOf) -> Control:
             )
         ],
         entries=[
-            Transfer(body, operand, name, scanned=axis)
-            for operand, name, axis in zip(scanned, names[states:], input_axes)
+            Transfer(body, operand, name, scanned=axis, is_reversed=bool(way))
+            for operand, name, axis, way in zip(scanned, names[states:], input_axes, directions)
         ],
         exits=[
             Transfer(body, result, output, stacked=axis)
