@@ -1,0 +1,97 @@
+"""How far apart two tensors are: exactly, and cheaply from a few of their elements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice, permutations
+from math import inf, sqrt
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+_SAMPLES = 64
+_CHUNK = 1 << 16
+_MOST_ORDERS = 120
+_MASKED = -9e3
+"""Masks hold -10,000, the lowest float or -inf, and mean the same by each."""
+
+_LEAST_SPREAD = 0.05
+"""The spread of nearly equal values counts as this share of their magnitude."""
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """Return the root mean square of the differences, as a share of the spread of `expected`.
+
+    Elements are taken in their order, whatever the shapes. Those that both tensors mask, or in
+    which both hold the same NaN or inf, are left out: they would hide all the others.
+    """
+    if actual.size != expected.size:
+        return inf
+    actual, expected = actual.ravel(), expected.ravel()
+    count, total, squares, errors = 0, 0.0, 0.0, 0.0
+    with np.errstate(all="ignore"):
+        for start in range(0, actual.size, _CHUNK):
+            ours, theirs = (_real(array[start : start + _CHUNK]) for array in (actual, expected))
+            if not (theirs.min() > _MASKED and theirs.max() < inf):
+                ours, theirs = _unmasked(ours, theirs)
+            count += theirs.size
+            total += theirs.sum()
+            squares += np.square(theirs).sum()
+            errors += np.square(ours - theirs).sum()
+    if errors == 0:
+        return 0.0
+    if not errors < inf:
+        return inf
+    spread = max(squares - total * total / count, _LEAST_SPREAD**2 * squares)
+    return sqrt(errors / spread) if spread > 0 else 1.0
+
+
+def _unmasked(ours: Array, theirs: Array) -> tuple[Array, Array]:
+    same = ~np.isfinite(theirs) & ((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)))
+    low = (ours <= _MASKED) & (theirs <= _MASKED)
+    # Values that run on from the low ones to the others are only large.
+    is_mask = not np.any((theirs > _MASKED) & (theirs < _MASKED / 2))
+    kept = ~(same | (low & is_mask))
+    return ours[kept], theirs[kept]
+
+
+def _real(array: Array) -> Array:
+    return (array.real + array.imag if array.dtype.kind == "c" else array).astype(np.float64)
+
+
+def sketch(array: Array) -> Array:
+    """Return the elements at some places, which are the same in all tensors of one size."""
+    with np.errstate(all="ignore"):
+        values = _real(array.flat[_places(array.size)])
+    return np.nan_to_num(np.where(values <= _MASKED, -1.0, values), nan=1.0, posinf=1.0)
+
+
+def sketch_errors(ours: Array, theirs: Array) -> Array:
+    """Estimate the `relative_error` of each row of `ours` from each row of `theirs`."""
+    with np.errstate(all="ignore"):
+        squares = np.square(theirs).sum(1)
+        spread = np.maximum(theirs.var(1) * theirs.shape[1], _LEAST_SPREAD**2 * squares)
+        errors = np.square(ours).sum(1)[:, None] + squares - 2 * np.einsum("ik,jk", ours, theirs)
+        found: Array = np.sqrt(np.maximum(errors, 0) / np.maximum(spread, 1e-300))
+    return np.nan_to_num(found, nan=inf, posinf=inf)
+
+
+def transpositions(array: Array) -> Iterator[Array]:
+    """Yield views of an array with its axes in other orders."""
+    array = array.squeeze()
+    return map(array.transpose, islice(permutations(range(array.ndim)), 1, _MOST_ORDERS))
+
+
+def long_axes(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+@lru_cache(maxsize=256)
+def _places(size: int) -> Array:
+    if size <= _SAMPLES:
+        return np.arange(size)
+    return np.random.default_rng(size).integers(size, size=_SAMPLES)

@@ -1,0 +1,204 @@
+"""Finding the twin of each tensor in a run of another graph, which may share no name with ours.
+
+Values come first. Where they find no twin, as after a fault, the same operator on twin inputs is.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import NamedTuple, TypeAlias
+from zlib import crc32
+
+import numpy as np
+
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.distance import (
+    Array,
+    long_axes,
+    relative_error,
+    sketch,
+    sketch_errors,
+    transpositions,
+)
+from shapeir.commands.verify.recording import Observed
+
+_RELATED = 0.7
+"""Beyond this error, values do not show that two tensors are twins. Unrelated ones have 1.4."""
+
+_EXACT = 1e-6
+_CONFIRMED = 3  # how many candidates are compared in full
+_MOST_ORIGINS = 8
+_TELLING = 8  # fewer different values than this may be equal by chance
+
+Contents: TypeAlias = tuple[int, int]
+"""A size and a checksum. A tensor shares them with its reshaped copies."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A tensor of the model and its twin."""
+
+    ours: Observed
+    theirs: Observed
+    error: float  # see `relative_error`
+    is_borrowed: bool = False  # another tensor has the better right to the twin
+    is_telling: bool = True  # it has too many different values to agree by chance
+    shared: Sequence[Observed] = ()  # the operands whose twins the node of `theirs` reads
+
+
+class _Match(NamedTuple):
+    theirs: Observed
+    error: float
+    is_transposed: bool = False
+
+
+def pair_by_values(ours: Dataflow, theirs: Dataflow) -> Mapping[Observed, Pair]:
+    """Return the pairs by our entry. The ends of the two runs are always a pair."""
+    return _Pairing(ours, theirs).pairs()
+
+
+class _Index:
+    """The sketches of a run, to find the tensors that are near a given one."""
+
+    def __init__(self, run: Dataflow) -> None:
+        self._read = run.recording.array
+        self.sketches: dict[Observed, Array] = {}
+        self.contents: dict[Observed, Contents] = {}
+        first: dict[Contents, Observed] = {}
+        for entry in run.computed:
+            array = np.ascontiguousarray(self._read(entry)).ravel()
+            self.sketches[entry] = sketch(array)
+            self.contents[entry] = array.size, crc32(array.view(np.uint8).data)
+            first.setdefault(self.contents[entry], entry)
+        self._first = first
+        self._by_size: dict[int, list[Observed]] = defaultdict(list)
+        for (size, _), entry in first.items():
+            self._by_size[size].append(entry)
+        self._tables = {
+            size: np.stack([self.sketches[entry] for entry in entries])
+            for size, entries in self._by_size.items()
+        }
+
+    def nearest(self, array: Array) -> _Match | None:
+        """Return the tensor with the most similar values, in any order of the axes."""
+        flat = np.ascontiguousarray(array).ravel()
+        if equal := self._first.get((flat.size, crc32(flat.view(np.uint8).data))):
+            return _Match(equal, self.error(array, equal))
+        if array.size not in self._tables:
+            return None
+        found = self._nearest([array], _RELATED)
+        if not found or found.error > 10 * _EXACT:
+            turned = self._nearest([*transpositions(array)], found.error / 2 if found else _RELATED)
+            return turned._replace(is_transposed=True) if turned else found
+        return found
+
+    def error(self, array: Array, entry: Observed) -> float:
+        return relative_error(array, self._read(entry))
+
+    def _nearest(self, views: Sequence[Array], limit: float) -> _Match | None:
+        if not views:
+            return None
+        entries, table = self._by_size[views[0].size], self._tables[views[0].size]
+        estimates = sketch_errors(np.stack([*map(sketch, views)]), table)
+        bound = min(2 * estimates.min() + _EXACT, 1.3 * limit)
+        places = np.argsort(estimates, axis=None, kind="stable")[:_CONFIRMED]
+        matches = [
+            _Match(entries[column], self.error(views[row], entries[column]))
+            for row, column in zip(*np.unravel_index(places, estimates.shape))
+            if estimates[row, column] <= bound
+        ]
+        return min((m for m in matches if m.error < limit), key=lambda m: m.error, default=None)
+
+
+class _Pairing:
+    def __init__(self, ours: Dataflow, theirs: Dataflow) -> None:
+        self._ours, self._theirs, self._index = ours, theirs, _Index(theirs)
+        self._contents = contents = self._index.contents
+        self._named = {(entry.tensor, entry.trips): entry for entry in theirs.computed}
+        self._readers: dict[tuple[Contents, str | None], list[Observed]] = defaultdict(list)
+        for entry in theirs.computed:
+            for operand in theirs.operands(entry):
+                self._readers[contents[operand], theirs.operator(entry)].append(entry)
+        self._nearest: dict[Observed, _Match] = {}
+        self._least: dict[Contents, float] = defaultdict(lambda: inf)  # of any of our tensors
+        for entry in ours.computed:
+            if match := self._index.nearest(ours.recording.array(entry)):
+                self._nearest[entry], key = match, contents[match.theirs]
+                self._least[key] = min(self._least[key], match.error)
+        self._pairs: dict[Observed, Pair] = {}
+        # The twin of each tensor or, if it has none, the twins of what it was made from.
+        self._origins: dict[Observed, Sequence[Contents]] = {}
+
+    def pairs(self) -> Mapping[Observed, Pair]:
+        for entry in self._ours.computed:
+            operands = self._ours.operands(entry)
+            origins = [*dict.fromkeys(key for read in operands for key in self._origins[read])]
+            if pair := self._pair(entry, origins):
+                read = {self._contents[twin] for twin in self._theirs.operands(pair.theirs)}
+                shared = [o for o in operands if o in self._pairs and self._origins[o][0] in read]
+                self._pairs[entry] = replace(pair, shared=shared)
+                origins = [self._contents[pair.theirs], *(origins if pair.is_borrowed else ())]
+            self._origins[entry] = origins[:_MOST_ORIGINS]
+        return self._pairs
+
+    def _pair(self, entry: Observed, origins: Sequence[Contents]) -> Pair | None:
+        array, nearest = self._ours.recording.array(entry), self._nearest.get(entry)
+        sample = sketch(array)
+        is_telling = len(np.unique(sample)) >= _TELLING
+
+        def paired(match: _Match, is_borrowed: bool = False) -> Pair:
+            return Pair(entry, match.theirs, match.error, is_borrowed, is_telling)
+
+        if [entry] == self._ours.ends and len(self._theirs.ends) == 1:
+            twin = self._theirs.ends[0]
+            is_alike = twin.shape == entry.shape
+            return paired(_Match(twin, self._index.error(array, twin) if is_alike else inf))
+        counterpart = self._counterpart(entry, array, sample, origins)
+        if not nearest:
+            return paired(counterpart) if counterpart else None
+        is_borrowed = self._is_taken(nearest) or self._repeats(entry, nearest)
+        if counterpart:
+            is_alike = long_axes(counterpart.theirs.shape) == long_axes(entry.shape)
+            is_doubtful = is_borrowed or not is_telling or (nearest.is_transposed and is_alike)
+            if is_doubtful or counterpart.error <= 2 * nearest.error + _EXACT:
+                return paired(counterpart)
+        return paired(nearest, is_borrowed)
+
+    def _is_taken(self, match: _Match) -> bool:
+        """Return whether another of our tensors is much closer to the twin."""
+        return match.error > 2 * self._least[self._contents[match.theirs]] + _EXACT
+
+    def _repeats(self, entry: Observed, match: _Match) -> bool:
+        """Return whether a tensor only has the twin of its own input, as after adding zeros."""
+        earlier = filter(None, map(self._nearest.get, self._ours.operands(entry)))
+        return any(m.theirs == match.theirs and m.error <= 2 * match.error for m in earlier)
+
+    def _counterpart(
+        self, entry: Observed, array: Array, sample: Array, origins: Sequence[Contents]
+    ) -> _Match | None:
+        """Return the closest of the tensors that the reference makes in the same way."""
+        candidates = [*dict.fromkeys(self._candidates(entry, origins))]
+        sized = [twin for twin in candidates if self._contents[twin][0] == array.size]
+        if len(sized) > _CONFIRMED:
+            table = np.stack([self._index.sketches[twin] for twin in sized])
+            order = np.argsort(sketch_errors(sample[None], table)[0], kind="stable")
+            sized = [sized[place] for place in order[:_CONFIRMED]]
+        nearest = self._nearest.get(entry)
+        if nearest and not nearest.is_transposed:
+            key = self._contents[nearest.theirs]
+            for twin in (twin for twin in candidates if self._contents[twin] == key):
+                if not self._is_taken(nearest):
+                    return _Match(twin, nearest.error)
+        matches = (_Match(twin, self._index.error(array, twin)) for twin in sized)
+        free = (match for match in matches if not self._is_taken(match))
+        return min(free, key=lambda match: match.error, default=None)
+
+    def _candidates(self, entry: Observed, origins: Sequence[Contents]) -> Iterator[Observed]:
+        operator, named = self._ours.operator(entry), self._named.get((entry.tensor, entry.trips))
+        if named and self._theirs.operator(named) == operator:
+            yield named
+        for key in origins:
+            yield from self._readers.get((key, operator), ())

@@ -1,0 +1,85 @@
+"""A divergence in the words of a finding, and as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import inf
+
+from shapeir.commands.verify.divergence.locating import Divergence, Step
+from shapeir.commands.verify.divergence.pairing import Pair
+from shapeir.findings import Finding
+from shapeir.tensor.notation import format_dims
+from shapeir.wording import listed
+
+
+def placed(finding: Finding, divergence: Divergence | None, other: str = "reference") -> Finding:
+    """Return a finding about an output, moved to the node where the difference starts."""
+    if divergence is None:
+        return finding
+    first, *rest = (node.key for node in divergence.nodes)
+    cause = _cause(divergence, other)
+    return replace(finding, node=first, related=(*rest,), cause=cause, stands_for=(finding,))
+
+
+def _cause(divergence: Divergence, other: str) -> str:
+    nodes, start, weight = divergence.nodes, divergence.start, divergence.weight
+    keys = listed(node.key for node in nodes)
+    if start is None:
+        return f"the error has no single start, as with rounding; it grows most at {keys}"
+    where = f" from {start.twin_node.op_type} {start.twin_node.key}" if start.twin_node else ""
+    before = f"the error is {_share(start.before)}" if start.before else "the two are equal"
+    seen = f"{_difference(start.pair, other)}{where}; before it, {before}"
+    if weight:
+        return f"the weight {_difference(weight.pair, other)}, and so {seen}"
+    if len(nodes) > 1:
+        return f"{seen}; values do not tell which of {keys} is at fault"
+    return seen
+
+
+def _difference(pair: Pair, other: str) -> str:
+    ours, theirs = pair.ours, pair.theirs
+    name, twin = f"'{ours.tensor}'", f"the {other}'s '{theirs.tensor}'"
+    if ours.trips:
+        name += f" in trip {', '.join(map(str, ours.trips))}"
+    if pair.error < inf:
+        return f"{name} is {_share(pair.error)} off {twin}"
+    if ours.shape == theirs.shape:
+        return f"{name} has NaN or inf in other places than {twin}"
+    shape, other_shape = (format_dims(entry.shape) or "a scalar" for entry in (ours, theirs))
+    return f"{name} is {shape}, not {other_shape} like {twin}"
+
+
+def _share(error: float) -> str:
+    return f"{error:,.0%}" if 0.1 <= error < 1e3 else f"{100 * error:.2g}%"
+
+
+def as_json(divergence: Divergence) -> dict[str, object]:
+    start, weight = divergence.start, divergence.weight
+    return {
+        "nodes": [node.key for node in divergence.nodes],
+        "start": start and _step_json(start),
+        "weight": weight and _pair_json(weight.pair),
+        "steps": [*map(_step_json, divergence.steps)],
+    }
+
+
+def _step_json(step: Step) -> dict[str, object]:
+    return {
+        "node": step.node.key,
+        "reference_node": step.twin_node and step.twin_node.key,
+        "trips": step.pair.ours.trips,
+        **_pair_json(step.pair),
+        "error_before": _number(step.before),
+    }
+
+
+def _pair_json(pair: Pair) -> dict[str, object]:
+    return {
+        "tensor": pair.ours.tensor,
+        "reference_tensor": pair.theirs.tensor,
+        "error": _number(pair.error),
+    }
+
+
+def _number(error: float) -> float | None:
+    return error if error < inf else None
