@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.divergence import as_json
 from shapeir.commands.verify.precision import Precision
 from shapeir.commands.verify.verifier import Verification
 from shapeir.reports.findings import finding_rows
@@ -90,6 +91,8 @@ def verification_json(verification: Verification, verdict: Verdict, version: str
             "left_out": agreement.left_out,
             "tried": agreement.tried,
         }
+    if divergence := verification.divergence:
+        fields["divergence"] = as_json(divergence)
     if precision := verification.precision:
         fields["precision"] = {
             "tensors": [{"name": t.name, "largest": t.largest} for t in precision.tensors],

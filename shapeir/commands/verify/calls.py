@@ -160,4 +160,5 @@ def _run(
         rows=rows,
         against=against,
         precision=precision,
+        divergence=numbers.divergence,
     )

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.agreement import Agreement, Comparison
+from shapeir.commands.verify.agreement import Agreement, Comparison, Mismatch
+from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
 from shapeir.commands.verify.real_inputs import numpy_dtype
+from shapeir.commands.verify.recording import record
 from shapeir.commands.verify.runtime import new_runtime
 from shapeir.commands.verify.sampling import reference_trials
 from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
@@ -35,9 +37,7 @@ def compare_models(
     needed = (node.outputs[0] for node in other.graph.inputs if node not in other.graph.stored)
     if missing := [f"'{name}'" for name in needed if name not in inference.declared]:
         raise OptionError(f"the reference needs {listed(missing)}, which the model does not take")
-    ours, theirs = inference.graph.main.outputs, other.graph.main.outputs
-    by_position = len(ours) == len(theirs) and not {*ours} & {*theirs}
-    names = dict(zip(theirs, ours if by_position else theirs))
+    names = _output_names(inference, other)
     with new_runtime() as runtime:
         try:
             run_other = model_run(runtime, other.graph)
@@ -66,6 +66,29 @@ def compare_runs(
     trials = track(given or reference_trials(inference, other), "reference")
     comparison = Comparison(run, reference, lambda _, ours, theirs: difference(ours, theirs))
     return comparison.on(Variety(inference, MEANINGFUL, other), trials)
+
+
+def divergence_from(
+    inference: Inference, other: Inference, mismatch: Mismatch
+) -> Divergence | None:
+    """Repeat the run of a mismatch in both models, and return where they part."""
+    names = {ours: theirs for theirs, ours in _output_names(inference, other).items()}
+    output, feeds = mismatch.output, mismatch.feeds
+    if output not in inference.graph.main.outputs:
+        return None
+    with record(inference, feeds) as actual, record(other, _converted(feeds, other)) as expected:
+        if actual.failure or expected.failure:
+            return None
+        ours = Dataflow(actual, inference, output)
+        theirs = Dataflow(expected, other, names.get(output, output))
+        return locate(ours, theirs, pair_by_values(ours, theirs))
+
+
+def _output_names(inference: Inference, other: Inference) -> dict[str, str]:
+    """Return the model's name for each output of `other`."""
+    ours, theirs = inference.graph.main.outputs, other.graph.main.outputs
+    by_position = len(ours) == len(theirs) and not {*ours} & {*theirs}
+    return dict(zip(theirs, ours if by_position else theirs))
 
 
 def _converted(feeds: Tensors, other: Inference) -> Tensors:

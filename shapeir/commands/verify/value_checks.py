@@ -13,11 +13,12 @@ import numpy as np
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Comparison, NotComparableError
+from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.finiteness import non_finite_finding
 from shapeir.commands.verify.precision import Precision, judge_precision
 from shapeir.commands.verify.probes import Probe
-from shapeir.commands.verify.reference import compare_models, compare_runs
+from shapeir.commands.verify.reference import compare_models, compare_runs, divergence_from
 from shapeir.commands.verify.rows import compare_rows
 from shapeir.commands.verify.runtime import Ending, Runtime, new_runtime
 from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
@@ -49,6 +50,7 @@ class Numbers:
         self._trials = trials
         self._given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
         self.findings: list[Finding] = []
+        self.divergence: Divergence | None = None  # from the reference
 
     def watch_values(self, for_precision: bool) -> Precision | None:
         """Look for NaN and inf in every tensor and, if asked, for what float16 cannot hold."""
@@ -163,6 +165,8 @@ class Numbers:
         run = self._plain
         if isinstance(reference, Inference):
             agreement = compare_models(inference, run, reference, *rest)
+            if agreement.mismatch:
+                self.divergence = divergence_from(inference, reference, agreement.mismatch)
         else:
             function = function_run(reference, inference.graph.main.outputs)
             agreement = compare_runs(inference, run, function, *rest)
@@ -170,7 +174,9 @@ class Numbers:
             message = f"against the reference{mismatch.where}, {mismatch.message}"
             agreed = [trial.where for trial in agreement.compared[-1:]]
             help = f"they agree{agreed[0]}" if agreed else None
-            self.findings.append(OUTPUTS_DIFFER.at(None, message, help=help))
+            self.findings.append(
+                placed(OUTPUTS_DIFFER.at(None, message, help=help), self.divergence)
+            )
         if failure := agreement.failure:
             message = f"the reference runs{failure.trial.where}, but the model fails: "
             self.findings.append(OUTPUTS_DIFFER.at(None, message + failure.message))

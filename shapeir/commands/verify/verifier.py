@@ -10,6 +10,7 @@ from enum import StrEnum
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.divergence import Divergence
 from shapeir.commands.verify.feeds import Feeder, indexes_by_data
 from shapeir.commands.verify.judging import Judge
 from shapeir.commands.verify.peak import Peak
@@ -62,6 +63,7 @@ class Verification:
     rows: Agreement | None = None  # of a batch with its rows
     against: Agreement | None = None
     precision: Precision | None = None
+    divergence: Divergence | None = None  # from the reference
 
     @classmethod
     def none(cls, errors: Sequence[Finding]) -> Verification:
