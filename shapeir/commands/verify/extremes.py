@@ -19,6 +19,9 @@ FLOAT16_OVERFLOW = 65520.0
 
 WATCHED = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT, DType.DOUBLE})
 
+PROBED = WATCHED | {dtype for dtype in DType if dtype.name.startswith(("FLOAT8E4", "FLOAT8E5"))}
+"""With the 8-bit floats, in which a NaN lives on."""
+
 
 @dataclass(frozen=True)
 class Extremes:
@@ -51,7 +54,7 @@ class ExtremesProbed(Probed):
     dtype = DType.DOUBLE
 
     def extremes(self, trace: Sequence[float]) -> Iterator[tuple[Probe, Extremes]]:
-        """Yield each float tensor that ran, in the order of the run."""
+        """Yield each float tensor that ran, and 0 for each other one that is made from floats."""
         for record in self.records(trace):
             if not isinstance(record, int):
                 probe, (above, below, total) = record
@@ -62,8 +65,13 @@ class ExtremesProbed(Probed):
 
     def _watch(self, node: Node, tensor: str, name: str, scope: Scope, declare: bool) -> list[str]:
         kind = self._inference.final_type(tensor)
-        if not isinstance(kind, TensorShape) or kind.dtype not in WATCHED:
+        if not isinstance(kind, TensorShape) or not kind.dtype:
             return []
+        if kind.dtype not in PROBED:
+            inputs = (node.inputs[slot] for slot in self._inference.data_slots(node))
+            if not any(self._inference.value(name).shape.dtype in PROBED for name in inputs):
+                return []
+            return [self._mark(scope, Probe(tensor, node, kind)), self._constant(scope, 0, 0, 0)]
         dtype = DType.DOUBLE if kind.dtype is DType.DOUBLE else DType.FLOAT
         if kind.dtype is not dtype:
             name = self._add(scope, "Cast", name, to=int(dtype))

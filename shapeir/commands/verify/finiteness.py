@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.extremes import WATCHED, Extremes
+from shapeir.commands.verify.extremes import PROBED, Extremes
 from shapeir.commands.verify.probes import Probe
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.trials import Trial
@@ -85,17 +85,20 @@ class _Flow:
             )
 
     def record(self, probe: Probe, fault: str | None) -> None:
-        node = probe.node
+        node, inference = probe.node, self._inference
+        inputs = [node.inputs[slot] for slot in inference.data_slots(node)]
+        # A weight is read only if it is quantised, as a NaN in it shows in no float then.
+        is_float = inference.value(probe.tensor).shape.dtype in PROBED
+        sources = [*filter(None, map(self._sources.get if is_float else self.source, inputs))]
+        if sources and fault != "NaN" and self._handles(node):
+            self.handled.update(source.node for source in sources)
         if fault is None:
-            for source in filter(None, map(self._sources.get, node.inputs)):
-                if not source.is_meant and source.fault != "-inf":
-                    self.hidden.append((source, node))
+            harmful = (s for s in sources if not s.is_meant and s.fault != "-inf")
+            self.hidden += ((source, node) for source in harmful)
             self._sources[probe.tensor] = None
             return
         source = self._sources[probe.tensor] = self._blame(node, fault)
         self.order.setdefault(source.node, len(self.order))
-        if any(map(self._handles, self._graph.readers(probe.tensor))):
-            self.handled.add(source.node)
 
     def source(self, tensor: str) -> _Source | None:
         if tensor not in self._sources and tensor in self._graph.producers:
@@ -103,10 +106,10 @@ class _Flow:
             self._sources[tensor] = None  # ends the way round a loop
             dtype = self._inference.value(tensor).shape.dtype
             if self._graph.tensor(tensor).is_constant or node in self._graph.stored:
-                data = self._graph.constant(tensor) if dtype in WATCHED else None
+                data = self._graph.constant(tensor) if dtype in PROBED else None
                 if data is not None and (fault := Extremes.of(data).fault):
                     self._sources[tensor] = self._blame(node, fault)
-            elif not dtype or (dtype in WATCHED and not node.is_operator):
+            elif not dtype or (dtype in PROBED and not node.is_operator):
                 # Sequences and the inputs of a body are not watched: look at what fills them.
                 maker = node if node.is_operator else node.owner
                 found = next(self._sources_of(maker), None) if maker else None
