@@ -30,7 +30,7 @@ def _tokens(batch: int, length: int) -> np.ndarray:
     return np.arange(batch * length, dtype=np.int64).reshape(batch, length) % 40 + 20
 
 
-def _sentences(batch: int, length: int) -> Feed:
+def sentences(batch: int, length: int) -> Feed:
     ids = _tokens(batch, length)
     return {
         "input_ids": ids,
@@ -61,7 +61,7 @@ MODELS = (
         "Xenova/all-MiniLM-L6-v2",
         "751bff37182d3f1213fa05d7196b954e230abad9",
         "onnx/model.onnx",
-        [_sentences(1, 7), _sentences(2, 19), _sentences(5, 130)],
+        [sentences(1, 7), sentences(2, 19), sentences(5, 130)],
     ),
     Published(
         "Piper",

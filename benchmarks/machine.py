@@ -12,6 +12,7 @@ _PACKAGES = (
     "onnxruntime",
     "onnx-shape-inference",
     "onnxslim",
+    "polygraphy",
     "sympy",
     "protobuf",
 )

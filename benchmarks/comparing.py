@@ -1,0 +1,68 @@
+"""`shapeir verify --against` beside Polygraphy, on every tensor of MiniLM."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from polygraphy.json import save_json
+
+from benchmarks import hub
+from benchmarks.process_trees import measure_tree
+from benchmarks.processes import Usage
+from benchmarks.tables import duration, mebibytes, ratio, table
+
+_LIMIT = 300
+_SIZES = ((1, 128), (8, 128))
+_FAULTY_WEIGHT = "encoder.layer.3.intermediate.dense.bias"
+_POLYGRAPHY = "import sys, polygraphy.tools; sys.exit(polygraphy.tools.main())"
+
+
+def run(folder: Path) -> Iterator[str]:
+    try:
+        model = hub.MODELS[0].download()
+    except OSError:
+        yield hub.SKIPPED
+        return
+    onnx.save(model, folder / "reference.onnx")
+    onnx.save(model, folder / "right.onnx")
+    bias = next(tensor for tensor in model.graph.initializer if tensor.name == _FAULTY_WEIGHT)
+    bias.CopyFrom(numpy_helper.from_array(np.zeros(bias.dims, np.float32), bias.name))
+    onnx.save(model, folder / "faulty.onnx")
+    header = ["CPU time and peak memory", "shapeir", "Polygraphy", "Ratios"]
+    rows = (_row(folder, copy, *size) for copy in ("faulty", "right") for size in _SIZES)
+    yield from table("Comparing two models", header, rows)
+
+
+def _row(folder: Path, copy: str, batch: int, length: int) -> list[str]:
+    feed, status = hub.sentences(batch, length), int(copy == "faulty")
+    model, reference = str(folder / f"{copy}.onnx"), str(folder / "reference.onnx")
+    np.savez(arrays := folder / "inputs.npz", allow_pickle=False, **feed)
+    command = ["-m", "shapeir", "verify", model, "--against", reference, "--inputs", str(arrays)]
+    ours = measure_tree([sys.executable, *command], _LIMIT)
+    save_json([feed], inputs := str(folder / "inputs.json"))
+    theirs = _polygraphy(model, reference, inputs, str(folder / "outputs.json"))
+    ratios = (theirs.seconds / ours.seconds, theirs.peak_bytes / ours.peak_bytes)
+    compared = ", ".join(map(ratio, ratios)) if ours.status == theirs.status == status else ""
+    name = f"A {copy} copy, {batch}x{length} tokens"
+    return [name, _cell(ours, status), _cell(theirs, status), compared]
+
+
+def _polygraphy(model: str, reference: str, inputs: str, outputs: str) -> Usage:
+    """It takes one model at a time, so the reference's tensors go through a file."""
+    command = [sys.executable, "-c", _POLYGRAPHY, "run"]
+    flags = ["--onnxrt", "--onnx-outputs", "mark", "all", "--load-inputs", inputs]
+    first = measure_tree([*command, reference, *flags, "--save-outputs", outputs], _LIMIT)
+    if first.status:
+        return first._replace(status=-1)
+    second = measure_tree([*command, model, *flags, "--load-outputs", outputs], _LIMIT)
+    peak = max(first.peak_bytes, second.peak_bytes)
+    return Usage(second.status, first.seconds + second.seconds, peak)
+
+
+def _cell(usage: Usage, expected: int) -> str:
+    if usage.status != expected:
+        return f"ended with status {usage.status}"
+    return f"{duration(usage.seconds)}, {mebibytes(usage.peak_bytes)}"
