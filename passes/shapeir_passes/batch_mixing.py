@@ -10,6 +10,7 @@ BATCH_MIXING = Code(
     "batch-mixing",
     "A row gives a different result in a batch than when it runs alone.",
     Severity.WARNING,
+    is_property=True,
     reason="A server puts requests from different users into one batch. If a node reduces, indexes "
     "or regroups the batch axis, a row's result depends on the other rows or on its place among "
     "them. Nothing fails, and a test with a batch of 1 shows nothing.",

@@ -26,6 +26,8 @@ _MODULES = {"json": "json_format"}
 def run(arguments: Namespace) -> Status:
     jobs = _changed_jobs(arguments) if arguments.changed else jobs_for(arguments.models, arguments)
     output = guarded_output(arguments, {job.location: job.options for job in jobs})
+    if arguments.reproducer:
+        jobs = _reproducing(jobs, arguments)
     has_plugins = settings_of(arguments).has_plugins
     with running_plugins(arguments, output):
         loaded = validate(jobs) if arguments.jobs > 1 or (output and has_plugins) else {}
@@ -73,6 +75,16 @@ def _changed_jobs(arguments: Namespace) -> list[Job]:
     with running_plugins(arguments):
         models = affected_models(arguments.models, settings_of(arguments))
     return jobs_for(models, arguments) if models else []
+
+
+def _reproducing(jobs: Sequence[Job], arguments: Namespace) -> list[Job]:
+    from shapeir.commands.extract.folder import Folder
+    from shapeir.commands.extract.reproducers import ReproducingJob
+
+    if arguments.connect:
+        raise OptionError("--reproducer cuts one model at a time, so leave out --connect")
+    folder = Folder(arguments.reproducer)
+    return [ReproducingJob(job.found, job.location, job.options, folder) for job in jobs]
 
 
 def _check(jobs: Sequence[Job], processes: int, watched: Output | None) -> list[Summary]:

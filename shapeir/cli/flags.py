@@ -18,6 +18,15 @@ def add_output(parser: ArgumentParser, name: str, purpose: str, *, required: boo
     parser.add_argument("-o", "--output", type=path, metavar=name, required=required, help=purpose)
 
 
+def add_reproducer(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--reproducer",
+        type=path,
+        metavar="DIR",
+        help="for each error or broken property, write a small model that shows it to this folder",
+    )
+
+
 def add_tolerances(add: _Add) -> None:
     add(
         "--rtol",

@@ -59,6 +59,7 @@ def _check(parser: ArgumentParser) -> None:
     flags.add_gate(parser)
     flags.add_format(parser, *CI_FORMATS)
     flags.add_output(parser, "FILE", "write the report to this file")
+    flags.add_reproducer(parser)
     parser.add_argument(
         "-j",
         "--jobs",
@@ -169,6 +170,7 @@ def _verify(parser: ArgumentParser) -> None:
         choices=("float16",),
         help="list the tensors whose values are too large or too small for this type",
     )
+    flags.add_reproducer(parser)
     flags.add_analysis(parser)
     flags.add_strictness(parser)
     flags.add_format(parser, *CI_FORMATS)

@@ -25,7 +25,13 @@ def run(arguments: Namespace) -> Status:
     version = runtime_version()
     options = options_of(arguments)
     tolerance = Tolerance(arguments.rtol, arguments.atol)
-    request = Request(arguments.inputs or (), arguments.against, arguments.precision, tolerance)
+    request = Request(
+        arguments.inputs or (),
+        arguments.against,
+        arguments.precision,
+        tolerance,
+        reproducer=arguments.reproducer,
+    )
     progress = _with_bar if sys.stderr.isatty() else quietly
     with reporting_unreadable(arguments.model, arguments.format):
         report = report_on(arguments.model, arguments, options)

@@ -1,5 +1,5 @@
 """Codes, severities and findings."""
 
-from shapeir.findings.finding import MAX_RELATED, Code, Finding, Severity
+from shapeir.findings.finding import MAX_RELATED, Code, Evidence, Finding, Reproducer, Severity
 
-__all__ = ["MAX_RELATED", "Code", "Finding", "Severity"]
+__all__ = ["MAX_RELATED", "Code", "Evidence", "Finding", "Reproducer", "Severity"]

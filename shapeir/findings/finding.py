@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 MAX_RELATED = 5
 
@@ -23,6 +25,25 @@ class Severity(StrEnum):
 
     def at_least(self, other: Severity) -> bool:
         return self.order <= other.order
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What it takes to see a finding of a run again."""
+
+    feeds: Mapping[str, Any] = field(default_factory=dict)
+    keywords: Mapping[str, Any] = field(default_factory=dict)  # of `verify`, each also a flag
+    # The reference's tensor for each one of the model that differs from it, the earliest first.
+    counterparts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    """A piece of a model that was seen to give a finding again, or the reason why there is none."""
+
+    command: str | None = None
+    files: tuple[Path, ...] = ()  # the piece first
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +69,8 @@ class Finding:
     sizes: tuple[tuple[str, int], ...] = field(default=(), compare=False)  # at which it fails
     # The tensor and position of each element of a shape vector that gives an offending dim.
     elements: tuple[tuple[str, int], ...] = field(default=(), compare=False, repr=False)
+    evidence: Evidence | None = field(default=None, compare=False, repr=False)
+    reproducer: Reproducer | None = field(default=None, compare=False, repr=False)  # on request
 
 
 @dataclass(frozen=True)
@@ -63,6 +86,7 @@ class Code:
     unchecked: bool = False  # it says that a check could not be made, which fails `--strict`
     supersedes: str = ""  # a code that it says all of, and that is then not shown at the same node
     caveat: str = ""  # what the verdict adds about a model that passes in spite of it
+    is_property: bool = False  # a broken property, which gets a reproducer even as a warning
 
     def __post_init__(self) -> None:
         texts = (self.name, self.summary, self.reason, self.example, self.fix)
@@ -89,6 +113,7 @@ class Code:
         marks: Iterable[tuple[str, int]] = (),
         sizes: Iterable[tuple[str, int]] = (),
         facts: Mapping[str, object] | None = None,
+        evidence: Evidence | None = None,
     ) -> Finding:
         """Return a finding of this kind at the node with the key `node`."""
         others = islice(dict.fromkeys(key for key in related if key != node), MAX_RELATED)
@@ -104,4 +129,5 @@ class Code:
             marks=(*marks,),
             sizes=(*sizes,),
             facts=tuple((str(name), str(value)) for name, value in (facts or {}).items()),
+            evidence=evidence,
         )

@@ -73,6 +73,8 @@ def _details(finding: Finding, at: str | None) -> list[tuple[str, str]]:
         "help": finding.help,
         "fix": "`shapeir fix` repairs this" if finding.fixable else None,
     }
+    if reproducer := finding.reproducer:
+        details["repeat"] = reproducer.command or f"there is no reproducer: {reproducer.reason}"
     return [(name, text) for name, text in details.items() if text]
 
 

@@ -36,7 +36,11 @@ def render(summaries: Sequence[Summary]) -> str:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     names = ("code", "severity", "message", "node", "related", "cause", "help", "source")
-    return {name: getattr(finding, name) for name in (*names, "fixable")}
+    fields = {name: getattr(finding, name) for name in (*names, "fixable")}
+    if reproducer := finding.reproducer:
+        files = [path.as_posix() for path in reproducer.files]
+        fields["reproducer"] = asdict(reproducer) | {"files": files}
+    return fields
 
 
 def _batch(batch: Batch) -> dict[str, Any]:

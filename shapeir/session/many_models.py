@@ -21,6 +21,7 @@ from shapeir.session.crashes import named, plugin_traceback, reason_for
 from shapeir.session.gate import Gate
 from shapeir.session.options import Keywords, Options
 from shapeir.session.paths import Found, PathLike, find_models
+from shapeir.session.report import Report
 from shapeir.session.settings import Settings, plugins_in
 from shapeir.session.summary import Summary
 
@@ -62,6 +63,7 @@ class Job:
         try:
             with collection_paused():
                 report = analyse(read_model(self.location), self.options, manager)
+                self.finish(report)
                 summary = Summary.of(report, self.found.path)
                 report.graph.release()
             return summary
@@ -69,6 +71,9 @@ class Job:
             raise
         except BaseException as error:
             return Summary(self.found.path, reason_for(error), plugin_traceback(error))
+
+    def finish(self, report: Report) -> None:
+        """Do what else needs the graph, before that is freed. A plain check has nothing."""
 
     def prepare(self) -> Pipeline:
         """Load the plugins. Raise `ShapeirError` for what is wrong whatever the model is."""

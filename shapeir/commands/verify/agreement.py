@@ -113,7 +113,7 @@ class Comparison:
             actual = self._run(case.feeds)
         except RunError as error:
             if must_run:
-                found.failure = found.failure or Mismatch(trial, str(error))
+                found.failure = found.failure or Mismatch(trial, str(error), feeds=case.feeds)
             elif kind not in found.refused:
                 found.refused.append(kind)
             return None

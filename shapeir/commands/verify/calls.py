@@ -9,6 +9,8 @@ from typing import Unpack
 
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
+from shapeir.commands.extract.folder import Folder
+from shapeir.commands.extract.reproducers import Runs, with_reproducers
 from shapeir.commands.verify.peak import judge_peak
 from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import new_runtime, runtime_version
@@ -26,6 +28,7 @@ from shapeir.graph.provenance import source_of
 from shapeir.session.calls import analyse
 from shapeir.session.gate import Judged, Verdict
 from shapeir.session.options import Keywords, Options
+from shapeir.session.paths import PathLike
 from shapeir.session.report import Report
 from shapeir.session.settings import Settings
 from shapeir.session.spellings import parse_bytes
@@ -40,6 +43,7 @@ class Request:
     against: ModelSource | Function | None = None
     precision: str | None = None
     tolerance: Tolerance = field(default_factory=Tolerance)
+    reproducer: PathLike | None = None
 
     def __post_init__(self) -> None:
         if self.precision not in (None, "float16"):
@@ -71,6 +75,7 @@ def verify(
     precision: str | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    reproducer: PathLike | None = None,
     **options: Unpack[Keywords],
 ) -> Verified:
     """Run a model in onnxruntime, and test its shapes and its numbers.
@@ -79,7 +84,7 @@ def verify(
     dict of arrays or an .npz file, or a list of those. The keywords are the command's flags.
     """
     runtime_version()
-    request = Request(inputs, against, precision, Tolerance(rtol, atol))
+    request = Request(inputs, against, precision, Tolerance(rtol, atol), reproducer=reproducer)
     file = read_model(model)
     chosen = Settings.of(options).options_for_one(file.path)
     return verified(analyse(file, chosen), chosen, request)
@@ -89,6 +94,7 @@ def verified(
     report: Report, options: Options, request: Request, track: Track = quietly
 ) -> Verified:
     """Run the model of a report, unless that has errors."""
+    folder = None if request.reproducer is None else Folder(request.reproducer)
     real = given_inputs(request.inputs, report.inference.declared)
     reference = _reference(request.against, options)
     if errors := faults_of(report):
@@ -102,7 +108,13 @@ def verified(
                 verification, findings=[*verification.findings, *over], peak=peak
             )
     findings = [_with_source(finding, report.inference.graph) for finding in verification.findings]
-    return Verified(replace(verification, findings=findings), verdict_on(findings, report))
+    verdict = verdict_on(findings, report)
+    if folder:
+        limits = {"rtol": request.tolerance.rtol, "atol": request.tolerance.atol}
+        keywords = {name: limit for name, limit in limits.items() if limit is not None}
+        runs = Runs(verify, keywords, reference if isinstance(reference, Inference) else None)
+        verdict = with_reproducers(verdict, report, options, folder, runs)
+    return Verified(replace(verification, findings=findings), verdict)
 
 
 def _with_source(finding: Finding, graph: Graph) -> Finding:

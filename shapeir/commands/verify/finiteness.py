@@ -12,7 +12,7 @@ from shapeir.commands.verify.extremes import PROBED, Extremes
 from shapeir.commands.verify.probes import Probe
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.trials import Trial
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_FINITE
 from shapeir.graph import Node
 from shapeir.tensor import DType
@@ -50,7 +50,14 @@ def non_finite_finding(
         mask = source.mask
         cause = f"it reads the inf in {mask.key}" if mask else None
         related = [mask.key] if mask else []
-        return NOT_FINITE.at(source.node.key, message, related=related, cause=cause, help=help)
+        return NOT_FINITE.at(
+            source.node.key,
+            message,
+            related=related,
+            cause=cause,
+            help=help,
+            evidence=Evidence(feeds),
+        )
     for source, node in flow.hidden:
         if source.node not in flow.handled:
             message = (

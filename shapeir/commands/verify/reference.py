@@ -37,7 +37,7 @@ def compare_models(
     needed = (node.outputs[0] for node in other.graph.inputs if node not in other.graph.stored)
     if missing := [f"'{name}'" for name in needed if name not in inference.declared]:
         raise OptionError(f"the reference needs {listed(missing)}, which the model does not take")
-    names = _output_names(inference, other)
+    names = output_names(inference, other)
     with new_runtime() as runtime:
         try:
             run_other = model_run(runtime, other.graph)
@@ -45,7 +45,7 @@ def compare_models(
             raise RunError(f"the reference does not load: {error}") from None
 
         def reference(feeds: Tensors) -> Tensors:
-            outputs = run_other(_converted(feeds, other))
+            outputs = run_other(converted_feeds(feeds, other))
             return {names[name]: value for name, value in outputs.items()}
 
         tolerance = tolerance.following(other)
@@ -72,11 +72,14 @@ def divergence_from(
     inference: Inference, other: Inference, mismatch: Mismatch
 ) -> Divergence | None:
     """Repeat the run of a mismatch in both models, and return where they part."""
-    names = {ours: theirs for theirs, ours in _output_names(inference, other).items()}
+    names = {ours: theirs for theirs, ours in output_names(inference, other).items()}
     output, feeds = mismatch.output, mismatch.feeds
     if output not in inference.graph.main.outputs:
         return None
-    with record(inference, feeds) as actual, record(other, _converted(feeds, other)) as expected:
+    with (
+        record(inference, feeds) as actual,
+        record(other, converted_feeds(feeds, other)) as expected,
+    ):
         if actual.failure or expected.failure:
             return None
         ours = Dataflow(actual, inference, output)
@@ -84,14 +87,14 @@ def divergence_from(
         return locate(ours, theirs, pair_by_values(ours, theirs))
 
 
-def _output_names(inference: Inference, other: Inference) -> dict[str, str]:
+def output_names(inference: Inference, other: Inference) -> dict[str, str]:
     """Return the model's name for each output of `other`."""
     ours, theirs = inference.graph.main.outputs, other.graph.main.outputs
     by_position = len(ours) == len(theirs) and not {*ours} & {*theirs}
     return dict(zip(theirs, ours if by_position else theirs))
 
 
-def _converted(feeds: Tensors, other: Inference) -> Tensors:
+def converted_feeds(feeds: Tensors, other: Inference) -> Tensors:
     """Return the feeds that `other` takes, in its own dtypes."""
     converted = {name: value for name, value in feeds.items() if name in other.declared}
     for name, value in converted.items():

@@ -25,7 +25,7 @@ from shapeir.commands.verify.sessions import Run, RunError, function_run, model_
 from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
 from shapeir.commands.verify.trials import Track, Trial
 from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.session.report import Report
 from shapeir.tensor import DType
@@ -125,7 +125,8 @@ class Numbers:
         agreement = Comparison(run, plain, difference).on(Variety(inference, ()), trials)
         if failure := agreement.failure:
             message = f"with default optimisation, the run{failure.trial.where} failed: "
-            self.findings.append(RUN_FAILED.at(None, message + failure.message, help=help))
+            found = RUN_FAILED.at(None, message + failure.message, help=help)
+            self.findings.append(replace(found, evidence=Evidence(failure.feeds)))
         if mismatch := agreement.mismatch:
             message = f"with default optimisation{mismatch.where}, {mismatch.message}"
             self.findings.append(OUTPUTS_DIFFER.at(None, message, severity=Severity.WARNING))
@@ -155,7 +156,8 @@ class Numbers:
             else:
                 help = "allow rounding with --rtol and --atol" if batch.independent else None
                 message = f"the rows of a batch mix: {seen}"
-                self.findings.append(report.gate.codes[_MIXING].at(None, message, help=help))
+                code, evidence = report.gate.codes[_MIXING], Evidence(mismatch.feeds)
+                self.findings.append(code.at(None, message, help=help, evidence=evidence))
         else:  # runs that agree do not clear a model: other data may show the fault
             self.findings += known
         return agreement
@@ -174,12 +176,12 @@ class Numbers:
             message = f"against the reference{mismatch.where}, {mismatch.message}"
             agreed = [trial.where for trial in agreement.compared[-1:]]
             help = f"they agree{agreed[0]}" if agreed else None
-            self.findings.append(
-                placed(OUTPUTS_DIFFER.at(None, message, help=help), self.divergence)
-            )
+            found = OUTPUTS_DIFFER.at(None, message, help=help, evidence=Evidence(mismatch.feeds))
+            self.findings.append(placed(found, self.divergence))
         if failure := agreement.failure:
             message = f"the reference runs{failure.trial.where}, but the model fails: "
-            self.findings.append(OUTPUTS_DIFFER.at(None, message + failure.message))
+            found = OUTPUTS_DIFFER.at(None, message + failure.message)
+            self.findings.append(replace(found, evidence=Evidence(failure.feeds)))
         gaps = [f"the reference fails{t.where}: {reason}" for t, reason in agreement.failed[:1]]
         gaps += (f"output '{name}' {reason}" for name, reason in agreement.left_out.items())
         if agreement.agrees is None:

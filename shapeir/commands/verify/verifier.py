@@ -20,7 +20,7 @@ from shapeir.commands.verify.real_inputs import Arrays, ranks_of
 from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
 from shapeir.dims import Origin
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import NOT_VERIFIED, RUN_FAILED, WRONG_CONTRACT, WRONG_FORMULA
 from shapeir.inference.values import UNPADDED_NEED
@@ -138,11 +138,12 @@ class Verifier:
         may_skip = trial.kind is not SampleKind.GIVEN
         if excess := may_skip and self.planner.excess(trial.sizes, is_first):
             return self._skip(where, excess)
-        answer = self.runtime.run(self.probed.trace, self.feeder.feeds(trial.sizes, trial.real))
+        feeds = self.feeder.feeds(trial.sizes, trial.real)
+        answer = self.runtime.run(self.probed.trace, feeds)
         if answer.ending is Ending.TIMEOUT:
             return self._skip(where, answer.message)
         if not trial.is_assumed:
-            return Result.RAN if answer.ending is Ending.DONE else self._fail(trial, where, answer)
+            return Result.RAN if answer.ending is Ending.DONE else self._fail(trial, feeds, answer)
         if clause := self.planner.terms.broken_by(trial.sizes):
             is_padded = trial.kind is SampleKind.GIVEN and clause.need == UNPADDED_NEED
             if answer.ending is Ending.DONE and is_padded:
@@ -156,10 +157,10 @@ class Verifier:
                 return Result.DISAGREES
             if trial.kind is SampleKind.GIVEN:
                 message = f"the model fails{where}: it needs {clause.need} ({clause.condition})"
-                self._add(INPUT_SIZE.at(clause.node, message))
+                self._add(INPUT_SIZE.at(clause.node, message, sizes=trial.sizes.items()))
             return Result.REFUSED
         if answer.ending is not Ending.DONE:
-            return self._fail(trial, where, answer)
+            return self._fail(trial, feeds, answer)
         return self._judge(trial, where, answer)
 
     def _judge(self, trial: Trial, where: str, answer: Answer) -> Result:
@@ -172,7 +173,7 @@ class Verifier:
         self.compared |= judge.compared
         return result
 
-    def _fail(self, trial: Trial, where: str, answer: Answer) -> Result:
+    def _fail(self, trial: Trial, feeds: Arrays, answer: Answer) -> Result:
         node = self._blamed(answer)
         is_made_up = trial.kind is not SampleKind.GIVEN
         code = NOT_VERIFIED if is_made_up and node and self._is_doubtful(node) else RUN_FAILED
@@ -181,7 +182,8 @@ class Verifier:
             if is_made_up
             else None
         )
-        self._add(code.at(node, f"the run{where} failed: {answer.brief_message}", help=help), node)
+        message = f"the run{trial.where} failed: {answer.brief_message}"
+        self._add(code.at(node, message, help=help, evidence=Evidence(feeds)), node)
         return Result.FAILED
 
     def _is_doubtful(self, key: str) -> bool:

@@ -18,6 +18,11 @@ def placed(finding: Finding, divergence: Divergence | None, other: str = "refere
         return finding
     first, *rest = (node.key for node in divergence.nodes)
     cause = _cause(divergence, other)
+    if finding.evidence:
+        steps = divergence.steps
+        since = steps[steps.index(divergence.start) :] if divergence.start else steps
+        pairs = {step.pair.ours.tensor: step.pair.theirs.tensor for step in since}
+        finding = replace(finding, evidence=replace(finding.evidence, counterparts=pairs))
     return replace(finding, node=first, related=(*rest,), cause=cause, stands_for=(finding,))
 
 
