@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo docs lint test test-oldest
+.PHONY: bench demo docs lint test test-oldest test-torch
 
 demo: .venv/test
 	$(BIN)/shapeir check models/unet.onnxtxt
@@ -9,6 +9,10 @@ demo: .venv/test
 
 test: .venv/test
 	$(BIN)/pytest -q -n auto
+
+# `make test` skips these unless torch is installed.
+test-torch: .venv/test .venv/torch
+	SHAPEIR_TORCH=1 $(BIN)/pytest -q tests/commands/verify/pytorch
 
 # The tests that lean most on onnx, numpy, networkx, rich, jinja2, msgspec and onnxruntime.
 OLDEST_TESTS := tests/test_oldest.py tests/test_testing.py tests/files tests/tensor tests/graph \

@@ -1,12 +1,17 @@
 """Where in the user's own code a node comes from, by what its exporter recorded."""
 
 import re
+from collections.abc import Iterable
+from typing import TypeAlias
 
 from shapeir.graph.attributes import text
 from shapeir.graph.nodes import Node
 
-_TRACEBACK = re.compile(r'^[ \t]*File "(?P<file>[^"\n]+)", line (?P<line>\d+)', re.MULTILINE)
-_TRACED = re.compile(r"^(?P<file>\S[^\n]*(\.py|>))\((?P<line>\d+)\): ", re.MULTILINE)
+Frame: TypeAlias = tuple[str, int]
+"""A file and a line."""
+
+_TRACEBACK = re.compile(r'^[ \t]*File "(?P<file>[^"\n]+)", line (?P<line>\d{1,9})', re.MULTILINE)
+_TRACED = re.compile(r"^(?P<file>\S[^\n]*(\.py|>))\((?P<line>\d{1,9})\): ", re.MULTILINE)
 
 # These two match paths with forward slashes. A project or an environment may be named `torch` too.
 _MACHINERY = re.compile(
@@ -24,10 +29,12 @@ _LONGEST_RECORD = 1 << 16
 
 def source_of(node: Node) -> str | None:
     """Return the user's line, the module and the library's line, as far as they are recorded."""
-    if not node.is_operator:
-        return None
-    lines, module = _lines(node), ".".join(_recorded_module(node))
-    if not lines:
+    return source_in(_frames(node), ".".join(_recorded_module(node))) if node.is_operator else None
+
+
+def source_in(frames: Iterable[Frame], module: str) -> str | None:
+    """Return the source of a call in a module, from its frames, innermost first."""
+    if not (lines := _lines(frames)):
         return module or None
     return ", through ".join([f"{lines[0]} in {module}" if module else lines[0], *lines[1:]])
 
@@ -51,11 +58,11 @@ def _recorded_module(node: Node) -> tuple[str, ...]:
     return tuple(re.split(r"\.(?!\d)", scopes[-1])) if scopes and scopes[-1] else ()
 
 
-def _lines(node: Node) -> list[str]:
+def _lines(frames: Iterable[Frame]) -> list[str]:
     """Return the user's innermost frame, and then the innermost of the libraries that it calls."""
     library: list[str] = []
-    for frame in _frames(node):
-        path, line = re.sub(r"\\+", "/", frame["file"]), f"{frame['file']}:{frame['line']}"
+    for file, number in frames:
+        path, line = re.sub(r"\\+", "/", file), f"{file}:{number}"
         if _MACHINERY.search(path):
             continue
         if not _LIBRARY.search(path):
@@ -64,8 +71,9 @@ def _lines(node: Node) -> list[str]:
     return library[:1]
 
 
-def _frames(node: Node) -> list[re.Match[str]]:
+def _frames(node: Node) -> list[Frame]:
     """Return the frames that dynamo, or TorchScript's script or trace, left, innermost first."""
     doc_string = text(node.proto.doc_string)[:_LONGEST_RECORD]
     traceback = _metadata(node, "pkg.torch.onnx.stack_trace") or doc_string
-    return [*reversed([*_TRACEBACK.finditer(traceback)]), *_TRACED.finditer(doc_string)]
+    found = [*reversed([*_TRACEBACK.finditer(traceback)]), *_TRACED.finditer(doc_string)]
+    return [(frame["file"], int(frame["line"])) for frame in found]

@@ -80,8 +80,9 @@ def verify(
 ) -> Verified:
     """Run a model in onnxruntime, and test its shapes and its numbers.
 
-    `against` is another model, or a function from a dict of arrays to the outputs. `inputs` is a
-    dict of arrays or an .npz file, or a list of those. The keywords are the command's flags.
+    `against` is another model, a PyTorch module, or a function from a dict of arrays to the
+    outputs. `inputs` is a dict of arrays or an .npz file, or a list of those. The keywords are
+    the command's flags.
     """
     runtime_version()
     request = Request(inputs, against, precision, Tolerance(rtol, atol), reproducer=reproducer)

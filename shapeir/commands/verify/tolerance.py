@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -35,7 +35,10 @@ class Tolerance:
 
     def following(self, inference: Inference) -> Tolerance:
         """Return this tolerance, with room for the coarsest float type inside a model."""
-        found = (_BY_DTYPE.get(dtype, 0.0) for dtype in computed_dtypes(inference))
+        return self.allowing(computed_dtypes(inference))
+
+    def allowing(self, dtypes: Iterable[DType]) -> Tolerance:
+        found = (_BY_DTYPE.get(dtype, 0.0) for dtype in dtypes)
         return replace(self, least=max([self.least, *found]))
 
     def difference(self, actual: Any, expected: Any) -> str | None:

@@ -18,6 +18,7 @@ from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.finiteness import non_finite_finding
 from shapeir.commands.verify.precision import Precision, judge_precision
 from shapeir.commands.verify.probes import Probe
+from shapeir.commands.verify.pytorch import is_module
 from shapeir.commands.verify.reference import compare_models, compare_runs, divergence_from
 from shapeir.commands.verify.rows import compare_rows
 from shapeir.commands.verify.runtime import Ending, Runtime, new_runtime
@@ -169,6 +170,13 @@ class Numbers:
             agreement = compare_models(inference, run, reference, *rest)
             if agreement.mismatch:
                 self.divergence = divergence_from(inference, reference, agreement.mismatch)
+        elif is_module(reference):
+            from shapeir.commands.verify.pytorch.comparison import compare_with_module
+
+            agreement, self.divergence, notes = compare_with_module(
+                inference, run, reference, *rest
+            )
+            self.findings += notes
         else:
             function = function_run(reference, inference.graph.main.outputs)
             agreement = compare_runs(inference, run, function, *rest)

@@ -1,0 +1,52 @@
+"""Comparing a model with a PyTorch module, and naming the submodule at which they part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.agreement import Agreement, Mismatch
+from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
+from shapeir.commands.verify.pytorch.module import ModuleReference
+from shapeir.commands.verify.pytorch.state import values_kept
+from shapeir.commands.verify.recording import Recording, record
+from shapeir.commands.verify.reference import compare_runs
+from shapeir.commands.verify.sessions import Run, RunError
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.trials import Track, Trial
+from shapeir.findings import Finding
+
+
+def compare_with_module(
+    inference: Inference,
+    run: Run,
+    module: torch.nn.Module,
+    tolerance: Tolerance,
+    given: Sequence[Trial],
+    track: Track,
+) -> tuple[Agreement, Divergence | None, list[Finding]]:
+    """Return how the two agree, where they part, and the warnings about the module."""
+    reference = ModuleReference(module, inference)
+    tolerance = tolerance.allowing(reference.dtypes)
+    with values_kept(module.parameters()):  # once, since few modules write to them
+        agreement = compare_runs(inference, run, reference.run, tolerance, given, track)
+        mismatch = agreement.mismatch
+        divergence = _divergence(inference, reference, mismatch) if mismatch else None
+    return agreement, divergence, reference.findings
+
+
+def _divergence(
+    inference: Inference, reference: ModuleReference, mismatch: Mismatch
+) -> Divergence | None:
+    with record(inference, mismatch.feeds) as actual, Recording() as expected:
+        try:
+            theirs = reference.watched(mismatch.feeds, mismatch.output, expected)
+        except RunError:  # a tensor of a kind that numpy lacks
+            return None
+        if actual.failure or expected.failure or not theirs.calls:
+            return None
+        ours = Dataflow(actual, inference, mismatch.output)
+        pairs = pair_by_values(ours, theirs)
+        return locate(ours, theirs, pairs)
