@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -12,7 +12,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference
+from shapeir.commands.extract.pieces import loadable
+from shapeir.dims import symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.files import ModelFile
 from shapeir.graph import Graph, Node
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 _MOST_KEPT_ELEMENTS = 256
 """Where no run is needed, a larger weight becomes an input, unless its values matter."""
 
+_EXAMPLE_UNITS = (1, 32)  # the sides of an image must often be multiples of 32
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -35,28 +40,47 @@ class Draft:
     reference: ModelFile | None = None
 
 
-def at_sizes(inference: Inference, failing: Mapping[str, int], open_dim: str | None) -> Inference:
+def at_sizes(analyses: Analyses, failing: Mapping[str, int], open_dim: str | None) -> Inference:
     """Return the model at the `failing` sizes, and at the least of the other given ones."""
+    inference = analyses.inference
     sizes = inference.sizes
-    numbers = {name: given.low for name, given in inference.given.items() if name not in sizes.ties}
-    numbers |= {name: size for name, size in failing.items() if name in inference.dims}
-    numbers = {name: size for name, size in numbers.items() if name not in sizes.ties}
+    numbers = {name: given.low for name, given in inference.given.items()} | dict(failing)
+    free = inference.dims.keys() - sizes.ties.keys() - {open_dim}
+    dims = {name: IntegerSet(n, n) for name, n in numbers.items() if name in free}
     values = {
         name: tuple(failing[element.name] for element in elements)
         for name, elements in inference.input_elements.items()
         if elements and all(element.name in failing for element in elements)
     }
-    if not (sizes or numbers or values):
+    if not (sizes or dims or values):
         return inference
-    return inference.replay(
-        replace(
-            sizes,
-            shapes=sizes.unpinned().shapes,
-            dims={name: IntegerSet(n, n) for name, n in numbers.items() if name != open_dim},
-            values={**sizes.values, **values},
-            value_ranges={k: ends for k, ends in sizes.value_ranges.items() if k not in values},
-        )
+    pinned = replace(
+        sizes,
+        shapes=sizes.unpinned().shapes,
+        dims=dims,
+        values={**sizes.values, **values},
+        value_ranges={k: ends for k, ends in sizes.value_ranges.items() if k not in values},
     )
+    return analyses.at(pinned).inference
+
+
+def at_example_sizes(
+    analyses: Analyses, failing: Mapping[str, int], nodes: Iterable[Node]
+) -> Inference | None:
+    """Return the model with numbers for the open dims that `nodes` read too, if no more fails.
+
+    A computed shape is then a constant, so a piece needs none of the nodes that compute it.
+    """
+    given = at_sizes(analyses, failing, None)
+    shapes = (given.value(name).shape for node in nodes for name in node.reads)
+    read = symbols_of(*(dim for shape in shapes if shape.has_rank for dim in shape))
+    names = [name for name, dim in given.dims.items() if dim in read]
+    for unit in _EXAMPLE_UNITS if names else ():
+        example = {name: unit * number for number, name in enumerate(names, 2)}
+        found = at_sizes(analyses, example | dict(failing), None)
+        if {fault.node for fault in found.errors} <= {fault.node for fault in given.errors}:
+            return found
+    return None
 
 
 def without_run(inference: Inference, nodes: Collection[Node]) -> Draft:
@@ -134,7 +158,7 @@ class RecordedRun:
             dtype = value.shape.dtype or DType.of(helper.np_dtype_to_tensor_dtype(array.dtype))
             return TensorShape(array.shape, dtype)
 
-        return cut(self.inference.graph, [*feeds], ends, type_of)
+        return loadable(cut(self.inference.graph, [*feeds], ends, type_of), self.inference.rules)
 
     def close(self) -> None:
         if "_recording" in vars(self):

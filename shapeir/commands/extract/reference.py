@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -85,7 +85,8 @@ def _rename(piece: onnx.GraphProto, wanted: Mapping[str, str], taken: Collection
     nodes = [*nested_nodes(piece.node)]
     bodies = (value.g for node in nodes for value in node.attribute if value.HasField("g"))
     for body in (piece, *bodies):
-        for value in (*body.input, *body.output, *body.value_info, *body.initializer):
+        named: Sequence[Any] = (*body.input, *body.output, *body.value_info, *body.initializer)
+        for value in named:
             if value.name in names:
                 value.name = names[value.name]
     for tensors in (side for node in nodes for side in (node.input, node.output)):

@@ -10,9 +10,15 @@ from functools import partial
 from typing import Any
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.extract.drafts import Draft, RecordedRun, at_sizes, without_run
+from shapeir.commands.extract.drafts import (
+    Draft,
+    RecordedRun,
+    at_example_sizes,
+    at_sizes,
+    without_run,
+)
 from shapeir.commands.extract.folder import Folder, Keywords, Staged
-from shapeir.commands.extract.pieces import loadable, outermost
+from shapeir.commands.extract.pieces import outermost
 from shapeir.commands.extract.reference import Reference
 from shapeir.commands.extract.search import smallest, way_to
 from shapeir.errors import OptionError, ShapeirError
@@ -34,6 +40,8 @@ _CUTS_OF_A_CHECK, _CUTS_OF_A_RUN = 40, 6
 
 _CARRIED = ("plugin", "passes", "skip", "target", "layout", "engine", "budget", "weights", "ignore")
 """The options that a piece may need, and that mean the same for any model."""
+
+_Drafter = Callable[[list[Node]], Draft | None]
 
 
 @dataclass(frozen=True)
@@ -87,14 +95,18 @@ class _Search:
     folder: Folder
     runs: Runs | None
 
-    def run(self) -> Reproducer:
+    @property
+    def _reference(self) -> Inference | None:
         is_comparison = self.finding.code == OUTPUTS_DIFFER.name
-        if is_comparison and not (self.runs and self.runs.reference):
+        return self.runs.reference if self.runs and is_comparison else None
+
+    def run(self) -> Reproducer:
+        if self.finding.code == OUTPUTS_DIFFER.name and not self._reference:
             return Reproducer(reason="the reference is not an ONNX model, so it cannot be cut")
-        cuts = _CUTS_OF_A_RUN if self.runs else _CUTS_OF_A_CHECK
+        seeds, cuts = self._seeds(), _CUTS_OF_A_RUN if self.runs else _CUTS_OF_A_CHECK
         with ExitStack() as stack:
-            attempt = partial(self._attempt, self._drafting(stack, is_comparison))
-            draft = smallest(self.report.graph, self._seeds(), attempt, cuts)
+            attempt = partial(self._attempt, self._drafters(seeds, stack))
+            draft = smallest(self.report.graph, seeds, attempt, cuts)
         if draft is None:
             return Reproducer(reason="no piece of the model gave this finding again")
         keywords = dict(self._keywords(draft))
@@ -119,33 +131,29 @@ class _Search:
             return way_to(graph, seeds, evidence.counterparts)
         return seeds
 
-    def _drafting(
-        self, stack: ExitStack, is_comparison: bool
-    ) -> Callable[[list[Node]], Draft | None]:
-        """Return the way from some nodes to a piece that may show the finding."""
+    def _drafters(self, seeds: Sequence[Node], stack: ExitStack) -> list[_Drafter]:
+        """Return the ways to make a piece that may show the finding, the best first."""
         inference, evidence = self.report.inference, self.finding.evidence
         if evidence is None:
-            open_dim = self.report.batch.dim if self.is_property else None
-            return partial(without_run, at_sizes(inference, dict(self.finding.sizes), open_dim))
+            analyses, failing = self.report.passes.analyses, dict(self.finding.sizes)
+            given = at_sizes(analyses, failing, self.report.batch.dim if self.is_property else None)
+            example = None if self.is_property else at_example_sizes(analyses, failing, seeds)
+            return [partial(without_run, found) for found in (given, example) if found]
         if self.is_property:  # it is about dims, which must keep their names
             inference = inference.replay(inference.sizes.unpinned())
         ours = stack.enter_context(closing(RecordedRun(inference, evidence.feeds)))
-        if not (is_comparison and self.runs and (other := self.runs.reference)):
-            return partial(ours.draft, is_static=not self.is_property)
+        if not (other := self._reference):
+            return [partial(ours.draft, is_static=not self.is_property)]
         from shapeir.commands.verify.reference import converted_feeds, output_names
 
         theirs = RecordedRun(other, converted_feeds(evidence.feeds, other))
         outputs = {name: twin for twin, name in output_names(inference, other).items()}
         ends = outputs | dict(evidence.counterparts)
-        return Reference(ours, stack.enter_context(closing(theirs)), ends).draft
+        return [Reference(ours, stack.enter_context(closing(theirs)), ends).draft]
 
-    def _attempt(
-        self, drafting: Callable[[list[Node]], Draft | None], nodes: list[Node]
-    ) -> Draft | None:
-        draft = drafting(nodes)
-        if draft and self.runs:
-            draft = replace(draft, model=loadable(draft.model, self.report.inference.rules))
-        return draft if draft and self._shows(draft, dict(self._keywords(draft))) else None
+    def _attempt(self, drafters: Sequence[_Drafter], nodes: list[Node]) -> Draft | None:
+        drafts = filter(None, (drafter(nodes) for drafter in drafters))
+        return next((d for d in drafts if self._shows(d, dict(self._keywords(d)))), None)
 
     def _keywords(self, draft: Draft) -> Iterator[tuple[str, Any]]:
         """Yield all the options that may bear on a piece."""
