@@ -58,5 +58,7 @@ def _captures(node: Node) -> dict[str, str]:
 def _type(inference: Inference, tensor: str, stored: Stored) -> onnx.TypeProto:
     kind = inference.value(tensor).type
     if stored.dtype and isinstance(kind, TensorShape):
-        return helper.make_tensor_type_proto(stored.dtype, [None] * len(stored.shape))
+        # The runtime takes a vector of sizes to be empty if its length is not declared.
+        dims = stored.shape if len(stored.shape) == 1 else [None] * len(stored.shape)
+        return helper.make_tensor_type_proto(stored.dtype, dims)
     return TypeWriter().proto(kind)

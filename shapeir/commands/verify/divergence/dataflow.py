@@ -46,6 +46,10 @@ class Dataflow:
         is_constant = bool(inference and inference.dependence.is_constant(entry.tensor))
         return is_constant and entry not in self.ends
 
+    def is_from_data(self, entry: Observed) -> bool:
+        """Return whether the values of the inputs, and not only their sizes, decide an entry."""
+        return not self.inference or self.inference.dependence.is_from_data(entry.tensor)
+
     def operands(self, entry: Observed) -> list[Observed]:
         """Return what an entry was made from, apart from weights."""
         return [read for read in self._reads[entry] if not self.is_weight(read)]

@@ -14,47 +14,64 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 _SAMPLES = 64
+_VARIED = 8
 _CHUNK = 1 << 16
 _MOST_ORDERS = 120
 _MASKED = -9e3
 """Masks hold -10,000, the lowest float or -inf, and mean the same by each."""
 
-_LEAST_SPREAD = 0.05
+_LEAST_SPREAD = 0.2
 """The spread of nearly equal values counts as this share of their magnitude."""
+
+_SMALL = 6
+"""Errors on each element's own scale are noisier, so they count this many times less."""
 
 
 def relative_error(actual: Array, expected: Array) -> float:
     """Return the root mean square of the differences, as a share of the spread of `expected`.
 
-    Elements are taken in their order, whatever the shapes. Those that both tensors mask, or in
-    which both hold the same NaN or inf, are left out: they would hide all the others.
+    Elements are taken in their order, whatever the shapes. Large ones must not hide the others:
+    those that both tensors mask, or in which both hold the same NaN or inf, are left out, and
+    small ones, such as scores beside pixels, are measured on their own scale.
     """
     if actual.size != expected.size:
         return inf
     actual, expected = actual.ravel(), expected.ravel()
-    count, total, squares, errors = 0, 0.0, 0.0, 0.0
+    if np.array_equal(actual, expected):
+        return 0.0
+    sample = np.abs(sketch(expected))
+    sample = np.sort(sample[sample > 0])
+    small = sample[len(sample) // 4] if len(sample) else inf
+    count, total, squares, errors, own_errors = 0, 0.0, 0.0, 0.0, 0.0
     with np.errstate(all="ignore"):
         for start in range(0, actual.size, _CHUNK):
             ours, theirs = (_real(array[start : start + _CHUNK]) for array in (actual, expected))
             if not (theirs.min() > _MASKED and theirs.max() < inf):
                 ours, theirs = _unmasked(ours, theirs)
+            differences = ours - theirs
             count += theirs.size
             total += theirs.sum()
-            squares += np.square(theirs).sum()
-            errors += np.square(ours - theirs).sum()
+            squares += _squares(theirs)
+            errors += _squares(differences)
+            own_errors += _squares(differences / (np.abs(theirs) + small))
     if errors == 0:
         return 0.0
     if not errors < inf:
         return inf
     spread = max(squares - total * total / count, _LEAST_SPREAD**2 * squares)
-    return sqrt(errors / spread) if spread > 0 else 1.0
+    of_small = min(sqrt(own_errors / count), 1) / _SMALL
+    return max(sqrt(errors / spread), of_small) if spread > 0 else 1.0
+
+
+def _squares(values: Array) -> float:
+    return float(np.einsum("i,i", values, values))
 
 
 def _unmasked(ours: Array, theirs: Array) -> tuple[Array, Array]:
     same = ~np.isfinite(theirs) & ((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)))
     low = (ours <= _MASKED) & (theirs <= _MASKED)
     # Values that run on from the low ones to the others are only large.
-    is_mask = not np.any((theirs > _MASKED) & (theirs < _MASKED / 2))
+    is_mask = not np.any((theirs > _MASKED) & (theirs < _MASKED / 4))
     kept = ~(same | (low & is_mask))
     return ours[kept], theirs[kept]
 
@@ -78,6 +95,20 @@ def sketch_errors(ours: Array, theirs: Array) -> Array:
         errors = np.square(ours).sum(1)[:, None] + squares - 2 * np.einsum("ik,jk", ours, theirs)
         found: Array = np.sqrt(np.maximum(errors, 0) / np.maximum(spread, 1e-300))
     return np.nan_to_num(found, nan=inf, posinf=inf)
+
+
+def is_varied(sample: Array) -> bool:
+    """Return whether a sketch has too many different values to equal another by chance."""
+    return len(np.unique(sample)) >= _VARIED
+
+
+def equal_in_a_range(sample: Array, table: Array) -> Array:
+    """Return which sketches equal `sample` in one range of its values, as its Relu would."""
+    order = np.argsort(sample)
+    equal = np.isclose(table[:, order], sample[order], rtol=1e-3, atol=0)
+    borders = np.diff(equal, prepend=False, append=False).sum(1)
+    rows = np.flatnonzero(borders == 2)
+    return np.array([row for row in rows if is_varied(sample[order][equal[row]])], int)
 
 
 def transpositions(array: Array) -> Iterator[Array]:

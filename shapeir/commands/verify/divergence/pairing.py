@@ -17,6 +17,8 @@ import numpy as np
 from shapeir.commands.verify.divergence.dataflow import Dataflow
 from shapeir.commands.verify.divergence.distance import (
     Array,
+    equal_in_a_range,
+    is_varied,
     long_axes,
     relative_error,
     sketch,
@@ -31,7 +33,6 @@ _RELATED = 0.7
 _EXACT = 1e-6
 _CONFIRMED = 3  # how many candidates are compared in full
 _MOST_ORIGINS = 8
-_TELLING = 8  # fewer different values than this may be equal by chance
 
 Contents: TypeAlias = tuple[int, int]
 """A size and a checksum. A tensor shares them with its reshaped copies."""
@@ -46,6 +47,7 @@ class Pair:
     error: float  # see `relative_error`
     is_borrowed: bool = False  # another tensor has the better right to the twin
     is_telling: bool = True  # it has too many different values to agree by chance
+    is_transposed: bool = False  # the error is that with its axes in another order
     shared: Sequence[Observed] = ()  # the operands whose twins the node of `theirs` reads
 
 
@@ -92,11 +94,16 @@ class _Index:
         found = self._nearest([array], _RELATED)
         if not found or found.error > 10 * _EXACT:
             turned = self._nearest([*transpositions(array)], found.error / 2 if found else _RELATED)
-            return turned._replace(is_transposed=True) if turned else found
-        return found
+            found = turned._replace(is_transposed=True) if turned else found
+        return found or self._partly_equal(array)
 
     def error(self, array: Array, entry: Observed) -> float:
         return relative_error(array, self._read(entry))
+
+    def _partly_equal(self, array: Array) -> _Match | None:
+        rows = equal_in_a_range(sketch(array), self._tables[array.size])
+        twins = (self._by_size[array.size][row] for row in rows)
+        return next((_Match(twin, self.error(array, twin)) for twin in twins), None)
 
     def _nearest(self, views: Sequence[Array], limit: float) -> _Match | None:
         if not views:
@@ -127,7 +134,8 @@ class _Pairing:
         for entry in ours.computed:
             if match := self._index.nearest(ours.recording.array(entry)):
                 self._nearest[entry], key = match, contents[match.theirs]
-                self._least[key] = min(self._least[key], match.error)
+                if not match.is_transposed:  # a wrong permutation matches so too
+                    self._least[key] = min(self._least[key], match.error)
         self._pairs: dict[Observed, Pair] = {}
         # The twin of each tensor or, if it has none, the twins of what it was made from.
         self._origins: dict[Observed, Sequence[Contents]] = {}
@@ -137,8 +145,7 @@ class _Pairing:
             operands = self._ours.operands(entry)
             origins = [*dict.fromkeys(key for read in operands for key in self._origins[read])]
             if pair := self._pair(entry, origins):
-                read = {self._contents[twin] for twin in self._theirs.operands(pair.theirs)}
-                shared = [o for o in operands if o in self._pairs and self._origins[o][0] in read]
+                shared = [o for o in operands if self._is_read(o, pair.theirs)]
                 self._pairs[entry] = replace(pair, shared=shared)
                 origins = [self._contents[pair.theirs], *(origins if pair.is_borrowed else ())]
             self._origins[entry] = origins[:_MOST_ORIGINS]
@@ -147,10 +154,14 @@ class _Pairing:
     def _pair(self, entry: Observed, origins: Sequence[Contents]) -> Pair | None:
         array, nearest = self._ours.recording.array(entry), self._nearest.get(entry)
         sample = sketch(array)
-        is_telling = len(np.unique(sample)) >= _TELLING
+        is_telling = is_varied(sample)
 
         def paired(match: _Match, is_borrowed: bool = False) -> Pair:
-            return Pair(entry, match.theirs, match.error, is_borrowed, is_telling)
+            # Shapes can be spelled in many ways, as with -1, so one that differs proves nothing.
+            is_borrowed |= match.error > 0 and self._is_shape(entry)
+            return Pair(
+                entry, match.theirs, match.error, is_borrowed, is_telling, match.is_transposed
+            )
 
         if [entry] == self._ours.ends and len(self._theirs.ends) == 1:
             twin = self._theirs.ends[0]
@@ -167,6 +178,18 @@ class _Pairing:
                 return paired(counterpart)
         return paired(nearest, is_borrowed)
 
+    def _is_read(self, operand: Observed, twin: Observed) -> bool:
+        """Return whether the node of `twin` reads the twin of an operand, in the same shape."""
+        return operand in self._pairs and any(
+            self._contents[read] == self._origins[operand][0]
+            and long_axes(read.shape) == long_axes(operand.shape)
+            for read in self._theirs.operands(twin)
+        )
+
+    def _is_shape(self, entry: Observed) -> bool:
+        is_vector = entry.dtype.kind == "i" and len(entry.shape) <= 1
+        return is_vector and not self._ours.is_from_data(entry) and entry not in self._ours.ends
+
     def _is_taken(self, match: _Match) -> bool:
         """Return whether another of our tensors is much closer to the twin."""
         return match.error > 2 * self._least[self._contents[match.theirs]] + _EXACT
@@ -174,26 +197,32 @@ class _Pairing:
     def _repeats(self, entry: Observed, match: _Match) -> bool:
         """Return whether a tensor only has the twin of its own input, as after adding zeros."""
         earlier = filter(None, map(self._nearest.get, self._ours.operands(entry)))
-        return any(m.theirs == match.theirs and m.error <= 2 * match.error for m in earlier)
+        return any(
+            m.theirs == match.theirs
+            and m.error <= 2 * match.error
+            and (match.is_transposed or not m.is_transposed)
+            for m in earlier
+        )
 
     def _counterpart(
         self, entry: Observed, array: Array, sample: Array, origins: Sequence[Contents]
     ) -> _Match | None:
         """Return the closest of the tensors that the reference makes in the same way."""
         candidates = [*dict.fromkeys(self._candidates(entry, origins))]
-        sized = [twin for twin in candidates if self._contents[twin][0] == array.size]
-        if len(sized) > _CONFIRMED:
-            table = np.stack([self._index.sketches[twin] for twin in sized])
-            order = np.argsort(sketch_errors(sample[None], table)[0], kind="stable")
-            sized = [sized[place] for place in order[:_CONFIRMED]]
         nearest = self._nearest.get(entry)
-        if nearest and not nearest.is_transposed:
+        if nearest and not nearest.is_transposed and not self._is_taken(nearest):
             key = self._contents[nearest.theirs]
-            for twin in (twin for twin in candidates if self._contents[twin] == key):
-                if not self._is_taken(nearest):
-                    return _Match(twin, nearest.error)
-        matches = (_Match(twin, self._index.error(array, twin)) for twin in sized)
-        free = (match for match in matches if not self._is_taken(match))
+            if twin := next((twin for twin in candidates if self._contents[twin] == key), None):
+                return _Match(twin, nearest.error)
+        sketches = self._index.sketches
+        if sized := [twin for twin in candidates if self._contents[twin][0] == array.size]:
+            table = np.stack([sketches[twin] for twin in sized])
+            order = np.argsort(sketch_errors(sample[None], table)[0], kind="stable")
+            candidates = [sized[place] for place in order]
+        elif nearest:
+            return None
+        matches = (_Match(twin, self._index.error(array, twin)) for twin in candidates[:_CONFIRMED])
+        free = (m for m in matches if not (self._is_taken(m) and is_varied(sketches[m.theirs])))
         return min(free, key=lambda match: match.error, default=None)
 
     def _candidates(self, entry: Observed, origins: Sequence[Contents]) -> Iterator[Observed]:

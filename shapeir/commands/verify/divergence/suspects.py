@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import inf, prod
+from enum import IntEnum, auto
+from math import prod
 
 from shapeir.commands.verify.divergence.dataflow import Dataflow
-from shapeir.commands.verify.divergence.distance import relative_error, transpositions
+from shapeir.commands.verify.divergence.distance import (
+    equal_in_a_range,
+    long_axes,
+    relative_error,
+    sketch,
+    transpositions,
+)
 from shapeir.commands.verify.divergence.pairing import Pair
 from shapeir.commands.verify.recording import Observed
 from shapeir.graph import Node
@@ -26,7 +33,19 @@ class Weight:
     pair: Pair
 
 
+class _Doubt(IntEnum):
+    """What speaks against a suspect. The later, the less likely it is at fault."""
+
+    NONE = auto()
+    SIZES = auto()  # it does not depend on the data, and exporters spell such parts in many ways
+    AGREES = auto()  # its values are right, though its shape or its place may not be
+    SAME_OPERATION = auto()  # the reference has the same node, with the same weights
+    RIGHT_SIZES = auto()
+
+
 class Suspects:
+    """The `nodes` that may be at fault if `start` is the first tensor that differs."""
+
     def __init__(
         self,
         ours: Dataflow,
@@ -37,89 +56,115 @@ class Suspects:
     ) -> None:
         self._ours, self._theirs, self._pairs, self._start = ours, theirs, pairs, start
         self._noise = _NOISE * before
-        entries = self._ranked([*self._earlier(), *self._later()])
-        self.weight = next(filter(None, map(self._differing_weight, entries)), None)
-        nodes = [*filter(None, map(ours.node, entries))]
+        self._is_same_operation = _is_same_operation(
+            ours.node(start.ours), theirs.node(start.theirs)
+        )
+        self.weight = self._differing_weight() if self._is_same_operation else None
+        nodes = [*filter(None, map(ours.node, self._ranked(self._earlier(), self._later())))]
         first = [self.weight.node, self.weight.reader] if self.weight else []
         self.nodes: Sequence[Node] = [*dict.fromkeys([*first, *nodes])]
 
     def _earlier(self) -> list[Observed]:
-        """Return the start, and what leads to it with no twin to show that it is right."""
-        start = self._start
+        """Return what leads to the start with no twin to show that it is right."""
+        ours, start = self._ours, self._start
 
         def unproven(entry: Observed) -> list[Observed]:
-            operands = self._ours.operands(entry)
+            operands = ours.operands(entry)
             if entry == start.ours:
                 operands = [o for o in operands if not (o in start.shared and self._agrees(o))]
-            return [o for o in operands if self._ours.operator(o) and not self._has_twin(o)]
+            return [o for o in operands if ours.operator(o) and not self._is_proven(o)]
 
-        found = {*closure([start.ours], unproven)}
-        return [entry for entry in self._ours.computed if entry in found]
+        found = {*closure([start.ours], unproven)[1:]}
+        return [entry for entry in ours.computed if entry in found and not self._has_twin(entry)]
 
     def _later(self) -> list[Observed]:
-        """Return what follows the start and has the same twin, which either may stand for."""
-        found = [self._start.ours]
-        for entry in self._ours.computed:
-            pair, reads = self._pairs.get(entry), self._ours.operands(entry)
-            is_rival = pair and pair.is_borrowed and pair.theirs == self._start.theirs
-            if is_rival and found[-1] in reads:
+        """Return the start, and the nodes after it that may stand for the same twin."""
+        ours, start = self._ours, self._start
+        found = [start.ours]
+        for entry in () if self._is_same_operation else ours.computed:
+            pair = self._pairs.get(entry)
+            is_rival = pair and pair.is_borrowed and pair.theirs == start.theirs
+            if is_rival and found[-1] in ours.operands(entry):
                 found.append(entry)
-        return found[1:]
+        return found
 
-    def _ranked(self, entries: Sequence[Observed]) -> list[Observed]:
+    def _ranked(self, earlier: Sequence[Observed], later: Sequence[Observed]) -> list[Observed]:
         """Put first what follows the deepest tensor that agrees: there the agreement ends."""
-        ours, inside = self._ours, {*entries}
+        ours, entries = self._ours, [*earlier, *later]
         depths: dict[Observed, int] = {}
         for entry in ours.computed:
             depths[entry] = 1 + max((depths[o] for o in ours.operands(entry)), default=0)
-        changing = {entry for entry in entries if not self._agrees(entry)}
-        changing = {entry for entry in changing if self._is_from_data(entry)} or changing
+        doubts = {entry: self._doubt(entry) for entry in entries}
+        if cleared := self._before_an_activation(entries):
+            doubts |= dict.fromkeys(cleared, _Doubt.AGREES)
+        least = min(doubts.values())
         heads: dict[Observed, int] = {}  # the depth of the first suspect on the way to each
         for entry in entries:
-            earlier = [heads[o] for o in ours.operands(entry) if o in inside and o in heads]
-            if earlier or entry in changing:
-                heads[entry] = max(earlier, default=depths[entry])
-        return sorted(entries, key=lambda entry: (entry not in changing, -heads.get(entry, 0)))
+            found = [heads[o] for o in ours.operands(entry) if o in heads]
+            if found or doubts[entry] is least:
+                heads[entry] = max(found, default=depths[entry])
+        return sorted(entries, key=lambda entry: (doubts[entry], -heads.get(entry, 0)))
 
-    def _is_from_data(self, entry: Observed) -> bool:
-        inference = self._ours.inference
-        return bool(inference and inference.dependence.is_from_data(entry.tensor))
+    def _doubt(self, entry: Observed) -> _Doubt:
+        ours, start = self._ours, self._start
+        if entry == start.ours:
+            is_copy = self._is_same_operation and not self.weight
+            return _Doubt.SAME_OPERATION if is_copy else _Doubt.NONE
+        if self._agrees(entry):
+            return _Doubt.AGREES if ours.is_from_data(entry) else _Doubt.RIGHT_SIZES
+        return _Doubt.NONE if ours.is_from_data(entry) else _Doubt.SIZES
+
+    def _before_an_activation(self, entries: Sequence[Observed]) -> Sequence[Observed]:
+        """Return the entries up to one that is right but for a last step, as a fused Relu."""
+        for place, entry in enumerate(entries[:-1]):
+            if (pair := self._pairs.get(entry)) and not self._agrees(entry):
+                ours = sketch(self._ours.recording.array(entry))
+                theirs = sketch(self._theirs.recording.array(pair.theirs))
+                if len(ours) == len(theirs) and len(equal_in_a_range(ours, theirs[None])):
+                    return entries[: place + 1]
+        return ()
 
     def _has_twin(self, entry: Observed) -> bool:
         return entry in self._pairs and not self._pairs[entry].is_borrowed
 
+    def _is_proven(self, entry: Observed) -> bool:
+        """A transposed twin clears a node, but not the Transpose that came before it."""
+        if not self._has_twin(entry):
+            return False
+        start = self._start
+        is_alike = long_axes(start.ours.shape) == long_axes(start.theirs.shape)
+        return not self._pairs[entry].is_transposed or start.is_transposed or not is_alike
+
     def _agrees(self, entry: Observed) -> bool:
         pair = self._pairs.get(entry)
-        return bool(pair and pair.error <= self._noise and entry != self._start.ours)
+        return bool(pair and pair.error <= self._noise and not pair.is_transposed)
 
-    def _differing_weight(self, entry: Observed) -> Weight | None:
-        """Return a weight of a node that the reference's node has with other values."""
-        ours, theirs, twin = self._ours, self._theirs, self._start.theirs
-        reader, other = ours.node(entry), theirs.node(twin)
-        if not reader or not other or not ours.weights(entry):
-            return None
-        is_same_operator = reader.operator == other.operator
-        if is_same_operator and (entry != self._start.ours or _set_apart(reader, other)):
-            return None
-        rivals = theirs.weights(twin)
-        pairs = [self._closest(weight, rivals) for weight in ours.weights(entry)]
+    def _differing_weight(self) -> Weight | None:
+        """Return a weight of the start's node that the reference's node has with other values."""
+        ours, start = self._ours, self._start
+        rivals = self._theirs.weights(start.theirs)
+        pairs = [self._closest(weight, rivals) for weight in ours.weights(start.ours)]
         worst = max(filter(None, pairs), key=lambda pair: pair.error, default=None)
-        if not is_same_operator or not worst or worst.error <= self._noise:
+        if not worst or worst.error <= self._noise:
             return None
-        node = ours.node(worst.ours)
-        return Weight(node, reader, worst) if node else None
+        node, reader = ours.node(worst.ours), ours.node(start.ours)
+        return Weight(node, reader, worst) if node and reader else None
 
     def _closest(self, weight: Observed, rivals: Sequence[Observed]) -> Pair | None:
         array, found = self._ours.recording.array(weight), []
         for rival in (rival for rival in rivals if prod(rival.shape) == array.size):
             expected = self._theirs.recording.array(rival)
             views = [array] if rival.shape == weight.shape else [array, *transpositions(array)]
-            error = min((relative_error(view, expected) for view in views), default=inf)
+            error = min(relative_error(view, expected) for view in views)
             found.append(Pair(weight, rival, error))
         return min(found, key=lambda pair: pair.error, default=None)
 
 
-def _set_apart(node: Node, other: Node) -> bool:
-    """Return whether two nodes spell out one attribute with different values."""
+def _is_same_operation(node: Node | None, other: Node | None) -> bool:
+    """Return whether two nodes would make the same of the same inputs, as far as they say."""
+    if not (node and other and node.is_operator and node.operator == other.operator):
+        return False
     ours, theirs = ({value.name: value for value in n.proto.attribute} for n in (node, other))
-    return any(ours[name] != theirs[name] for name in ours.keys() & theirs.keys())
+    if any(ours[name] != theirs[name] for name in ours.keys() & theirs.keys()):
+        return False
+    return len([*filter(None, node.inputs)]) == len([*filter(None, other.inputs)])
