@@ -22,6 +22,7 @@ from shapeir.graph import Graph, Node
 from shapeir.graph.attributes import text
 from shapeir.graph.cutting import cut
 from shapeir.graph.loading import FIRST_IR_WITH_DEFAULTS
+from shapeir.inference.values import UNKNOWN
 from shapeir.tensor import DType, TensorShape, Type
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def without_run(inference: Inference, nodes: Collection[Node]) -> Draft:
     claimed &= {*ends} - {*starts}
 
     def type_of(tensor: str) -> Type:
-        return TensorShape(None) if tensor in claimed else inference.value(tensor).type
+        return UNKNOWN if tensor in claimed else inference.value(tensor).type
 
     file = cut(graph, starts, ends, type_of)
     piece = file.proto.graph
