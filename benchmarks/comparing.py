@@ -15,7 +15,7 @@ from benchmarks.processes import Usage
 from benchmarks.tables import duration, mebibytes, ratio, table
 
 _LIMIT = 300
-_SIZES = ((1, 128), (8, 128))
+_SIZE = (1, 128)
 _FAULTY_WEIGHT = "encoder.layer.3.intermediate.dense.bias"
 _POLYGRAPHY = "import sys, polygraphy.tools; sys.exit(polygraphy.tools.main())"
 
@@ -32,7 +32,7 @@ def run(folder: Path) -> Iterator[str]:
     bias.CopyFrom(numpy_helper.from_array(np.zeros(bias.dims, np.float32), bias.name))
     onnx.save(model, folder / "faulty.onnx")
     header = ["CPU time and peak memory", "shapeir", "Polygraphy", "Ratios"]
-    rows = (_row(folder, copy, *size) for copy in ("faulty", "right") for size in _SIZES)
+    rows = (_row(folder, copy, *_SIZE) for copy in ("faulty", "right"))
     yield from table("Comparing two models", header, rows)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ MAX_SECONDS = 300
 _ANSWER = "shapeir.commands.verify.child:answer"
 _MAX_MESSAGE = 400
 _MAX_KEPT_BYTES = 1 << 16
+_MIN_MAPPED_ELEMENTS = 1 << 16
 _NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|cpp|h):\d+ (?:.*? was false\. )?"
@@ -75,14 +77,14 @@ class Runtime:
     """Holds one model at a time. It writes only in `folder`, and starts again after a crash."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "model.onnx"
+        self._path = folder / f"{folder.name}.onnx"  # a name that no file of weights has
         self._data_folder: str | None = None
         self._optimised = self._is_loaded = False
         self._child: processes.Child | None = None
 
     def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> Answer:
         """Load `proto`, which is an edited copy of the model in `file` and is changed here."""
-        self._write(file, proto)
+        self._write(file, proto, in_place=True)
         self._optimised = optimised
         return self._reload()
 
@@ -129,8 +131,10 @@ class Runtime:
             self._child.stop()
             self._child = None
 
-    def _write(self, file: ModelFile, proto: onnx.ModelProto) -> None:
+    def _write(self, file: ModelFile, proto: onnx.ModelProto, in_place: bool = False) -> None:
         folder = _point_at_real_files(file, proto)
+        if in_place and folder is None:
+            folder = _point_at_own_file(file, proto)
         self._data_folder = str(folder) if folder else None
         write_model(replace(file, folder=None), proto, self._path)
 
@@ -197,4 +201,24 @@ def _point_at_real_files(file: ModelFile, proto: onnx.ModelProto) -> Path | None
     for tensor, path in zip(external, paths):
         entry = next(item for item in tensor.external_data if item.key == "location")
         entry.value = path.relative_to(folder).as_posix()
+    return folder
+
+
+def _point_at_own_file(file: ModelFile, proto: onnx.ModelProto) -> Path | None:
+    """Name large inline weights as external data in the model's file, and return its folder.
+
+    The runtime then maps them, and reads only the parts that it needs.
+    """
+    folder = None
+    for tensor in proto.graph.initializer:
+        if file.payloads is None or math.prod(tensor.dims) < _MIN_MAPPED_ELEMENTS:
+            continue
+        place = file.payloads.place_of(tensor.raw_data)
+        if place and str(place[0]).isprintable():  # protobuf takes only names in UTF-8
+            path, offset = place
+            folder, tensor.data_location = path.parent, tensor.EXTERNAL
+            tensor.ClearField("raw_data")
+            tensor.ClearField("external_data")
+            tensor.external_data.add(key="location", value=path.name)
+            tensor.external_data.add(key="offset", value=str(offset))
     return folder

@@ -8,6 +8,7 @@ import pytest
 
 from shapeir.commands.verify import runtime
 from shapeir.commands.verify.runtime import Runtime
+from shapeir.files import read_model
 from tests.command import shapeir
 from tests.installed import needs
 from tests.notation import model
@@ -72,3 +73,18 @@ def test_external_data_is_read_where_it_lies(tmp_path, as_links):
     assert result.status == 0, result
     assert "1 of 1 tensor compared" in result.out
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
+@pytest.mark.parametrize("optimised", [False, True])
+def test_large_inline_weights_are_read_where_they_lie(tmp_path, link, optimised):
+    weight = np.arange(100_000, dtype="f").reshape(2, -1)
+    proto = model("g (float[1,2] x) => (float[1,50000] y) <float w = {0}> { y = MatMul(x, w) }")
+    proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(proto, tmp_path / "blob.onnx")
+    getattr(path := tmp_path / "model.onnx", link)(tmp_path / "blob.onnx")
+    x = np.ones((1, 2), "f")
+    with runtime.new_runtime() as running:
+        running.load_unchanged(read_model(path), optimised)
+        assert np.array_equal(running.outputs({"x": x}).trace[0], x @ weight)
+        assert running._path.stat().st_size < 1000
