@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
+from shapeir.errors import ShapeirError
 from shapeir.files.atomic import is_stream
 from shapeir.files.data_files import refusal
 from shapeir.files.external import ExternalDataError, MissingDataError, reference_of
@@ -20,11 +21,15 @@ MAX_INLINE_BYTES = 32 << 20
 """Up to this much external data moves into the model, so that a small piece is one file."""
 
 
+class DamagedWeightError(ShapeirError):
+    """The external data of a tensor cannot be copied."""
+
+
 def write_piece(file: ModelFile, out: Path) -> None:
     """Write a model, and stream the external data that it refers to into a file of its own."""
     proto = ModelProto()
     proto.CopyFrom(file.proto)
-    tensors = [tensor for tensor in tensors_in(proto) if _has_data_outside(file, tensor, out)]
+    tensors = [tensor for tensor in tensors_in(proto) if _has_data_outside(file, tensor)]
     if sum(map(_byte_count, tensors)) <= MAX_INLINE_BYTES:
         for tensor in tensors:
             tensor.raw_data = b"".join(external_chunks(file, tensor, _byte_count(tensor)))
@@ -49,7 +54,7 @@ def write_piece(file: ModelFile, out: Path) -> None:
     write_model(file, proto, out, {location: _packed(file, originals)})
 
 
-def _has_data_outside(file: ModelFile, tensor: TensorProto, out: Path) -> bool:
+def _has_data_outside(file: ModelFile, tensor: TensorProto) -> bool:
     """Return whether there is data to take along. A graph is often fetched without its weights."""
     if tensor.data_location != TensorProto.EXTERNAL or file.folder is None:
         return False
@@ -58,10 +63,10 @@ def _has_data_outside(file: ModelFile, tensor: TensorProto, out: Path) -> bool:
     except MissingDataError:
         return False
     except ExternalDataError as error:
-        raise refusal(out, f"tensor '{tensor.name}' {error}") from None
+        raise DamagedWeightError(f"the weight '{tensor.name}' {error}") from None
     fault = file.data_fault(tensor, math.prod(tensor.dims), tensor.data_type)
     if fault and fault.fatal:
-        raise refusal(out, f"tensor '{tensor.name}' {fault.message}")
+        raise DamagedWeightError(f"the weight '{tensor.name}' {fault.message}")
     return True
 
 

@@ -23,6 +23,7 @@ from shapeir.commands.extract.reference import Reference
 from shapeir.commands.extract.search import smallest, way_to
 from shapeir.errors import OptionError, ShapeirError
 from shapeir.files import ModelFile, read_model
+from shapeir.files.repacking import DamagedWeightError
 from shapeir.findings import Finding, Reproducer, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import OUTPUTS_DIFFER
@@ -79,7 +80,10 @@ def with_reproducers(
         is_static = finding.sizes or (finding.code, finding.node) in without_runs
         needs_run = finding.evidence or not is_static
         search = _Search(finding, is_property, report, options, folder, runs if needs_run else None)
-        return replace(finding, reproducer=search.run())
+        try:
+            return replace(finding, reproducer=search.run())
+        except DamagedWeightError as error:
+            return replace(finding, reproducer=Reproducer(reason=str(error)))
 
     done = {id(finding): reproduced(finding) for finding in verdict.findings}
     failures = [done[id(finding)] for finding in verdict.failures]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from shapeir.graph import Graph, Node
+from shapeir.inference.control import closure
 
 _T = TypeVar("_T")
 
@@ -69,14 +70,12 @@ def _around(
     graph: Graph, seeds: Iterable[Node], among: Container[Node], also_forward: bool
 ) -> list[Node]:
     """Return the seeds and those nodes `among` some that are joined to them, the nearest first."""
-    found = [*seeds]
-    seen = {*found}
-    for node in found:
+
+    def neighbours(key: str) -> Iterator[str]:
+        node = graph.node(key)
         near = [graph.producers.get(tensor) for tensor in (*node.inputs, *node.captures)]
         if also_forward:
             near += (reader for tensor in node.outputs for reader in graph.readers(tensor))
-        for other in near:
-            if other and other in among and other not in seen:
-                seen.add(other)
-                found.append(other)
-    return found
+        return (other.key for other in near if other and other in among)
+
+    return [*map(graph.node, closure((node.key for node in seeds), neighbours))]

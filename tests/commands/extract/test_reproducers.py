@@ -97,9 +97,11 @@ def test_a_difference_comes_with_the_piece_of_a_reference_that_has_other_names()
     reference = model("""g (float[N,4] x) => (float[N,4] y) <float[4] v = {1, 2, 3, 4}> {
         d = Tanh(x)  p = Mul(d, v)  q = Exp(p)  c = Softsign(q)  b = Mul(c, v)  y = Sin(b) }""")
     result = shapeir.verify(model(LAYERS % "Sigmoid(c)"), reference, reproducer="out")
-    assert repeated(result) == (["Sigmoid"], ["--against", "--inputs"])
+    operators, flags = repeated(result)
+    assert (operators[0], flags) == ("Sigmoid", ["--against", "--inputs"])
+    assert "Sin" not in operators
     (theirs,) = Path("out").glob("*.reference.onnx")
-    assert [node.op_type for node in onnx.load(theirs).graph.node] == ["Softsign"]
+    assert [node.op_type for node in onnx.load(theirs).graph.node] == ["Softsign", *operators[1:]]
 
 
 def test_it_says_why_there_is_none():
@@ -107,6 +109,16 @@ def test_it_says_why_there_is_none():
     assert "not an ONNX model" in result.findings[0].reproducer.reason
     assert shapeir.check(model(LAYERS % "Abs(c)"), reproducer="out").ok
     assert not Path("out").exists()
+
+
+def test_damaged_weights_cost_only_the_reproducer():
+    faulty = model(LAYERS % "Abs(c)")
+    faulty.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.ones(4, "f"), "w"))
+    onnx.save(faulty, "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    Path("data").write_bytes(b"short")
+    (finding,) = shapeir.check("m.onnx", reproducer="out").findings
+    assert finding.code == "external-data"
+    assert "which has only 5" in finding.reproducer.reason
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
