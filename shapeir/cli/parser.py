@@ -154,8 +154,8 @@ def _verify(parser: ArgumentParser) -> None:
         "--inputs",
         action="append",
         type=flags.archive,
-        metavar="FILE.npz",
-        help="use the inputs in this file instead of generated ones",
+        metavar="PATH",
+        help="use real inputs: an .npz file, an .npy file for each, or a test_data_set folder",
     )
     add = parser.add_argument_group("numbers").add_argument
     add(
@@ -164,7 +164,14 @@ def _verify(parser: ArgumentParser) -> None:
         metavar="OTHER.onnx",
         help="compare the outputs with those of this model",
     )
+    add("--outputs", action="append", metavar="NAME,...", help="compare only these outputs")
     flags.add_tolerances(add)
+    add(
+        "--min-cosine",
+        type=float,
+        metavar="X",
+        help="accept a float output whose cosine similarity to the reference is at least this",
+    )
     add(
         "--precision",
         choices=("float16",),

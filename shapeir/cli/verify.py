@@ -24,7 +24,8 @@ from shapeir.reports.verification import verification_json, verification_rows
 def run(arguments: Namespace) -> Status:
     version = runtime_version()
     options = options_of(arguments)
-    tolerance = Tolerance(arguments.rtol, arguments.atol)
+    outputs, cosine = tuple(arguments.outputs or ()), arguments.min_cosine
+    tolerance = Tolerance(arguments.rtol, arguments.atol, min_cosine=cosine, outputs=outputs)
     request = Request(
         arguments.inputs or (),
         arguments.against,

@@ -1,17 +1,19 @@
 """The result of `verify`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from math import floor, isfinite
 
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.divergence import as_json
+from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.precision import Precision
-from shapeir.commands.verify.verifier import Verification
+from shapeir.commands.verify.verifier import Result, Verification
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document
 from shapeir.reports.releases import verdict_fields, verdict_row
-from shapeir.reports.terminal import Row, faint, table
+from shapeir.reports.terminal import Piece, Row, faint, table
 from shapeir.session.gate import Verdict
 from shapeir.wording import byte_size, counted, listed
 
@@ -21,6 +23,8 @@ _SUBJECTS = {
     "against": "against the reference",
 }
 
+_RESULTS = {Result.AGREES: "shapes as predicted", Result.DISAGREES: "not as predicted"}
+
 
 def verification_rows(
     path: str, verification: Verification, verdict: Verdict, version: str
@@ -28,9 +32,14 @@ def verification_rows(
     yield from finding_rows(verdict.findings)
     if runs := verification.runs:
         yield f"runs in onnxruntime {version}"
-        cells = ((r.result, faint(r.trial.kind), format_sizes(r.trial.sizes)) for r in runs)
+        cells = (
+            (_RESULTS.get(r.result, r.result), faint(r.trial.kind), format_sizes(r.trial.sizes))
+            for r in runs
+        )
         yield from table(cells, indent="  ")
         yield ""
+    if verification.against and verification.against.figures:
+        yield from _figure_rows(verification.against.figures)
     if verification.precision:
         yield from _precision_rows(verification.precision)
     yield verdict_row(path, verdict)
@@ -65,6 +74,30 @@ def _outcome(agreement: Agreement) -> str:
     return f"the outputs agree at {counted(len(agreement.compared), 'size')}{rest}"
 
 
+def _figure_rows(figures: Mapping[str, Figures]) -> Iterator[Row]:
+    yield "outputs against the reference"
+    has_scores = any(found.top_choice is not None for found in figures.values())
+    heads = ("output", "cosine", "mean error", "same top choice" * has_scores, "largest error")
+    rows: list[list[Piece]] = [[*map(faint, heads)]]
+    for name, found in figures.items():
+        choice = "" if found.top_choice is None else f"{floor(found.top_choice * 1000) / 10:g}%"
+        largest = f"{found.largest_error:.3g}" + (f" at {[*found.place]}" if found.place else "")
+        cosine, mean = f"{found.cosine:.6f}", f"{found.mean_error:.3g}"
+        rows.append([name, cosine, mean, choice, largest, faint(format_sizes(found.sizes))])
+    yield from table(([*r[:3], *r[3 if has_scores else 4 :]] for r in rows), indent="  ")
+    yield ""
+
+
+def _figure_fields(found: Figures) -> dict[str, object]:
+    numbers = {
+        "largest_error": found.largest_error,
+        "mean_error": found.mean_error,
+        "cosine": found.cosine,
+    }
+    finite = {key: number if isfinite(number) else None for key, number in numbers.items()}
+    return {**finite, "top_choice": found.top_choice, "place": found.place, "sizes": found.sizes}
+
+
 def _precision_rows(precision: Precision) -> Iterator[Row]:
     if not precision.tensors:
         yield from ("float16 holds every tensor of these runs", "")
@@ -90,6 +123,7 @@ def verification_json(verification: Verification, verdict: Verdict, version: str
             "sizes": [trial.sizes for trial in agreement.compared],
             "left_out": agreement.left_out,
             "tried": agreement.tried,
+            "figures": {key: _figure_fields(found) for key, found in agreement.figures.items()},
         }
     if divergence := verification.divergence:
         fields["divergence"] = as_json(divergence)

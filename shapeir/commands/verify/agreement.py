@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.sessions import Run, RunError, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
@@ -56,6 +57,7 @@ class Agreement:
     failure: Mismatch | None = None  # the first ordinary run that only the model could not make
     tried: list[str] = field(default_factory=list)  # the kinds of input on which they agreed
     refused: list[str] = field(default_factory=list)  # unusual kinds that only the model refused
+    figures: dict[str, Figures] = field(default_factory=dict)  # of ordinary runs, or the mismatch
 
     @property
     def agrees(self) -> bool | None:
@@ -78,11 +80,14 @@ class Comparison:
         self._found = Agreement()
         self._random: list[str] = []  # the random outputs whose shapes are not random
 
+    def leave_out(self, outputs: Iterable[str], reason: str) -> None:
+        self._found.left_out.update(dict.fromkeys(outputs, reason))
+
     def on(self, variety: Variety, trials: Iterable[Trial]) -> Agreement:
         """Make more runs, unless a mismatch is known, and return what all have shown."""
         found, inference = self._found, variety.inference
         random = [*filter(inference.dependence.is_random, inference.graph.main.outputs)]
-        found.left_out.update(dict.fromkeys(random, IS_RANDOM))
+        self.leave_out(random, IS_RANDOM)
         self._random = [name for name in random if _is_sized_by_inputs(inference, name)]
         for trial in () if found.mismatch else trials:
             agreed = False

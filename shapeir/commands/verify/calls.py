@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
 
@@ -11,6 +11,8 @@ from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.extract.folder import Folder
 from shapeir.commands.extract.reproducers import Runs, with_reproducers
+from shapeir.commands.verify.cut_reference import same_piece
+from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.peak import judge_peak
 from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import new_runtime, runtime_version
@@ -31,8 +33,9 @@ from shapeir.session.options import Keywords, Options
 from shapeir.session.paths import PathLike
 from shapeir.session.report import Report
 from shapeir.session.settings import Settings
-from shapeir.session.spellings import parse_bytes
+from shapeir.session.spellings import parse_bytes, texts_of
 from shapeir.session.verdicts import faults_of, verdict_on
+from shapeir.wording import suggestion
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Request:
     def __post_init__(self) -> None:
         if self.precision not in (None, "float16"):
             raise OptionError(f"there is no precision {self.precision!r} to test: use 'float16'")
+        tolerance = self.tolerance
+        if self.against is None and (tolerance.outputs or tolerance.min_cosine is not None):
+            raise OptionError("--outputs and --min-cosine need a reference: give it with --against")
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,12 @@ class Verified(Judged):
         precision = self.verification.precision
         return precision.node_block_list if precision else None
 
+    @property
+    def figures(self) -> Mapping[str, Figures]:
+        """How far each output is from the reference. It is empty without one."""
+        against = self.verification.against
+        return against.figures if against else {}
+
     def __repr__(self) -> str:
         return f"<Verified {self._summary()}>"
 
@@ -75,17 +87,20 @@ def verify(
     precision: str | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    outputs: str | Iterable[str] = (),
+    min_cosine: float | None = None,
     reproducer: PathLike | None = None,
     **options: Unpack[Keywords],
 ) -> Verified:
     """Run a model in onnxruntime, and test its shapes and its numbers.
 
     `against` is another model, a PyTorch module, or a function from a dict of arrays to the
-    outputs. `inputs` is a dict of arrays or an .npz file, or a list of those. The keywords are
+    outputs. `inputs` is a dict of arrays, a file or a folder, or a list of those. The keywords are
     the command's flags.
     """
     runtime_version()
-    request = Request(inputs, against, precision, Tolerance(rtol, atol), reproducer=reproducer)
+    tolerance = Tolerance(rtol, atol, min_cosine=min_cosine, outputs=(*texts_of(outputs),))
+    request = Request(inputs, against, precision, tolerance, reproducer=reproducer)
     file = read_model(model)
     chosen = Settings.of(options).options_for_one(file.path)
     return verified(analyse(file, chosen), chosen, request)
@@ -96,8 +111,10 @@ def verified(
 ) -> Verified:
     """Run the model of a report, unless that has errors."""
     folder = None if request.reproducer is None else Folder(request.reproducer)
-    real = given_inputs(request.inputs, report.inference.declared)
-    reference = _reference(request.against, options)
+    real = given_inputs(request.inputs, report.inference)
+    chosen = _chosen(request.tolerance.outputs, report.inference.graph.main.outputs)
+    request = replace(request, tolerance=replace(request.tolerance, outputs=chosen))
+    reference = _reference(request.against, options, report.inference)
     if errors := faults_of(report):
         verification = Verification.none(errors)
     else:
@@ -128,8 +145,18 @@ def _with_source(finding: Finding, graph: Graph) -> Finding:
     return replace(finding, source=next(filter(None, sources), finding.source))
 
 
+def _chosen(given: Sequence[str], outputs: Sequence[str]) -> tuple[str, ...]:
+    """Return the outputs in some lists with commas. A name may have a comma of its own."""
+    lists = ([text] if text in outputs else map(str.strip, text.split(",")) for text in given)
+    names = tuple(name for names in lists for name in names)
+    for name in names:
+        if name not in outputs:
+            raise OptionError(f"the model has no output '{name}': {suggestion(name, outputs)}")
+    return names
+
+
 def _reference(
-    against: ModelSource | Function | None, options: Options
+    against: ModelSource | Function | None, options: Options, inference: Inference
 ) -> Inference | Function | None:
     if against is None or callable(against):
         return against
@@ -139,7 +166,9 @@ def _reference(
         name = os.fspath(against) if isinstance(against, str | os.PathLike) else "the reference"
         raise UnreadableModelError(f"{name}: {error}") from None
     plain = Options(plugin=options.plugin)  # the given sizes go by the names of the first model
-    return analyse(file, plain).inference
+    other = analyse(file, plain).inference
+    piece = same_piece(inference, other)
+    return analyse(piece, plain).inference if piece else other
 
 
 def _run(
@@ -150,7 +179,7 @@ def _run(
     track: Track,
 ) -> Verification:
     inference = report.inference.with_ranks(ranks_of(real))
-    with new_runtime() as runtime:
+    with new_runtime() as runtime, new_runtime() as deployed:
         shapes = Verifier(inference, runtime, track).verify(real)
         ran = (run for run in shapes.runs if run.result in COMPLETED)
         trials = [run.trial for run in ran if run.trial.kind is not SampleKind.OUTSIDE]
@@ -159,7 +188,7 @@ def _run(
         numbers = Numbers(inference, runtime, trials, track)
         precision = numbers.watch_values(for_precision=request.precision is not None)
         try:
-            optimised = numbers.optimised()
+            optimised = numbers.optimised(deployed)
         except RunError as error:  # the copies that ran have none of its declared shapes
             refusal = RUN_FAILED.at(None, f"the model does not load: {error}")
             return replace(shapes, findings=[refusal, *shapes.findings, *numbers.findings])

@@ -18,7 +18,7 @@ Floats: TypeAlias = NDArray[np.float64]
 _LEAST_SCALE = 0.01
 """An output that should be 0 holds only rounding errors, and these must not set the scale."""
 
-_MASK_FILL = -1e4
+MASK_FILL = -1e4
 """Values from here down fill masked positions, and say nothing of the others."""
 
 _HEADROOM = 4
@@ -32,6 +32,9 @@ _COARSE, _RARE, _OUTLIER = 1e-2, 0.005, 8
 
 The errors of float16 have a long tail. In MiniLM, one element in 1,000 is up to 4.3 times off.
 """
+
+_WORST_ROW, _WORST_ELEMENT = 4, 0.5
+"""In noise, a row may have this many times the usual error, and an element this share of itself."""
 
 _NEARLY_EXACT = 0.01
 """An error below this share of the usual allowance is at most in the last bits of the type."""
@@ -58,9 +61,27 @@ def differing(
     return wrong
 
 
+def is_rounding_noise(actual: NDArray[Any], expected: NDArray[Any], precision: float) -> bool:
+    """Return whether the errors are within a coarse `precision` in their root mean square.
+
+    That is what rounding bounds: a deep model gathers its errors in some rows and elements.
+    A value that is small by nature is still held to its own scale.
+    """
+    if precision < _COARSE:
+        return False
+    with np.errstate(all="ignore"):
+        ours, theirs = (np.atleast_1d(array).astype(np.float64) for array in (actual, expected))
+        scales = _scales(ours, theirs, precision)
+        are_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        shares = np.where(are_same, 0, abs(ours - theirs) / (scales + abs(theirs)))
+        limits = np.where(scales == scales.max(), _WORST_ELEMENT, precision)
+        rows = np.square(shares / precision).mean(axis=-1)
+    return bool((shares <= limits).all() and rows.mean() <= 1 and rows.max() <= _WORST_ROW**2)
+
+
 def _scales(actual: Floats, expected: Floats, precision: float) -> Floats:
     """Return the scale of each element, in a shape that broadcasts to that of the arrays."""
-    counts = np.isfinite(actual) & np.isfinite(expected) & (expected > _MASK_FILL)
+    counts = np.isfinite(actual) & np.isfinite(expected) & (expected > MASK_FILL)
     actual, expected = np.where(counts, actual, 0), np.where(counts, expected, 0)
     magnitudes = abs(expected[expected != 0])
     typical = float(np.median(magnitudes)) if magnitudes.size else 0.0

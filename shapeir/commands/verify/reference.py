@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.agreement import Agreement, Comparison, Mismatch
+from shapeir.commands.verify.agreement import Agreement, Mismatch
 from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
+from shapeir.commands.verify.measuring import MeasuredComparison
+from shapeir.commands.verify.quantisation import expected_noise, is_same_quantisation
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import record
-from shapeir.commands.verify.runtime import new_runtime
+from shapeir.commands.verify.runtime import Runtime, new_runtime
 from shapeir.commands.verify.sampling import reference_trials
 from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial, quietly
-from shapeir.commands.verify.variety import MEANINGFUL, Variety
+from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
 from shapeir.errors import OptionError
 from shapeir.tensor import TensorShape
 from shapeir.wording import listed
@@ -29,6 +32,7 @@ def compare_models(
     tolerance: Tolerance,
     given: Sequence[Trial] = (),
     track: Track = quietly,
+    optimised: bool = False,
 ) -> Agreement:
     """Compare a model with `other`, on the `given` trials or else at sizes from both contracts.
 
@@ -38,18 +42,33 @@ def compare_models(
     if missing := [f"'{name}'" for name in needed if name not in inference.declared]:
         raise OptionError(f"the reference needs {listed(missing)}, which the model does not take")
     names = output_names(inference, other)
+    ours = inference.graph.main.outputs
+    is_cut = {*ours} < {*names} or bool(tolerance.outputs)
+    dropped = [name for name in names.values() if is_cut and name not in ours]
     with new_runtime() as runtime:
         try:
-            run_other = model_run(runtime, other.graph)
+            run_other = _loaded(runtime, other, optimised)
         except RunError as error:
             raise RunError(f"the reference does not load: {error}") from None
 
         def reference(feeds: Tensors) -> Tensors:
             outputs = run_other(converted_feeds(feeds, other))
-            return {names[name]: value for name, value in outputs.items()}
+            return {names[name]: value for name, value in outputs.items() if name not in dropped}
 
         tolerance = tolerance.following(other)
-        return compare_runs(inference, run, reference, tolerance, given, track, other)
+        found = compare_runs(inference, run, reference, tolerance, given, track, other)
+    found.left_out.update(
+        dict.fromkeys(() if tolerance.outputs else dropped, "is not in the model")
+    )
+    return found
+
+
+def _loaded(runtime: Runtime, other: Inference, optimised: bool) -> Run:
+    """Load a reference as it is deployed if that is asked for and works, and else as it is."""
+    if optimised:
+        with suppress(RunError):
+            return model_run(runtime, other.graph, optimised=True)
+    return model_run(runtime, other.graph)
 
 
 def compare_runs(
@@ -62,10 +81,13 @@ def compare_runs(
     other: Inference | None = None,
 ) -> Agreement:
     """Compare a model with any `reference`, which may be the run of the model `other`."""
-    difference = tolerance.following(inference).difference
+    is_copy = other is not None and is_same_quantisation(inference, other)
+    noise = 0.0 if is_copy else max(expected_noise(model) for model in (inference, other) if model)
     trials = track(given or reference_trials(inference, other), "reference")
-    comparison = Comparison(run, reference, lambda _, ours, theirs: difference(ours, theirs))
-    return comparison.on(Variety(inference, MEANINGFUL, other), trials)
+    comparison = MeasuredComparison(
+        inference, run, reference, tolerance.following(inference), noise
+    )
+    return comparison.on(Variety(inference, (*MEANINGFUL, Variation.LEFT_PADDED), other), trials)
 
 
 def divergence_from(

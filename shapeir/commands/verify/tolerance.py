@@ -27,11 +27,25 @@ class Tolerance:
     rtol: float | None = None
     atol: float | None = None
     least: float = 0.0  # the default for any float output is no less than this
+    min_cosine: float | None = None  # for a reference: judges floats, in place of the defaults
+    outputs: tuple[str, ...] = ()  # for a reference: the only ones that count
 
     def __post_init__(self) -> None:
         for name, value in (("rtol", self.rtol), ("atol", self.atol)):
             if value is not None and not (isinstance(value, int | float) and 0 <= value < inf):
                 raise OptionError(f"{name} must be a number of 0 or more, not {value!r}")
+        cosine = self.min_cosine
+        if cosine is not None and not (isinstance(cosine, int | float) and -1 <= cosine <= 1):
+            raise OptionError(f"the least cosine must be a number from -1 to 1, not {cosine!r}")
+
+    @property
+    def is_given(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether it has room for floats of 16 bits."""
+        return self.least >= _BY_DTYPE[DType.FLOAT16]
 
     def following(self, inference: Inference) -> Tolerance:
         """Return this tolerance, with room for the coarsest float type inside a model."""

@@ -12,24 +12,25 @@ import numpy as np
 
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.agreement import Agreement, Comparison, NotComparableError
+from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.finiteness import non_finite_finding
+from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.precision import Precision, judge_precision
 from shapeir.commands.verify.probes import Probe
 from shapeir.commands.verify.pytorch import is_module
+from shapeir.commands.verify.quantisation import expected_noise, is_same_quantisation
 from shapeir.commands.verify.reference import compare_models, compare_runs, divergence_from
 from shapeir.commands.verify.rows import compare_rows
-from shapeir.commands.verify.runtime import Ending, Runtime, new_runtime
+from shapeir.commands.verify.runtime import Ending, Runtime
 from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
-from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
+from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial
 from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.session.report import Report
-from shapeir.tensor import DType
 from shapeir.wording import listed
 
 Function: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -50,6 +51,7 @@ class Numbers:
         self._inference, self._runtime, self._track = inference, runtime, track
         self._trials = trials
         self._given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
+        self._deployed: Run | None = None  # with default optimisation, if that works
         self.findings: list[Finding] = []
         self.divergence: Divergence | None = None  # from the reference
 
@@ -101,13 +103,9 @@ class Numbers:
         """The model as it is. It takes the runtime over, so `watch_values` must come first."""
         return model_run(self._runtime, self._inference.graph)
 
-    def optimised(self) -> Agreement | None:
-        """Load and run the model as users deploy it, beside the nodes as they are."""
-        with new_runtime() as runtime:
-            return self._optimised(runtime, self._plain)
-
-    def _optimised(self, runtime: Runtime, plain: Run) -> Agreement | None:
-        inference = self._inference
+    def optimised(self, runtime: Runtime) -> Agreement | None:
+        """Load the model in `runtime` as users deploy it, and run it beside its plain nodes."""
+        inference, plain = self._inference, self._plain
         help = "it works with graph_optimization_level set to ORT_DISABLE_ALL"
         try:
             run = model_run(runtime, inference.graph, optimised=True)
@@ -115,15 +113,12 @@ class Numbers:
             message = f"the model does not load with default optimisation: {error}"
             self.findings.append(RUN_FAILED.at(None, message, help=help))
             return None
-        is_quantised = not computed_dtypes(inference).isdisjoint({DType.INT8, DType.UINT8})
-
-        def difference(name: str, actual: Any, expected: Any) -> str | None:
-            if is_quantised or not inference.value(name).shape.dtype.is_float:
-                raise NotComparableError("may jump with rounding")
-            return _AFTER_OPTIMISING.difference(actual, expected)
-
-        trials = self._track(self._trials, "optimised")
-        agreement = Comparison(run, plain, difference).on(Variety(inference, ()), trials)
+        noise, outputs = expected_noise(inference), inference.graph.main.outputs
+        comparison = MeasuredComparison(inference, run, plain, _AFTER_OPTIMISING, noise)
+        exact = (name for name in outputs if not inference.value(name).shape.dtype.is_float)
+        comparison.leave_out(exact, "may jump with rounding")
+        agreement = comparison.on(Variety(inference, ()), self._track(self._trials, "optimised"))
+        self._deployed = None if agreement.failure else run
         if failure := agreement.failure:
             message = f"with default optimisation, the run{failure.trial.where} failed: "
             found = RUN_FAILED.at(None, message + failure.message, help=help)
@@ -165,9 +160,13 @@ class Numbers:
 
     def against(self, reference: Inference | Function, tolerance: Tolerance) -> Agreement:
         inference, rest = self._inference, (tolerance, self._given, self._track)
-        run = self._plain
+        # Two copies of one quantised model round alike only while their nodes run as they are.
+        is_copy = isinstance(reference, Inference) and is_same_quantisation(inference, reference)
+        run = self._plain if is_copy else self._deployed or self._plain
+        if optimised := run is self._deployed:
+            self._runtime.close()  # frees the weights of the plain run
         if isinstance(reference, Inference):
-            agreement = compare_models(inference, run, reference, *rest)
+            agreement = compare_models(inference, run, reference, *rest, optimised=optimised)
             if agreement.mismatch:
                 self.divergence = divergence_from(inference, reference, agreement.mismatch)
         elif is_module(reference):

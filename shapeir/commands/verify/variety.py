@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.feeds import Feeder
+from shapeir.commands.verify.masks import Marks, find_masks
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.thresholds import tree_thresholds
 from shapeir.commands.verify.trials import Trial
@@ -41,6 +42,7 @@ class Variation(StrEnum):
     DEFAULTS = "other values for inputs with a default"
     HOLES = "masks with holes"
     EMPTY_MASKS = "masks and lengths of 0"
+    LEFT_PADDED = "padding on the left"
 
 
 ORDINARY = (Variation.USUAL, Variation.VARIED)
@@ -89,6 +91,7 @@ class _Input:
     array: NDArray[Any]
     random: np.random.Generator
     is_mask: bool
+    marks_tokens: bool  # a mask of `[batch, positions]` that is 0 at padding
     is_setting: bool  # a few floats beside the data, such as scales, which must stay positive
     given: tuple[float, float] | None  # the range from `--value`
     indices: range | None  # the values that stay inside its tables
@@ -166,6 +169,7 @@ class Variety:
                 array,
                 random,
                 is_mask=array.dtype.kind == "b" or ("mask" in name.lower() and _is_uniform(array)),
+                marks_tokens=name in self._token_masks,
                 is_setting=name in settings and len(settings) < len(usual),
                 given=inference.sizes.value_ranges.get(name),
                 indices=next(filter(None, indices), None),
@@ -174,6 +178,10 @@ class Variety:
                 thresholds=self._thresholds,
             )
             yield name, source
+
+    @cached_property
+    def _token_masks(self) -> set[str]:
+        return {mask.name for mask in find_masks(self.inference) if mask.marks is Marks.TOKENS}
 
     @cached_property
     def _thresholds(self) -> Mapping[int, NDArray[Any]]:
@@ -227,6 +235,10 @@ def _varied(source: _Input) -> Any:
     if array.ndim == 1:  # lengths: the first stays whole
         return array - rows % array[0] if array[0] > 1 else 1 + rows % 3
     return random.integers(0, 128 if array.itemsize == 1 else 4, shape)
+
+
+def _left_padded(source: _Input) -> Any:
+    return _varied(source)[:, ::-1] if source.is_mask and source.marks_tokens else None
 
 
 def _zeros(source: _Input) -> Any:
@@ -307,5 +319,6 @@ _MAKERS: Mapping[Variation, _Maker] = {
     Variation.MISSING: _missing,
     Variation.INTEGERS: _integers,
     Variation.HOLES: lambda source: source.in_turn([0, 1, 1]) if source.is_mask else None,
+    Variation.LEFT_PADDED: _left_padded,
     Variation.EMPTY_MASKS: lambda source: 0 if source.is_mask or source.is_integer else None,
 }

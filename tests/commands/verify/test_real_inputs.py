@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import shapeir
 from tests.notation import model
@@ -42,6 +43,8 @@ def test_a_size_that_the_contract_refuses(verify, npz):
         ({"idz": [0]}, "did you mean 'ids'?"),
         ({"arr_0": [0]}, "numpy.savez(FILE, input_name=array)"),
         ({"ids": [0.5]}, "cannot hold these float64 values"),
+        ({"x": [np.inf, 1e39]}, "cannot hold 1e+39"),
+        ({"ids": np.array([2**63], "u8")}, "cannot hold these uint64 values"),
         ({"x": [[0, 1]]}, "do not fit the declared inputs"),
         ({}, "holds no arrays"),
     ],
@@ -53,9 +56,43 @@ def test_arrays_that_do_not_fit(verify, npz, arrays, reason):
 
 
 def test_files_that_are_no_npz(verify, tmp_path):
-    np.save(tmp_path / "x.npy", [1])
-    assert "is not an .npz file" in verify(MODEL, "--inputs", tmp_path / "x.npy").err
+    for name, reason in (("x.npz", "is not an .npz file"), ("x.npy", "numpy.save(FILE, array)")):
+        (tmp_path / name).write_text("1, 2")
+        assert reason in verify(MODEL, "--inputs", tmp_path / name).err
+    assert "holds no input_0.pb" in verify(MODEL, "--inputs", tmp_path).err
+    (tmp_path / "input_0.pb").write_text("1, 2")
+    assert "input_0.pb is not an ONNX tensor" in verify(MODEL, "--inputs", tmp_path).err
     assert "no such file" in verify(MODEL, "--inputs", tmp_path / "missing.npz").err
+
+
+def test_npy_files_make_one_run_until_an_input_comes_again(tmp_path):
+    files = {"x.npy": np.ones(4), "ids.npy": np.arange(4), "next/x.npy": np.ones(6)}
+    (tmp_path / "next").mkdir()
+    for name, array in files.items():
+        np.save(tmp_path / name, array)
+    runs = shapeir.verify(model(MODEL), inputs=[tmp_path / n for n in files]).verification.runs
+    assert [([*run.trial.real], run.trial.sizes["n"]) for run in runs] == [
+        (["x", "ids"], 4),
+        (["x"], 6),
+    ]
+
+
+def test_an_npy_file_for_the_only_input_may_have_any_name(verify, tmp_path):
+    np.save(tmp_path / "cat.npy", np.ones(5))
+    relu = "g (float[n] x) => (float[n] y) { y = Relu(x) }"
+    assert verify(relu, "--inputs", tmp_path / "cat.npy").json["runs"][0]["sizes"] == {"n": 5}
+    assert "has no input 'cat'" in verify(MODEL, "--inputs", tmp_path / "cat.npy").err
+
+
+def test_the_test_data_sets_of_onnx(verify, tmp_path):
+    for number, size, names in ((2, 4, ("", "")), (10, 6, ("ids", "x"))):
+        (folder := tmp_path / f"test_data_set_{number}").mkdir()
+        for at, name in enumerate(names):
+            array = np.arange(size) if name == "ids" or (at and not name) else np.full(size, 0.5)
+            tensor = numpy_helper.from_array(array, name)
+            (folder / f"input_{at}.pb").write_bytes(tensor.SerializeToString())
+    for path, sizes in ((tmp_path, [4, 6]), (folder, [6])):
+        assert [run["sizes"]["n"] for run in verify(MODEL, "--inputs", path).json["runs"]] == sizes
 
 
 def test_nothing_is_unpickled(verify, npz, tmp_path):

@@ -1,0 +1,157 @@
+"""A comparison for a model that may be a conversion: it allows for that, and keeps figures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.agreement import Agreement, Comparison, Mismatch
+from shapeir.commands.verify.closeness import MASK_FILL, is_rounding_noise
+from shapeir.commands.verify.figures import Figures, measure
+from shapeir.commands.verify.masks import Padding
+from shapeir.commands.verify.quantisation import lost_channel, noise_limit, noise_ratio
+from shapeir.commands.verify.sessions import Run, Tensors
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.trials import Trial
+from shapeir.commands.verify.variety import ORDINARY, Case, Variety
+
+_ALL = np.ones((), np.bool_)
+
+_NEAR_TIES = 0.01
+"""The share of labels that float16 may change, since their two best scores are that close."""
+
+
+class MeasuredComparison(Comparison):
+    """Padding is left out. `noise` is what quantisation may add, from `expected_noise`.
+
+    Noise is judged over all ordinary runs together, since one run may have very few values.
+    Edge values lie outside any calibration, so on them only shapes and NaN count.
+    """
+
+    def __init__(
+        self, inference: Inference, run: Run, reference: Run, tolerance: Tolerance, noise: float
+    ) -> None:
+        super().__init__(run, reference, lambda _, a, b: tolerance.difference(a, b))
+        self._inference, self._tolerance, self._noise = inference, tolerance, noise
+        self._padding = Padding(inference)
+        self._noisiest: dict[str, tuple[tuple[bool, float], Trial, Case]] = {}
+
+    def on(self, variety: Variety, trials: Iterable[Trial]) -> Agreement:
+        found = super().on(variety, trials)
+        for name, (_, trial, case) in () if found.mismatch else self._noisiest.items():
+            if name not in found.left_out and (phrase := self._too_noisy(name)):
+                message = f"output '{name}' {phrase}"
+                found.mismatch = Mismatch(trial, message, case.variation, case.feeds, name)
+                found.compared.clear()
+                break
+        return found
+
+    def _judge(self, trial: Trial, case: Case, actual: Tensors, expected: Tensors) -> bool:
+        found, chosen = self._found, self._tolerance.outputs
+        expected = {name: value for name, value in expected.items() if name in (chosen or [name])}
+        is_ordinary = case.variation in ORDINARY and not trial.unusual
+        latest, compared = dict[str, Figures](), dict[str, NDArray[np.bool_]]()
+        for name in (n for n in expected if n in actual and n not in found.left_out):
+            if pair := _arrays(actual[name], expected[name]):
+                kept = self._kept(name, pair[1], case.feeds)
+                if not is_ordinary:
+                    kept = kept & np.isfinite(pair[1])
+                if self._tolerance.is_coarse or self._noise:  # converters clip the fill of masks
+                    kept = _without_fill(kept, *pair)
+                latest[name] = measure(name, *pair, kept, trial.sizes)
+                compared[name] = kept
+
+        def difference(name: str, a: Any, b: Any) -> str | None:
+            if name in latest:
+                theirs, kept = np.asarray(b), compared[name]
+                ours = a if kept.all() else np.where(kept, a, theirs)
+                return self._differs(name, ours, theirs, latest[name], is_ordinary)
+            return self._tolerance.difference(a, b)
+
+        self._difference, was_known = difference, bool(found.mismatch)
+        agreed = super()._judge(trial, case, actual, expected)
+        if found.mismatch and not was_known:
+            found.figures = latest
+        elif is_ordinary:
+            for name, figures in latest.items():
+                found.figures[name] = found.figures.get(name, Figures()) + figures
+                self._note_noise(name, figures, trial, case)
+        return agreed
+
+    def _kept(self, name: str, expected: NDArray[Any], feeds: Tensors) -> NDArray[np.bool_]:
+        """Leave out the padding, unless the reference fills it with one value on purpose."""
+        kept = self._padding.kept(name, expected.shape, feeds)
+        if kept.all():
+            return _ALL
+        padding = expected[np.broadcast_to(~kept, expected.shape)]
+        return _ALL if padding.size > 1 and (padding == padding[0]).all() else kept
+
+    def _differs(
+        self, name: str, ours: NDArray[Any], theirs: NDArray[Any], found: Figures, is_ordinary: bool
+    ) -> str | None:
+        tolerance, is_float = self._tolerance, theirs.dtype.kind == "f"
+        if not found.largest_error:
+            return None
+        by_direction = tolerance.min_cosine is not None and is_float
+        is_judged = is_ordinary or not self._noise
+        if by_direction and is_judged and found.cosine < (least := tolerance.min_cosine or 0):
+            return f"has a cosine similarity of {found.cosine:.6g}, which is below {least}"
+        if found.largest_error == inf and (at := found.place) is not None:
+            return f"has {ours[at]!s} at {[*at]}, not {theirs[at]!s}"
+        if not tolerance.is_given and by_direction:
+            return None
+        if not tolerance.is_given and self._noise:
+            dims = self._inference.axis_flow.dims(name)[: theirs.ndim]
+            static = [axis for axis, dim in enumerate(dims) if isinstance(dim, int)]
+            return lost_channel(ours, theirs, static) if is_ordinary and is_float else None
+        if not tolerance.is_given and tolerance.is_coarse:
+            if is_float and is_rounding_noise(ours, theirs, tolerance.least):
+                return None
+            if not is_float and found.sums.unequal <= _NEAR_TIES * found.sums.count:
+                return None
+        return tolerance.difference(ours, theirs)
+
+    def _note_noise(self, name: str, figures: Figures, trial: Trial, case: Case) -> None:
+        """Keep the run that best shows an output's noise, and prefer a small one."""
+        if self._noise and not self._tolerance.is_given and self._tolerance.min_cosine is None:
+            ratio = noise_ratio(figures)
+            rank = trial.is_thorough and ratio > noise_limit(self._noise), ratio
+            if name not in self._noisiest or rank > self._noisiest[name][0]:
+                self._noisiest[name] = rank, trial, case
+
+    def _too_noisy(self, name: str) -> str | None:
+        figures, limit = self._found.figures[name], noise_limit(self._noise)
+        dtype = self._inference.value(name).shape.dtype
+        if dtype.is_float or (dtype.is_integer and dtype.bits == 8):
+            share, what = noise_ratio(figures), "is off by {:.0%} of its standard deviation"
+        else:  # labels
+            share = figures.sums.unequal / max(figures.sums.count, 1)
+            limit, what = min(limit, 0.5), "differs in {:.0%} of its elements"
+        if share <= limit:
+            return None
+        return f"{what.format(share)} over all runs, and quantisation explains only {limit:.0%}"
+
+
+def _arrays(actual: Any, expected: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Return both values as arrays, if they are numbers in one shape."""
+    if isinstance(actual, np.ndarray):
+        with suppress(ValueError, TypeError, RuntimeError):
+            theirs = np.asarray(expected)
+            if actual.shape == theirs.shape and {actual.dtype.kind, theirs.dtype.kind} <= {*"biuf"}:
+                return actual, theirs
+    return None
+
+
+def _without_fill(
+    kept: NDArray[np.bool_], actual: NDArray[Any], expected: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """Leave out where the reference is below all of float16, and the model is masked too."""
+    if expected.dtype.kind != "f" or not (fill := expected < np.finfo(np.float16).min).any():
+        return kept
+    return np.asarray(kept & ~(fill & (actual <= MASK_FILL) & (expected == expected.min())))

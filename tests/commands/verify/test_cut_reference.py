@@ -1,0 +1,32 @@
+import pytest
+
+import shapeir
+from tests.notation import model
+
+WHOLE = (
+    "g (float[n] x) => (float[n] y, float[n] z) { a = Neg(x) b = Relu(a) y = Exp(b) z = Abs(x) }"
+)
+
+
+@pytest.mark.parametrize(
+    ("start", "nodes", "end", "codes"),
+    [
+        ("x", "a = Neg(x)  b = Relu(a)", "b", []),
+        ("x", "a = Neg(x)  b = Abs(a)", "b", ["outputs-differ"]),
+        ("a", "b = Relu(a)  y = Exp(b)", "y", []),
+        ("a", "b = Abs(a)", "b", ["outputs-differ"]),
+        ("x", "z = Abs(x)", "z", ["not-verified"]),
+        ("x", "other = Abs(x)", "other", ["outputs-differ"]),
+    ],
+)
+def test_a_piece_is_compared_with_the_same_piece_of_the_reference(start, nodes, end, codes):
+    piece = model(f"g (float[n] {start}) => (float[n] {end}) {{ {nodes} }}")
+    result = shapeir.verify(piece, model(WHOLE))
+    assert [finding.code for finding in result.findings] == codes
+    assert result.ok is ("outputs-differ" not in codes)
+
+
+def test_an_output_that_only_happens_to_have_an_inner_name():
+    ours = model("g (float[n] x) => (float[n] out) { own = Neg(x)  out = Relu(own) }")
+    theirs = model("g (float[n] x) => (float[n] y) { out = Neg(x)  y = Relu(out) }")
+    assert shapeir.verify(ours, theirs).findings == []

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import shapeir
+from shapeir.commands.verify.closeness import is_rounding_noise
+from shapeir.commands.verify.quantisation import expected_noise, lost_channel
+from tests.notation import model
+
+PLAIN = "g (float[n,8] x) => (float[n,8] y) { y = Tanh(x) }"
+
+
+def quantised(scale=0.01, back=None):
+    return model(f"""g (float[n,8] x) => (float[n,8] y)
+        <float s = {{{scale}}}, float back = {{{back or scale}}}, int8 z = {{0}}>
+        {{ t = Tanh(x)  q = QuantizeLinear(t, s, z)  y = DequantizeLinear(q, back, z) }}""")
+
+
+@pytest.mark.parametrize(
+    ("scale", "back", "ok"),
+    [(0.01, None, True), (0.002, None, False), (9, None, False), (0.01, 0.013, False)],
+)
+def test_quantisation_needs_no_tolerance(scale, back, ok):
+    result = shapeir.verify(quantised(scale, back), model(PLAIN))
+    assert (result.ok, result.verification.optimised.agrees) == (ok, True)
+    assert ok or any("quantisation explains only 10%" in f.message for f in result.findings)
+
+
+def test_a_given_tolerance_replaces_that_of_quantisation():
+    assert not shapeir.verify(quantised(), model(PLAIN), atol=1e-3).ok
+
+
+def test_two_copies_of_a_quantised_model_are_compared_strictly():
+    assert not shapeir.verify(quantised(back=0.0101), quantised()).ok
+
+
+def test_pixels_and_stored_masks_are_no_quantisation():
+    text = """g (uint8[2,2] x) => (float[2,2] y) <uint8[2,2] keep = {1, 0, 1, 1}>
+        { a = Cast<to=1>(x)  b = Cast<to=1>(keep)  y = Mul(a, b) }"""
+    assert expected_noise(shapeir.check(model(text)).inference) == 0
+
+
+def test_one_lost_channel_is_no_noise():
+    random = np.random.default_rng(0)
+    boxes = random.uniform(0.2, 1, (300, 6)) * [640, 640, 640, 640, 1, 1]
+    assert "index 4 of axis 1" in lost_channel(np.round(boxes / 2.5) * 2.5, boxes, [1])
+    features = random.standard_normal((40, 256)) * random.uniform(0, 1, 256)
+    rounded = np.round(features * 10) / 10
+    assert lost_channel(rounded, features, [1]) is None
+    rounded[:, 9] -= 1.5
+    assert "index 9 of axis 1" in lost_channel(rounded, features, [1])
+
+
+@pytest.mark.parametrize(
+    ("place", "error", "is_noise"),
+    [(np.s_[3, 5], 0.2, True), (np.s_[3, 5], 3, False), (np.s_[3], 0.2, False), (..., 0.03, False)],
+)
+def test_float16_may_gather_its_errors_in_a_few_elements(place, error, is_noise):
+    random = np.random.default_rng(0)
+    expected = random.standard_normal((500, 64))
+    actual = expected + 0.002 * random.standard_normal(expected.shape)
+    actual[place] += error
+    assert is_rounding_noise(actual, expected, 1e-2) is is_noise
