@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,16 +41,20 @@ class Reference:
         draft = self._ours.draft([node for node in nodes if node in needed], [*ends.values()])
         if draft is None:
             return None
-        fed = [value.name for value in draft.model.proto.graph.input if value.name in draft.feeds]
-        twins = {twin: name for name in fed for twin in self._twins_of(name) if twin not in ends}
+        # The fault may be that the model ignores an input, which its piece must then take too.
+        ignored = [node.outputs[0] for node in own.inputs if node not in needed]
+        feeds = {name: self._ours.feeds[name] for name in ignored if name in self._ours.feeds}
+        feeds |= draft.feeds
+        twins = {twin: name for name in feeds for twin in self._twins_of(name) if twin not in ends}
         needed = needed_nodes(graph, twins, ends)
         if not needed.isdisjoint(graph.inputs):
             return None
         read = {tensor for node in needed for tensor in node.reads}
         twins = {twin: name for twin, name in twins.items() if twin in read}
-        file = self._theirs.cut({twin: draft.feeds[name] for twin, name in twins.items()}, [*ends])
+        file = self._theirs.cut({twin: feeds[name] for twin, name in twins.items()}, [*ends])
         _rename(file.proto.graph, twins | ends, graph.producers)
-        return replace(draft, feeds={name: draft.feeds[name] for name in fed}, reference=file)
+        feeds = {name: feeds[name] for name in (*draft.feeds, *twins.values())}
+        return Draft(self._ours.cut(feeds, [*ends.values()]), feeds, file)
 
     def _twins_of(self, tensor: str) -> list[str]:
         """Return the tensors of the reference whose values are the nearest to one of the model."""

@@ -104,6 +104,13 @@ def test_a_difference_comes_with_the_piece_of_a_reference_that_has_other_names()
     assert [node.op_type for node in onnx.load(theirs).graph.node] == ["Softsign", *operators[1:]]
 
 
+def test_an_input_that_only_the_reference_reads_stays():
+    text = "g (float[4] x, float[4] z) => (float[4] y) { a = Exp(x)  y = Add(a, %s) }"
+    result = shapeir.verify(model(text % "a"), model(text % "z"), reproducer="out")
+    assert repeated(result)[0][-1] == "Add"
+    assert "z" in np.load(*Path("out").glob("*.npz"))
+
+
 def test_it_says_why_there_is_none():
     result = shapeir.verify(model(LAYERS % "Abs(c)"), lambda feeds: feeds["x"], reproducer="out")
     assert "not an ONNX model" in result.findings[0].reproducer.reason
