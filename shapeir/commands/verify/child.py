@@ -131,9 +131,9 @@ def open_session(model: str | bytes, data_folder: str | None, options: Any) -> A
     return ort.InferenceSession(data, options, ["CPUExecutionProvider"])
 
 
-def feeds_of(arrays: dict[str, Any], dtypes: dict[str, int]) -> dict[str, Any]:
-    """Return the feeds of a run. `dtypes` names the arrays whose type numpy does not have."""
-    for name, dtype in dtypes.items():
-        bits = arrays[name].view(np.dtype(f"u{arrays[name].itemsize}"))
-        arrays[name] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtype)
+def feeds_of(arrays: dict[str, Any], foreign: dict[str, tuple[Any, int]]) -> dict[str, Any]:
+    """Return the feeds of a run. `foreign` has the arrays whose type numpy does not have."""
+    for name, (data, dtype) in foreign.items():
+        arrays[name] = ort.OrtValue.ortvalue_from_shape_and_type(arrays[name].shape, dtype)
+        _memory(arrays[name])[:] = bytes(data)
     return arrays

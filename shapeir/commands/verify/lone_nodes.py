@@ -18,9 +18,12 @@ from shapeir.tensor import TensorShape
 
 
 def lone_node(
-    inference: Inference, node: Node, stored: Callable[[str], Stored]
+    inference: Inference, node: Node, stored: Callable[[str], Stored], is_specific: bool
 ) -> tuple[onnx.ModelProto, dict[str, Stored]]:
-    """Return the model, and its feeds. Its outputs are those that the node does not omit."""
+    """Return the model, and its feeds. Its outputs are those that the node does not omit.
+
+    If it `is_specific`, it declares the sizes of its inputs and holds its constants.
+    """
     source, feeds = inference.graph.file.proto, {}
     model = onnx.ModelProto(ir_version=max(source.ir_version, 4))
     opsets = {**inference.graph.opsets, **node.body.opsets}
@@ -37,14 +40,13 @@ def lone_node(
         model.functions.extend(source.functions)
         reads |= _captures(node)
     for name, tensor in reads.items():
-        weight = stored_value(inference.graph.producers.get(tensor)) if node.domain else None
+        weight = stored_value(inference.graph.producers.get(tensor)) if is_specific else None
         if isinstance(weight, onnx.TensorProto) and tensor not in inference.declared:
-            # The runtime's own operators may need a constant, or choose their kernel by it.
             graph.initializer.append(weight)
             graph.initializer[-1].name = name
         else:
             feeds[name] = stored(tensor)
-            graph.input.add(name=name, type=_type(inference, tensor, feeds[name]))
+            graph.input.add(name=name, type=_type(inference, tensor, feeds[name], is_specific))
     return model, feeds
 
 
@@ -55,10 +57,10 @@ def _captures(node: Node) -> dict[str, str]:
     return {name: tensor for name in names if (tensor := resolve(node.body, name)) in captures}
 
 
-def _type(inference: Inference, tensor: str, stored: Stored) -> onnx.TypeProto:
+def _type(inference: Inference, tensor: str, stored: Stored, is_specific: bool) -> onnx.TypeProto:
     kind = inference.value(tensor).type
     if stored.dtype and isinstance(kind, TensorShape):
         # The runtime takes a vector of sizes to be empty if its length is not declared.
-        dims = stored.shape if len(stored.shape) == 1 else [None] * len(stored.shape)
+        dims = stored.shape if is_specific or len(stored.shape) == 1 else [None] * len(stored.shape)
         return helper.make_tensor_type_proto(stored.dtype, dims)
     return TypeWriter().proto(kind)

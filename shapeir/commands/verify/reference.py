@@ -93,17 +93,22 @@ def compare_runs(
 def divergence_from(
     inference: Inference, other: Inference, mismatch: Mismatch
 ) -> Divergence | None:
-    """Repeat the run of a mismatch in both models, and return where they part."""
+    """Repeat the run of a mismatch in both models, and return where they part.
+
+    Raises `RunError` if a run cannot be recorded.
+    """
     names = {ours: theirs for theirs, ours in output_names(inference, other).items()}
     output, feeds = mismatch.output, mismatch.feeds
     if output not in inference.graph.main.outputs:
         return None
     with (
-        record(inference, feeds) as actual,
-        record(other, converted_feeds(feeds, other)) as expected,
+        new_runtime() as runtime,
+        record(inference, feeds, runtime) as actual,
+        record(other, converted_feeds(feeds, other), runtime) as expected,
     ):
-        if actual.failure or expected.failure:
-            return None
+        runtime.close()
+        if failure := actual.failure or expected.failure:
+            raise RunError(failure)
         ours = Dataflow(actual, inference, output)
         theirs = Dataflow(expected, other, names.get(output, output))
         return locate(ours, theirs, pair_by_values(ours, theirs))

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from shapeir import processes
 from shapeir.commands.verify.storage import Stored
+from shapeir.commands.verify.stored_arrays import as_raw_data
 from shapeir.errors import ShapeirError
 from shapeir.files import ModelFile, write_model
 from shapeir.files.external import ExternalDataError, reference_of
@@ -103,7 +103,7 @@ class Runtime:
         self._write(file, _copy_of(file.proto))
         if (idle := self._ask("idle")).ending is not Ending.DONE:
             return idle
-        inputs = (dict(feeds), _foreign_dtypes(feeds))
+        inputs = (dict(feeds), _foreign_arrays(feeds))
         answer = self._ask("measure", str(self._path), self._data_folder, *inputs)
         return replace(answer, trace=(*idle.trace, *answer.trace))
 
@@ -141,7 +141,7 @@ class Runtime:
     def _run(self, feeds: Mapping[str, Any], *request: str) -> Answer:
         if not self._is_loaded and (loaded := self._reload()).ending is not Ending.DONE:
             return loaded
-        return self._ask(*request, dict(feeds), _foreign_dtypes(feeds))
+        return self._ask(*request, dict(feeds), _foreign_arrays(feeds))
 
     def _reload(self) -> Answer:
         answer = self._ask("load", str(self._path), self._data_folder, self._optimised)
@@ -177,10 +177,10 @@ def _copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
     return copy
 
 
-def _foreign_dtypes(feeds: Mapping[str, Any]) -> dict[str, int]:
-    """Return the types of the arrays whose dtype a package added to numpy, such as bfloat16."""
+def _foreign_arrays(feeds: Mapping[str, Any]) -> dict[str, tuple[Any, int]]:
+    """Return the bytes and type of each array whose dtype a package added to numpy, such as bfloat16."""
     return {
-        name: helper.np_dtype_to_tensor_dtype(array.dtype)
+        name: as_raw_data(array)
         for name, array in feeds.items()
         if isinstance(array, np.ndarray) and array.dtype.isbuiltin == 2
     }

@@ -15,7 +15,7 @@ import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.lone_nodes import lone_node
-from shapeir.commands.verify.runtime import Ending, Runtime
+from shapeir.commands.verify.runtime import Answer, Ending, Runtime
 from shapeir.commands.verify.sessions import RunError
 from shapeir.commands.verify.storage import NO_TENSOR, Stored
 from shapeir.commands.verify.stored_arrays import store_value, store_weight, value_of
@@ -123,13 +123,19 @@ class Stepper:
         if not (outputs := [*filter(None, node.outputs)]):
             return
         self._steps += 1
-        model, inputs = lone_node(self._inference, node, self._get)
-        is_seeded = node.attribute("seed") is not None  # its session would go on to other numbers
-        answer = self._runtime.step(self._graph.file, model, inputs, self._path, not is_seeded)
+        # The runtime's own operators may choose their kernel by what is constant.
+        answer = self._step(node, is_specific=bool(node.domain))
+        if answer.ending is Ending.ERROR and not node.domain:
+            answer = self._step(node, is_specific=True)  # it may load only with known shapes
         if answer.ending is not Ending.DONE:
             raise RunError(f"at {node.key}: {answer.brief_message}")
         for name, stored in zip(outputs, answer.trace):
             self._set(name, trips, stored)
+
+    def _step(self, node: Node, is_specific: bool) -> Answer:
+        model, inputs = lone_node(self._inference, node, self._get, is_specific)
+        is_seeded = node.attribute("seed") is not None  # its session would go on to other numbers
+        return self._runtime.step(self._graph.file, model, inputs, self._path, not is_seeded)
 
     def _is_constant(self, tensor: str) -> bool:
         return self._graph.tensor(tensor).is_constant

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from shapeir.commands.verify.storage import StorageError, Stored, store, store_pickled
@@ -20,10 +21,15 @@ def store_value(path: Path, value: Any) -> Stored:
     """Add an array, or anything else that a model can be fed, to the end of a file."""
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind in "OUS":
         return store_pickled(path, value)
-    dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
-    if DType.of(dtype).bits < 8 * value.itemsize and dtype != DType.BOOL:
-        return store(path, numpy_helper.from_array(np.asarray(value)).raw_data, dtype, value.shape)
-    return store(path, np.ravel(value).view(np.uint8), dtype, value.shape)
+    return store(path, *as_raw_data(np.asarray(value)), value.shape)
+
+
+def as_raw_data(array: NDArray[Any]) -> tuple[Any, int]:
+    """Return the bytes of an array of numbers as ONNX lays them out, and its type."""
+    dtype = int(helper.np_dtype_to_tensor_dtype(array.dtype))
+    if DType.of(dtype).bits < 8 * array.itemsize and dtype != DType.BOOL:
+        return numpy_helper.from_array(array).raw_data, dtype
+    return np.ravel(array).view(np.uint8), dtype
 
 
 def store_weight(path: Path, graph: Graph, tensor: str) -> Stored:

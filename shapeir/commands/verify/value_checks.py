@@ -168,7 +168,10 @@ class Numbers:
         if isinstance(reference, Inference):
             agreement = compare_models(inference, run, reference, *rest, optimised=optimised)
             if agreement.mismatch:
-                self.divergence = divergence_from(inference, reference, agreement.mismatch)
+                try:
+                    self.divergence = divergence_from(inference, reference, agreement.mismatch)
+                except RunError as error:
+                    self._not_verified(f"no node can be named: {error}", was_asked=False)
         elif is_module(reference):
             from shapeir.commands.verify.pytorch.comparison import compare_with_module
 

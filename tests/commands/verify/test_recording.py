@@ -82,6 +82,14 @@ def test_a_scan_is_seen_along_its_axis_and_in_its_direction(seen):
     assert found["t", 2] == found["y",] == [0, 2]
 
 
+def test_a_node_that_loads_only_with_its_constants_gets_them(seen):
+    text = """g (float[2] x, float[3,1,2] rows) => (float[2] y, float[3,2] all)
+        <int64[1] axes = {0}> {
+        y, all = Scan(x, rows) <num_scan_inputs = 1, body = b (s, r) => (t, each) {
+            each = Squeeze(r, axes)  t = Add(s, each) }> }"""
+    assert seen(text, x=X, rows=np.ones((3, 1, 2), "f"))["y",] == [4, 5]
+
+
 def test_loops_nest_in_functions_and_call_them(seen):
     proto = onnx.parser.parse_model(
         """<ir_version: 9, opset_import: ["": 18, "my": 1]>
@@ -163,6 +171,15 @@ def test_a_runtime_keeps_its_model_while_it_records(runtime, seen):
     runtime.close()  # as after a crash
     seen(LOOP, x=X, n=np.array(1))
     assert run({"x": X})["y"].tolist() == [-1, -2]
+
+
+def test_a_comparison_says_why_it_names_no_node(monkeypatch):
+    monkeypatch.setattr(storage, "MAX_BYTES", 1)
+    ours, theirs = (f"g (float[2] x) => (float[2] y) {{ y = {op}(x) }}" for op in ("Neg", "Abs"))
+    findings = shapeir.verify(model(ours), model(theirs), inputs={"x": X}).findings
+    messages = {finding.code: finding.message for finding in findings}
+    assert messages.keys() == {"outputs-differ", "not-verified"}
+    assert "take more than the limit" in messages["not-verified"]
 
 
 def test_arrays_are_copied_until_the_limit_of_disk(monkeypatch):

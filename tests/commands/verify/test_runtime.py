@@ -88,3 +88,12 @@ def test_large_inline_weights_are_read_where_they_lie(tmp_path, link, optimised)
         running.load_unchanged(read_model(path), optimised)
         assert np.array_equal(running.outputs({"x": x}).trace[0], x @ weight)
         assert running._path.stat().st_size < 1000
+
+
+@needs("onnx", "1.19", "arrays of 4-bit integers")
+def test_a_feed_of_4_bit_integers_is_packed():
+    text = "g (int4[3] x) => (float[3] y) <float s = {1}> { y = DequantizeLinear(x, s) }"
+    x = np.array([1, -2, 3]).astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4))
+    with runtime.new_runtime() as running:
+        running.load_unchanged(read_model(model(text)))
+        assert running.outputs({"x": x}).trace[0].tolist() == [1, -2, 3]
