@@ -21,6 +21,8 @@ _POLYGRAPHY = "import sys, polygraphy.tools; sys.exit(polygraphy.tools.main())"
 
 
 def run(folder: Path) -> Iterator[str]:
+    rows = (_chain_row(folder, length) for length in (100, 1000))
+    yield from table("Comparing many tensors", ["CPU time and peak memory", "shapeir"], rows)
     try:
         model = hub.MODELS[0].download()
     except OSError:
@@ -36,18 +38,33 @@ def run(folder: Path) -> Iterator[str]:
     yield from table("Comparing two models", header, rows)
 
 
+def _chain_row(folder: Path, length: int) -> list[str]:
+    """Compare two chains that part at their last node."""
+    for last in ("Neg", "Abs"):
+        nodes = " ".join(f"t{n + 1} = Add(t{n}, t0)" for n in range(length - 1))
+        text = f"""<ir_version: 8, opset_import: ["": 17]>
+            g (float[512,512] t0) => (float[512,512] y) {{ {nodes} y = {last}(t{length - 1}) }}"""
+        onnx.save(onnx.parser.parse_model(text), folder / f"{last}.onnx")
+    usage = _verify(str(folder / "Neg.onnx"), str(folder / "Abs.onnx"))
+    return [f"{length:,} tensors of 1 MiB in each model", _cell(usage, 1)]
+
+
 def _row(folder: Path, copy: str, batch: int, length: int) -> list[str]:
     feed, status = hub.sentences(batch, length), int(copy == "faulty")
     model, reference = str(folder / f"{copy}.onnx"), str(folder / "reference.onnx")
     np.savez(arrays := folder / "inputs.npz", allow_pickle=False, **feed)
-    command = ["-m", "shapeir", "verify", model, "--against", reference, "--inputs", str(arrays)]
-    ours = measure_tree([sys.executable, *command], _LIMIT)
+    ours = _verify(model, reference, "--inputs", str(arrays))
     save_json([feed], inputs := str(folder / "inputs.json"))
     theirs = _polygraphy(model, reference, inputs, str(folder / "outputs.json"))
     ratios = (theirs.seconds / ours.seconds, theirs.peak_bytes / ours.peak_bytes)
     compared = ", ".join(map(ratio, ratios)) if ours.status == theirs.status == status else ""
     name = f"A {copy} copy, {batch}x{length} tokens"
     return [name, _cell(ours, status), _cell(theirs, status), compared]
+
+
+def _verify(model: str, reference: str, *flags: str) -> Usage:
+    command = [sys.executable, "-m", "shapeir", "verify", model, "--against", reference, *flags]
+    return measure_tree(command, _LIMIT)
 
 
 def _polygraphy(model: str, reference: str, inputs: str, outputs: str) -> Usage:

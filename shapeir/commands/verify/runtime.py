@@ -178,7 +178,7 @@ def _copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _foreign_arrays(feeds: Mapping[str, Any]) -> dict[str, tuple[Any, int]]:
-    """Return the bytes and type of each array whose dtype a package added to numpy, such as bfloat16."""
+    """Return the bytes and type of each array whose dtype numpy lacks, such as bfloat16."""
     return {
         name: as_raw_data(array)
         for name, array in feeds.items()
