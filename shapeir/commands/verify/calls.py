@@ -137,12 +137,12 @@ def verified(
 
 def _with_source(finding: Finding, graph: Graph) -> Finding:
     """Add the source of a finding's node. A weight has that of the first node that reads it."""
-    if finding.node not in graph.by_key:
+    if finding.source or finding.node not in graph.by_key:
         return finding
     node = graph.node(finding.node)
     readers = (reader for tensor in node.outputs for reader in graph.readers(tensor))
     sources = map(source_of, [node] if node.is_operator else readers)
-    return replace(finding, source=next(filter(None, sources), finding.source))
+    return replace(finding, source=next(filter(None, sources), None))
 
 
 def _chosen(given: Sequence[str], outputs: Sequence[str]) -> tuple[str, ...]:

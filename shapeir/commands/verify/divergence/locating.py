@@ -45,6 +45,8 @@ class Divergence:
     start: Step | None  # the first that differs for good, or None if the error grows gradually
     nodes: Sequence[Node]  # those that may be at fault, the likeliest first, or where it grows most
     weight: Weight | None = None  # one that differs, and that one of the nodes reads
+    submodule: str | None = None  # of a PyTorch reference, which does the work of the nodes
+    source: str | None = None  # the line that the reference runs there
 
 
 def locate(ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair]) -> Divergence | None:

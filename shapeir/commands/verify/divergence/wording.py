@@ -18,12 +18,14 @@ def placed(finding: Finding, divergence: Divergence | None, other: str = "refere
         return finding
     first, *rest = (node.key for node in divergence.nodes)
     cause = _cause(divergence, other)
+    cause = f"in the submodule {divergence.submodule}, {cause}" if divergence.submodule else cause
     if finding.evidence:
         steps = divergence.steps
         since = steps[steps.index(divergence.start) :] if divergence.start else steps
         pairs = {step.pair.ours.tensor: step.pair.theirs.tensor for step in since}
         finding = replace(finding, evidence=replace(finding.evidence, counterparts=pairs))
-    return replace(finding, node=first, related=(*rest,), cause=cause, stands_for=(finding,))
+    moved = replace(finding, source=divergence.source, stands_for=(finding,))
+    return replace(moved, node=first, related=(*rest,), cause=cause)
 
 
 def _cause(divergence: Divergence, other: str) -> str:

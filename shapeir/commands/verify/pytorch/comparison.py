@@ -11,6 +11,7 @@ from shapeir.commands.verify.agreement import Agreement, Mismatch
 from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
 from shapeir.commands.verify.pytorch.module import ModuleReference
 from shapeir.commands.verify.pytorch.state import values_kept
+from shapeir.commands.verify.pytorch.submodules import in_submodule
 from shapeir.commands.verify.recording import Recording, record
 from shapeir.commands.verify.reference import compare_runs
 from shapeir.commands.verify.sessions import Run, RunError
@@ -30,16 +31,19 @@ def compare_with_module(
     """Return how the two agree, where they part, and the warnings about the module."""
     reference = ModuleReference(module, inference)
     tolerance = tolerance.allowing(reference.dtypes)
+    least = tolerance.following(inference).least
     with values_kept(module.parameters()):  # once, since few modules write to them
         agreement = compare_runs(inference, run, reference.run, tolerance, given, track)
         mismatch = agreement.mismatch
-        divergence = _divergence(inference, reference, mismatch) if mismatch else None
+        divergence = _divergence(inference, reference, mismatch, least) if mismatch else None
     return agreement, divergence, reference.findings
 
 
 def _divergence(
-    inference: Inference, reference: ModuleReference, mismatch: Mismatch
+    inference: Inference, reference: ModuleReference, mismatch: Mismatch, least: float
 ) -> Divergence | None:
+    if mismatch.output not in inference.graph.main.outputs:
+        return None
     with record(inference, mismatch.feeds) as actual, Recording() as expected:
         try:
             theirs = reference.watched(mismatch.feeds, mismatch.output, expected)
@@ -49,4 +53,5 @@ def _divergence(
             return None
         ours = Dataflow(actual, inference, mismatch.output)
         pairs = pair_by_values(ours, theirs)
-        return locate(ours, theirs, pairs)
+        divergence = locate(ours, theirs, pairs)
+        return divergence and in_submodule(divergence, ours, theirs, pairs, least)

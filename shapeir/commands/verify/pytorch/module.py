@@ -38,7 +38,7 @@ class ModuleReference:
 
     def __init__(self, module: torch.nn.Module, inference: Inference) -> None:
         self.module = module = _unwrapped(module)
-        graph = inference.graph
+        self._graph = graph = inference.graph
         inputs = [node.outputs[0] for node in graph.inputs if node not in graph.stored]
         self._outputs = {name: inference.value(name).type for name in graph.main.outputs}
         self._signature = _signature(module)
@@ -81,7 +81,7 @@ class ModuleReference:
         with state_kept(self.module):  # which removes the hooks
             watcher.hook()
             results = self._results(feeds, watcher)
-        return ModuleFlow(watcher, matched(results, self._outputs).get(output))
+        return ModuleFlow(watcher, matched(results, self._outputs).get(output), self._graph)
 
     def _trains(self, feeds: Tensors, results: Tensors) -> bool:
         """Return whether the mode that the module is in gives other results than eval mode."""

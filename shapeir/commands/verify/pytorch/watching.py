@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +21,12 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from shapeir.commands.verify.divergence import Dataflow
 from shapeir.commands.verify.pytorch.signature import leaves
+from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import Observed, Recording
+from shapeir.files.model_file import ARRAY_DTYPES
+from shapeir.graph import Graph
 from shapeir.graph.provenance import Frame
+from shapeir.tensor import DType
 
 
 class PlainMode(TorchFunctionMode):  # type: ignore[misc]
@@ -40,6 +45,7 @@ class Call:
     """How a tensor was made."""
 
     submodule: str  # empty for the module itself
+    operator: str
     reads: Sequence[Observed]
     frames: Sequence[Frame]
 
@@ -71,7 +77,7 @@ class Watcher(PlainMode):
         operator, submodule = getattr(call, "__name__", "call").strip("_"), self._running[-1]
         for tensor in _tensors(args[0] if operator == "setitem" else result):
             if entry := self._add(f"{submodule}/{operator}".lstrip("/"), tensor):
-                self.calls[entry] = Call(submodule, reads, _frames())
+                self.calls[entry] = Call(submodule, operator, reads, _frames())
         return result
 
     def kept(self, result: Any) -> Observed | None:
@@ -86,7 +92,10 @@ class Watcher(PlainMode):
     def _add(self, name: str, tensor: torch.Tensor) -> Observed | None:
         count = self._counts[name]
         self._counts[name] += 1
-        entry = self.recording.add(f"{name}_{count}" if count else name, _array(tensor))
+        array = _array(tensor)
+        if tensor.dtype is torch.bfloat16 and DType.BFLOAT16 in ARRAY_DTYPES:
+            array = array.astype(numpy_dtype(DType.BFLOAT16))  # its rounding is no fault
+        entry = self.recording.add(f"{name}_{count}" if count else name, array)
         self._newest[tensor] = entry
         return entry
 
@@ -100,10 +109,16 @@ class Watcher(PlainMode):
 class ModuleFlow(Dataflow):
     """A module has no graph, but its run shows what each tensor was made from."""
 
-    def __init__(self, watcher: Watcher, output: Observed | None) -> None:
+    def __init__(self, watcher: Watcher, output: Observed | None, graph: Graph) -> None:
         self.calls, self._weights = watcher.calls, watcher.weights
+        self._operators = {_plain(node.op_type): node.operator for node in graph.operators()}
         super().__init__(watcher.recording)
         self.ends = [output] if isinstance(output, Observed) else []
+
+    def operator(self, entry: Observed) -> str | None:
+        """Return the operator of the model that has the name of torch's, if there is one."""
+        call = self.calls.get(entry)
+        return self._operators.get(_plain(call.operator), call.operator) if call else None
 
     def is_weight(self, entry: Observed) -> bool:
         return entry in self._weights
@@ -116,6 +131,11 @@ class ModuleFlow(Dataflow):
 
     def _read_by(self, entry: Observed) -> Sequence[Observed]:
         return self.calls[entry].reads if entry in self.calls else ()
+
+
+def _plain(operator: str) -> str:
+    """Return what `layer_norm` shares with `LayerNormalization`, or `conv2d` with `Conv`."""
+    return re.sub(r"_|\dd|alization", "", operator.lower())
 
 
 def _tensors(values: Any) -> list[torch.Tensor]:

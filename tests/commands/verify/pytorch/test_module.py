@@ -1,5 +1,7 @@
+import linecache
 import os
-from collections import OrderedDict, namedtuple
+import re
+from collections import OrderedDict, defaultdict, namedtuple
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
@@ -185,3 +187,67 @@ def test_no_gradients_are_kept():
     module.register_forward_hook(lambda _, __, result: seen.add(result.requires_grad))
     assert agrees(model, module)
     assert seen == {False}
+
+
+def changed_node(model, name, op_type):
+    next(node for node in model.graph.node if node.name == name).op_type = op_type
+
+
+def without_names(model):
+    """Rename all but the input, and return the new name of each node."""
+    graph, names = model.graph, {}
+    tensors = defaultdict(lambda: f"t{len(tensors)}", x="x")
+    for node in graph.node:
+        names[node.name] = f"n{len(names)}"
+        node.name = names[node.name]
+        node.input[:], node.output[:] = (
+            [tensors[t] for t in side] for side in (node.input, node.output)
+        )
+    for value in (*graph.initializer, *graph.output):
+        value.name = tensors[value.name]
+    return names
+
+
+@pytest.mark.parametrize(
+    ("node", "op_type", "submodule", "code"),
+    [
+        ("/second/act/Relu", "Abs", "second.act", "y = self.down("),
+        ("/second/Add", "Sub", "second", "y += x"),
+        ("/first/Tanh", "Sin", "first", "return torch.tanh(y)"),
+        ("/third/Tanh", "Neg", "third", "return torch.tanh(y)"),
+    ],
+)
+def test_the_node_the_submodule_and_the_line_are_named(node, op_type, submodule, code):
+    module = network()
+    model = exported(module)
+    changed_node(model, node, op_type)
+    names = without_names(model)
+    (found,) = shapeir.verify(model, against=module).findings
+    assert (found.code, found.node) == ("outputs-differ", names[node])
+    assert found.cause.startswith(f"in the submodule {submodule}, ")
+    file, line, named = re.fullmatch(r"(.*):(\d+) in (.*)", found.source).groups()
+    assert (file, named) == (__file__, submodule)
+    assert code in linecache.getline(file, int(line))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(2, 8), (2, 3, 8)], ids=["Gemm", "MatMul"])
+@pytest.mark.parametrize("name", ["second.down.weight", "second.up.bias"])
+def test_a_weight_that_differs_is_named(name, shape, dtype):
+    module = network()
+    model = exported(module, torch.randn(shape))
+    module.get_parameter(name).data *= -2
+    (found,) = shapeir.verify(model, against=module.to(dtype)).findings
+    assert found.node.startswith("initializer:")
+    assert found.cause.startswith(f"in the submodule {name.rpartition('.')[0]}, the weight ")
+    assert f"off the reference's '{name}'" in found.cause
+
+
+def test_a_weight_that_holds_a_batch_norm_is_not_blamed():
+    module = nn.Sequential(nn.Conv1d(4, 4, 3, padding=1), nn.BatchNorm1d(4), nn.Tanh()).eval()
+    module[1].running_var += 3
+    model = exported(module, torch.randn(2, 4, 8))
+    next(a for a in model.graph.node[0].attribute if a.name == "pads").ints[:] = [2, 0]
+    (found,) = shapeir.verify(model, against=module).findings
+    assert found.node == "/0/Conv"
+    assert "weight" not in found.cause
