@@ -47,8 +47,8 @@ OUTPUTS_DIFFER = Code(
     reason="The reference is what `--against` names. An export that was traced often agrees with "
     "it only at the sizes of the example. As a warning, it says that onnxruntime's default "
     "optimisation changes the outputs.",
-    fix="If the difference is only rounding, allow it with `--rtol` and `--atol`. Else look for a "
-    "constant that should have been computed from a shape.",
+    fix="If the difference is only rounding, allow it with `--min-cosine`, `--rtol` or `--atol`. "
+    "Else look for a constant that should have been computed from a shape.",
 )
 NEEDS_FLOAT32 = Code(
     "needs-float32",
