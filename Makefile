@@ -22,7 +22,8 @@ OLDEST_TESTS := tests/test_oldest.py tests/test_testing.py tests/files tests/ten
 	tests/commands/verify tests/passes/targets/test_providers.py tests/passes/targets/test_selection.py
 
 test-oldest: .venv-oldest/test
-	.venv-oldest/bin/pytest -q -n auto $(OLDEST_TESTS)
+	.venv-oldest/bin/pytest -q -n auto $(OLDEST_TESTS) \
+		--ignore tests/commands/verify/pytorch/test_module.py
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from shapeir.dims import Dim, negate, truth
 from shapeir.dims.facts import Facts
@@ -18,6 +18,7 @@ from shapeir.graph.tensors import TensorUse
 from shapeir.inference.values import Value
 
 ValueOf: TypeAlias = Callable[[str], Value]
+_T = TypeVar("_T")
 
 
 class Transfer(NamedTuple):
@@ -217,7 +218,7 @@ class ControlFlow:
         return into, out_of
 
 
-def closure(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
+def closure(starts: Iterable[_T], neighbours: Callable[[_T], Iterable[_T]]) -> list[_T]:
     """Return some tensors and all that can be reached from them, the nearest first."""
     found = [*dict.fromkeys(starts)]
     seen = {*found}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -36,7 +36,8 @@ def in_submodule(
         return divergence
     call, nodes, steps = theirs.calls[entry], divergence.nodes, divergence.steps
     suspects = {made: node for made in ours.computed if (node := ours.node(made)) and node in nodes}
-    if entry != start.pair.theirs:  # far from the fault, values may pair unrelated tensors
+    # Far from the fault, unrelated tensors may have been paired.
+    if entry != start.pair.theirs or _UNRELATED < start.pair.error < inf:
         alike = [_pair(ours, made, theirs, entry) for made in suspects if made.shape == entry.shape]
         if closest := min(alike, key=lambda pair: min(pair.error, _UNRELATED), default=None):
             nearer = replace(start, node=suspects[closest.ours], pair=closest)

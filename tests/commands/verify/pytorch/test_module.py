@@ -225,6 +225,7 @@ def test_the_node_the_submodule_and_the_line_are_named(node, op_type, submodule,
     (found,) = shapeir.verify(model, against=module).findings
     assert (found.code, found.node) == ("outputs-differ", names[node])
     assert found.cause.startswith(f"in the submodule {submodule}, ")
+    assert f"off the reference's '{submodule}/" in found.cause
     file, line, named = re.fullmatch(r"(.*):(\d+) in (.*)", found.source).groups()
     assert (file, named) == (__file__, submodule)
     assert code in linecache.getline(file, int(line))
