@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.recording import Observed, Recording
 from shapeir.graph import Node
+from shapeir.inference import Trait
 from shapeir.inference.control import closure
 
 
@@ -39,6 +40,14 @@ class Dataflow:
     def operator(self, entry: Observed) -> str | None:
         node = self.node(entry)
         return node.operator if node and node.is_operator else None
+
+    def traits(self, entry: Observed) -> Trait:
+        node = self.node(entry)
+        return (
+            self.inference.traits(node)
+            if self.inference and node and node.is_operator
+            else Trait.NONE
+        )
 
     def is_weight(self, entry: Observed) -> bool:
         """Return whether an entry is stored in the model, or made only from what is."""

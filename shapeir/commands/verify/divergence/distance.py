@@ -39,6 +39,10 @@ def relative_error(actual: Array, expected: Array) -> float:
     actual, expected = actual.ravel(), expected.ravel()
     if np.array_equal(actual, expected):
         return 0.0
+    if is_quantised(actual) and expected.dtype.kind == "f":
+        actual = _dequantised(actual, expected)
+    elif is_quantised(expected) and actual.dtype.kind == "f":
+        actual, expected = _dequantised(expected, actual), actual
     sample = np.abs(sketch(expected))
     sample = np.sort(sample[sample > 0])
     small = sample[len(sample) // 4] if len(sample) else inf
@@ -61,6 +65,24 @@ def relative_error(actual: Array, expected: Array) -> float:
     spread = max(squares - total * total / count, _LEAST_SPREAD**2 * squares)
     of_small = min(sqrt(own_errors / count), 1) / _SMALL
     return max(sqrt(errors / spread), of_small) if spread > 0 else 1.0
+
+
+def is_quantised(array: Array) -> bool:
+    """Return whether an array may stand for real numbers, by a scale and a zero point."""
+    return array.dtype.kind in "iu" and array.itemsize <= 2
+
+
+def _dequantised(levels: Array, real: Array) -> Array:
+    """Return `levels` at the scale and the zero point that bring them closest to `real`."""
+    usable = (real > _MASKED) & (real < inf)
+    step = 1 + usable.sum() // _CHUNK
+    ours, theirs = (_real(array[usable][::step]) for array in (levels, real))
+    if not ours.size:
+        return real
+    centred = ours - ours.mean()
+    scale = max(np.einsum("i,i", centred, theirs), 0) / max(_squares(centred), 1)
+    fitted = (levels.astype(np.float32) - float(ours.mean())) * float(scale) + float(theirs.mean())
+    return np.where(usable, fitted, real)
 
 
 def _squares(values: Array) -> float:
@@ -97,6 +119,13 @@ def sketch_errors(ours: Array, theirs: Array) -> Array:
     return np.nan_to_num(found, nan=inf, posinf=inf)
 
 
+def standardised(table: Array) -> Array:
+    """Return sketches with a mean of 0 and a spread of 1."""
+    with np.errstate(all="ignore"):
+        centred = table - table.mean(1, keepdims=True)
+        return np.nan_to_num(centred / centred.std(1, keepdims=True))
+
+
 def is_varied(sample: Array) -> bool:
     """Return whether a sketch has too many different values to equal another by chance."""
     return len(np.unique(sample)) >= _VARIED
@@ -105,9 +134,9 @@ def is_varied(sample: Array) -> bool:
 def equal_in_a_range(sample: Array, table: Array) -> Array:
     """Return which sketches equal `sample` in one range of its values, as its Relu would."""
     order = np.argsort(sample)
-    equal = np.isclose(table[:, order], sample[order], rtol=1e-3, atol=0)
+    equal = np.isclose(table[:, order], sample[order], rtol=1e-4, atol=0)
     borders = np.diff(equal, prepend=False, append=False).sum(1)
-    rows = np.flatnonzero(borders == 2)
+    rows = np.flatnonzero((borders == 2) & (equal.mean(1) >= 1 / 4))
     return np.array([row for row in rows if is_varied(sample[order][equal[row]])], int)
 
 
@@ -117,8 +146,8 @@ def transpositions(array: Array) -> Iterator[Array]:
     return map(array.transpose, islice(permutations(range(array.ndim)), 1, _MOST_ORDERS))
 
 
-def long_axes(shape: Sequence[int]) -> list[int]:
-    return [size for size in shape if size != 1]
+def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)
 
 
 @lru_cache(maxsize=256)

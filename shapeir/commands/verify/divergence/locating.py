@@ -17,7 +17,7 @@ from shapeir.commands.verify.divergence.suspects import Suspects, Weight
 from shapeir.commands.verify.recording import Observed
 from shapeir.graph import Node
 
-_ROUNDING = {"float16": 5e-4, "bfloat16": 4e-3, "int8": 5e-3, "uint8": 5e-3}
+_ROUNDING = {"float16": 5e-4, "bfloat16": 4e-3, "int8": 1e-2, "uint8": 1e-2}
 _FLOAT_ROUNDING = 1e-6
 _JUMP = 6
 """A fault makes the error this many times larger."""

@@ -5,7 +5,7 @@ Values come first. Where they find no twin, as after a fault, the same operator 
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
@@ -18,14 +18,17 @@ from shapeir.commands.verify.divergence.dataflow import Dataflow
 from shapeir.commands.verify.divergence.distance import (
     Array,
     equal_in_a_range,
+    is_quantised,
     is_varied,
     long_axes,
     relative_error,
     sketch,
     sketch_errors,
+    standardised,
     transpositions,
 )
 from shapeir.commands.verify.recording import Observed
+from shapeir.inference import Trait
 
 _RELATED = 0.7
 """Beyond this error, values do not show that two tensors are twins. Unrelated ones have 1.4."""
@@ -45,7 +48,7 @@ class Pair:
     ours: Observed
     theirs: Observed
     error: float  # see `relative_error`
-    is_borrowed: bool = False  # another tensor has the better right to the twin
+    is_borrowed: bool = False  # it proves nothing, as when the twin is that of another tensor
     is_telling: bool = True  # it has too many different values to agree by chance
     is_transposed: bool = False  # the error is that with its axes in another order
     shared: Sequence[Observed] = ()  # the operands whose twins the node of `theirs` reads
@@ -109,7 +112,10 @@ class _Index:
         if not views:
             return None
         entries, table = self._by_size[views[0].size], self._tables[views[0].size]
-        estimates = sketch_errors(np.stack([*map(sketch, views)]), table)
+        samples = np.stack([*map(sketch, views)])
+        if is_quantised(views[0]) and is_varied(samples[0]):
+            samples, table = standardised(samples), standardised(table)
+        estimates = sketch_errors(samples, table)
         bound = min(2 * estimates.min() + _EXACT, 1.3 * limit)
         places = np.argsort(estimates, axis=None, kind="stable")[:_CONFIRMED]
         matches = [
@@ -145,8 +151,7 @@ class _Pairing:
             operands = self._ours.operands(entry)
             origins = [*dict.fromkeys(key for read in operands for key in self._origins[read])]
             if pair := self._pair(entry, origins):
-                shared = [o for o in operands if self._is_read(o, pair.theirs)]
-                self._pairs[entry] = replace(pair, shared=shared)
+                self._pairs[entry] = replace(pair, shared=self._shared(operands, pair.theirs))
                 origins = [self._contents[pair.theirs], *(origins if pair.is_borrowed else ())]
             self._origins[entry] = origins[:_MOST_ORIGINS]
         return self._pairs
@@ -157,8 +162,7 @@ class _Pairing:
         is_telling = is_varied(sample)
 
         def paired(match: _Match, is_borrowed: bool = False) -> Pair:
-            # Shapes can be spelled in many ways, as with -1, so one that differs proves nothing.
-            is_borrowed |= match.error > 0 and self._is_shape(entry)
+            is_borrowed |= self._proves_nothing(entry, match, is_telling)
             return Pair(
                 entry, match.theirs, match.error, is_borrowed, is_telling, match.is_transposed
             )
@@ -178,17 +182,24 @@ class _Pairing:
                 return paired(counterpart)
         return paired(nearest, is_borrowed)
 
-    def _is_read(self, operand: Observed, twin: Observed) -> bool:
-        """Return whether the node of `twin` reads the twin of an operand, in the same shape."""
-        return operand in self._pairs and any(
-            self._contents[read] == self._origins[operand][0]
-            and long_axes(read.shape) == long_axes(operand.shape)
-            for read in self._theirs.operands(twin)
-        )
+    def _shared(self, operands: Sequence[Observed], twin: Observed) -> list[Observed]:
+        """Return the operands whose twins the node of `twin` reads: as often, and in that shape."""
+        ours = {o: (self._origins[o][0], long_axes(o.shape)) for o in operands if o in self._pairs}
+        theirs = [(self._contents[o], long_axes(o.shape)) for o in self._theirs.operands(twin)]
+        extra = Counter(ours.values()) - Counter(theirs)
+        return [operand for operand, key in ours.items() if key not in extra]
 
-    def _is_shape(self, entry: Observed) -> bool:
-        is_vector = entry.dtype.kind == "i" and len(entry.shape) <= 1
-        return is_vector and not self._ours.is_from_data(entry) and entry not in self._ours.ends
+    def _proves_nothing(self, entry: Observed, match: _Match, is_telling: bool) -> bool:
+        ours = self._ours
+        if entry in ours.ends:
+            return False
+        if match.is_transposed and Trait.COPIES in ours.traits(entry):
+            return True  # a wrong permutation matches so too
+        if entry.dtype.kind != match.theirs.dtype.kind and match.error and not is_telling:
+            return True  # some scale fits any few levels
+        # Shapes can be spelled in many ways, as with -1.
+        is_shape = entry.dtype.kind == "i" and len(entry.shape) <= 1
+        return is_shape and match.error > 0 and not ours.is_from_data(entry)
 
     def _is_taken(self, match: _Match) -> bool:
         """Return whether another of our tensors is much closer to the twin."""

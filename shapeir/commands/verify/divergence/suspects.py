@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -18,6 +19,7 @@ from shapeir.commands.verify.divergence.distance import (
 from shapeir.commands.verify.divergence.pairing import Pair
 from shapeir.commands.verify.recording import Observed
 from shapeir.graph import Node
+from shapeir.inference import Trait
 from shapeir.inference.control import closure
 
 _NOISE = 4
@@ -56,6 +58,7 @@ class Suspects:
     ) -> None:
         self._ours, self._theirs, self._pairs, self._start = ours, theirs, pairs, start
         self._noise = _NOISE * before
+        self._claims = Counter(pair.theirs for pair in pairs.values() if not pair.is_borrowed)
         self._is_same_operation = _is_same_operation(
             ours.node(start.ours), theirs.node(start.theirs)
         )
@@ -95,9 +98,10 @@ class Suspects:
         for entry in ours.computed:
             depths[entry] = 1 + max((depths[o] for o in ours.operands(entry)), default=0)
         doubts = {entry: self._doubt(entry) for entry in entries}
-        if cleared := self._before_an_activation(entries):
-            doubts |= dict.fromkeys(cleared, _Doubt.AGREES)
-        least = min(doubts.values())
+        if doubts[self._start.ours] is _Doubt.NONE:  # then nothing points to what agrees
+            entries = [entry for entry in entries if not self._is_harmless(entry)]
+        doubts |= dict.fromkeys(self._before_an_activation(entries), _Doubt.AGREES)
+        least = min(doubts[entry] for entry in entries)
         heads: dict[Observed, int] = {}  # the depth of the first suspect on the way to each
         for entry in entries:
             found = [heads[o] for o in ours.operands(entry) if o in heads]
@@ -108,11 +112,25 @@ class Suspects:
     def _doubt(self, entry: Observed) -> _Doubt:
         ours, start = self._ours, self._start
         if entry == start.ours:
-            is_copy = self._is_same_operation and not self.weight
+            is_copy = self._is_same_operation and not self.weight and not self._is_set_apart()
             return _Doubt.SAME_OPERATION if is_copy else _Doubt.NONE
         if self._agrees(entry):
-            return _Doubt.AGREES if ours.is_from_data(entry) else _Doubt.RIGHT_SIZES
+            is_size = entry.dtype.kind == "i" and not ours.is_from_data(entry)
+            return _Doubt.RIGHT_SIZES if is_size else _Doubt.AGREES
         return _Doubt.NONE if ours.is_from_data(entry) else _Doubt.SIZES
+
+    def _is_harmless(self, entry: Observed) -> bool:
+        """Return whether an entry agrees, and its node has no weight that could be wrong."""
+        ours = self._ours
+        is_moved = bool(ours.traits(entry) & (Trait.COPIES | Trait.VIEW)) or not ours.weights(entry)
+        return entry != self._start.ours and is_moved and self._agrees(entry)
+
+    def _is_set_apart(self) -> bool:
+        """Return whether only one of the two nodes at the start spells out some attribute."""
+        nodes = (self._ours.node(self._start.ours), self._theirs.node(self._start.theirs))
+        ours, theirs = ({*node.attributes} if node else set() for node in nodes)
+        is_copy = bool(self._ours.traits(self._start.ours) & Trait.VIEW)
+        return ours != theirs and not is_copy
 
     def _before_an_activation(self, entries: Sequence[Observed]) -> Sequence[Observed]:
         """Return the entries up to one that is right but for a last step, as a fused Relu."""
@@ -125,7 +143,9 @@ class Suspects:
         return ()
 
     def _has_twin(self, entry: Observed) -> bool:
-        return entry in self._pairs and not self._pairs[entry].is_borrowed
+        """Of two tensors with one twin, one may be wrong, as a sine in place of the cosine."""
+        pair = self._pairs.get(entry)
+        return bool(pair and not pair.is_borrowed and self._claims[pair.theirs] == 1)
 
     def _is_proven(self, entry: Observed) -> bool:
         """A transposed twin clears a node, but not the Transpose that came before it."""
