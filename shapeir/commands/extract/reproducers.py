@@ -26,7 +26,7 @@ from shapeir.files import ModelFile, read_model
 from shapeir.files.repacking import DamagedWeightError
 from shapeir.findings import Finding, Reproducer, Severity
 from shapeir.findings.inputs import INPUT_SIZE
-from shapeir.findings.runs import OUTPUTS_DIFFER
+from shapeir.findings.runs import OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.graph import Node
 from shapeir.graph.nodes import INPUT
 from shapeir.session.calls import analyse
@@ -199,13 +199,19 @@ class _Search:
         return any(
             (found.code == wanted.code or wanted.code == INPUT_SIZE.name)
             and found.severity.at_least(wanted.severity)
-            and (found.node == wanted.node if wanted.node else found.facts == wanted.facts)
+            and (found.node == wanted.node if wanted.node else _subject(found) == _subject(wanted))
             for found in findings
         )
 
     def _staged(self, draft: Draft) -> AbstractContextManager[Staged]:
         model = self.report.path.stem if self.report.path else "model"
         return self.folder.staged(draft, model, self.finding.code, self.finding.node or "")
+
+
+def _subject(finding: Finding) -> object:
+    """Return what tells apart the findings of one code that name no node."""
+    is_from_runtime = finding.code == RUN_FAILED.name
+    return finding.message.rpartition(": ")[2] if is_from_runtime else finding.facts
 
 
 def _check(file: ModelFile, keywords: Keywords) -> Sequence[Finding]:

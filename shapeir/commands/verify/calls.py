@@ -128,7 +128,7 @@ def verified(
     findings = [_with_source(finding, report.inference.graph) for finding in verification.findings]
     verdict = verdict_on(findings, report)
     if folder:
-        limits = {"rtol": request.tolerance.rtol, "atol": request.tolerance.atol}
+        limits = {name: getattr(request.tolerance, name) for name in ("rtol", "atol", "min_cosine")}
         keywords = {name: limit for name, limit in limits.items() if limit is not None}
         runs = Runs(verify, keywords, reference if isinstance(reference, Inference) else None)
         verdict = with_reproducers(verdict, report, options, folder, runs)

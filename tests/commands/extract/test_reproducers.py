@@ -111,6 +111,11 @@ def test_an_input_that_only_the_reference_reads_stays():
     assert "z" in np.load(*Path("out").glob("*.npz"))
 
 
+def test_a_model_that_does_not_load_shrinks_to_the_node_that_is_refused():
+    text = "g (bfloat16[2] x) => (bfloat16[2] y) { a = Identity(x)  b = Erf(a)  y = Identity(b) }"
+    assert repeated(shapeir.verify(model(text), reproducer="out"))[0] == ["Erf"]
+
+
 def test_it_says_why_there_is_none():
     result = shapeir.verify(model(LAYERS % "Abs(c)"), lambda feeds: feeds["x"], reproducer="out")
     assert "not an ONNX model" in result.findings[0].reproducer.reason
