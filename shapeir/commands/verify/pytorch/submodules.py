@@ -32,17 +32,18 @@ def in_submodule(
         return divergence
     noise = max(_NOISE * start.before, least)
     right = {pair.theirs for pair in pairs.values() if pair.error <= noise}
-    if not (entry := _first_wrong(theirs, start.pair.theirs, right)):
+    end = start.pair.theirs
+    if not (entry := _first_wrong(theirs, end, right)):
         return divergence
     call, nodes, steps = theirs.calls[entry], divergence.nodes, divergence.steps
     suspects = {made: node for made in ours.computed if (node := ours.node(made)) and node in nodes}
     # Far from the fault, unrelated tensors may have been paired.
-    if entry != start.pair.theirs or _UNRELATED < start.pair.error < inf:
+    if entry != end or _UNRELATED < start.pair.error < inf:
         alike = [_pair(ours, made, theirs, entry) for made in suspects if made.shape == entry.shape]
         if closest := min(alike, key=lambda pair: min(pair.error, _UNRELATED), default=None):
             nearer = replace(start, node=suspects[closest.ours], pair=closest)
             start, steps = nearer, [nearer if step is start else step for step in steps]
-    if weight := next(_differing_weights(ours, suspects.keys(), theirs, entry, noise), None):
+    if weight := next(_differing_weights(ours, suspects.keys(), theirs, entry, end, noise), None):
         nodes = [*dict.fromkeys([weight.node, weight.reader, *nodes])][: max(2, len(nodes))]
     source = source_in(call.frames, call.submodule)
     return Divergence(steps, start, nodes, weight, call.submodule, source)
@@ -67,16 +68,23 @@ def _first_wrong(flow: ModuleFlow, twin: Observed, right: set[Observed]) -> Obse
 
 
 def _differing_weights(
-    ours: Dataflow, suspects: Set[Observed], theirs: ModuleFlow, entry: Observed, noise: float
+    ours: Dataflow,
+    suspects: Set[Observed],
+    theirs: ModuleFlow,
+    entry: Observed,
+    end: Observed,
+    noise: float,
 ) -> Iterator[Weight]:
-    """Yield the weights that stand for those of a call, and that equal none of the module's."""
-    calls = (call for made, call in theirs.calls.items() if made == entry or entry in call.reads)
+    """Yield the weights that stand for those of a call, and equal no other up to `end`."""
+    calls = (theirs.calls[made] for made in (entry, *_readers(theirs, entry)))
     if any(call.operator == "batch_norm" for call in calls):  # exporters fold it into the weights
         return
     # A bias is added by the node after a MatMul.
     near = [e for e in ours.computed if e in suspects or not suspects.isdisjoint(ours.operands(e))]
     readers = {w: made for made in near for w in ours.weights(made) if w.dtype.kind not in "iu"}
-    stored = [*filter(theirs.is_weight, theirs.entries)]
+    order = theirs.computed
+    region = [*order[order.index(entry) : order.index(end) + 1], *_readers(theirs, end)]
+    stored = [weight for made in region for weight in theirs.weights(made)]
     for twin in theirs.weights(entry):
         alike = [_pair(ours, w, theirs, twin) for w in readers if _fits(w, twin)]
         if any(pair.error <= noise for pair in alike):
@@ -86,6 +94,10 @@ def _differing_weights(
             node, reader = ours.node(pair.ours), ours.node(readers[pair.ours])
             if node and reader and all(other.error > noise for other in others):
                 yield Weight(node, reader, pair)
+
+
+def _readers(flow: ModuleFlow, entry: Observed) -> list[Observed]:
+    return [made for made, call in flow.calls.items() if entry in call.reads]
 
 
 def _fits(weight: Observed, twin: Observed) -> bool:

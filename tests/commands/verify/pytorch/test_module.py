@@ -252,3 +252,12 @@ def test_a_weight_that_holds_a_batch_norm_is_not_blamed():
     (found,) = shapeir.verify(model, against=module).findings
     assert found.node == "/0/Conv"
     assert "weight" not in found.cause
+
+
+def test_a_zeroed_bias_is_named_though_a_later_one_is_zero_too():
+    module = network()
+    module.third.down.bias.data.zero_()
+    faulty = deepcopy(module)
+    faulty.first.down.bias.data.zero_()
+    (found,) = shapeir.verify(exported(faulty, torch.randn(2, 3, 8)), against=module).findings
+    assert "off the reference's 'first.down.bias'" in found.cause
