@@ -48,7 +48,8 @@ OUTPUTS_DIFFER = Code(
     "it only at the sizes of the example. As a warning, it says that onnxruntime's default "
     "optimisation changes the outputs.",
     fix="If the difference is only rounding, allow it with `--min-cosine`, `--rtol` or `--atol`. "
-    "Else look for a constant that should have been computed from a shape.",
+    "Else start at the node that it names. If only some sizes differ, look there for a constant "
+    "that should have been computed from a shape.",
 )
 NEEDS_FLOAT32 = Code(
     "needs-float32",

@@ -33,6 +33,9 @@ def _results(action: str, *arguments: Any) -> list[Any]:
         _session = None  # frees the weights of the one before
         _session = load(*arguments)
         return []
+    if action == "optimise":
+        save_optimised(*arguments)
+        return []
     if action == "idle":
         return [peak_bytes()]
     if action == "measure":
@@ -48,6 +51,15 @@ def _results(action: str, *arguments: Any) -> list[Any]:
 def load(path: str, data_folder: str | None, optimised: bool) -> Any:
     """Open a session with the default settings, or one that runs the nodes as they are."""
     return open_session(path, data_folder, ort.SessionOptions() if optimised else _plain_options())
+
+
+def save_optimised(path: str, data_folder: str | None, target: str) -> None:
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = target
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", "optimised.data"
+    )
+    open_session(path, data_folder, options)
 
 
 def _plain_options() -> Any:

@@ -20,7 +20,8 @@ from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial, quietly
 from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
-from shapeir.errors import OptionError
+from shapeir.errors import OptionError, ShapeirError
+from shapeir.graph.loading import load
 from shapeir.tensor import TensorShape
 from shapeir.wording import listed
 
@@ -106,12 +107,36 @@ def divergence_from(
         record(inference, feeds, runtime) as actual,
         record(other, converted_feeds(feeds, other), runtime) as expected,
     ):
-        runtime.close()
+        runtime.close()  # frees its sessions
         if failure := actual.failure or expected.failure:
             raise RunError(failure)
         ours = Dataflow(actual, inference, output)
         theirs = Dataflow(expected, other, names.get(output, output))
         return locate(ours, theirs, pair_by_values(ours, theirs))
+
+
+def divergence_when_optimised(inference: Inference, mismatch: Mismatch) -> Divergence | None:
+    """Return the nodes whose results change for good with default optimisation."""
+    with new_runtime() as runtime, suppress(ShapeirError):
+        if path := runtime.save_optimised(inference.graph.file):
+            runtime.close()
+            optimised = Inference(load(path), inference.rules, inference.sizes)
+            divergence = divergence_from(inference, optimised, mismatch)
+            return divergence if divergence and divergence.start else None
+    return None
+
+
+def strict_run(inference: Inference) -> Run:
+    """Return a run in which no node hands float32 to the next in place of float16."""
+
+    def run(feeds: Tensors) -> Tensors:
+        with record(inference, feeds) as recording:
+            if recording.failure:
+                raise RunError(recording.failure)
+            outputs = (e for e in recording if e.tensor in inference.graph.main.outputs)
+            return {entry.tensor: np.array(recording.array(entry)) for entry in outputs}
+
+    return run
 
 
 def output_names(inference: Inference, other: Inference) -> dict[str, str]:

@@ -125,6 +125,13 @@ class Runtime:
         is_kept = may_keep and folder is None and len(model) <= _MAX_KEPT_BYTES
         return self._ask("step", model, folder and str(folder), inputs, path, is_kept)
 
+    def save_optimised(self, file: ModelFile) -> Path | None:
+        """Write the model as default optimisation leaves it, if that works."""
+        self._write(file, _copy_of(file.proto))
+        target = self._path.with_name("optimised.onnx")
+        answer = self._ask("optimise", str(self._path), self._data_folder, str(target))
+        return target if answer.ending is Ending.DONE else None
+
     def close(self) -> None:
         self._is_loaded = False
         if self._child:

@@ -21,16 +21,23 @@ from shapeir.commands.verify.precision import Precision, judge_precision
 from shapeir.commands.verify.probes import Probe
 from shapeir.commands.verify.pytorch import is_module
 from shapeir.commands.verify.quantisation import expected_noise, is_same_quantisation
-from shapeir.commands.verify.reference import compare_models, compare_runs, divergence_from
+from shapeir.commands.verify.reference import (
+    compare_models,
+    compare_runs,
+    divergence_from,
+    divergence_when_optimised,
+    strict_run,
+)
 from shapeir.commands.verify.rows import compare_rows
 from shapeir.commands.verify.runtime import Ending, Runtime
 from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
-from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
 from shapeir.commands.verify.trials import Track, Trial
 from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.session.report import Report
+from shapeir.tensor import DType
 from shapeir.wording import listed
 
 Function: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -39,6 +46,11 @@ _MIXING = "batch-mixing"
 
 _AFTER_OPTIMISING = Tolerance(least=5e-2)
 """Fused kernels round in their own way, and some approximate."""
+
+_HIDDEN_OVERFLOW = (
+    "onnxruntime hides this on the CPU, where it computes in float32; "
+    "keep the nodes that overflow in float32"
+)
 
 
 class Numbers:
@@ -52,6 +64,8 @@ class Numbers:
         self._trials = trials
         self._given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
         self._deployed: Run | None = None  # with default optimisation, if that works
+        self._overflowing: list[Trial] = []  # the first in which float16 gave inf or NaN
+        self._is_changed_by_optimising = False
         self.findings: list[Finding] = []
         self.divergence: Divergence | None = None  # from the reference
 
@@ -64,6 +78,8 @@ class Numbers:
                 feeds = case.feeds
                 if finding := non_finite_finding(self._inference, trial, feeds, records):
                     found.append(_as_hazard(finding, case.variation) if case.changed else finding)
+                    if not (case.changed or self._overflowing) and self._computes_in_float16:
+                        self._overflowing.append(trial)
                 fed = [
                     (name, Extremes.of(array))
                     for name, array in feeds.items()
@@ -99,6 +115,10 @@ class Numbers:
                     raise RunError(answer.brief_message)
 
     @cached_property
+    def _computes_in_float16(self) -> bool:
+        return DType.FLOAT16 in computed_dtypes(self._inference)
+
+    @cached_property
     def _plain(self) -> Run:
         """The model as it is. It takes the runtime over, so `watch_values` must come first."""
         return model_run(self._runtime, self._inference.graph)
@@ -125,7 +145,10 @@ class Numbers:
             self.findings.append(replace(found, evidence=Evidence(failure.feeds)))
         if mismatch := agreement.mismatch:
             message = f"with default optimisation{mismatch.where}, {mismatch.message}"
-            self.findings.append(OUTPUTS_DIFFER.at(None, message, severity=Severity.WARNING))
+            found = OUTPUTS_DIFFER.at(None, message, severity=Severity.WARNING)
+            divergence = divergence_when_optimised(inference, mismatch)
+            self.findings.append(placed(found, divergence, "optimised model"))
+            self._is_changed_by_optimising = True
         return agreement
 
     def rows(self, report: Report, tolerance: Tolerance) -> Agreement | None:
@@ -159,33 +182,23 @@ class Numbers:
         return agreement
 
     def against(self, reference: Inference | Function, tolerance: Tolerance) -> Agreement:
-        inference, rest = self._inference, (tolerance, self._given, self._track)
+        inference = self._inference
         # Two copies of one quantised model round alike only while their nodes run as they are.
         is_copy = isinstance(reference, Inference) and is_same_quantisation(inference, reference)
         run = self._plain if is_copy else self._deployed or self._plain
         if optimised := run is self._deployed:
             self._runtime.close()  # frees the weights of the plain run
-        if isinstance(reference, Inference):
-            agreement = compare_models(inference, run, reference, *rest, optimised=optimised)
-            if agreement.mismatch:
-                try:
-                    self.divergence = divergence_from(inference, reference, agreement.mismatch)
-                except RunError as error:
-                    self._not_verified(f"no node can be named: {error}", was_asked=False)
-        elif is_module(reference):
-            from shapeir.commands.verify.pytorch.comparison import compare_with_module
-
-            agreement, self.divergence, notes = compare_with_module(
-                inference, run, reference, *rest
-            )
-            self.findings += notes
-        else:
-            function = function_run(reference, inference.graph.main.outputs)
-            agreement = compare_runs(inference, run, function, *rest)
+        agreement = self._compared(run, reference, tolerance, self._given, optimised)
+        agreed = [trial.where for trial in agreement.compared[-1:]]
+        help = f"they agree{agreed[0]}" if agreed else None
+        if self._is_changed_by_optimising and self.divergence and not self.divergence.start:
+            self.divergence = None  # the nodes were recorded as they are, and then agree
+        if self._overflowing and agreement.agrees:
+            run = strict_run(inference)
+            if (strict := self._compared(run, reference, tolerance, self._overflowing)).mismatch:
+                agreement, help = strict, _HIDDEN_OVERFLOW
         if mismatch := agreement.mismatch:
             message = f"against the reference{mismatch.where}, {mismatch.message}"
-            agreed = [trial.where for trial in agreement.compared[-1:]]
-            help = f"they agree{agreed[0]}" if agreed else None
             found = OUTPUTS_DIFFER.at(None, message, help=help, evidence=Evidence(mismatch.feeds))
             self.findings.append(placed(found, self.divergence))
         if failure := agreement.failure:
@@ -204,6 +217,35 @@ class Numbers:
                 f"some outputs or sizes were not compared, because {listed(gaps)}", was_asked=False
             )
         return agreement
+
+    def _compared(
+        self,
+        run: Run,
+        reference: Inference | Function,
+        tolerance: Tolerance,
+        given: Sequence[Trial],
+        optimised: bool = False,
+    ) -> Agreement:
+        """Compare a run with the reference, and set `divergence` to where they part."""
+        inference, rest = self._inference, (tolerance, given, self._track)
+        if isinstance(reference, Inference):
+            agreement = compare_models(inference, run, reference, *rest, optimised=optimised)
+            if agreement.mismatch:
+                try:
+                    self.divergence = divergence_from(inference, reference, agreement.mismatch)
+                except RunError as error:
+                    self._not_verified(f"no node can be named: {error}", was_asked=False)
+            return agreement
+        if is_module(reference):
+            from shapeir.commands.verify.pytorch.comparison import compare_with_module
+
+            agreement, self.divergence, notes = compare_with_module(
+                inference, run, reference, *rest
+            )
+            self.findings += [note for note in notes if note not in self.findings]
+            return agreement
+        function = function_run(reference, inference.graph.main.outputs)
+        return compare_runs(inference, run, function, *rest)
 
     def _not_verified(self, message: str, was_asked: bool) -> None:
         severity = Severity.ERROR if was_asked else None

@@ -39,9 +39,9 @@ def relative_error(actual: Array, expected: Array) -> float:
     actual, expected = actual.ravel(), expected.ravel()
     if np.array_equal(actual, expected):
         return 0.0
-    if is_quantised(actual) and expected.dtype.kind == "f":
+    if is_quantised(actual.dtype) and expected.dtype.kind == "f":
         actual = _dequantised(actual, expected)
-    elif is_quantised(expected) and actual.dtype.kind == "f":
+    elif is_quantised(expected.dtype) and actual.dtype.kind == "f":
         actual, expected = _dequantised(expected, actual), actual
     sample = np.abs(sketch(expected))
     sample = np.sort(sample[sample > 0])
@@ -67,9 +67,9 @@ def relative_error(actual: Array, expected: Array) -> float:
     return max(sqrt(errors / spread), of_small) if spread > 0 else 1.0
 
 
-def is_quantised(array: Array) -> bool:
-    """Return whether an array may stand for real numbers, by a scale and a zero point."""
-    return array.dtype.kind in "iu" and array.itemsize <= 2
+def is_quantised(dtype: np.dtype[Any]) -> bool:
+    """Return whether integers may stand for real numbers, by a scale and a zero point."""
+    return dtype.kind in "iu" and dtype.itemsize <= 2
 
 
 def _dequantised(levels: Array, real: Array) -> Array:

@@ -23,8 +23,9 @@ _JUMP = 6
 """A fault makes the error this many times larger."""
 
 _LASTING_JUMP = 2
+_FAINT = 20  # an error of up to this many roundings is blamed only if no other jump is found
 _TOTAL = 2.0  # no error says more than this one, that two tensors are unrelated
-_MOST_NODES = 6
+_MOST_GROWING = 6
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ def locate(ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair]) -> 
     rounding = max(_rounding(ours), _rounding(theirs))
     if start := errors.start(steps, rounding):
         suspects = Suspects(ours, theirs, pairs, start.pair, max(start.before, rounding))
-        return Divergence(steps, start, suspects.nodes[:_MOST_NODES], suspects.weight)
+        return Divergence(steps, start, suspects.nodes, suspects.weight)
     growing = sorted((step for step in steps if errors.growth(step) > 0), key=errors.growth)
     nodes = [*dict.fromkeys(step.node for step in reversed(growing))]
-    return Divergence(steps, None, nodes[:_MOST_NODES]) if nodes else None
+    return Divergence(steps, None, nodes[:_MOST_GROWING]) if nodes else None
 
 
 def _rounding(run: Dataflow) -> float:
@@ -111,9 +112,10 @@ class _Errors:
             if jump >= _LASTING_JUMP and step.pair.error >= _JUMP * before:
                 jumps.append((step, jump))
         least = sqrt(max((jump for _, jump in jumps), default=0))
-        return min((step for step, jump in jumps if jump >= least), key=self._doubt, default=None)
+        large = (step for step, jump in jumps if jump >= least)
+        return min(large, key=lambda step: self._doubt(step, rounding), default=None)
 
-    def _doubt(self, step: Step) -> tuple[bool, bool]:
+    def _doubt(self, step: Step, rounding: float) -> tuple[bool, ...]:
         """A mask may be spelled in two ways: then some of its readers agree, or it says little."""
         is_healed = self._least_after[step.pair.ours] * _JUMP < self._lasting[step.pair.ours]
-        return not step.pair.is_telling, is_healed
+        return step.pair.error < _FAINT * rounding, not step.pair.is_telling, is_healed

@@ -113,7 +113,7 @@ class _Index:
             return None
         entries, table = self._by_size[views[0].size], self._tables[views[0].size]
         samples = np.stack([*map(sketch, views)])
-        if is_quantised(views[0]) and is_varied(samples[0]):
+        if is_quantised(views[0].dtype) and is_varied(samples[0]):
             samples, table = standardised(samples), standardised(table)
         estimates = sketch_errors(samples, table)
         bound = min(2 * estimates.min() + _EXACT, 1.3 * limit)
@@ -140,7 +140,7 @@ class _Pairing:
         for entry in ours.computed:
             if match := self._index.nearest(ours.recording.array(entry)):
                 self._nearest[entry], key = match, contents[match.theirs]
-                if not match.is_transposed:  # a wrong permutation matches so too
+                if not match.is_transposed and not is_quantised(entry.dtype):
                     self._least[key] = min(self._least[key], match.error)
         self._pairs: dict[Observed, Pair] = {}
         # The twin of each tensor or, if it has none, the twins of what it was made from.
@@ -195,8 +195,9 @@ class _Pairing:
             return False
         if match.is_transposed and Trait.COPIES in ours.traits(entry):
             return True  # a wrong permutation matches so too
-        if entry.dtype.kind != match.theirs.dtype.kind and match.error and not is_telling:
-            return True  # some scale fits any few levels
+        if is_quantised(entry.dtype) and match.theirs.dtype.kind == "f":
+            # Some scale fits any few levels, and any multiple of a tensor that was only quantised.
+            return not is_telling or not any(is_quantised(o.dtype) for o in ours.operands(entry))
         # Shapes can be spelled in many ways, as with -1.
         is_shape = entry.dtype.kind == "i" and len(entry.shape) <= 1
         return is_shape and match.error > 0 and not ours.is_from_data(entry)

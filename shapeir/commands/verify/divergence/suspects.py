@@ -84,7 +84,8 @@ class Suspects:
         """Return the start, and the nodes after it that may stand for the same twin."""
         ours, start = self._ours, self._start
         found = [start.ours]
-        for entry in () if self._is_same_operation else ours.computed:
+        is_alone = ours.operator(start.ours) == self._theirs.operator(start.theirs)
+        for entry in () if is_alone else ours.computed:
             pair = self._pairs.get(entry)
             is_rival = pair and pair.is_borrowed and pair.theirs == start.theirs
             if is_rival and found[-1] in ours.operands(entry):

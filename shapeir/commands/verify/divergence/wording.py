@@ -11,12 +11,14 @@ from shapeir.findings import Finding
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
 
+_MOST_RELATED = 5
+
 
 def placed(finding: Finding, divergence: Divergence | None, other: str = "reference") -> Finding:
     """Return a finding about an output, moved to the node where the difference starts."""
     if divergence is None:
         return finding
-    first, *rest = (node.key for node in divergence.nodes)
+    first, *rest = (node.key for node in divergence.nodes[: 1 + _MOST_RELATED])
     cause = _cause(divergence, other)
     cause = f"in the submodule {divergence.submodule}, {cause}" if divergence.submodule else cause
     if finding.evidence:
