@@ -66,6 +66,13 @@ class Dataflow:
     def weights(self, entry: Observed) -> list[Observed]:
         return [read for read in self._reads[entry] if self.is_weight(read)]
 
+    def origin(self, entry: Observed) -> Observed:
+        """Return the entry inside a body that an If, a loop or a call only hands on, if any."""
+        transfers = self.inference.control.into(entry.tensor) if self.inference else ()
+        sources = {transfer.source for transfer in transfers}
+        inner = [o for o in self.operands(entry) if o.tensor in sources and o.shape == entry.shape]
+        return self.origin(inner[0]) if len(inner) == 1 and self.operator(entry) else entry
+
     def _sources(self, tensor: str, trips: tuple[int, ...]) -> list[Observed]:
         """Return the newest entries that a tensor is made from, past those never recorded."""
 

@@ -6,8 +6,9 @@ Values come first. Where they find no twin, as after a fault, the same operator 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import NamedTuple, TypeAlias
 from zlib import crc32
@@ -154,19 +155,53 @@ class _Pairing:
                 self._pairs[entry] = replace(pair, shared=self._shared(operands, pair.theirs))
                 origins = [self._contents[pair.theirs], *(origins if pair.is_borrowed else ())]
             self._origins[entry] = origins[:_MOST_ORIGINS]
+        self._pair_backwards()
         return self._pairs
+
+    def _pair_backwards(self) -> None:
+        """Where two nodes of one operator each have one operand without a twin, pair those."""
+        ours, pairs = self._ours, self._pairs
+        own = {entry for entry, pair in pairs.items() if not pair.is_borrowed}
+        taken = {self._contents[pairs[entry].theirs] for entry in own}
+        for entry in (entry for entry in reversed(ours.computed) if entry in own):
+            operand, twin = self._operands_apart(pairs[entry], taken)
+            if not operand or not twin or operand.shape != twin.shape:
+                continue
+            if operand in own and (pairs[operand].is_telling or not pairs[entry].error):
+                continue
+            array = ours.recording.array(operand)
+            pair = self._paired(
+                operand, _Match(twin, self._index.error(array, twin)), sketch(array)
+            )
+            if not pair.is_borrowed:
+                pairs[operand] = replace(pair, shared=self._shared(ours.operands(operand), twin))
+                own.add(operand)
+                taken.add(self._contents[twin])
+
+    def _operands_apart(
+        self, pair: Pair, taken: Container[Contents]
+    ) -> tuple[Observed, Observed] | tuple[None, None]:
+        ours, theirs = self._ours, self._theirs
+        twin = theirs.origin(pair.theirs)
+        if (inner := ours.origin(pair.ours)) != pair.ours:
+            return inner, twin
+        left = [o for o in ours.operands(pair.ours) if o not in pair.shared]
+        right = [o for o in theirs.operands(twin) if self._contents[o] not in taken]
+        if len(left) == len(right) == 1 and ours.operator(pair.ours) == theirs.operator(twin):
+            return left[0], theirs.origin(right[0])
+        return None, None
+
+    def _paired(
+        self, entry: Observed, match: _Match, sample: Array, is_borrowed: bool = False
+    ) -> Pair:
+        is_telling = is_varied(sample)
+        is_borrowed |= self._proves_nothing(entry, match, is_telling)
+        return Pair(entry, match.theirs, match.error, is_borrowed, is_telling, match.is_transposed)
 
     def _pair(self, entry: Observed, origins: Sequence[Contents]) -> Pair | None:
         array, nearest = self._ours.recording.array(entry), self._nearest.get(entry)
         sample = sketch(array)
-        is_telling = is_varied(sample)
-
-        def paired(match: _Match, is_borrowed: bool = False) -> Pair:
-            is_borrowed |= self._proves_nothing(entry, match, is_telling)
-            return Pair(
-                entry, match.theirs, match.error, is_borrowed, is_telling, match.is_transposed
-            )
-
+        paired = partial(self._paired, entry, sample=sample)
         if [entry] == self._ours.ends and len(self._theirs.ends) == 1:
             twin = self._theirs.ends[0]
             is_alike = twin.shape == entry.shape
@@ -177,10 +212,12 @@ class _Pairing:
         is_borrowed = self._is_taken(nearest) or self._repeats(entry, nearest)
         if counterpart:
             is_alike = long_axes(counterpart.theirs.shape) == long_axes(entry.shape)
-            is_doubtful = is_borrowed or not is_telling or (nearest.is_transposed and is_alike)
+            is_doubtful = (
+                is_borrowed or not is_varied(sample) or (nearest.is_transposed and is_alike)
+            )
             if is_doubtful or counterpart.error <= 2 * nearest.error + _EXACT:
                 return paired(counterpart)
-        return paired(nearest, is_borrowed)
+        return paired(nearest, is_borrowed=is_borrowed)
 
     def _shared(self, operands: Sequence[Observed], twin: Observed) -> list[Observed]:
         """Return the operands whose twins the node of `twin` reads: as often, and in that shape."""
@@ -205,6 +242,14 @@ class _Pairing:
     def _is_taken(self, match: _Match) -> bool:
         """Return whether another of our tensors is much closer to the twin."""
         return match.error > 2 * self._least[self._contents[match.theirs]] + _EXACT
+
+    def _has_doubles(self, twin: Observed, entry: Observed) -> bool:
+        """Return whether others may well equal a tensor: it is all zeros, say, or divided by 1."""
+        theirs, contents = self._theirs, self._contents
+        computes = Trait.ELEMENTWISE in theirs.traits(twin) and bool(theirs.weights(twin))
+        pairs = filter(None, map(self._pairs.get, self._ours.operands(entry)))
+        is_unchanged = any(contents[pair.theirs] == contents[twin] for pair in pairs)
+        return (computes and is_unchanged) or not is_varied(self._index.sketches[twin])
 
     def _repeats(self, entry: Observed, match: _Match) -> bool:
         """Return whether a tensor only has the twin of its own input, as after adding zeros."""
@@ -234,7 +279,7 @@ class _Pairing:
         elif nearest:
             return None
         matches = (_Match(twin, self._index.error(array, twin)) for twin in candidates[:_CONFIRMED])
-        free = (m for m in matches if not (self._is_taken(m) and is_varied(sketches[m.theirs])))
+        free = (m for m in matches if not self._is_taken(m) or self._has_doubles(m.theirs, entry))
         return min(free, key=lambda match: match.error, default=None)
 
     def _candidates(self, entry: Observed, origins: Sequence[Contents]) -> Iterator[Observed]:

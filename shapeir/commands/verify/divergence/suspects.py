@@ -22,6 +22,7 @@ from shapeir.graph import Node
 from shapeir.inference import Trait
 from shapeir.inference.control import closure
 
+_MOVES = Trait.COPIES | Trait.VIEW
 _NOISE = 4
 """An error of up to this many times the one before the start is still rounding."""
 
@@ -62,8 +63,10 @@ class Suspects:
         self._is_same_operation = _is_same_operation(
             ours.node(start.ours), theirs.node(start.theirs)
         )
+        later = self._later()
+        self._is_same_operation &= len(later) == 1
         self.weight = self._differing_weight() if self._is_same_operation else None
-        nodes = [*filter(None, map(ours.node, self._ranked(self._earlier(), self._later())))]
+        nodes = [*filter(None, map(ours.node, self._ranked(self._earlier(), later)))]
         first = [self.weight.node, self.weight.reader] if self.weight else []
         self.nodes: Sequence[Node] = [*dict.fromkeys([*first, *nodes])]
 
@@ -84,8 +87,11 @@ class Suspects:
         """Return the start, and the nodes after it that may stand for the same twin."""
         ours, start = self._ours, self._start
         found = [start.ours]
-        is_alone = ours.operator(start.ours) == self._theirs.operator(start.theirs)
-        for entry in () if is_alone else ours.computed:
+        # The same operator can stand for more only if weights were folded, as of a normalisation.
+        is_folded = ours.operator(start.ours) == self._theirs.operator(start.theirs)
+        for entry in ours.computed:
+            if is_folded and (not ours.weights(entry) or ours.traits(entry) & _MOVES):
+                continue
             pair = self._pairs.get(entry)
             is_rival = pair and pair.is_borrowed and pair.theirs == start.theirs
             if is_rival and found[-1] in ours.operands(entry):
@@ -123,7 +129,7 @@ class Suspects:
     def _is_harmless(self, entry: Observed) -> bool:
         """Return whether an entry agrees, and its node has no weight that could be wrong."""
         ours = self._ours
-        is_moved = bool(ours.traits(entry) & (Trait.COPIES | Trait.VIEW)) or not ours.weights(entry)
+        is_moved = bool(ours.traits(entry) & _MOVES) or not ours.weights(entry)
         return entry != self._start.ours and is_moved and self._agrees(entry)
 
     def _is_set_apart(self) -> bool:

@@ -1,0 +1,20 @@
+"""Small wrong models beside their originals, compared on the inputs that shapeir makes."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import shapeir
+
+TWINS = sorted(path.parent for path in Path(__file__).parent.glob("twins/*/expected.json"))
+
+
+@pytest.mark.parametrize("folder", TWINS, ids=lambda folder: folder.name)
+def test_the_fault_is_named(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    result = shapeir.verify(
+        folder / "model.onnxtxt", against=folder / "original.onnxtxt", **expected.get("options", {})
+    )
+    (finding,) = (f for f in result.findings if (f.code, f.severity) == ("outputs-differ", "error"))
+    assert finding.node in expected["nodes"]
