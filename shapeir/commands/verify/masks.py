@@ -70,6 +70,16 @@ def find_masks(inference: Inference) -> Iterator[Mask]:
                 yield Mask(name, Marks.LENGTHS, dims[0], *dynamic.popitem())
 
 
+def spans(inference: Inference, mask: Mask) -> set[Dim]:
+    """Return the lengths of a cache and the new tokens together, for a mask with its own dim."""
+    dims = inference.axis_flow.dims
+    if any(mask.dim in dims(name) for name in inference.declared if name != mask.name):
+        return set()
+    in_outputs = {dim for name in inference.graph.main.outputs for dim in dims(name)}
+    sums = (dim for dim in in_outputs if len(parts := symbols_of(dim)) == 2 and dim == sum(parts))
+    return {dim for dim in sums if not symbols_of(dim) <= in_outputs}
+
+
 class Padding:
     """Finds the padding in the outputs of one model."""
 
@@ -105,16 +115,8 @@ class Padding:
             yield from ((name, axis, False) for name, axis in self._followed(mask))
             return
         found = [(name, at, dim) for name in outputs for at, dim in enumerate(self._dims(name))]
-        inputs = [self._dims(name) for name in self._inference.declared if name != mask.name]
-        whole: set[Dim] = {mask.dim}
-        new: set[Dim] = set()
-        if not any(mask.dim in dims for dims in inputs):  # it spans a cache and the new tokens
-            in_outputs = {dim for *_, dim in found}
-            for dim in in_outputs:
-                parts = symbols_of(dim)
-                if len(parts) == 2 and dim == sum(parts) and not parts <= in_outputs:
-                    whole.add(dim)
-                    new |= in_outputs & parts
+        whole = {mask.dim, *spans(self._inference, mask)}
+        new = symbols_of(*whole - {mask.dim})
         yield from ((name, at, dim in new) for name, at, dim in found if dim in whole | new)
 
     def _followed(self, mask: Mask) -> Iterator[tuple[str, int]]:

@@ -43,9 +43,6 @@ def compare_models(
     if missing := [f"'{name}'" for name in needed if name not in inference.declared]:
         raise OptionError(f"the reference needs {listed(missing)}, which the model does not take")
     names = output_names(inference, other)
-    ours = inference.graph.main.outputs
-    is_cut = {*ours} < {*names} or bool(tolerance.outputs)
-    dropped = [name for name in names.values() if is_cut and name not in ours]
     with new_runtime() as runtime:
         try:
             run_other = _loaded(runtime, other, optimised)
@@ -54,14 +51,10 @@ def compare_models(
 
         def reference(feeds: Tensors) -> Tensors:
             outputs = run_other(converted_feeds(feeds, other))
-            return {names[name]: value for name, value in outputs.items() if name not in dropped}
+            return {names[name]: value for name, value in outputs.items()}
 
         tolerance = tolerance.following(other)
-        found = compare_runs(inference, run, reference, tolerance, given, track, other)
-    found.left_out.update(
-        dict.fromkeys(() if tolerance.outputs else dropped, "is not in the model")
-    )
-    return found
+        return compare_runs(inference, run, reference, tolerance, given, track, other)
 
 
 def _loaded(runtime: Runtime, other: Inference, optimised: bool) -> Run:

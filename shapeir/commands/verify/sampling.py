@@ -12,6 +12,7 @@ import numpy as np
 from shapeir.analysis.contract import Sampler, Terms
 from shapeir.analysis.contract.samples import MAX_EDGED_DIMS, Sample, SampleKind
 from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.masks import find_masks, spans
 from shapeir.commands.verify.trials import Planner, Trial, axis_key
 from shapeir.dims import Symbol, symbols_of
 from shapeir.dims.sets import IntegerSet
@@ -66,10 +67,35 @@ def reference_trials(inference: Inference, other: Inference | None = None) -> li
         found += planner.sampler.climbing(base, names, 2 * largest + 3, planner.excess)
         found += _turning(planner, base, models)
         unusual += _unusual(inference, planner.sampler, base)
+    if small and (totals := _mask_totals(inference, planner.terms, small[-1])):
+        found = [*filter(planner.terms.admits, (_tied(sizes, totals) for sizes in found))]
+        small = [_tied(sizes, totals) for sizes in small]
+        unusual = [replace(trial, sizes=_tied(trial.sizes, totals)) for trial in unusual]
     distinct = {frozenset(sizes.items()): sizes for sizes in found}.values()
     fitting = (s for at, s in enumerate(distinct) if not planner.excess(s, is_least=at == 0))
     trials = [Trial(SampleKind.SMALL, sizes, is_thorough=sizes in small[-2:]) for sizes in fitting]
     return trials + [trial for trial in unusual if not planner.excess(trial.sizes)]
+
+
+def _mask_totals(
+    inference: Inference, terms: Terms, sizes: Mapping[str, int]
+) -> dict[str, list[str]]:
+    """Return the dim of each mask that spans a cache and the new tokens, with their two dims.
+
+    A graph may also run with a mask of another length, but its results then mean nothing.
+    """
+    totals = {}
+    for mask in find_masks(inference):
+        if isinstance(mask.dim, Symbol) and len(lengths := spans(inference, mask)) == 1:
+            parts = [dim.name for dim in symbols_of(*lengths)]
+            tie = {mask.dim.name: parts}
+            if sizes.keys() >= {*tie, *parts} and terms.admits(_tied(sizes, tie)):
+                totals.update(tie)
+    return totals
+
+
+def _tied(sizes: Mapping[str, int], totals: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    return {**sizes, **{dim: sum(sizes[name] for name in parts) for dim, parts in totals.items()}}
 
 
 def batch_trials(planner: Planner, dim: str, tied: Sequence[str], step: int) -> Iterator[Trial]:

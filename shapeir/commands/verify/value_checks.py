@@ -198,6 +198,8 @@ class Numbers:
             if (strict := self._compared(run, reference, tolerance, self._overflowing)).mismatch:
                 agreement, help = strict, _HIDDEN_OVERFLOW
         if mismatch := agreement.mismatch:
+            if mismatch.output and mismatch.output not in inference.graph.main.outputs:
+                help = "if it was left out on purpose, name the outputs to compare with --outputs"
             message = f"against the reference{mismatch.where}, {mismatch.message}"
             found = OUTPUTS_DIFFER.at(None, message, help=help, evidence=Evidence(mismatch.feeds))
             self.findings.append(placed(found, self.divergence))

@@ -15,7 +15,7 @@ WHOLE = (
         ("x", "a = Neg(x)  b = Abs(a)", "b", ["outputs-differ"]),
         ("a", "b = Relu(a)  y = Exp(b)", "y", []),
         ("a", "b = Abs(a)", "b", ["outputs-differ"]),
-        ("x", "z = Abs(x)", "z", ["not-verified"]),
+        ("x", "z = Abs(x)", "z", ["outputs-differ"]),
         ("x", "other = Abs(x)", "other", ["outputs-differ"]),
     ],
 )
@@ -30,3 +30,11 @@ def test_an_output_that_only_happens_to_have_an_inner_name():
     ours = model("g (float[n] x) => (float[n] out) { own = Neg(x)  out = Relu(own) }")
     theirs = model("g (float[n] x) => (float[n] y) { out = Neg(x)  y = Relu(out) }")
     assert shapeir.verify(ours, theirs).findings == []
+
+
+def test_a_dropped_output_fails_unless_the_outputs_are_chosen():
+    ours = model("g (float[n] x) => (float[n] z) { z = Abs(x) }")
+    [finding] = shapeir.verify(ours, model(WHOLE)).findings
+    assert "output 'y' is missing from the model" in finding.message
+    assert "--outputs" in finding.help
+    assert shapeir.verify(ours, model(WHOLE), outputs=["z"]).findings == []

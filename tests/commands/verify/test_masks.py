@@ -58,3 +58,22 @@ def test_only_padding_is_left_out(reference, ok):
         model(text), lambda f: reference(f["x"], f["mask"][..., None]), dim=["b=1..3", "t=1..9"]
     )
     assert result.ok is ok
+
+
+@pytest.mark.parametrize(("operator", "agrees"), [("Identity", True), ("Neg", False)])
+def test_a_decoders_mask_spans_the_cache_though_the_graph_takes_any_length(operator, agrees):
+    decoder = model(f"""
+        g (float[b, new] x, float[b, past] cache, int64[b, total] attention_mask)
+            => (float[b, new] y, float[b, ?] present) {{
+            y = {operator}(x)
+            present = Concat<axis = 1>(cache, x)
+        }}""")
+    lengths = set()
+
+    def reference(feeds):
+        present = np.concatenate([feeds["cache"], feeds["x"]], 1)
+        lengths.add(feeds["attention_mask"].shape[1] - present.shape[1])
+        return feeds["x"], present
+
+    assert shapeir.verify(decoder, reference).ok is agrees
+    assert lengths == {0}

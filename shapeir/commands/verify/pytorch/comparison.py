@@ -18,6 +18,7 @@ from shapeir.commands.verify.sessions import Run, RunError
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial
 from shapeir.findings import Finding
+from shapeir.findings.runs import NOT_VERIFIED
 
 
 def compare_with_module(
@@ -35,7 +36,11 @@ def compare_with_module(
     with values_kept(module.parameters()):  # once, since few modules write to them
         agreement = compare_runs(inference, run, reference.run, tolerance, given, track)
         mismatch = agreement.mismatch
-        divergence = _divergence(inference, reference, mismatch, least) if mismatch else None
+        try:
+            divergence = _divergence(inference, reference, mismatch, least) if mismatch else None
+        except RunError as error:
+            note = NOT_VERIFIED.at(None, f"no node can be named: {error}")
+            return agreement, None, [*reference.findings, note]
     return agreement, divergence, reference.findings
 
 
@@ -45,11 +50,10 @@ def _divergence(
     if mismatch.output not in inference.graph.main.outputs:
         return None
     with record(inference, mismatch.feeds) as actual, Recording() as expected:
-        try:
-            theirs = reference.watched(mismatch.feeds, mismatch.output, expected)
-        except RunError:  # a tensor of a kind that numpy lacks
-            return None
-        if actual.failure or expected.failure or not theirs.calls:
+        theirs = reference.watched(mismatch.feeds, mismatch.output, expected)
+        if failure := actual.failure or expected.failure:
+            raise RunError(failure)
+        if not theirs.calls:
             return None
         ours = Dataflow(actual, inference, mismatch.output)
         pairs = pair_by_values(ours, theirs)

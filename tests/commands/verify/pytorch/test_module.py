@@ -261,3 +261,17 @@ def test_a_zeroed_bias_is_named_though_a_later_one_is_zero_too():
     faulty.first.down.bias.data.zero_()
     (found,) = shapeir.verify(exported(faulty, torch.randn(2, 3, 8)), against=module).findings
     assert "off the reference's 'first.down.bias'" in found.cause
+
+
+def test_a_run_that_cannot_be_watched_is_reported():
+    class Once(nn.Module):
+        def forward(self, x):
+            if self._forward_hooks or self._forward_pre_hooks:
+                raise RuntimeError("no hooks, please")
+            return -x
+
+    result = shapeir.verify(exported(nn.Tanh()), against=Once())
+    differs, note = result.findings
+    assert differs.code == "outputs-differ"
+    assert note.message.startswith("no node can be named: ")
+    assert "no hooks, please" in note.message
