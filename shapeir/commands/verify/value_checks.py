@@ -47,6 +47,7 @@ _MIXING = "batch-mixing"
 _AFTER_OPTIMISING = Tolerance(least=5e-2)
 """Fused kernels round in their own way, and some approximate."""
 
+_HIDDEN_BY_FUSION = "onnxruntime's default optimisation hides this, but other runtimes may not"
 _HIDDEN_OVERFLOW = (
     "onnxruntime hides this on the CPU, where it computes in float32; "
     "keep the nodes that overflow in float32"
@@ -193,6 +194,10 @@ class Numbers:
         help = f"they agree{agreed[0]}" if agreed else None
         if self._is_changed_by_optimising and self.divergence and not self.divergence.start:
             self.divergence = None  # the nodes were recorded as they are, and then agree
+        if self._is_changed_by_optimising and optimised and agreement.agrees:
+            plain = self._compared(self._plain, reference, tolerance, self._given)
+            if plain.mismatch:
+                agreement, help = plain, _HIDDEN_BY_FUSION
         if self._overflowing and agreement.agrees:
             run = strict_run(inference)
             if (strict := self._compared(run, reference, tolerance, self._overflowing)).mismatch:

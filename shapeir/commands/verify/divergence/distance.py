@@ -123,7 +123,8 @@ def standardised(table: Array) -> Array:
     """Return sketches with a mean of 0 and a spread of 1."""
     with np.errstate(all="ignore"):
         centred = table - table.mean(1, keepdims=True)
-        return np.nan_to_num(centred / centred.std(1, keepdims=True))
+        scaled: Array = np.nan_to_num(centred / centred.std(1, keepdims=True))
+    return scaled
 
 
 def is_varied(sample: Array) -> bool:

@@ -248,7 +248,7 @@ class _Pairing:
         theirs, contents = self._theirs, self._contents
         computes = Trait.ELEMENTWISE in theirs.traits(twin) and bool(theirs.weights(twin))
         pairs = filter(None, map(self._pairs.get, self._ours.operands(entry)))
-        is_unchanged = any(contents[pair.theirs] == contents[twin] for pair in pairs)
+        is_unchanged = any(contents[p.theirs] == contents[twin] for p in pairs if not p.is_borrowed)
         return (computes and is_unchanged) or not is_varied(self._index.sketches[twin])
 
     def _repeats(self, entry: Observed, match: _Match) -> bool:

@@ -233,3 +233,12 @@ def test_default_optimisation_names_the_nodes_that_it_changes():
         pytest.skip("this onnxruntime does not turn 1 / a * b into b / a for integers")
     assert found[0].node == "invert"
     assert "the optimised model's" in found[0].cause
+
+
+def test_a_fault_that_optimisation_hides_is_still_an_error():
+    text = """g (int64[8] a, int64[8] b) => (float[8] y) <int64 one = {{1}}>
+        {{ {}  c = Cast<to=1>(m)  y = Sqrt(c) }}"""
+    ours = model(text.format("[invert] r = Div(one, a)  m = Mul(r, b)"))
+    inputs = {"a": np.arange(2, 10), "b": np.arange(8) ** 3 + 20}
+    result = shapeir.verify(ours, against=model(text.format("m = Div(b, a)")), inputs=inputs)
+    assert [f.node for f in result.findings if f.severity == "error"] == ["invert"]
