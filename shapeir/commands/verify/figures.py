@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from math import inf, sqrt
+from math import inf, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -50,11 +50,15 @@ class Figures:
 
     @property
     def mean_error(self) -> float:
+        if self.largest_error == inf:
+            return inf
         return self.sums.errors / max(self.sums.count, 1)
 
     @property
     def cosine(self) -> float:
         """The cosine similarity. Zeros are like zeros, and unlike all else."""
+        if self.largest_error == inf:
+            return nan
         lengths = sqrt(self.sums.squares) * sqrt(self.sums.own_squares)
         if not self.sums.unequal or not lengths:
             return float(not self.sums.unequal)
@@ -125,6 +129,8 @@ def _choices(
     ours, theirs = (np.where(kept, a, -inf) if not kept.all() else a for a in (actual, expected))
     chosen = np.take_along_axis(theirs, ours.argmax(axis, keepdims=True), axis)
     are_same = chosen == theirs.max(axis, keepdims=True)  # any of equal scores is right
+    are_same &= ~np.isnan(ours).any(axis, keepdims=True)
+    are_same |= (np.isnan(ours) & np.isnan(theirs)).any(axis, keepdims=True)
     rows = np.broadcast_to(kept, expected.shape).any(axis, keepdims=True)
     return _Sums(choices=int(rows.sum()), same_choices=int((are_same & rows).sum()))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from math import inf
 from typing import Any
@@ -56,21 +56,24 @@ class MeasuredComparison(Comparison):
         found, chosen = self._found, self._tolerance.outputs
         expected = {name: value for name, value in expected.items() if name in (chosen or [name])}
         is_ordinary = case.variation in ORDINARY and not trial.unusual
-        latest, compared = dict[str, Figures](), dict[str, NDArray[np.bool_]]()
+        latest, compared = dict[str, Figures](), dict[str, tuple[NDArray[Any], ...]]()
         for name in (n for n in expected if n in actual and n not in found.left_out):
-            if pair := _arrays(actual[name], expected[name]):
+            pair = _arrays(actual[name], expected[name])
+            if not pair and (self._noise or self._tolerance.min_cosine is not None):
+                pair = _joined(actual[name], expected[name])
+            if pair:
                 kept = self._kept(name, pair[1], case.feeds)
                 if not is_ordinary:
                     kept = kept & np.isfinite(pair[1])
                 if self._tolerance.is_coarse or self._noise:  # converters clip the fill of masks
                     kept = _without_fill(kept, *pair)
                 latest[name] = measure(name, *pair, kept, trial.sizes)
-                compared[name] = kept
+                compared[name] = *pair, kept
 
         def difference(name: str, a: Any, b: Any) -> str | None:
             if name in latest:
-                theirs, kept = np.asarray(b), compared[name]
-                ours = a if kept.all() else np.where(kept, a, theirs)
+                ours, theirs, kept = compared[name]
+                ours = ours if kept.all() else np.where(kept, ours, theirs)
                 return self._differs(name, ours, theirs, latest[name], is_ordinary)
             return self._tolerance.difference(a, b)
 
@@ -128,7 +131,7 @@ class MeasuredComparison(Comparison):
     def _too_noisy(self, name: str) -> str | None:
         figures, limit = self._found.figures[name], noise_limit(self._noise)
         dtype = self._inference.value(name).shape.dtype
-        if dtype.is_float or (dtype.is_integer and dtype.bits == 8):
+        if dtype.is_float or not dtype or (dtype.is_integer and dtype.bits == 8):
             share, what = noise_ratio(figures), "is off by {:.0%} of its standard deviation"
         else:  # labels
             share = figures.sums.unequal / max(figures.sums.count, 1)
@@ -146,6 +149,22 @@ def _arrays(actual: Any, expected: Any) -> tuple[NDArray[Any], NDArray[Any]] | N
             if actual.shape == theirs.shape and {actual.dtype.kind, theirs.dtype.kind} <= {*"biuf"}:
                 return actual, theirs
     return None
+
+
+def _joined(actual: Any, expected: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Return the floats of two sequences as arrays, if their items have the same shapes or keys."""
+    are_lists = isinstance(actual, list) and isinstance(expected, list | tuple)
+    if not are_lists or not actual or len(actual) != len(expected):
+        return None
+    ours, theirs = [], []
+    for a, b in zip(actual, expected):
+        are_maps = isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() == b.keys()
+        pair = _arrays(np.array([*a.values()]), [b[k] for k in a]) if are_maps else _arrays(a, b)
+        if not pair or pair[0].dtype.kind != "f":
+            return None
+        ours.append(pair[0].ravel())
+        theirs.append(pair[1].ravel())
+    return np.concatenate(ours), np.concatenate(theirs)
 
 
 def _without_fill(

@@ -74,6 +74,8 @@ class Tolerance:
         wrong = self._differing(actual, expected)
         if not wrong.any():
             return None
+        if not wrong.ndim:
+            return f"is {actual[()]!s}, not {expected[()]!s}"
         at = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
         return (
             f"differs in {wrong.sum():,} of {wrong.size:,} elements: "

@@ -29,7 +29,7 @@ def test_nan_counts_only_beside_something_else():
     expected = np.array([np.nan, -np.inf, 1, 2])
     assert measure("y", expected, expected, ALL, {}).largest_error == 0
     found = measure("y", np.array([np.nan, -np.inf, np.nan, 2]), expected, ALL, {})
-    assert (found.largest_error, found.place, found.mean_error) == (np.inf, (2,), 0)
+    assert (found.largest_error, found.place, found.mean_error) == (np.inf, (2,), np.inf)
 
 
 def test_figures_are_shown_whether_or_not_it_passes(verify, tmp_path):

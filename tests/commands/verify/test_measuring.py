@@ -1,4 +1,5 @@
 import numpy as np
+import onnx.parser
 import pytest
 
 import shapeir
@@ -60,3 +61,38 @@ def test_float16_may_gather_its_errors_in_a_few_elements(place, error, is_noise)
     actual = expected + 0.002 * random.standard_normal(expected.shape)
     actual[place] += error
     assert is_rounding_noise(actual, expected, 1e-2) is is_noise
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        ("seq(float[n, 8]) out", "SequenceConstruct(y, y)"),
+        (
+            "seq(map(int64, float)) out",
+            "ai.onnx.ml.ZipMap<classlabels_int64s = [0,1,2,3,4,5,6,7]>(y)",
+        ),
+    ],
+)
+@pytest.mark.parametrize(("operator", "agrees"), [("Tanh", True), ("Cos", False)])
+def test_rounding_is_allowed_for_in_sequences_and_maps(ending, operator, agrees):
+    def made(nodes):
+        return onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 18, "ai.onnx.ml": 3]>
+            g (float[n, 8] x) => ({ending[0]}) <float s = {{0.03}}, int8 z = {{0}}>
+            {{ {nodes}  out = {ending[1]} }}""")
+
+    ours = made(f"q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = {operator}(d)")
+    assert shapeir.verify(ours, made("y = Tanh(x)")).ok is agrees
+    assert shapeir.verify(ours, made("y = Tanh(x)"), min_cosine=0.99).ok is agrees
+
+
+def test_an_output_of_nan_has_no_good_figures():
+    ours = model("g (float[n, 4] x) => (float[n, 4] y) { k = Neg(x)  y = Sqrt(k) }")
+    figures = shapeir.verify(ours, lambda feeds: feeds["x"]).figures["y"]
+    assert np.isnan(figures.cosine)
+    assert (figures.mean_error, figures.top_choice) == (np.inf, 0)
+
+
+def test_a_scalar_has_no_place():
+    ours = model("g (float x) => (float y) { y = Sub(x, x) }")
+    [finding] = shapeir.verify(ours, lambda feeds: np.float32(2)).findings
+    assert finding.message.endswith("output 'y' is 0.0, not 2.0")
