@@ -55,6 +55,7 @@ class MeasuredComparison(Comparison):
     def _judge(self, trial: Trial, case: Case, actual: Tensors, expected: Tensors) -> bool:
         found, chosen = self._found, self._tolerance.outputs
         expected = {name: value for name, value in expected.items() if name in (chosen or [name])}
+        self.leave_out((name for name in chosen if name not in expected), "is not in the reference")
         is_ordinary = case.variation in ORDINARY and not trial.unusual
         latest, compared = dict[str, Figures](), dict[str, tuple[NDArray[Any], ...]]()
         for name in (n for n in expected if n in actual and n not in found.left_out):

@@ -220,9 +220,8 @@ class Numbers:
             )
             self._not_verified(message, was_asked=True)
         elif gaps:
-            self._not_verified(
-                f"some outputs or sizes were not compared, because {listed(gaps)}", was_asked=False
-            )
+            message = f"some outputs or sizes were not compared, because {listed(gaps)}"
+            self._not_verified(message, any(n in agreement.left_out for n in tolerance.outputs))
         return agreement
 
     def _compared(

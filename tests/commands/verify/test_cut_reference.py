@@ -38,3 +38,11 @@ def test_a_dropped_output_fails_unless_the_outputs_are_chosen():
     assert "output 'y' is missing from the model" in finding.message
     assert "--outputs" in finding.help
     assert shapeir.verify(ours, model(WHOLE), outputs=["z"]).findings == []
+
+
+@pytest.mark.parametrize("outputs", [["y"], ["y", "z"]])
+def test_a_chosen_output_that_the_reference_lacks_does_not_pass(outputs):
+    theirs = model("g (float[n] x) => (float[n] z) { z = Abs(x) }")
+    result = shapeir.verify(model(WHOLE), theirs, outputs=outputs)
+    assert not result.ok
+    assert result.findings[0].message.endswith("output 'y' is not in the reference")
