@@ -162,12 +162,14 @@ class _Pairing:
         """Where two nodes of one operator each have one operand without a twin, pair those."""
         ours, pairs = self._ours, self._pairs
         own = {entry for entry, pair in pairs.items() if not pair.is_borrowed}
+        claims = Counter(pairs[entry].theirs for entry in own)
         taken = {self._contents[pairs[entry].theirs] for entry in own}
         for entry in (entry for entry in reversed(ours.computed) if entry in own):
             operand, twin = self._operands_apart(pairs[entry], taken)
             if not operand or not twin or operand.shape != twin.shape:
                 continue
-            if operand in own and (pairs[operand].is_telling or not pairs[entry].error):
+            # Only a tensor that shares its twin with another may have been given the wrong one.
+            if operand in own and (claims[pairs[operand].theirs] == 1 or not pairs[entry].error):
                 continue
             array = ours.recording.array(operand)
             pair = self._paired(
