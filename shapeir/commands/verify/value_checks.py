@@ -137,7 +137,7 @@ class Numbers:
         noise, outputs = expected_noise(inference), inference.graph.main.outputs
         comparison = MeasuredComparison(inference, run, plain, _AFTER_OPTIMISING, noise)
         exact = (name for name in outputs if not inference.value(name).shape.dtype.is_float)
-        comparison.leave_out(exact, "may jump with rounding")
+        comparison.leave_out(exact, "holds no floats, and rounding can change it by a whole step")
         agreement = comparison.on(Variety(inference, ()), self._track(self._trials, "optimised"))
         self._deployed = None if agreement.failure else run
         if failure := agreement.failure:

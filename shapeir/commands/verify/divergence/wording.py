@@ -8,10 +8,12 @@ from math import inf
 from shapeir.commands.verify.divergence.locating import Divergence, Step
 from shapeir.commands.verify.divergence.pairing import Pair
 from shapeir.findings import Finding
+from shapeir.graph import Node
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
 
 _MOST_RELATED = 5
+_ROUNDING = 1e-5
 
 
 def placed(finding: Finding, divergence: Divergence | None, other: str = "reference") -> Finding:
@@ -35,9 +37,8 @@ def _cause(divergence: Divergence, other: str) -> str:
     keys = listed(node.key for node in nodes)
     if start is None:
         return f"the error has no single start, as with rounding; it grows most at {keys}"
-    where = f" from {start.twin_node.op_type} {start.twin_node.key}" if start.twin_node else ""
-    before = f"the error is {_share(start.before)}" if start.before else "the two are equal"
-    seen = f"{_difference(start.pair, other)}{where}; before it, {before}"
+    where = f" from {_named(start.twin_node)}" if start.twin_node else ""
+    seen = f"{_difference(start.pair, other)}{where}; before it, {_earlier(start.before)}"
     if weight:
         return f"the weight {_difference(weight.pair, other)}, and so {seen}"
     if len(nodes) > 1:
@@ -45,11 +46,24 @@ def _cause(divergence: Divergence, other: str) -> str:
     return seen
 
 
+def _named(node: Node) -> str:
+    """The key of a node that has no name of its own already says its operator."""
+    return node.key if f"{node.op_type}:" in node.key else f"{node.op_type} {node.key}"
+
+
+def _earlier(error: float) -> str:
+    if error > _ROUNDING:
+        return f"the error is {_share(error)}"
+    return "the two agree up to rounding" if error else "the two are equal"
+
+
 def _difference(pair: Pair, other: str) -> str:
     ours, theirs = pair.ours, pair.theirs
     name, twin = f"'{ours.tensor}'", f"the {other}'s '{theirs.tensor}'"
     if ours.trips:
         name += f" in trip {', '.join(map(str, ours.trips))}"
+    if pair.error < inf and ours.dtype.kind == "b":
+        return f"{name} has other truth values than {twin}"
     if pair.error < inf:
         return f"{name} is {_share(pair.error)} off {twin}"
     if ours.shape == theirs.shape:
