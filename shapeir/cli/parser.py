@@ -177,6 +177,18 @@ def _verify(parser: ArgumentParser) -> None:
         choices=("float16",),
         help="list the tensors whose values are too large or too small for this type",
     )
+    add = parser.add_argument_group("properties").add_argument
+    for flag, metavar, purpose in (
+        ("--mask", "INPUT", "this input is the mask or the lengths: fail if padding leaks"),
+        ("--causal", "DIM", "fail if a position along this dim depends on later ones"),
+        (
+            "--state",
+            "OUT=IN",
+            "this output is fed back to this input, with * for any text: "
+            "fail if a sequence gives another result in pieces",
+        ),
+    ):
+        add(flag, action="append", metavar=metavar, help=purpose)
     flags.add_reproducer(parser)
     flags.add_analysis(parser)
     flags.add_strictness(parser)

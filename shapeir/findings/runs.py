@@ -59,3 +59,35 @@ NEEDS_FLOAT32 = Code(
     "`verify --precision float16` looks for this.",
     fix="Give the converter the `node_block_list` that `verify` prints.",
 )
+PADDING_LEAK = Code(
+    "padding-leak",
+    "In a real run, the padding of a row changes its result.",
+    Severity.WARNING,
+    reason="A request then gives a result that depends on the longest other request in its batch. "
+    "It is an error if `--mask` names the mask. Some models leak by design, through a convolution "
+    "over the padding or dynamic quantisation.",
+    fix="Apply the mask at the node that it names. If the leak is by design, run one row at a "
+    "time or batch rows of one length, and accept it with `--ignore padding-leak`.",
+    is_property=True,
+)
+FUTURE_LEAK = Code(
+    "future-leak",
+    "In a real run, a position of a causal model changes when later ones do.",
+    Severity.WARNING,
+    reason="The model then gives other results token by token than on a whole sequence. It is an "
+    "error if `--causal` names the dim.",
+    fix="Mask the later positions at the node that it names, or pad a convolution on the left "
+    "only. If the model is meant to look ahead, accept it with `--ignore future-leak`.",
+    is_property=True,
+)
+STATE_MISMATCH = Code(
+    "state-mismatch",
+    "In a real run, a sequence gives another result in pieces, with the state fed back.",
+    Severity.WARNING,
+    reason="Generation or streaming then goes wrong after the first step. It is an error if "
+    "`--state` names the state.",
+    fix="At the node that it names, look for positions or a mask that ignore the length of the "
+    "cache, or a state that is cut in the wrong place. If the wrong output was fed back, name "
+    "the right one with `--state OUT=IN`.",
+    is_property=True,
+)

@@ -50,6 +50,8 @@ def verification_rows(
         yield faint("  nothing was run")
     for name, agreement in _agreements(verification).items():
         yield faint(f"  {_SUBJECTS[name]}: {_outcome(agreement)}")
+    for outcome in verification.properties:
+        yield faint(f"  {outcome.name}: {outcome.reason or _outcome(outcome.agreement)}")
     if peak := verification.peak:
         yield (
             f"  the process peaked at {byte_size(peak.bytes)}{peak.where}; "

@@ -39,6 +39,9 @@ class Keywords(TypedDict, total=False):
     dim: Dims
     value: Values
     batch: str | Iterable[str] | None
+    mask: str | Iterable[str]
+    causal: str | Iterable[str]
+    state: str | Iterable[str]
     plugin: Plugin | Iterable[Plugin]
     passes: Names
     skip: Names
@@ -78,6 +81,9 @@ class Options:
     baseline: PathLike | Baseline | None = None
     weights: bool = False
     triton: PathLike | None = None
+    mask: str | Iterable[str] = ()  # only `verify` reads these three
+    causal: str | Iterable[str] = ()
+    state: str | Iterable[str] = ()
 
     @classmethod
     def of(cls, keywords: Keywords) -> Options:

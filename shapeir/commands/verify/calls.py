@@ -118,7 +118,7 @@ def verified(
     if errors := faults_of(report):
         verification = Verification.none(errors)
     else:
-        verification = _run(report, real, reference, request, track)
+        verification = _run(report, options, real, reference, request, track)
         if options.budget is not None:
             tensor_bytes, budget = report.passes.result("cost").memory, parse_bytes(options.budget)
             peak, over = judge_peak(report.inference, tensor_bytes, budget, real)
@@ -173,6 +173,7 @@ def _reference(
 
 def _run(
     report: Report,
+    options: Options,
     real: Sequence[Arrays],
     reference: Inference | Function | None,
     request: Request,
@@ -193,6 +194,7 @@ def _run(
             refusal = RUN_FAILED.at(None, f"the model does not load: {error}")
             return replace(shapes, findings=[refusal, *shapes.findings, *numbers.findings])
         rows = numbers.rows(report, request.tolerance)
+        properties = numbers.properties(report, options, request.tolerance)
         against = None if reference is None else numbers.against(reference, request.tolerance)
     findings = [*shapes.findings, *numbers.findings]
     return replace(
@@ -200,6 +202,7 @@ def _run(
         findings=findings,
         optimised=optimised,
         rows=rows,
+        properties=properties,
         against=against,
         precision=precision,
         divergence=numbers.divergence,

@@ -15,10 +15,14 @@ from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
+from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.finiteness import non_finite_finding
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.precision import Precision, judge_precision
 from shapeir.commands.verify.probes import Probe
+from shapeir.commands.verify.properties.experiments import Subject
+from shapeir.commands.verify.properties.outcome import Outcome
+from shapeir.commands.verify.properties.runner import Runner
 from shapeir.commands.verify.pytorch import is_module
 from shapeir.commands.verify.quantisation import expected_noise, is_same_quantisation
 from shapeir.commands.verify.reference import (
@@ -32,11 +36,13 @@ from shapeir.commands.verify.rows import compare_rows
 from shapeir.commands.verify.runtime import Ending, Runtime
 from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
 from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
-from shapeir.commands.verify.trials import Track, Trial
+from shapeir.commands.verify.trials import Planner, Track, Trial
 from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
+from shapeir.session.options import Options
 from shapeir.session.report import Report
+from shapeir.session.spellings import texts_of
 from shapeir.tensor import DType
 from shapeir.wording import listed
 
@@ -181,6 +187,16 @@ class Numbers:
         else:  # runs that agree do not clear a model: other data may show the fault
             self.findings += known
         return agreement
+
+    def properties(self, report: Report, options: Options, tolerance: Tolerance) -> list[Outcome]:
+        """Run the model against itself, for each property that it should have."""
+        inference = self._inference
+        named = ([*texts_of(texts)] for texts in (options.mask, options.causal, options.state))
+        tools = Planner(inference), Feeder(inference), self._plain
+        runner = Runner(Subject(inference, report.batch, *tools, self._given, *named), tolerance)
+        outcomes = runner.outcomes()
+        self.findings += runner.findings
+        return outcomes
 
     def against(self, reference: Inference | Function, tolerance: Tolerance) -> Agreement:
         inference = self._inference

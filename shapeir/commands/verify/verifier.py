@@ -16,6 +16,7 @@ from shapeir.commands.verify.judging import Judge
 from shapeir.commands.verify.peak import Peak
 from shapeir.commands.verify.precision import Precision
 from shapeir.commands.verify.probes import Probed
+from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.real_inputs import Arrays, ranks_of
 from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
@@ -64,6 +65,7 @@ class Verification:
     against: Agreement | None = None
     precision: Precision | None = None
     divergence: Divergence | None = None  # from the reference
+    properties: Sequence[Outcome] = ()
 
     @classmethod
     def none(cls, errors: Sequence[Finding]) -> Verification:
