@@ -9,6 +9,7 @@ from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.divergence import as_json
 from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.precision import Precision
+from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.verifier import Result, Verification
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document
@@ -51,7 +52,7 @@ def verification_rows(
     for name, agreement in _agreements(verification).items():
         yield faint(f"  {_SUBJECTS[name]}: {_outcome(agreement)}")
     for outcome in verification.properties:
-        yield faint(f"  {outcome.name}: {outcome.reason or _outcome(outcome.agreement)}")
+        yield faint(f"  {outcome.name}: {_property_text(outcome)}")
     if peak := verification.peak:
         yield (
             f"  the process peaked at {byte_size(peak.bytes)}{peak.where}; "
@@ -74,6 +75,28 @@ def _outcome(agreement: Agreement) -> str:
         return f"not decided, as {listed(reasons or ['no sizes were found for it'])}"
     rest = f"; not compared, as {listed(reasons)}" if reasons else ""
     return f"the outputs agree at {counted(len(agreement.compared), 'size')}{rest}"
+
+
+def _property_text(outcome: Outcome) -> str:
+    guess = f"; guessed that {outcome.guessed}" if outcome.guessed else ""
+    if outcome.reason:
+        return f"not tested, as {outcome.reason}{guess}"
+    left_out = [f"'{name}' {reason}" for name, reason in outcome.agreement.left_out.items()]
+    rest = f"; not compared, as {listed(left_out, most=3)}" if left_out else ""
+    return f"{'holds' if outcome.agreement.agrees else 'broken'} {outcome.how}{guess}{rest}"
+
+
+def _property_fields(outcome: Outcome) -> dict[str, object]:
+    agreement = outcome.agreement
+    return {
+        "name": outcome.name,
+        "holds": agreement.agrees,
+        "how": outcome.how,
+        "guessed": outcome.guessed,
+        "reason": outcome.reason,
+        "sizes": [trial.sizes for trial in agreement.compared],
+        "left_out": agreement.left_out,
+    }
 
 
 def _figure_rows(figures: Mapping[str, Figures]) -> Iterator[Row]:
@@ -127,6 +150,7 @@ def verification_json(verification: Verification, verdict: Verdict, version: str
             "tried": agreement.tried,
             "figures": {key: _figure_fields(found) for key, found in agreement.figures.items()},
         }
+    fields["properties"] = [*map(_property_fields, verification.properties)]
     if divergence := verification.divergence:
         fields["divergence"] = as_json(divergence)
     if precision := verification.precision:

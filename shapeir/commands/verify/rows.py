@@ -11,12 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Comparison, NotComparableError
+from shapeir.commands.verify.agreement import (
+    IS_RANDOM,
+    Agreement,
+    Comparison,
+    Mismatch,
+    NotComparableError,
+)
+from shapeir.commands.verify.properties.breaks import Break, find_break
+from shapeir.commands.verify.properties.experiments import Parts
+from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.sampling import batch_trials
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
-from shapeir.commands.verify.variety import ORDINARY, Variety
+from shapeir.commands.verify.variety import ORDINARY, Variation, Variety
 from shapeir.dims import Origin, Symbol, origin_of
 from shapeir.tensor import TensorShape
 from shapeir.tensor.notation import format_dims
@@ -40,7 +49,28 @@ def compare_rows(
     usable = [trial for trial in given if trial.is_assumed and trial.sizes.get(dim, 0) > 1]
     trials = usable or [*batch_trials(Planner(inference), dim, tied, 1)]
     comparison = row_comparison(inference, (dim, *tied), run, run, tolerance)
-    return decided(comparison.on(Variety(inference, ORDINARY), track(trials, "batch")))
+    return decided(
+        comparison.on(Variety(inference, (*ORDINARY, Variation.REVERSED)), track(trials, "batch"))
+    )
+
+
+def where_rows_mix(inference: Inference, dims: Collection[str], mismatch: Mismatch) -> Break:
+    """Return the node at which a batch along `dims` departs from its rows for good."""
+    axes, feeds = _batch_axes(inference, dims), mismatch.feeds
+    batched = [(name, axis) for name in feeds for axis in axes.get(name, ())]
+    if not batched or mismatch.output is None:
+        return Break(None)
+
+    def select(whole: Seen, rows: Sequence[Seen]) -> Parts | None:
+        if (places := whole.along(*batched[0])) is None:
+            return None
+        ours = [whole.where(*(p.index == row for p in places)) for row in range(len(rows))]
+        if places and any(part.size != row.array.size for part, row in zip(ours, rows)):
+            return None
+        return np.concatenate(ours), np.concatenate([row.array.ravel() for row in rows])
+
+    runs = [feeds, *_parts(feeds, axes, 1)]
+    return find_break(inference, Places(inference), runs, select, mismatch.output)
 
 
 def decided(agreement: Agreement) -> Agreement:
@@ -62,12 +92,7 @@ def row_comparison(
     `old_batch` says that the model is a copy, of an original that runs so many rows at a time.
     """
     tolerance, step = tolerance.following(inference), old_batch or 1
-    symbols = {size for name in dims if isinstance(size := inference.dims.get(name), Symbol)}
-    axes = {
-        name: [axis for axis, size in enumerate(kind) if size in symbols]
-        for name in inference.declared
-        if isinstance(kind := inference.input_type(name), TensorShape) and kind.has_rank
-    }
+    symbols, axes = _symbols(inference, dims), _batch_axes(inference, dims)
 
     def run_parts(feeds: Tensors) -> Tensors:
         parts = [run_part(part) for part in _parts(feeds, axes, step)]
@@ -103,6 +128,19 @@ def row_comparison(
         )
 
     return Comparison(run, run_parts, difference, is_copy=old_batch is not None)
+
+
+def _symbols(inference: Inference, dims: Collection[str]) -> set[Symbol]:
+    return {size for name in dims if isinstance(size := inference.dims.get(name), Symbol)}
+
+
+def _batch_axes(inference: Inference, dims: Collection[str]) -> dict[str, list[int]]:
+    symbols = _symbols(inference, dims)
+    return {
+        name: [axis for axis, size in enumerate(kind) if size in symbols]
+        for name in inference.declared
+        if isinstance(kind := inference.input_type(name), TensorShape) and kind.has_rank
+    }
 
 
 def _parts(feeds: Tensors, axes: Mapping[str, Sequence[int]], step: int) -> Iterator[Tensors]:

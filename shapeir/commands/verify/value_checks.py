@@ -20,6 +20,7 @@ from shapeir.commands.verify.finiteness import non_finite_finding
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.precision import Precision, judge_precision
 from shapeir.commands.verify.probes import Probe
+from shapeir.commands.verify.properties.breaks import Break
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.properties.runner import Runner
@@ -32,7 +33,7 @@ from shapeir.commands.verify.reference import (
     divergence_when_optimised,
     strict_run,
 )
-from shapeir.commands.verify.rows import compare_rows
+from shapeir.commands.verify.rows import compare_rows, where_rows_mix
 from shapeir.commands.verify.runtime import Ending, Runtime
 from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
 from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
@@ -176,14 +177,15 @@ class Numbers:
         known = [finding for finding in report.passes.findings if finding.code == _MIXING]
         if mismatch := agreement.mismatch:
             seen = f"compared with its rows run alone{mismatch.where}, {mismatch.message}"
+            broken = where_rows_mix(self._inference, (batch.dim, *batch.tied), mismatch)
             if known:
-                message = f"{known[0].message}; a run confirms it: {seen}"
-                self.findings.append(replace(known[0], message=message))
+                self.findings.append(_confirmed(known[0], broken, seen))
             else:
                 help = "allow rounding with --rtol and --atol" if batch.independent else None
                 message = f"the rows of a batch mix: {seen}"
                 code, evidence = report.gate.codes[_MIXING], Evidence(mismatch.feeds)
-                self.findings.append(code.at(None, message, help=help, evidence=evidence))
+                found = code.at(None, message, help=help, evidence=evidence)
+                self.findings.append(broken.placed(found))
         else:  # runs that agree do not clear a model: other data may show the fault
             self.findings += known
         return agreement
@@ -272,6 +274,15 @@ class Numbers:
     def _not_verified(self, message: str, was_asked: bool) -> None:
         severity = Severity.ERROR if was_asked else None
         self.findings.append(NOT_VERIFIED.at(None, message, severity=severity))
+
+
+def _confirmed(known: Finding, broken: Break, seen: str) -> Finding:
+    """Return a finding of `check`, with the node at which a run shows it, if that is another."""
+    message, start = f"{known.message}; a run confirms it", broken.placed(known).node
+    if start is None or start == known.node:
+        return replace(known, message=f"{message}: {seen}")
+    related = (*dict.fromkeys((start, *known.related)),)
+    return replace(known, message=f"{message}, from {start} on: {seen}", related=related)
 
 
 def _as_hazard(finding: Finding, variation: Variation) -> Finding:

@@ -29,6 +29,7 @@ class Variation(StrEnum):
 
     USUAL = "ordinary values"
     VARIED = "rows that differ"
+    REVERSED = "the shortest row first"
     ZEROS = "zeros"
     SOME_ZEROS = "zeros among other values"
     REPEATED = "repeated indices"
@@ -237,6 +238,12 @@ def _varied(source: _Input) -> Any:
     return random.integers(0, 128 if array.itemsize == 1 else 4, shape)
 
 
+def _reversed(source: _Input) -> Any:
+    """Rows that a model sorts by their length must not be in that order already."""
+    values = _varied(source)
+    return values[::-1] if np.ndim(values) else values
+
+
 def _left_padded(source: _Input) -> Any:
     return _varied(source)[:, ::-1] if source.is_mask and source.marks_tokens else None
 
@@ -308,6 +315,7 @@ _Maker: TypeAlias = Callable[[_Input], Any]
 
 _MAKERS: Mapping[Variation, _Maker] = {
     Variation.VARIED: _varied,
+    Variation.REVERSED: _reversed,
     Variation.ZEROS: _zeros,
     Variation.SOME_ZEROS: _some_zeros,
     Variation.REPEATED: _repeated,

@@ -50,8 +50,13 @@ class Divergence:
     source: str | None = None  # the line that the reference runs there
 
 
-def locate(ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair]) -> Divergence | None:
-    """Return where `ours` departs, or None if the `pairs` show no error that reaches its end."""
+def locate(
+    ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair], is_one_model: bool = False
+) -> Divergence | None:
+    """Return where `ours` departs, or None if the `pairs` show no error that reaches its end.
+
+    Two runs of one model quantise alike, so only their floats round.
+    """
     own = {entry: pair for entry, pair in pairs.items() if not pair.is_borrowed}
     errors = _Errors(ours, own)
     steps = [
@@ -59,7 +64,7 @@ def locate(ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair]) -> 
         for entry in ours.computed
         if entry in own and (node := ours.node(entry))
     ]
-    rounding = max(_rounding(ours), _rounding(theirs))
+    rounding = max(_rounding(run, is_one_model) for run in (ours, theirs))
     if start := errors.start(steps, rounding):
         suspects = Suspects(ours, theirs, pairs, start.pair, max(start.before, rounding))
         return Divergence(steps, start, suspects.nodes, suspects.weight)
@@ -68,10 +73,14 @@ def locate(ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair]) -> 
     return Divergence(steps, None, nodes[:_MOST_GROWING]) if nodes else None
 
 
-def _rounding(run: Dataflow) -> float:
+def _rounding(run: Dataflow, only_floats: bool) -> float:
     """Return the error that one rounding makes, in the coarsest type that a run computes with."""
     inner = (e for e in run.entries if run.operator(e) or run.is_weight(e) or not run.inference)
-    names = (dtype.name for dtype in {entry.dtype for entry in inner})
+    names = (
+        dtype.name
+        for dtype in {entry.dtype for entry in inner}
+        if not (only_floats and dtype.kind in "iu")
+    )
     return max((_ROUNDING.get(name, _FLOAT_ROUNDING) for name in names), default=_FLOAT_ROUNDING)
 
 

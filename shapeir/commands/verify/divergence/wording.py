@@ -12,7 +12,7 @@ from shapeir.graph import Node
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
 
-_MOST_RELATED = 5
+MOST_RELATED = 5
 _ROUNDING = 1e-5
 
 
@@ -20,7 +20,7 @@ def placed(finding: Finding, divergence: Divergence | None, other: str = "refere
     """Return a finding about an output, moved to the node where the difference starts."""
     if divergence is None:
         return finding
-    first, *rest = (node.key for node in divergence.nodes[: 1 + _MOST_RELATED])
+    first, *rest = (node.key for node in divergence.nodes[: 1 + MOST_RELATED])
     cause = _cause(divergence, other)
     cause = f"in the submodule {divergence.submodule}, {cause}" if divergence.submodule else cause
     if finding.evidence:
@@ -36,9 +36,9 @@ def _cause(divergence: Divergence, other: str) -> str:
     nodes, start, weight = divergence.nodes, divergence.start, divergence.weight
     keys = listed(node.key for node in nodes)
     if start is None:
-        return f"the error has no single start, as with rounding; it grows most at {keys}"
+        return gradual(divergence)
     where = f" from {_named(start.twin_node)}" if start.twin_node else ""
-    seen = f"{_difference(start.pair, other)}{where}; before it, {_earlier(start.before)}"
+    seen = f"{_difference(start.pair, other)}{where}; before it, {earlier(start.before)}"
     if weight:
         return f"the weight {_difference(weight.pair, other)}, and so {seen}"
     if len(nodes) > 1:
@@ -46,14 +46,19 @@ def _cause(divergence: Divergence, other: str) -> str:
     return seen
 
 
+def gradual(divergence: Divergence) -> str:
+    keys = listed(node.key for node in divergence.nodes)
+    return f"the error has no single start, as with rounding; it grows most at {keys}"
+
+
 def _named(node: Node) -> str:
     """The key of a node that has no name of its own already says its operator."""
     return node.key if f"{node.op_type}:" in node.key else f"{node.op_type} {node.key}"
 
 
-def _earlier(error: float) -> str:
+def earlier(error: float) -> str:
     if error > _ROUNDING:
-        return f"the error is {_share(error)}"
+        return f"the error is {share(error)}"
     return "the two agree up to rounding" if error else "the two are equal"
 
 
@@ -65,14 +70,14 @@ def _difference(pair: Pair, other: str) -> str:
     if pair.error < inf and ours.dtype.kind == "b":
         return f"{name} has other truth values than {twin}"
     if pair.error < inf:
-        return f"{name} is {_share(pair.error)} off {twin}"
+        return f"{name} is {share(pair.error)} off {twin}"
     if ours.shape == theirs.shape:
         return f"{name} has NaN or inf in other places than {twin}"
     shape, other_shape = (format_dims(entry.shape) or "a scalar" for entry in (ours, theirs))
     return f"{name} is {shape}, not {other_shape} like {twin}"
 
 
-def _share(error: float) -> str:
+def share(error: float) -> str:
     return f"{error:,.0%}" if 0.1 <= error < 1e3 else f"{100 * error:.2g}%"
 
 

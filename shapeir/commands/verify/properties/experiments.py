@@ -17,6 +17,7 @@ from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.findings import Code, Severity
 
 Parts: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
+Select: TypeAlias = Callable[[Seen, Sequence[Seen]], Parts | None]
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Experiment:
     second: Callable[[Run], object]  # makes the other runs, by calling its argument for each
     # Takes one tensor in the first run and in each of the others. Returns the elements that must
     # be equal, or None if it cannot tell. It gets the outputs and, if they differ, all tensors.
-    parts: Callable[[Seen, Sequence[Seen]], Parts | None]
+    parts: Select
     how: str  # what sets the runs apart, as in "with 3 positions of padding"
 
 

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Mismatch, varies
-from shapeir.commands.verify.properties.experiments import Experiment, Plan, Subject, Test
+from shapeir.commands.verify.closeness import is_rounding_noise
+from shapeir.commands.verify.divergence import relative_error
+from shapeir.commands.verify.divergence.wording import share
+from shapeir.commands.verify.properties.breaks import Break, find_break
+from shapeir.commands.verify.properties.experiments import Experiment, Parts, Plan, Subject, Test
 from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.properties.places import Places, Seen
+from shapeir.commands.verify.quantisation import expected_noise, noise_limit
 from shapeir.commands.verify.sessions import RunError, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.findings import Evidence, Finding, Severity
+from shapeir.findings.runs import NOT_VERIFIED
+from shapeir.wording import listed
 
 TESTS: Sequence[Test] = [
     # Each test of a property, in the order of the output.
@@ -34,24 +43,26 @@ class Runner:
     def _outcome(self, plan: Plan) -> Outcome:
         found, how = Agreement(), None
         for experiment in () if plan.reason else plan.experiments:
-            how = experiment.how
             try:
-                self._compare(experiment, found)
+                broken = self._compare(experiment, found)
             except RunError as error:
                 found.failed.append((experiment.trial, str(error)))
-            if mismatch := found.mismatch:
-                message = f"{plan.claim}: {how}{mismatch.where}, {mismatch.message}"
-                severity = plan.severity or (Severity.ERROR if plan.is_named else None)
-                evidence = Evidence(experiment.feeds, plan.keywords)
-                self.findings.append(
-                    plan.code.at(
-                        None, message, help=plan.help, severity=severity, evidence=evidence
-                    )
-                )
+                continue
+            how = experiment.how
+            if broken:
+                self.findings.append(broken.placed(_finding(plan, experiment, found)))
                 break
-        return Outcome(plan.name, found, how, plan.guessed, plan.reason)
+        reason = plan.reason or (_why_undecided(found) if found.agrees is None else None)
+        if reason and plan.is_named and plan.severity is None:
+            message = f"{plan.name} was not tested: {reason}"
+            facts = {"property": plan.name}
+            self.findings.append(
+                NOT_VERIFIED.at(None, message, severity=Severity.ERROR, facts=facts)
+            )
+        return Outcome(plan.name, found, how, plan.guessed, reason)
 
-    def _compare(self, experiment: Experiment, found: Agreement) -> None:
+    def _compare(self, experiment: Experiment, found: Agreement) -> Break | None:
+        """Make the runs of an experiment, and add to `found` what their outputs show."""
         run, runs = self._subject.run, list[tuple[Tensors, Tensors]]()
 
         def noted(feeds: Tensors) -> Tensors:
@@ -64,15 +75,21 @@ class Runner:
             first, *rest = (Seen(name, got[name], fed, self._places, True) for fed, got in runs)
             if (parts := experiment.parts(first, rest)) is None:
                 continue
-            if (phrase := self._tolerance.difference(*parts)) is None:
-                agreed = True
-            elif varies(run, experiment.feeds, name, outputs):
+            if (effect := self._effect(*parts)) is None:
+                agreed |= bool(parts[0].size)
+                continue
+            if varies(run, experiment.feeds, name, outputs):
                 found.left_out[name] = IS_RANDOM
-            else:
-                message = f"output '{name}' {phrase}"
-                found.mismatch = Mismatch(experiment.trial, message, output=name)
-                return
+                continue
+            feeds = [fed for fed, _ in runs]
+            broken = find_break(self._inference, self._places, feeds, experiment.parts, name)
+            if broken.is_from_rounding and self._is_noise(parts):
+                agreed = True
+                continue
+            found.mismatch = Mismatch(experiment.trial, f"output '{name}' {effect}", output=name)
+            return broken
         found.compared += [experiment.trial] if agreed else []
+        return None
 
     def _comparable(self, outputs: Tensors, found: Agreement) -> Iterator[str]:
         for name, value in outputs.items():
@@ -80,5 +97,49 @@ class Runner:
                 found.left_out[name] = IS_RANDOM
             elif not isinstance(value, np.ndarray):
                 found.left_out[name] = "is not a tensor"
+            elif self._tolerance.is_coarse and value.dtype.kind != "f":
+                found.left_out[name] = "holds no floats, and rounding can change it by a whole step"
             elif name not in found.left_out:
                 yield name
+
+    def _effect(self, actual: NDArray[Any], expected: NDArray[Any]) -> str | None:
+        """Return how far two parts of an output differ, or None if rounding explains it."""
+        tolerance = self._tolerance
+        phrase = tolerance.difference(actual, expected)
+        if phrase is None or actual.shape != expected.shape:
+            return phrase and f"has {actual.size:,} elements that should be {expected.size:,}"
+        if actual.dtype.kind != "f":
+            return f"differs in {np.sum(actual != expected):,} of {actual.size:,} elements"
+        error = relative_error(actual, expected)
+        if not tolerance.is_given and (
+            error <= tolerance.least or is_rounding_noise(actual, expected, tolerance.least)
+        ):
+            return None
+        if not np.isfinite(error):
+            return "has NaN or inf in other places"
+        both = np.isfinite(actual) & np.isfinite(expected)
+        largest = abs(actual[both].astype(np.float64) - expected[both]).max(initial=0)
+        return f"differs by {share(error)}, and by up to {largest:.3g} in one element"
+
+    def _is_noise(self, parts: Parts) -> bool:
+        limit = noise_limit(expected_noise(self._inference))
+        return not self._tolerance.is_given and relative_error(*parts) <= limit
+
+
+def _finding(plan: Plan, experiment: Experiment, found: Agreement) -> Finding:
+    assert found.mismatch
+    message = f"{plan.claim}: {experiment.how}{found.mismatch.where}, {found.mismatch.message}"
+    return plan.code.at(
+        None,
+        message,
+        help=plan.help,
+        severity=plan.severity or (Severity.ERROR if plan.is_named else None),
+        facts={"property": plan.name},
+        evidence=Evidence(experiment.feeds, plan.keywords),
+    )
+
+
+def _why_undecided(found: Agreement) -> str:
+    reasons = [f"the run{trial.where} failed: {error}" for trial, error in found.failed[:1]]
+    reasons += (f"'{name}' {reason}" for name, reason in found.left_out.items())
+    return listed(reasons or ["no sizes were found at which an output can be compared"], most=3)
