@@ -1,4 +1,4 @@
-"""`shapeir verify --against` beside Polygraphy, on every tensor of MiniLM."""
+"""`shapeir verify` on MiniLM: alone, and with `--against` beside Polygraphy on every tensor."""
 
 import sys
 from collections.abc import Iterator
@@ -36,6 +36,14 @@ def run(folder: Path) -> Iterator[str]:
     header = ["CPU time and peak memory", "shapeir", "Polygraphy", "Ratios"]
     rows = (_row(folder, copy, *_SIZE) for copy in ("faulty", "right"))
     yield from table("Comparing two models", header, rows)
+    yield from table(
+        "Testing properties", ["CPU time and peak memory", "shapeir"], _plain_rows(folder)
+    )
+
+
+def _plain_rows(folder: Path) -> Iterator[list[str]]:
+    command = [sys.executable, "-m", "shapeir", "verify", str(folder / "right.onnx")]
+    yield ["Plain `verify` on MiniLM", _cell(measure_tree(command, _LIMIT), 0)]
 
 
 def _chain_row(folder: Path, length: int) -> list[str]:

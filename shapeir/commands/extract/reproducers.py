@@ -20,7 +20,7 @@ from shapeir.commands.extract.drafts import (
 from shapeir.commands.extract.folder import Folder, Keywords, Staged
 from shapeir.commands.extract.pieces import outermost
 from shapeir.commands.extract.reference import Reference
-from shapeir.commands.extract.search import smallest, way_to
+from shapeir.commands.extract.search import smallest, way_to, with_sources
 from shapeir.errors import OptionError, ShapeirError
 from shapeir.files import ModelFile, read_model
 from shapeir.files.repacking import DamagedWeightError
@@ -133,6 +133,9 @@ class _Search:
         seeds = [*dict.fromkeys(map(outermost, seeds))]
         if evidence and evidence.counterparts:
             return way_to(graph, seeds, evidence.counterparts)
+        if self.is_property and evidence and evidence.keywords:
+            # A tensor that is masked or cached already would break the property as a free input.
+            return with_sources(graph, seeds)
         return seeds
 
     def _drafters(self, seeds: Sequence[Node], stack: ExitStack) -> list[_Drafter]:

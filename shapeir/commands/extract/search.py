@@ -56,6 +56,11 @@ def way_to(graph: Graph, seeds: Sequence[Node], tensors: Container[str]) -> list
     return [*seeds]
 
 
+def with_sources(graph: Graph, seeds: Sequence[Node]) -> list[Node]:
+    """Return the seeds, and all the nodes that lead to them."""
+    return _around(graph, seeds, {*graph.main.initializers, *graph.main.nodes}, False)
+
+
 def _growing(graph: Graph, seeds: Sequence[Node], among: Container[Node]) -> Iterator[list[Node]]:
     """Yield the seeds with more and more of what leads to them, and then of what follows too."""
     for also_forward in (False, True):

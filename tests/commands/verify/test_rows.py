@@ -46,3 +46,18 @@ def test_a_run_confirms_the_finding_of_check():
     (finding,) = shapeir.verify(network("[soft] y = Softmax<axis=0>(x)")).findings
     assert (finding.code, finding.node) == ("batch-mixing", "soft")
     assert "a run confirms it" in finding.message
+
+
+def test_rows_that_are_sorted_and_not_put_back():
+    text = """g (float[batch,t] x, int64[batch] lengths) => (float[batch,t] y) {
+        n = Shape(lengths)  [sort] top, order = TopK(lengths, n)  [take] y = Gather(x, order) }"""
+    result = shapeir.verify(model(text))
+    assert result.verification.rows.agrees is False
+    assert [finding.node for finding in result.findings] == ["sort"]
+
+
+def test_a_run_names_the_node_whose_mixing_lasts():
+    nodes = """[cancels] total = ReduceSum(x, first)  zero = Sub(total, total)  a = Add(x, zero)
+        [mixes] s = Softmax<axis=0>(a)  y = Tanh(s)"""
+    (finding,) = shapeir.verify(network(nodes)).findings
+    assert "mixes" in (finding.node, *finding.related[:1])

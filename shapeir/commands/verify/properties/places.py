@@ -64,7 +64,7 @@ class Places:
                 starts = {place.start for place in here if place.factor.size == dims[at]}
                 start = starts.pop() if len(starts) == 1 and dims[at] != dim else None
                 first = start if isinstance(start, int) else shape[at] - size
-                found.append(Along(at, np.indices(shape, sparse=True)[at] - first))
+                found.append(Along(at, np.asarray(np.indices(shape, sparse=True)[at] - first)))
             elif len(here) != 1 or (index := self._index(seen, here[0], dim)) is None:
                 return None
             elif at == here[0].factor.axis:
@@ -88,7 +88,8 @@ class Places:
         if not (is_plain and total and outer * held) or total % (outer * held):
             return None
         index = np.arange(total) // (total // (outer * held)) % held - start
-        return index.reshape([n if at in factor.axes else 1 for at, n in enumerate(shape)])
+        spread = [n if at in factor.axes else 1 for at, n in enumerate(shape)]
+        return np.asarray(index.reshape(spread))
 
     def _follow(self, name: str, axis: int) -> Mapping[str, Sequence[_Place]]:
         """Return the places of an axis in each tensor. Those of a dim start in every input."""
