@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.manager import Analyses
-from shapeir.analysis.ranges.copies import CASTS
 from shapeir.analysis.ranges.single_values import combined_sizes, single_values
-from shapeir.analysis.states import fed_back
+from shapeir.analysis.states import WRITTEN_ONCE, copied_from, fed_back_by_name
 from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import CONSTANT_OUTPUT
 from shapeir.graph import Node
-from shapeir.inference import Trait, Whole
+from shapeir.inference import Trait
 from shapeir.inference.control import closure
 from shapeir.inference.values import has_at_most
 from shapeir.tensor.containers import innermost
 from shapeir.wording import listed
-
-_WRITTEN_ONCE = re.compile(r"(?i)encoder|cross")  # the keys and values of cross-attention
 
 
 def constant_results(analyses: Analyses) -> Sequence[Finding]:
@@ -59,7 +55,7 @@ class _Search:
             return
         for node in cuts:
             yield CONSTANT_OUTPUT.at(node.key, f"{self._always(node)}, so its input has no effect")
-        states = self._analyses.get(fed_back)
+        states = self._analyses.get(fed_back_by_name)
         for output in self._outputs:
             if output in states and (how := self._unwritten(output, states[output])):
                 message = f"the state '{states[output]}' is never written: '{output}' {how}"
@@ -91,7 +87,7 @@ class _Search:
 
     def _at_output(self, output: str, message: str, severity: Severity | None = None) -> Finding:
         """Return a finding at the node that gives an output, with the constants that it copies."""
-        origins = (self._graph.producers[name] for name in self._copied_from(output))
+        origins = (self._graph.producers[name] for name in copied_from(self._inference, output))
         stored = [node.key for node in origins if self._graph.tensor(node.outputs[0]).is_constant]
         key = self._graph.producers[output].key
         related = [other for other in stored if other != key][:3]
@@ -117,7 +113,7 @@ class _Search:
             makers = (graph.producers[name] for name in self._live)
             return any(x.is_operator and inference.definitions.measured_slots(x) for x in makers)
         dtypes = {shape.dtype for shape in shapes}
-        copied = {name for output in self._outputs for name in self._copied_from(output)}
+        copied = {name for output in self._outputs for name in copied_from(self._inference, output)}
         stored = {x: inference.value(x).shape for x in self._live if graph.tensor(x).is_constant}
         has_result = any(
             (shape.dtype in dtypes or name in copied) and not has_at_most(shape, 1)
@@ -132,9 +128,9 @@ class _Search:
             return None if is_count and not dependence.is_constant(output) else "is a constant"
         # Lengths and masks are handed on as they are.
         is_float = innermost(self._inference.value(state).type).dtype.is_float
-        if not is_float or len(self._outputs) == 1 or _WRITTEN_ONCE.search(output):
+        if not is_float or len(self._outputs) == 1 or WRITTEN_ONCE.search(output):
             return None
-        origins = filter(dependence.is_from_data, self._copied_from(output))
+        origins = filter(dependence.is_from_data, copied_from(self._inference, output))
         return "is only a copy of it" if {*origins} == {state} else None
 
     def _cuts_data_off(self, node: Node) -> bool:
@@ -149,7 +145,7 @@ class _Search:
         is_float = inference.value(node.outputs[0]).shape.dtype.is_float
         if is_float and Trait.ELEMENTWISE not in inference.traits(node):
             return not self._weighs_one_item(node)
-        origins = (name for tensor in read for name in self._copied_from(tensor))
+        origins = (name for tensor in read for name in copied_from(self._inference, tensor))
         is_lost = any(is_from_data(x) and x not in self._live for x in origins)
         return is_lost and not self._weighs_one_item(node)
 
@@ -188,21 +184,3 @@ class _Search:
                 yield from self._operands(node)
 
         return self._graph.producers.keys() & closure(self._outputs, earlier)
-
-    def _copied_from(self, tensor: str) -> list[str]:
-        """Return the tensors of which a tensor holds copies or casts."""
-        inference = self._inference
-
-        def earlier(name: str) -> Sequence[str]:
-            node = self._graph.producers.get(name)
-            if node is None or node.bodies or not node.is_operator:
-                return [transfer.source for transfer in inference.control.into(name)]
-            copies = node.op_type in CASTS or inference.traits(node) & (Trait.COPIES | Trait.VIEW)
-            if not copies:
-                return ()
-            axes, slots = inference.axes(node), inference.data_slots(node)
-            data = (slot for slot in slots if not axes or axes.input(slot) is not Whole.SIZES)
-            return [node.inputs[slot] for slot in data]
-
-        reached = closure([tensor], earlier)
-        return [name for name in reached if name in self._graph.producers and not earlier(name)]

@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
+from shapeir.commands.name_patterns import Names, name_pairs
 from shapeir.errors import OptionError
 from shapeir.files import ModelFile
 from shapeir.graph.attributes import text
-from shapeir.wording import listed, suggestion
+from shapeir.wording import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,33 +83,9 @@ def _parsed(spelt: str, members: Sequence[Member]) -> Connection:
 
 
 def _expanded(pattern: Connection) -> Iterator[Connection]:
-    """Yield what a connection stands for. Each `*` of the input repeats one of the output."""
+    """Yield what a connection stands for."""
     outputs = [text(value.name) for value in pattern.source.file.proto.graph.output]
-    inputs = dict.fromkeys(text(value.name) for value in pattern.target.file.proto.graph.input)
-    pairs = [(pattern.output, pattern.input)]
-    if "*" in pattern.output and pattern.output not in outputs:
-        pairs = [*_matches(pattern, outputs)]
-    for output, name in pairs:
-        _require(output, outputs, pattern.source, "output")
-        _require(name, inputs, pattern.target, "input")
+    inputs = [text(value.name) for value in pattern.target.file.proto.graph.input]
+    source, target = Names(pattern.source.label, outputs), Names(pattern.target.label, inputs)
+    for output, name in name_pairs(pattern.output, pattern.input, source, target):
         yield pattern._replace(output=output, input=name)
-
-
-def _matches(pattern: Connection, outputs: Sequence[str]) -> Iterator[tuple[str, str]]:
-    first, *rest = pattern.input.split("*")
-    if len(rest) != pattern.output.count("*"):
-        raise OptionError(f"'{pattern.output}' and '{pattern.input}' need the same number of *")
-    regex = re.compile("(.*)".join(map(re.escape, pattern.output.split("*"))), re.DOTALL)
-    matches = [*filter(None, map(regex.fullmatch, outputs))]
-    if not matches:
-        raise OptionError(
-            f"no output of {pattern.source.label} matches '{pattern.output}': "
-            f"it has {listed(outputs)}"
-        )
-    for match in matches:
-        yield match[0], first + "".join(part + after for part, after in zip(match.groups(), rest))
-
-
-def _require(name: str, known: Collection[str], member: Member, role: str) -> None:
-    if name not in known:
-        raise OptionError(f"{member.label} has no {role} '{name}': {suggestion(name, known)}")

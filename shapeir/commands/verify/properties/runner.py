@@ -16,6 +16,7 @@ from shapeir.commands.verify.properties.breaks import Break, find_break
 from shapeir.commands.verify.properties.experiments import Experiment, Parts, Plan, Subject, Test
 from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.properties.places import Places, Seen
+from shapeir.commands.verify.properties.state import state_plans
 from shapeir.commands.verify.quantisation import expected_noise, noise_limit
 from shapeir.commands.verify.sessions import RunError, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
@@ -25,6 +26,7 @@ from shapeir.wording import listed
 
 TESTS: Sequence[Test] = [
     # Each test of a property, in the order of the output.
+    state_plans,
 ]
 
 
