@@ -13,8 +13,10 @@ from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.divergence import relative_error
 from shapeir.commands.verify.divergence.wording import share
 from shapeir.commands.verify.properties.breaks import Break, find_break
+from shapeir.commands.verify.properties.causality import causality
 from shapeir.commands.verify.properties.experiments import Experiment, Parts, Plan, Subject, Test
 from shapeir.commands.verify.properties.outcome import Outcome
+from shapeir.commands.verify.properties.padding import padding
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.state import state_plans
 from shapeir.commands.verify.quantisation import expected_noise, noise_limit
@@ -27,6 +29,8 @@ from shapeir.wording import listed
 TESTS: Sequence[Test] = [
     # Each test of a property, in the order of the output.
     state_plans,
+    padding,
+    causality,
 ]
 
 

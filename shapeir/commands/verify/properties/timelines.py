@@ -1,0 +1,269 @@
+"""The inputs that run along one sequence, and feeds in which some of its positions are changed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapeir.analysis.contract.samples import SampleKind
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.masks import Marks, Mask, all_masks, as_mask
+from shapeir.commands.verify.properties.experiments import Subject
+from shapeir.commands.verify.sessions import Tensors
+from shapeir.commands.verify.trials import Trial
+from shapeir.commands.verify.variety import ORDINARY, Variety
+from shapeir.dims import Dim, Symbol
+from shapeir.errors import OptionError
+from shapeir.wording import suggestion
+
+Flags: TypeAlias = NDArray[np.bool_]
+"""One for each position in the cache, and then one for each new position."""
+
+InputAxis: TypeAlias = tuple[str, int]
+
+_POSITIONS = re.compile("position(?!al)|(?<![a-z])pos(_?ids?)?$", re.IGNORECASE)
+_CACHE = re.compile("past|cache", re.IGNORECASE)
+_ENCODER = re.compile("enc|cross|memory", re.IGNORECASE)
+_LEAST_GIVEN = 4
+_PROBE = 12
+
+
+def masks_of(subject: Subject) -> list[Mask]:
+    """Return the masks that the user named, and then those that were found."""
+    inference, named = subject.inference, []
+    for name in dict.fromkeys(subject.mask):
+        if name not in inference.declared:
+            hint = suggestion(name, inference.declared)
+            raise OptionError(f"--mask: the model has no input '{name}': {hint}")
+        if (mask := as_mask(inference, name)) is None:
+            raise OptionError(f"--mask: no axis of the inputs has the positions of '{name}'")
+        named.append(mask)
+    return [*named, *(mask for mask in all_masks(inference) if mask.name not in subject.mask)]
+
+
+def caches(inference: Inference) -> dict[InputAxis, Dim]:
+    """Return the axis of each input that comes back longer, and the dim by which it grows."""
+    dims, graph = inference.axis_flow.dims, inference.graph
+    axes = [(n, at, dim) for n in inference.declared for at, dim in enumerate(dims(n))]
+    symbols = {dim for _, _, dim in axes if isinstance(dim, Symbol)}
+    found = {}
+    for output in graph.main.outputs:
+        for name, axis, past in axes:
+            if past not in symbols or len(dims(name)) != len(dims(output)):
+                continue
+            new = dims(output)[axis] - past
+            is_kept = _CACHE.search(name) or name in graph.producers[output].inputs[:1]
+            if new in symbols and new != past and is_kept and not _ENCODER.search(name):
+                found[name, axis] = new
+    return found
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One sequence of a model. All rows of a batch are given the same padding."""
+
+    subject: Subject
+    lead: InputAxis  # of the data
+    masks: Sequence[Mask]  # those of the other sequences too
+    is_causal: bool = False
+    only: Collection[str] = ()  # if any are named, no other inputs change their values
+
+    @property
+    def dim(self) -> Dim:
+        return self.dims(self.lead[0])[self.lead[1]]
+
+    @property
+    def label(self) -> str:
+        return str(self.dim) if isinstance(self.dim, Symbol) else "{}:{}".format(*self.lead)
+
+    @cached_property
+    def caches(self) -> list[InputAxis]:
+        return [axis for axis, new in caches(self.subject.inference).items() if new == self.dim]
+
+    @cached_property
+    def positions(self) -> list[InputAxis]:
+        """The inputs that number the positions."""
+        value = self.subject.inference.value
+        named = ((name, axis) for name, axis in self.axes if _POSITIONS.search(name))
+        return [(name, axis) for name, axis in named if value(name).shape.dtype.is_integer]
+
+    @cached_property
+    def own_masks(self) -> list[Mask]:
+        return [mask for mask in self.masks if mask.dim in self.own_dims]
+
+    @property
+    def own_dims(self) -> set[Dim]:
+        pasts = (self.dims(name)[axis] for name, axis in self.caches)
+        return {self.dim, *self._tied, *self._totals, *pasts}
+
+    def trial(
+        self, length: int, past: int = 0, base: Mapping[str, int] | None = None
+    ) -> Trial | None:
+        """Return working sizes near those asked for. Other dims follow `base`, or are small."""
+        planner = self.subject.planner
+        wish = {str(dim): length for dim in (self.dim, *self._tied)}
+        wish |= dict.fromkeys(self._pasts, past)
+        wish |= {str(dim): past + length for dim in self._totals}
+        known = {name: size for name, size in wish.items() if name in planner.terms.symbols}
+        sizes = planner.sampler.near({**(base or self._base), **known})
+        if sizes is not None and self._totals:
+            total = self._length(sizes) + self._past(sizes)
+            sizes = planner.sampler.near({}, sizes | {str(dim): total for dim in self._totals})
+        if sizes is None or planner.excess(sizes, is_least=True):
+            return None
+        return Trial(SampleKind.SMALL, sizes)
+
+    def trials(self, lengths: Iterable[int]) -> list[Trial]:
+        """Return real inputs if there are any, or else sizes with so many more than the least."""
+        for trial in self.subject.given:
+            if trial.is_assumed and self.extent(trial)[1] >= _LEAST_GIVEN:
+                return [trial]
+        found = (self.trial(self.least * length) for length in lengths)
+        distinct = {self.extent(trial): trial for trial in found if trial}
+        return [trial for (_, length), trial in distinct.items() if length > 1]
+
+    @cached_property
+    def least(self) -> int:
+        """The shortest length that works, if the length may vary."""
+        trial = self.trial(1) if isinstance(self.dim, Symbol) else None
+        return max(1, self.extent(trial)[1]) if trial else 1
+
+    def extent(self, trial: Trial) -> tuple[int, int]:
+        """Return the number of positions in the cache, and the number of new ones."""
+        return self._past(trial.sizes), self._length(trial.sizes)
+
+    def feeds(self, trial: Trial, real: Flags) -> dict[str, Any]:
+        """Return varied data, with masks and positions that say which positions are `real`."""
+        *_, case = Variety(self.subject.inference, ORDINARY).cases(trial)
+        varied = {name for name, _ in (*self.axes, *self.caches)}
+        feeds = {**case.usual, **{n: array for n, array in case.changed.items() if n in varied}}
+        for mask in (mask for mask in self.masks if mask.name in feeds):
+            name, axis = mask.along
+            is_own = mask in self.own_masks
+            marked = real if is_own else np.ones(feeds[name].shape[axis], np.bool_)
+            feeds[mask.name] = mask.marking(marked, feeds[mask.name], is_own and self.is_causal)
+        for name, axis in self.positions:
+            like = feeds[name]
+            counted = real if "cache" not in name.lower() else np.ones_like(real)
+            numbers = np.maximum(counted.cumsum() - 1, 0)[-like.shape[axis] :]
+            feeds[name] = np.zeros_like(like) + on_axis(axis, numbers, like).astype(like.dtype)
+        return feeds
+
+    def changed(self, feeds: Tensors, kept: Flags) -> dict[str, Any]:
+        """Return feeds that have other values of the same scale where they are not `kept`."""
+        found = dict(feeds)
+        for name, axis, flags in self.data(feeds, kept):
+            if not self.only or name in self.only or (name, axis) in self.caches:
+                other = np.roll(found[name], len(flags) // 2, axis)
+                found[name] = np.where(on_axis(axis, flags, other), found[name], other)
+        return found
+
+    def sources(self, trial: Trial) -> list[tuple[InputAxis, int]]:
+        """Return an input for each dim of the sequence, with the position at which it starts."""
+        past = self.extent(trial)[0]
+        totals = (mask.along for mask in self.own_masks if mask.dim in self._totals)
+        new = {self.dims(name)[axis]: (name, axis) for name, axis in (*self.axes, self.lead)}
+        found = [(axis, past) for axis in new.values()]
+        return found + [(axis, 0) for axis in (*totals, *self.caches[:1])]
+
+    def data(self, feeds: Tensors, flags: Flags) -> Iterator[tuple[str, int, Flags]]:
+        """Yield each input and axis that holds tokens or their features, with its own flags."""
+        others = {*dict(self.positions), *(mask.name for mask in self.masks if mask.name in feeds)}
+        for name, axis in self.axes:
+            if name in feeds and name not in others:
+                yield name, axis, flags[-feeds[name].shape[axis] :]
+        yield from ((name, at, flags[: feeds[name].shape[at]]) for name, at in self.caches)
+
+    def dims(self, tensor: str) -> tuple[Dim, ...]:
+        return self.subject.inference.axis_flow.dims(tensor)
+
+    @cached_property
+    def axes(self) -> list[InputAxis]:
+        """Each axis of an input that has the new positions."""
+        inputs, (lead, at) = self.subject.inference.declared, self.lead
+        if isinstance(self.dim, Symbol):
+            dims = {self.dim, *self._tied}
+            return [(n, axis) for n in inputs for axis, d in enumerate(self.dims(n)) if d in dims]
+        # An equal size says little, so other data keeps its values.
+        numbering = (n for n in inputs if _POSITIONS.search(n) and self.dims(n)[-1:] == (self.dim,))
+        return [(lead, at), *((name, len(self.dims(name)) - 1) for name in numbering)]
+
+    @cached_property
+    def _tied(self) -> set[Dim]:
+        """The dims that have other names, though they must be equal to this one."""
+        sampler, batch = self.subject.planner.sampler, self.subject.batch
+        if not isinstance(self.dim, Symbol) or not sampler.small:
+            return set()
+        least = sampler.small[0]
+        size = least.get(self.dim.name, 0) + _PROBE
+        sizes = sampler.near(least, {self.dim.name: size}) or {}
+        dims = {dim for name in self.subject.inference.declared for dim in self.dims(name)}
+        tied = {dim for dim in dims if sizes.get(str(dim)) == size and str(dim) != batch.dim}
+        alone = (m for m in self.masks if partner(self.subject, m) == self.lead)
+        return (tied | {mask.dim for mask in alone}) - self._totals - {self.dim}
+
+    @cached_property
+    def _totals(self) -> set[Dim]:
+        """The dims of the masks that span the cache and the new positions."""
+        masks = (mask for mask in self.masks if mask.marks is not Marks.LENGTHS)
+        own = (mask.dim for mask in masks if partner(self.subject, mask) == self.lead)
+        return {dim for dim in own if dim != self.dim} if self.caches else set()
+
+    @cached_property
+    def _base(self) -> Mapping[str, int]:
+        """Small sizes with the least batch, so that rows which mix are not taken for a leak."""
+        small, batch = self.subject.planner.sampler.small or [{}], self.subject.batch
+        rows = {name: size for name, size in small[0].items() if name in (batch.dim, *batch.tied)}
+        return {**small[-1], **rows}
+
+    @cached_property
+    def _pasts(self) -> list[str]:
+        return [*dict.fromkeys(str(self.dims(name)[axis]) for name, axis in self.caches)]
+
+    def _past(self, sizes: Mapping[str, int]) -> int:
+        return sizes.get(self._pasts[0], 0) if self._pasts else 0
+
+    def _length(self, sizes: Mapping[str, int]) -> int:
+        return self.dim if isinstance(self.dim, int) else sizes.get(str(self.dim), 0)
+
+
+def data_axes(subject: Subject, masks: Iterable[Mask]) -> list[InputAxis]:
+    """Return the axes of the inputs that may be a sequence of tokens or of their features."""
+    inference, batch = subject.inference, subject.batch
+    others = {*(mask.name for mask in masks), *dict(caches(inference).keys())}
+    return [
+        (name, axis)
+        for name in inference.declared
+        if name not in others and not _POSITIONS.search(name)
+        for axis, dim in enumerate(inference.axis_flow.dims(name))
+        if str(dim) not in (batch.dim, *batch.tied) and dim != 1
+    ]
+
+
+def partner(subject: Subject, mask: Mask) -> InputAxis | None:
+    """Return the axis of the data whose padding a mask marks."""
+    if mask.marks is Marks.LENGTHS:
+        return mask.along
+    dims = subject.inference.axis_flow.dims
+    axes = [(n, at) for n, at in data_axes(subject, [mask]) if "mask" not in n.lower()]
+    if alike := [(name, axis) for name, axis in axes if dims(name)[axis] == mask.dim]:
+        stem = mask.name.partition("_")[0]
+        return max(alike, key=lambda axis: (axis[0].partition("_")[0] == stem, axis[1] > 0))
+    if isinstance(mask.dim, int) or _ENCODER.search(mask.name):
+        return None
+    dynamic = {dims(n)[at]: (n, at) for n, at in reversed(axes) if dims(n)[at] != mask.batch}
+    dynamic = {dim: axis for dim, axis in dynamic.items() if isinstance(dim, Symbol)}
+    growing = [dim for dim in caches(subject.inference).values() if dim in dynamic]
+    if growing:
+        return dynamic[growing[0]]
+    return next(iter(dynamic.values())) if len(dynamic) == 1 else None
+
+
+def on_axis(axis: int, values: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:
+    return values.reshape(-1, *[1] * (like.ndim - 1 - axis))
