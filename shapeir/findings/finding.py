@@ -35,6 +35,8 @@ class Evidence:
     keywords: Mapping[str, Any] = field(default_factory=dict)  # of `verify`, each also a flag
     # The reference's tensor for each one of the model that differs from it, the earliest first.
     counterparts: Mapping[str, str] = field(default_factory=dict)
+    # A tensor that is masked or cached already would break a property if it became a free input.
+    needs_sources: bool = False
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,8 @@ def summary_rows(summary: Summary) -> Iterator[Row]:
         yield ""
     if text := batch_text(summary.batch):
         yield from (text, "")
+    if summary.testable:
+        yield from (f"`shapeir verify` can test {listed(summary.testable)}", "")
     yield _verdict_row(summary)
     if summary.coverage:
         yield faint(f"  {coverage_text(summary.coverage)}")

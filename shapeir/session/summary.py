@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapeir.analysis.batch import Batch
 from shapeir.analysis.contract import Line
 from shapeir.analysis.contract.numbers import Numbers, numbers_of
+from shapeir.analysis.masks import all_masks
+from shapeir.analysis.states import fed_back
 from shapeir.findings import Code, Finding
 from shapeir.pipeline.state import Timing
 from shapeir.session.coverage import Coverage, OpenQuestion, open_questions
@@ -36,6 +38,7 @@ class Summary:
     values: Mapping[str, range] = field(default_factory=dict, repr=False, hash=False)  # that work
     why_accepted: str = field(default="in the baseline", repr=False)  # for `verdict.accepted`
     numbers: Numbers | None = field(default=None, repr=False, hash=False)  # of the contract
+    testable: Sequence[str] = field(default=(), repr=False)  # what only `verify` can decide
 
     @classmethod
     def of(cls, report: Report, path: Path) -> Summary:
@@ -58,6 +61,7 @@ class Summary:
             ],
             batch=report.batch if "batch-mixing" in report.passes.valid else None,
             outputs=_outputs(report),
+            testable=[*_testable(report)],
         )
 
     @property
@@ -87,3 +91,19 @@ def _outputs(report: Report) -> dict[str, str]:
     if report.contract.is_empty or report.inference.fails:
         return {}
     return {name: describe(kind) for name, kind in report.contract.terms.outputs.items()}
+
+
+def _testable(report: Report) -> Iterator[str]:
+    """Yield the properties that apply to a model, and that only runs can show."""
+    if report.contract.is_empty or report.inference.fails or not report.ok:
+        return
+    if (
+        "batch-mixing" in report.passes.valid
+        and report.batch.dim
+        and report.batch.independent is None
+    ):
+        yield "the rows of a batch"
+    if any(all_masks(report.inference)):
+        yield "padding"
+    if report.passes.analyses.get(fed_back):
+        yield "the state that is fed back"

@@ -133,8 +133,7 @@ class _Search:
         seeds = [*dict.fromkeys(map(outermost, seeds))]
         if evidence and evidence.counterparts:
             return way_to(graph, seeds, evidence.counterparts)
-        if self.is_property and evidence and evidence.keywords:
-            # A tensor that is masked or cached already would break the property as a free input.
+        if evidence and evidence.needs_sources:
             return with_sources(graph, seeds)
         return seeds
 

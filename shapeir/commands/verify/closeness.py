@@ -1,4 +1,4 @@
-"""Which elements of two arrays differ by more than rounding. It needs only numpy.
+"""Which elements of two arrays differ by more than rounding.
 
 Rounding errors follow the size of the numbers that were summed, so a value that is near 0 by chance
 may be as far off as its neighbours. A value that is small by nature, such as a score beside pixel
@@ -13,13 +13,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeir.analysis.masks import MASK_FILL
+
 Floats: TypeAlias = NDArray[np.float64]
 
 _LEAST_SCALE = 0.01
 """An output that should be 0 holds only rounding errors, and these must not set the scale."""
-
-MASK_FILL = -1e4
-"""Values from here down fill masked positions, and say nothing of the others."""
 
 _HEADROOM = 4
 """Small values may be sums of terms that are this many times the largest of them."""

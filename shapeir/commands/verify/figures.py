@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.commands.verify.closeness import MASK_FILL
+from shapeir.analysis.masks import MASK_FILL
 
 _BLOCK = 1 << 16
 """So many elements are widened to float64 at a time."""

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeir.analysis.masks import MASK_FILL
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Comparison, Mismatch
-from shapeir.commands.verify.closeness import MASK_FILL, is_rounding_noise
+from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.figures import Figures, measure
 from shapeir.commands.verify.masks import Padding
 from shapeir.commands.verify.quantisation import lost_channel, noise_limit, noise_ratio

@@ -11,8 +11,9 @@ import numpy as np
 
 from shapeir.analysis.contract import Sampler, Terms
 from shapeir.analysis.contract.samples import MAX_EDGED_DIMS, Sample, SampleKind
+from shapeir.analysis.masks import find_masks
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.masks import find_masks, spans
+from shapeir.commands.verify.masks import spans
 from shapeir.commands.verify.trials import Planner, Trial, axis_key
 from shapeir.dims import Symbol, symbols_of
 from shapeir.dims.sets import IntegerSet

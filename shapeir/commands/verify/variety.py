@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeir.analysis.masks import Marks, find_masks
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.feeds import Feeder
-from shapeir.commands.verify.masks import Marks, find_masks
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.thresholds import tree_thresholds
 from shapeir.commands.verify.trials import Trial

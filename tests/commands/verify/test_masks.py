@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import shapeir
-from shapeir.commands.verify.masks import Marks, Padding, find_masks
+from shapeir.analysis.masks import Marks, find_masks
+from shapeir.commands.verify.masks import Padding
 from tests.notation import model
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapeir.analysis.axes import Factor
-from shapeir.commands.verify.masks import Marks, Mask
+from shapeir.analysis.masks import Marks, Mask
 from shapeir.commands.verify.properties.experiments import Experiment, Parts
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.timelines import Flags, Timeline, on_axis

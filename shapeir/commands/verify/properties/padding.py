@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapeir.commands.verify.masks import Marks, Mask
+from shapeir.analysis.masks import Marks, Mask
 from shapeir.commands.verify.properties.causality import causal_sequences
 from shapeir.commands.verify.properties.contrasts import (
     with_other_values,

@@ -141,7 +141,7 @@ def _finding(plan: Plan, experiment: Experiment, found: Agreement) -> Finding:
         help=plan.help,
         severity=plan.severity or (Severity.ERROR if plan.is_named else None),
         facts={"property": plan.name},
-        evidence=Evidence(experiment.feeds, plan.keywords),
+        evidence=Evidence(experiment.feeds, plan.keywords, needs_sources=True),
     )
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from shapeir.analysis.masks import Marks, find_masks
 from shapeir.analysis.states import WRITTEN_ONCE
-from shapeir.commands.verify.masks import Marks, find_masks
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.dims import Dim, Symbol, symbols_of

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.analysis.contract.samples import SampleKind
+from shapeir.analysis.masks import Marks, Mask, all_masks, as_mask
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.masks import Marks, Mask, all_masks, as_mask
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.trials import Trial

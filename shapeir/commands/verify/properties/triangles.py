@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.analysis.axes import Factor
+from shapeir.analysis.masks import MASK_FILL, Mask
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.closeness import MASK_FILL
-from shapeir.commands.verify.masks import Mask
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.properties.timelines import InputAxis, Timeline, data_axes
 from shapeir.commands.verify.runtime import Ending, new_runtime
