@@ -108,6 +108,8 @@ class _Search:
         if self.finding.code == OUTPUTS_DIFFER.name and not self._reference:
             return Reproducer(reason="the reference is not an ONNX model, so it cannot be cut")
         seeds, cuts = self._seeds(), _CUTS_OF_A_RUN if self.runs else _CUTS_OF_A_CHECK
+        if self.finding.evidence and self.finding.evidence.needs_sources:
+            cuts = 0  # the seeds are most of the piece, and cannot be cut
         with ExitStack() as stack:
             attempt = partial(self._attempt, self._drafters(seeds, stack))
             draft = smallest(self.report.graph, seeds, attempt, cuts)

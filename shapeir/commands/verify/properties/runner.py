@@ -26,12 +26,8 @@ from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED
 from shapeir.wording import listed
 
-TESTS: Sequence[Test] = [
-    # Each test of a property, in the order of the output.
-    state_plans,
-    padding,
-    causality,
-]
+TESTS: Sequence[Test] = (padding, causality, state_plans)
+"""In the order of the output."""
 
 
 class Runner:
