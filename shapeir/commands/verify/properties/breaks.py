@@ -23,6 +23,8 @@ from shapeir.findings import Finding
 _FEW_STEPS = 0.02
 """Rounding moves at most this share of a quantised tensor's elements, each by one step."""
 
+_COARSE_LEVELS = (2, 3, 4)  # float16, bfloat16 and int8
+
 
 @dataclass(frozen=True)
 class Break:
@@ -69,7 +71,14 @@ def find_break(
             if error and is_from_rounding is None and is_quantised(entry.dtype):
                 node = flow.node(entry)  # with more outputs, it chooses its own scale
                 is_from_rounding = bool(node and len(node.outputs) == 1 and _is_a_step_off(parts))
-        return Break(locate(flow, flow, pairs, is_one_model=True), bool(is_from_rounding))
+        divergence = locate(flow, flow, pairs, is_one_model=True)
+        return Break(divergence, bool(is_from_rounding) or _rounds_inside(divergence))
+
+
+def _rounds_inside(divergence: Divergence | None) -> bool:
+    """Return whether the runs part at a kernel that rounds its float input, block by block."""
+    start = divergence.start if divergence else None
+    return bool(start and start.node.attributes.get("accuracy_level") in _COARSE_LEVELS)
 
 
 def _twins(flow: Dataflow, recordings: Sequence[Recording]) -> Iterator[list[Observed]]:

@@ -12,7 +12,13 @@ import numpy as np
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference
-from shapeir.analysis.states import can_feed, fed_back, initial_states, is_named_as_state
+from shapeir.analysis.states import (
+    can_feed,
+    copied_from,
+    fed_back,
+    initial_states,
+    is_named_as_state,
+)
 from shapeir.commands.name_patterns import Names, name_pairs
 from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.properties.experiments import Experiment, Parts, Plan, Subject
@@ -34,7 +40,7 @@ _HELP = (
 
 def state_plans(subject: Subject) -> Iterator[Plan]:
     inference = subject.inference
-    states = _named(inference, subject.state) or Analyses.of(inference).get(fed_back)
+    states = _named(inference, subject.state) or fed_back(Analyses.of(inference))
     plan = Plan("state", STATE_MISMATCH, is_named=bool(subject.state))
     if not states:
         yield replace(plan, reason="no output seems to be fed back; name one with --state")
@@ -87,7 +93,7 @@ def _require_fit(inference: Inference, output: str, name: str) -> None:
 
 
 def _experiment(subject: Subject, states: Mapping[str, str]) -> Experiment:
-    inference = subject.inference
+    inference, dims = subject.inference, subject.inference.axis_flow.dims
     for name in states.values():
         if not isinstance(inference.value(name).type, TensorShape):
             raise NoCutError(f"the state '{name}' is not a tensor")
@@ -95,12 +101,17 @@ def _experiment(subject: Subject, states: Mapping[str, str]) -> Experiment:
     _require_all_states(subject, stream)
     cut = stream.cut()
     compared = _compared(inference, stream)
+    untimed = [name for name in compared if not any(map(stream.rate, dims(name)))]
+    origins = (origin for name in untimed for origin in copied_from(inference, name))
+    final = {*untimed, *(origin for origin in origins if not any(map(stream.rate, dims(origin))))}
     if not subject.state:
         _require_no_lookahead(subject, stream, cut, compared)
 
     def parts(whole: Seen, pieces: Sequence[Seen]) -> Parts | None:
         if whole.is_output and whole.tensor not in compared:
             return None
+        if whole.tensor in final:
+            return whole.array, pieces[-1].array
         return _parts(inference, stream, cut, whole, pieces)
 
     how = f"in pieces of {listed([*map(str, cut.lengths)])}"
@@ -113,9 +124,8 @@ def _require_all_states(subject: Subject, stream: Stream) -> None:
     inference, dims = subject.inference, subject.inference.axis_flow.dims
     shapes = {dims(name) for name in stream.carried.values()}
     for name in filter(is_named_as_state, stream.others):
-        is_alike = dims(name) in shapes
-        is_likely = inference.value(name).shape.dtype.is_float and name not in stream.timed
-        if is_alike or (is_likely and not subject.state):
+        is_data = name in stream.timed or not inference.value(name).shape.dtype.is_float
+        if not is_data and (dims(name) in shapes or not subject.state):
             raise NoCutError(f"no output is known to feed '{name}'; name one with --state")
 
 
@@ -168,8 +178,7 @@ def _parts(
     if len(rates) != whole.array.ndim or any(p.array.ndim != len(rates) for p in pieces):
         return None
     if not any(rates):
-        is_final = whole.is_output and whole.tensor in stream.carried
-        return (whole.array, pieces[-1].array) if is_final else None
+        return None
     # An axis that is longer than the time may be upsampled, or merged with heads or the batch.
     may_upsample = whole.is_output and not stream.growing
     expected, found = [], []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -20,16 +20,18 @@ from shapeir.commands.verify.sessions import Tensors
 from shapeir.dims import Dim, Symbol, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.tensor import DType
+from shapeir.tensor.containers import innermost
 from shapeir.wording import listed
 
 _CUTS = ((5, 1, 2, 9), (3, 1, 2, 4), (2, 1, 3), (1, 2, 1))
 """The lengths of the pieces in strides. The later ones are for models that take less."""
 
 _SCALES = (1, 2, 3, 4, 8, 16, 64, 256, 1024)  # for models that need longer pieces
+_LARGEST_STRIDE = 1 << 16
 _FAR = 1 << 40  # a length at which rounding and margins count for nothing
 
 _POSITIONS = re.compile(r"(?i)pos|write|cache")
-_COUNTERS = {
+_COUNTERS: Mapping[re.Pattern[str], Callable[[int, int], int]] = {
     re.compile(r"(?i)seqlens_k"): lambda before, new: before + new - 1,
     re.compile(r"(?i)total"): lambda before, new: before + new,
     re.compile(r"(?i)past|offset|start|pos|step|cache|processed"): lambda before, new: before,
@@ -65,7 +67,7 @@ class Stream:
             old: (output, axis)
             for output, name in self.carried.items()
             for axis, (old, new) in enumerate(zip(self._dims(name), self._dims(output)))
-            if isinstance(old, Symbol) and old != new
+            if isinstance(old, Symbol) and old != new and not self._is_batch(name, new)
         }
         masks = [m for m in find_masks(self._inference) if m.name in self.others]
         self._masks = {m.name: m for m in masks if m.marks is not Marks.LENGTHS}
@@ -112,10 +114,18 @@ class Stream:
             feeds[name] = np.full_like(feeds[name], count)
         return feeds
 
+    def _is_batch(self, state: str, returned: Dim) -> bool:
+        """Return whether a state's only dynamic dim is the batch, under a name of its own."""
+        dynamic = [dim for dim in self._dims(state) if not isinstance(dim, int)]
+        leading = {dims[0] for name in self.others if (dims := self._dims(name))}
+        return len(dynamic) == 1 and returned in leading and "past" not in state
+
     def _time(self) -> Symbol:
         """Return the dynamic dim that the data has, the states lack, and the outputs follow."""
         dims, outputs = self._dims, self._inference.graph.main.outputs
         shared = symbols_of(*(dim for name in self.carried.values() for dim in dims(name)))
+        if not self.growing:
+            shared |= symbols_of(*(dim for name in self.carried for dim in dims(name)))
         data = [name for name in self.others if name not in self._masks]
         data = [name for name in data if not (self.growing and WRITTEN_ONCE.search(name))]
         found = {dim for name in data for dim in dims(name) if isinstance(dim, Symbol)} - shared
@@ -168,8 +178,9 @@ class Stream:
             Substitution.of({**rest, **{other.name: size for other in moving}})(dim)
             for size in (_FAR, 2 * _FAR)
         )
-        is_known = isinstance(low, int) and isinstance(high, int)
-        return Fraction(high - low, _FAR).limit_denominator(1 << 16) if is_known else None
+        if isinstance(low, int) and isinstance(high, int):
+            return Fraction(high - low, _FAR).limit_denominator(_LARGEST_STRIDE)
+        return None
 
     def _counts(self, first: int, start: int, length: int) -> Iterator[tuple[str, int]]:
         """Yield the inputs that say where a piece lies, with their values for one piece."""
@@ -197,7 +208,7 @@ class Stream:
         sizes = {**whole, **held, self.time.name: length}
         total, at = self._first(sizes) + length, Substitution.of(dict(sizes))
         for name, kind in self._terms.inputs.items():
-            for declared, dim in zip(kind if self._dims(name) else (), self._dims(name)):
+            for declared, dim in zip(innermost(kind) if self._dims(name) else (), self._dims(name)):
                 is_total = name in self._totals and dim == self._masks[name].dim
                 if isinstance(declared, Symbol) and isinstance(size := at(dim), int):
                     sizes[declared.name] = total if is_total else size
@@ -208,7 +219,8 @@ class Stream:
 
     def _fits(self, whole: Mapping[str, int], lengths: Sequence[int]) -> bool:
         """Return whether the whole and each piece work, and the pieces' outputs add up."""
-        dims, start, held, runs = self._dims, 0, {}, [Substitution.of(whole)]
+        dims, start, runs = self._dims, 0, [Substitution.of(whole)]
+        held: dict[str, int] = {}
         for length in lengths:
             sizes = self._sizes(whole, start, length, held)
             at = Substitution.of(sizes)
@@ -219,10 +231,8 @@ class Stream:
             )
             if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in fixed):
                 return False
-            # A cache that comes back with a wrong length is a fault, so later sizes do not count.
-            if not self._terms.admits(sizes) and not self._terms.admits(
-                self._sizes(whole, 0, length)
-            ):
+            # If only the cache that came back is refused, the run is made, to show that.
+            if not any(map(self._terms.admits, (sizes, self._sizes(whole, 0, length)))):
                 return False
             grown = {dim: at(dims(output)[axis]) for dim, (output, axis) in self.growing.items()}
             held = {dim.name: size for dim, size in grown.items() if isinstance(size, int)}
