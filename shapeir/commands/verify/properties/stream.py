@@ -67,7 +67,7 @@ class Stream:
             old: (output, axis)
             for output, name in self.carried.items()
             for axis, (old, new) in enumerate(zip(self._dims(name), self._dims(output)))
-            if isinstance(old, Symbol) and old != new and not self._is_batch(name, new)
+            if isinstance(old, Symbol) and old != new and not self._is_batch(name, old, new)
         }
         masks = [m for m in find_masks(self._inference) if m.name in self.others]
         self._masks = {m.name: m for m in masks if m.marks is not Marks.LENGTHS}
@@ -114,18 +114,23 @@ class Stream:
             feeds[name] = np.full_like(feeds[name], count)
         return feeds
 
-    def _is_batch(self, state: str, returned: Dim) -> bool:
-        """Return whether a state's only dynamic dim is the batch, under a name of its own."""
-        dynamic = [dim for dim in self._dims(state) if not isinstance(dim, int)]
+    def _is_batch(self, state: str, taken: Symbol, returned: Dim) -> bool:
+        """Return whether a dim of a state is the batch under a name of its own."""
         leading = {dims[0] for name in self.others if (dims := self._dims(name))}
-        return len(dynamic) == 1 and returned in leading and "past" not in state
+        if returned in leading:  # or a cache that comes back with only the new positions
+            return symbols_of(*self._dims(state)) == {taken} and "past" not in state
+        unknowns = symbols_of(returned)
+        is_broadcast = Substitution.of({dim.name: 2 for dim in unknowns})(returned) == 2
+        return is_broadcast and taken in unknowns and unknowns <= {taken, *leading}
 
     def _time(self) -> Symbol:
         """Return the dynamic dim that the data has, the states lack, and the outputs follow."""
         dims, outputs = self._dims, self._inference.graph.main.outputs
         shared = symbols_of(*(dim for name in self.carried.values() for dim in dims(name)))
-        if not self.growing:
-            shared |= symbols_of(*(dim for name in self.carried for dim in dims(name)))
+        for output, name in self.carried.items():
+            pairs = zip(dims(name), dims(output))
+            batch = (new for old, new in pairs if symbols_of(old) and old not in self.growing)
+            shared |= symbols_of(*batch)
         data = [name for name in self.others if name not in self._masks]
         data = [name for name in data if not (self.growing and WRITTEN_ONCE.search(name))]
         found = {dim for name in data for dim in dims(name) if isinstance(dim, Symbol)} - shared

@@ -182,3 +182,18 @@ def test_named_states_override_the_guess():
 def test_names_that_do_not_fit(state, message):
     with pytest.raises(OptionError, match=message):
         verified(recurrent(), state=state)
+
+
+def test_a_fused_cache_is_given_its_lengths():
+    blocks = ", ".join(map(str, RANDOM.integers(0, 256, 32 * 16)))
+    text = f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[1,n,32] x, float[1,2,past,16] past_key, float[1,2,past,16] past_value,
+           int32[1] seqlens_k, int32 total_sequence_length)
+        => (float[1,n,32] y, float[1,2,?,16] present_key, float[1,2,?,16] present_value)
+        <uint8[32,1,16] w = {{{blocks}}}, {weights("scales", 32)}> {{
+        mixed, present_key, present_value = com.microsoft.GroupQueryAttention
+            <num_heads=2, kv_num_heads=2>
+            (x, x, x, past_key, past_value, seqlens_k, total_sequence_length)
+        y = com.microsoft.MatMulNBits<K=32, N=32, bits=4, block_size=32, accuracy_level=4>
+            (mixed, w, scales) }}"""
+    holds(text)
