@@ -21,7 +21,7 @@ from shapeir.tensor import DType
 MASK_FILL = -1e4
 """Values from here down fill masked positions, and say nothing of the others."""
 
-_MASK = re.compile("mask|valid|padding|(?<![a-z])pads?(?![a-z])", re.IGNORECASE)
+_MASK = re.compile("mask|valid|padding|att.*bias|(?<![a-z])pads?(?![a-z])", re.IGNORECASE)
 _LENGTHS = re.compile("length|(?<![a-z])[a-z]?lens?(?![a-z])|seqlen", re.IGNORECASE)
 _OF_TOKENS = re.compile("att|pad|seq|token|input|src|key", re.IGNORECASE)
 
@@ -94,18 +94,21 @@ def find_masks(inference: Inference) -> Iterator[Mask]:
 def all_masks(inference: Inference) -> Iterator[Mask]:
     """Yield the inputs that are masks or lengths, by their names, their shapes and their use."""
     for name in inference.declared:
-        dims, dtype = inference.axis_flow.dims(name), inference.value(name).shape.dtype
-        if _MARKS_TOKENS.search(name) or (not dims and not _LENGTHS.search(name)):
-            continue
-        if _are_lengths(inference, name):
-            is_meant = _LENGTHS.search(name) or _limited(inference, name)
-            is_meant = is_meant and not _COUNTS_ELSE.search(name)
-        elif _MASK.search(name):
-            is_meant = len(dims) > 1 or dtype is DType.BOOL or _OF_TOKENS.search(name)
-        else:
-            is_meant = len(dims) > 1 and not _COUNTS_ELSE.search(name) and _fills(inference, name)
-        if is_meant and (mask := as_mask(inference, name)) and _is_of_sequence(inference, mask):
+        mask = as_mask(inference, name) if _is_meant_as_mask(inference, name) else None
+        if mask and _is_of_sequence(inference, mask):
             yield mask
+
+
+def _is_meant_as_mask(inference: Inference, name: str) -> bool:
+    dims, dtype = inference.axis_flow.dims(name), inference.value(name).shape.dtype
+    if _MARKS_TOKENS.search(name) or (not dims and not _LENGTHS.search(name)):
+        return False
+    if _are_lengths(inference, name):
+        is_count = bool(_LENGTHS.search(name) or _limited(inference, name))
+        return is_count and not _COUNTS_ELSE.search(name)
+    if _MASK.search(name):
+        return len(dims) > 1 or dtype is DType.BOOL or bool(_OF_TOKENS.search(name))
+    return len(dims) > 1 and not _COUNTS_ELSE.search(name) and _fills(inference, name)
 
 
 def as_mask(inference: Inference, name: str) -> Mask | None:
@@ -153,21 +156,24 @@ def _is_of_sequence(inference: Inference, mask: Mask) -> bool:
 
 def _marks(inference: Inference, name: str) -> Marks:
     dtype, lower = inference.value(name).shape.dtype, name.lower()
-    dependence = inference.dependence
-    for node, slot, _ in IndexFlow(inference, name).uses:
-        if dtype.is_float and node.op_type == "Add" and _meets_data(inference, node, name):
-            return Marks.ADDED
-        if dtype is DType.BOOL and node.op_type == "Where" and slot == 0:
-            if _meets_data(inference, node, name) and not dependence.is_from_data(node.inputs[1]):
-                return Marks.PADDING
-            if _meets_data(inference, node, name) and not dependence.is_from_data(node.inputs[2]):
-                return Marks.TOKENS
     is_inverted = "pad" in lower and (dtype is DType.BOOL or "key" in lower)
-    return Marks.PADDING if is_inverted else Marks.TOKENS
+    by_name = Marks.PADDING if is_inverted else Marks.TOKENS
+    return next(_marks_by_use(inference, name), by_name)
 
 
-def _meets_data(inference: Inference, node: Node, name: str) -> bool:
-    return inference.dependence.inputs(node.outputs[0]) != [name]
+def _marks_by_use(inference: Inference, tensor: str, is_negated: bool = False) -> Iterator[Marks]:
+    """Yield how a mask of floats or of bools is read, by each node that applies it to data."""
+    dtype, dependence = inference.value(tensor).shape.dtype, inference.dependence
+    for node, slot, route in IndexFlow(inference, tensor).uses:
+        meets_data = len(dependence.inputs(node.outputs[0])) > 1
+        if dtype.is_float and node.op_type == "Add" and meets_data and route.scale == 1:
+            yield Marks.ADDED
+        elif dtype is DType.BOOL and node.op_type == "Not":
+            yield from _marks_by_use(inference, node.outputs[0], not is_negated)
+        elif dtype is DType.BOOL and node.op_type == "Where" and meets_data and slot == 0:
+            keeps, drops = map(dependence.is_from_data, node.inputs[1:])
+            if keeps != drops:
+                yield Marks.TOKENS if keeps != is_negated else Marks.PADDING
 
 
 def _readers(inference: Inference, name: str) -> Iterator[tuple[Node, int]]:

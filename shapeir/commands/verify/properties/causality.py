@@ -78,8 +78,8 @@ def _guessed(subject: Subject) -> Iterator[tuple[Timeline, str]]:
 def _named(subject: Subject, text: str) -> Timeline:
     masks, inference = masks_of(subject), subject.inference
     dims = inference.axis_flow.dims
-    axes = {f"{n}:{at}": (n, at) for n in inference.declared for at in range(len(dims(n)))}
-    by_dim = {dims(n)[at]: (n, at) for n, at in reversed([*data_axes(subject, masks)])}
+    axes = {f"{name}:{at}": (name, at) for name, at in data_axes(subject, masks)}
+    by_dim = {dims(n)[at]: (n, at) for n, at in reversed(axes.values())}
     names = {str(dim): axis for dim, axis in by_dim.items() if isinstance(dim, Symbol)}
     names |= {name: by_dim[dim] for name, dim in inference.dims.items() if dim in by_dim}
     if text in names:

@@ -89,14 +89,14 @@ def _plans(line: Timeline, mask: Mask, plan: Plan) -> Iterator[Plan]:
 def _on_the_right(line: Timeline, trials: Sequence[Trial]) -> Iterator[Experiment]:
     for trial in trials:
         past, length = line.extent(trial)
-        yield from _padded(line, trial, np.arange(past + length) < past + _real(length))
+        yield from _padded(line, trial, np.arange(past + length) < past + _real(line, length))
 
 
 def _on_the_left(line: Timeline, trials: Sequence[Trial]) -> Iterator[Experiment]:
     for trial in trials[:1]:
         past, length = line.extent(trial)
         if not past:
-            yield from _padded(line, trial, np.arange(length) >= length - _real(length))
+            yield from _padded(line, trial, np.arange(length) >= length - _real(line, length))
     # In each later step of generation, the padding is in the cache.
     step = line.trial(1, _PAST) if line.caches else None
     if step and all(mask.dim != line.dim for mask in line.own_masks):
@@ -104,8 +104,11 @@ def _on_the_left(line: Timeline, trials: Sequence[Trial]) -> Iterator[Experiment
         yield from _padded(line, step, np.arange(past + length) >= past // 2, " in the cache")
 
 
-def _real(length: int) -> int:
-    return max(1, (length - 1) // 2)
+def _real(line: Timeline, length: int) -> int:
+    """Return about half of a length: if it can be, a number of positions that the model takes."""
+    half = max(1, (length - 1) // 2)
+    working = line.extent(trial)[1] if (trial := line.trial(half)) else half
+    return working if 0 < working < length else half
 
 
 def _padded(line: Timeline, trial: Trial, real: Flags, place: str = "") -> Iterator[Experiment]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.masks import Marks, Mask, all_masks, as_mask
 from shapeir.analysis.shapes import Inference
+from shapeir.analysis.states import WRITTEN_ONCE, is_named_as_state
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.trials import Trial
 from shapeir.commands.verify.variety import ORDINARY, Variety
 from shapeir.dims import Dim, Symbol
 from shapeir.errors import OptionError
+from shapeir.tensor import TensorShape
 from shapeir.wording import suggestion
 
 Flags: TypeAlias = NDArray[np.bool_]
@@ -28,7 +30,6 @@ Flags: TypeAlias = NDArray[np.bool_]
 InputAxis: TypeAlias = tuple[str, int]
 
 _POSITIONS = re.compile("position(?!al)|(?<![a-z])pos(_?ids?)?$", re.IGNORECASE)
-_CACHE = re.compile("past|cache", re.IGNORECASE)
 _ENCODER = re.compile("enc|cross|memory", re.IGNORECASE)
 _LEAST_GIVEN = 4
 _PROBE = 12
@@ -44,23 +45,33 @@ def masks_of(subject: Subject) -> list[Mask]:
         if (mask := as_mask(inference, name)) is None:
             raise OptionError(f"--mask: no axis of the inputs has the positions of '{name}'")
         named.append(mask)
-    return [*named, *(mask for mask in all_masks(inference) if mask.name not in subject.mask)]
+    found = (mask for mask in all_masks(inference) if mask.name not in subject.mask)
+    return [mask for mask in (*named, *found) if {mask.name, mask.along[0]} <= {*_fed(inference)}]
+
+
+def _fed(inference: Inference) -> list[str]:
+    """Return the inputs that are tensors, and have no default."""
+    stored = {node.outputs[0] for node in inference.graph.stored}
+    free = (name for name in inference.declared if name not in stored)
+    return [name for name in free if isinstance(inference.value(name).type, TensorShape)]
 
 
 def caches(inference: Inference) -> dict[InputAxis, Dim]:
-    """Return the axis of each input that comes back longer, and the dim by which it grows."""
+    """Return the axis of each cache, which a call makes longer, and the dim by which it grows."""
     dims, graph = inference.axis_flow.dims, inference.graph
-    axes = [(n, at, dim) for n in inference.declared for at, dim in enumerate(dims(n))]
+    axes = [(n, at, dim) for n in _fed(inference) for at, dim in enumerate(dims(n))]
     symbols = {dim for _, _, dim in axes if isinstance(dim, Symbol)}
-    found = {}
-    for output in graph.main.outputs:
-        for name, axis, past in axes:
-            if past not in symbols or len(dims(name)) != len(dims(output)):
-                continue
-            new = dims(output)[axis] - past
-            is_kept = _CACHE.search(name) or name in graph.producers[output].inputs[:1]
-            if new in symbols and new != past and is_kept and not _ENCODER.search(name):
+    found: dict[InputAxis, Dim] = {}
+    for name, axis, past in axes:
+        if past not in symbols or WRITTEN_ONCE.search(name):
+            continue
+        made = [output for node in graph.readers(name) for output in node.outputs if output]
+        returned = graph.main.outputs
+        for longer in [*made, *returned] if is_named_as_state(name) else {*made} & {*returned}:
+            new = dims(longer)[axis] - past if len(dims(longer)) == len(dims(name)) else past
+            if new in symbols and new != past:
                 found[name, axis] = new
+                break
     return found
 
 
@@ -115,16 +126,17 @@ class Timeline:
         if sizes is not None and self._totals:
             total = self._length(sizes) + self._past(sizes)
             sizes = planner.sampler.near({}, sizes | {str(dim): total for dim in self._totals})
-        if sizes is None or planner.excess(sizes, is_least=True):
+        if sizes is None or not self._fits(sizes) or planner.excess(sizes, is_least=True):
             return None
         return Trial(SampleKind.SMALL, sizes)
 
     def trials(self, lengths: Iterable[int]) -> list[Trial]:
-        """Return real inputs if there are any, or else sizes with so many more than the least."""
+        """Return real inputs if there are any, or else sizes well above the least."""
         for trial in self.subject.given:
-            if trial.is_assumed and self.extent(trial)[1] >= _LEAST_GIVEN:
+            is_long = self.extent(trial)[1] >= _LEAST_GIVEN
+            if trial.is_assumed and is_long and self._fits(trial.sizes):
                 return [trial]
-        found = (self.trial(self.least * length) for length in lengths)
+        found = (self.trial(4 * (self.least - 1) + length) for length in lengths)
         distinct = {self.extent(trial): trial for trial in found if trial}
         return [trial for (_, length), trial in distinct.items() if length > 1]
 
@@ -143,17 +155,23 @@ class Timeline:
         *_, case = Variety(self.subject.inference, ORDINARY).cases(trial)
         varied = {name for name, _ in (*self.axes, *self.caches)}
         feeds = {**case.usual, **{n: array for n, array in case.changed.items() if n in varied}}
-        for mask in (mask for mask in self.masks if mask.name in feeds):
-            name, axis = mask.along
-            is_own = mask in self.own_masks
-            marked = real if is_own else np.ones(feeds[name].shape[axis], np.bool_)
-            feeds[mask.name] = mask.marking(marked, feeds[mask.name], is_own and self.is_causal)
+        feeds |= {mask.name: self._marked(mask, feeds, real) for mask in self.masks}
         for name, axis in self.positions:
             like = feeds[name]
             counted = real if "cache" not in name.lower() else np.ones_like(real)
             numbers = np.maximum(counted.cumsum() - 1, 0)[-like.shape[axis] :]
             feeds[name] = np.zeros_like(like) + on_axis(axis, numbers, like).astype(like.dtype)
         return feeds
+
+    def _marked(self, mask: Mask, feeds: Tensors, real: Flags) -> NDArray[Any]:
+        size, is_own = feeds[mask.along[0]].shape[mask.along[1]], mask in self.own_masks
+        if not is_own:
+            real = np.ones(size, np.bool_)
+        elif str(mask.dim) in self._pasts:
+            real = real[:size]
+        if mask.has_queries and self.dims(mask.name)[-2] not in self.own_dims:
+            mask = replace(mask, has_queries=False)  # they are of another sequence
+        return mask.marking(real, feeds[mask.name], is_own and self.is_causal)
 
     def changed(self, feeds: Tensors, kept: Flags) -> dict[str, Any]:
         """Return feeds that have other values of the same scale where they are not `kept`."""
@@ -174,9 +192,9 @@ class Timeline:
 
     def data(self, feeds: Tensors, flags: Flags) -> Iterator[tuple[str, int, Flags]]:
         """Yield each input and axis that holds tokens or their features, with its own flags."""
-        others = {*dict(self.positions), *(mask.name for mask in self.masks if mask.name in feeds)}
+        others = {*dict(self.positions), *(mask.name for mask in self.masks)}
         for name, axis in self.axes:
-            if name in feeds and name not in others:
+            if name not in others:
                 yield name, axis, flags[-feeds[name].shape[axis] :]
         yield from ((name, at, flags[: feeds[name].shape[at]]) for name, at in self.caches)
 
@@ -186,7 +204,7 @@ class Timeline:
     @cached_property
     def axes(self) -> list[InputAxis]:
         """Each axis of an input that has the new positions."""
-        inputs, (lead, at) = self.subject.inference.declared, self.lead
+        inputs, (lead, at) = _fed(self.subject.inference), self.lead
         if isinstance(self.dim, Symbol):
             dims = {self.dim, *self._tied}
             return [(n, axis) for n in inputs for axis, d in enumerate(self.dims(n)) if d in dims]
@@ -226,6 +244,12 @@ class Timeline:
     def _pasts(self) -> list[str]:
         return [*dict.fromkeys(str(self.dims(name)[axis]) for name, axis in self.caches)]
 
+    def _fits(self, sizes: Mapping[str, int]) -> bool:
+        """Return whether all the inputs have the same positions at some sizes."""
+        past, length = self._past(sizes), self._length(sizes)
+        groups = ((self._pasts, past), (self._tied, length), (self._totals, past + length))
+        return all(sizes.get(str(dim)) == size for dims, size in groups for dim in dims)
+
     def _past(self, sizes: Mapping[str, int]) -> int:
         return sizes.get(self._pasts[0], 0) if self._pasts else 0
 
@@ -239,7 +263,7 @@ def data_axes(subject: Subject, masks: Iterable[Mask]) -> list[InputAxis]:
     others = {*(mask.name for mask in masks), *dict(caches(inference).keys())}
     return [
         (name, axis)
-        for name in inference.declared
+        for name in _fed(inference)
         if name not in others and not _POSITIONS.search(name)
         for axis, dim in enumerate(inference.axis_flow.dims(name))
         if str(dim) not in (batch.dim, *batch.tied) and dim != 1
@@ -252,6 +276,8 @@ def partner(subject: Subject, mask: Mask) -> InputAxis | None:
         return mask.along
     dims = subject.inference.axis_flow.dims
     axes = [(n, at) for n, at in data_axes(subject, [mask]) if "mask" not in n.lower()]
+    if isinstance(mask.dim, int):  # which slots of a static cache are in use is not known
+        axes = [(name, axis) for name, axis in axes if not is_named_as_state(name)]
     if alike := [(name, axis) for name, axis in axes if dims(name)[axis] == mask.dim]:
         stem = mask.name.partition("_")[0]
         return max(alike, key=lambda axis: (axis[0].partition("_")[0] == stem, axis[1] > 0))

@@ -21,10 +21,10 @@ from shapeir.inference import Use
 from shapeir.inference.control import closure
 
 _LENGTH = 12
-_MOST_MASKS = 64
+_MOST_MASKS = 8
 _FLAGS = ("is_causal", "unidirectional")
 
-_CAUSAL_DIAGONALS = (0, 1, 2)
+_CAUSAL_DIAGONALS = frozenset({0, 1, 2})
 """The first hidden diagonal is 1. A mask that is transposed, or off by one, was meant so too."""
 
 
@@ -58,11 +58,10 @@ def _applier(line: Timeline, data: set[str]) -> Node | None:
         if runtime.load_unchanged(piece).ending is not Ending.DONE:
             return None
         arrays = runtime.outputs({name: feeds[name] for name in inputs & feeds.keys()}).trace
-    diagonals = {
-        _first_hidden(array): node for array, node in [*zip(arrays, readers.values())][::-1]
-    }
-    diagonals.pop(None, None)
-    return diagonals.popitem()[1] if [*diagonals] in ([at] for at in _CAUSAL_DIAGONALS) else None
+    found = zip(map(_first_hidden, arrays), readers.values())
+    triangles = [(diagonal, node) for diagonal, node in found if diagonal is not None]
+    diagonals = {diagonal for diagonal, _ in triangles}
+    return triangles[0][1] if len(diagonals) == 1 and diagonals <= _CAUSAL_DIAGONALS else None
 
 
 def _squares(inference: Inference, dim: Dim, data: set[str]) -> dict[str, Node]:
@@ -103,14 +102,11 @@ def _first_hidden(mask: NDArray[Any]) -> int | None:
         square = square <= MASK_FILL
     if len(np.unique(square)) != 2:
         return None
-    hidden, size = square == square[0, -1], len(square)
-    for diagonal in range(2 - size, size):
-        above = np.triu(np.ones_like(hidden), diagonal)
-        # A causal mask may also hide what is far back.
-        near = np.triu(np.ones_like(hidden), -1 if diagonal == 1 else -size)
-        if (hidden == above)[near].all():
-            return diagonal
-    return None
+    hidden = square == square[0, -1]
+    diagonal = int(1 - hidden[:, 0].sum() if hidden[0].all() else (~hidden[0]).sum())
+    everywhere = np.ones_like(hidden)
+    near = np.triu(everywhere, -1) if diagonal == 1 else everywhere  # a window may hide the rest
+    return diagonal if (hidden == np.triu(everywhere, diagonal))[near].all() else None
 
 
 def _queries(inference: Inference, node: Node, leads: list[InputAxis]) -> list[InputAxis]:
