@@ -80,7 +80,7 @@ def _named(subject: Subject, text: str) -> Timeline:
     dims = inference.axis_flow.dims
     axes = {f"{name}:{at}": (name, at) for name, at in data_axes(subject, masks)}
     by_dim = {dims(n)[at]: (n, at) for n, at in reversed(axes.values())}
-    names = {str(dim): axis for dim, axis in by_dim.items() if isinstance(dim, Symbol)}
+    names = {dim.name: axis for dim, axis in by_dim.items() if isinstance(dim, Symbol)}
     names |= {name: by_dim[dim] for name, dim in inference.dims.items() if dim in by_dim}
     if text in names:
         return Timeline(subject, names[text], masks, True)

@@ -11,7 +11,7 @@ from shapeir.analysis.axes import Factor
 from shapeir.analysis.masks import Marks, Mask
 from shapeir.commands.verify.properties.experiments import Experiment, Parts
 from shapeir.commands.verify.properties.places import Places, Seen
-from shapeir.commands.verify.properties.timelines import Flags, Timeline, on_axis
+from shapeir.commands.verify.properties.timelines import Flags, Timeline, name_of, on_axis
 from shapeir.commands.verify.sessions import RunError
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
@@ -146,7 +146,7 @@ def _frames(
     dims, count = line.dims(seen.tensor), int(kept[past:].sum())
     if past or not kept[:count].all() or len(dims) != seen.array.ndim:
         return None
-    own = {str(dim): count for dim in symbols_of(*line.own_dims)}
+    own = {name_of(dim): count for dim in symbols_of(*line.own_dims)}
     conditions = []
     for axis, (dim, size) in enumerate(zip(dims, seen.array.shape)):
         frames = evaluate(dim, {**trial.sizes, **own})

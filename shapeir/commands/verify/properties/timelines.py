@@ -35,6 +35,11 @@ _LEAST_GIVEN = 4
 _PROBE = 12
 
 
+def name_of(dim: Dim) -> str:
+    """Return the key of a dim in the sizes of a trial, which is not always how it is printed."""
+    return dim.name if isinstance(dim, Symbol) else str(dim)
+
+
 def masks_of(subject: Subject) -> list[Mask]:
     """Return the masks that the user named, and then those that were found."""
     inference, named = subject.inference, []
@@ -58,21 +63,29 @@ def _fed(inference: Inference) -> list[str]:
 
 def caches(inference: Inference) -> dict[InputAxis, Dim]:
     """Return the axis of each cache, which a call makes longer, and the dim by which it grows."""
-    dims, graph = inference.axis_flow.dims, inference.graph
+    dims = inference.axis_flow.dims
     axes = [(n, at, dim) for n in _fed(inference) for at, dim in enumerate(dims(n))]
     symbols = {dim for _, _, dim in axes if isinstance(dim, Symbol)}
     found: dict[InputAxis, Dim] = {}
     for name, axis, past in axes:
         if past not in symbols or WRITTEN_ONCE.search(name):
             continue
-        made = [output for node in graph.readers(name) for output in node.outputs if output]
-        returned = graph.main.outputs
-        for longer in [*made, *returned] if is_named_as_state(name) else {*made} & {*returned}:
+        for longer in _successors(inference, name):
             new = dims(longer)[axis] - past if len(dims(longer)) == len(dims(name)) else past
             if new in symbols and new != past:
                 found[name, axis] = new
                 break
     return found
+
+
+def _successors(inference: Inference, name: str) -> list[str]:
+    """Return the tensors that may be an input made longer, if that input is a cache."""
+    readers, outputs = inference.graph.readers(name), inference.graph.main.outputs
+    if is_named_as_state(name):
+        return [*(made for node in readers for made in node.outputs if made), *outputs]
+    reached = [output for output in outputs if inference.dependence.depends_on(output, name)]
+    extended = (node.outputs[0] for node in readers if name in node.inputs[:1])
+    return [output for output in extended if output in reached and len(reached) > 1]
 
 
 @dataclass(frozen=True)
@@ -91,7 +104,7 @@ class Timeline:
 
     @property
     def label(self) -> str:
-        return str(self.dim) if isinstance(self.dim, Symbol) else "{}:{}".format(*self.lead)
+        return name_of(self.dim) if isinstance(self.dim, Symbol) else "{}:{}".format(*self.lead)
 
     @cached_property
     def caches(self) -> list[InputAxis]:
@@ -118,14 +131,14 @@ class Timeline:
     ) -> Trial | None:
         """Return working sizes near those asked for. Other dims follow `base`, or are small."""
         planner = self.subject.planner
-        wish = {str(dim): length for dim in (self.dim, *self._tied)}
+        wish = {name_of(dim): length for dim in (self.dim, *self._tied)}
         wish |= dict.fromkeys(self._pasts, past)
-        wish |= {str(dim): past + length for dim in self._totals}
+        wish |= {name_of(dim): past + length for dim in self._totals}
         known = {name: size for name, size in wish.items() if name in planner.terms.symbols}
         sizes = planner.sampler.near({**(base or self._base), **known})
         if sizes is not None and self._totals:
             total = self._length(sizes) + self._past(sizes)
-            sizes = planner.sampler.near({}, sizes | {str(dim): total for dim in self._totals})
+            sizes = planner.sampler.near({}, sizes | {name_of(dim): total for dim in self._totals})
         if sizes is None or not self._fits(sizes) or planner.excess(sizes, is_least=True):
             return None
         return Trial(SampleKind.SMALL, sizes)
@@ -167,7 +180,7 @@ class Timeline:
         size, is_own = feeds[mask.along[0]].shape[mask.along[1]], mask in self.own_masks
         if not is_own:
             real = np.ones(size, np.bool_)
-        elif str(mask.dim) in self._pasts:
+        elif name_of(mask.dim) in self._pasts:
             real = real[:size]
         if mask.has_queries and self.dims(mask.name)[-2] not in self.own_dims:
             mask = replace(mask, has_queries=False)  # they are of another sequence
@@ -222,7 +235,9 @@ class Timeline:
         size = least.get(self.dim.name, 0) + _PROBE
         sizes = sampler.near(least, {self.dim.name: size}) or {}
         dims = {dim for name in self.subject.inference.declared for dim in self.dims(name)}
-        tied = {dim for dim in dims if sizes.get(str(dim)) == size and str(dim) != batch.dim}
+        tied = {
+            dim for dim in dims if sizes.get(name_of(dim)) == size and name_of(dim) != batch.dim
+        }
         alone = (m for m in self.masks if partner(self.subject, m) == self.lead)
         return (tied | {mask.dim for mask in alone}) - self._totals - {self.dim}
 
@@ -242,19 +257,19 @@ class Timeline:
 
     @cached_property
     def _pasts(self) -> list[str]:
-        return [*dict.fromkeys(str(self.dims(name)[axis]) for name, axis in self.caches)]
+        return [*dict.fromkeys(name_of(self.dims(name)[axis]) for name, axis in self.caches)]
 
     def _fits(self, sizes: Mapping[str, int]) -> bool:
         """Return whether all the inputs have the same positions at some sizes."""
         past, length = self._past(sizes), self._length(sizes)
         groups = ((self._pasts, past), (self._tied, length), (self._totals, past + length))
-        return all(sizes.get(str(dim)) == size for dims, size in groups for dim in dims)
+        return all(sizes.get(name_of(dim)) == size for dims, size in groups for dim in dims)
 
     def _past(self, sizes: Mapping[str, int]) -> int:
         return sizes.get(self._pasts[0], 0) if self._pasts else 0
 
     def _length(self, sizes: Mapping[str, int]) -> int:
-        return self.dim if isinstance(self.dim, int) else sizes.get(str(self.dim), 0)
+        return self.dim if isinstance(self.dim, int) else sizes.get(name_of(self.dim), 0)
 
 
 def data_axes(subject: Subject, masks: Iterable[Mask]) -> list[InputAxis]:
@@ -266,7 +281,7 @@ def data_axes(subject: Subject, masks: Iterable[Mask]) -> list[InputAxis]:
         for name in _fed(inference)
         if name not in others and not _POSITIONS.search(name)
         for axis, dim in enumerate(inference.axis_flow.dims(name))
-        if str(dim) not in (batch.dim, *batch.tied) and dim != 1
+        if name_of(dim) not in (batch.dim, *batch.tied) and dim != 1
     ]
 
 
@@ -288,6 +303,8 @@ def partner(subject: Subject, mask: Mask) -> InputAxis | None:
     growing = [dim for dim in caches(subject.inference).values() if dim in dynamic]
     if growing:
         return dynamic[growing[0]]
+    if any(map(is_named_as_state, subject.inference.declared)):  # the mask may span that too
+        return None
     return next(iter(dynamic.values())) if len(dynamic) == 1 else None
 
 

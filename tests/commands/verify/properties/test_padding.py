@@ -114,6 +114,12 @@ def test_a_decoder_with_position_ids_may_be_padded_on_either_side():
     assert outcomes(decoder(GIVEN_POSITIONS)) == {"padding": True, "left padding": True}
 
 
+def test_the_dim_of_a_mask_may_be_named_like_a_sum():
+    source = decoder(GIVEN_POSITIONS)
+    source.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "cached + new"
+    assert outcomes(source) == {"padding": True, "left padding": True}
+
+
 def test_only_padding_on_the_left_shows_that_a_decoder_ignores_its_mask():
     source = decoder(GIVEN_POSITIONS, "any = Or(k, earlier)  open = And(earlier, any)")
     assert outcomes(source) == {"padding": True, "left padding": False}
