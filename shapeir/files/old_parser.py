@@ -10,7 +10,7 @@ IS_OLD_PARSER = IR_VERSION < 11  # before onnx 1.18
 _NAME, _OMITTED = "__node_name_", "__omitted"
 _STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
 _PIECE = re.compile(
-    rf"{_STRING}?|#.*"
+    rf"{_STRING}?|#.*|=\s*+\["  # a string, a comment and an attribute's list hold no name
     rf"|\[\s*+(?P<name>\w++|{_STRING})\s*+\](?P<call>[\w\s,]*+=\s*+[\w.]++)(?=\s*+[<(:])"
     r'|(?P<inputs>\((?:[\w\s,]|"")*+\))'
 )
