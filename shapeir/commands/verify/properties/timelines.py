@@ -262,8 +262,9 @@ class Timeline:
     def _fits(self, sizes: Mapping[str, int]) -> bool:
         """Return whether all the inputs have the same positions at some sizes."""
         past, length = self._past(sizes), self._length(sizes)
-        groups = ((self._pasts, past), (self._tied, length), (self._totals, past + length))
-        return all(sizes.get(name_of(dim)) == size for dims, size in groups for dim in dims)
+        groups = ((self._tied, length), (self._totals, past + length))
+        are_tied = all(sizes.get(name_of(dim)) == size for dims, size in groups for dim in dims)
+        return are_tied and all(sizes.get(name) == past for name in self._pasts)
 
     def _past(self, sizes: Mapping[str, int]) -> int:
         return sizes.get(self._pasts[0], 0) if self._pasts else 0
