@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -32,6 +32,11 @@ class Break:
 
     divergence: Divergence | None
     is_from_rounding: bool = False  # it starts with a few values that fall on another step
+
+    def starts_at(self, tensors: Collection[str]) -> bool:
+        """Return whether the node at which the runs part reads or writes one of some tensors."""
+        start = self.divergence.start if self.divergence else None
+        return bool(start and any(t in tensors for t in (*start.node.inputs, *start.node.outputs)))
 
     def placed(self, finding: Finding) -> Finding:
         """Return a finding about an output, moved to the node where the difference starts."""

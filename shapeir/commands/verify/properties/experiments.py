@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -61,6 +61,7 @@ class Plan:
     is_named: bool = False  # by an option: a break is an error, and so is a test that is not made
     severity: Severity | None = None  # of a break, whatever the options say
     help: str | None = None
+    needs_pad_id: Collection[str] = ()  # a break at a node with one of these tensors shows nothing
     keywords: Mapping[str, Any] = field(default_factory=dict)  # make `verify` test it in a piece
 
 

@@ -17,14 +17,19 @@ from shapeir.commands.verify.properties.contrasts import (
 from shapeir.commands.verify.properties.experiments import Experiment, Plan, Subject
 from shapeir.commands.verify.properties.timelines import Flags, Timeline, masks_of, partner
 from shapeir.commands.verify.trials import Trial
+from shapeir.dims import symbols_of
 from shapeir.findings import Severity
 from shapeir.findings.runs import PADDING_LEAK
+from shapeir.inference.control import closure
+from shapeir.tensor import DType, TensorShape
 from shapeir.wording import counted
 
 _LENGTHS = (12, 37)
 """An odd and an even number of positions are real, which matters to a node with a stride."""
 
 _PAST = 7
+
+_INDICES = (DType.INT64, DType.INT32, DType.BOOL)
 
 _HELP = (
     "apply the mask at this node; if the leak is by design, as with a convolution or dynamic "
@@ -71,6 +76,7 @@ def _has_rows(subject: Subject, mask: Mask) -> bool:
 def _plans(line: Timeline, mask: Mask, plan: Plan) -> Iterator[Plan]:
     guessed = None if plan.is_named else f"'{mask.name}' is {mask.marks.value}"
     plan = replace(plan, keywords={"mask": [mask.name]} if plan.is_named else {})
+    plan = replace(plan, needs_pad_id=_pooled_ids(line))
     trials = line.trials(_LENGTHS)
     if trials or not line.caches:
         yield replace(plan, experiments=_on_the_right(line, trials), guessed=guessed, help=_HELP)
@@ -84,6 +90,33 @@ def _plans(line: Timeline, mask: Mask, plan: Plan) -> Iterator[Plan]:
             severity=None if line.positions else Severity.INFO,
             help=_HELP_ON_THE_LEFT if line.positions else _HELP_WITHOUT_POSITIONS,
         )
+
+
+def _pooled_ids(line: Timeline) -> set[str]:
+    """Return what is computed from the ids of a whole row, such as the place of its last token.
+
+    That is right only if the padding holds the tokenizer's pad id.
+    """
+    inference = line.subject.inference
+
+    def is_index(name: str) -> bool:
+        kind = inference.value(name).type
+        return isinstance(kind, TensorShape) and kind.dtype in _INDICES
+
+    def onward(name: str) -> Iterator[str]:
+        for node in inference.graph.readers(name):
+            if node.is_operator and name in (node.reads[at] for at in inference.data_slots(node)):
+                others = (other for other in node.inputs if other and other != name)
+                if all(is_index(other) or not line.dims(other) for other in others):  # no table
+                    yield from filter(None, node.outputs)
+
+    def has_positions(name: str) -> bool:
+        if isinstance(length := line.dim, int):
+            return any(isinstance(dim, int) and dim >= length for dim in line.dims(name))
+        return not line.own_dims.isdisjoint(symbols_of(*line.dims(name)))
+
+    ids = [name for name in line.lead[:1] if is_index(name)]
+    return {name for name in closure(ids, onward) if not has_positions(name)}
 
 
 def _on_the_right(line: Timeline, trials: Sequence[Trial]) -> Iterator[Experiment]:

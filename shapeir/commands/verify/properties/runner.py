@@ -46,7 +46,7 @@ class Runner:
         found, how = Agreement(), None
         for experiment in () if plan.reason else plan.experiments:
             try:
-                broken = self._compare(experiment, found)
+                broken = self._compare(plan, experiment, found)
             except RunError as error:
                 found.failed.append((experiment.trial, str(error)))
                 continue
@@ -63,7 +63,7 @@ class Runner:
             )
         return Outcome(plan.name, found, how, plan.guessed, reason)
 
-    def _compare(self, experiment: Experiment, found: Agreement) -> Break | None:
+    def _compare(self, plan: Plan, experiment: Experiment, found: Agreement) -> Break | None:
         """Make the runs of an experiment, and add to `found` what their outputs show."""
         run, runs = self._subject.run, list[tuple[Tensors, Tensors]]()
 
@@ -88,9 +88,14 @@ class Runner:
             if broken.is_from_rounding and self._is_noise(parts):
                 agreed = True
                 continue
+            if broken.starts_at(plan.needs_pad_id):
+                found.left_out[name] = "is pooled by token id, and the pad id is not known"
+                continue
             found.mismatch = Mismatch(experiment.trial, f"output '{name}' {effect}", output=name)
             return broken
         found.compared += [experiment.trial] if agreed else []
+        if outputs.keys() <= found.left_out.keys():  # earlier runs agreed by chance
+            found.compared.clear()
         return None
 
     def _comparable(self, outputs: Tensors, found: Agreement) -> Iterator[str]:

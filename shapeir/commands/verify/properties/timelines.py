@@ -84,7 +84,7 @@ def _successors(inference: Inference, name: str) -> list[str]:
     if is_named_as_state(name):
         return [*(made for node in readers for made in node.outputs if made), *outputs]
     reached = [output for output in outputs if inference.dependence.depends_on(output, name)]
-    extended = (node.outputs[0] for node in readers if name in node.inputs[:1])
+    extended = (made for node in readers if name in node.inputs[:1] for made in node.outputs[:1])
     return [output for output in extended if output in reached and len(reached) > 1]
 
 

@@ -79,7 +79,7 @@ def _squares(inference: Inference, dim: Dim, data: set[str]) -> dict[str, Node]:
         return [name for name in outputs if name and is_square(name)]
 
     def weighs_values(node: Node) -> bool:
-        is_last = not is_square(node.outputs[0]) and dim in dims(node.outputs[0])
+        is_last = any(not is_square(name) and dim in dims(name) for name in node.outputs[:1])
         return is_last and sum(has_data(name) for name in node.inputs if name) > 1
 
     found: dict[str, Node] = {}
@@ -87,7 +87,7 @@ def _squares(inference: Inference, dim: Dim, data: set[str]) -> dict[str, Node]:
         for name in filter(None, node.inputs):
             if name in found or not is_square(name) or has_data(name):
                 continue
-            later = closure([name], onward) if has_data(node.outputs[0]) else []
+            later = closure([name], onward) if any(map(has_data, node.outputs[:1])) else []
             if any(weighs_values(user) for t in later for user in inference.graph.readers(t)):
                 found[name] = node
     return found

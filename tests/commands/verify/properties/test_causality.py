@@ -93,3 +93,16 @@ def test_a_named_dim_makes_a_leak_an_error(stride, pads, found, dim):
 def test_an_unknown_dim_is_refused():
     with pytest.raises(OptionError, match="'time' is no dim"):
         verified(attention(MASKS["compared"]), causal="time")
+
+
+def test_the_attention_weights_may_be_an_output():
+    source = attention(MASKS["added"])
+    source.graph.output.add(name="weights")
+    assert verified(source) == (True, [])
+
+
+def test_a_reproducer_ends_at_the_attention_weights(tmp_path):
+    source = attention(MASKS["added"].replace("full, one", "full, two"))
+    (finding,) = shapeir.verify(source, causal="t", reproducer=tmp_path).findings
+    piece, inputs, _ = finding.reproducer.files
+    assert verified(piece, inputs=inputs, causal="t") == (False, [("softmax", "error")])

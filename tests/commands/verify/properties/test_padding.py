@@ -136,3 +136,25 @@ def test_a_decoder_that_counts_positions_itself_gets_an_info_with_the_remedy():
     (found,) = [f for f in result.verification.findings if f.code == "padding-leak"]
     assert str(found.severity) == "info"
     assert "position_ids" in found.help
+
+
+@pytest.mark.parametrize("sizes", ["b,t", "1,16"])
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [
+        ("at = ArgMax<axis=1>(ids)", []),
+        (
+            "real = Greater(ids, zero)  ones = Cast<to=7>(real)  n = ReduceSum(ones, a1)"
+            "  at = Sub(n, step)",
+            [],
+        ),
+        ("size = Shape<end=1>(ids)  last = Expand(end, size)  at = Unsqueeze(last, a1)", ["pick"]),
+    ],
+)
+def test_pooling_by_token_id_is_no_leak(place, expected, sizes):
+    table = ",".join(map(str, range(1, 41)))
+    source = model(f"""g (int64[{sizes}] ids, int64[{sizes}] attention_mask) => (y)
+        <{CONSTANTS}, int64 end = {{-1}}, float[40,1] table = {{{table}}}> {{
+        x = Gather(table, ids)  f = Cast<to=1>(attention_mask)  m = Unsqueeze(f, a2)
+        h = Add(x, m)  {place}  [pick] y = GatherND<batch_dims=1>(h, at) }}""")
+    assert [node for node, _ in leaks(source)] == expected
