@@ -37,6 +37,7 @@ class Runner:
         self._subject, self._inference = subject, subject.inference
         self._tolerance = tolerance.following(subject.inference)
         self._places = Places(subject.inference)
+        self._amplifies_rounding = False  # once that is seen, noise needs no further recording
         self.findings: list[Finding] = []
 
     def outcomes(self) -> list[Outcome]:
@@ -80,13 +81,16 @@ class Runner:
             if (effect := self._effect(*parts)) is None:
                 agreed |= bool(parts[0].size)
                 continue
+            if self._amplifies_rounding and self._is_noise(parts):
+                agreed = True
+                continue
             if varies(run, experiment.feeds, name, outputs):
                 found.left_out[name] = IS_RANDOM
                 continue
             feeds = [fed for fed, _ in runs]
             broken = find_break(self._inference, self._places, feeds, experiment.parts, name)
             if broken.is_from_rounding and self._is_noise(parts):
-                agreed = True
+                agreed = self._amplifies_rounding = True
                 continue
             if broken.starts_at(plan.needs_pad_id):
                 found.left_out[name] = "is pooled by token id, and the pad id is not known"

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -13,8 +15,9 @@ CONSTANTS = "<int64[1] time = {1}, int64 axis = {1}, float step = {0.25}>"
 X = np.random.default_rng(0).standard_normal((1, 6, 32)).astype(np.float32)
 
 
-def network(nodes):
-    return model(f"g (float[batch,t,32] x) => (float[batch,t,32] y) {CONSTANTS} {{ {nodes} }}")
+def network(nodes, outputs="y"):
+    declared = ", ".join(f"float[batch,t,32] {name}" for name in outputs)
+    return model(f"g (float[batch,t,32] x) => ({declared}) {CONSTANTS} {{ {nodes} }}")
 
 
 @pytest.fixture
@@ -27,13 +30,13 @@ def found(monkeypatch):
         early = [place.index < 3 for place in places]
         return first.where(*early), others[0].where(*early)
 
-    def findings(nodes, first=X, second=None, **plan):
+    def findings(nodes, first=X, second=None, outputs="y", **plan):
         second = np.concatenate([X[:, :3], X[:, 3:] * 3], 1) if second is None else second
         trial = Trial(SampleKind.SMALL, {"t": 6})
         experiment = Experiment(trial, {"x": first}, lambda run: run({"x": second}), parts, "so")
         made = Plan("causality", FUTURE_LEAK, "it leaks", [experiment], **plan)
         monkeypatch.setattr(runner, "TESTS", [lambda subject: [made]])
-        return shapeir.verify(network(nodes)).findings
+        return shapeir.verify(network(nodes, outputs)).findings
 
     return findings
 
@@ -65,6 +68,15 @@ def test_a_value_that_falls_on_another_step_is_rounding(found):
     first, second = X.copy(), X.copy()
     first[0, 0, 0], second[0, 0, 0] = 0.1249999, 0.1250001
     assert found(nodes, first, second) == []
+
+
+def test_rounding_is_recorded_once_for_all_outputs(found, monkeypatch):
+    spy = Mock(wraps=runner.find_break)
+    monkeypatch.setattr(runner, "find_break", spy)
+    nodes = "a = Abs(x)  q = QuantizeLinear(a, step)  y = DequantizeLinear(q, step)  z = Neg(y)"
+    first, second = X.copy(), X.copy()
+    first[0, 0, 0], second[0, 0, 0] = 0.1249999, 0.1250001
+    assert (found(nodes, first, second, outputs="yz"), spy.call_count) == ([], 1)
 
 
 def test_a_scale_that_follows_the_data_is_a_leak(found):
