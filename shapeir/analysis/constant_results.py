@@ -155,7 +155,7 @@ class _Search:
 
         def onward(tensor: str) -> Iterator[str]:
             for reader, slot in inference.control.uses(tensor):
-                if not reader.is_operator or slot not in inference.data_slots(reader):
+                if not reader.is_operator or not inference.reads_data(reader, slot):
                     continue
                 if inference.traits(reader) & (Trait.ELEMENTWISE | Trait.COPIES | Trait.VIEW):
                     yield from filter(None, reader.outputs)

@@ -67,7 +67,7 @@ class Copies:
     def readers(self, tensor: str) -> Iterator[tuple[Node, int]]:
         """Yield each node that reads the elements of a tensor, with the slot."""
         for node, slot in self._inference.control.uses(tensor):
-            if not node.is_operator or node.bodies or slot in self._inference.data_slots(node):
+            if not node.is_operator or node.bodies or self._inference.reads_data(node, slot):
                 yield node, slot
 
     def uses(self, tensor: str) -> Iterator[tuple[Node, int]]:

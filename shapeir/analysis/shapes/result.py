@@ -236,6 +236,10 @@ class Inference:
         """Return where a node takes each axis of its inputs, if that is known."""
         return self.definitions.axes(node)
 
+    def reads_data(self, node: Node, slot: int) -> bool:
+        """Return whether a node reads more of one input than its shape and its type."""
+        return slot not in self.definitions.measured_slots(node)
+
     def data_slots(self, node: Node) -> list[int]:
         """Return the inputs of which a node reads more than the shape and the type."""
         measured = self.definitions.measured_slots(node)

@@ -53,7 +53,7 @@ class Frozen:
 
     def measures(self, node: Node) -> bool:
         """Return whether a node gives the sizes of its input, or their product."""
-        if not node.inputs or node.bodies or self.data_slots(node):
+        if len(node.inputs) != 1 or node.bodies or self.data_slots(node):
             return False
         return len(self.dims(node.outputs[0])) < 2  # unlike a matrix in the shape of the input
 
