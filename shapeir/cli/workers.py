@@ -20,6 +20,9 @@ from shapeir.session.summary import Summary
 
 _CAN_FORK = sys.platform == "linux"  # a fork saves the time of the imports
 
+_WAKE_SECONDS = 0.2
+"""A signal may reach another thread, and its handler then waits until the main thread runs."""
+
 
 def in_processes(
     jobs: Sequence[Job], count: int, watched: Output | None = None
@@ -39,7 +42,7 @@ def in_processes(
             while waiting and idle:
                 worker, (at, job) = idle.pop(), waiting.pop()
                 busy[threads.submit(worker.ask, (job, watched))] = worker, at
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+            for future in wait(busy, _WAKE_SECONDS, FIRST_COMPLETED).done:
                 worker, at = busy.pop(future)
                 try:
                     answer = pickle.loads(future.result())
