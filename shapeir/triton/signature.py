@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shapeir.analysis.shapes import Inference
+from shapeir.graph.loading import FIRST_IR_WITH_DEFAULTS
 from shapeir.tensor import TensorShape, Type
 from shapeir.triton.config import ANY, DATA_TYPES
 from shapeir.triton.folding import FoldingLoader
-
-_FIRST_IR_WITH_DEFAULTS = 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class ReportedSignature:
     def of(cls, inference: Inference) -> ReportedSignature:
         graph = inference.graph
         loader = FoldingLoader(inference)
-        has_defaults = graph.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
+        has_defaults = graph.file.proto.ir_version >= FIRST_IR_WITH_DEFAULTS
         may_be_refined = not loader.is_complete
         inputs, outputs = {}, {}
         for node, kind in graph.declared.items():

@@ -21,6 +21,7 @@ _REPEATS = 6
 """An output that differs is computed this many times more, to see whether it is random."""
 
 IS_RANDOM = "is random"
+IS_DISCRETE = "holds no floats, and rounding can change it by a whole step"
 _IS_MISSING = "is missing from the model"
 
 Difference: TypeAlias = Callable[[str, Any, Any], str | None]

@@ -12,7 +12,7 @@ import numpy as np
 
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.agreement import IS_DISCRETE, Agreement
 from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.feeds import Feeder
@@ -144,7 +144,7 @@ class Numbers:
         noise, outputs = expected_noise(inference), inference.graph.main.outputs
         comparison = MeasuredComparison(inference, run, plain, _AFTER_OPTIMISING, noise)
         exact = (name for name in outputs if not inference.value(name).shape.dtype.is_float)
-        comparison.leave_out(exact, "holds no floats, and rounding can change it by a whole step")
+        comparison.leave_out(exact, IS_DISCRETE)
         agreement = comparison.on(Variety(inference, ()), self._track(self._trials, "optimised"))
         self._deployed = None if agreement.failure else run
         if failure := agreement.failure:

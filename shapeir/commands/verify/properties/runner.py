@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Mismatch, varies
+from shapeir.commands.verify.agreement import IS_DISCRETE, IS_RANDOM, Agreement, Mismatch, varies
 from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.divergence import relative_error
 from shapeir.commands.verify.divergence.wording import share
@@ -109,7 +109,7 @@ class Runner:
             elif not isinstance(value, np.ndarray):
                 found.left_out[name] = "is not a tensor"
             elif self._tolerance.is_coarse and value.dtype.kind != "f":
-                found.left_out[name] = "holds no floats, and rounding can change it by a whole step"
+                found.left_out[name] = IS_DISCRETE
             elif name not in found.left_out:
                 yield name
 
