@@ -25,7 +25,7 @@ from shapeir.session.options import Options
 from shapeir.session.pinning import only_pins, pin_implied, refusal
 
 if TYPE_CHECKING:
-    from shapeir.commands.fix.batching import BatchRepair
+    from shapeir.commands.fix.dynamic.batch import BatchRepair
     from shapeir.commands.verify.tolerance import Tolerance
 
 _Traced: TypeAlias = frozenset[str] | None
@@ -95,7 +95,7 @@ def _at(finding: Finding) -> str:
 
 
 def _make_batch_dynamic(repairer: Repairer, options: Options, request: Request) -> BatchRepair:
-    from shapeir.commands.fix.batching import make_batch_dynamic
+    from shapeir.commands.fix.dynamic.batch import make_batch_dynamic
 
     sizes, errors = Sizes(batch=options.sizes().batch), repairer.errors()
     batch = make_batch_dynamic(repairer.graph, repairer.registry.rules, sizes)

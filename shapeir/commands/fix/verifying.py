@@ -32,7 +32,7 @@ from shapeir.tensor import TensorShape, Type
 from shapeir.wording import counted, listed
 
 if TYPE_CHECKING:
-    from shapeir.commands.fix.batching import BatchRepair
+    from shapeir.commands.fix.dynamic.batch import BatchRepair
     from shapeir.commands.verify.runtime import Runtime
 
 _STAND_IN = "the original as repaired to load"

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from shapeir.analysis.shapes import Sizes
-from shapeir.commands.fix.batching import make_batch_dynamic
+from shapeir.commands.fix.dynamic.batch import make_batch_dynamic
 from shapeir.commands.fix.changes import RepairError
 from shapeir.graph.loading import load
 from shapeir.ops import rule_book

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shapeir.commands.fix.batching import BatchRepair
+from shapeir.commands.fix.dynamic.batch import BatchRepair
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.verifying import Comparer
 from shapeir.commands.verify.tolerance import Tolerance

@@ -6,18 +6,19 @@ import numpy as np
 from onnx import TensorProto
 
 from shapeir.analysis.axes import Factor
-from shapeir.commands.fix.batching.assignments import Assignment
-from shapeir.commands.fix.batching.dropped import index_type
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
-from shapeir.commands.fix.batching.operands import Operands, are_equal
-from shapeir.commands.fix.batching.sizes import SizeWriter, int64
+from shapeir.commands.fix.dynamic.batch.assignments import Assignment
+from shapeir.commands.fix.dynamic.batch.dropped import index_type
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
+from shapeir.commands.fix.dynamic.batch.operands import Operands, are_equal
+from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
+from shapeir.commands.fix.dynamic.sizes import int64
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Operand
 from shapeir.inference import Axis, Whole
 
 
-def indexed_axis(frozen: Frozen, node: Node, assignment: Assignment) -> Axis:
+def indexed_axis(frozen: FrozenBatch, node: Node, assignment: Assignment) -> Axis:
     """Return the axis that has the batch, in the input that indices pick from."""
     axes = frozen.axes(node)
     assert axes and assignment.indexed is not None
@@ -29,7 +30,7 @@ def indexed_axis(frozen: Frozen, node: Node, assignment: Assignment) -> Axis:
 class IndexWriter:
     """Rewrites indices. The runtime checks those that data decides against the size of one row."""
 
-    def __init__(self, frozen: Frozen, sizes: SizeWriter, operands: Operands) -> None:
+    def __init__(self, frozen: FrozenBatch, sizes: BatchSizes, operands: Operands) -> None:
         self._frozen, self._sizes, self._operands = frozen, sizes, operands
 
     def counting_rows(self, node: Node, assignment: Assignment, operand: str) -> str:

@@ -8,14 +8,16 @@ import numpy as np
 import onnx
 
 from shapeir.analysis.axes import Factor, quotient
-from shapeir.commands.fix.batching import dropped
-from shapeir.commands.fix.batching.assignments import Assignment
-from shapeir.commands.fix.batching.bodies import Crossing
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, operator_of, refusal
-from shapeir.commands.fix.batching.indices import IndexWriter, indexed_axis
-from shapeir.commands.fix.batching.operands import Operands
-from shapeir.commands.fix.batching.search import Placement
-from shapeir.commands.fix.batching.sizes import SizeWriter, int64
+from shapeir.commands.fix.dynamic.batch import dropped
+from shapeir.commands.fix.dynamic.batch.assignments import Assignment
+from shapeir.commands.fix.dynamic.batch.bodies import Crossing
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
+from shapeir.commands.fix.dynamic.frozen import operator_of
+from shapeir.commands.fix.dynamic.batch.indices import IndexWriter, indexed_axis
+from shapeir.commands.fix.dynamic.batch.operands import Operands
+from shapeir.commands.fix.dynamic.batch.search import Placement
+from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
+from shapeir.commands.fix.dynamic.sizes import int64
 from shapeir.commands.fix.changes import Change
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
@@ -28,10 +30,10 @@ KIND = "dynamic-batch"
 class Rewriter:
     """Collects the edits. Whatever holds no rows keeps the value that it had at the baked size."""
 
-    def __init__(self, frozen: Frozen, placement: Placement, batch: Symbol) -> None:
+    def __init__(self, frozen: FrozenBatch, placement: Placement, batch: Symbol) -> None:
         self.editor, self.changes = Editor(frozen.graph), list[Change]()
         self._frozen, self._placement, self._places = frozen, placement, placement.places
-        self.sizes = SizeWriter(frozen, self.editor, batch, placement.places)
+        self.sizes = BatchSizes(frozen, self.editor, batch, placement.places)
         self.in_functions: list[Node] = []  # those that need an edit, which all calls would share
         self.operands = Operands(frozen, self.sizes)
         self._indices = IndexWriter(frozen, self.sizes, self.operands)

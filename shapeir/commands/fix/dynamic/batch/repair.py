@@ -10,11 +10,11 @@ from shapeir.analysis.batch import Batch, batch, few_sizes
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import InputAxis, first_axis, input_axes
-from shapeir.commands.fix.batching.bodies import calls_around, inline_functions
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
-from shapeir.commands.fix.batching.rewriting import KIND, Rewriter
-from shapeir.commands.fix.batching.search import Placement, place_batch
-from shapeir.commands.fix.batching.softmax import take_maxima_by_row
+from shapeir.commands.fix.dynamic.functions import calls_around, inline_functions
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
+from shapeir.commands.fix.dynamic.batch.rewriting import KIND, Rewriter
+from shapeir.commands.fix.dynamic.batch.search import Placement, place_batch
+from shapeir.commands.fix.dynamic.batch.softmax import take_maxima_by_row
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.dims import Dim, Symbol, evaluate, symbol, symbols_in, symbols_of
 from shapeir.dims.sets import IntegerSet
@@ -63,15 +63,15 @@ def make_batch_dynamic(graph: Graph, rules: RuleBook, sizes: Sizes) -> BatchRepa
         pinned = dict.fromkeys((*names, *held), IntegerSet.stepping(step, step))
         inference = inference.replay(Sizes(dims=pinned))
     message = "now takes the maximum of each row, which cancels in the softmax all the same"
-    maxima = [Change(KIND, key, message) for key in take_maxima_by_row(Frozen(inference, step))]
+    maxima = [Change(KIND, key, message) for key in take_maxima_by_row(FrozenBatch(inference, step))]
     if maxima:
         inference = Inference(graph, rules, inference.sizes)
-    repair = _rewrite(Frozen(inference, step), rules, inputs, name, may_add=not sizes.batch)
+    repair = _rewrite(FrozenBatch(inference, step), rules, inputs, name, may_add=not sizes.batch)
     return replace(repair, changes=(*maxima, *repair.changes))
 
 
 def _rewrite(
-    frozen: Frozen, rules: RuleBook, inputs: Mapping[str, int], name: str, may_add: bool
+    frozen: FrozenBatch, rules: RuleBook, inputs: Mapping[str, int], name: str, may_add: bool
 ) -> BatchRepair:
     graph, placement = frozen.graph, place_batch(frozen, inputs, may_add)
     rewriter = Rewriter(frozen, placement, symbol(name))
@@ -86,20 +86,20 @@ def _rewrite(
         inline_functions(graph, calls)
         if len(graph.file.proto.functions) == count:
             raise refusal(calls[0], "has the batch size in a function that cannot be inlined")
-        again = Frozen(Inference(graph, rules, frozen.inference.sizes), frozen.step)
+        again = FrozenBatch(Inference(graph, rules, frozen.inference.sizes), frozen.step)
         repair = _rewrite(again, rules, inputs, name, may_add)
         return replace(repair, changes=(*inlined, *repair.changes))
     return _finish(frozen, rules, placement, rewriter)
 
 
-def _computes_its_sizes(frozen: Frozen, rules: RuleBook, placement: Placement, name: str) -> bool:
+def _computes_its_sizes(frozen: FrozenBatch, rules: RuleBook, placement: Placement, name: str) -> bool:
     """Return whether it is enough to declare the batch dynamic, as after a tool has pinned it."""
     graph = frozen.graph
     if frozen.inference.given or DROPPED in placement.places.values():
         return False
     if not any(frozen.measures(node) for name in placement.places for node in graph.readers(name)):
         return False
-    twin = Frozen(Inference(graph.copy(), rules, frozen.inference.sizes), frozen.step)
+    twin = FrozenBatch(Inference(graph.copy(), rules, frozen.inference.sizes), frozen.step)
     rewriter = Rewriter(twin, placement, symbol(name))
     rewriter.declare(is_all=True)
     try:
@@ -109,7 +109,7 @@ def _computes_its_sizes(frozen: Frozen, rules: RuleBook, placement: Placement, n
 
 
 def _finish(
-    frozen: Frozen, rules: RuleBook, placement: Placement, rewriter: Rewriter
+    frozen: FrozenBatch, rules: RuleBook, placement: Placement, rewriter: Rewriter
 ) -> BatchRepair:
     """Make the edits, and check the result."""
     graph, name = frozen.graph, rewriter.sizes.batch.name
@@ -191,7 +191,7 @@ def _require_working(inference: Inference, problem: str) -> None:
 
 def _require_shapes(inference: Inference, expected: Mapping[str, Sequence[Dim]], name: str) -> None:
     """Raise an error unless the batch is free, and each tensor has grown just where it should."""
-    dim, result = inference.dims[name], Frozen(inference, 1)
+    dim, result = inference.dims[name], FrozenBatch(inference, 1)
     assert isinstance(dim, Symbol)
     is_free = [size for size in islice(inference.facts.values_of(dim), 4) if size][:3] == [1, 2, 3]
     for requirement in () if is_free else inference.requirements:

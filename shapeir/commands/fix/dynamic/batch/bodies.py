@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from onnx import inliner
 
 from shapeir.analysis.axes import Factor
-from shapeir.commands.fix.batching.frozen import DROPPED
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import build
 from shapeir.inference.control import Control, Transfer
@@ -51,16 +51,3 @@ def ways_out(node: Node, control: Control) -> Iterator[Crossing]:
     yield from (Crossing(node, way) for way in control.exits)
 
 
-def calls_around(node: Node) -> Iterator[Node]:
-    """Yield the function calls that a node runs inside."""
-    while (owner := node.owner) is not None:
-        if (node := owner).is_function_call:
-            yield owner
-
-
-def inline_functions(graph: Graph, calls: Iterable[Node]) -> None:
-    """Replace every call of some functions by its nodes, so that each can have its own sizes."""
-    functions = sorted({(call.proto.domain, call.op_type) for call in calls})
-    model = inliner.inline_selected_functions(graph.file.proto, functions)
-    graph.file = replace(graph.file, proto=model, is_copy=True)
-    build(graph.file, graph)

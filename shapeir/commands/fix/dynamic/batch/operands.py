@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from shapeir.analysis.axes import Factor, quotient
-from shapeir.commands.fix.batching.constants import Constants
-from shapeir.commands.fix.batching.dropped import index_type
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
-from shapeir.commands.fix.batching.sizes import SizeWriter
+from shapeir.commands.fix.dynamic.constants import Constants
+from shapeir.commands.fix.dynamic.batch.dropped import index_type
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
+from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
 from shapeir.dims import Dim
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Operand
@@ -26,7 +26,7 @@ _DIFFERS = "reads '{}', which is not known to be the same for all rows of the ba
 class Operands:
     """Repeats constants for each row, and continues those that count the rows."""
 
-    def __init__(self, frozen: Frozen, sizes: SizeWriter) -> None:
+    def __init__(self, frozen: FrozenBatch, sizes: BatchSizes) -> None:
         self.counting: Node | None = None  # the first node whose constant counts the rows
         self._frozen, self._sizes, self._constants = frozen, sizes, Constants(frozen)
 

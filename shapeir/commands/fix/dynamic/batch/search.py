@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from shapeir.analysis.axes import Factor
-from shapeir.commands.fix.batching import bodies
-from shapeir.commands.fix.batching.assignments import Assignment, assignments
-from shapeir.commands.fix.batching.bodies import Crossing
-from shapeir.commands.fix.batching.companions import inputs_in_line, inputs_with_room
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, refusal
+from shapeir.commands.fix.dynamic.batch import bodies
+from shapeir.commands.fix.dynamic.batch.assignments import Assignment, assignments
+from shapeir.commands.fix.dynamic.batch.bodies import Crossing
+from shapeir.commands.fix.dynamic.batch.companions import inputs_in_line, inputs_with_room
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
 from shapeir.commands.fix.changes import RepairError
 from shapeir.graph import Body, Node
 from shapeir.inference import Trait, Use
@@ -39,7 +39,7 @@ class Placement(NamedTuple):
         return [(name, at) for pair in pairs for name, at in pair if at and name not in self.places]
 
 
-def place_batch(frozen: Frozen, inputs: Mapping[str, int], may_add: bool) -> Placement:
+def place_batch(frozen: FrozenBatch, inputs: Mapping[str, int], may_add: bool) -> Placement:
     """Follow the batch from these input axes, and if `may_add` from the others that can have it."""
     if not may_add:
         return _placed(frozen, inputs)
@@ -62,7 +62,7 @@ def place_batch(frozen: Frozen, inputs: Mapping[str, int], may_add: bool) -> Pla
         inputs, assumed = {**inputs, **others}, assumed | others
 
 
-def _placed(frozen: Frozen, inputs: Mapping[str, int]) -> Placement:
+def _placed(frozen: FrozenBatch, inputs: Mapping[str, int]) -> Placement:
     try:
         return _Search(frozen, inputs, moves=False).run()
     except RepairError:
@@ -85,7 +85,7 @@ def _with_advice(
 class _Search:
     """Lists the assignments of each node, and strikes out those that no neighbour agrees with."""
 
-    def __init__(self, frozen: Frozen, inputs: Mapping[str, int], moves: bool) -> None:
+    def __init__(self, frozen: FrozenBatch, inputs: Mapping[str, int], moves: bool) -> None:
         self._frozen, self._inputs, self._moves = frozen, inputs, moves
         self._places = {name: [frozen.factor(axis)] for name, axis in inputs.items()}
         self._assignments: dict[_Constraint, list[Assignment]] = {}

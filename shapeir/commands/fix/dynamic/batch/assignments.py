@@ -7,8 +7,9 @@ from itertools import product as product_of
 from typing import NamedTuple
 
 from shapeir.analysis.axes import Factor, quotient
-from shapeir.commands.fix.batching import dropped
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen, operator_of
+from shapeir.commands.fix.dynamic.batch import dropped
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch
+from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.graph import Node
 from shapeir.inference import AxisMap, Use, Whole
 
@@ -33,7 +34,7 @@ class Assignment(NamedTuple):
         return tuple(DROPPED if slot in self.restored else place for slot, place in places)
 
 
-def assignments(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> list[Assignment]:
+def assignments(frozen: FrozenBatch, node: Node, known: Candidates, moves: bool) -> list[Assignment]:
     """Return the assignments that fit the inputs. With `moves`, a view may move a batch of 1."""
     slots = [slot for slot in frozen.data_slots(node) if node.inputs[slot] in known]
     if frozen.is_view(node):
@@ -57,7 +58,7 @@ def assignments(frozen: Frozen, node: Node, known: Candidates, moves: bool) -> l
 
 
 def _of_operator(
-    frozen: Frozen, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
+    frozen: FrozenBatch, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
 ) -> list[Assignment]:
     found: list[Assignment | None] = []
     tried: set[Hashable] = set()  # inputs that line up lead to the same assignments
@@ -82,7 +83,7 @@ def _of_operator(
 
 
 def _with_axis_restored(
-    frozen: Frozen,
+    frozen: FrozenBatch,
     node: Node,
     axes: AxisMap,
     slots: Sequence[int],
@@ -99,7 +100,7 @@ def _with_axis_restored(
         yield from (assignment._replace(restored=frozenset(some)) for some in (needed, able))
 
 
-def _plain_places(frozen: Frozen, tensor: str) -> list[Factor]:
+def _plain_places(frozen: FrozenBatch, tensor: str) -> list[Factor]:
     """Return the axes of size 1, and then the first axis."""
     dims = frozen.dims(tensor)
     ones = [frozen.factor(axis) for axis, dim in enumerate(dims) if dim == 1]
@@ -107,7 +108,7 @@ def _plain_places(frozen: Frozen, tensor: str) -> list[Factor]:
 
 
 def _gathers_by_row(
-    frozen: Frozen, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
+    frozen: FrozenBatch, node: Node, axes: AxisMap, slots: Sequence[int], known: Candidates
 ) -> Iterator[Assignment]:
     """Yield the assignments in which each row has its own indices into any axis of its own data."""
     if frozen.step != 1 or operator_of(node) != "Gather" or len(slots) < 2 or not _has_range(node):
@@ -124,7 +125,7 @@ def _has_range(node: Node) -> bool:
 
 
 def view_places(
-    frozen: Frozen, node: Node, source: str, place: Factor, result: str, moves: bool = False
+    frozen: FrozenBatch, node: Node, source: str, place: Factor, result: str, moves: bool = False
 ) -> list[Factor]:
     """Return the places on the other side of a view, in either direction, the likeliest first."""
     old, new = frozen.dims(source), frozen.dims(result)
@@ -148,7 +149,7 @@ def view_places(
 
 
 def _from_input(
-    frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Factor, known: Candidates
+    frozen: FrozenBatch, node: Node, axes: AxisMap, slot: int, place: Factor, known: Candidates
 ) -> Iterator[Assignment | None]:
     term = axes.input(slot)
     if isinstance(term, Whole):
@@ -167,14 +168,14 @@ def _from_input(
             yield from _indexed(frozen, node, axes, 0, 0, known)  # rows are written into a constant
 
 
-def _changes_length(frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int) -> bool:
+def _changes_length(frozen: FrozenBatch, node: Node, axes: AxisMap, slot: int, axis: int) -> bool:
     """Return whether a node joins, cuts or repeats an axis."""
     if operator_of(node) == "Tile":  # its map calls that a broadcast if the size is 1
         return frozen.dims(node.inputs[slot])[axis] != frozen.dims(node.outputs[0])[axis]
     return any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.targets(slot, axis))
 
 
-def _is_complete(frozen: Frozen, node: Node, assignment: Assignment, known: Candidates) -> bool:
+def _is_complete(frozen: FrozenBatch, node: Node, assignment: Assignment, known: Candidates) -> bool:
     """Return whether all outputs have the batch, and no rows are broadcast against others."""
     if any(name and not place for name, place in zip(node.outputs, assignment.outputs)):
         return False
@@ -184,7 +185,7 @@ def _is_complete(frozen: Frozen, node: Node, assignment: Assignment, known: Cand
 
 
 def _row_by_row(
-    frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Factor
+    frozen: FrozenBatch, node: Node, axes: AxisMap, slot: int, place: Factor
 ) -> Assignment | None:
     """Return the assignment in which the batch is on all axes that line up with one of them."""
     if (aligned := axes.lined_up(slot, place.axes)) is None:
@@ -201,7 +202,7 @@ def _row_by_row(
 
 
 def _indexed(
-    frozen: Frozen, node: Node, axes: AxisMap, slot: int, axis: int, known: Candidates
+    frozen: FrozenBatch, node: Node, axes: AxisMap, slot: int, axis: int, known: Candidates
 ) -> Iterator[Assignment]:
     """Yield the assignments in which each row has its own indices into its own part of an input."""
     term = axes.input(slot)
@@ -233,7 +234,7 @@ def _indexed(
 
 
 def _along(
-    frozen: Frozen, node: Node, axes: AxisMap, slot: int, place: Factor
+    frozen: FrozenBatch, node: Node, axes: AxisMap, slot: int, place: Factor
 ) -> Assignment | None:
     """Join, cut or repeat the axis of the batch. That is harmless in whole copies of it."""
     links = axes.targets(slot, place.axis)
@@ -248,7 +249,7 @@ def _along(
 
 
 def _spread(
-    frozen: Frozen, node: Node, slots: Sequence[int], known: Candidates, moves: bool = False
+    frozen: FrozenBatch, node: Node, slots: Sequence[int], known: Candidates, moves: bool = False
 ) -> Assignment | None:
     """Return the assignment in which the axis of a batch of 1 is broadcast to something else.
 
@@ -272,7 +273,7 @@ def _spread(
     return Assignment(tuple(inputs), (DROPPED,)) if is_spread else None
 
 
-def _without_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> Iterator[Assignment]:
+def _without_axis(frozen: FrozenBatch, node: Node, slots: Sequence[int]) -> Iterator[Assignment]:
     """Yield the assignments in which inputs have lost the axis of a batch of 1."""
     if frozen.step != 1:
         return

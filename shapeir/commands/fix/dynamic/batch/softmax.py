@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapeir.commands.fix.batching.frozen import Frozen, operator_of
+from shapeir.commands.fix.dynamic.batch.frozen import FrozenBatch
+from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
 from shapeir.inference import Use
 
 
-def take_maxima_by_row(frozen: Frozen) -> list[str]:
+def take_maxima_by_row(frozen: FrozenBatch) -> list[str]:
     """Make each such maximum leave out axis 0, and return the keys of the nodes."""
     editor, keys = Editor(frozen.graph), []
     for node in frozen.graph.operators("ReduceMax"):
@@ -28,7 +29,7 @@ def take_maxima_by_row(frozen: Frozen) -> list[str]:
     return keys
 
 
-def _cancels(frozen: Frozen, maximum: Node) -> bool:
+def _cancels(frozen: FrozenBatch, maximum: Node) -> bool:
     source, result = maximum.inputs[0], maximum.outputs[0]
     dims = frozen.dims(source)
     if (
@@ -45,7 +46,7 @@ def _cancels(frozen: Frozen, maximum: Node) -> bool:
     )
 
 
-def _only_feeds_softmax(frozen: Frozen, tensor: str) -> bool:
+def _only_feeds_softmax(frozen: FrozenBatch, tensor: str) -> bool:
     return all(
         _is_normalised(frozen, reader.outputs[0])
         if operator_of(reader) == "Exp"
@@ -54,7 +55,7 @@ def _only_feeds_softmax(frozen: Frozen, tensor: str) -> bool:
     )
 
 
-def _is_normalised(frozen: Frozen, powers: str) -> bool:
+def _is_normalised(frozen: FrozenBatch, powers: str) -> bool:
     """Return whether a tensor is only divided by its own sums, which stay within a row."""
     graph, used = frozen.graph, set[Node]()
     for total in graph.readers(powers):
@@ -66,7 +67,7 @@ def _is_normalised(frozen: Frozen, powers: str) -> bool:
     return used.issuperset(graph.readers(powers))
 
 
-def _keeps_first_axis(frozen: Frozen, node: Node) -> bool:
+def _keeps_first_axis(frozen: FrozenBatch, node: Node) -> bool:
     axes = frozen.axes(node)
     return any(link.use is Use.KEPT for link in axes.targets(0, 0)) if axes else False
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from shapeir.analysis.axes import Factor
-from shapeir.commands.fix.batching.assignments import view_places
-from shapeir.commands.fix.batching.frozen import DROPPED, Frozen
+from shapeir.commands.fix.dynamic.batch.assignments import view_places
+from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch
 from shapeir.graph import Node
 from shapeir.inference import Use, Whole
 
 
-def inputs_in_line(frozen: Frozen, meetings: Sequence[tuple[str, Factor]]) -> dict[str, int]:
+def inputs_in_line(frozen: FrozenBatch, meetings: Sequence[tuple[str, Factor]]) -> dict[str, int]:
     """Return an axis of each input that has the baked size and leads to one of the `meetings`."""
     pending, seen = [*reversed(meetings)], set()
     found: dict[str, int] = {}
@@ -28,7 +28,7 @@ def inputs_in_line(frozen: Frozen, meetings: Sequence[tuple[str, Factor]]) -> di
     return found
 
 
-def inputs_with_room(frozen: Frozen, batched: Mapping[str, int]) -> dict[str, int]:
+def inputs_with_room(frozen: FrozenBatch, batched: Mapping[str, int]) -> dict[str, int]:
     """Return the other inputs that have the baked size on axis 0, or where `batched` ones have it.
 
     Such an input may have a value for each row though it lines up with nothing, as in `lengths[0]`.
@@ -45,7 +45,7 @@ def inputs_with_room(frozen: Frozen, batched: Mapping[str, int]) -> dict[str, in
 
 
 def _sources(
-    frozen: Frozen, node: Node, tensor: str, place: Factor
+    frozen: FrozenBatch, node: Node, tensor: str, place: Factor
 ) -> Iterator[tuple[str, Factor]]:
     """Yield the places in the inputs of a node from which a place in its output may come."""
     slot = node.outputs.index(tensor)

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shapeir.analysis.axes import Factor, quotient
-from shapeir.commands.fix.batching.frozen import Frozen, refusal
+from shapeir.commands.fix.dynamic.batch.frozen import FrozenBatch, refusal
+from shapeir.commands.fix.dynamic.sizes import Inserter, int64
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
@@ -19,19 +20,15 @@ _Sources: TypeAlias = dict[Dim, tuple[str, int, bool]]
 """For each size a tensor, an index, and whether that is into its shape or its elements."""
 
 
-def int64(*numbers: int) -> Any:
-    return np.array(numbers, np.int64)
-
-
-class SizeWriter:
-    """Inserts the arithmetic on sizes that the new graph needs, and each part of it once."""
+class BatchSizes(Inserter):
+    """Reads the sizes that have the batch in them from tensors near by, whose dims may be unnamed."""
 
     def __init__(
-        self, frozen: Frozen, editor: Editor, batch: Symbol, places: Mapping[str, Factor]
+        self, frozen: FrozenBatch, editor: Editor, batch: Symbol, places: Mapping[str, Factor]
     ) -> None:
+        super().__init__(editor)
         self.batch = batch
-        self._frozen, self._editor, self._places = frozen, editor, places
-        self._inserted: dict[Hashable, str] = {}
+        self._frozen, self._places = frozen, places
         self._passed: _Sources = {}
         self._readable: dict[Node, _Sources] = {}
 
@@ -39,17 +36,6 @@ class SizeWriter:
         """Let later nodes read sizes from a tensor of the main graph."""
         for axis, dim in enumerate(self.dims(tensor)):
             self._passed.setdefault(dim, (tensor, axis, True))
-
-    def insert(self, node: Node, op_type: str, *inputs: Operand, **attributes: Any) -> str:
-        """Add an operator, unless an equal one was added before."""
-        operands = [
-            item if isinstance(item, str) else (item.dtype, item.shape, item.tobytes())
-            for item in inputs
-        ]
-        key = (node.body, op_type, *operands, repr(attributes))
-        if key not in self._inserted:
-            self._inserted[key] = self._editor.insert(node, op_type, inputs, **attributes)
-        return self._inserted[key]
 
     def has_rows(self, tensor: str) -> bool:
         return tensor in self._places

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapeir.commands.fix.batching.frozen import Frozen, operator_of
+from shapeir.commands.fix.dynamic.batch.frozen import FrozenBatch
+from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
 from shapeir.inference import Trait
 
 
-def can_take_new_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> bool:
+def can_take_new_axis(frozen: FrozenBatch, node: Node, slots: Sequence[int]) -> bool:
     """Return whether a node can work row by row once the inputs at `slots` have a new axis."""
     operator = operator_of(node)
     if frozen.is_elementwise(node) or operator == "Concat":
@@ -29,7 +30,7 @@ def can_take_new_axis(frozen: Frozen, node: Node, slots: Sequence[int]) -> bool:
     return operator in ("Transpose", "Expand", "Tile", "Trilu")
 
 
-def shift_axes(frozen: Frozen, editor: Editor, node: Node, slots: Sequence[int]) -> bool:
+def shift_axes(frozen: FrozenBatch, editor: Editor, node: Node, slots: Sequence[int]) -> bool:
     """Make a node count its axes from the one after the batch. Return whether it changed."""
     operator, rank = operator_of(node), len(frozen.dims(node.inputs[0]))
     if operator == "Transpose":
@@ -47,7 +48,7 @@ def shift_axes(frozen: Frozen, editor: Editor, node: Node, slots: Sequence[int])
     return True
 
 
-def _shift_named_axes(frozen: Frozen, editor: Editor, node: Node, rank: int) -> bool:
+def _shift_named_axes(frozen: FrozenBatch, editor: Editor, node: Node, rank: int) -> bool:
     given = frozen.inference.definitions.axes_parameter(node)
     listed = listed_axes(frozen, node) or ()
     if given.name == "axis" and listed[0] < 0:
@@ -62,11 +63,11 @@ def _shift_named_axes(frozen: Frozen, editor: Editor, node: Node, rank: int) -> 
     return True
 
 
-def index_type(frozen: Frozen, tensor: str) -> type[np.int32 | np.int64]:
+def index_type(frozen: FrozenBatch, tensor: str) -> type[np.int32 | np.int64]:
     return np.int32 if frozen.inference.value(tensor).shape.dtype.bits == 32 else np.int64
 
 
-def listed_axes(frozen: Frozen, node: Node) -> Sequence[int] | None:
+def listed_axes(frozen: FrozenBatch, node: Node) -> Sequence[int] | None:
     """Return the axes along which a node works, or None if they are not known."""
     name, slot, default = frozen.inference.definitions.axes_parameter(node)
     if slot is not None and any(node.inputs[slot : slot + 1]):

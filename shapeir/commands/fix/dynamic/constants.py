@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import helper
 
-from shapeir.commands.fix.batching.frozen import Frozen
+from shapeir.commands.fix.dynamic.frozen import Frozen
 from shapeir.graph import Node
 from shapeir.inference import Use, Whole
 
