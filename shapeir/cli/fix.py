@@ -18,6 +18,7 @@ from shapeir.cli.status import Status
 from shapeir.collector import collection_paused
 from shapeir.commands.fix.calls import protect_original, request_for, sizes_given
 from shapeir.commands.fix.fixing import fixed
+from shapeir.commands.fix.wanted import wanted_axes
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model, write_model
 from shapeir.files.names import is_same_file
@@ -45,6 +46,7 @@ def run(arguments: Namespace) -> Status:
         arguments.atol,
         settings_of(arguments),
     )
+    request = replace(request, dynamic=wanted_axes(arguments.dynamic or ()))
     model, options = Path(arguments.model), options_of(arguments)
     output = guarded_output(arguments, {model: options}, is_model=True)
     assert output

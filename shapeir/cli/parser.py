@@ -87,6 +87,12 @@ def _fix(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("repairs").add_argument
     add("--dynamic-batch", action="store_true", help="make the model run at any batch size")
     add(
+        "--dynamic",
+        action="append",
+        metavar="INPUT:AXIS[=NAME]",
+        help="make a length, a height or a width dynamic, such as input_ids:1=seq",
+    )
+    add(
         "--fold",
         action="store_true",
         help="replace shape computations with constants, using the sizes that you give",

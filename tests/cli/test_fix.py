@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from shapeir.commands.fix import batching
+from shapeir.commands.fix.dynamic import repair as batching
 from tests.command import shapeir
 
 HEADER = '<ir_version: 8, opset_import: ["": 18, "local": 1], metadata_props: ["owner": "us"]>'

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,6 +14,7 @@ from shapeir.analysis.shapes import Sizes
 from shapeir.collector import collection_paused
 from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.fixing import Request, fixed
+from shapeir.commands.fix.wanted import wanted_axes
 from shapeir.errors import OptionError
 from shapeir.files import ModelSource, read_model, write_model
 from shapeir.session.calls import guard_saving
@@ -28,6 +31,7 @@ def fix(
     dynamic_batch: bool = False,
     fold: bool = False,
     *,
+    dynamic: str | Sequence[str] = (),
     verify: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -45,6 +49,7 @@ def fix(
             "the copy to those sizes, or verify=True to try it at them"
         )
     request = request_for(dynamic_batch, fold, verify, rtol, atol, settings)
+    request = replace(request, dynamic=wanted_axes(dynamic))
     if isinstance(model, onnx.ModelProto):
         given, model = model, onnx.ModelProto()
         model.CopyFrom(given)

@@ -14,6 +14,7 @@ from shapeir.analysis.tracing import suspicions
 from shapeir.commands.fix import declarations
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.plain import Repairer
+from shapeir.commands.fix.wanted import WantedAxis
 from shapeir.errors import OptionError
 from shapeir.files import ModelFile
 from shapeir.findings import Finding, Severity
@@ -25,7 +26,7 @@ from shapeir.session.options import Options
 from shapeir.session.pinning import only_pins, pin_implied, refusal
 
 if TYPE_CHECKING:
-    from shapeir.commands.fix.dynamic.batch import BatchRepair
+    from shapeir.commands.fix.dynamic import BatchRepair, DynamicRepair, Length
     from shapeir.commands.verify.tolerance import Tolerance
 
 _Traced: TypeAlias = frozenset[str] | None
@@ -40,6 +41,7 @@ class Request:
     fold: bool = False
     verify: Tolerance | None = None
     pins: Sizes = field(default_factory=Sizes)  # from the flags of this call, never from a config
+    dynamic: Sequence[WantedAxis] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Fixed:
     batch: BatchRepair | None
     verified: Sequence[str]  # what real runs have shown
     traced: _Traced = None
+    lengths: Sequence[Length] = ()
 
 
 def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
@@ -64,9 +67,11 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     changes = repairer.repair()
     repaired, known = snapshot(), {error.code for error in repairer.errors()}
     batch, batched, sizes = None, None, replace(options.sizes(), batch=())
-    if request.dynamic_batch:
-        batch = _make_batch_dynamic(repairer, options, request)
-        changes += (*batch.changes, *repairer.repair())
+    lengths: Sequence[Length] = ()
+    if request.dynamic_batch or request.dynamic:
+        dynamic = _make_dynamic(repairer, options, request)
+        batch, lengths = dynamic.batch, dynamic.lengths
+        changes += (*dynamic.changes, *repairer.repair())
         batched = snapshot()
     before_folding, traced = len(changes), None
     if request.fold:
@@ -87,31 +92,33 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
             verified.append(comparer.rows(batched, batch, sizes, is_chosen=bool(options.batch)))
         if not batch or changes[before_folding:]:
             verified.append(comparer.outputs(graph.file, sizes, batched))
-    return Fixed(graph, changes, batch, verified, traced)
+    return Fixed(graph, changes, batch, verified, traced, lengths)
 
 
 def _at(finding: Finding) -> str:
     return f" at {finding.node}" if finding.node else ""
 
 
-def _make_batch_dynamic(repairer: Repairer, options: Options, request: Request) -> BatchRepair:
-    from shapeir.commands.fix.dynamic.batch import make_batch_dynamic
+def _make_dynamic(repairer: Repairer, options: Options, request: Request) -> DynamicRepair:
+    from shapeir.commands.fix.dynamic import make_dynamic
 
     sizes, errors = Sizes(batch=options.sizes().batch), repairer.errors()
-    batch = make_batch_dynamic(repairer.graph, repairer.registry.rules, sizes)
-    if errors and batch.undecided == HAS_ERRORS:  # real runs would not get past them either
+    rows = sizes if request.dynamic_batch else None
+    dynamic = make_dynamic(repairer.graph, repairer.registry.rules, request.dynamic, rows)
+    undecided = dynamic.batch and dynamic.batch.undecided
+    if errors and undecided == HAS_ERRORS:  # real runs would not get past them either
         raise RepairError(
             f"cannot make the batch dynamic: a fault is left{_at(errors[0])}: {errors[0].message}"
         )
-    if batch.undecided and not request.verify:
+    if undecided and not request.verify:
         raise RepairError(
-            f"cannot prove that the rows stay independent: {batch.undecided}; "
+            f"cannot prove that the rows stay independent: {undecided}; "
             "add --verify to settle that by real runs"
         )
     repairer.start_over()
-    if batch.changes:
+    if dynamic.changes:
         _annotate_again(repairer)
-    return batch
+    return dynamic
 
 
 def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:

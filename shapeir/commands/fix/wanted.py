@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from shapeir.errors import OptionError
@@ -25,3 +26,7 @@ class WantedAxis(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.input}:{self.axis}"
+
+
+def wanted_axes(texts: str | Sequence[str]) -> tuple[WantedAxis, ...]:
+    return tuple(map(WantedAxis.parse, [texts] if isinstance(texts, str) else texts))

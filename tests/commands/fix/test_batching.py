@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 
 from shapeir.analysis.shapes import Sizes
-from shapeir.commands.fix.dynamic.batch import make_batch_dynamic
 from shapeir.commands.fix.changes import RepairError
+from shapeir.commands.fix.dynamic.batch import make_batch_dynamic
 from shapeir.graph.loading import load
 from shapeir.ops import rule_book
 from tests.commands.fix.static_models import is_joined

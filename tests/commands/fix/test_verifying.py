@@ -2,8 +2,8 @@
 
 import pytest
 
-from shapeir.commands.fix.dynamic.batch import BatchRepair
 from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.dynamic.batch import BatchRepair
 from shapeir.commands.fix.verifying import Comparer
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.files import read_model

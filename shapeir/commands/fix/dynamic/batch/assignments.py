@@ -34,7 +34,9 @@ class Assignment(NamedTuple):
         return tuple(DROPPED if slot in self.restored else place for slot, place in places)
 
 
-def assignments(frozen: FrozenBatch, node: Node, known: Candidates, moves: bool) -> list[Assignment]:
+def assignments(
+    frozen: FrozenBatch, node: Node, known: Candidates, moves: bool
+) -> list[Assignment]:
     """Return the assignments that fit the inputs. With `moves`, a view may move a batch of 1."""
     slots = [slot for slot in frozen.data_slots(node) if node.inputs[slot] in known]
     if frozen.is_view(node):
@@ -175,7 +177,9 @@ def _changes_length(frozen: FrozenBatch, node: Node, axes: AxisMap, slot: int, a
     return any(link.use in (Use.SHIFTED, Use.REPEATED) for link in axes.targets(slot, axis))
 
 
-def _is_complete(frozen: FrozenBatch, node: Node, assignment: Assignment, known: Candidates) -> bool:
+def _is_complete(
+    frozen: FrozenBatch, node: Node, assignment: Assignment, known: Candidates
+) -> bool:
     """Return whether all outputs have the batch, and no rows are broadcast against others."""
     if any(name and not place for name, place in zip(node.outputs, assignment.outputs)):
         return False

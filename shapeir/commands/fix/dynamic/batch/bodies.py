@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-
-from onnx import inliner
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from shapeir.analysis.axes import Factor
 from shapeir.commands.fix.dynamic.batch.frozen import DROPPED
-from shapeir.graph import Graph, Node
-from shapeir.graph.loading import build
+from shapeir.graph import Node
 from shapeir.inference.control import Control, Transfer
 
 
@@ -49,5 +46,3 @@ def ways_out(node: Node, control: Control) -> Iterator[Crossing]:
         for target in (state.argument, state.final):
             yield Crossing(node, Transfer(state.body, state.result, target))
     yield from (Crossing(node, way) for way in control.exits)
-
-

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from shapeir.analysis.axes import Factor, quotient
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.changes import RepairError
+from shapeir.commands.fix.dynamic.frozen import Frozen
 from shapeir.dims import Dim
 from shapeir.graph import Node
-from shapeir.commands.fix.dynamic.frozen import Frozen
 
 DROPPED = Factor(-1, 1)
 """A batch of 1 that has no axis, as after a Squeeze. The tensor gets a new first axis for it."""
@@ -61,5 +61,3 @@ class FrozenBatch(Frozen):
         if place is not None:
             dims[place.axis] = (quotient(dims[place.axis], self.step) or 0) * batch
         return dims
-
-

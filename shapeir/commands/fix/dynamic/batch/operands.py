@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from shapeir.analysis.axes import Factor, quotient
-from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.batch.dropped import index_type
 from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
 from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
+from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.dims import Dim
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Operand

@@ -10,12 +10,12 @@ from shapeir.analysis.batch import Batch, batch, few_sizes
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import InputAxis, first_axis, input_axes
-from shapeir.commands.fix.dynamic.functions import calls_around, inline_functions
+from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
 from shapeir.commands.fix.dynamic.batch.rewriting import KIND, Rewriter
 from shapeir.commands.fix.dynamic.batch.search import Placement, place_batch
 from shapeir.commands.fix.dynamic.batch.softmax import take_maxima_by_row
-from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.dynamic.functions import calls_around, inline_functions
 from shapeir.dims import Dim, Symbol, evaluate, symbol, symbols_in, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.graph import Graph
@@ -63,7 +63,9 @@ def make_batch_dynamic(graph: Graph, rules: RuleBook, sizes: Sizes) -> BatchRepa
         pinned = dict.fromkeys((*names, *held), IntegerSet.stepping(step, step))
         inference = inference.replay(Sizes(dims=pinned))
     message = "now takes the maximum of each row, which cancels in the softmax all the same"
-    maxima = [Change(KIND, key, message) for key in take_maxima_by_row(FrozenBatch(inference, step))]
+    maxima = [
+        Change(KIND, key, message) for key in take_maxima_by_row(FrozenBatch(inference, step))
+    ]
     if maxima:
         inference = Inference(graph, rules, inference.sizes)
     repair = _rewrite(FrozenBatch(inference, step), rules, inputs, name, may_add=not sizes.batch)
@@ -92,7 +94,9 @@ def _rewrite(
     return _finish(frozen, rules, placement, rewriter)
 
 
-def _computes_its_sizes(frozen: FrozenBatch, rules: RuleBook, placement: Placement, name: str) -> bool:
+def _computes_its_sizes(
+    frozen: FrozenBatch, rules: RuleBook, placement: Placement, name: str
+) -> bool:
     """Return whether it is enough to declare the batch dynamic, as after a tool has pinned it."""
     graph = frozen.graph
     if frozen.inference.given or DROPPED in placement.places.values():

@@ -8,17 +8,17 @@ import numpy as np
 import onnx
 
 from shapeir.analysis.axes import Factor, quotient
+from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.dynamic.batch import dropped
 from shapeir.commands.fix.dynamic.batch.assignments import Assignment
 from shapeir.commands.fix.dynamic.batch.bodies import Crossing
 from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
-from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.batch.indices import IndexWriter, indexed_axis
 from shapeir.commands.fix.dynamic.batch.operands import Operands
 from shapeir.commands.fix.dynamic.batch.search import Placement
 from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
+from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.sizes import int64
-from shapeir.commands.fix.changes import Change
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor

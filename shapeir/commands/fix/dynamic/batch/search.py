@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from shapeir.analysis.axes import Factor
+from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.batch import bodies
 from shapeir.commands.fix.dynamic.batch.assignments import Assignment, assignments
 from shapeir.commands.fix.dynamic.batch.bodies import Crossing
 from shapeir.commands.fix.dynamic.batch.companions import inputs_in_line, inputs_with_room
 from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refusal
-from shapeir.commands.fix.changes import RepairError
 from shapeir.graph import Body, Node
 from shapeir.inference import Trait, Use
 from shapeir.inference.control import Transfer
