@@ -19,7 +19,7 @@ from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.rows import decided, row_comparison
 from shapeir.commands.verify.runtime import new_runtime
 from shapeir.commands.verify.sampling import new_batch_trials, reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
+from shapeir.commands.verify.sessions import Run, RunError, Tensors, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
@@ -118,16 +118,21 @@ class Comparer:
     def _runs(self, result: Graph, batched: ModelFile | None) -> Iterator[tuple[Run, Run, str]]:
         """Give the result, its reference, and what to call that."""
         with new_runtime() as ours, new_runtime() as theirs:
-            run = _loaded(ours, result, "the result")
+            run = _loaded(ours, self._inferred(result), "the result")
             if batched:
                 name = "the model with the new batch"
-                reference = _loaded(theirs, build(batched), name)
+                reference = _loaded(theirs, self._inferred(build(batched)), name)
             else:
                 try:
-                    reference, name = model_run(theirs, build(self.original)), "the original"
+                    original = self._inferred(build(self.original))
+                    reference, name = rounded_run(theirs, original), "the original"
                 except RunError:
-                    reference, name = _loaded(theirs, build(self.repaired), _STAND_IN), _STAND_IN
+                    repaired = self._inferred(build(self.repaired))
+                    reference, name = _loaded(theirs, repaired, _STAND_IN), _STAND_IN
             yield run, reference, name
+
+    def _inferred(self, graph: Graph) -> Inference:
+        return infer_shapes(graph, self.rules, Sizes())
 
 
 def _inputs(graph: Graph) -> dict[str, Type]:
@@ -146,10 +151,10 @@ def _enforced(copy: Graph, source: Graph, given: Sizes) -> Sizes:
     return Sizes(shapes=shapes, values=values)
 
 
-def _loaded(runtime: Runtime, graph: Graph, name: str) -> Run:
+def _loaded(runtime: Runtime, inference: Inference, name: str) -> Run:
     """Return the run of a model, which is fed only the inputs that it has."""
     try:
-        run, inputs = model_run(runtime, graph), _inputs(graph)
+        run, inputs = rounded_run(runtime, inference), _inputs(inference.graph)
     except RunError as error:
         raise RepairError(f"cannot verify: {name} does not load: {error}") from None
     return lambda feeds: run({key: value for key, value in feeds.items() if key in inputs})

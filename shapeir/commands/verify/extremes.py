@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.probes import Probe, Probed, Scope
+from shapeir.commands.verify.rounding import round_float16
 from shapeir.graph import Node
 from shapeir.tensor import DType, TensorShape
 
@@ -53,14 +55,15 @@ class Extremes:
 class ExtremesProbed(Probed):
     dtype = DType.DOUBLE
 
+    def __init__(self, inference: Inference) -> None:
+        super().__init__(inference)
+        round_float16(inference, self.model)
+
     def extremes(self, trace: Sequence[float]) -> Iterator[tuple[Probe, Extremes]]:
         """Yield each float tensor that ran, and 0 for each other one that is made from floats."""
         for record in self.records(trace):
             if not isinstance(record, int):
                 probe, (above, below, total) = record
-                if isinstance(probe.type, TensorShape) and probe.type.dtype is DType.FLOAT16:
-                    # The CPU provider may keep it in float32, where a GPU would overflow.
-                    above, below = (inf if n >= FLOAT16_OVERFLOW else n for n in (above, below))
                 yield probe, Extremes(above, below, isnan(total))
 
     def _watch(self, node: Node, tensor: str, name: str, scope: Scope, declare: bool) -> list[str]:

@@ -16,7 +16,7 @@ from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import record
 from shapeir.commands.verify.runtime import Runtime, new_runtime
 from shapeir.commands.verify.sampling import reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run
+from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial, quietly
 from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
@@ -58,11 +58,11 @@ def compare_models(
 
 
 def _loaded(runtime: Runtime, other: Inference, optimised: bool) -> Run:
-    """Load a reference as it is deployed if that is asked for and works, and else as it is."""
+    """Load a reference as it is deployed if that is asked for and works, and else rounded."""
     if optimised:
         with suppress(RunError):
             return model_run(runtime, other.graph, optimised=True)
-    return model_run(runtime, other.graph)
+    return rounded_run(runtime, other)
 
 
 def compare_runs(
@@ -117,19 +117,6 @@ def divergence_when_optimised(inference: Inference, mismatch: Mismatch) -> Diver
             divergence = divergence_from(inference, optimised, mismatch)
             return divergence if divergence and divergence.start else None
     return None
-
-
-def strict_run(inference: Inference) -> Run:
-    """Return a run in which no node hands float32 to the next in place of float16."""
-
-    def run(feeds: Tensors) -> Tensors:
-        with record(inference, feeds) as recording:
-            if recording.failure:
-                raise RunError(recording.failure)
-            outputs = (e for e in recording if e.tensor in inference.graph.main.outputs)
-            return {entry.tensor: np.array(recording.array(entry)) for entry in outputs}
-
-    return run
 
 
 def output_names(inference: Inference, other: Inference) -> dict[str, str]:

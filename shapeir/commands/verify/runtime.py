@@ -89,7 +89,7 @@ class Runtime:
         return self._reload()
 
     def load_unchanged(self, file: ModelFile, optimised: bool = False) -> Answer:
-        return self.load(file, _copy_of(file.proto), optimised)
+        return self.load(file, copy_of(file.proto), optimised)
 
     def run(self, output: str, feeds: Mapping[str, Any]) -> Answer:
         return self._run(feeds, "run", output)
@@ -100,7 +100,7 @@ class Runtime:
 
     def measure(self, file: ModelFile, feeds: Mapping[str, Any]) -> Answer:
         """Run the model as it is. The trace is the process's peak in bytes, before and after."""
-        self._write(file, _copy_of(file.proto))
+        self._write(file, copy_of(file.proto))
         if (idle := self._ask("idle")).ending is not Ending.DONE:
             return idle
         inputs = (dict(feeds), _foreign_arrays(feeds))
@@ -127,7 +127,7 @@ class Runtime:
 
     def save_optimised(self, file: ModelFile) -> Path | None:
         """Write the model as default optimisation leaves it, if that works."""
-        self._write(file, _copy_of(file.proto))
+        self._write(file, copy_of(file.proto))
         target = self._path.with_name("optimised.onnx")
         answer = self._ask("optimise", str(self._path), self._data_folder, str(target))
         return target if answer.ending is Ending.DONE else None
@@ -178,7 +178,7 @@ def new_runtime() -> Iterator[Runtime]:
         yield runtime
 
 
-def _copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
+def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
     copy = onnx.ModelProto()
     copy.CopyFrom(proto)
     return copy

@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, TypeAlias
 
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime
+from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.rounding import round_float16
+from shapeir.commands.verify.runtime import Answer, Ending, Runtime, copy_of
 from shapeir.errors import ShapeirError
 from shapeir.graph import Graph
 
@@ -23,6 +25,19 @@ class RunError(ShapeirError):
 def model_run(runtime: Runtime, graph: Graph, optimised: bool = False) -> Run:
     """Load a model as it is. The result is good until `runtime` loads another."""
     _results(runtime.load_unchanged(graph.file, optimised))
+    return _run_of(runtime, graph)
+
+
+def rounded_run(runtime: Runtime, inference: Inference) -> Run:
+    """Like `model_run` without optimisation, but every float16 tensor is rounded, as on a GPU."""
+    graph = inference.graph
+    model = copy_of(graph.file.proto)
+    round_float16(inference, model)
+    _results(runtime.load(graph.file, model))
+    return _run_of(runtime, graph)
+
+
+def _run_of(runtime: Runtime, graph: Graph) -> Run:
     return lambda feeds: dict(zip(graph.main.outputs, _results(runtime.outputs(feeds))))
 
 

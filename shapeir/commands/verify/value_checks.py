@@ -31,11 +31,10 @@ from shapeir.commands.verify.reference import (
     compare_runs,
     divergence_from,
     divergence_when_optimised,
-    strict_run,
 )
 from shapeir.commands.verify.rows import compare_rows, where_rows_mix
 from shapeir.commands.verify.runtime import Ending, Runtime
-from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run
+from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
 from shapeir.commands.verify.trials import Planner, Track, Trial
 from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
@@ -55,9 +54,9 @@ _AFTER_OPTIMISING = Tolerance(least=5e-2)
 """Fused kernels round in their own way, and some approximate."""
 
 _HIDDEN_BY_FUSION = "onnxruntime's default optimisation hides this, but other runtimes may not"
-_HIDDEN_OVERFLOW = (
-    "onnxruntime hides this on the CPU, where it computes in float32; "
-    "keep the nodes that overflow in float32"
+_HIDDEN_ROUNDING = (
+    "onnxruntime hides this on the CPU, where it computes float16 in float32; "
+    "shapeir fix --float16 keeps in float32 the nodes that need it"
 )
 
 
@@ -72,7 +71,6 @@ class Numbers:
         self._trials = trials
         self._given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
         self._deployed: Run | None = None  # with default optimisation, if that works
-        self._overflowing: list[Trial] = []  # the first in which float16 gave inf or NaN
         self._is_changed_by_optimising = False
         self.findings: list[Finding] = []
         self.divergence: Divergence | None = None  # from the reference
@@ -86,8 +84,6 @@ class Numbers:
                 feeds = case.feeds
                 if finding := non_finite_finding(self._inference, trial, feeds, records):
                     found.append(_as_hazard(finding, case.variation) if case.changed else finding)
-                    if not (case.changed or self._overflowing) and self._computes_in_float16:
-                        self._overflowing.append(trial)
                 fed = [
                     (name, Extremes.of(array))
                     for name, array in feeds.items()
@@ -123,17 +119,16 @@ class Numbers:
                     raise RunError(answer.brief_message)
 
     @cached_property
-    def _computes_in_float16(self) -> bool:
-        return DType.FLOAT16 in computed_dtypes(self._inference)
-
-    @cached_property
     def _plain(self) -> Run:
-        """The model as it is. It takes the runtime over, so `watch_values` must come first."""
-        return model_run(self._runtime, self._inference.graph)
+        """The nodes as they are. It takes the runtime over, so `watch_values` must come first."""
+        return rounded_run(self._runtime, self._inference)
 
     def optimised(self, runtime: Runtime) -> Agreement | None:
         """Load the model in `runtime` as users deploy it, and run it beside its plain nodes."""
-        inference, plain = self._inference, self._plain
+        inference = self._inference
+        # With rounding on one side only, an overflow would be blamed on the optimisation.
+        is_narrow = _computes_in_float16(inference)
+        plain = model_run(self._runtime, inference.graph) if is_narrow else self._plain
         help = "it works with graph_optimization_level set to ORT_DISABLE_ALL"
         try:
             run = model_run(runtime, inference.graph, optimised=True)
@@ -202,24 +197,11 @@ class Numbers:
 
     def against(self, reference: Inference | Function, tolerance: Tolerance) -> Agreement:
         inference = self._inference
-        # Two copies of one quantised model round alike only while their nodes run as they are.
-        is_copy = isinstance(reference, Inference) and is_same_quantisation(inference, reference)
-        run = self._plain if is_copy else self._deployed or self._plain
-        if optimised := run is self._deployed:
-            self._runtime.close()  # frees the weights of the plain run
-        agreement = self._compared(run, reference, tolerance, self._given, optimised)
-        agreed = [trial.where for trial in agreement.compared[-1:]]
-        help = f"they agree{agreed[0]}" if agreed else None
-        if self._is_changed_by_optimising and self.divergence and not self.divergence.start:
-            self.divergence = None  # the nodes were recorded as they are, and then agree
-        if self._is_changed_by_optimising and optimised and agreement.agrees:
-            plain = self._compared(self._plain, reference, tolerance, self._given)
-            if plain.mismatch:
-                agreement, help = plain, _HIDDEN_BY_FUSION
-        if self._overflowing and agreement.agrees:
-            run = strict_run(inference)
-            if (strict := self._compared(run, reference, tolerance, self._overflowing)).mismatch:
-                agreement, help = strict, _HIDDEN_OVERFLOW
+        models = [model for model in (inference, reference) if isinstance(model, Inference)]
+        is_narrow = any(map(_computes_in_float16, models))
+        compare = self._compared_as_rounded if is_narrow else self._compared_as_deployed
+        agreement, help = compare(reference, tolerance)
+        help = help or next((f"they agree{t.where}" for t in agreement.compared[-1:]), None)
         if mismatch := agreement.mismatch:
             if mismatch.output and mismatch.output not in inference.graph.main.outputs:
                 help = "if it was left out on purpose, name the outputs to compare with --outputs"
@@ -242,19 +224,53 @@ class Numbers:
             self._not_verified(message, any(n in agreement.left_out for n in tolerance.outputs))
         return agreement
 
+    def _compared_as_deployed(
+        self, reference: Inference | Function, tolerance: Tolerance
+    ) -> tuple[Agreement, str | None]:
+        """Compare with default optimisation. Also return what hides a mismatch, if anything."""
+        inference = self._inference
+        # Two copies of one quantised model round alike only while their nodes run as they are.
+        is_copy = isinstance(reference, Inference) and is_same_quantisation(inference, reference)
+        run = self._plain if is_copy else self._deployed or self._plain
+        if optimised := run is self._deployed:
+            self._runtime.close()  # frees the weights of the plain run
+        agreement = self._compared(run, reference, tolerance, optimised)
+        if self._is_changed_by_optimising and self.divergence and not self.divergence.start:
+            self.divergence = None  # the nodes were recorded as they are, and then agree
+        if self._is_changed_by_optimising and optimised and agreement.agrees:
+            plain = self._compared(self._plain, reference, tolerance)
+            if plain.mismatch:
+                return plain, _HIDDEN_BY_FUSION
+        return agreement, None
+
+    def _compared_as_rounded(
+        self, reference: Inference | Function, tolerance: Tolerance
+    ) -> tuple[Agreement, str | None]:
+        """Compare as a GPU computes float16. Also return what hides a mismatch, if anything."""
+        agreement = self._compared(self._plain, reference, tolerance)
+        if agreement.agrees and self._is_changed_by_optimising:
+            deployed, help = self._compared_as_deployed(reference, tolerance)
+            return (agreement, None) if deployed.agrees else (deployed, help)
+        if agreement.mismatch and self._deployed:
+            divergence = self.divergence
+            on_cpu = self._compared(self._deployed, reference, tolerance, True, locates=False)
+            self.divergence = divergence
+            return agreement, _HIDDEN_ROUNDING if on_cpu.agrees else None
+        return agreement, None
+
     def _compared(
         self,
         run: Run,
         reference: Inference | Function,
         tolerance: Tolerance,
-        given: Sequence[Trial],
         optimised: bool = False,
+        locates: bool = True,
     ) -> Agreement:
         """Compare a run with the reference, and set `divergence` to where they part."""
-        inference, rest = self._inference, (tolerance, given, self._track)
+        inference, rest = self._inference, (tolerance, self._given, self._track)
         if isinstance(reference, Inference):
             agreement = compare_models(inference, run, reference, *rest, optimised=optimised)
-            if agreement.mismatch:
+            if agreement.mismatch and locates:
                 try:
                     self.divergence = divergence_from(inference, reference, agreement.mismatch)
                 except RunError as error:
@@ -274,6 +290,10 @@ class Numbers:
     def _not_verified(self, message: str, was_asked: bool) -> None:
         severity = Severity.ERROR if was_asked else None
         self.findings.append(NOT_VERIFIED.at(None, message, severity=severity))
+
+
+def _computes_in_float16(inference: Inference) -> bool:
+    return DType.FLOAT16 in computed_dtypes(inference)
 
 
 def _confirmed(known: Finding, broken: Break, seen: str) -> Finding:
