@@ -1,0 +1,152 @@
+"""Tables that are a function of j - i: causal and banded masks, distances and relative biases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeir.commands.fix.dynamic.tables.coincidences import divisor_of
+from shapeir.commands.fix.dynamic.tables.formulas import (
+    Array,
+    Formula,
+    along,
+    call,
+    cast,
+    clip,
+    count,
+    reshape,
+    scalar,
+)
+from shapeir.commands.fix.dynamic.tables.learned import cut_text, is_noise
+from shapeir.commands.fix.dynamic.tables.table import Fit, Table, TableError, ambiguous
+from shapeir.dims import Dim, symbols_of
+
+
+@dataclass(frozen=True)
+class _Line:
+    """The longest run of diagonals, from one corner on, that lie on a line."""
+
+    length: int
+    step: Array
+    """What each column gains with each diagonal towards the corner."""
+
+
+def fit_diagonals(table: Table) -> Fit | None:
+    array = table.array
+    if array.ndim != 3 or min(array.shape[:2]) < 2 or max(array.shape[:2]) < 3:
+        return None
+    if not table.having(array[1:, 1:], ()).is_close(table.numbers[:-1, :-1], 0):
+        return None
+    diagonals = np.concatenate([array[:0:-1, 0], array[0]])  # from the lower left corner on
+    numbers = diagonals.astype(np.float64)
+    left, right = _line(table, numbers), _line(table, numbers[::-1])
+    low, high = sorted((left.length - 1, len(numbers) - right.length))
+    shift = _shift(table, low, high)
+    centre = len(array) - 1 + table.old(shift)
+    if not _goes_on(table, numbers, left, right, centre):
+        return _cut(table, diagonals, shift, centre)
+    for line in (left, right):
+        if divisor_of(table, table.dims[1], line.step, None) != 1:
+            raise ambiguous(f"has steps of {np.abs(line.step).max():g}")
+    _check_values(table, numbers[low : high + 1])
+
+    rows = along(count(table.dims[0], shift + low - centre), 0, 2)
+    index = call("Sub", count(table.dims[1]), rows)
+    nearest = clip(index, 0, high - low)
+    if not left.step.any() and not right.step.any():
+        formula = call("Gather", diagonals[low : high + 1], nearest, axis=0)
+        kind = "a triangular mask" if high - low == 1 else "a banded matrix"
+        return Fit(formula, (kind,))
+    work = table.work_type
+    past_end = call("Sub", index, nearest)
+    side = cast(call("Less", scalar(0), past_end), np.dtype(np.int64), np.dtype(bool))
+    steps = call("Gather", np.stack([-left.step, right.step]).astype(work), side, axis=0)
+    gain = call("Mul", reshape(cast(past_end, work), [0, 0, 1]), steps)
+    base = call("Gather", diagonals[low : high + 1].astype(work), nearest, axis=0)
+    return Fit(cast(call("Add", base, gain), array.dtype, work), ("a matrix of distances",))
+
+
+def _line(table: Table, numbers: Array) -> _Line:
+    flat = _Line(_leading((numbers == numbers[0]).all(axis=1)), np.zeros(numbers.shape[1]))
+    if len(numbers) < 3 or table.array.dtype == bool:
+        return flat
+    largest = np.maximum(np.abs(numbers[:-2]), np.abs(numbers[2:]))
+    is_straight = np.abs(np.diff(numbers, 2, axis=0)) <= table.rounding * largest
+    length = 2 + _leading((is_straight & np.isfinite(largest)).all(axis=1))
+    if length < 3 or length <= flat.length:
+        return flat
+    step = (numbers[0] - numbers[length - 1]) / (length - 1)
+    found = numbers[0] - step * np.arange(length)[:, None]
+    run = table.having(numbers[:length].astype(table.array.dtype), ())
+    return _Line(length, step) if run.is_close(found, np.abs(run.numbers).max(axis=0)) else flat
+
+
+def _leading(is_true: Array) -> int:
+    return len(is_true) if is_true.all() else int(is_true.argmin())
+
+
+def _shift(table: Table, low: int, high: int) -> Dim:
+    """Return j - i on the main diagonal, which starts in the first corner or ends in the last."""
+    rows, columns = table.dims[:2]
+    past = columns - rows
+    if past == 0:
+        return 0
+    first, last = len(table.array) - 1, table.array.shape[1] - 1
+    found = [shift for shift, centre in ((0, first), (past, last)) if centre in (low, high)]
+    is_cache = not symbols_of(past) & symbols_of(rows) and table.old(past) > 0
+    if is_cache and (found != [0] or high - low > 1):
+        return past
+    if len(found) != 1 or abs(first - last) < 2:
+        raise TableError("has a diagonal that may start in its first corner or end in its last")
+    return found[0]
+
+
+def _goes_on(table: Table, numbers: Array, left: _Line, right: _Line, centre: int) -> bool:
+    """Return whether the diagonals are two or three lines, of which the outer ones go on."""
+    low, high = left.length - 1, len(numbers) - right.length
+    if high - low == 1 and centre in (low, high) and not (left.step.any() or right.step.any()):
+        return True  # a triangle, however small
+    middle = numbers[low + 1 : high]
+    if min(left.length, right.length) < 2:
+        return False
+    if len(middle) < 2:
+        return True
+    inner = _line(table, middle)
+    if inner.length < len(middle) and len(middle) > 2:
+        return False
+    if not inner.step.any() and inner.length == len(middle):
+        return True
+    # Buckets of distance start as clipped distances do. Their first run is short.
+    ends = ((left, centre - low), (right, high - centre))
+    is_whole = len(middle) > 2 or not (middle % 1).any()
+    return is_whole and all(2 * line.length > distance for line, distance in ends)
+
+
+def _check_values(table: Table, values: Array) -> None:
+    """Refuse a mask or a distance that holds the length, or was divided by it."""
+    lengths = [table.old(dim) for dim in table.dims[:2]]
+    for value in np.unique(np.abs(values)):
+        if value > 2 and value in lengths and len(np.unique(values)) <= 2:
+            raise ambiguous(f"holds {value:g}")
+        if value < 0.5 and np.isclose(value * np.array(lengths), 1).any():
+            raise ambiguous(f"holds {value:g}")
+
+
+def _cut(table: Table, diagonals: Array, shift: Dim, centre: int) -> Fit:
+    """Return the stored diagonals, for sizes up to the old ones."""
+    (rows, columns), old = table.dims[:2], len(table.array)
+    numbers = diagonals.astype(np.float64)
+    if rows == columns and np.array_equal(numbers[: old - 1], numbers[old:]):
+        raise ambiguous("wraps around at its end")
+    distinct = numbers[np.r_[True, (numbers[1:] != numbers[:-1]).any(axis=1)]]
+    is_discrete = not table.is_float or len(np.unique(numbers)) <= 2
+    if not is_discrete and not is_noise(distinct):
+        raise TableError("is a function of the distance, which may also depend on the size")
+
+    def checked(length: Dim) -> Formula:
+        return call("Gather", np.arange(table.old(length)), count(length), axis=0)
+
+    starts = call("Add", checked(rows), scalar(shift - centre))
+    index = call("Sub", checked(columns), along(starts, 0, 2))
+    return Fit(call("Gather", diagonals, index, axis=0), (cut_text(table, rows, columns),))

@@ -1,0 +1,160 @@
+"""Takes a table apart until each part is of one kind, and puts the formulas together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from shapeir.commands.fix.dynamic.tables.coincidences import check_constant, too_short
+from shapeir.commands.fix.dynamic.tables.diagonals import fit_diagonals
+from shapeir.commands.fix.dynamic.tables.formulas import (
+    Formula,
+    call,
+    compute,
+    reshape,
+    transpose,
+    vector,
+)
+from shapeir.commands.fix.dynamic.tables.layouts import orders_of_factors, orders_of_pieces
+from shapeir.commands.fix.dynamic.tables.learned import fit_learned
+from shapeir.commands.fix.dynamic.tables.ramps import fit_curve, fit_ramp
+from shapeir.commands.fix.dynamic.tables.table import Fit, Table, TableError
+from shapeir.commands.fix.dynamic.tables.waves import fit_waves
+from shapeir.dims import Dim
+
+_MIN_PEELED = 5
+"""An axis must be this long to show that only its first or last slice is special."""
+
+
+def fit(table: Table, is_whole: bool = True) -> Fit | None:
+    """Return a formula with the dims of a table. Only a whole constant may be a learned one."""
+    dynamic = table.dynamic_axes
+    if not dynamic:
+        return Fit(table.array, ())
+    for axis in dynamic:
+        if table.array.shape[axis] < 2:
+            raise too_short(table.dims[axis], table.array.shape[axis])
+    static = [axis for axis in range(len(table.dims)) if axis not in dynamic]
+    widths = [table.array.shape[axis] for axis in static]
+    array = table.array.transpose(*dynamic, *static)
+    array = array.reshape(*array.shape[: len(dynamic)], prod(widths))
+    columns = table.having(array, [*(table.dims[axis] for axis in dynamic), prod(widths)])
+    if (found := _fit_columns(columns, is_whole)) is None:
+        return None
+    if len(widths) != 1:
+        found = replace(found, formula=reshape(found.formula, [*[0] * len(dynamic), *widths]))
+    return replace(found, formula=transpose(found.formula, np.argsort(dynamic + static).tolist()))
+
+
+def _fit_columns(table: Table, is_whole: bool) -> Fit | None:
+    """Fit together the columns that vary along the same axes, as the x and the y of a grid do."""
+    axes, width = table.dynamic_axes, table.array.shape[-1]
+    differs = (table.array != table.array.take([0], axis) for axis in axes)
+    varies = np.array([item.reshape(-1, width).any(axis=0) for item in differs])
+    if not varies.any() and not table.is_piece:
+        check_constant(table, table.numbers[(0,) * len(axes)])
+    patterns, groups = np.unique(varies, axis=1, return_inverse=True)
+    parts = []
+    for group, is_kept in enumerate(patterns.T):
+        array = table.array[tuple(slice(None) if keep else 0 for keep in is_kept)]
+        array = array[..., groups.ravel() == group]
+        kept = [dim for dim, keep in zip(table.dims, is_kept) if keep]
+        found = _fit_varying(table.having(array, [*kept, array.shape[-1]]), is_whole)
+        if found is None:
+            return None
+        formula = found.formula
+        if kept and len(kept) < len(axes):
+            sizes = [dim if keep else 1 for dim, keep in zip(table.dims, is_kept)]
+            formula = reshape(_expand(formula, [*kept, array.shape[-1]]), [*sizes, array.shape[-1]])
+        parts.append(Fit(_expand(formula, [*table.dims[:-1], array.shape[-1]]), found.kinds))
+    found, order = _joined(parts, len(axes)), np.argsort(groups.ravel(), kind="stable")
+    if (order == np.arange(width)).all():
+        return found
+    return replace(found, formula=call("Gather", found.formula, order.argsort(), axis=len(axes)))
+
+
+def _fit_varying(table: Table, is_whole: bool) -> Fit | None:
+    """Fit columns of which each varies along every dynamic axis."""
+    if not table.dynamic_axes:
+        is_one = (table.array == table.array[0]).all()
+        return Fit(table.array[:1] if is_one else table.array, ("a uniform constant",))
+    for kind in (fit_ramp, fit_diagonals, fit_curve, fit_waves):
+        if found := kind(table):
+            return found
+    if found := _agreed(table, _layouts(table)):
+        return found
+    return (fit_learned(table) or _agreed(table, _peeled(table))) if is_whole else None
+
+
+def _layouts(table: Table) -> Iterator[Callable[[], Fit | None]]:
+    """Take apart the first axis that is a product or a sum. The others follow in each part."""
+    for axis in table.dynamic_axes:
+        factors = orders_of_factors(table, table.dims[axis])
+        pieces = orders_of_pieces(table, table.dims[axis])
+        yield from (partial(_fit_factors, table, axis, order) for order in factors)
+        yield from (partial(_fit_pieces, table, axis, order) for order in pieces)
+        if factors or pieces:
+            return
+
+
+def _peeled(table: Table) -> Iterator[Callable[[], Fit | None]]:
+    """Take off the first or the last row, which a class token or padding may have."""
+    length = table.dims[0]
+    if len(table.dims) == 2 and len(table.array) >= _MIN_PEELED:
+        yield partial(_fit_pieces, table, 0, (1, length - 1))
+        yield partial(_fit_pieces, table, 0, (length - 1, 1))
+
+
+def _agreed(table: Table, attempts: Iterator[Callable[[], Fit | None]]) -> Fit | None:
+    """Return the formula that fits. If several do, they must be equal at another size too."""
+    fits, doubts = [], []
+    for attempt in attempts:
+        try:
+            fits += filter(None, [attempt()])
+        except TableError as doubt:
+            doubts.append(doubt)
+    if doubts and not fits:
+        raise doubts[0]
+    if len(fits) > 1:
+        sizes = {name: size * (2 + n % 2) for n, (name, size) in enumerate(table.old_sizes.items())}
+        first, *others = (compute(item.formula, sizes).astype(np.float64) for item in fits)
+        if not all(np.allclose(first, other, atol=1e-5) for other in others):
+            raise TableError("fits several formulas, which differ at other sizes")
+    return fits[0] if fits else None
+
+
+def _fit_factors(table: Table, axis: int, factors: Sequence[Dim]) -> Fit | None:
+    dims = [*table.dims[:axis], *factors, *table.dims[axis + 1 :]]
+    found = fit(table.having(table.array.reshape([*map(table.old, dims)]), dims), is_whole=False)
+    return found and replace(found, formula=reshape(found.formula, table.dims))
+
+
+def _fit_pieces(table: Table, axis: int, lengths: Sequence[Dim]) -> Fit | None:
+    ends = np.cumsum([table.old(length) for length in lengths])
+    parts = []
+    for length, array in zip(lengths, np.split(table.array, ends[:-1], axis)):
+        dims = (*table.dims[:axis], length, *table.dims[axis + 1 :])
+        piece = replace(table, array=array, dims=dims, is_piece=True)
+        # A piece of a fixed length is kept as it is, so it must hold nothing near the length.
+        is_near_end = (piece.numbers > 1) & np.isin(ends[-1] - piece.numbers, (0, 1, 2))
+        if isinstance(length, int) and is_near_end.any():
+            return None
+        if (found := fit(piece, is_whole=False)) is None:
+            return None
+        parts.append(found)
+    return _joined(parts, axis)
+
+
+def _joined(parts: Sequence[Fit], axis: int) -> Fit:
+    if len(parts) == 1:
+        return parts[0]
+    kinds = dict.fromkeys(kind for part in parts for kind in part.kinds)
+    return Fit(call("Concat", *(part.formula for part in parts), axis=axis), tuple(kinds))
+
+
+def _expand(formula: Formula, dims: Sequence[Dim]) -> Formula:
+    return call("Expand", formula, vector(dims))
