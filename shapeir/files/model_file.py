@@ -1,7 +1,9 @@
 """A model as it was read, and the data of its tensors."""
 
+import dataclasses
 import math
 import sys
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +36,16 @@ class DataFault:
     """Whether the data is unusable. onnxruntime then refuses the model if a node reads it."""
     remedy: str | None = None
     """What to do, if a whole data file is at fault. It is the same for each tensor there."""
+
+
+class Conversion(NamedTuple):
+    """The data of a tensor that is made from another's, a chunk at a time, whenever it is read."""
+
+    arrays: Callable[[], Iterator[NDArray[Any]]]
+    is_external: bool
+
+    def chunks(self) -> Iterator[bytes]:
+        return (numpy_helper.from_array(array).raw_data for array in self.arrays())
 
 
 class _Storage(NamedTuple):
@@ -78,6 +90,11 @@ class ModelFile:
     """Whether `proto` is a copy of the caller's ModelProto, which edits may therefore change."""
     added_external: frozenset[str] = frozenset()
     """The large initializers that edits have added to a model whose weights are external."""
+    conversions: Mapping[bytes, Conversion] = dataclasses.field(default_factory=dict)
+    """By the marker that a tensor has as its `raw_data`."""
+
+    def conversion(self, tensor: TensorProto) -> Conversion | None:
+        return self.conversions.get(tensor.raw_data) if self.conversions else None
 
     def array(
         self, tensor: TensorProto, max_bytes: int | None = MAX_CONSTANT_BYTES
@@ -124,7 +141,7 @@ class ModelFile:
 
     def data_fault(self, tensor: TensorProto, size: int, dtype: int) -> DataFault | None:
         """Return why a tensor's data is not `size` elements of `dtype`, if it is not."""
-        if (storage := _STORAGE.get(dtype)) is None:
+        if (storage := _STORAGE.get(dtype)) is None or self.conversion(tensor):
             return None
         bits = size * storage.bits
         if tensor.data_location == _EXTERNAL:
@@ -183,6 +200,8 @@ class ModelFile:
 
     def _read(self, tensor: TensorProto, byte_count: int) -> NDArray[Any] | None:
         """Read a tensor's data from its message, from the model's file or from a data file."""
+        if conversion := self.conversion(tensor):
+            return from_bytes(tensor, b"".join(conversion.chunks()))
         if tensor.data_location == _EXTERNAL:
             if self.folder is None:
                 return None

@@ -211,6 +211,8 @@ class Payloads:
         for piece in pieces:
             if isinstance(piece, ByteRange):
                 yield from self._read(piece)
+            elif isinstance(piece, wire.Generated):
+                yield from piece.chunks
             else:
                 yield piece
 

@@ -42,7 +42,9 @@ def stream(file: ModelFile, tensor: TensorProto) -> Iterator[NDArray[Any]]:
 def _arrays(
     file: ModelFile, tensor: TensorProto, dtype: DType, byte_count: int
 ) -> Iterator[NDArray[Any]]:
-    if tensor.data_location == TensorProto.EXTERNAL:
+    if conversion := file.conversion(tensor):
+        yield from conversion.arrays()
+    elif tensor.data_location == TensorProto.EXTERNAL:
         yield from _fixed_width(external_chunks(file, tensor, byte_count), dtype)
     elif file.payloads is not None and (payload := file.payloads.find(tensor.raw_data)):
         if payload.field in _VARINT_FIELDS:

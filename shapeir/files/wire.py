@@ -1,6 +1,6 @@
 """Protobuf's wire format: just enough to find a model's tensors and splice their bytes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from mmap import mmap
 from typing import NamedTuple
@@ -55,7 +55,18 @@ class ByteRange:
         return self.end - self.start
 
 
-Pieces = list[bytes | ByteRange]
+@dataclass(frozen=True, slots=True)
+class Generated:
+    """Bytes that are made only when they are written."""
+
+    size: int
+    chunks: Iterable[bytes]
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Pieces = list[bytes | ByteRange | Generated]
 
 
 class _TensorRoute(NamedTuple):

@@ -1,33 +1,30 @@
 """Writing a model with its weights, which are streamed and never loaded."""
 
-import hashlib
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from google.protobuf.message import EncodeError
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto
 
 from shapeir.files import wire
 from shapeir.files.atomic import is_stream, replacing
+from shapeir.files.converting import splice
 from shapeir.files.data_files import DataFiles, data_locations, refusal
 from shapeir.files.model_file import ModelFile
 from shapeir.files.names import is_same_file
+from shapeir.files.packing import NewData, has_data_outside, pack
 from shapeir.files.tensors import tensors_in
 from shapeir.files.termination import cleanup_on_termination
 from shapeir.files.text import TextError, TextFormat, text_format_of
 
-ALIGNMENT = 4096  # a runtime can map data into memory only from the start of a page
-
-NewData = Mapping[str, Iterable[bytes]]
-"""The content of new data files, each under its `data_name`."""
-
 
 def restore_weights(file: ModelFile, proto: ModelProto) -> None:
     """Put the data that was left in `file` back into `proto`, in place."""
-    if file.payloads:
-        for tensor in tensors_in(proto):
+    for tensor in tensors_in(proto) if file.payloads or file.conversions else ():
+        if conversion := file.conversion(tensor):
+            tensor.raw_data = b"".join(conversion.chunks())
+        elif file.payloads:
             file.payloads.restore(tensor)
 
 
@@ -36,8 +33,8 @@ def write_model(
 ) -> None:
     """Write `proto`, which is `file.proto` or an edited copy, with its external data beside it."""
     text_format, added = text_format_of(out), dict(new_data or {})
-    if file.added_external and file.folder and not is_stream(out):
-        proto, arrays = _with_added_outside(file, proto, out)
+    if (file.added_external or has_new_data_file(file)) and file.folder and not is_stream(out):
+        proto, arrays = _with_data_outside(file, proto, out)
         added.update(arrays)
     chunks = [_as_text(file, proto, text_format, out)] if text_format else _binary(file, proto, out)
     # The copies are withdrawn unless the model follows them into place.
@@ -54,33 +51,23 @@ def write_model(
         left.follow(b"" if text_format else proto.SerializeToString())
 
 
-def data_name(out: Path, digest: str) -> str:
-    """Return a name that follows from a file's content, and so cannot be that of other weights."""
-    return f"{os.fsencode(out.stem).decode(errors='ignore')}.{digest[:16]}.data"
+def has_new_data_file(file: ModelFile) -> bool:
+    """Return whether converted weights are external, so that all external data is packed anew."""
+    return any(conversion.is_external for conversion in file.conversions.values())
 
 
-def _with_added_outside(
-    file: ModelFile, proto: ModelProto, out: Path
-) -> tuple[ModelProto, dict[str, list[bytes]]]:
-    """Return a copy of `proto` with its added arrays in a new data file, its name and content."""
+def _with_data_outside(file: ModelFile, proto: ModelProto, out: Path) -> tuple[ModelProto, NewData]:
+    """Return a copy of `proto` whose new arrays are in a new data file, and that file."""
     copy = ModelProto()
     copy.CopyFrom(proto)
-    tensors = [tensor for tensor in copy.graph.initializer if tensor.name in file.added_external]
-    chunks, digest, end = list[bytes](), hashlib.sha256(), 0
-    for tensor in tensors:
-        padding, data = bytes(-end % ALIGNMENT), tensor.raw_data
-        tensor.ClearField("raw_data")
-        tensor.data_location = TensorProto.EXTERNAL
-        tensor.external_data.add(key="offset", value=str(end + len(padding)))
-        tensor.external_data.add(key="length", value=str(len(data)))
-        chunks += padding, data
-        digest.update(padding)
-        digest.update(data)
-        end += len(padding) + len(data)
-    location = data_name(out, digest.hexdigest())
-    for tensor in tensors:
-        tensor.external_data.add(key="location", value=location)
-    return copy, {location: chunks}
+    tensors = [
+        tensor
+        for tensor in copy.graph.initializer
+        if tensor.name in file.added_external and tensor.raw_data and not file.conversion(tensor)
+    ]
+    if has_new_data_file(file):  # the old files would bring the old weights along
+        tensors += (tensor for tensor in tensors_in(copy) if has_data_outside(file, tensor))
+    return copy, pack(file, tensors, out) if tensors else {}
 
 
 def _place_data(
@@ -103,7 +90,7 @@ def _place_data(
 def _binary(file: ModelFile, proto: ModelProto, out: Path) -> Iterable[bytes]:
     with suppress(EncodeError, wire.WireError):
         data = proto.SerializeToString()
-        size, chunks = file.payloads.splice(data) if file.payloads else (len(data), iter([data]))
+        size, chunks = splice(file, data)
         if size <= wire.MAX_BYTES:
             return chunks
     raise refusal(out, "the model is past protobuf's limit of 2 GiB, or its limit on nesting")

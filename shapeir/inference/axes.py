@@ -49,6 +49,7 @@ class Trait(Flag):
     BROADCASTS = auto()  # an axis of size 1 serves any size, though it is not elementwise
     POSITIONS = auto()  # the last output holds positions on the axes that it does not keep
     TAKES_SIZES = auto()  # the last input of the operator gives the sizes of the output
+    CASTS = auto()  # the output has the numbers of the first input, in a type that the node gives
 
     if not TYPE_CHECKING:  # these are asked of every node, and Flag works each answer out anew
         __hash__ = object.__hash__

@@ -44,11 +44,11 @@ def call_of(graph: Graph, node: Node) -> Call:
     call = make_call(node.proto, node.domain, node.op_type, node.opset, *operands)
     schema = onnx_schema(node.domain, node.op_type, node.opset)
     if schema and schema.has_context_dependent_function:
-        return replace(call, sizes=tuple(_sizes(graph.shape(name)) for name in node.inputs))
+        return replace(call, sizes=tuple(static_sizes(graph.shape(name)) for name in node.inputs))
     return call
 
 
-def _sizes(shape: TensorShape) -> Sizes:
+def static_sizes(shape: TensorShape) -> Sizes:
     return tuple(dim if isinstance(dim, int) else None for dim in shape) if shape.has_rank else None
 
 

@@ -23,7 +23,7 @@ from shapeir.commands.extract.reference import Reference
 from shapeir.commands.extract.search import smallest, way_to, with_sources
 from shapeir.errors import OptionError, ShapeirError
 from shapeir.files import ModelFile, read_model
-from shapeir.files.repacking import DamagedWeightError
+from shapeir.files.packing import DamagedWeightError
 from shapeir.findings import Finding, Reproducer, Severity
 from shapeir.findings.inputs import INPUT_SIZE
 from shapeir.findings.runs import OUTPUTS_DIFFER, RUN_FAILED

@@ -24,7 +24,7 @@ from shapeir.errors import ShapeirError
 from shapeir.files import ModelFile, write_model
 from shapeir.files.external import ExternalDataError, reference_of
 from shapeir.files.tensors import tensors_in
-from shapeir.files.writing import restore_weights
+from shapeir.files.writing import has_new_data_file, restore_weights
 
 MAX_SECONDS = 300
 """How long one load or one run may take."""
@@ -139,6 +139,10 @@ class Runtime:
             self._child = None
 
     def _write(self, file: ModelFile, proto: onnx.ModelProto, in_place: bool = False) -> None:
+        if has_new_data_file(file):
+            self._data_folder = None
+            write_model(file, proto, self._path)
+            return
         folder = _point_at_real_files(file, proto)
         if in_place and folder is None:
             folder = _point_at_own_file(file, proto)

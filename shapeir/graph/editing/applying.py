@@ -102,7 +102,7 @@ class _Update:
             _arrange(proto.node, [self._message(member, body) for member in members])
             for declared, tensor in zip(proto.output, self._drafts.ends[body].inputs):
                 if declared.name != self._spelling(tensor):
-                    _set_names(declared, "name", [self._spelling(tensor)])
+                    set_names(declared, "name", [self._spelling(tensor)])
             self._tidy(body, proto)
         self._write_constants()
         self._reload()
@@ -138,7 +138,7 @@ class _Update:
             proto.name = member.name
         for field, tensors in (("input", member.inputs), ("output", member.outputs)):
             if getattr(proto, field) != (spelt := [*map(self._spelling, tensors)]):
-                _set_names(proto, field, spelt)
+                set_names(proto, field, spelt)
         return proto
 
     def _stale_annotations(self) -> set[str]:
@@ -215,7 +215,7 @@ class _Update:
         graph.publish_shapes(kept)
 
 
-def _set_names(message: Any, field: str, names: Sequence[str | bytes]) -> None:
+def set_names(message: Any, field: str, names: Sequence[str | bytes]) -> None:
     """Set a field to names from the model. Assigning would refuse those that are not UTF-8."""
     number = message.DESCRIPTOR.fields_by_name[field].number
     encoded = (n.encode(errors="surrogateescape") if isinstance(n, str) else n for n in names)

@@ -105,11 +105,13 @@ def clip(
     return x
 
 
-@rule("Cast", traits=Trait.ELEMENTWISE, ranges=arithmetic.cast)
+@rule("Cast", traits=Trait.ELEMENTWISE | Trait.CASTS, ranges=arithmetic.cast)
 def cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     return x.with_dtype(dtype_named(op, "to", to))
 
 
-@rule("CastLike", traits=Trait.ELEMENTWISE, ranges=arithmetic.cast, axes="..., - -> ...")
+@rule(
+    "CastLike", traits=Trait.ELEMENTWISE | Trait.CASTS, ranges=arithmetic.cast, axes="..., - -> ..."
+)
 def cast_like(op: Op, x: TensorShape, target: TensorShape) -> TensorShape:
     return x.with_dtype(target.dtype)
