@@ -59,6 +59,7 @@ def run(arguments: Namespace) -> Status:
                 options = replace(options, shape=(), dim=(), value=(), batch=())
             report = _check(result.graph, options)
             loose = [*loose_rows(report.inference)] if request.pins else []
+            contract = report.contract if request.dynamic else None
     except UnreadableModelError as error:
         raise UnreadableModelError(f"{arguments.model}: {error}") from None
     graph, left = result.graph, report.verdict
@@ -70,9 +71,9 @@ def run(arguments: Namespace) -> Status:
         show(timing_rows(PassState.of(graph).timings), sys.stderr)
     stream = sys.stderr if is_same_file(output.path, Path("/dev/stdout")) else sys.stdout
     if arguments.format == "json":
-        stream.write(fix_json(result, left, loose, arguments.model, arguments.output))
+        stream.write(fix_json(result, left, loose, contract, arguments.model, arguments.output))
     else:
-        show(fix_rows(result, left, loose, arguments.output), stream)
+        show(fix_rows(result, left, loose, contract, arguments.output), stream)
     return status_for(left)
 
 

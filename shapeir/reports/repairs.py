@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from shapeir.analysis.contract import Contract
 from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.fixing import Fixed
+from shapeir.reports.contract import short_rows
 from shapeir.reports.findings import finding_rows, tally
 from shapeir.reports.json_format import document, finding_json
 from shapeir.reports.terminal import Row, Styled, faint, heading, table
@@ -14,15 +16,26 @@ from shapeir.wording import counted, listed
 _MOST_OF_A_KIND = 8
 
 
-def fix_rows(result: Fixed, left: Verdict, loose: Sequence[str], output: str) -> Iterator[Row]:
+def fix_rows(
+    result: Fixed, left: Verdict, loose: Sequence[str], contract: Contract | None, output: str
+) -> Iterator[Row]:
     """Yield the first changes of each kind, what real runs have shown, and what is left."""
     by_kind: dict[str, list[Change]] = {}
     for change in result.changes:
         by_kind.setdefault(change.kind, []).append(change)
     for kind, changes in by_kind.items():
         yield from _kind_rows(kind, changes)
-    notes = [*_batch_lines(result), *loose, *(f"verified: {line}" for line in result.verified)]
+    notes = [
+        *_length_lines(result, contract),
+        *_batch_lines(result),
+        *loose,
+        *(f"verified: {line}" for line in result.verified),
+    ]
     yield from (*notes, "") if notes else ()
+    if contract and contract.lines:
+        yield "sizes that work" + ", as far as could be decided" * contract.is_partial
+        yield from short_rows(contract.lines)
+        yield ""
     yield from finding_rows(left.findings)
     made = counted(len(result.changes), "change") if result.changes else "no change"
     rest = f"{tally(left.findings)} left" if left.findings else "no finding left"
@@ -32,27 +45,49 @@ def fix_rows(result: Fixed, left: Verdict, loose: Sequence[str], output: str) ->
 
 def _kind_rows(kind: str, changes: Sequence[Change]) -> Iterator[Row]:
     yield Styled(f"fixed[{kind}]", "bold green"), heading(f": {counted(len(changes), 'change')}")
-    shown, rest = changes[:_MOST_OF_A_KIND], changes[_MOST_OF_A_KIND:]
+    most = len(changes) if kind == "formula" else _MOST_OF_A_KIND  # each is a choice to review
+    shown, rest = changes[:most], changes[most:]
     yield from table(((change.node or "the model", change.message) for change in shown), "  ")
     if rest:
         yield faint(f"  and {len(rest):,} more, which --format json lists")
     yield ""
 
 
+def _length_lines(result: Fixed, contract: Contract | None) -> Iterator[str]:
+    for length in result.lengths:
+        yield f"dynamic: '{length.name}' is on {_axes_text(length.axes)}, and was {length.size}"
+    if contract and not result.lengths:
+        yield "dynamic: the given axes are dynamic already"
+
+
+def _axes_text(axes: Sequence[tuple[str, int]]) -> str:
+    return listed((f"{name}:{axis}" for name, axis in axes), most=len(axes))
+
+
+def _axes_json(axes: Sequence[tuple[str, int]]) -> list[dict[str, object]]:
+    return [{"input": name, "axis": axis} for name, axis in axes]
+
+
 def _batch_lines(result: Fixed) -> Iterator[str]:
     if batch := result.batch:
-        axes = listed((f"{name}:{axis}" for name, axis in batch.axes), most=len(batch.axes))
-        yield f"batch: '{batch.dim}' is on {axes}"
+        yield f"batch: '{batch.dim}' is on {_axes_text(batch.axes)}"
         if batch.undecided:
             yield f"batch: only real runs show that the rows are independent: {batch.undecided}"
         else:
             yield "batch: the rows are proven independent"
 
 
-def fix_json(result: Fixed, left: Verdict, loose: Sequence[str], model: str, output: str) -> str:
+def fix_json(
+    result: Fixed,
+    left: Verdict,
+    loose: Sequence[str],
+    contract: Contract | None,
+    model: str,
+    output: str,
+) -> str:
     batch = result.batch and {
         "dim": result.batch.dim,
-        "axes": [{"input": name, "axis": axis} for name, axis in result.batch.axes],
+        "axes": _axes_json(result.batch.axes),
         "undecided": result.batch.undecided,
     }
     return document(
@@ -62,6 +97,12 @@ def fix_json(result: Fixed, left: Verdict, loose: Sequence[str], model: str, out
             "output": output,
             "changes": [*map(asdict, result.changes)],
             "batch": batch,
+            "dynamic": [
+                {"dim": length.name, "was": length.size, "axes": _axes_json(length.axes)}
+                for length in result.lengths
+            ],
+            "contract": contract and [*map(asdict, contract.lines)],
+            "partial": contract and contract.is_partial,
             "not_static": [line.removeprefix("not static: ") for line in loose],
             "verified": result.verified,
             "findings": [*map(finding_json, left.findings)],

@@ -1,4 +1,4 @@
-"""The stages of `fix`, in their order: plain repairs, a dynamic batch, folding, and real runs."""
+"""The stages of `fix`, in their order: plain repairs, dynamic sizes, folding, and real runs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from shapeir.analysis.tracing import suspicions
 from shapeir.commands.fix import declarations
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.plain import Repairer
-from shapeir.commands.fix.wanted import WantedAxis
+from shapeir.commands.fix.wanted import WantedAxis, frozen_axes
 from shapeir.errors import OptionError
 from shapeir.files import ModelFile
 from shapeir.findings import Finding, Severity
@@ -68,6 +68,10 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     repaired, known = snapshot(), {error.code for error in repairer.errors()}
     batch, batched, sizes = None, None, replace(options.sizes(), batch=())
     lengths: Sequence[Length] = ()
+    if request.dynamic:
+        wanted = frozen_axes(request.dynamic, repairer.infer(Sizes()).contract)
+        request = replace(request, dynamic=wanted)
+        repairer.start_over()
     if request.dynamic_batch or request.dynamic:
         dynamic = _make_dynamic(repairer, options, request)
         batch, lengths = dynamic.batch, dynamic.lengths
@@ -89,8 +93,11 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
                 raise RepairError(f"cannot verify: a fault is left{_at(error)}: {error.message}")
         comparer = Comparer(original, repaired, repairer.registry.rules, request.verify)
         if batch and batched:
-            verified.append(comparer.rows(batched, batch, sizes, is_chosen=bool(options.batch)))
-        if not batch or changes[before_folding:]:
+            verified.append(comparer.rows(batched, batch, sizes, bool(options.batch), lengths))
+        if lengths and batched:
+            verified += [] if batch else [comparer.old_size(batched, sizes, lengths)]
+            verified.append(comparer.new_sizes(batched, sizes, lengths))
+        if not batched or changes[before_folding:]:
             verified.append(comparer.outputs(graph.file, sizes, batched))
     return Fixed(graph, changes, batch, verified, traced, lengths)
 

@@ -12,16 +12,17 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import TYPE_CHECKING
 
+from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Comparison, varies
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.rows import decided, row_comparison
 from shapeir.commands.verify.runtime import new_runtime
-from shapeir.commands.verify.sampling import new_batch_trials, reference_trials
+from shapeir.commands.verify.sampling import new_batch_trials, new_length_trials, reference_trials
 from shapeir.commands.verify.sessions import Run, RunError, Tensors, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
-from shapeir.commands.verify.trials import Trial
+from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
 from shapeir.dims.sets import IntegerSet
 from shapeir.files import ModelFile
@@ -32,7 +33,7 @@ from shapeir.tensor import TensorShape, Type
 from shapeir.wording import counted, listed
 
 if TYPE_CHECKING:
-    from shapeir.commands.fix.dynamic.batch import BatchRepair
+    from shapeir.commands.fix.dynamic import BatchRepair, Length
     from shapeir.commands.verify.runtime import Runtime
 
 _STAND_IN = "the original as repaired to load"
@@ -58,11 +59,19 @@ class Comparer:
     rules: RuleBook
     tolerance: Tolerance
 
-    def rows(self, batched: ModelFile, batch: BatchRepair, sizes: Sizes, is_chosen: bool) -> str:
+    def rows(
+        self,
+        batched: ModelFile,
+        batch: BatchRepair,
+        sizes: Sizes,
+        is_chosen: bool,
+        lengths: Sequence[Length] = (),
+    ) -> str:
         """Compare a batch with its rows. `is_chosen` says that the user named the batch axes."""
         graph, before = build(batched), infer_shapes(build(self.repaired), self.rules, Sizes())
         values = Sizes(values=sizes.values, value_ranges=sizes.value_ranges)  # the batch stays free
-        plans = self._plans(graph, Sizes(), values)
+        old = Sizes(dims={dim.name: IntegerSet(dim.size, dim.size) for dim in lengths})
+        plans = self._plans(graph, old, replace(values, dims=old.dims))
         old_batch = batch.step if batch.changes else None
         with self._runs(graph, None) as (run, reference, name):
             comparison = row_comparison(
@@ -81,13 +90,61 @@ class Comparer:
                 _refuse_shared_rows(variety, found.compared, batch, run, self.tolerance)
         return shown
 
+    def old_size(self, resized: ModelFile, sizes: Sizes, lengths: Sequence[Length]) -> str:
+        """Compare a model that has new lengths with the original, which takes only the old ones."""
+        names = {length.name for length in lengths}
+        inputs = {name for length in lengths for name, _ in length.axes}
+        others = replace(
+            sizes,
+            shapes={name: shape for name, shape in sizes.shapes.items() if name not in inputs},
+            dims={name: size for name, size in sizes.dims.items() if name not in names},
+            ties={},
+        )
+        return self._compared(resized, build(self.repaired), Sizes(), others, None)
+
+    def new_sizes(self, resized: ModelFile, sizes: Sizes, lengths: Sequence[Length]) -> str:
+        """Run a model at other lengths that its contract accepts. Nothing has its numbers there."""
+        old = {length.name: length.size for length in lengths}
+        plans = [free := self._inferred(build(resized)), *([free.replay(sizes)] if sizes else [])]
+        ran: list[str] = []
+        with new_runtime() as runtime:
+            run = _loaded(runtime, free, "the result")
+            for inference in plans:
+                planner, feeder = Planner(inference), Feeder(inference)
+                if inference.fails or not planner.sampler.small:
+                    raise RepairError("cannot verify: the result does not take the given sizes")
+                for trial in new_length_trials(planner, old):
+                    try:
+                        run(feeder.feeds(trial.sizes, {}))
+                    except RunError as error:
+                        raise RepairError(f"the result fails{trial.where}: {error}") from None
+                    known = {**inference.dims, **trial.sizes}
+                    ran.append(" ".join(f"{name}={known[name]}" for name in old))
+        others = [*dict.fromkeys(ran)]
+        if not others:
+            raise RepairError(f"cannot verify: no size but {format_sizes(old)} can be run")
+        return (
+            f"the result also runs at {listed(others, most=len(others))}; "
+            "the original does not, so those numbers were not compared"
+        )
+
     def outputs(self, result: ModelFile, sizes: Sizes, batched: ModelFile | None) -> str:
-        """Compare the result with the model that has the new batch, or else with the original."""
-        copy, source = build(result), build(batched or self.repaired)
-        enforced = _enforced(copy, source, sizes)
+        """Compare the result with the model that has the new dims, or else with the original."""
+        source = build(batched or self.repaired)
+        enforced = _enforced(build(result), source, sizes)
+        return self._compared(result, source, enforced, sizes, batched)
+
+    def _compared(
+        self,
+        result: ModelFile,
+        source: Graph,
+        enforced: Sizes,
+        sizes: Sizes,
+        batched: ModelFile | None,
+    ) -> str:
         plans = self._plans(source, enforced, sizes)
         difference = self.tolerance.following(plans[0]).difference
-        with self._runs(copy, batched) as (run, reference, name):
+        with self._runs(build(result), batched) as (run, reference, name):
             comparison = Comparison(run, reference, lambda _, a, b: difference(a, b), is_copy=True)
             for inference in plans:
                 trials = reference_trials(inference)
@@ -120,7 +177,7 @@ class Comparer:
         with new_runtime() as ours, new_runtime() as theirs:
             run = _loaded(ours, self._inferred(result), "the result")
             if batched:
-                name = "the model with the new batch"
+                name = "the model with the new dims"
                 reference = _loaded(theirs, self._inferred(build(batched)), name)
             else:
                 try:

@@ -133,6 +133,23 @@ def new_batch_trials(inference: Inference, dim: str, step: int) -> list[Trial]:
     return trials
 
 
+def new_length_trials(planner: Planner, old: Mapping[str, int]) -> list[Trial]:
+    """Return sizes at which some dims have left their `old` ones: near, far, and at the edges."""
+    sampler, dims = planner.sampler, planner.terms.symbols
+    free = {name: size for name, size in old.items() if name in dims}
+    wishes = [{name: 2 * size + 1 for name, size in free.items()}]
+    # One at a time, as a height that is mistaken for the width only shows where they differ.
+    for name, size in free.items():
+        wishes += ({**free, name: other} for other in (size // 2, size + 1, size * 3 // 2))
+    base = sampler.small[len(sampler.small) // 2]
+    found = [sample.sizes for sample in sampler.inside()]
+    found += filter(None, (sampler.near({**base, **wish}) for wish in wishes))
+    by_lengths = {tuple(sizes.get(name) for name in old): sizes for sizes in reversed(found)}
+    by_lengths.pop((*old.values(),), None)
+    ordered = (by_lengths[lengths] for lengths in sorted(by_lengths))
+    return [Trial(SampleKind.SMALL, sizes) for sizes in ordered if not planner.excess(sizes)]
+
+
 def _unusual(inference: Inference, sampler: Sampler, base: Mapping[str, int]) -> Iterator[Trial]:
     """Yield sizes that a runtime takes, though the contract assumes that they do not occur."""
     terms, axes = sampler.terms, _axes(sampler.terms)

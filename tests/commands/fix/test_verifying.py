@@ -3,7 +3,7 @@
 import pytest
 
 from shapeir.commands.fix.changes import Change, RepairError
-from shapeir.commands.fix.dynamic.batch import BatchRepair
+from shapeir.commands.fix.dynamic import BatchRepair, Length
 from shapeir.commands.fix.verifying import Comparer
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.files import read_model
@@ -175,3 +175,39 @@ def test_the_original_may_run_several_rows_at_a_time():
     assert "batch=36" in rows(original, file("float[batch,t] x", "y = Relu(x)"), step=4)
     with pytest.raises(RepairError, match="differs"):
         rows(original, file("float[batch,t] x", "y = Abs(x)"), step=4)
+
+
+SEQ = [Length("seq", 6, (("x", 0),))]
+
+
+def test_a_new_length_is_compared_at_the_old_size():
+    original = comparer(file("float[6] x", "y = Neg(x)"))
+    sizes = Options(dim="seq=40").sizes()
+    shown = original.old_size(file("float[seq] x", "y = Neg(x)"), sizes, SEQ)
+    assert shown.startswith("the result agrees with the original at 1 size")
+    with pytest.raises(RepairError, match="differs from the original"):
+        original.old_size(file("float[seq] x", "y = Abs(x)"), sizes, SEQ)
+
+
+def new_sizes(nodes, **options):
+    original = comparer(file("float[6] x", "y = Neg(x)"))
+    return original.new_sizes(file("float[seq] x", nodes), Options(**options).sizes(), SEQ)
+
+
+def test_a_new_length_is_run_at_other_sizes_and_at_the_given_ones():
+    shown = new_sizes("y = Neg(x)", dim="seq=40")
+    assert "runs at seq=1, seq=2, seq=3, seq=7, seq=9, seq=13 and seq=40;" in shown
+    assert shown.endswith("those numbers were not compared")
+
+
+def test_a_new_length_that_takes_no_other_size_is_refused():
+    with pytest.raises(RepairError, match="no size but seq=6 can be run"):
+        new_sizes("y = Reshape(x, six)")
+    with pytest.raises(RepairError, match="does not take the given sizes"):
+        new_sizes("y = Gather(x, six)", dim="seq=3")
+
+
+def test_a_new_length_that_fails_in_a_real_run_is_refused():
+    nodes = "s = Shape(x)  f = Cast<to=1>(s)  e = Exp(f)  i = Cast<to=7>(e)  y = Gather(table, i)"
+    with pytest.raises(RepairError, match="the result fails at seq=2"):
+        new_sizes(nodes)
