@@ -9,12 +9,12 @@ import numpy as np
 from shapeir.commands.fix.dynamic.tables.coincidences import divisor_of
 from shapeir.commands.fix.dynamic.tables.formulas import (
     Array,
-    Formula,
     along,
     call,
     cast,
     clip,
     count,
+    prefix,
     reshape,
     scalar,
 )
@@ -44,7 +44,11 @@ def fit_diagonals(table: Table) -> Fit | None:
     low, high = sorted((left.length - 1, len(numbers) - right.length))
     shift = _shift(table, low, high)
     centre = len(array) - 1 + table.old(shift)
-    if not _goes_on(table, numbers, left, right, centre):
+    goes_on = _goes_on(table, numbers, left, right, centre)
+    is_circular = shift == 0 and np.array_equal(numbers[:centre], numbers[centre + 1 :])
+    if is_circular and (not goes_on or left.step.any() or high - low > 2):
+        raise ambiguous("wraps around at its end")
+    if not goes_on:
         return _cut(table, diagonals, shift, centre)
     for line in (left, right):
         if divisor_of(table, table.dims[1], line.step, None) != 1:
@@ -103,24 +107,24 @@ def _shift(table: Table, low: int, high: int) -> Dim:
 
 
 def _goes_on(table: Table, numbers: Array, left: _Line, right: _Line, centre: int) -> bool:
-    """Return whether the diagonals are two or three lines, of which the outer ones go on."""
+    """Return whether the diagonals are a few lines, of which the outer ones go on."""
     low, high = left.length - 1, len(numbers) - right.length
     if high - low == 1 and centre in (low, high) and not (left.step.any() or right.step.any()):
         return True  # a triangle, however small
     middle = numbers[low + 1 : high]
     if min(left.length, right.length) < 2:
         return False
-    if len(middle) < 2:
+    if (middle == middle[:1]).all():
         return True
-    inner = _line(table, middle)
-    if inner.length < len(middle) and len(middle) > 2:
+    if not low <= centre <= high:
         return False
-    if not inner.step.any() and inner.length == len(middle):
-        return True
+    halves = (numbers[low : centre + 1], numbers[centre : high + 1])
+    if not all(len(half) < 3 or _line(table, half).length == len(half) for half in halves):
+        return False
     # Buckets of distance start as clipped distances do. Their first run is short.
     ends = ((left, centre - low), (right, high - centre))
-    is_whole = len(middle) > 2 or not (middle % 1).any()
-    return is_whole and all(2 * line.length > distance for line, distance in ends)
+    is_plain = max(map(len, halves)) > 2 or not (middle % 1).any()
+    return is_plain and all(2 * line.length > distance for line, distance in ends)
 
 
 def _check_values(table: Table, values: Array) -> None:
@@ -137,16 +141,11 @@ def _cut(table: Table, diagonals: Array, shift: Dim, centre: int) -> Fit:
     """Return the stored diagonals, for sizes up to the old ones."""
     (rows, columns), old = table.dims[:2], len(table.array)
     numbers = diagonals.astype(np.float64)
-    if rows == columns and np.array_equal(numbers[: old - 1], numbers[old:]):
-        raise ambiguous("wraps around at its end")
     distinct = numbers[np.r_[True, (numbers[1:] != numbers[:-1]).any(axis=1)]]
     is_discrete = not table.is_float or len(np.unique(numbers)) <= 2
-    if not is_discrete and not is_noise(distinct):
+    if not is_discrete and not is_noise(distinct, table.rounding):
         raise TableError("is a function of the distance, which may also depend on the size")
 
-    def checked(length: Dim) -> Formula:
-        return call("Gather", np.arange(table.old(length)), count(length), axis=0)
-
-    starts = call("Add", checked(rows), scalar(shift - centre))
-    index = call("Sub", checked(columns), along(starts, 0, 2))
+    starts = call("Add", prefix(np.arange(old), 0, rows, 1), scalar(shift - centre))
+    index = call("Sub", prefix(np.arange(table.old(columns)), 0, columns, 1), along(starts, 0, 2))
     return Fit(call("Gather", diagonals, index, axis=0), (cut_text(table, rows, columns),))

@@ -42,16 +42,18 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     "Cast": lambda data, to: data.astype(helper.tensor_dtype_to_np_dtype(to)),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Cos": np.cos,
-    "Div": np.divide,
+    "Div": lambda a, b: a // b if a.dtype.kind == "i" else a / b,
     "Exp": np.exp,
     "Expand": lambda data, to: np.broadcast_to(data, np.broadcast_shapes(data.shape, tuple(to))),
     "Gather": np.take,
     "Less": np.less,
+    "Mod": np.mod,
     "Mul": np.multiply,
     "Range": np.arange,
     "Reciprocal": np.reciprocal,
     "Reshape": _reshape,
     "Sin": np.sin,
+    "Slice": lambda data, _, ends, axes: data.take(range(data.shape[axes[0]])[: ends[0]], axes[0]),
     "Sub": np.subtract,
     "Transpose": lambda data, perm: data.transpose(perm),
     "Where": np.where,
@@ -89,6 +91,20 @@ def scalar(dim: Dim) -> Formula:
 
 def reshape(formula: Formula, dims: Sequence[Dim]) -> Formula:
     return call("Reshape", formula, vector(dims))
+
+
+def expand(formula: Formula, dims: Sequence[Dim]) -> Formula:
+    return call("Expand", formula, vector(dims))
+
+
+def prefix(formula: Formula, axis: int, length: Dim, rank: int) -> Formula:
+    """Return the first slices of an axis that has 2 or more, and fail if there are too few.
+
+    Slice stops at the end, so Expand is the check. onnxruntime would turn a Gather of a Range into
+    a bare Slice, and the size in the target of a Reshape into -1.
+    """
+    found = call("Slice", formula, vector([0]), vector([length]), vector([axis]))
+    return expand(found, [length if other == axis else 1 for other in range(rank)])
 
 
 def transpose(formula: Formula, order: Sequence[int]) -> Formula:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -91,12 +92,14 @@ def _line(table: Table) -> tuple[Array, list[Array]] | None:
     first = numbers[(0,) * len(lengths)]
     corners = [numbers[tuple(corner)] for corner in -np.eye(len(lengths), dtype=int)]
     steps = [(corner - first) / (length - 1) for corner, length in zip(corners, lengths)]
+    steps = [np.where(is_near(step, np.rint(step), table), np.rint(step), step) for step in steps]
     indices = np.indices(lengths, sparse=True)
     found = first + sum(index[..., None] * step for index, step in zip(indices, steps))
     if not table.is_close(found, np.abs(numbers).reshape(-1, len(first)).max(axis=0)):
         return None
     # Two points are always on a line, so they count only where they are those of a grid.
-    if 2 in lengths and any((2 * part % 1).any() for part in (first, *steps)):
+    is_grid = not table.peeled and not any((2 * part % 1).any() for part in (first, *steps))
+    if 2 in lengths and not is_grid:
         raise too_short(table.dims[lengths.index(2)], 2)
     return first, steps
 
@@ -161,7 +164,7 @@ def _strides(table: Table, steps: list[Array]) -> list[Dim]:
     """Return the size in each step of a flat index, which is what the faster axes span."""
     order = sorted(range(len(steps)), key=lambda axis: steps[axis].max())
     strides: list[Dim] = [1] * len(steps)
-    for fast, slow in zip(order, order[1:]):
+    for fast, slow in pairwise(order):
         if (steps[slow] == steps[fast] * table.array.shape[fast]).all():
             strides[slow] = strides[fast] * table.dims[fast]
         elif (steps[slow] != steps[fast]).any():

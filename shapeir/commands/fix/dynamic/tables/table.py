@@ -42,6 +42,8 @@ class Table:
     """The sizes at which positions may start, as the length of a KV cache is."""
     is_piece: bool = False
     """Whether it is one of several that were joined along a dynamic axis."""
+    peeled: tuple[Dim, ...] = ()
+    """The lengths that are left of axes from which one end was taken off."""
 
     def having(self, array: Array, dims: Sequence[Dim]) -> Table:
         return replace(self, array=array, dims=tuple(dims))

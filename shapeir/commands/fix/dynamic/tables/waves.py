@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from math import pi
 
 import numpy as np
@@ -122,19 +123,18 @@ def _fitting(table: Table, places: Array, waves: _Waves) -> Array:
 
 def _in_series(table: Table, places: Array, waves: _Waves) -> _Waves:
     """Sharpen slow frequencies, which few rows hardly show, by the series of the fast ones."""
-    logs = np.log(np.maximum(waves.frequencies, 1e-30))
+    logs, width = np.log(np.maximum(waves.frequencies, 1e-30)), len(waves.frequencies)
     top = 0.0 if abs(logs.max()) < 1e-3 else logs.max()
-    below = top - logs[logs < top - 5e-3]
-    if not below.size:
-        return waves
-    ratio = below.min()
-    for _ in range(2):
-        ranks = np.rint((top - logs) / ratio)
-        slopes = places[:, None] * waves.frequencies * np.cos(waves.angles(places))
-        weights = np.square(slopes).sum(axis=0) * ranks
-        ratio = (weights * (top - logs)).sum() / (weights * ranks).sum()
-    series = _Waves(np.exp(top - ranks * ratio), waves.amplitudes, waves.is_cosine)
-    return series if _fitting(table, places, series).all() else waves
+    slopes = places[:, None] * waves.frequencies * np.cos(waves.angles(places))
+    precision = np.square(slopes).sum(axis=0)
+    # Each frequency stands once or twice in a row, and the whole series may be repeated.
+    for repeats, copies in product((1, 2), (1, 2, 4)):
+        ranks = np.arange(width) // repeats % max(width // repeats // copies, 1)
+        ratio = (precision * ranks * (top - logs)).sum() / (precision * ranks * ranks).sum()
+        series = _Waves(np.exp(top - ranks * ratio), waves.amplitudes, waves.is_cosine)
+        if _fitting(table, places, series).all():
+            return series
+    return waves
 
 
 def _formula(table: Table, waves: _Waves, start: float) -> Fit:

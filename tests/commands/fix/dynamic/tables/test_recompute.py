@@ -111,6 +111,13 @@ def buckets(n):
     return np.where(far < 8, far, np.minimum(wide, 15))
 
 
+def shifted_windows(h, w):
+    """Return Swin's mask for windows of 4 by 4, of which the last mix two ends of the image."""
+    rows, columns = (np.digitize(ramp(4 * n), [4 * n - 4, 4 * n - 2]) for n in (h, w))
+    ids = (3 * rows[:, None] + columns).reshape(h, 4, w, 4).transpose(0, 2, 1, 3).reshape(-1, 16)
+    return np.where(ids[:, None] != ids[:, :, None], -100.0, 0)
+
+
 SLOPES = 2 ** (-8 * ramp(12, 1) / 12)[:, None, None]
 CELLS = sum((H // s) * (W // s) for s in (8, 16, 32))
 ODD_CELLS = sum(((H - 1) // s + 1) * ((W - 1) // s + 1) for s in (8, 16, 32))
@@ -149,7 +156,14 @@ OF_A_LENGTH = {
     "clipped absolute": ([N, N], lambda n: np.abs(distance(n)).clip(0, 3)),
     "alibi": ([12, N, N], lambda n: -SLOPES * np.abs(distance(n))),
     "alibi row": ([12, 1, N], lambda n: SLOPES * ramp(n, 1 - n)),
-    "causal alibi": ([12, N, N], lambda n: np.where(distance(n) > 0, -np.inf, SLOPES * distance(n))),
+    "causal alibi": (
+        [12, N, N],
+        lambda n: np.where(distance(n) > 0, -np.inf, SLOPES * distance(n)),
+    ),
+    "alternating": ([N], lambda n: (-1.0) ** ramp(n)),
+    "pairs": ([N], lambda n: ramp(n) // 2),
+    "chunks": ([N, N], lambda n: ramp(n) // 2 <= ramp(n)[:, None] // 2),
+    "global token": ([N, N], lambda n: (distance(n) <= 0) | (ramp(n)[:, None] == 0)),
     "angles": ([N, 16], angles),
     "halved": ([N, 32], halved),
     "interleaved": ([N, 32], interleaved),
@@ -179,6 +193,7 @@ OF_AN_IMAGE = {
     "anchor boxes": ([3 * CELLS, 4], lambda h, w: levels(h, w, boxes)),
     "priors": ([CELLS, 2], lambda h, w: levels(h, w, lambda a, b, s: points(a, b, s) / [b, a])),
     "patches": ([(H // 16) * (W // 16), 16], lambda h, w: patches(h // 16, w // 16)),
+    "windows": ([(H // 32) * (W // 32), 16, 16], lambda h, w: shifted_windows(h // 32, w // 32)),
     "class token": (
         [(H // 16) * (W // 16) + 1, 16],
         lambda h, w: np.pad(patches(h // 16, w // 16), [(1, 0), (0, 0)]),
@@ -200,7 +215,7 @@ def test_table_of_a_length(name, old):
     assert_follows(*OF_A_LENGTH[name], {"n": old}, [2], [5], [200])
 
 
-@pytest.mark.parametrize("old", [(3, 4), (6, 6), (9, 100)])
+@pytest.mark.parametrize("old", [(3, 4), (6, 7), (9, 100)])
 @pytest.mark.parametrize("name", OF_A_CACHE)
 def test_table_after_a_past(name, old):
     assert_follows(*OF_A_CACHE[name], dict(zip(("n", "past"), old)), (1, 9), (20, 0), (7, 150))
@@ -216,6 +231,14 @@ def test_long_sinusoids():
     run, text = recomputed(halved(2048, width=64), [N, 128], {"n": 2048}, opset=20)
     assert text == "sinusoids"
     np.testing.assert_allclose(run({"n": 8192}), halved(8192, width=64), atol=2e-3)
+
+
+def test_cosines_that_are_still_1_at_the_old_length():
+    def make(n):
+        return np.tile(np.cos(angles(n, 64, base=1e6)), 2)
+
+    run, _ = recomputed(make(6), [N, 128], {"n": 6})
+    np.testing.assert_allclose(run({"n": 2048}), make(2048), atol=1e-3)
 
 
 CUT = {
@@ -234,7 +257,7 @@ def test_table_without_a_formula_is_cut_and_fails_past_its_end(name):
     assert "is at most 1" in text
     for length in (1, 5, 12):
         np.testing.assert_array_equal(run({"n": length}), make(length))
-    with pytest.raises(Exception, match="out of data bounds"):
+    with pytest.raises(Exception, match="invalid expand shape"):
         run({"n": 13})
 
 
@@ -259,6 +282,8 @@ REFUSED = {
     "learned grid": ([H * W, 8], NOISE[:35], {"h": 5, "w": 7}),
     "learned and centred": ([2 * N - 1, 8], NOISE[:11], {"n": 6}),
     "learned after a past": ([N, 8], NOISE[:6], {"n": 6, "past": 4}),
+    "projected sinusoids": ([N, 8], halved(20)[::-1] @ NOISE[:32], {"n": 20}),
+    "two halves": ([N], ramp(12) // 6, {"n": 12}),
     "permutation": ([N], np.array([3, 0, 5, 1, 4, 2]), {"n": 6}),
 }
 
