@@ -57,7 +57,8 @@ NEEDS_FLOAT32 = Code(
     Severity.WARNING,
     reason="Its largest magnitude is over 65504, or so small that all its values become 0. Only "
     "`verify --precision float16` looks for this.",
-    fix="Give the converter the `node_block_list` that `verify` prints.",
+    fix="Convert with `shapeir fix --float16`, or give another converter the `node_block_list` "
+    "that `verify` prints.",
 )
 PADDING_LEAK = Code(
     "padding-leak",

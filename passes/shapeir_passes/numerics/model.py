@@ -1,6 +1,7 @@
 """What the checks ask about the values of a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import inf, isnan
 
@@ -71,6 +72,19 @@ class Model:
         dtypes = {node.outputs[0]: self.copies.dtype(node.outputs[0]) for node in self.graph.inputs}
         small = (name for name, dtype in dtypes.items() if dtype.is_integer and dtype.bits <= 16)
         return dict.fromkeys((*self.inference.sizes.value_ranges, *small))
+
+    def witnesses_in_full_range(self, tensor: str) -> Sequence[Witness]:
+        """Return the numbers that a tensor reaches, if float16 inputs hold all that they can."""
+        inputs = self.inference.dependence.inputs(tensor)
+        witnesses = self._in_full_range if any(map(self.is_float16, inputs)) else self.witnesses
+        return witnesses.of(tensor)
+
+    @cached_property
+    def _in_full_range(self) -> Witnesses:
+        sizes = self.inference.sizes
+        inputs = filter(self.is_float16, (node.outputs[0] for node in self.graph.inputs))
+        ranges = {**dict.fromkeys(inputs, (-FLOAT16_MAX, FLOAT16_MAX)), **sizes.value_ranges}
+        return Witnesses(self._analyses.at(replace(sizes, value_ranges=ranges)))
 
     def is_float16(self, tensor: str) -> bool:
         return self.copies.dtype(tensor) is DType.FLOAT16

@@ -14,7 +14,7 @@ FLOAT16_ROUND_TRIP = Code(
     "value is still rounded to float16, so the overflow that the list should prevent remains.",
     example="g (float[N] x) => (float[N] y) "
     "{ e = Exp(x)  n = Cast<to = 10>(e)  w = Cast<to = 1>(n)  y = Log(w) }",
-    fix="Remove both casts.",
+    fix="Remove both casts, as `shapeir fix --float16` does.",
 )
 
 _WIDE = (DType.FLOAT, DType.DOUBLE, DType.BFLOAT16)
@@ -37,7 +37,7 @@ def check(model: Model) -> Iterator[Finding]:
                 related=[widening.key, before.key, after.key],
                 cause=f"{before.key} and {after.key} both work in a wider type, and "
                 f"'{tensor}' is not proven to stay that small",
-                help="remove both casts",
+                help="remove both casts, as shapeir fix --float16 does",
             )
 
 

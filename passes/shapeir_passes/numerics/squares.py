@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
 
-from shapeir.plugin import Code, Finding, Interval, Node, Severity
+from shapeir.plugin import Code, Finding, Interval, Node, Severity, listed
 from shapeir_passes.numerics.epsilons import computes_in_float16
 from shapeir_passes.numerics.model import FLOAT16_MAX, Model
 
@@ -13,13 +13,14 @@ FLOAT16_SQUARE = Code(
     "A norm holds its squares in float16, where they overflow for values above 255.",
     Severity.WARNING,
     reason="The norm is then inf, and what is divided by it becomes 0. onnxruntime's CPU provider "
-    "may hide this by working in float32, so it shows first on a GPU. It is an info if the values "
-    "were centred or scaled down first, as then only their spread must stay small, and for "
-    "ReduceL2, which a runtime may compute in float32.",
+    "may hide this by working in float32, so it shows first on a GPU. A warning needs evidence: a "
+    "float16 input or a range from `--value` leads to such values, or a converter has changed the "
+    "Cast before the square to float16. It is always an info if the values were centred or scaled "
+    "down first, and for ReduceL2, which a runtime may compute in float32.",
     example="g (float16[N,8] x) => (float16[N,8] y) "
     "{ q = Mul(x, x)  v = ReduceMean(q)  r = Sqrt(v)  y = Div(x, r) }",
-    fix="Cast to float32 before the square, and back after the division. In a converter, put the "
-    "nodes of the norm on the block list.",
+    fix="Run `shapeir fix --float16` with real inputs. Or cast to float32 before the square, and "
+    "back after the division: in another converter, put those nodes on the block list.",
 )
 
 _SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL2", "MatMul", "Gemm", "Einsum")
@@ -59,15 +60,31 @@ def check(model: Model) -> Iterator[Finding]:
             is_mild = root.op_type in ("ReduceL2", "LayerNormalization") or _is_tamed(
                 model, square.operand
             )
+            evidence = None if is_mild else _evidence(model, square.operand, limit)
             what = f"the sum of {terms} squares" if terms > 1 else "the square"
             yield FLOAT16_SQUARE.at(
                 narrow[0].key,
                 f"a norm holds {what} in float16, which overflows for values above {int(limit)}",
                 related=[node.key for node in reversed(square.path)],
-                cause=f"'{square.operand}' is not proven to stay below that",
-                help="compute the norm in float32, from the square to the division",
-                severity=Severity.INFO if is_mild else None,
+                cause=evidence or f"'{square.operand}' is not proven to stay below that",
+                help="use shapeir fix --float16, or compute the norm in float32 from the square "
+                "to the division",
+                severity=None if evidence else Severity.INFO,
             )
+
+
+def _evidence(model: Model, tensor: str, limit: float) -> str | None:
+    """Return why a tensor is expected to pass a limit. Most that have no known bound do not."""
+    maker = model.graph.producers[tensor]
+    if maker.op_type == "Cast" and all(map(model.is_float16, (*maker.inputs, tensor))):
+        return f"{maker.key} casts float16 to float16, so the norm was probably written for float32"
+    for witness in model.witnesses_in_full_range(tensor):
+        if abs(witness.number) > limit:
+            given = listed([f"'{name}' is {number:.6g}" for name, number in sorted(witness.given)])
+            if witness.operands and given:
+                return f"'{tensor}' reaches {witness.number:.6g} where {given}"
+            return f"'{tensor}' can be {witness.number:.6g}"
+    return None
 
 
 def is_normalised(model: Model, tensor: str) -> bool:

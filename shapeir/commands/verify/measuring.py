@@ -140,7 +140,7 @@ class MeasuredComparison(Comparison):
             limit, what = min(limit, 0.5), "differs in {:.0%} of its elements"
         if share <= limit:
             return None
-        return f"{what.format(share)} over all runs, and quantisation explains only {limit:.0%}"
+        return f"{what.format(share)} over all runs, and the limit for quantisation is {limit:.0%}"
 
 
 def _arrays(actual: Any, expected: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:

@@ -46,7 +46,9 @@ class Precision:
                 f"reaches {first.largest:.3g} and {first.fate}"
             )
             unnamed = sum(not node.proto.name for node in self.nodes)
-            help = f"keep {counted(len(self.nodes), 'node')} in float32"
+            help = (
+                f"use shapeir fix --float16, or keep {counted(len(self.nodes), 'node')} in float32"
+            )
             help += f"; the block list lacks {unnamed} without a name" if unnamed else ""
             yield NEEDS_FLOAT32.at(self.nodes[0].key if self.nodes else None, message, help=help)
 

@@ -26,6 +26,12 @@ _FEWER_BITS = 10
 _MOST = 0.5
 """Past this share, an output is more noise than signal. One that is stuck at its mean has 1."""
 
+_ONE_BIT = 0.25
+"""Against its source, a conversion must keep one bit of an output, however many tensors it rounds.
+
+That is 6 dB: the error is half of the output's spread. The cosine is then at least 0.866.
+"""
+
 _LEAST_SPREAD = 0.15
 """An output that varies by less than this share of its size is taken to vary by this much."""
 
@@ -58,6 +64,13 @@ def expected_noise(inference: Inference) -> float:
             share = _WEIGHT if is_weight else _ACTIVATION
             total += share * (_FEWER_BITS if kind.dtype.bits < 8 else 1)
     return total
+
+
+def allowed_noise(inference: Inference, other: Inference | None) -> float:
+    """Return the noise that may lie between a model and its reference, which may be `other`."""
+    if other and is_same_quantisation(inference, other):
+        return 0.0
+    return min(max(expected_noise(model) for model in (inference, other) if model), _ONE_BIT)
 
 
 def is_same_quantisation(inference: Inference, other: Inference) -> bool:

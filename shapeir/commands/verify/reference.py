@@ -11,7 +11,7 @@ from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Mismatch
 from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
 from shapeir.commands.verify.measuring import MeasuredComparison
-from shapeir.commands.verify.quantisation import expected_noise, is_same_quantisation
+from shapeir.commands.verify.quantisation import allowed_noise
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import record
 from shapeir.commands.verify.runtime import Runtime, new_runtime
@@ -75,8 +75,7 @@ def compare_runs(
     other: Inference | None = None,
 ) -> Agreement:
     """Compare a model with any `reference`, which may be the run of the model `other`."""
-    is_copy = other is not None and is_same_quantisation(inference, other)
-    noise = 0.0 if is_copy else max(expected_noise(model) for model in (inference, other) if model)
+    noise = allowed_noise(inference, other)
     trials = track(given or reference_trials(inference, other), "reference")
     comparison = MeasuredComparison(
         inference, run, reference, tolerance.following(inference), noise

@@ -23,7 +23,23 @@ def quantised(scale=0.01, back=None):
 def test_quantisation_needs_no_tolerance(scale, back, ok):
     result = shapeir.verify(quantised(scale, back), model(PLAIN))
     assert (result.ok, result.verification.optimised.agrees) == (ok, True)
-    assert ok or any("quantisation explains only 10%" in f.message for f in result.findings)
+    assert ok or any("the limit for quantisation is 10%" in f.message for f in result.findings)
+
+
+@pytest.mark.parametrize(("step", "cosine", "ok"), [(1.2, 0.94, True), (2.3, 0.83, False)])
+def test_no_depth_excuses_an_output_with_less_than_one_bit(step, cosine, ok):
+    layers = "".join(
+        f"q{n} = QuantizeLinear(x{n}, fine, z)  d{n} = DequantizeLinear(q{n}, fine, z)  "
+        f"x{n + 1} = Neg(d{n})  "
+        for n in range(100)
+    )
+    deep = model(f"""g (float[n,8] x0) => (float[n,8] y)
+        <float fine = {{0.05}}, float coarse = {{{step}}}, int8 z = {{0}}>
+        {{ {layers}  q = QuantizeLinear(x100, coarse, z)  y = DequantizeLinear(q, coarse, z) }}""")
+    inputs = {"x0": np.random.default_rng(0).standard_normal((500, 8))}
+    result = shapeir.verify(deep, lambda feeds: feeds["x0"], inputs=inputs)
+    assert result.figures["y"].cosine == pytest.approx(cosine, abs=0.02)
+    assert result.ok is ok
 
 
 def test_a_given_tolerance_replaces_that_of_quantisation():

@@ -249,7 +249,8 @@ def test_a_fused_norm_that_works_in_float32_keeps_its_epsilon():
         "v = ReduceSumSquare(h, last)  g = Max(v, eps)  r = Sqrt(g)  y = Div(h, r)",
         "q = Mul(h, h)  w = Cast<to = 1>(q)  v = ReduceMean(w, last)  r = Sqrt(v)"
         "  n = Cast<to = 10>(r)  y = Div(h, n)",
-        "q = Mul(x, x)  v = ReduceMean(q, last)  n = Cast<to = 10>(v)  r = Sqrt(n)  y = Div(h, r)",
+        "t = Add(h, h1)  q = Mul(t, t)  v = ReduceMean(q, last)  r = Sqrt(v)  y = Div(t, r)",
+        "t = MatMul(h, h)  q = Mul(t, t)  v = ReduceMean(q, last)  r = Sqrt(v)  y = Div(h, r)",
     ],
     [
         "q = Mul(x, x)  v = ReduceMean(q, last)  r = Sqrt(v)  n = Cast<to = 10>(r)  y = Div(h, n)",
@@ -261,6 +262,22 @@ def test_a_square_in_a_norm(body, is_faulty):
     proto = build(body, "float16")
     assert evaluate(proto, 800).any() != is_faulty
     assert warnings(proto) == ({"float16-square"} if is_faulty else set())
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "severity", "cause"),
+    [
+        ("t = Cast<to = 10>(x)", {}, "info", "'t' is not proven to stay below that"),
+        ("t = Cast<to = 10>(x)", {"value": {"x": "0..800"}}, "warning", "where 'x' is 800"),
+        ("n = Cast<to = 10>(x)  t = Cast<to = 10>(n)", {}, "warning", "written for float32"),
+        ("t = Neg(h)", {}, "warning", "'t' reaches 65504 where 'h' is -65504"),
+    ],
+)
+def test_a_square_is_a_warning_only_with_evidence(before, options, severity, cause):
+    norm = "q = Mul(t, t)  v = ReduceMean(q, last)  g = Add(v, eps)  r = Sqrt(g)  y = Div(t, r)"
+    [found] = findings(build(f"{before}  {norm}", "float16"), **options)
+    assert (found.code, found.severity) == ("float16-square", severity)
+    assert cause in found.cause
 
 
 def test_reduce_l2_is_an_info_as_onnxruntime_computes_it_in_float32():

@@ -70,6 +70,24 @@ def test_a_value_that_falls_on_another_step_is_rounding(found):
     assert found(nodes, first, second) == []
 
 
+@pytest.mark.parametrize(("before", "leaks"), [("Identity", False), ("Softmax<axis=1>", True)])
+def test_a_kernel_that_rounds_its_own_input_is_rounding(found, monkeypatch, before, leaks):
+    spy = Mock(wraps=runner.find_break)
+    monkeypatch.setattr(runner, "find_break", spy)
+    packed = ", ".join(map(str, np.random.default_rng(0).integers(0, 256, 32 * 16)))
+    nodes = f"""[before] a = {before}(x)
+        w = Constant<value = uint8[32,1,16] {{{packed}}}>()
+        s = Constant<value = float[32] {{{", ".join(["0.1"] * 32)}}}>()
+        y = com.microsoft.MatMulNBits<K=32, N=32, bits=4, block_size=32, accuracy_level=4>(a, w, s)
+    """
+    first, second = X.copy(), np.concatenate([X[:, :3], X[:, 3:] * 3], 1)
+    first[0, 0, :2], second[0, 0, :2] = (12.7, 0.0499999), (12.7, 0.0500001)  # steps of 0.1
+    blamed = [f.node for f in found(nodes, first, second) if f.code == "future-leak"]
+    assert blamed == ["before"] * leaks
+    if not spy.called:
+        pytest.skip("this CPU has no kernel that rounds the input")
+
+
 def test_rounding_is_recorded_once_for_all_outputs(found, monkeypatch):
     spy = Mock(wraps=runner.find_break)
     monkeypatch.setattr(runner, "find_break", spy)
