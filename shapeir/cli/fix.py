@@ -16,7 +16,7 @@ from shapeir.cli.analysis import (
 )
 from shapeir.cli.status import Status
 from shapeir.collector import collection_paused
-from shapeir.commands.fix.calls import protect_original, request_for, sizes_given
+from shapeir.commands.fix.calls import protect_original, request_for, sizes_given, with_runs
 from shapeir.commands.fix.fixing import fixed
 from shapeir.commands.fix.wanted import wanted_axes
 from shapeir.errors import OptionError, UnreadableModelError
@@ -47,6 +47,7 @@ def run(arguments: Namespace) -> Status:
         settings_of(arguments),
     )
     request = replace(request, dynamic=wanted_axes(arguments.dynamic or ()))
+    request = with_runs(request, arguments.float16, arguments.inputs)
     model, options = Path(arguments.model), options_of(arguments)
     output = guarded_output(arguments, {model: options}, is_model=True)
     assert output
@@ -79,7 +80,7 @@ def run(arguments: Namespace) -> Status:
 
 def _refuse_unused_sizes(arguments: Namespace) -> None:
     given = sizes_given(settings_of(arguments))
-    if given and not (arguments.fold or arguments.verify):
+    if given and not (arguments.fold or arguments.verify or arguments.float16):
         command = shlex.join(["shapeir", *arguments.typed, "--fold"])
         raise OptionError(
             f"{listed(f'--{name}' for name in given)} would change nothing without --fold or "

@@ -97,6 +97,7 @@ def _fix(parser: ArgumentParser) -> None:
         action="store_true",
         help="replace shape computations with constants, using the sizes that you give",
     )
+    add("--float16", action="store_true", help="compute in float16 wherever real runs allow it")
     add("--select", action="append", metavar="CODE,...", help="repair and report only these codes")
     add("--ignore", action="append", metavar="CODE,...", help="do not repair or report these codes")
     add(
@@ -110,6 +111,13 @@ def _fix(parser: ArgumentParser) -> None:
         "--verify",
         action="store_true",
         help="before writing, run both models in onnxruntime and compare their outputs",
+    )
+    add(
+        "--inputs",
+        action="append",
+        type=flags.archive,
+        metavar="PATH",
+        help="real inputs for --float16 and --verify, in the forms that `verify` takes",
     )
     flags.add_tolerances(add)
     flags.add_analysis(parser)

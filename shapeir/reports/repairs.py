@@ -28,6 +28,7 @@ def fix_rows(
     notes = [
         *_length_lines(result, contract),
         *_batch_lines(result),
+        *_float16_lines(result),
         *loose,
         *(f"verified: {line}" for line in result.verified),
     ]
@@ -77,6 +78,30 @@ def _batch_lines(result: Fixed) -> Iterator[str]:
             yield "batch: the rows are proven independent"
 
 
+def _float16_lines(result: Fixed) -> Iterator[str]:
+    if conversion := result.float16:
+        for reason, nodes in conversion.kept.items():
+            yield f"float32: {counted(len(nodes), 'node')}, because {reason}: {listed(nodes, most=3)}"
+        runs = [f"{counted(conversion.given, 'run')} on your inputs"] * bool(conversion.given)
+        runs += [f"{counted(conversion.generated, 'run')} on generated inputs"] * bool(
+            conversion.generated
+        )
+        advice = "" if conversion.given else ", so give real ones with --inputs if you can"
+        yield f"float16: the outputs were off by at most {conversion.error:.2%}"
+        yield f"float16: the choice rests on {listed(runs)}; other data may overflow{advice}"
+
+
+def _float16_json(result: Fixed) -> dict[str, object] | None:
+    if not (conversion := result.float16):
+        return None
+    return {
+        "kept": [{"reason": reason, "nodes": nodes} for reason, nodes in conversion.kept.items()],
+        "given_runs": conversion.given,
+        "generated_runs": conversion.generated,
+        "error": conversion.error,
+    }
+
+
 def fix_json(
     result: Fixed,
     left: Verdict,
@@ -103,6 +128,7 @@ def fix_json(
             ],
             "contract": contract and [*map(asdict, contract.lines)],
             "partial": contract and contract.is_partial,
+            "float16": _float16_json(result),
             "not_static": [line.removeprefix("not static: ") for line in loose],
             "verified": result.verified,
             "findings": [*map(finding_json, left.findings)],

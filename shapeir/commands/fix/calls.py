@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import onnx
 
@@ -24,6 +24,9 @@ from shapeir.session.settings import Settings
 from shapeir.session.spellings import parse_sizes
 from shapeir.wording import listed
 
+if TYPE_CHECKING:
+    from shapeir.commands.verify.real_inputs import Inputs
+
 
 def fix(
     model: ModelSource,
@@ -32,6 +35,8 @@ def fix(
     fold: bool = False,
     *,
     dynamic: str | Sequence[str] = (),
+    float16: bool = False,
+    inputs: Inputs | Iterable[Inputs] | None = None,
     verify: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -43,13 +48,14 @@ def fix(
     repair stays in the copy, where `check` finds it.
     """
     settings = Settings.of(options)
-    if not (fold or verify) and (unused := sizes_given(settings)):
+    if not (fold or verify or float16) and (unused := sizes_given(settings)):
         raise OptionError(
             f"{listed(f'{name}=' for name in unused)} would change nothing: add fold=True to pin "
             "the copy to those sizes, or verify=True to try it at them"
         )
     request = request_for(dynamic_batch, fold, verify, rtol, atol, settings)
     request = replace(request, dynamic=wanted_axes(dynamic))
+    request = with_runs(request, float16, inputs)
     if isinstance(model, onnx.ModelProto):
         given, model = model, onnx.ModelProto()
         model.CopyFrom(given)
@@ -91,6 +97,18 @@ def request_for(
 
     runtime_version()
     return Request(dynamic_batch, fold, Tolerance(rtol, atol), pins)
+
+
+def with_runs(request: Request, float16: bool, inputs: Inputs | Iterable[Inputs] | None) -> Request:
+    """Add float16 and real inputs to a request. Refuse at once what would fail in the end."""
+    given = [inputs] if isinstance(inputs, Mapping | str | os.PathLike) else [*(inputs or ())]
+    if given and not (float16 or request.verify):
+        raise OptionError("--inputs applies only to real runs: add --float16 or --verify")
+    if float16:
+        from shapeir.commands.verify.runtime import runtime_version
+
+        runtime_version("--float16")
+    return replace(request, float16=float16, inputs=given)
 
 
 def protect_original(output: Output, model: Path | None) -> None:

@@ -64,10 +64,10 @@ class Answer:
         return message if len(message) <= _MAX_MESSAGE else f"{message[:_MAX_MESSAGE]}..."
 
 
-def runtime_version() -> str:
+def runtime_version(user: str = "verify") -> str:
     """Return the installed onnxruntime's version, or raise with how to install it."""
     if util.find_spec("onnxruntime") is None:
-        raise ShapeirError("verify needs onnxruntime: pip install onnxruntime")
+        raise ShapeirError(f"{user} needs onnxruntime: pip install onnxruntime")
     names = ("onnxruntime", "onnxruntime-gpu")
     found = (package.version for name in names for package in metadata.distributions(name=name))
     return next(found, "")

@@ -1,0 +1,276 @@
+"""Measuring a model, converting it, and testing the copy until it is right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
+from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.float16.errors import Judge, Miss, suspects
+from shapeir.commands.fix.float16.floats import Floats
+from shapeir.commands.fix.float16.magnitudes import Magnitudes
+from shapeir.commands.fix.float16.masks import FILL, find_fills, raise_fills
+from shapeir.commands.fix.float16.needs import Reason, needs_float32
+from shapeir.commands.fix.float16.samples import Sample, Samples
+from shapeir.commands.fix.float16.widening import widened
+from shapeir.commands.fix.plain import Repairer
+from shapeir.commands.fix.retyping import Operands, Plan, retyped
+from shapeir.commands.verify.real_inputs import Arrays, ranks_of
+from shapeir.commands.verify.runtime import Runtime, new_runtime
+from shapeir.commands.verify.sessions import RunError, model_run, rounded_run
+from shapeir.files import ModelFile
+from shapeir.findings import Finding, Severity
+from shapeir.graph import Graph, Node
+from shapeir.graph.loading import build
+from shapeir.inference.control import closure
+from shapeir.pipeline import Pipeline
+from shapeir.tensor import DType
+from shapeir.wording import counted
+
+KIND = "float16"
+
+_MOST_ROUNDS = 8
+_MOST_BRANCH_RUNS = 8
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A model in float16, and what the choice rests on."""
+
+    file: ModelFile
+    wide: ModelFile  # what was meant: the model with float32 in place of any float16
+    changes: Sequence[Change]
+    kept: Mapping[str, Sequence[str]]  # the keys of the nodes that stay in float32, by reason
+    given: int  # how many runs had the user's inputs
+    generated: int  # how many runs had generated inputs
+    error: float  # of the worst output, as a share of its root mean square
+
+
+def to_float16(repairer: Repairer, real: Sequence[Arrays], sizes: Sizes) -> Conversion:
+    """Return a converted copy, or raise `RepairError`. `sizes` guide the generated inputs."""
+    with new_runtime() as runtime:
+        return _Converter(repairer, real, sizes, runtime).converted()
+
+
+class _Converter:
+    def __init__(
+        self, repairer: Repairer, real: Sequence[Arrays], sizes: Sizes, runtime: Runtime
+    ) -> None:
+        self._registry, self._real, self._runtime = repairer.registry, real, runtime
+        self._given = self._inferred(repairer.graph.file)
+        wide = widened(self._given.graph)
+        self._wide = self._inferred(wide) if wide else self._given
+        sized = self._wide.replay(sizes) if sizes else self._wide
+        self._sized = sized.with_ranks(ranks_of(real))
+        self._magnitudes = Magnitudes(self._wide, runtime)
+        self._samples = self._measured()
+        self._floats = Floats(self._wide, self._magnitudes.of)
+        self._masks = find_fills(self._floats)
+        self._kept = needs_float32(self._floats, self._masks)
+        self._kept |= dict.fromkeys(self._not_run(), Reason.NOT_RUN)
+        self._known = {warning.code for warning in self._warnings(self._wide.graph)}
+        self._error = 0.0
+
+    def converted(self) -> Conversion:
+        if self._wide is not self._given and self._is_done():
+            return self._conversion(self._given, {}, [])
+        misses = 0
+        while True:
+            copy, reasons, fills = self._narrowed()
+            if self._keep_warned(copy):
+                continue
+            if not (miss := self._miss(copy)):
+                return self._conversion(copy, reasons, [*self._changes(copy, fills)])
+            self._keep_suspects(copy, miss, misses)
+            misses += 1
+
+    def _measured(self) -> list[Sample]:
+        """Measure the model on ordinary samples. Return those, and a few at the edges."""
+        try:
+            maker = Samples(self._sized, model_run(self._runtime, self._wide.graph))
+        except RunError as error:
+            raise RepairError(
+                f"cannot convert to float16: the model does not load: {error}"
+            ) from None
+        samples = maker.given(self._real) if self._real else maker.generated()
+        for sample in samples:
+            self._magnitudes.measure(sample.feeds)
+        others, runs = maker.others(), 0
+        while (missing := len(self._not_run())) and runs < _MOST_BRANCH_RUNS:
+            if (other := next(others, None)) is None:
+                break
+            runs += 1
+            self._magnitudes.measure(other.feeds, only_new=True)
+            if len(self._not_run()) < missing:
+                samples.append(other)
+        return [*samples, *maker.edges(samples[0])]
+
+    def _narrowed(self) -> tuple[Inference, dict[str, str], list[str]]:
+        """Return a copy, why its nodes stay in float32 by key, and the fills that it raises."""
+        source, fills = self._wide, []
+        if self._masks.fills:
+            graph = build(deepcopy(source.graph.file))
+            fills = [*raise_fills(graph, self._masks.fills)]
+            source = self._inferred(graph.file)
+        kept = {node.key: reason.value for node, reason in self._kept.items()}
+        needed = {*self._needed_across_borders()}
+
+        def keep(operands: Operands) -> str | None:
+            if operands.node in source.graph.declared:
+                return "it is an input"
+            if operands.node.bodies:
+                return None if needed.isdisjoint(operands.tensors) else "it passes such values on"
+            return kept.get(operands.node.key)
+
+        plan = Plan(source, DType.FLOAT, DType.FLOAT16, keep)
+        reasons = {node.key: reason for node, reason in plan.kept.items()}
+        return self._inferred(retyped(plan, _rounded)), reasons, fills
+
+    def _needed_across_borders(self) -> Iterator[str]:
+        """Yield the tensors that a node in float32 may get through If, Loop, Scan or a call."""
+        control, outputs = self._wide.control, self._wide.graph.main.outputs
+
+        def sources(tensor: str) -> Iterator[str]:
+            return (transfer.source for transfer in control.into(tensor))
+
+        read = (*outputs, *(name for node in self._kept for name in node.inputs))
+        for name in closure(read, sources):
+            makers = map(self._wide.graph.producers.get, control.sources(name))
+            if control.into(name) and any(node in self._kept for node in makers):
+                yield name
+
+    def _not_run(self) -> list[Node]:
+        wide, seen = self._wide, self._magnitudes.seen
+        return [
+            node
+            for node in wide.graph.operators()
+            if seen.isdisjoint(node.outputs) and _computes(wide, node, DType.FLOAT)
+        ]
+
+    def _is_done(self) -> bool:
+        """Return whether the model as given is mostly float16 already, and right."""
+        narrow = _float16_nodes(self._given)
+        wanted = [n for n in self._floats.nodes if _computes(self._wide, n, DType.FLOAT)]
+        if self._given.fails or not narrow.isdisjoint(node.key for node in self._kept):
+            return False
+        if 2 * len(narrow) < len({*wanted} - {*self._kept}) or _has_round_trip(self._given):
+            return False
+        warned = {warning.code for warning in self._warnings(self._given.graph)}
+        try:
+            return warned <= self._known and not self._miss(self._given)
+        except RepairError:
+            return False
+
+    def _keep_warned(self, copy: Inference) -> bool:
+        """Keep the nodes of any new warning in float32. Return whether there were any."""
+        new = [found for found in self._warnings(copy.graph) if found.code not in self._known]
+        nodes, narrow = self._wide.graph.by_key, _float16_nodes(copy)
+        keys = [key for found in new for key in (found.node, *found.related) if key in narrow]
+        added = [nodes[key] for key in keys if key in nodes and nodes[key] not in self._kept]
+        self._kept |= dict.fromkeys(added, Reason.WARNING)
+        return bool(added)
+
+    def _miss(self, copy: Inference) -> Miss | None:
+        with new_runtime() as runtime:  # its folder may get a copy of the weights
+            try:
+                model_run(runtime, copy.graph, optimised=True)
+                judge = Judge(self._wide, rounded_run(runtime, copy))
+            except RunError as error:
+                raise RepairError(f"the copy in float16 does not load: {error}") from None
+            miss = next(filter(None, map(judge.miss, self._samples)), None)
+        self._error = judge.worst
+        return miss
+
+    def _keep_suspects(self, copy: Inference, miss: Miss, misses: int) -> None:
+        """Keep in float32 where the error starts, and more of what leads there each time."""
+        worst = suspects(self._wide, copy, miss.sample, self._runtime)[: 2**misses]
+        floats, producers = self._floats, self._wide.graph.producers
+
+        def makers(node: Node) -> Iterator[Node]:
+            return (producers[name] for name in floats.operands(node))
+
+        narrow = _float16_nodes(copy)
+        leading = (n for n in closure(worst, makers) if n.key in narrow and n not in self._kept)
+        added = [*leading][: 3 * 2**misses]
+        if not added or misses == _MOST_ROUNDS:
+            start = f"; the error starts at {worst[0].key}" if worst else ""
+            raise RepairError(f"cannot convert to float16: {miss.message}{start}")
+        self._kept |= dict.fromkeys(added, Reason.ERROR)
+        read = {name for node in (*worst, *added) for name in floats.operands(node)}
+        for fill, region in [*self._masks.fills.items()]:
+            if misses and not read.isdisjoint(region):  # its exact value may matter after all
+                self._kept |= dict.fromkeys(floats.around(region), Reason.MASK)
+                del self._masks.fills[fill]
+
+    def _conversion(self, copy: Inference, reasons: Mapping[str, str], changes: Sequence[Change]) -> Conversion:
+        narrow, kept = _float16_nodes(copy), dict[str, list[str]]()
+        for node in self._floats.nodes:
+            if node.key not in narrow and _computes(self._wide, node, DType.FLOAT):
+                reason = self._kept.get(node) or reasons.get(node.key, Reason.GIVEN)
+                kept.setdefault(str(reason), []).append(node.key)
+        given, generated = len(self._real), len(self._samples) - len(self._real)
+        file, wide = copy.graph.file, self._wide.graph.file
+        return Conversion(file, wide, changes, kept, given, generated, self._error)
+
+    def _changes(self, copy: Inference, fills: Sequence[str]) -> Iterator[Change]:
+        if self._wide is not self._given:
+            yield Change(KIND, None, "undid the float16 that it had, with its Casts")
+        narrow = _float16_nodes(copy)
+        every = [n for n in self._floats.nodes if _computes(self._wide, n, DType.FLOAT)]
+        if count := sum(node.key in narrow for node in every):
+            yield Change(KIND, None, f"float16 in {count:,} of {counted(len(every), 'float node')}")
+        before, after = _float32_bytes(self._wide), _float32_bytes(copy)
+        if after < before:
+            yield Change(KIND, None, f"halved {1 - after / before:.1%} of the float32 weights")
+        for name in fills:
+            key = self._wide.graph.producers[name].key
+            yield Change(KIND, key, f"the fill of a mask is now {FILL:g}")
+
+    def _warnings(self, graph: Graph) -> list[Finding]:
+        found = Pipeline(self._registry, ["numerics"]).run(graph).findings
+        return [finding for finding in found if finding.severity is not Severity.INFO]
+
+    def _inferred(self, file: ModelFile) -> Inference:
+        """Return the shapes of a copy of a model."""
+        return infer_shapes(build(deepcopy(file)), self._registry.rules, Sizes())
+
+
+def _rounded(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.float16)
+
+
+def _computes(inference: Inference, node: Node, dtype: DType) -> bool:
+    """Return whether a node works out a tensor of that type. A Cast or a Constant does not."""
+    if node.bodies or node.operator in ("Cast", "CastLike", "Constant"):
+        return False
+    return any(inference.value(name).shape.dtype is dtype for name in node.outputs if name)
+
+
+def _float16_nodes(inference: Inference) -> set[str]:
+    return {n.key for n in inference.graph.operators() if _computes(inference, n, DType.FLOAT16)}
+
+
+def _has_round_trip(inference: Inference) -> bool:
+    """Return whether a Cast to float32 undoes a Cast from float32."""
+    graph = inference.graph
+    for cast in graph.operators("Cast"):
+        first = graph.producers[cast.inputs[0]]
+        names = (*first.inputs, *cast.inputs, *cast.outputs)
+        dtypes = [inference.value(name).shape.dtype for name in names]
+        if first.op_type == "Cast" and dtypes == [DType.FLOAT, DType.FLOAT16, DType.FLOAT]:
+            return True
+    return False
+
+
+def _float32_bytes(inference: Inference) -> int:
+    graph = inference.graph
+    shapes = (graph.shape(name) for name in graph.producers if graph.tensor(name).is_constant)
+    wide = (shape for shape in shapes if shape.dtype is DType.FLOAT and shape.is_static)
+    return sum(4 * prod(dim for dim in shape if isinstance(dim, int)) for shape in wide)
