@@ -81,12 +81,13 @@ def _batch_lines(result: Fixed) -> Iterator[str]:
 def _float16_lines(result: Fixed) -> Iterator[str]:
     if conversion := result.float16:
         for reason, nodes in conversion.kept.items():
-            yield f"float32: {counted(len(nodes), 'node')}, because {reason}: {listed(nodes, most=3)}"
-        runs = [f"{counted(conversion.given, 'run')} on your inputs"] * bool(conversion.given)
+            count = counted(len(nodes), "node")
+            yield f"float32: {count}, because {reason}: {listed(nodes, most=3)}"
+        runs = [f"{counted(len(conversion.real), 'run')} on your inputs"] * bool(conversion.real)
         runs += [f"{counted(conversion.generated, 'run')} on generated inputs"] * bool(
             conversion.generated
         )
-        advice = "" if conversion.given else ", so give real ones with --inputs if you can"
+        advice = "" if conversion.real else ", so give real ones with --inputs if you can"
         yield f"float16: the outputs were off by at most {conversion.error:.2%}"
         yield f"float16: the choice rests on {listed(runs)}; other data may overflow{advice}"
 
@@ -96,7 +97,7 @@ def _float16_json(result: Fixed) -> dict[str, object] | None:
         return None
     return {
         "kept": [{"reason": reason, "nodes": nodes} for reason, nodes in conversion.kept.items()],
-        "given_runs": conversion.given,
+        "given_runs": len(conversion.real),
         "generated_runs": conversion.generated,
         "error": conversion.error,
     }

@@ -1,8 +1,8 @@
-"""The stages of `fix`, in their order: plain repairs, dynamic sizes, folding, and real runs."""
+"""The stages of `fix`, in their order: plain repairs, dynamic sizes, folding, and other types."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeAlias
@@ -24,9 +24,12 @@ from shapeir.graph.loading import build
 from shapeir.graph.type_writer import TypeWriter
 from shapeir.session.options import Options
 from shapeir.session.pinning import only_pins, pin_implied, refusal
+from shapeir.tensor import DType
 
 if TYPE_CHECKING:
     from shapeir.commands.fix.dynamic import BatchRepair, DynamicRepair, Length
+    from shapeir.commands.fix.float16 import Conversion
+    from shapeir.commands.verify.real_inputs import Arrays, Inputs
     from shapeir.commands.verify.tolerance import Tolerance
 
 _Traced: TypeAlias = frozenset[str] | None
@@ -42,6 +45,8 @@ class Request:
     verify: Tolerance | None = None
     pins: Sizes = field(default_factory=Sizes)  # from the flags of this call, never from a config
     dynamic: Sequence[WantedAxis] = ()
+    float16: bool = False
+    inputs: Sequence[Inputs] = ()  # real ones, for the runs
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Fixed:
     verified: Sequence[str]  # what real runs have shown
     traced: _Traced = None
     lengths: Sequence[Length] = ()
+    float16: Conversion | None = None
 
 
 def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
@@ -65,6 +71,8 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     graph = build(replace(file, is_copy=True))
     original, repairer = snapshot(), Repairer(graph, options)
     changes = repairer.repair()
+    changes += _mend_casts(repairer) if request.float16 and repairer.errors() else ()
+    real = _real_inputs(repairer, request.inputs)
     repaired, known = snapshot(), {error.code for error in repairer.errors()}
     batch, batched, sizes = None, None, replace(options.sizes(), batch=())
     lengths: Sequence[Length] = ()
@@ -81,11 +89,9 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     if request.fold:
         folds, traced = _fold(repairer, request.pins)
         changes += folds
-    for error in repairer.errors():
-        if error.code not in known:
-            raise RepairError(f"the result would have a new fault{_at(error)}: {error.message}")
+    _refuse_new_faults(repairer, known)
     verified = []
-    if request.verify:
+    if request.verify and (changes or not request.float16):
         from shapeir.commands.fix.verifying import Comparer
 
         for error in repairer.errors():
@@ -99,7 +105,64 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
             verified.append(comparer.new_sizes(batched, sizes, lengths))
         if not batched or changes[before_folding:]:
             verified.append(comparer.outputs(graph.file, sizes, batched))
-    return Fixed(graph, changes, batch, verified, traced, lengths)
+        if real:
+            verified.append(comparer.given(graph.file, real))
+    result = Fixed(graph, changes, batch, verified, traced, lengths)
+    return _in_float16(result, repairer, request, real, sizes) if request.float16 else result
+
+
+def _refuse_new_faults(repairer: Repairer, known: Container[str]) -> None:
+    for error in repairer.errors():
+        if error.code not in known:
+            raise RepairError(f"the result would have a new fault{_at(error)}: {error.message}")
+
+
+def _real_inputs(repairer: Repairer, inputs: Sequence[Inputs]) -> Sequence[Arrays]:
+    if not inputs:
+        return ()
+    from shapeir.commands.verify.real_inputs import given_inputs
+
+    return given_inputs(inputs, Inference(repairer.graph, repairer.registry.rules, Sizes()))
+
+
+def _mend_casts(repairer: Repairer) -> list[Change]:
+    """Take the float16 out of a model with faults, as a converter may have made them."""
+    from shapeir.commands.fix.float16 import UNDONE, widened
+
+    if not (wide := widened(repairer.graph)):
+        return []
+    build(wide, repairer.graph)
+    repairer.start_over()
+    return [UNDONE, *repairer.repair()]
+
+
+def _in_float16(
+    result: Fixed, repairer: Repairer, request: Request, real: Sequence[Arrays], sizes: Sizes
+) -> Fixed:
+    """Convert last, so that the runs see the sizes and the nodes that the copy has."""
+    from shapeir.commands.fix.float16 import difference, to_float16
+    from shapeir.commands.fix.verifying import Comparer
+
+    for error in repairer.errors():
+        if repairer.registry.is_own_code(error.code):
+            raise RepairError(
+                f"cannot convert to float16: a fault is left{_at(error)}: {error.message}"
+            )
+    known, verified = {error.code for error in repairer.errors()}, [*result.verified]
+    sizes = Sizes() if request.pins else sizes  # the inputs now declare them
+    conversion = to_float16(repairer, real, sizes)
+    build(conversion.file, repairer.graph)
+    repairer.start_over()
+    changes = [*result.changes, *conversion.changes, *repairer.repair()]
+    _refuse_new_faults(repairer, known)
+    if tolerance := request.verify:
+        wide, rules = conversion.wide, repairer.registry.rules
+        differs = (
+            tolerance.allowing([DType.FLOAT16]).difference if tolerance.is_given else difference
+        )
+        comparer = Comparer(wide, wide, rules, tolerance)
+        verified.append(comparer.rounding(result.graph.file, sizes, conversion.real, differs))
+    return replace(result, changes=changes, verified=verified, float16=conversion)
 
 
 def _at(finding: Finding) -> str:

@@ -6,24 +6,25 @@ refuse only unusual input. So only what the copy itself enforces narrows what is
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Comparison, varies
 from shapeir.commands.verify.feeds import Feeder
+from shapeir.commands.verify.real_inputs import Arrays, ranks_of
 from shapeir.commands.verify.rows import decided, row_comparison
 from shapeir.commands.verify.runtime import new_runtime
 from shapeir.commands.verify.sampling import new_batch_trials, new_length_trials, reference_trials
 from shapeir.commands.verify.sessions import Run, RunError, Tensors, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Trial
-from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
+from shapeir.commands.verify.variety import MEANINGFUL, ORDINARY, Variation, Variety
 from shapeir.dims.sets import IntegerSet
 from shapeir.files import ModelFile
 from shapeir.graph import Graph
@@ -155,6 +156,50 @@ class Comparer:
             runs = counted(len(found.compared), "size")
             return f"the result runs at {runs}; the original does not load, so nothing was compared"
         return _shown(found, name)
+
+    def given(self, result: ModelFile, real: Sequence[Arrays]) -> str:
+        """Run the result on the user's inputs, and compare it wherever the original runs too."""
+        source = self._inferred(build(self.repaired)).with_ranks(ranks_of(real))
+        difference, copy = self.tolerance.following(source).difference, build(result)
+        planner, feeder, compared = Planner(self._inferred(copy)), Feeder(source), 0
+        with self._runs(copy, None) as (run, reference, name):
+            for arrays in real:
+                trial = planner.given({k: v for k, v in arrays.items() if k in _inputs(copy)})
+                feeds = feeder.feeds(trial.sizes, arrays)
+                try:
+                    actual = run(feeds)
+                except RunError as error:
+                    raise RepairError(f"the result fails on the given inputs: {error}") from None
+                with suppress(RunError):  # the original does not take a size that is new
+                    for key, expected in reference(feeds).items():
+                        is_random = source.dependence.is_random(key)
+                        if phrase := not is_random and difference(actual[key], expected):
+                            raise RepairError(
+                                f"the result differs from {name} on the given inputs: "
+                                f"output '{key}' {phrase}"
+                            )
+                    compared += 1
+        return (
+            f"the result runs on {counted(len(real), 'set')} of given inputs, and agrees with "
+            f"{name} on the {compared:,} that this takes"
+        )
+
+    def rounding(
+        self,
+        result: ModelFile,
+        sizes: Sizes,
+        real: Sequence[Arrays],
+        difference: Callable[[Any, Any], str | None],
+    ) -> str:
+        """Compare a result in float16 with the model in float32, on ordinary data."""
+        inference = infer_shapes(build(self.repaired), self.rules, sizes).with_ranks(ranks_of(real))
+        trials = [*map(Planner(inference).given, real), *reference_trials(inference)]
+        with self._runs(build(result), None) as (run, reference, _):
+            comparison = Comparison(run, reference, lambda _, a, b: difference(a, b))
+            found = comparison.on(
+                Variety(inference, ORDINARY), (t for t in trials if not t.unusual)
+            )
+        return _shown(found, "the model in float32")
 
     def _plans(self, graph: Graph, enforced: Sizes, given: Sizes) -> list[Inference]:
         """Return the model at all sizes that the copy takes, and at the given ones if fewer."""

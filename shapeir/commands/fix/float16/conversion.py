@@ -22,7 +22,7 @@ from shapeir.commands.fix.float16.samples import Sample, Samples
 from shapeir.commands.fix.float16.widening import widened
 from shapeir.commands.fix.plain import Repairer
 from shapeir.commands.fix.retyping import Operands, Plan, retyped
-from shapeir.commands.verify.real_inputs import Arrays, ranks_of
+from shapeir.commands.verify.real_inputs import Arrays, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import Runtime, new_runtime
 from shapeir.commands.verify.sessions import RunError, model_run, rounded_run
 from shapeir.files import ModelFile
@@ -36,6 +36,8 @@ from shapeir.wording import counted
 
 KIND = "float16"
 
+UNDONE = Change(KIND, None, "undid the float16 that the model had, with its Casts")
+
 _MOST_ROUNDS = 8
 _MOST_BRANCH_RUNS = 8
 
@@ -48,7 +50,7 @@ class Conversion:
     wide: ModelFile  # what was meant: the model with float32 in place of any float16
     changes: Sequence[Change]
     kept: Mapping[str, Sequence[str]]  # the keys of the nodes that stay in float32, by reason
-    given: int  # how many runs had the user's inputs
+    real: Sequence[Arrays]  # the user's inputs, as the copy takes them
     generated: int  # how many runs had generated inputs
     error: float  # of the worst output, as a share of its root mean square
 
@@ -63,8 +65,11 @@ class _Converter:
     def __init__(
         self, repairer: Repairer, real: Sequence[Arrays], sizes: Sizes, runtime: Runtime
     ) -> None:
-        self._registry, self._real, self._runtime = repairer.registry, real, runtime
+        self._registry, self._runtime = repairer.registry, runtime
         self._given = self._inferred(repairer.graph.file)
+        declared = self._given.declared  # folding may have removed an input
+        real = [{name: arrays[name] for name in arrays if name in declared} for arrays in real]
+        self._real = given_inputs(real, self._given)
         wide = widened(self._given.graph)
         self._wide = self._inferred(wide) if wide else self._given
         sized = self._wide.replay(sizes) if sizes else self._wide
@@ -209,19 +214,21 @@ class _Converter:
                 self._kept |= dict.fromkeys(floats.around(region), Reason.MASK)
                 del self._masks.fills[fill]
 
-    def _conversion(self, copy: Inference, reasons: Mapping[str, str], changes: Sequence[Change]) -> Conversion:
+    def _conversion(
+        self, copy: Inference, reasons: Mapping[str, str], changes: Sequence[Change]
+    ) -> Conversion:
         narrow, kept = _float16_nodes(copy), dict[str, list[str]]()
         for node in self._floats.nodes:
             if node.key not in narrow and _computes(self._wide, node, DType.FLOAT):
                 reason = self._kept.get(node) or reasons.get(node.key, Reason.GIVEN)
                 kept.setdefault(str(reason), []).append(node.key)
-        given, generated = len(self._real), len(self._samples) - len(self._real)
+        generated = len(self._samples) - len(self._real)
         file, wide = copy.graph.file, self._wide.graph.file
-        return Conversion(file, wide, changes, kept, given, generated, self._error)
+        return Conversion(file, wide, changes, kept, self._real, generated, self._error)
 
     def _changes(self, copy: Inference, fills: Sequence[str]) -> Iterator[Change]:
         if self._wide is not self._given:
-            yield Change(KIND, None, "undid the float16 that it had, with its Casts")
+            yield UNDONE
         narrow = _float16_nodes(copy)
         every = [n for n in self._floats.nodes if _computes(self._wide, n, DType.FLOAT)]
         if count := sum(node.key in narrow for node in every):

@@ -58,7 +58,9 @@ class Judge:
             if phrase := difference(outputs[name], expected, is_loose):
                 return Miss(sample, f"output '{name}'{sample.trial.where} {phrase}")
             for ours, theirs in () if is_loose else zip(_arrays(outputs[name]), _arrays(expected)):
-                self.worst = max(self.worst, _error(ours, theirs) if theirs.dtype.kind == "f" else 0)
+                self.worst = max(
+                    self.worst, _error(ours, theirs) if theirs.dtype.kind == "f" else 0
+                )
         return None
 
 

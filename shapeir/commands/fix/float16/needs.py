@@ -104,13 +104,13 @@ class _Needs:
         yield from floats.before(divisors, self._has_small_elements)
 
     def guarded(self) -> list[str]:
-        """Return each epsilon that vanishes, and the tensors that may be as small as it is."""
+        """Return the tensors that may be as small as an epsilon which vanishes."""
         floats = self._floats
         tiny = [n for n in floats if floats[n].size == 1 and floats[n].least < _VANISHES]
-        epsilons = [name for name in tiny if self._inference.dependence.is_constant(name)]
+        epsilons = filter(self._inference.dependence.is_constant, tiny)
         adders = (use.node for name in epsilons for use in floats.uses(name))
         sums = [name for node in adders if node.op_type in _ADDS for name in floats.results(node)]
-        return [*epsilons, *floats.after(sums, self._keeps_extreme)]
+        return floats.after(sums, self._keeps_extreme)
 
     def counts(self) -> list[str]:
         """Return the whole numbers that may outgrow float16, and what is made of them alone."""
@@ -139,7 +139,7 @@ class _Needs:
                     yield node.outputs[0]
 
     def crashing_transposes(self) -> Iterator[Node]:
-        """onnxruntime 1.32 cannot load a float16 Transpose that moves the batch axis of a MatMul."""
+        """onnxruntime 1.32 cannot load a float16 Transpose of axis 0 before a MatMul."""
         for node in self._floats.graph.operators("Transpose"):
             rank = len(self._inference.axis_flow.dims(node.inputs[0]) or ())
             order = node.attribute("perm") or range(rank)[::-1]
@@ -196,7 +196,7 @@ class _Needs:
         return floats.operands(node) if is_decision or node.op_type in _STEPS else []
 
     def _is_worth_keeping(self, tensor: str) -> bool:
-        """Return whether float32 keeps a tensor more exact. After float16 weights it seldom does."""
+        """Return whether float32 keeps a tensor more exact. After weights it seldom does."""
         if tensor in self._masks.harmless:
             return False
         if tensor not in self._learned:

@@ -84,7 +84,10 @@ def _cast_ports(graph: onnx.GraphProto, inner: dict[str, str], fed: set[str]) ->
             for slot, name in enumerate(names):
                 if name in inner:
                     names[slot] = inner[name]
-    values: list[Any] = [*graph.value_info, *(tensor for tensor in graph.initializer if tensor.name not in fed)]
+    values: list[Any] = [
+        *graph.value_info,
+        *(tensor for tensor in graph.initializer if tensor.name not in fed),
+    ]
     for body in _subgraphs(nested_nodes(graph.node)):
         values += (*body.input, *body.initializer, *body.value_info, *body.output)
     for value in values:
