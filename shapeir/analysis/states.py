@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from shapeir.analysis.manager import Analyses
-from shapeir.analysis.ranges.copies import CASTS
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import symbols_of
 from shapeir.graph import Node
@@ -80,7 +79,7 @@ def copied_from(inference: Inference, tensor: str) -> list[str]:
         node = producers.get(name)
         if node is None or node.bodies or not node.is_operator:
             return [transfer.source for transfer in inference.control.into(name)]
-        copies = node.op_type in CASTS or inference.traits(node) & (Trait.COPIES | Trait.VIEW)
+        copies = inference.traits(node) & (Trait.CASTS | Trait.COPIES | Trait.VIEW)
         if not copies:
             return ()
         axes, slots = inference.axes(node), inference.data_slots(node)

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> Status:
         arguments.atol,
         settings_of(arguments),
     )
-    request = replace(request, dynamic=wanted_axes(arguments.dynamic or ()))
+    request = replace(request, dynamic=wanted_axes(arguments.dynamic or ()), int32=arguments.int32)
     request = with_runs(request, arguments.float16, arguments.inputs)
     model, options = Path(arguments.model), options_of(arguments)
     output = guarded_output(arguments, {model: options}, is_model=True)

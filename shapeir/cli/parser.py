@@ -98,6 +98,7 @@ def _fix(parser: ArgumentParser) -> None:
         help="replace shape computations with constants, using the sizes that you give",
     )
     add("--float16", action="store_true", help="compute in float16 wherever real runs allow it")
+    add("--int32", action="store_true", help="narrow int64 inputs, and all that fits, to int32")
     add("--select", action="append", metavar="CODE,...", help="repair and report only these codes")
     add("--ignore", action="append", metavar="CODE,...", help="do not repair or report these codes")
     add(

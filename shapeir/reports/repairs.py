@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from shapeir.analysis.contract import Contract
-from shapeir.commands.fix.changes import Change
+from shapeir.commands.fix.changes import Change, Kept
 from shapeir.commands.fix.fixing import Fixed
 from shapeir.reports.contract import short_rows
 from shapeir.reports.findings import finding_rows, tally
@@ -14,6 +14,7 @@ from shapeir.session.gate import Verdict
 from shapeir.wording import counted, listed
 
 _MOST_OF_A_KIND = 8
+_MOST_FOR_A_REASON = 3
 
 
 def fix_rows(
@@ -25,6 +26,8 @@ def fix_rows(
         by_kind.setdefault(change.kind, []).append(change)
     for kind, changes in by_kind.items():
         yield from _kind_rows(kind, changes)
+    for dtype in dict.fromkeys(group.dtype for group in result.kept):
+        yield from _kept_rows(dtype, [group for group in result.kept if group.dtype == dtype])
     notes = [
         *_length_lines(result, contract),
         *_batch_lines(result),
@@ -51,6 +54,15 @@ def _kind_rows(kind: str, changes: Sequence[Change]) -> Iterator[Row]:
     yield from table(((change.node or "the model", change.message) for change in shown), "  ")
     if rest:
         yield faint(f"  and {len(rest):,} more, which --format json lists")
+    yield ""
+
+
+def _kept_rows(dtype: str, groups: Sequence[Kept]) -> Iterator[Row]:
+    count = sum(len(group.nodes) for group in groups)
+    yield Styled(f"kept[{dtype}]", "bold"), heading(f": {counted(count, 'node')}")
+    for group in groups:
+        yield f"  {group.reason}"
+        yield faint(f"    {listed(group.nodes, most=_MOST_FOR_A_REASON)}")
     yield ""
 
 
@@ -122,6 +134,7 @@ def fix_json(
             "model": model,
             "output": output,
             "changes": [*map(asdict, result.changes)],
+            "kept": [*map(asdict, result.kept)],
             "batch": batch,
             "dynamic": [
                 {"dim": length.name, "was": length.size, "axes": _axes_json(length.axes)}

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from math import inf, isnan
 
-from shapeir.plugin import Context, DType, Interval, Node, Witness, Witnesses, value_ranges
+from shapeir.plugin import Context, DType, Interval, Node, Trait, Witness, Witnesses, value_ranges
 
 FLOAT16_MAX = 65504.0
-CASTS = ("Cast", "CastLike")
 BIAS_SLOTS = {
     ("", "Attention"): 3,
     ("com.microsoft", "Attention"): 5,
@@ -51,10 +50,13 @@ class Model:
     @cached_property
     def narrowings(self) -> list[Node]:
         """The casts from another type to float16."""
-        return [node for node in self.nodes(*CASTS) if self.narrows(node)]
+        return [node for node in self.nodes() if self.narrows(node)]
+
+    def is_cast(self, node: Node) -> bool:
+        return Trait.CASTS in self.inference.traits(node)
 
     def narrows(self, node: Node) -> bool:
-        is_cast = node.op_type in CASTS
+        is_cast = self.is_cast(node)
         return is_cast and self.is_float16(node.outputs[0]) and not self.is_float16(node.inputs[0])
 
     @cached_property

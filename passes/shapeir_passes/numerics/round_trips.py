@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shapeir.plugin import Code, DType, Finding, Node, Severity
-from shapeir_passes.numerics.model import CASTS, Model, overflows
+from shapeir_passes.numerics.model import Model, overflows
 from shapeir_passes.numerics.squares import is_normalised
 
 FLOAT16_ROUND_TRIP = Code(
@@ -58,7 +58,7 @@ def _way_back(model: Model, cast: Node) -> tuple[Node, Node] | None:
     after, slot = uses[0]
     tensor = after.reads[slot]
     widening = model.graph.producers[tensor]
-    while widening.op_type not in CASTS and copies.source(tensor) != tensor:
+    while not model.is_cast(widening) and copies.source(tensor) != tensor:
         tensor = copies.before(tensor)[0]
         widening = model.graph.producers[tensor]
     return widening, after

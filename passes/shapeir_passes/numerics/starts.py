@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from shapeir.plugin import DType, Node, Trait
-from shapeir_passes.numerics.model import CASTS, Model
+from shapeir_passes.numerics.model import Model
 
 POLES = ("Div", "Reciprocal", "Log", "Pow", "ReduceLogSum")
 """The operators that have no result at 0."""
@@ -80,7 +80,7 @@ def _holds(model: Model, tensor: str, holders: set[str]) -> bool:
 
 
 def _may_grow(model: Model, node: Node, tensor: str) -> bool:
-    if node.op_type in CASTS:
+    if model.is_cast(node):
         return model.copies.dtype(node.outputs[0]) is not model.copies.dtype(tensor)
     factors = (model.copies.number(name) for name in node.inputs if name != tensor)
     return node.op_type in ("Mul", "Div") and all(factors)

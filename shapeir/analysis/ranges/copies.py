@@ -10,7 +10,6 @@ from shapeir.graph import Node
 from shapeir.inference import Trait
 from shapeir.tensor import DType
 
-CASTS = ("Cast", "CastLike")
 _ADD_ELEMENTS = ("Concat", "Pad", "CenterCropPad", "Trilu", "TensorScatter")
 
 
@@ -30,9 +29,8 @@ class Copies:
         if not (node.is_operator and node.inputs) or node.bodies:
             return False
         if node.operation not in self._is_copy:
-            copies = bool(self._inference.traits(node) & (Trait.COPIES | Trait.VIEW))
-            is_copy = node.op_type in CASTS or (copies and node.op_type not in _ADD_ELEMENTS)
-            self._is_copy[node.operation] = is_copy
+            copies = bool(self._inference.traits(node) & (Trait.CASTS | Trait.COPIES | Trait.VIEW))
+            self._is_copy[node.operation] = copies and node.op_type not in _ADD_ELEMENTS
         return self._is_copy[node.operation]
 
     def before(self, tensor: str) -> list[str]:

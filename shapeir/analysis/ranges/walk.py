@@ -14,6 +14,7 @@ from shapeir.graph import Body, Node
 from shapeir.inference.control import arguments
 from shapeir.inference.intervals import ANYTHING, UNBOUNDED, Interval, hull
 from shapeir.inference.rounding import any_of_type, rounded
+from shapeir.tensor import DType
 
 _EXACT_ROUNDS = 2  # of a loop, before a bound that still moves is given up
 _MOST_NESTED = 3  # loops that are solved inside each other, as each level multiplies the work
@@ -25,7 +26,11 @@ def value_ranges(analyses: Analyses) -> ValueRanges:
 
 
 class ValueRanges:
-    """The interval of each tensor, at the sizes that the contract accepts."""
+    """The interval of each tensor, at the sizes that the contract accepts.
+
+    At exact sizes, it holds on every input that runs: a default may be overridden, floats may be
+    NaN or infinite, and an integer that nothing bounds may wrap.
+    """
 
     def __init__(self, analyses: Analyses, skips: Callable[[Node], bool] | None = None) -> None:
         """The results of a node that it `skips` count as inputs, so the walk ends there."""
@@ -44,7 +49,7 @@ class ValueRanges:
         while stack:
             name = stack[-1]
             if name not in known and (found := self._at_once(name)):
-                known[name] = found
+                known[name] = self._assured(name, found)
             if name in known:
                 self._open.discard(stack.pop())
                 continue
@@ -66,7 +71,8 @@ class ValueRanges:
             return any_of_type(dtype)
         if numbers := sources.of_numbers(self._inference.value(tensor)):
             return numbers
-        is_constant = self._graph.tensor(tensor).is_constant
+        is_overridden = self._analyses.sizes.exact and node.declared
+        is_constant = self._graph.tensor(tensor).is_constant and not is_overridden
         if not node.is_operator and not node.owner and (tensor in self._given or not is_constant):
             return self._narrowed(tensor, sources.of_input(self._given.get(tensor), dtype))
         if not is_constant:
@@ -100,14 +106,21 @@ class ValueRanges:
             known[tensor] = self._unknown(tensor, hull(operands))
 
     def _narrowed(self, tensor: str, interval: Interval) -> Interval:
-        value = self._inference.value(tensor)
+        value, interval = self._inference.value(tensor), self._assured(tensor, interval)
         if value.contents is None or not value.shape.dtype.is_integer:
             return interval
         return interval.within(*sources.integer_bounds(value, self._inference.facts.simplify))
 
+    def _assured(self, tensor: str, interval: Interval) -> Interval:
+        """At exact sizes, take no tensor without bounds to be of moderate size."""
+        if not self._analyses.sizes.exact or interval.is_bounded or not interval.has_finite:
+            return interval
+        dtype = self._operators.dtype(tensor)
+        return Interval(*dtype.limits) if dtype.is_integer or dtype is DType.BOOL else ANYTHING
+
     def _unknown(self, tensor: str, operands: Interval) -> Interval:
         found = UNBOUNDED if operands.is_finite else ANYTHING
-        return rounded(found, self._operators.dtype(tensor))
+        return self._assured(tensor, rounded(found, self._operators.dtype(tensor)))
 
     def _solve(self, body: Body) -> None:
         """Find intervals for the inputs of a subgraph that hold in every iteration."""
@@ -129,6 +142,7 @@ class ValueRanges:
         inner = _defined_in(body)
         self._open.clear()  # what waits in the body may lose its operands, and must ask again
         for done in count():
+            carried = {name: self._assured(name, found) for name, found in carried.items()}
             known.update(carried)
             grown = {name: carried[name] | self.of(last) for name, last in zip(carried, outputs)}
             if all(carried[name] == found for name, found in grown.items()):

@@ -37,6 +37,7 @@ def fix(
     dynamic: str | Sequence[str] = (),
     float16: bool = False,
     inputs: Inputs | Iterable[Inputs] | None = None,
+    int32: bool = False,
     verify: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -54,7 +55,7 @@ def fix(
             "the copy to those sizes, or verify=True to try it at them"
         )
     request = request_for(dynamic_batch, fold, verify, rtol, atol, settings)
-    request = replace(request, dynamic=wanted_axes(dynamic))
+    request = replace(request, dynamic=wanted_axes(dynamic), int32=int32)
     request = with_runs(request, float16, inputs)
     if isinstance(model, onnx.ModelProto):
         given, model = model, onnx.ModelProto()

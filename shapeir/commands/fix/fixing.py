@@ -12,7 +12,7 @@ from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.tracing import suspicions
 from shapeir.commands.fix import declarations
-from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.changes import Change, Kept, RepairError
 from shapeir.commands.fix.plain import Repairer
 from shapeir.commands.fix.wanted import WantedAxis, frozen_axes
 from shapeir.errors import OptionError
@@ -47,6 +47,7 @@ class Request:
     dynamic: Sequence[WantedAxis] = ()
     float16: bool = False
     inputs: Sequence[Inputs] = ()  # real ones, for the runs
+    int32: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Fixed:
     traced: _Traced = None
     lengths: Sequence[Length] = ()
     float16: Conversion | None = None
+    kept: Sequence[Kept] = ()  # what stays in a type that was to be narrowed
 
 
 def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
@@ -89,6 +91,10 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     if request.fold:
         folds, traced = _fold(repairer, request.pins)
         changes += folds
+    kept: list[Kept] = []
+    if request.int32:
+        narrowed, kept = _narrow_integers(repairer, request.fold)
+        changes += narrowed
     _refuse_new_faults(repairer, known)
     verified = []
     if request.verify and (changes or not request.float16):
@@ -107,7 +113,7 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
             verified.append(comparer.outputs(graph.file, sizes, batched))
         if real:
             verified.append(comparer.given(graph.file, real))
-    result = Fixed(graph, changes, batch, verified, traced, lengths)
+    result = Fixed(graph, changes, batch, verified, traced, lengths, kept=kept)
     return _in_float16(result, repairer, request, real, sizes) if request.float16 else result
 
 
@@ -210,6 +216,18 @@ def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
         changes += (*repairs, *fold(_pinned(repairer, Sizes())))
         repairer.start_over()
     return changes, traced
+
+
+def _narrow_integers(repairer: Repairer, folds: bool) -> tuple[list[Change], list[Kept]]:
+    from shapeir.commands.fix.int32 import narrow_integers
+
+    changes, kept = narrow_integers(repairer.infer(Sizes()).inference)
+    repairer.start_over()
+    changes += repairer.repair()
+    if changes and folds and (more := _fold(repairer, Sizes())[0]):  # such as two equal Casts
+        again, kept = _narrow_integers(repairer, folds)
+        changes += (*more, *again)
+    return changes, kept
 
 
 def _pinned(repairer: Repairer, pins: Sizes) -> Inference:

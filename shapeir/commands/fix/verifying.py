@@ -18,6 +18,7 @@ from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.verify.agreement import IS_RANDOM, Agreement, Comparison, varies
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.real_inputs import Arrays, ranks_of
+from shapeir.commands.verify.reference import converted_feeds
 from shapeir.commands.verify.rows import decided, row_comparison
 from shapeir.commands.verify.runtime import new_runtime
 from shapeir.commands.verify.sampling import new_batch_trials, new_length_trials, reference_trials
@@ -254,12 +255,12 @@ def _enforced(copy: Graph, source: Graph, given: Sizes) -> Sizes:
 
 
 def _loaded(runtime: Runtime, inference: Inference, name: str) -> Run:
-    """Return the run of a model, which is fed only the inputs that it has."""
+    """Return the run of a model, which is fed only the inputs that it has, in their types."""
     try:
-        run, inputs = rounded_run(runtime, inference), _inputs(inference.graph)
+        run = rounded_run(runtime, inference)
     except RunError as error:
         raise RepairError(f"cannot verify: {name} does not load: {error}") from None
-    return lambda feeds: run({key: value for key, value in feeds.items() if key in inputs})
+    return lambda feeds: run(converted_feeds(feeds, inference))
 
 
 def _refuse_lost_randomness(

@@ -135,4 +135,7 @@ def converted_feeds(feeds: Tensors, other: Inference) -> Tensors:
                 converted[name] = value.astype(numpy_dtype(kind.dtype), copy=False)
             except ValueError:
                 raise RunError(f"it takes '{name}' as {kind.dtype}") from None
+            is_integral = value.dtype.kind in "iu" and kind.dtype.is_integer
+            if is_integral and not np.array_equal(converted[name], value):
+                raise RunError(f"it takes '{name}' as {kind.dtype}, which cannot hold its values")
     return converted
