@@ -21,7 +21,7 @@ from shapeir.commands.fix.float16.needs import Reason, needs_float32
 from shapeir.commands.fix.float16.samples import Sample, Samples
 from shapeir.commands.fix.float16.widening import widened
 from shapeir.commands.fix.plain import Repairer
-from shapeir.commands.fix.retyping import Operands, Plan, retyped
+from shapeir.commands.fix.retyping import Plan, retyped
 from shapeir.commands.verify.real_inputs import Arrays, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import Runtime, new_runtime
 from shapeir.commands.verify.sessions import RunError, model_run, rounded_run
@@ -125,31 +125,10 @@ class _Converter:
             fills = [*raise_fills(graph, self._masks.fills)]
             source = self._inferred(graph.file)
         kept = {node.key: reason.value for node, reason in self._kept.items()}
-        needed = {*self._needed_across_borders()}
-
-        def keep(operands: Operands) -> str | None:
-            if operands.node in source.graph.declared:
-                return "it is an input"
-            if operands.node.bodies:
-                return None if needed.isdisjoint(operands.tensors) else "it passes such values on"
-            return kept.get(operands.node.key)
-
-        plan = Plan(source, DType.FLOAT, DType.FLOAT16, keep)
+        kept |= {node.key: "it is an input" for node in source.graph.declared}
+        plan = Plan(source, DType.FLOAT, DType.FLOAT16, lambda each: kept.get(each.node.key))
         reasons = {node.key: reason for node, reason in plan.kept.items()}
         return self._inferred(retyped(plan, _rounded)), reasons, fills
-
-    def _needed_across_borders(self) -> Iterator[str]:
-        """Yield the tensors that a node in float32 may get through If, Loop, Scan or a call."""
-        control, outputs = self._wide.control, self._wide.graph.main.outputs
-
-        def sources(tensor: str) -> Iterator[str]:
-            return (transfer.source for transfer in control.into(tensor))
-
-        read = (*outputs, *(name for node in self._kept for name in node.inputs))
-        for name in closure(read, sources):
-            makers = map(self._wide.graph.producers.get, control.sources(name))
-            if control.into(name) and any(node in self._kept for node in makers):
-                yield name
 
     def _not_run(self) -> list[Node]:
         wide, seen = self._wide, self._magnitudes.seen

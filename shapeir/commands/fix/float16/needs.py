@@ -62,7 +62,7 @@ def needs_float32(floats: Floats, masks: Masks) -> dict[Node, Reason]:
         (Reason.EPSILON, floats.around(needs.guarded())),
         (Reason.SMALL, floats.around(needs.small())),
         (Reason.EXACT, floats.around(needs.counts())),
-        (Reason.EXACT, floats.around(needs.exact_operands())),
+        (Reason.EXACT, needs.exact()),
         (Reason.SUM, floats.around(needs.open_sums())),
         (Reason.CRASH, needs.crashing_transposes()),
     ):
@@ -124,11 +124,15 @@ class _Needs:
                 found.update(filter(self._may_be_large, floats.results(node)))
         return [name for name in floats if name in found]
 
-    def exact_operands(self) -> list[str]:
-        """Return the operands whose rounding makes a result jump, and what they are made from."""
-        floats = self._floats
-        starts = [name for node in floats.nodes for name in self._sensitive_operands(node)]
-        return floats.before(starts, self._is_worth_keeping)
+    def exact(self) -> Iterator[Node]:
+        """Yield the nodes whose result jumps if an operand is rounded, and what leads to those."""
+        floats, starts = self._floats, []
+        for node in floats.nodes:
+            if operands := [*filter(self._is_worth_keeping, self._sensitive_operands(node))]:
+                starts += operands
+                yield node
+        makers = (floats.graph.producers[n] for n in floats.before(starts, self._is_worth_keeping))
+        yield from (node for node in makers if node.is_operator)
 
     def open_sums(self) -> Iterator[str]:
         shape = self._inference.final_shape
