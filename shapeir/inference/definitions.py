@@ -44,6 +44,12 @@ class Definitions:
     def binding(self, node: Node) -> Binding:
         return self._sweep.binding(node)
 
+    def apply(self, node: Node, values: Sequence[Value | None]) -> tuple[Sequence[Value], Scope]:
+        """Return what a node without bodies would give on other inputs, and what it would need."""
+        scope = Scope(self.facts.copy())
+        application = Application(self._sweep, scope, node, self.binding(node), values)
+        return application.outcome(may_look_ahead=False)[0], scope
+
     @cached_property
     def control(self) -> ControlFlow:
         return ControlFlow(self.graph, self._control, self.value, self.facts, self._sweep.skipped)

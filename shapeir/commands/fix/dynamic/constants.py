@@ -20,7 +20,7 @@ class Constants:
     """Computes constants on request, each once."""
 
     def __init__(self, frozen: Frozen) -> None:
-        self._frozen = frozen
+        self.frozen = frozen
         self._values: dict[str, NDArray[Any] | None] = {"": None}
 
     def value(self, tensor: str) -> NDArray[Any] | None:
@@ -43,7 +43,7 @@ class Constants:
 
     def is_uniform(self, tensor: str, axis: int) -> bool:
         """Return whether a tensor is made by repeating one slice all along an axis."""
-        frozen, pending, seen = self._frozen, [(tensor, axis)], set()
+        frozen, pending, seen = self.frozen, [(tensor, axis)], set()
         while pending:
             name, axis = pair = pending.pop()
             if pair in seen or frozen.dims(name)[axis] == 1:
@@ -61,7 +61,7 @@ class Constants:
 
     def _settle(self, tensor: str) -> Node | None:
         """Store a value that needs no operator to run. Otherwise return that operator."""
-        frozen, node = self._frozen, self._frozen.graph.producers[tensor]
+        frozen, node = self.frozen, self.frozen.graph.producers[tensor]
         shape = frozen.inference.value(tensor).shape
         dims = [dim for dim in frozen.dims(tensor) if isinstance(dim, int)]
         is_small = shape.has_rank and len(dims) == shape.rank and prod(dims) <= _MAX_ELEMENTS

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from shapeir.analysis.shapes import Inference
 from shapeir.graph import Node
 from shapeir.inference import AxisMap, Trait, numbered
@@ -55,3 +57,19 @@ class Frozen:
 def operator_of(node: Node) -> str:
     """Return the type of a standard operator, and "" for any other node."""
     return "" if node.domain or node.is_function_call else node.op_type
+
+
+def listed_axes(frozen: Frozen, node: Node) -> Sequence[int] | None:
+    """Return the axes along which a node works, or None if they are not known."""
+    name, slot, default = frozen.inference.definitions.axes_parameter(node)
+    if slot is not None and any(node.inputs[slot : slot + 1]):
+        listed: Sequence[int] | None = frozen.numbers(node.inputs[slot])
+    else:
+        given = node.attribute(name, default)
+        listed = [given] if isinstance(given, int) else given or ()
+    if listed is None or listed or node.attribute("noop_with_empty_axes"):
+        return listed
+    if node.op_type != "Slice":
+        return range(len(frozen.dims(node.inputs[0])))
+    count = frozen.dims(node.inputs[1])[0] if node.inputs[1:] else len(node.attribute("starts"))
+    return range(count) if isinstance(count, int) else None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapeir.commands.fix.dynamic.batch.frozen import FrozenBatch
-from shapeir.commands.fix.dynamic.frozen import operator_of
+from shapeir.commands.fix.dynamic.frozen import listed_axes, operator_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
 from shapeir.inference import Trait
@@ -65,19 +65,3 @@ def _shift_named_axes(frozen: FrozenBatch, editor: Editor, node: Node, rank: int
 
 def index_type(frozen: FrozenBatch, tensor: str) -> type[np.int32 | np.int64]:
     return np.int32 if frozen.inference.value(tensor).shape.dtype.bits == 32 else np.int64
-
-
-def listed_axes(frozen: FrozenBatch, node: Node) -> Sequence[int] | None:
-    """Return the axes along which a node works, or None if they are not known."""
-    name, slot, default = frozen.inference.definitions.axes_parameter(node)
-    if slot is not None and any(node.inputs[slot : slot + 1]):
-        listed: Sequence[int] | None = frozen.numbers(node.inputs[slot])
-    else:
-        given = node.attribute(name, default)
-        listed = [given] if isinstance(given, int) else given or ()
-    if listed is None or listed or node.attribute("noop_with_empty_axes"):
-        return listed
-    if node.op_type != "Slice":
-        return range(len(frozen.dims(node.inputs[0])))
-    count = frozen.dims(node.inputs[1])[0] if node.inputs[1:] else len(node.attribute("starts"))
-    return range(count) if isinstance(count, int) else None

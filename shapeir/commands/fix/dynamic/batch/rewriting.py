@@ -17,7 +17,7 @@ from shapeir.commands.fix.dynamic.batch.indices import IndexWriter, indexed_axis
 from shapeir.commands.fix.dynamic.batch.operands import Operands
 from shapeir.commands.fix.dynamic.batch.search import Placement
 from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
-from shapeir.commands.fix.dynamic.frozen import operator_of
+from shapeir.commands.fix.dynamic.frozen import listed_axes, operator_of
 from shapeir.commands.fix.dynamic.sizes import int64
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
@@ -293,7 +293,7 @@ class Rewriter:
     def _slice(self, node: Node, place: Factor, is_along: bool) -> None:
         frozen, sizes = self._frozen, self.sizes
         rank, axes = len(frozen.dims(node.inputs[0])), frozen.axes(node)
-        listed = [axis % rank for axis in dropped.listed_axes(frozen, node) or ()]
+        listed = [axis % rank for axis in listed_axes(frozen, node) or ()]
         if place.axis not in listed or axes is None:
             return
         index, is_old = listed.index(place.axis), len(node.inputs) == 1

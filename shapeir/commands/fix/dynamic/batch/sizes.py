@@ -21,7 +21,7 @@ _Sources: TypeAlias = dict[Dim, tuple[str, int, bool]]
 
 
 class BatchSizes(Inserter):
-    """Reads the sizes that have the batch in them from tensors near by, whose dims may be unnamed."""
+    """Reads the sizes that have the batch in them from the tensors near by."""
 
     def __init__(
         self, frozen: FrozenBatch, editor: Editor, batch: Symbol, places: Mapping[str, Factor]

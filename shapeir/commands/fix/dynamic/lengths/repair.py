@@ -1,14 +1,27 @@
-"""Planning the new shapes, having the graph rewritten, and checking the result."""
+"""Finding the one reading of the file that works at other sizes, and checking the result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.dynamic.constants import Constants
+from shapeir.commands.fix.dynamic.frozen import Frozen
+from shapeir.commands.fix.dynamic.functions import inline_functions
+from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError
+from shapeir.commands.fix.dynamic.lengths.plan import Factors, OldSizes, Plan, refusal
+from shapeir.commands.fix.dynamic.lengths.planning import Planner, SameLengthError
+from shapeir.commands.fix.dynamic.lengths.rewriting import KIND, Rewriter
 from shapeir.commands.fix.wanted import WantedAxis
+from shapeir.dims import Dim, symbol
+from shapeir.dims.sets import IntegerSet
 from shapeir.graph import Graph
+from shapeir.graph.declarations import Names
 from shapeir.inference import RuleBook
+
+_MOST_READINGS = 64
 
 
 @dataclass(frozen=True)
@@ -32,4 +45,157 @@ def make_lengths_dynamic(
     graph: Graph, rules: RuleBook, wanted: Sequence[WantedAxis]
 ) -> LengthRepair:
     """Edit a graph so that it takes other sizes. After a `RepairError` it is of no use."""
-    raise RepairError(f"cannot make {wanted[0]} dynamic")
+    frozen = Frozen(Inference(graph, rules, Sizes()))
+    for fault in frozen.inference.errors:
+        raise refusal(fault.node, "fails in the original; `shapeir check` shows why")
+    if not (named := _named(frozen, wanted)):
+        return LengthRepair()
+    try:
+        plan, rewriter = _only_reading(Constants(frozen), named)
+    except SameLengthError as error:
+        given = {axis.name for axis in wanted}
+        kept, dropped = sorted(error.names, key=lambda name: name not in given)
+        if dropped in given:
+            raise RepairError(
+                f"cannot make the size dynamic: '{kept}' and '{dropped}' must be equal in this "
+                "model, so give them one name"
+            ) from None
+        named = [axis._replace(name=kept) if axis.name == dropped else axis for axis in named]
+        return make_lengths_dynamic(graph, rules, named)
+    except InFunctionError:
+        inlined = _inline(graph)
+        repair = make_lengths_dynamic(graph, rules, wanted)
+        return replace(repair, changes=(*inlined, *repair.changes))
+    inputs = [node.outputs[0] for node in graph.inputs]
+    lengths = [
+        Length(name, size, (*_axes_of(plan, inputs, symbol(name)),))
+        for name, size in plan.old.sizes.items()
+    ]
+    main = [name for name in plan.orders if not graph.producers[name].owner]
+    expected = {name: plan.dims(name) for name in main}
+    rewriter.editor.apply()
+    _require_shapes(graph, rules, plan.old, expected, inputs)
+    return LengthRepair((*rewriter.changes,), (*lengths,))
+
+
+def _named(frozen: Frozen, wanted: Sequence[WantedAxis]) -> list[WantedAxis]:
+    """Return the axes that are not dynamic yet, in the order of the inputs and each with a name."""
+    inputs = [node.outputs[0] for node in frozen.graph.inputs]
+    names = Names([*frozen.inference.dims, *(axis.name for axis in wanted if axis.name)])
+    found: dict[tuple[str, int], WantedAxis] = {}
+    for given in wanted:
+        dims = frozen.dims(given.input)
+        if given.input not in inputs or not -len(dims) <= given.axis < len(dims):
+            raise RepairError(f"cannot make {given} dynamic: the model has no such input axis")
+        axis = given.axis % len(dims)
+        if not isinstance(frozen.inference.value(given.input).shape[axis], int):
+            if isinstance(dims[axis], int):
+                raise RepairError(
+                    f"cannot make {given} dynamic: it is declared so, but works at {dims[axis]} "
+                    f"only; pin it to that size with --fold first"
+                )
+            continue
+        if dims[axis] in (0, 1):
+            raise RepairError(
+                f"cannot make {given} dynamic: at a size of {dims[axis]}, the file does not show "
+                "where the axis goes; export the model at a larger size"
+            )
+        if given.name in frozen.inference.dims:
+            raise RepairError(f"cannot make {given} dynamic: the name '{given.name}' is taken")
+        if (given.input, axis) not in found:
+            name = given.name or names.claim(_usual_name(len(dims), axis))
+            found[given.input, axis] = WantedAxis(given.input, axis, name)
+    return sorted(found.values(), key=lambda found: (inputs.index(found.input), found.axis))
+
+
+def _usual_name(rank: int, axis: int) -> str:
+    return ("height", "width")[axis - 2] if rank == 4 and axis > 1 else "length"
+
+
+def _axes_of(plan: Plan, inputs: Sequence[str], dim: Dim) -> list[tuple[str, int]]:
+    return [(name, at) for name in inputs for at, own in enumerate(plan.dims(name)) if own == dim]
+
+
+def _only_reading(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Plan, Rewriter]:
+    """Try each way to answer the open questions. Just one may lead to a model that works."""
+    sizes: dict[str, int] = {}
+    starts: dict[str, dict[int, Factors]] = {}
+    for axis in named:
+        size = constants.frozen.dims(axis.input)[axis.axis]
+        assert axis.name and isinstance(size, int)
+        if sizes.setdefault(axis.name, size) != size:
+            raise RepairError(
+                f"cannot make {axis} dynamic: it is {size}, and '{axis.name}' is {sizes[axis.name]}"
+            )
+        starts.setdefault(axis.input, {})[axis.axis] = (symbol(axis.name),)
+    pending: list[dict[Hashable, int]] = [{}]
+    found: tuple[Plan, Rewriter, Mapping[Hashable, int]] | None = None
+    errors, old = [], OldSizes(sizes)
+    for _ in range(_MOST_READINGS):
+        answers = pending.pop()
+        planner = Planner(constants, old, starts, answers)
+        try:
+            plan = planner.plan()
+            rewriter = Rewriter(plan)
+            rewriter.run()
+        except RepairError as error:
+            errors.append(error)
+        else:
+            for key, choice in found[0].choices.items() if found else ():
+                if found and answers.get(key, 0) != found[2].get(key, 0):
+                    raise refusal(choice.node, choice.question)
+            found = found or (plan, rewriter, answers)
+        settled = {**answers}
+        for key, choice in planner.choices.items():
+            if key not in settled:
+                pending += [{**settled, key: answer} for answer in range(1, choice.count)]
+                settled[key] = 0
+        if not pending:
+            break
+    else:
+        choice = next(iter(planner.choices.values()))
+        raise refusal(choice.node, choice.question)
+    if found is None:
+        raise errors[0]
+    return found[:2]
+
+
+def _inline(graph: Graph) -> list[Change]:
+    calls = [node for node in graph.main.walk() if node.is_function_call]
+    message = "is replaced by the nodes of its function, so that their sizes can change"
+    changes = [Change(KIND, call.key, message) for call in calls if not call.body.in_function]
+    inline_functions(graph, calls)
+    for node in graph.main.walk():
+        if node.is_function_call:
+            raise refusal(node, "has a size in a function that cannot be inlined")
+    return changes
+
+
+def _require_shapes(
+    graph: Graph,
+    rules: RuleBook,
+    old: OldSizes,
+    expected: Mapping[str, Sequence[Dim]],
+    inputs: Sequence[str],
+) -> None:
+    """Infer the copy at the old sizes and at others. Where it runs, its shapes are as planned."""
+    failures = []
+    for sample in (old.of, *old.samples[1:]):
+        declared = {dim for name in inputs for dim in expected.get(name, ()) if old.grows(dim)}
+        sizes = {str(dim): size for dim in declared if isinstance(size := sample(dim), int)}
+        if min(sizes.values()) < 1:
+            continue
+        dims = {name: IntegerSet.stepping(size, size) for name, size in sizes.items()}
+        copy = Frozen(Inference(graph, rules, Sizes(dims=dims)))
+        if errors := copy.inference.errors:
+            failures.append(refusal(errors[0].node, f"would fail: {errors[0].message}"))
+            if sample is old.of:
+                raise failures[0]
+            continue
+        for name, planned in expected.items():
+            wanted, found = [*map(sample, planned)], [*copy.dims(name)]
+            pairs = zip(wanted, found)
+            if any(isinstance(a, int) and isinstance(b, int) and 0 < a != b for a, b in pairs):
+                raise refusal(graph.producers[name], f"would give {found} in place of {wanted}")
+        if sample is not old.of:
+            return

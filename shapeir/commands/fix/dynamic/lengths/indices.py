@@ -1,0 +1,96 @@
+"""Indices and the axis that they pick from, of which one may have to grow with the other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapeir.analysis.axes import quotient
+from shapeir.commands.fix.dynamic.lengths.demands import pull
+from shapeir.commands.fix.dynamic.lengths.plan import Factors, Plan, Wanted, doubt, refusal
+from shapeir.commands.fix.dynamic.lengths.scalars import Scalars
+from shapeir.dims import Dim, product
+from shapeir.graph import Node
+from shapeir.inference import Whole
+from shapeir.inference.axes import Axis
+
+
+def indexed_axes(plan: Plan, node: Node) -> Iterator[tuple[int, int, Axis]]:
+    """Yield each slot and axis that is picked from, and which indices do that."""
+    axes = plan.frozen.axes(node)
+    for slot, term in enumerate(axes.inputs if axes else ()):
+        for index, axis in enumerate(() if isinstance(term, Whole) else term):
+            if axis.by is not None:
+                yield slot, index, axis
+
+
+def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
+    """Have an axis grow if its indices are positions on a dynamic axis of the same old size."""
+    frozen, old = plan.frozen, plan.old
+    for slot, index, axis in indexed_axes(plan, node):
+        tensor, indices = node.inputs[slot], node.inputs[axis.by or 0]
+        size, found = plan.dims(tensor)[index], set[Factors]()
+        if old.grows(size) or index in plan.demands.tables.get((node, slot), {}):
+            continue
+        found |= {f for f in scalars.history(indices).positions if old.of(product(f)) == size}
+        if found and (len(found) > 1 or frozen.dims(tensor).count(size) > 1):
+            raise doubt(node, size, product(found.pop()))
+        picks = _picks(plan, indices, axis)
+        is_data = frozen.inference.dependence.is_from_data(tensor)
+        if picks is not None and is_data and len(np.unique(picks)) == size:
+            grown = plan.demands.tables.get((node, axis.by or 0)) or plan.grown(indices)
+            for at, factors in grown.items():
+                rows = quotient(size, old.of(product(factors)))
+                if rows and np.ptp(picks, axis=at).any():
+                    found.add(factors if rows == 1 else (rows, *factors))
+        if len(found) == 1:
+            pull(plan, node, slot, {index: found.pop()})
+
+
+def growing_indices(plan: Plan, node: Node) -> tuple[int, Wanted] | None:
+    """Return constant indices that cover a dynamic axis, as frames do. Refuse doubtful ones."""
+    for slot, index, axis in indexed_axes(plan, node):
+        by = axis.by or 0
+        factors = plan.grown(node.inputs[slot]).get(index)
+        if not factors or node.inputs[by] in plan.values or (node, by) in plan.demands.tables:
+            continue
+        if not plan.frozen.inference.dependence.is_constant(node.inputs[by]):
+            continue
+        dim, picks = product(factors), _picks(plan, node.inputs[by], axis)
+        if picks is None or not isinstance(size := plan.old.of(dim), int):
+            continue
+        if found := _frames(picks, dim, size):
+            return by, found
+        if (picks > 0).any() and any(map(plan.old.grows, factors[1:])):
+            raise refusal(node, f"picks fixed positions from {dim}, whose rows change their length")
+        for far in (int(picks.max(initial=0)), int(-picks.min(initial=0))):
+            if far > 1 and 2 * far >= size - 1:
+                raise doubt(node, far, dim)
+        if size == 2 and picks.max(initial=0) == 1:
+            raise doubt(node, 1, dim)
+    return None
+
+
+def _picks(plan: Plan, indices: str, axis: Axis) -> NDArray[Any] | None:
+    array = plan.constants.value(indices)
+    return array if array is None or axis.column is None else array[..., axis.column]
+
+
+def _frames(picks: NDArray[Any], dim: Dim, size: int) -> Wanted:
+    """Return the axis that counts windows, if there are as many as fit."""
+    steps = {}
+    for axis in (axis for axis, count in enumerate(picks.shape) if count > 1):
+        gaps = np.unique(np.diff(picks, axis=axis))
+        if len(gaps) > 1 or gaps[0] < 0:
+            return {}
+        steps[axis] = int(gaps[0])
+    ordered = sorted(steps.values())
+    if not steps or not ordered[-1] or ordered[-2:-1] == ordered[-1:] or picks.min() < 0:
+        return {}
+    axis = max(steps, key=steps.__getitem__)
+    if picks.max() + steps[axis] < size or picks.min() >= max(steps[axis], 2):
+        return {}
+    return {axis: ((dim - 1 - int(picks.take(0, axis).max())) // steps[axis] + 1,)}

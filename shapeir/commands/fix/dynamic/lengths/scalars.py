@@ -1,0 +1,187 @@
+"""Numbers in arithmetic that were the size: the count of a mean, or the width of a flat index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import isclose, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapeir.commands.fix.dynamic.frozen import operator_of
+from shapeir.commands.fix.dynamic.lengths.plan import Factors, Number, Plan, doubt
+from shapeir.dims import Dim, product
+from shapeir.graph import Node
+from shapeir.inference import Trait, Use, Whole
+
+_SUMS = ("ReduceSum", "ReduceMean", "ReduceSumSquare", "ReduceL1", "MatMul", "Gemm", "Einsum")
+_COMMON = 2
+"""Numbers up to this are so common that they are no sign of a size."""
+
+_MOST_ELEMENTS = 8
+
+
+@dataclass(frozen=True)
+class History:
+    """The dynamic axes that went into the elements of a tensor, and that it may no longer have."""
+
+    counts: frozenset[Dim] = frozenset()  # of the terms, if each element is a scaled sum
+    reduced: frozenset[Dim] = frozenset()  # since the last layer with weights
+    positions: frozenset[Factors] = frozenset()  # the axes on which the elements are indices
+
+
+_NONE = History()
+
+
+class Scalars:
+    """Rewrites a number where the graph shows it to be a size, and refuses where it may be one."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._frozen = plan, plan.frozen
+        self._histories: dict[str, History] = {}
+
+    def history(self, tensor: str) -> History:
+        return self._histories.get(tensor, _NONE)
+
+    def follow(self, node: Node) -> None:
+        """Record what the outputs of a node are made from."""
+        frozen, traits = self._frozen, self._frozen.inference.traits(node)
+        before = [self.history(node.inputs[slot]) for slot in frozen.data_slots(node)]
+        is_plain = frozen.is_elementwise(node) or bool(traits & (Trait.COPIES | Trait.VIEW))
+        gone = [] if is_plain else [*self._reduced_axes(node)]
+        sizes = {product(factors) for factors in gone}
+        grown = {*filter(self._plan.old.grows, sizes)}
+        counts = frozenset[Dim]().union(*(found.counts for found in before))
+        if grown and operator_of(node) in _SUMS:
+            totals = {product(map(product, gone))}
+            counts = frozenset(totals | {total * count for total in totals for count in counts})
+        elif not (traits & (Trait.COPIES | Trait.VIEW) or node.op_type in ("Mul", "Div", "Cast")):
+            counts = frozenset()
+        has_weights = not is_plain and not grown and len(before) > 1
+        reduced = grown.union(counts, *(() if has_weights else (h.reduced for h in before)))
+        positions = frozenset[Factors]().union(*(h.positions for h in before if is_plain))
+        if not frozen.is_elementwise(node) and node.op_type != "Concat" and before:
+            positions &= before[0].positions  # what a Gather picks is not its indices
+        for name in node.outputs:
+            self._histories[name] = History(counts, frozenset(reduced), positions)
+        if Trait.POSITIONS in traits:
+            found = frozenset(factors for factors in gone if product(factors) in grown)
+            self._histories[node.outputs[-1]] = History(frozenset(), frozenset(reduced), found)
+
+    def _reduced_axes(self, node: Node) -> Iterator[Factors]:
+        plan, axes = self._plan, self._frozen.axes(node)
+        if axes is None or not node.inputs or isinstance(axes.input(0), Whole):
+            return
+        is_search = Trait.POSITIONS in self._frozen.inference.traits(node)
+        for axis, dim in enumerate(plan.dims(node.inputs[0])):
+            links = axes.targets(0, axis)
+            if not links or (is_search and links[0].use is not Use.KEPT):
+                yield plan.grown(node.inputs[0]).get(axis, (dim,))
+
+    def plan_operands(self, node: Node) -> None:
+        """Look at the small constants of an elementwise node."""
+        plan, frozen = self._plan, self._frozen
+        if all(plan.frozen_numbers(name) is not None for name in node.inputs):
+            return  # arithmetic on the sizes that stay
+        for slot, name in enumerate(node.inputs):
+            dims = frozen.dims(name)
+            is_fixed = name and name not in plan.values and (node, slot) not in plan.demands.tables
+            if not is_fixed or not frozen.inference.dependence.is_constant(name):
+                continue
+            if not isinstance(count := product(dims), int) or not 0 < count <= _MOST_ELEMENTS**2:
+                continue
+            array = plan.constants.value(name)
+            if array is None or array.dtype.kind not in "iuf" or (node.op_type, slot) == ("Pow", 1):
+                continue
+            if number := self._formula(node, array):
+                plan.edits.numbers[node, slot] = number
+            elif count <= _MOST_ELEMENTS:
+                self._refuse_sizes(node, array)
+
+    def _formula(self, node: Node, array: NDArray[Any]) -> Number | None:
+        old, operator = self._plan.old, operator_of(node)
+        histories = [self.history(name) for name in node.inputs]
+        options = set[Number]()
+        if array.size == 1 and operator in ("Mul", "Div"):
+            for count in (count for found in histories for count in found.counts):
+                ratios = [(count, 1), (1, count)]
+                if old.of(count) != 2:
+                    ratios += [(count - 1, 1), (1, count - 1), (count, count - 1)]
+                    ratios += [(count - 1, count)]
+                options |= {Number(*ratio) for ratio in ratios if self._is(array, *ratio)}
+        if array.size == 1 and operator in ("Div", "Mod") and not options:
+            for factors in histories[0].positions:
+                tails = (product(factors[start:]) for start in range(len(factors)))
+                options |= {Number(d) for d in tails if old.grows(d) and self._is(array, d, 1)}
+        if array.size > 1 and operator == "Add" and array.dtype.kind == "i":
+            rows = np.arange(array.size).reshape(array.shape)  # each starts after the one before
+            sizes = {dim for dim in self._sizes(node) if isinstance(old.of(dim), int)}
+            fits = [dim for dim in sizes if (array == rows * old.of(dim)).all() and old.of(dim) > 1]
+            if len(fits) == 1:
+                return Number(fits[0], 1, rows)
+            options |= {Number(dim) for dim in fits}
+        if len(options) > 1:
+            raise doubt(node, f"{array.max():g}", min(str(found.numerator) for found in options))
+        return next(iter(options), None)
+
+    def _is(self, array: NDArray[Any], numerator: Dim, denominator: Dim) -> bool:
+        above, below = self._plan.old.of(numerator), self._plan.old.of(denominator)
+        if not isinstance(above, int) or not isinstance(below, int) or above == below or not below:
+            return False
+        return isclose(array.item(), above / below, rel_tol=_precision(array))
+
+    def _sizes(self, node: Node) -> set[Dim]:
+        """Return the sizes that a number in a node is most likely to come from."""
+        plan, found = self._plan, {*self._plan.old.symbols}
+        for name in node.inputs:
+            own = [product(factors) for factors in plan.grown(name).values()]
+            parts = [part for factors in plan.grown(name).values() for part in factors]
+            indexed = [part for factors in self.history(name).positions for part in factors]
+            found = found.union(own, parts, indexed, self.history(name).reduced, [product(own)])
+        return {dim for dim in found if plan.old.grows(dim)}
+
+    def _refuse_sizes(self, node: Node, array: NDArray[Any]) -> None:
+        frozen, old = self._frozen, self._plan.old
+        others = [name for name in node.inputs if name in self._plan.values]
+        counts = {count for name in others for count in self.history(name).counts}
+        are_positions = any(
+            not frozen.inference.value(name).shape.dtype.is_float
+            or not frozen.inference.dependence.is_from_data(name)
+            or self.history(name).positions
+            for name in others
+        )
+        numbers = {abs(float(number)) for number in array.flat}
+        if len(numbers) > 3 and np.ptp(np.diff(array.ravel())) == 0:
+            return  # a ramp along a fixed axis, such as the classes
+        for dim in sorted(self._sizes(node), key=str):
+            if not isinstance(size := old.of(dim), int) or size <= _COMMON:
+                continue
+            forms = [size, 1 / size]
+            if are_positions or dim in counts:
+                forms += [size - 1, 1 / (size - 1), 2 / size, 2 / (size - 1)]
+            if are_positions and len(numbers) <= 2:
+                forms += [size / 2, size / 2 - 0.5] if size % 2 == 0 else [size / 2]
+            if array.size == 1 and (dim in counts or size not in self._fixed_sizes):
+                forms += [sqrt(size), 1 / sqrt(size)] if dim in counts or sqrt(size) % 1 else []
+            if dim in counts and node.op_type in ("Mul", "Div"):
+                forms += [n for n in numbers if n and _is_multiple(max(n, 1 / n), size)]
+            for number in numbers - {0, 0.5, 1, _COMMON}:
+                if any(isclose(number, form, rel_tol=_precision(array)) for form in forms):
+                    raise doubt(node, f"{number:g}", dim)
+
+    @cached_property
+    def _fixed_sizes(self) -> set[Dim]:
+        """The sizes that stay as they are so far, such as the width of an attention head."""
+        plan = self._plan
+        return {2, *(dim for name in plan.values for dim in plan.dims(name))}
+
+
+def _is_multiple(number: float, size: int) -> bool:
+    return number < 1e7 and isclose(number / size, round(number / size), rel_tol=1e-6)
+
+
+def _precision(array: NDArray[Any]) -> float:
+    return 1e-3 if array.dtype == np.float16 else 3e-7
