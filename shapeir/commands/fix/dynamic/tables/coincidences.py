@@ -79,17 +79,17 @@ def divisor_of(table: Table, length: Dim, steps: Array, start: float | None = 0)
         spans = steps * table.old(divisor)
         if is_near(spans[:, None], np.array(_SPANS), table).any(axis=1).all():
             # i / 64 may well be a fixed scale. A ramp that is also centred on its cells is not.
-            if start in (0, 1, None) and is_round(steps).all():
+            if start not in (0.5, (1 - old) / 2) and is_round(steps).all():
                 raise doubt
             return divisor
     if not is_round(steps.max()) and not _are_powers_of_two(steps):
         raise doubt
     if not is_round(steps).all() or np.ptp(steps) > 0:
         return 1
-    if any(is_near(steps[0] * size, 1.0, table) for size in table.old_sizes.values()):
+    if may_be_from_size(table, steps[:1]).all():
         raise doubt
-    ends = (np.array([start or 0, (start or 0) + old - 1]) * steps[0]).round(4)
-    if not _are_powers_of_two(steps) and ends[1] % 1 == 0:  # as linspace(0, 3, 11) is
+    end = round(((start or 0) + old - 1) * steps[0], 4)
+    if end % (5 if _are_powers_of_two(steps) else 1) == 0 and end != 0:  # as in linspace(0, 3, 11)
         raise doubt
     return 1
 
@@ -108,17 +108,32 @@ def rival_sizes(table: Table, length: Dim) -> set[int]:
     return {*others, *(table.old(evaluate(length, dict.fromkeys(own, size))) for size in others)}
 
 
-def check_constant(table: Table, values: Array) -> None:
-    """Refuse numbers that fill a dynamic axis, if all of them may have come from a size."""
-    values = np.unique(np.abs(values[values != 0]))
-    sizes = {table.old(table.dims[axis]) for axis in table.dynamic_axes}
-    sizes |= {*table.old_sizes.values()}
-    rivals = [size - less for size in sizes for less in (0, 1) if size - less > 1]
-    rivals_and_inverses = np.array([*rivals, *(1 / size for size in sizes if size > 1)])
-    is_size = is_near(values[:, None], rivals_and_inverses, table).any(axis=1).all()
-    is_offset = not table.is_float and any(size > 1 and not (values % size).any() for size in sizes)
-    if values.size and (is_size or (is_offset and values.size > 1)):
+def may_be_from_size(table: Table, values: Array) -> Array:
+    """Return which numbers are a size, the last index, or a usual function of a size."""
+    sizes = np.array([*_sizes(table)], np.float64)
+    counts, large = np.r_[sizes, sizes - 1], sizes[sizes > 4]
+    roots = np.sqrt(large) if table.is_float else large
+    rivals = np.r_[counts[counts > 1], roots[roots % 1 != 0], np.log(large)]
+    rivals = np.r_[rivals, 1 / rivals, 1 / roots]
+    return np.asarray(is_near(np.abs(values)[:, None], rivals, table).any(axis=1))
+
+
+def explain_constant(table: Table, row: Array) -> Dim:
+    """Return the length of which a table holds the inverse, as for a mean, or else 1."""
+    values = np.unique(np.abs(row[row != 0]))
+    if not values.size:
+        return 1
+    lengths = {dim for dim in table.dims[:-1] if is_near(row * table.old(dim), 1.0, table).all()}
+    if len(lengths) == 1 and table.old(*lengths) > 4 and not is_round(values).any():
+        return lengths.pop()
+    is_offset = not table.is_float and any(n > 1 and not (values % n).any() for n in _sizes(table))
+    if may_be_from_size(table, values).all() or (is_offset and values.size > 1):
         raise ambiguous(f"is filled with {values[0]:g}")
+    return 1
+
+
+def _sizes(table: Table) -> set[int]:
+    return {*table.old_sizes.values(), *(table.old(dim) for dim in table.dims[:-1])}
 
 
 def too_short(length: Dim, old: int) -> TableError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapeir.commands.fix.dynamic.tables.coincidences import divisor_of
+from shapeir.commands.fix.dynamic.tables.coincidences import divisor_of, may_be_from_size
 from shapeir.commands.fix.dynamic.tables.formulas import (
     Array,
     along,
@@ -53,7 +53,11 @@ def fit_diagonals(table: Table) -> Fit | None:
     for line in (left, right):
         if divisor_of(table, table.dims[1], line.step, None) != 1:
             raise ambiguous(f"has steps of {np.abs(line.step).max():g}")
-    _check_values(table, numbers[low : high + 1])
+    # A clipped distance passes many numbers, but a mask has few, and those may hold the length.
+    values = np.unique(numbers[low : high + 1])
+    values = values if len(values) <= 2 else values[np.abs(values) < 1]
+    if (is_size := may_be_from_size(table, values)).any():
+        raise ambiguous(f"holds {values[is_size][0]:g}")
 
     rows = along(count(table.dims[0], shift + low - centre), 0, 2)
     index = call("Sub", count(table.dims[1]), rows)
@@ -77,7 +81,7 @@ def _line(table: Table, numbers: Array) -> _Line:
         return flat
     largest = np.maximum(np.abs(numbers[:-2]), np.abs(numbers[2:]))
     is_straight = np.abs(np.diff(numbers, 2, axis=0)) <= table.rounding * largest
-    length = 2 + _leading((is_straight & np.isfinite(largest)).all(axis=1))
+    length = 2 + _leading(np.asarray((is_straight & np.isfinite(largest)).all(axis=1)))
     if length < 3 or length <= flat.length:
         return flat
     step = (numbers[0] - numbers[length - 1]) / (length - 1)
@@ -125,16 +129,6 @@ def _goes_on(table: Table, numbers: Array, left: _Line, right: _Line, centre: in
     ends = ((left, centre - low), (right, high - centre))
     is_plain = max(map(len, halves)) > 2 or not (middle % 1).any()
     return is_plain and all(2 * line.length > distance for line, distance in ends)
-
-
-def _check_values(table: Table, values: Array) -> None:
-    """Refuse a mask or a distance that holds the length, or was divided by it."""
-    lengths = [table.old(dim) for dim in table.dims[:2]]
-    for value in np.unique(np.abs(values)):
-        if value > 2 and value in lengths and len(np.unique(values)) <= 2:
-            raise ambiguous(f"holds {value:g}")
-        if value < 0.5 and np.isclose(value * np.array(lengths), 1).any():
-            raise ambiguous(f"holds {value:g}")
 
 
 def _cut(table: Table, diagonals: Array, shift: Dim, centre: int) -> Fit:

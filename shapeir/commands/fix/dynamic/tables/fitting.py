@@ -9,11 +9,16 @@ from math import prod
 
 import numpy as np
 
-from shapeir.commands.fix.dynamic.tables.coincidences import check_constant, rival_sizes, too_short
+from shapeir.commands.fix.dynamic.tables.coincidences import (
+    explain_constant,
+    rival_sizes,
+    too_short,
+)
 from shapeir.commands.fix.dynamic.tables.diagonals import fit_diagonals
 from shapeir.commands.fix.dynamic.tables.formulas import (
     Formula,
     call,
+    cast,
     compute,
     count,
     expand,
@@ -61,7 +66,11 @@ def _fit_columns(table: Table, is_whole: bool) -> Fit | None:
     differs = (table.array != table.array.take([0], axis) for axis in axes)
     varies = np.array([item.reshape(-1, width).any(axis=0) for item in differs])
     if not varies.any() and not table.is_piece:
-        check_constant(table, table.numbers[(0,) * len(axes)])
+        length = explain_constant(table, table.numbers[(0,) * len(axes)])
+        if length != 1:
+            share = call("Reciprocal", cast(scalar(length), table.work_type))
+            share = cast(share, table.array.dtype, table.work_type)
+            return Fit(expand(share, table.dims), (f"1 / ({length})",))
     # Over few rows, the cosine of a slow frequency is the same number.
     if len(axes) == 1 and 0 < varies.sum() < width:
         is_peak = np.abs(table.numbers[0, ~varies[0]]) == np.abs(table.numbers).max()
@@ -116,7 +125,7 @@ def _fit_blocks(table: Table) -> Fit | None:
     """Fit a function of i // k, as the mask of a model that streams in chunks is."""
     array, axes = table.array, table.dynamic_axes
     block = int((array != array[0]).reshape(len(array), -1).any(axis=1).argmax())
-    if block < 2 or min(array.shape[:-1]) <= 2 * block:
+    if block < 2 or min(array.shape[:-1]) < 3 * block:
         return None
     coarse = array[(slice(None, None, block),) * len(axes)]
     if not np.array_equal(
@@ -166,7 +175,7 @@ def _peeled(table: Table, is_whole: bool) -> Iterator[Callable[[], Fit | None]]:
         return
     values = table.array.ravel()
     others = values[values != values[0]]
-    is_mask = (others == others[0]).all()
+    is_mask = (others == others[0]).all() and table.array.size > len(table.array)
     for axis in table.dynamic_axes:
         length, old = table.dims[axis], table.array.shape[axis]
         is_plain = is_whole and len(table.dims) == 2 and old >= _MIN_PEELED
@@ -179,7 +188,8 @@ def _peeled(table: Table, is_whole: bool) -> Iterator[Callable[[], Fit | None]]:
 
 def _agreed(table: Table, attempts: Iterator[Callable[[], Fit | None]]) -> Fit | None:
     """Return the formula that fits. If several do, they must be equal at another size too."""
-    fits, doubts = [], []
+    fits: list[Fit] = []
+    doubts = []
     for attempt in attempts:
         try:
             fits += filter(None, [attempt()])

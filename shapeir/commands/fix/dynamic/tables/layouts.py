@@ -30,7 +30,7 @@ def orders_of_factors(table: Table, length: Dim) -> list[tuple[Dim, ...]]:
     lengths = [factor for factor in products[0] if not isinstance(factor, int)]
     lengths.sort(key=lambda dim: min(names.index(item.name) for item in symbols_of(dim)))
     number = table.old(product(factor for factor in products[0] if isinstance(factor, int)))
-    choices = [lengths if number == 1 else [number, *lengths]]
+    choices: list[list[Dim]] = [[*lengths] if number == 1 else [number, *lengths]]
     if len(lengths) == 2 and number > 1 and isqrt(number) ** 2 == number:
         choices.append([isqrt(number) * dim for dim in lengths])  # a grid that was upsampled
     # A square shows no order of its sides, which is then that of the input's axes.

@@ -48,13 +48,18 @@ def is_noise(rows: Array, rounding: float) -> bool:
     rows = rows[:, np.ptp(rows, axis=0) > 0]
     if not np.isfinite(rows).all() or rows.size < 8:
         return False
+    if len(np.unique(rows[:_LONG])) < min(rows.size // 2, 16):
+        return False
     spread = np.ptp(rows, axis=0)
+    is_between = (np.abs(np.diff(rows, 2, axis=0)) < 1e-5 * spread).all(axis=1)
+    if rows.shape[1] > 1 and is_between.any():
+        return False  # a shorter table was interpolated
     for part in (rows, rows[1:]) if len(rows) > 4 else (rows,):
         is_mirrored = np.abs(np.abs(part) - np.abs(part[::-1])).max(axis=0) < 1e-4 * spread
         if is_mirrored.mean() > 0.25:
             return False
     if len(rows) < 4:
-        return rows.shape[1] >= 4
+        return bool(rows.shape[1] >= 4)
     # Each difference nearly doubles noise. It shrinks a sum of sinusoids, as a projection makes.
     before = np.diff(rows, min(len(rows) - 3, 5), axis=0)
     if np.square(np.diff(before, axis=0)).mean() < _GROWTH**2 * np.square(before).mean():

@@ -93,7 +93,7 @@ def _line(table: Table) -> tuple[Array, list[Array]] | None:
     corners = [numbers[tuple(corner)] for corner in -np.eye(len(lengths), dtype=int)]
     steps = [(corner - first) / (length - 1) for corner, length in zip(corners, lengths)]
     steps = [np.where(is_near(step, np.rint(step), table), np.rint(step), step) for step in steps]
-    indices = np.indices(lengths, sparse=True)
+    indices: tuple[Array, ...] = np.indices(lengths, sparse=True)
     found = first + sum(index[..., None] * step for index, step in zip(indices, steps))
     if not table.is_close(found, np.abs(numbers).reshape(-1, len(first)).max(axis=0)):
         return None
@@ -113,6 +113,8 @@ def _along_one_axis(table: Table, first: Array, step: Array) -> Formula:
     is_even = np.abs(starts - halves) <= 2 * table.rounding * (1 + np.abs(starts))
     if not is_even.all() or np.ptp(halves) > 0 or (not table.is_float and halves[0] % 1):
         return _with_offsets(table, first, step)
+    if not table.is_float and not table.is_piece and {*np.abs(step)} <= {old, old + 1}:
+        raise ambiguous(f"has steps of {step[0]:g}")
     divisor = divisor_of(table, length, step, halves[0])
     start = explain_start(table, length, halves[0], is_scaled=divisor != 1)
     if not table.is_float and start.weight != 1:

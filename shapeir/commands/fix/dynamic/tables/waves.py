@@ -143,9 +143,12 @@ def _formula(table: Table, waves: _Waves, start: float) -> Fit:
     if abs(fastest - 1) > max(1e-5, table.rounding):
         # A Fourier basis and normalised coordinates have frequencies that shrink with the length.
         spans = fastest * (len(table.array) - np.array([0, 1]))
-        is_fixed = is_round(np.array([fastest, 1 / fastest])).any()
+        is_fixed = fastest < 1 and is_round(1 / fastest)
         if not is_fixed or np.isclose(spans[:, None], [1, 2], rtol=1e-4).any():
             raise ambiguous(f"is a sinusoid with a frequency of {fastest:g}")
+    octaves = np.log2(waves.frequencies * len(table.array))
+    if np.ptp(octaves) > 0 and np.allclose(octaves, np.rint(octaves), atol=1e-4):
+        raise ambiguous(f"has frequencies that are multiples of 1 / {len(table.array)}")
     amplitude = abs(waves.amplitudes[0])
     if np.isclose(amplitude**2 * len(table.array), [1, 2]).any():
         raise ambiguous(f"is a sinusoid with an amplitude of {amplitude:g}")

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from shapeir.commands.fix.dynamic.tables.coincidences import too_short
 from shapeir.commands.fix.dynamic.tables.fitting import fit
 from shapeir.commands.fix.dynamic.tables.formulas import Array, Call, Formula, Sizes, compute
 from shapeir.commands.fix.dynamic.tables.table import FLOAT32_STEP, Table, TableError
@@ -62,6 +63,8 @@ def recompute(
         raise TableError(f"has shape {[*array.shape]}, which is not {[*map(str, dims)]}")
     if array.dtype.kind in "OSUc" or not array.size:
         raise TableError("holds no numbers from which to tell how it goes on")
+    if empty := [item for item in symbols_of(*dims) if table.old(item) == 0]:
+        raise too_short(empty[0], 0)
     with np.errstate(all="ignore"):  # masks hold infinities
         found = fit(table)
         if found is None or not _gives(table, compute(found.formula, old_sizes)):

@@ -160,6 +160,7 @@ OF_A_LENGTH = {
         [12, N, N],
         lambda n: np.where(distance(n) > 0, -np.inf, SLOPES * distance(n)),
     ),
+    "weights of a mean": ([1, 3 * N], lambda n: np.full((1, 3 * n), 1 / (3 * n))),
     "alternating": ([N], lambda n: (-1.0) ** ramp(n)),
     "pairs": ([N], lambda n: ramp(n) // 2),
     "chunks": ([N, N], lambda n: ramp(n) // 2 <= ramp(n)[:, None] // 2),
@@ -284,6 +285,16 @@ REFUSED = {
     "learned after a past": ([N, 8], NOISE[:6], {"n": 6, "past": 4}),
     "projected sinusoids": ([N, 8], halved(20)[::-1] @ NOISE[:32], {"n": 20}),
     "two halves": ([N], ramp(12) // 6, {"n": 12}),
+    "filled with its root": ([N], np.full(7, 7**-0.5), {"n": 7}),
+    "mean of the others": ([N, N], (1 - np.eye(7)) / 6, {"n": 7}),
+    "indices of the diagonal": ([N], ramp(7) * 8, {"n": 7}),
+    "after the middle": ([N], ramp(9) >= 4, {"n": 9}),
+    "octaves": ([N, 6], np.sin(ramp(32)[:, None] / 32 * 2.0 ** ramp(6)), {"n": 32}),
+    "interpolated": (
+        [N, 8],
+        np.linspace(NOISE[:3], NOISE[1:4], 2, False, axis=1).reshape(6, 8),
+        {"n": 6},
+    ),
     "permutation": ([N], np.array([3, 0, 5, 1, 4, 2]), {"n": 6}),
 }
 
