@@ -198,7 +198,7 @@ class Inputs:
             stems = [stem] if count == 1 else [f"{stem}_{index}" for index in range(count)]
             ends = self._sizes.value_ranges.get(name)
             low, high = map(int, ends) if ends else element_bounds(kind.dtype)
-            high = kind.dtype.limits[1] if is_exact else high
+            high = kind.dtype.limits[1] if is_exact and not ends else high
             found = (symbol(self.names.claim(name), low, high, Origin.VALUE) for name in stems)
             self.elements[name] = tuple(found)
             return Value(kind, self.elements[name])

@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from shapeir.commands.verify.real_inputs import Arrays, Inputs
     from shapeir.commands.verify.tolerance import Tolerance
 
+_MOST_NARROWINGS = 3
+"""Narrowing can leave more to fold, such as two equal Casts, and that more to narrow."""
+
 _Traced: TypeAlias = frozenset[str] | None
 """If some dims were pinned, the nodes that seemed to hold a traced size before that."""
 
@@ -221,12 +224,14 @@ def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
 def _narrow_integers(repairer: Repairer, folds: bool) -> tuple[list[Change], list[Kept]]:
     from shapeir.commands.fix.int32 import narrow_integers
 
-    changes, kept = narrow_integers(repairer.infer(Sizes()).inference)
-    repairer.start_over()
-    changes += repairer.repair()
-    if changes and folds and (more := _fold(repairer, Sizes())[0]):  # such as two equal Casts
-        again, kept = _narrow_integers(repairer, folds)
-        changes += (*more, *again)
+    changes: list[Change] = []
+    for _ in range(_MOST_NARROWINGS):
+        narrowed, kept = narrow_integers(repairer.infer(Sizes()).inference)
+        repairer.start_over()
+        changes += (*narrowed, *repairer.repair())
+        if not (narrowed and folds and (folded := _fold(repairer, Sizes())[0])):
+            break
+        changes += folded
     return changes, kept
 
 

@@ -209,16 +209,23 @@ class Plan:
             readers = (self._readers.get(name, ()) for name in operands.outputs)
             return (reader for found in readers for reader in found if reader in copies)
 
-        read_wide = [name for operands in self._reasons for name in operands.inputs]
-        read_wide += self.graph.main.outputs
-        for cast in self.casts:
-            if self.old_dtype(cast.outputs[0]) not in (self.wide, self.narrow):
-                read_wide.append(cast.inputs[0])
-        wanted = {*map(self._origin, read_wide)}
-        first = (each for each in copies if any(map(self._is_made_wide, each.inputs)))
+        wanted = self._read_wide()
+        first = [each for each in copies if any(map(self._is_made_wide, each.inputs))]
+        for operands in copies:  # what is cast back anyway needs no second Cast after a last copy
+            is_last = not any(self._readers.get(name) for name in operands.outputs)
+            if is_last and wanted.issuperset(map(self._origin, operands.inputs)):
+                first.append(operands)
         last = (each for each in copies if not wanted.isdisjoint(each.outputs))
         for operands in {*closure(first, after)} & {*closure(last, before)}:
             self._reasons[operands] = f"it only copies elements between nodes that need {self.wide}"
+
+    def _read_wide(self) -> set[str]:
+        """Return the tensors that are needed in the wide type, or are cast to a third."""
+        names = [name for operands in self._reasons for name in operands.inputs]
+        for cast in self.casts:
+            if self.old_dtype(cast.outputs[0]) not in (self.wide, self.narrow):
+                names.append(cast.inputs[0])
+        return {*map(self._origin, (*names, *self.graph.main.outputs))}
 
     def _is_made_wide(self, tensor: str) -> bool:
         """Return whether a tensor is best left wide. A weight is not, as it takes much room."""
@@ -231,7 +238,12 @@ class Plan:
         return self.dtype(tensor) is self.wide
 
     def _avoid_needless_casts(self, every: list[Operands]) -> None:
-        """Let a node read wide tensors as they are, if none of its results would become narrow."""
+        """Keep wide what would only add a Cast, after a new tensor or before its last reader."""
+        wanted = self._read_wide()
+        for operands in self._narrow_among(each for each in every if each.attribute):
+            readers = self._readers.get(operands.outputs[0], ())
+            if operands.outputs[0] in wanted and not self._narrow_among(readers):
+                self._reasons[operands] = f"its result is read only as {self.wide}"
         for operands in self._narrow_among(every):
             sources = {name: self.graph.producers[self._origin(name)] for name in operands.inputs}
             computed = [name for name, node in sources.items() if node not in self.constants]

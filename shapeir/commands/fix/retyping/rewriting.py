@@ -266,7 +266,8 @@ class _Rewriter:
     def _cast(self, node: Node, dtype: DType) -> onnx.NodeProto:
         """Return a Cast of the model, made to give `dtype`."""
         proto: onnx.NodeProto = deepcopy(node.proto)
-        source = self._cast_input(node, dtype)
+        is_narrow = dtype is self._plan.narrow
+        source = self._cast_input(node, dtype) if is_narrow else self._plan.input_dtype(node, 0)
         set_names(proto, "input", [self._read(proto.input[0], node.inputs[0], source)])
         if source is dtype:
             proto.op_type = "Identity"
