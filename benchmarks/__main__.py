@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import machine
 
-PARTS = ("speed", "scale", "growth", "folding", "comparing", "accuracy")
+PARTS = ("speed", "scale", "growth", "folding", "halving", "comparing", "accuracy")
 
 
 def main() -> None:

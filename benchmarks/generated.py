@@ -1,4 +1,4 @@
-"""Valid models of any size, with zero weights. Their outputs declare a rank but no sizes."""
+"""Valid models of any size, most with zero weights. Their outputs declare a rank but no sizes."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 _SIDE = 4096
@@ -30,8 +31,11 @@ class _Builder:
         return self.op("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
     def weight(self, *dims: int) -> str:
+        return self.stored(np.zeros(dims, np.float32))
+
+    def stored(self, array: NDArray[np.float32]) -> str:
         name = f"weight_{len(self.initializers)}"
-        self.initializers.append(numpy_helper.from_array(np.zeros(dims, np.float32), name))
+        self.initializers.append(numpy_helper.from_array(array, name))
         return name
 
     def size(self, tensor: str, axis: int) -> str:
@@ -78,6 +82,25 @@ def transformer(nodes: int, hidden: int = 16, heads: int = 4) -> onnx.ModelProto
         inner = b.op("Relu", linear(x, hidden, 2 * hidden))
         x = add_and_norm(x, linear(inner, 2 * hidden, hidden))
     return b.model([_floats("x", ["batch", "sequence", hidden])], x, 3)
+
+
+def feed_forward(blocks: int, hidden: int = 16, gain: float = 1) -> onnx.ModelProto:
+    """The feed-forward blocks of T5, with random weights. Each adds values of about `gain`."""
+    b, random = _Builder(), np.random.default_rng(0)
+
+    def linear(x: str, fan_in: int, fan_out: int, gain: float = 1) -> str:
+        weight = random.standard_normal((fan_in, fan_out), np.float32) * (gain / math.sqrt(fan_in))
+        return b.op("MatMul", x, b.stored(weight))
+
+    def norm(x: str) -> str:
+        mean = b.op("ReduceMean", b.op("Pow", x, b.constant(2, np.float32)), axes=[-1])
+        return b.op("Div", x, b.op("Sqrt", b.op("Add", mean, b.constant(1e-6, np.float32))))
+
+    x = "x"
+    for _ in range(blocks):
+        inner = b.op("Relu", linear(norm(x), hidden, 4 * hidden))
+        x = b.op("Add", x, linear(inner, 4 * hidden, hidden, gain))
+    return b.model([_floats("x", ["batch", "sequence", hidden])], norm(x), 3)
 
 
 def residual(blocks: int, channels: int = 8) -> onnx.ModelProto:

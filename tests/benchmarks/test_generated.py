@@ -10,6 +10,7 @@ from benchmarks import generated
     "build",
     [
         generated.transformer,
+        generated.feed_forward,
         generated.residual,
         generated.strided,
         generated.wide_concat,
