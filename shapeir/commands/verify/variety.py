@@ -44,6 +44,7 @@ class Variation(StrEnum):
     HOLES = "masks with holes"
     EMPTY_MASKS = "masks and lengths of 0"
     LEFT_PADDED = "padding on the left"
+    RESERVED = "the first ids of a table"
 
 
 ORDINARY = (Variation.USUAL, Variation.VARIED)
@@ -262,6 +263,13 @@ def _repeated(source: _Input) -> Any:
     return source.indices[-1] if source.indices else None
 
 
+def _reserved(source: _Input) -> Any:
+    """A vocabulary starts with its special tokens, which give a model's largest values."""
+    if not (ids := source.indices):
+        return None
+    return np.where(source.coin(), source.in_turn([*ids[:4], ids[-1]]), source.array)
+
+
 def _negative(source: _Input) -> Any:
     if not (values := source.from_end):
         return None
@@ -319,6 +327,7 @@ _MAKERS: Mapping[Variation, _Maker] = {
     Variation.ZEROS: _zeros,
     Variation.SOME_ZEROS: _some_zeros,
     Variation.REPEATED: _repeated,
+    Variation.RESERVED: _reserved,
     Variation.NEGATIVE: _negative,
     Variation.EXTREME: _extreme,
     Variation.LOWEST: lambda source: _end(source, 0),

@@ -26,7 +26,7 @@ from shapeir.commands.verify.real_inputs import Arrays, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import Runtime, new_runtime
 from shapeir.commands.verify.sessions import RunError, model_run, rounded_run
 from shapeir.files import ModelFile
-from shapeir.findings import Finding, Severity
+from shapeir.findings import Finding
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import build
 from shapeir.inference.control import closure
@@ -220,8 +220,8 @@ class _Converter:
             yield Change(KIND, key, f"the fill of a mask is now {FILL:g}")
 
     def _warnings(self, graph: Graph) -> list[Finding]:
-        found = Pipeline(self._registry, ["numerics"]).run(graph).findings
-        return [finding for finding in found if finding.severity is not Severity.INFO]
+        """Return what `check` fears. Its notes count too, since data can make them come true."""
+        return [*Pipeline(self._registry, ["numerics"]).run(graph).findings]
 
     def _inferred(self, file: ModelFile) -> Inference:
         """Return the shapes of a copy of a model."""

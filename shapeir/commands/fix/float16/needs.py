@@ -28,7 +28,7 @@ class Reason(StrEnum):
     SUM = "they add up along a dynamic axis, so the sum has no limit"
     CRASH = "onnxruntime crashes on such a float16 Transpose before a MatMul"
     NOT_RUN = "no run reached them"
-    WARNING = "check would warn about them in float16"
+    WARNING = "other data could make them overflow, as in the squares of a norm"
     ERROR = "the outputs were too far off with them in float16"
     GIVEN = "the model has them so, and is right as it is"
 

@@ -17,7 +17,7 @@ from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.commands.verify.variety import ORDINARY, Variation, Variety
 from shapeir.errors import OptionError
 
-_MAX_ROOMY_BYTES = 1 << 29
+_MAX_ROOMY_BYTES = 1 << 28
 """What all tensors together may take at a size that is larger than it must be."""
 
 _MAX_OTHER_TRIALS = 40
@@ -60,9 +60,11 @@ class Samples:
         planner, sampler = self._planner, self._planner.sampler
         small = [sizes for sizes in sampler.small if self._is_cheap(sizes)] or sampler.small[:1]
         roomy = [sample.sizes for sample in sampler.roomy() if self._is_cheap(sample.sizes)]
-        fitting = (sizes for sizes in (*small[-1:], *roomy) if not planner.excess(sizes, True))
-        trials = (Trial(SampleKind.SMALL, sizes) for sizes in fitting)
-        if samples := [*self._made(trials, ORDINARY)] or [*islice(self.others(), 2)]:
+        sizes = [each for each in (*small[-1:], *roomy) if not planner.excess(each, is_least=True)]
+        trials = [Trial(SampleKind.SMALL, each, is_thorough=True) for each in sizes]
+        samples = [*self._made(trials[:1], (*ORDINARY, Variation.RESERVED))]
+        samples += self._made(trials[1:], [Variation.VARIED])
+        if samples := samples or [*islice(self.others(), 2)]:
             return samples
         raise RepairError(
             f"cannot convert to float16 without a run; give real inputs with --inputs: "
