@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import Frozen
-from shapeir.dims import Condition, Dim, Expr, symbol
+from shapeir.dims import Condition, Dim, Expr, symbol, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.graph import Node
 from shapeir.inference import Value
@@ -154,6 +154,16 @@ class Plan:
         """Return the factors of a size, if all axes of that size were merged in one order."""
         orders = self._known.get(self.old.of(dim), {}).get(dim, ())
         return next(iter(orders)) if len(orders) == 1 else (dim,)
+
+    def pasts(self, dims: Sequence[Dim]) -> list[Dim]:
+        """Return the other sizes to which the model adds one of `dims`, as it does to a cache."""
+        lengths = [dim for dim in dims if self.old.grows(dim)]
+        others = [item for item in self.old.symbols if item not in symbols_of(*dims)]
+        return [
+            other
+            for other in others
+            if any(other + dim in self._known.get(self.old.of(other + dim), ()) for dim in lengths)
+        ]
 
     def choose(self, node: Node, question: str, options: Sequence[Any]) -> Any:
         """Return one of several readings. The others are tried in plans of their own."""

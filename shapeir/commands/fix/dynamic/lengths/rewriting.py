@@ -88,8 +88,16 @@ class Rewriter:
             dims[axis] = plan.wholes.get(product(factors), product(factors))
         if (array := plan.constants.value(name)) is None:
             raise refusal(node, f"reads '{name}', which must grow and whose values are not known")
+        orders = {product(factors): factors for factors in wanted.values() if factors[1:]}
         try:
-            tensor, what = recompute(array, dims, plan.old.sizes, Builder(self._sizes, node))
+            tensor, what = recompute(
+                array,
+                dims,
+                plan.old.sizes,
+                Builder(self._sizes, node),
+                plan.pasts(dims),
+                lambda dim: orders.get(dim) or plan.factors(dim),
+            )
         except TableError as error:
             raise refusal(node, f"reads '{name}', which {error}") from None
         self.editor.set_input(node, slot, tensor)

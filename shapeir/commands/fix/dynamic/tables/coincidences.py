@@ -101,6 +101,17 @@ def _are_powers_of_two(steps: Array) -> bool:
     return any(np.allclose(exponents * n, np.rint(exponents * n), 0, 1e-5 * n) for n in heads)
 
 
+def check_decay(rates: Array, old: int) -> None:
+    """Refuse `exp(rate * i)`, unless the factor or the rate is a number that a person chose."""
+    rates = np.abs(rates[rates != 0])
+    factors = np.exp(-rates)
+    rests = np.exp2(np.rint(np.log2(1 - factors)))  # RetNet's factors are 1 - 2 ** -k
+    is_factor = is_round(factors) | np.isclose(factors, 1 - rests, 0, _PRECISION)
+    is_scaled = any(np.isin((rates * n).round(4), range(1, 11)).all() for n in (old, old - 1))
+    if is_scaled or not (is_factor | is_round(rates) | is_round(1 / rates)).all():
+        raise ambiguous(f"decays by a factor of {factors.max(initial=0):g}")
+
+
 def rival_sizes(table: Table, length: Dim) -> set[int]:
     """Return the other sizes of the model, and what `length` would be along their axes."""
     own = {item.name for item in symbols_of(length)}

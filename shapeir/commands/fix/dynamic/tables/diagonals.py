@@ -6,9 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapeir.commands.fix.dynamic.tables.coincidences import divisor_of, may_be_from_size
+from shapeir.commands.fix.dynamic.tables.coincidences import (
+    check_decay,
+    divisor_of,
+    may_be_from_size,
+)
 from shapeir.commands.fix.dynamic.tables.formulas import (
     Array,
+    Formula,
     along,
     call,
     cast,
@@ -21,6 +26,10 @@ from shapeir.commands.fix.dynamic.tables.formulas import (
 from shapeir.commands.fix.dynamic.tables.learned import cut_text, is_noise
 from shapeir.commands.fix.dynamic.tables.table import Fit, Table, TableError, ambiguous
 from shapeir.dims import Dim, symbols_of
+
+_TINY = 1e-20
+_AT_ONCE = -1e4
+"""A rate of decay that gives 0 after one step."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ def fit_diagonals(table: Table) -> Fit | None:
     if is_circular and (not goes_on or left.step.any() or high - low > 2):
         raise ambiguous("wraps around at its end")
     if not goes_on:
-        return _cut(table, diagonals, shift, centre)
+        return _decay(table, numbers, shift, centre) or _cut(table, diagonals, shift, centre)
     for line in (left, right):
         if divisor_of(table, table.dims[1], line.step, None) != 1:
             raise ambiguous(f"has steps of {np.abs(line.step).max():g}")
@@ -59,20 +68,46 @@ def fit_diagonals(table: Table) -> Fit | None:
     if (is_size := may_be_from_size(table, values)).any():
         raise ambiguous(f"holds {values[is_size][0]:g}")
 
-    rows = along(count(table.dims[0], shift + low - centre), 0, 2)
-    index = call("Sub", count(table.dims[1]), rows)
+    index = _distances(table, shift + low - centre)
     nearest = clip(index, 0, high - low)
     if not left.step.any() and not right.step.any():
         formula = call("Gather", diagonals[low : high + 1], nearest, axis=0)
         kind = "a triangular mask" if high - low == 1 else "a banded matrix"
         return Fit(formula, (kind,))
     work = table.work_type
-    past_end = call("Sub", index, nearest)
-    side = cast(call("Less", scalar(0), past_end), np.dtype(np.int64), np.dtype(bool))
-    steps = call("Gather", np.stack([-left.step, right.step]).astype(work), side, axis=0)
-    gain = call("Mul", reshape(cast(past_end, work), [0, 0, 1]), steps)
+    gain = _gain(table, call("Sub", index, nearest), left.step, right.step)
     base = call("Gather", diagonals[low : high + 1].astype(work), nearest, axis=0)
     return Fit(cast(call("Add", base, gain), array.dtype, work), ("a matrix of distances",))
+
+
+def _distances(table: Table, shift: Dim) -> Formula:
+    """Return j - i - shift."""
+    return call("Sub", count(table.dims[1]), along(count(table.dims[0], shift), 0, 2))
+
+
+def _gain(table: Table, distances: Formula, left: Array, right: Array) -> Formula:
+    """Return the size of each distance, times the steps of its side."""
+    side = cast(call("Less", scalar(0), distances), np.dtype(np.int64), np.dtype(bool))
+    steps = call("Gather", np.stack([-left, right]).astype(table.work_type), side, axis=0)
+    return call("Mul", reshape(cast(distances, table.work_type), [0, 0, 1]), steps)
+
+
+def _decay(table: Table, numbers: Array, shift: Dim, centre: int) -> Fit | None:
+    """Fit diagonals that start at 1 and shrink by a factor, or are 0, on each side."""
+    rates = []
+    for side in (numbers[centre::-1], numbers[centre:]):
+        distances = np.arange(len(side))[:, None]
+        far = np.maximum((side > _TINY).sum(axis=0) - 1, 1)
+        rate = np.maximum(np.log(side[far, np.arange(len(far))]) / far, _AT_ONCE)
+        allowed = table.rounding * (1 + distances) * side + _TINY
+        if len(side) < 3 or not (np.abs(np.exp(rate * distances) - side) <= allowed).all():
+            return None
+        rates.append(rate)
+    if not table.is_float or (np.max(rates) <= _AT_ONCE):
+        return None
+    check_decay(np.extract(np.array(rates) > _AT_ONCE, rates), table.array.shape[1])
+    formula = call("Exp", _gain(table, _distances(table, shift), *rates))
+    return Fit(cast(formula, table.array.dtype, table.work_type), ("a decay with the distance",))
 
 
 def _line(table: Table, numbers: Array) -> _Line:

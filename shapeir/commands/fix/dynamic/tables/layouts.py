@@ -23,6 +23,8 @@ def orders_of_pieces(table: Table, length: Dim) -> list[tuple[Dim, ...]]:
 
 def orders_of_factors(table: Table, length: Dim) -> list[tuple[Dim, ...]]:
     """Return the lists of axes that flatten to `length`."""
+    if len(known := table.factors(length)) > 1:
+        return [tuple(known)]
     products = _products(length)
     if len(products) != 1 or not 2 <= len(products[0]) <= _MAX_PERMUTED + 1:
         return []
@@ -33,7 +35,7 @@ def orders_of_factors(table: Table, length: Dim) -> list[tuple[Dim, ...]]:
     choices: list[list[Dim]] = [[*lengths] if number == 1 else [number, *lengths]]
     if len(lengths) == 2 and number > 1 and isqrt(number) ** 2 == number:
         choices.append([isqrt(number) * dim for dim in lengths])  # a grid that was upsampled
-    # A square shows no order of its sides, which is then that of the input's axes.
+    # A square shows no order of its sides, which is then taken to be that of the input's axes.
     orders: dict[tuple[tuple[int, bool], ...], tuple[Dim, ...]] = {}
     for order in (order for choice in choices for order in permutations(choice)):
         orders.setdefault(tuple((table.old(dim), isinstance(dim, int)) for dim in order), order)

@@ -10,10 +10,10 @@ import numpy as np
 
 from shapeir.commands.fix.dynamic.tables.coincidences import (
     Start,
+    check_decay,
     divisor_of,
     explain_start,
     is_near,
-    is_round,
     rival_sizes,
     starts_from_sizes,
     too_short,
@@ -63,10 +63,7 @@ def fit_curve(table: Table) -> Fit | None:
     exponents = rates * (indices + start.at(table))
     if not table.is_close(np.exp(exponents), table.numbers * (1 + np.abs(exponents))):
         return None
-    totals = [rates * size for size in (len(indices), len(indices) - 1)]
-    is_chosen = is_round(np.exp(-np.abs(rates))) | is_round(1 - np.exp(-np.abs(rates)))
-    if not is_chosen.all() or any(is_round(total).all() for total in totals):
-        raise ambiguous(f"decays at a rate of {np.exp(-abs(rates[0])):g}")
+    check_decay(rates, len(indices))
     formula = call("Exp", call("Mul", positions(table, 0, start), rates.astype(work)))
     return Fit(cast(formula, table.array.dtype, work), ("a decay",))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -40,6 +40,8 @@ class Table:
     old_sizes: Mapping[str, int]
     pasts: tuple[Dim, ...]
     """The sizes at which positions may start, as the length of a KV cache is."""
+    factors: Callable[[Dim], Sequence[Dim]]
+    """Gives the sizes that the model flattens to one, from the outermost, or that size alone."""
     is_piece: bool = False
     """Whether it is one of several that were joined along a dynamic axis."""
     peeled: tuple[Dim, ...] = ()

@@ -10,13 +10,16 @@ import numpy as np
 
 from shapeir.commands.fix.dynamic.tables.coincidences import (
     explain_start,
+    is_near,
     is_round,
     starts_from_sizes,
 )
-from shapeir.commands.fix.dynamic.tables.formulas import Array, call, cast
+from shapeir.commands.fix.dynamic.tables.formulas import Array, call, cast, scalar
 from shapeir.commands.fix.dynamic.tables.ramps import positions
 from shapeir.commands.fix.dynamic.tables.table import FLOAT32_STEP, Fit, Table, ambiguous
+from shapeir.dims import Dim
 
+_MIN_SERIES = 4
 _MAX_START = 1 << 15
 _SAMPLED_ROWS = 256
 
@@ -137,15 +140,22 @@ def _in_series(table: Table, places: Array, waves: _Waves) -> _Waves:
     return waves
 
 
+def _divisor(table: Table, waves: _Waves) -> Dim:
+    """Return the length by which the positions were divided, or 1."""
+    fastest, old = waves.frequencies.max(), len(table.array)
+    is_series = len(np.unique(np.log(waves.frequencies).round(2))) >= _MIN_SERIES
+    if is_series and is_near(fastest * old, 2 * pi, table):
+        return table.dims[0]  # in DETR, the fastest wave spans the image once
+    # A Fourier basis also has frequencies that shrink with the length.
+    is_fixed = fastest < 1 and is_round(1 / fastest)
+    is_scaled = np.isclose(fastest * np.array([[old], [old - 1]]), [1, 2], rtol=1e-4).any()
+    if abs(fastest - 1) > max(1e-5, table.rounding) and (is_scaled or not is_fixed):
+        raise ambiguous(f"is a sinusoid with a frequency of {fastest:g}")
+    return 1
+
+
 def _formula(table: Table, waves: _Waves, start: float) -> Fit:
-    length, work = table.dims[0], table.work_type
-    fastest = waves.frequencies.max()
-    if abs(fastest - 1) > max(1e-5, table.rounding):
-        # A Fourier basis and normalised coordinates have frequencies that shrink with the length.
-        spans = fastest * (len(table.array) - np.array([0, 1]))
-        is_fixed = fastest < 1 and is_round(1 / fastest)
-        if not is_fixed or np.isclose(spans[:, None], [1, 2], rtol=1e-4).any():
-            raise ambiguous(f"is a sinusoid with a frequency of {fastest:g}")
+    length, work, divisor = table.dims[0], table.work_type, _divisor(table, waves)
     octaves = np.log2(waves.frequencies * len(table.array))
     if np.ptp(octaves) > 0 and np.allclose(octaves, np.rint(octaves), atol=1e-4):
         raise ambiguous(f"has frequencies that are multiples of 1 / {len(table.array)}")
@@ -153,7 +163,9 @@ def _formula(table: Table, waves: _Waves, start: float) -> Fit:
     if np.isclose(amplitude**2 * len(table.array), [1, 2]).any():
         raise ambiguous(f"is a sinusoid with an amplitude of {amplitude:g}")
     places = positions(table, 0, explain_start(table, length, start))
-    angles = call("Mul", places, waves.frequencies.astype(work))
+    if divisor != 1:
+        places = call("Div", places, cast(scalar(divisor), work))
+    angles = call("Mul", places, (waves.frequencies * table.old(divisor)).astype(work))
     if not waves.is_cosine.any() or waves.is_cosine.all():
         found = call("Cos" if waves.is_cosine[0] else "Sin", angles)
     else:

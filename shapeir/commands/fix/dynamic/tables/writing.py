@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from shapeir.commands.fix.dynamic.tables.coincidences import too_short
 from shapeir.commands.fix.dynamic.tables.fitting import fit
 from shapeir.commands.fix.dynamic.tables.formulas import Array, Call, Formula, Sizes, compute
 from shapeir.commands.fix.dynamic.tables.table import FLOAT32_STEP, Table, TableError
-from shapeir.dims import Dim, symbol, symbols_of
+from shapeir.dims import Dim, symbols_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Operand
 
@@ -46,19 +46,16 @@ def recompute(
     dims: Sequence[Dim],
     old_sizes: Mapping[str, int],
     builder: Builder,
-    pasts: Sequence[Dim] | None = None,
+    pasts: Sequence[Dim] = (),
+    factors: Callable[[Dim], Sequence[Dim]] = lambda dim: [dim],
 ) -> tuple[str, str]:
     """Return a tensor that is `array` with `dims`, and what to call it. Or raise `TableError`.
 
-    `old_sizes` has the lengths in the order of the inputs' axes, and no batch. `pasts` are those
-    at which positions may start, by default every length that the constant has no axis for.
+    `old_sizes` has the lengths in the order of the inputs' axes, and no batch.
     """
     if (builder.node.opset or 0) < _MIN_OPSET:
         raise TableError(f"can be computed only with Range, which needs opset {_MIN_OPSET}")
-    if pasts is None:
-        own = {item.name for item in symbols_of(*dims)}
-        pasts = [symbol(name) for name in old_sizes if name not in own]
-    table = Table(array, tuple(dims), old_sizes, tuple(pasts))
+    table = Table(array, tuple(dims), old_sizes, tuple(pasts), factors)
     if array.shape != tuple(map(table.old, dims)) or not table.dynamic_axes:
         raise TableError(f"has shape {[*array.shape]}, which is not {[*map(str, dims)]}")
     if array.dtype.kind in "OSUc" or not array.size:

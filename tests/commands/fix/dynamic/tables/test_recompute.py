@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from shapeir.commands.fix.dynamic.tables import Builder, TableError, recompute
-from shapeir.dims import evaluate, symbol
+from shapeir.dims import evaluate, symbol, symbols_of
 
 N, PAST, H, W = symbol("n"), symbol("past"), symbol("h"), symbol("w")
 LOWEST = np.finfo(np.float32).min
@@ -37,7 +37,7 @@ class Writer:
 def recomputed(array, dims, old, opset=11):
     """Return a function that runs the formula in onnxruntime, and the formula's description."""
     writer = Writer()
-    pasts = [PAST] if "past" in old else []
+    pasts = [PAST] if "past" in old and not any(PAST in symbols_of(dim) for dim in dims) else []
     name, text = recompute(array, dims, old, Builder(writer, SimpleNamespace(opset=opset)), pasts)
     inputs = [
         helper.make_tensor_value_info(item, TensorProto.INT64, [len(sizes)])
@@ -161,6 +161,11 @@ OF_A_LENGTH = {
         lambda n: np.where(distance(n) > 0, -np.inf, SLOPES * distance(n)),
     ),
     "weights of a mean": ([1, 3 * N], lambda n: np.full((1, 3 * n), 1 / (3 * n))),
+    "retention": (
+        [4, N, N],
+        lambda n: np.tril((1 - 2.0 ** -ramp(4, 5))[:, None, None] ** -distance(n)),
+    ),
+    "normalised sinusoids": ([N, 16], lambda n: np.cos(angles(n, start=1) / n * 2 * np.pi)),
     "alternating": ([N], lambda n: (-1.0) ** ramp(n)),
     "pairs": ([N], lambda n: ramp(n) // 2),
     "chunks": ([N, N], lambda n: ramp(n) // 2 <= ramp(n)[:, None] // 2),
@@ -242,6 +247,19 @@ def test_cosines_that_are_still_1_at_the_old_length():
     np.testing.assert_allclose(run({"n": 2048}), make(2048), atol=1e-3)
 
 
+def test_square_grid_is_flattened_as_the_model_does_it():
+    writer, columns = Writer(), np.tile(ramp(6), 6)
+    builder = Builder(writer, SimpleNamespace(opset=11))
+    recompute(
+        columns,
+        [H * W],
+        {"h": 6, "w": 6},
+        builder,
+        factors=lambda dim: [W, H] if dim == H * W else [dim],
+    )
+    assert (W, H, 1) in writer.sizes
+
+
 CUT = {
     "learned": ([1, N, 8], lambda n: NOISE[None, :n]),
     "with a class token": ([N + 1, 8], lambda n: NOISE[: n + 1]),
@@ -279,7 +297,7 @@ REFUSED = {
     "circular": ([N, N], distance(7) % 7, {"n": 7}),
     "hann": ([N], np.hanning(20), {"n": 20}),
     "cosine basis": ([N, 4], np.cos(np.pi * (ramp(9)[:, None] + 0.5) * ramp(4) / 9), {"n": 9}),
-    "normalised sinusoids": ([N, 16], np.sin(angles(9, start=1) / 9 * 2 * np.pi), {"n": 9}),
+    "one period": ([N], np.sin(ramp(24) / 24 * 2 * np.pi), {"n": 24}),
     "learned grid": ([H * W, 8], NOISE[:35], {"h": 5, "w": 7}),
     "learned and centred": ([2 * N - 1, 8], NOISE[:11], {"n": 6}),
     "learned after a past": ([N, 8], NOISE[:6], {"n": 6, "past": 4}),
