@@ -36,7 +36,9 @@ class BatchRepair:
     undecided: str | None  # why the rows of the result are not proven independent
 
 
-def make_batch_dynamic(graph: Graph, rules: RuleBook, sizes: Sizes) -> BatchRepair:
+def make_batch_dynamic(
+    graph: Graph, rules: RuleBook, sizes: Sizes, name: str | None = None
+) -> BatchRepair:
     """Edit a graph so that it takes any number of rows. After a `RepairError` it is of no use."""
     inference = Inference(graph, rules, Sizes(batch=sizes.batch))
     _require_working(inference, "fails in the original")
@@ -58,7 +60,7 @@ def make_batch_dynamic(graph: Graph, rules: RuleBook, sizes: Sizes) -> BatchRepa
         inference = inference.replay(Sizes(dims=pinned))
         _require_working(inference, f"fails with a batch of {step}")
     assert step is not None
-    name = names[0] if names else Names(inference.dims).claim("batch")
+    name = names[0] if names else name or Names(inference.dims).claim("batch")
     if not sizes.batch and (held := _held_at(inference, step)):
         pinned = dict.fromkeys((*names, *held), IntegerSet.stepping(step, step))
         inference = inference.replay(Sizes(dims=pinned))

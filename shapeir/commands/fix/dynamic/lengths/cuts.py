@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from shapeir.commands.fix.dynamic.frozen import listed_axes
-from shapeir.commands.fix.dynamic.lengths.plan import Plan, doubt, refusal
+from shapeir.commands.fix.dynamic.lengths.plan import Plan, doubt, is_share, refusal
 from shapeir.dims import Dim, ceildiv, minimum, product
 from shapeir.graph import Node
 
@@ -107,6 +107,7 @@ def _position(plan: Plan, node: Node, dim: Dim, bound: Dim) -> tuple[Dim, Dim]:
     counts = plan.known(-bound, dim) if -bound > _FEW else []
     if not counts or -bound == size:
         counts = [*counts, -bound]
+        counts += [dim // (size // -bound)] if is_share(-bound, size) else []
     count = plan.choose(
         node, f"takes the last {-bound} of {dim}, which may follow the size", counts
     )
@@ -123,8 +124,8 @@ def _inside(plan: Plan, node: Node, dim: Dim, position: int) -> Dim:
         options += plan.known(position, dim)
     if not options and isinstance(size, int):
         options = [position]
-        is_share = size % position == 0 and size // position <= 4
-        if is_share or (position > _FEW and (3 * position > size or size % position == 0)):
+        is_near_end = 3 * position > size
+        if is_near_end or (position > _FEW and size % position == 0):
             options.append(dim - rest)
             options += [dim * position // size] if size % position == 0 or size % rest == 0 else []
             options += [dim // 2] if position == size // 2 else []

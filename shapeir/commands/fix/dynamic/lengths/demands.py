@@ -36,6 +36,35 @@ def pull(plan: Plan, node: Node, slot: int, wanted: Wanted) -> None:
             pending += _step(plan, operand, tensor, wanted)
 
 
+def question_new_axes(plan: Plan, node: Node) -> None:
+    """Give two readings to an axis that a constant brings in, if it has the size of a length."""
+    frozen, axes = plan.frozen, plan.frozen.axes(node)
+    lengths = {plan.old.of(dim): dim for dim in plan.old.symbols}
+    for axis, size in enumerate(plan.dims(node.outputs[0]) if axes else ()):
+        links = axes.sources(0, axis) if axes else ()
+        sizes = {link: plan.dims(node.inputs[link.input])[link.axis] for link in links}
+        fixed = [link for link in links if node.inputs[link.input] not in plan.values]
+        fixed = [link for link in fixed if not _is_data(plan, node, link.input)]
+        is_new = all(sizes[link] == 1 for link in links if link not in fixed)
+        found: list[tuple[Link | None, Dim]] = [(None, size)] if is_new and not fixed else []
+        if (is_new and not plan.old.grows(size)) or (axes and {*links} & {*axes.joined}):
+            found += [(link, sizes[link]) for link in fixed]
+        for link, number in found:
+            is_decided = link and link.axis in plan.demands.tables.get((node, link.input), {})
+            if number not in lengths or number in (1, 2, 3) or is_decided:
+                continue
+            question = (
+                f"makes an axis of {number} in {[*frozen.dims(node.outputs[0])]}, which may follow "
+                f"{lengths[number]} or be a coincidence"
+            )
+            if not plan.choose(node, question, (False, True)):
+                continue
+            if link:
+                pull(plan, node, link.input, {link.axis: (lengths[number],)})
+            else:
+                plan.demands.results.setdefault(node, {}).setdefault(axis, (lengths[number],))
+
+
 def _step(plan: Plan, operand: Operand, tensor: str, wanted: Wanted) -> Sequence[_Step]:
     frozen, demands = plan.frozen, plan.demands
     node = frozen.graph.producers[tensor]

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.dynamic.lengths.demands import pull
-from shapeir.commands.fix.dynamic.lengths.plan import Factors, Plan, Wanted, doubt, refusal
+from shapeir.commands.fix.dynamic.lengths.plan import (
+    Factors,
+    Plan,
+    Wanted,
+    doubt,
+    is_share,
+    refusal,
+)
 from shapeir.commands.fix.dynamic.lengths.scalars import Scalars
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
@@ -67,7 +74,7 @@ def growing_indices(plan: Plan, node: Node) -> tuple[int, Wanted] | None:
         if (picks > 0).any() and any(map(plan.old.grows, factors[1:])):
             raise refusal(node, f"picks fixed positions from {dim}, whose rows change their length")
         for far in (int(picks.max(initial=0)), int(-picks.min(initial=0))):
-            if far > 1 and 2 * far >= size - 1:
+            if is_share(far, size) or (far > 1 and 2 * far >= size - 1):
                 raise doubt(node, far, dim)
         if size == 2 and picks.max(initial=0) == 1:
             raise doubt(node, 1, dim)

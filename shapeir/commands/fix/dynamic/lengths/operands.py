@@ -7,11 +7,14 @@ from math import lcm
 
 from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.dynamic.frozen import listed_axes, operator_of
-from shapeir.commands.fix.dynamic.lengths.plan import Plan, Wanted, doubt, refusal
+from shapeir.commands.fix.dynamic.lengths.plan import Plan, Wanted, doubt, is_share, refusal
 from shapeir.commands.fix.dynamic.lengths.views import regrouped
 from shapeir.dims import Dim, Expr, product
 from shapeir.dims.expr import Apply, Function, atoms_of
 from shapeir.graph import Node
+from shapeir.inference import Trait
+
+_USUAL_PADDING = 2
 
 _MOST_BINS = 8
 """An adaptive pool seldom gives more than so many positions on an axis."""
@@ -61,7 +64,8 @@ def plan_sizes(plan: Plan, node: Node) -> None:
             source, result = plan.dims(node.inputs[0]), plan.frozen.dims(node.outputs[0])
             same = (axis for axis in listed if plan.old.of(source[axis]) == result[axis])
             kept = {axis: source[axis] for axis in same if axis in plan.grown(node.inputs[0])}
-            _set_entries(plan, node, 3, kept | demanded, listed)
+            is_idle = result == plan.frozen.dims(node.inputs[0])  # it may be to a fixed size
+            _set_entries(plan, node, 3, demanded if is_idle else kept | demanded, listed)
         case "MaxPool" | "AveragePool":
             _pool(plan, node)
 
@@ -84,8 +88,9 @@ def default_sizes(plan: Plan, node: Node) -> Wanted:
             continue
         old = plan.old.of(dim)
         options = plan.known(size, dim)
-        if not options and (ratio := quotient(size, old) or quotient(old, size)) and size > 1:
-            raise doubt(node, size, dim * ratio if quotient(size, old) else dim // ratio)
+        is_scaled = size > 1 and (quotient(4 * size, old) or quotient(old, size))
+        if size == old or (is_scaled and not options):
+            raise doubt(node, size, dim)
         if options:
             question = f"resizes to {size}, which several earlier tensors had"
             found[axis] = (plan.choose(node, question, options),)
@@ -139,7 +144,7 @@ def _pool(plan: Plan, node: Node) -> None:
         width, count = kernel[axis - 2], result[axis]
         is_tiling = count == 1 or strides[axis - 2] == width
         if is_tiling and isinstance(count, int) and count * width == source[axis]:
-            is_wide = width > (2 if node.op_type == "AveragePool" else 4)
+            is_wide = width > 2 or "pads" not in node.attributes  # torch omits them if adaptive
             if count == 1 or (count <= _MOST_BINS and (is_wide or is_uneven)):
                 dim = plan.dims(node.inputs[0])[axis]
                 reason = f"has a kernel of {width}, which an adaptive pool would take from {dim}"
@@ -163,6 +168,11 @@ def guard_padding(plan: Plan, node: Node) -> None:
     }
     ends = [amounts[axis] for axis in grown if axis in amounts]
     if any(pads) and all(after <= before for before, after in ends):
+        readers = plan.frozen.graph.readers(node.outputs[0])
+        if not all(Trait.CHANNELS_FIRST in plan.frozen.inference.traits(r) for r in readers):
+            for before, after in ends:  # which may fill up to a fixed length
+                if before > after + _USUAL_PADDING:
+                    raise doubt(node, before, dims[min(grown)])
         return
     for axis in grown:
         dim = dims[axis]
@@ -173,7 +183,7 @@ def guard_padding(plan: Plan, node: Node) -> None:
             dims[axis] += (unknown - plan.old.of(unknown)) % period
     if dims != [*plan.dims(source)]:
         plan.edits.guards[node] = dims
-    elif not any(pads) or any(after > max(before, 2) for before, after in ends):
+    elif not any(pads) or any(after > max(before, _USUAL_PADDING) for before, after in ends):
         raise doubt(node, max(after for _, after in ends or [(0, 0)]), dims[min(grown)])
 
 
@@ -196,8 +206,12 @@ def refuse_frozen_operands(plan: Plan, node: Node) -> None:
     for name, tensor in zip(names, node.inputs):
         if tensor and name not in ("axis", "axes") and tensor not in plan.values:
             numbers += frozen.numbers(tensor) or ()
-    if node.op_type in ("TopK", "Trilu"):
+    if node.op_type == "TopK":
         numbers.append(node.attribute("k", 0))
+        dims = plan.dims(node.inputs[0])
+        grown = [*filter(plan.old.grows, [dims[node.attribute("axis", -1)]])]
     for dim in grown:
-        if plan.old.of(dim) in numbers and plan.old.of(dim) != 1:
-            raise doubt(node, plan.old.of(dim), dim)
+        size = plan.old.of(dim)
+        for number in numbers:
+            if number == size != 1 or (node.op_type == "TopK" and is_share(number, size)):
+                raise doubt(node, number, dim)

@@ -34,6 +34,11 @@ def doubt(node: Node, number: object, dim: Dim) -> RepairError:
     return refusal(node, f"has the number {number}, which may follow {dim} or be a coincidence")
 
 
+def is_share(number: int, size: Dim) -> bool:
+    """Return whether a number is a half, a third or a quarter of a size, and not just 1 or 2."""
+    return number > 2 and size in (2 * number, 3 * number, 4 * number)
+
+
 class OldSizes:
     """The size that each new dim has in the original."""
 
@@ -117,6 +122,7 @@ class Plan:
         self.edits = Edits()
         self.choices: dict[Hashable, Choice] = {}
         self.wholes: dict[Dim, Dim] = {}  # such as 4*(n//4), which is n once it has been split
+        self.fixed: set[Dim] = set()  # the sizes that stay, such as the width of a head
         self.pulled: set[Hashable] = set()
         self._known: dict[Dim, dict[Dim, set[Factors]]] = {}  # by the old size
 

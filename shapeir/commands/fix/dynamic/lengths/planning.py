@@ -8,7 +8,7 @@ from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.lengths import cuts, indices, operands
-from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError, pull
+from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError, pull, question_new_axes
 from shapeir.commands.fix.dynamic.lengths.plan import (
     Choice,
     Demands,
@@ -100,6 +100,7 @@ class Planner:
         plan = self._plan
         plan.values[tensor] = self._grown(tensor, grown, value)
         plan.orders[tensor] = {**grown}
+        plan.fixed.update(plan.dims(tensor))
         for axis, factors in grown.items():
             plan.remember(plan.dims(tensor)[axis], factors)
 
@@ -129,8 +130,7 @@ class Planner:
         is_indexing = any(indices.indexed_axes(plan, node))
         if is_indexing:
             indices.grow_with_indices(plan, node, self._scalars)
-        if is_indexing or operator in ("Resize", "Pad"):
-            self._late.append(node)
+        self._late.append(node)
         try:
             if frozen.is_elementwise(node) and operator != "Expand":
                 self._scalars.plan_operands(node)
@@ -310,6 +310,8 @@ class Planner:
                 plan.demands.results[node] = {**sizes, **plan.demands.results.get(node, {})}
         elif found := indices.growing_indices(plan, node):
             pull(plan, node, *found)
+        elif self._frozen.is_elementwise(node) or node.op_type in ("Expand", "Tile", "Concat"):
+            question_new_axes(plan, node)
 
     def _through_bodies(self, node: Node) -> None:
         plan, flow = self._plan, self._frozen.inference.control

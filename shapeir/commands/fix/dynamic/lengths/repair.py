@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from shapeir.analysis.contract import Contract
 from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.analysis.shapes.batch import input_axes
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import Frozen
@@ -15,7 +17,7 @@ from shapeir.commands.fix.dynamic.lengths.plan import Factors, OldSizes, Plan, r
 from shapeir.commands.fix.dynamic.lengths.planning import Planner, SameLengthError
 from shapeir.commands.fix.dynamic.lengths.rewriting import KIND, Rewriter
 from shapeir.commands.fix.wanted import WantedAxis
-from shapeir.dims import Dim, symbol
+from shapeir.dims import Dim, Symbol, symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.graph import Graph
 from shapeir.graph.declarations import Names
@@ -45,23 +47,10 @@ def make_lengths_dynamic(
     graph: Graph, rules: RuleBook, wanted: Sequence[WantedAxis]
 ) -> LengthRepair:
     """Edit a graph so that it takes other sizes. After a `RepairError` it is of no use."""
-    frozen = Frozen(Inference(graph, rules, Sizes()))
-    for fault in frozen.inference.errors:
-        raise refusal(fault.node, "fails in the original; `shapeir check` shows why")
-    if not (named := _named(frozen, wanted)):
-        return LengthRepair()
+    frozen = _frozen(graph, rules, wanted)
+    named = _named(frozen, wanted)
     try:
-        plan, rewriter = _only_reading(Constants(frozen), named)
-    except SameLengthError as error:
-        given = {axis.name for axis in wanted}
-        kept, dropped = sorted(error.names, key=lambda name: name not in given)
-        if dropped in given:
-            raise RepairError(
-                f"cannot make the size dynamic: '{kept}' and '{dropped}' must be equal in this "
-                "model, so give them one name"
-            ) from None
-        named = [axis._replace(name=kept) if axis.name == dropped else axis for axis in named]
-        return make_lengths_dynamic(graph, rules, named)
+        plan, rewriter = _with_equal_lengths(Constants(frozen), named)
     except InFunctionError:
         inlined = _inline(graph)
         repair = make_lengths_dynamic(graph, rules, wanted)
@@ -78,34 +67,39 @@ def make_lengths_dynamic(
     return LengthRepair((*rewriter.changes,), (*lengths,))
 
 
+def _frozen(graph: Graph, rules: RuleBook, wanted: Sequence[WantedAxis]) -> Frozen:
+    """Return the model at its old sizes, also those of dims that only look dynamic."""
+    inference = Inference(graph, rules, Sizes())
+    dims = (inference.value(axis.input).shape[axis.axis] for axis in wanted)
+    if names := [dim.name for dim in dims if isinstance(dim, Symbol)]:
+        found = Contract(inference)
+        inference = inference.replay(Sizes(dims={name: found.sizes_of(name) for name in names}))
+    for fault in inference.errors:
+        raise refusal(fault.node, "fails in the original; `shapeir check` shows why")
+    return Frozen(inference)
+
+
 def _named(frozen: Frozen, wanted: Sequence[WantedAxis]) -> list[WantedAxis]:
-    """Return the axes that are not dynamic yet, in the order of the inputs and each with a name."""
-    inputs = [node.outputs[0] for node in frozen.graph.inputs]
+    """Return the axes in the order of the inputs, and each with a name."""
+    inputs, declared = [node.outputs[0] for node in frozen.graph.inputs], frozen.inference.declared
     names = Names([*frozen.inference.dims, *(axis.name for axis in wanted if axis.name)])
-    found: dict[tuple[str, int], WantedAxis] = {}
+    old = {found[:2]: found.dim for found in input_axes(declared)}
+    named: dict[tuple[str, int], str] = {}
     for given in wanted:
         dims = frozen.dims(given.input)
-        if given.input not in inputs or not -len(dims) <= given.axis < len(dims):
-            raise RepairError(f"cannot make {given} dynamic: the model has no such input axis")
-        axis = given.axis % len(dims)
-        if not isinstance(frozen.inference.value(given.input).shape[axis], int):
-            if isinstance(dims[axis], int):
-                raise RepairError(
-                    f"cannot make {given} dynamic: it is declared so, but works at {dims[axis]} "
-                    f"only; pin it to that size with --fold first"
-                )
-            continue
-        if dims[axis] in (0, 1):
+        if given.input not in inputs:
+            raise RepairError(f"cannot make {given} dynamic: its default value has a fixed size")
+        if dims[given.axis] in (0, 1):
             raise RepairError(
-                f"cannot make {given} dynamic: at a size of {dims[axis]}, the file does not show "
-                "where the axis goes; export the model at a larger size"
+                f"cannot make {given} dynamic: at a size of {dims[given.axis]}, the file does not "
+                "show where the axis goes; export the model at a larger size"
             )
-        if given.name in frozen.inference.dims:
-            raise RepairError(f"cannot make {given} dynamic: the name '{given.name}' is taken")
-        if (given.input, axis) not in found:
-            name = given.name or names.claim(_usual_name(len(dims), axis))
-            found[given.input, axis] = WantedAxis(given.input, axis, name)
-    return sorted(found.values(), key=lambda found: (inputs.index(found.input), found.axis))
+        if isinstance(own := old[given[:2]], Symbol):
+            alike = (axis for axis, dim in old.items() if dim == own and axis[0] in inputs)
+            named |= dict.fromkeys(alike, given.name or own.name)
+        else:
+            named[given[:2]] = given.name or names.claim(_usual_name(len(dims), given.axis))
+    return [WantedAxis(*axis, named[axis]) for axis in old if axis in named]
 
 
 def _usual_name(rank: int, axis: int) -> str:
@@ -114,6 +108,16 @@ def _usual_name(rank: int, axis: int) -> str:
 
 def _axes_of(plan: Plan, inputs: Sequence[str], dim: Dim) -> list[tuple[str, int]]:
     return [(name, at) for name in inputs for at, own in enumerate(plan.dims(name)) if own == dim]
+
+
+def _with_equal_lengths(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Plan, Rewriter]:
+    """Find the reading, and give one name to the axes that turn out to be the same."""
+    while True:
+        try:
+            return _only_reading(constants, named)
+        except SameLengthError as error:
+            kept, dropped = dict.fromkeys(axis.name for axis in named if axis.name in error.names)
+            named = [axis._replace(name=kept) if axis.name == dropped else axis for axis in named]
 
 
 def _only_reading(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Plan, Rewriter]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from math import isclose, sqrt
+from math import isclose, log, sqrt
 from typing import Any
 
 import numpy as np
@@ -144,39 +143,43 @@ class Scalars:
         return {dim for dim in found if plan.old.grows(dim)}
 
     def _refuse_sizes(self, node: Node, array: NDArray[Any]) -> None:
-        frozen, old = self._frozen, self._plan.old
-        others = [name for name in node.inputs if name in self._plan.values]
-        counts = {count for name in others for count in self.history(name).counts}
-        are_positions = any(
-            not frozen.inference.value(name).shape.dtype.is_float
-            or not frozen.inference.dependence.is_from_data(name)
-            or self.history(name).positions
-            for name in others
-        )
         numbers = {abs(float(number)) for number in array.flat}
         if len(numbers) > 3 and np.ptp(np.diff(array.ravel())) == 0:
             return  # a ramp along a fixed axis, such as the classes
+        is_summed = any(self.history(name).counts for name in node.inputs)
         for dim in sorted(self._sizes(node), key=str):
-            if not isinstance(size := old.of(dim), int) or size <= _COMMON:
+            if not isinstance(size := self._plan.old.of(dim), int) or size <= _COMMON:
                 continue
-            forms = [size, 1 / size]
-            if are_positions or dim in counts:
-                forms += [size - 1, 1 / (size - 1), 2 / size, 2 / (size - 1)]
-            if are_positions and len(numbers) <= 2:
-                forms += [size / 2, size / 2 - 0.5] if size % 2 == 0 else [size / 2]
-            if array.size == 1 and (dim in counts or size not in self._fixed_sizes):
-                forms += [sqrt(size), 1 / sqrt(size)] if dim in counts or sqrt(size) % 1 else []
-            if dim in counts and node.op_type in ("Mul", "Div"):
+            forms = [*self._forms(node, dim, size)] if len(numbers) <= 2 else [size]
+            if is_summed and node.op_type in ("Mul", "Div"):
                 forms += [n for n in numbers if n and _is_multiple(max(n, 1 / n), size)]
-            for number in numbers - {0, 0.5, 1, _COMMON}:
-                if any(isclose(number, form, rel_tol=_precision(array)) for form in forms):
+            for number in sorted(numbers - {0, 0.5, 1, _COMMON}):
+                pairs = ((found, form) for found in (number, 1 / number) for form in forms)
+                if any(isclose(*pair, rel_tol=_precision(array)) for pair in pairs):
                     raise doubt(node, f"{number:g}", dim)
 
-    @cached_property
-    def _fixed_sizes(self) -> set[Dim]:
-        """The sizes that stay as they are so far, such as the width of an attention head."""
-        plan = self._plan
-        return {2, *(dim for name in plan.values for dim in plan.dims(name))}
+    def _forms(self, node: Node, dim: Dim, size: int) -> Iterator[float]:
+        """Yield the numbers that code commonly computes from a size, apart from their inverses."""
+        plan, inference = self._plan, self._frozen.inference
+        others = [name for name in node.inputs if name in plan.values]
+        is_count = any(dim in self.history(name).counts for name in others)
+        are_positions = any(
+            not inference.value(name).shape.dtype.is_float
+            or not inference.dependence.is_from_data(name)
+            or self.history(name).positions
+            for name in others
+        )
+        yield from (size, log(size))
+        if are_positions or is_count:
+            yield from (size - 1, size + 1, size / 2)
+            yield from [(size - 1) / 2] if size % 2 == 0 else ()
+        if node.op_type not in ("Mul", "Div") or are_positions:
+            return
+        if is_count or (size not in plan.fixed and (sqrt(size) % 1 or not plan.old.symbols[1:])):
+            yield sqrt(size)
+        for dims in (plan.dims(name) for name in others):  # the elements of a row, or of all
+            counts = (plan.old.of(product(dims[start:])) for start in (0, 1) if dim in dims[start:])
+            yield from (count for count in counts if isinstance(count, int))
 
 
 def _is_multiple(number: float, size: int) -> bool:
