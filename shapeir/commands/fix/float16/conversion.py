@@ -72,6 +72,8 @@ class _Converter:
         self._real = given_inputs(real, self._given)
         wide = widened(self._given.graph)
         self._wide = self._inferred(wide) if wide else self._given
+        nodes = self._wide.graph.operators()
+        self._float_nodes = [node for node in nodes if _computes(self._wide, node, DType.FLOAT)]
         sized = self._wide.replay(sizes) if sizes else self._wide
         self._sized = sized.with_ranks(ranks_of(real))
         self._magnitudes = Magnitudes(self._wide, runtime)
@@ -84,7 +86,9 @@ class _Converter:
         self._error = 0.0
 
     def converted(self) -> Conversion:
-        if self._wide is not self._given and self._is_done():
+        # A model that is right in float16 already changes only if that gains much.
+        had = _float16_nodes(self._given) if self._is_right_as_given() else set()
+        if had and 2 * len(had) >= len({*self._float_nodes} - {*self._kept}):
             return self._conversion(self._given, {}, [])
         misses = 0
         while True:
@@ -92,9 +96,12 @@ class _Converter:
             if self._keep_warned(copy):
                 continue
             if not (miss := self._miss(copy)):
-                return self._conversion(copy, reasons, [*self._changes(copy, fills)])
+                break
             self._keep_suspects(copy, miss, misses)
             misses += 1
+        if had and _float16_nodes(copy) <= had:
+            return self._conversion(self._given, {}, [])
+        return self._conversion(copy, reasons, [*self._changes(copy, fills)])
 
     def _measured(self) -> list[Sample]:
         """Measure the model on ordinary samples. Return those, and a few at the edges."""
@@ -131,20 +138,13 @@ class _Converter:
         return self._inferred(retyped(plan, _rounded)), reasons, fills
 
     def _not_run(self) -> list[Node]:
-        wide, seen = self._wide, self._magnitudes.seen
-        return [
-            node
-            for node in wide.graph.operators()
-            if seen.isdisjoint(node.outputs) and _computes(wide, node, DType.FLOAT)
-        ]
+        return [n for n in self._float_nodes if self._magnitudes.seen.isdisjoint(n.outputs)]
 
-    def _is_done(self) -> bool:
-        """Return whether the model as given is mostly float16 already, and right."""
-        narrow = _float16_nodes(self._given)
-        wanted = [n for n in self._floats.nodes if _computes(self._wide, n, DType.FLOAT)]
-        if self._given.fails or not narrow.isdisjoint(node.key for node in self._kept):
+    def _is_right_as_given(self) -> bool:
+        """Return whether the model has float16, and would pass every test of a copy."""
+        if self._wide is self._given or _has_round_trip(self._given):
             return False
-        if 2 * len(narrow) < len({*wanted} - {*self._kept}) or _has_round_trip(self._given):
+        if not _float16_nodes(self._given).isdisjoint(node.key for node in self._kept):
             return False
         warned = {warning.code for warning in self._warnings(self._given.graph)}
         try:
@@ -197,8 +197,8 @@ class _Converter:
         self, copy: Inference, reasons: Mapping[str, str], changes: Sequence[Change]
     ) -> Conversion:
         narrow, kept = _float16_nodes(copy), dict[str, list[str]]()
-        for node in self._floats.nodes:
-            if node.key not in narrow and _computes(self._wide, node, DType.FLOAT):
+        for node in self._float_nodes:
+            if node.key not in narrow:
                 reason = self._kept.get(node) or reasons.get(node.key, Reason.GIVEN)
                 kept.setdefault(str(reason), []).append(node.key)
         generated = len(self._samples) - len(self._real)
@@ -208,8 +208,7 @@ class _Converter:
     def _changes(self, copy: Inference, fills: Sequence[str]) -> Iterator[Change]:
         if self._wide is not self._given:
             yield UNDONE
-        narrow = _float16_nodes(copy)
-        every = [n for n in self._floats.nodes if _computes(self._wide, n, DType.FLOAT)]
+        narrow, every = _float16_nodes(copy), self._float_nodes
         if count := sum(node.key in narrow for node in every):
             yield Change(KIND, None, f"float16 in {count:,} of {counted(len(every), 'float node')}")
         before, after = _float32_bytes(self._wide), _float32_bytes(copy)

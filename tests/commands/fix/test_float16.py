@@ -1,0 +1,221 @@
+"""Each model is converted, and then run with every float16 tensor rounded, on other data."""
+
+import json
+from importlib import util
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import shapeir
+from shapeir.commands.fix.changes import RepairError
+from shapeir.commands.fix.float16 import conversion
+from shapeir.commands.verify.runtime import new_runtime
+from shapeir.commands.verify.sessions import rounded_run
+from shapeir.errors import OptionError
+from tests import command
+from tests.notation import check, model
+
+RANDOM = np.random.default_rng(3)
+WEIGHT = (RANDOM.standard_normal((8, 8)) / 3).astype(np.float32)
+X = RANDOM.standard_normal((5, 8)).astype(np.float32)
+
+
+def graph(nodes, constants="", inputs="float[N,8] x", outputs="float[N,8] y", rest=""):
+    """Return a model in which `h` is `x` after a layer with the weight `w`."""
+    proto = model(f"g ({inputs}) => ({outputs}) <{constants}> {{ h = MatMul(x, w) {nodes} }}{rest}")
+    proto.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))
+    return proto
+
+
+def run(source, feeds):
+    with new_runtime() as runtime:
+        return rounded_run(runtime, check(source).inference)(feeds)["y"]
+
+
+def narrow(path):
+    """Return the tensors that are float16."""
+    found = check(onnx.load(path)).graph
+    return {name for name in found.producers if str(found.shape(name).dtype) == "float16"}
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.onnx"
+
+
+def assert_converts(proto, out, feeds=None, meant=None, **options):
+    """Convert a model, compare it with what is meant, and return its float16 tensors."""
+    shapeir.fix(proto, out, float16=True, **options)
+    feeds = feeds or {"x": X}
+    actual, expected = run(onnx.load(out), feeds), run(meant or proto, feeds)
+    assert actual.dtype == expected.dtype
+    np.testing.assert_allclose(actual, expected, rtol=0.01, atol=0.01 * abs(expected).max())
+    assert not [found for found in shapeir.check(out).findings if "float16" in found.code]
+    return narrow(out)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "constants", "wide"),
+    [
+        ("y = Relu(h)", "", ""),
+        ("a = Mul(h, k)  b = Relu(a)  y = Div(b, k)", "float k = {1e5}", "a b"),
+        ("a = Mul(h, k)  b = Relu(a)  y = Div(b, k)", "float k = {1e-7}", "a b"),
+        ("a = Mul(h, k)  b = Mul(a, a)  y = Sqrt(b)", "float k = {200}", "b"),
+        ("a = Relu(h)  b = Add(a, e)  y = Div(a, b)", "float e = {1e-12}", "b"),
+        ("a = Mul(h, k)  b = Softmax(a)  y = Log(b)", "float k = {8}", "b"),
+        ("a = Mul(h, k)  y = LpNormalization(a)", "float k = {300}", "y"),
+        ("y = Clip(h, low, high)", "float low = {-3.4e38}, float high = {1}", "low"),
+    ],
+)
+def test_only_what_float16_cannot_hold_stays(nodes, constants, wide, out):
+    found = assert_converts(graph(nodes, constants), out)
+    assert "w" in found
+    assert found.isdisjoint(wide.split())
+
+
+def test_an_epsilon_survives_though_no_run_needed_it(out):
+    nodes = "a = Abs(h)  b = Add(a, e)  c = Sqrt(b)  d = Reciprocal(c)  y = Mul(h, d)"
+    feeds = {"x": X * np.float32([[0], [1], [1], [1], [1]])}
+    assert_converts(graph(nodes, "float e = {1e-12}"), out, feeds, inputs={"x": X})
+
+
+def test_positions_stay_exact_at_sizes_that_no_run_had(out):
+    nodes = """s = Shape<end = 1>(x)  n = Squeeze(s)  r = Range(zero, n, one)  f = Cast<to = 1>(r)
+        u = Unsqueeze(f, last)  a = Mul(u, k)  t = Sin(a)  y = Mul(h, t)"""
+    constants = "int64 zero = {0}, int64 one = {1}, int64[1] last = {-1}, float k = {0.7}"
+    assert "w" in assert_converts(graph(nodes, constants), out, {"x": np.tile(X, (1000, 1))})
+
+
+def test_a_sum_along_a_dynamic_axis_stays(out):
+    nodes = "a = Abs(h)  s = ReduceSum(a, first)  y = Div(s, k)"
+    proto = graph(nodes, "int64[1] first = {0}, float k = {100}", outputs="float[1,8] y")
+    assert_converts(proto, out, {"x": np.tile(X, (40_000, 1))}, inputs={"x": X})
+
+
+MASKED = "m = Where(mask, zero, low)  a = Add(h, m)  b = Add(a, m)"
+WITH_MASK = "float[N,8] x, bool[N,8] mask"
+
+
+def test_a_mask_needs_no_float32_and_gives_no_nan(out):
+    proto = graph(f"{MASKED}  y = Softmax(b)", "float zero = {0}, float low = {-1e9}", WITH_MASK)
+    mask = np.arange(8) < np.array([[8], [3], [1], [5], [2]])
+    assert {"m", "a", "b"} <= assert_converts(proto, out, {"x": X, "mask": mask})
+    assert np.isfinite(run(onnx.load(out), {"x": X * 30, "mask": mask & False})).all()
+
+
+def test_a_fill_that_reaches_an_output_keeps_its_value(out):
+    proto = graph(f"{MASKED}  y = Identity(b)", "float zero = {0}, float low = {-1e9}", WITH_MASK)
+    seen = {"x": X, "mask": np.ones((5, 8), bool)}
+    assert_converts(proto, out, {"x": X, "mask": X > 0}, inputs=seen)
+
+
+def test_float32_starts_where_the_error_does(out):
+    nodes = "a = Add(h, k)  b = Sub(a, k)  c = Relu(b)  y = Tanh(c)"
+    found = assert_converts(graph(nodes, "float k = {1000}"), out)
+    assert "a" not in found
+    assert "c" in found
+
+
+def test_a_copy_that_stays_wrong_is_refused(out, monkeypatch):
+    monkeypatch.setattr(conversion, "_MOST_ROUNDS", 0)
+    with pytest.raises(RepairError, match="is off by .*; the error starts at Sub:y"):
+        shapeir.fix(graph("a = Add(h, k)  y = Sub(a, k)", "float k = {1000}"), out, float16=True)
+    assert not out.exists()
+
+
+def test_a_branch_that_never_ran_stays(out):
+    nodes = """t = ReduceMax<keepdims = 0>(x)  c = Greater(t, far)
+        y = If(c) <then_branch = a () => (float[N,8] p) { q = Mul(x, x)  p = Sqrt(q) },
+                   else_branch = b () => (float[N,8] r) { r = Relu(h) }>"""
+    assert "r" in assert_converts(graph(nodes, "float far = {500}"), out, {"x": X * 1000})
+
+
+def test_calls_of_one_function_differ(out):
+    function = """<domain: "local", opset_import: ["" : 21]>
+        Twice (a) => (b) { c = Add(a, a)  b = Relu(c) }"""
+    nodes = "p = local.Twice(h)  q = Mul(p, k)  r = local.Twice(q)  y = Div(r, k)"
+    proto = graph(nodes, "float k = {1e5}", rest=function)
+    proto.opset_import.add(domain="local", version=1)
+    found = assert_converts(proto, out)
+    assert "p" in found
+    assert "r" not in found
+
+
+def test_real_inputs_decide(out):
+    feeds = {"x": X * 1e5}
+    assert "h" not in assert_converts(graph("y = Relu(h)"), out, feeds, inputs=[feeds])
+
+
+def test_a_round_trip_is_mended(out):
+    nodes = "a = Mul(h, k)  {}  y = Div(c, k)"
+    broken = graph(nodes.format("b = Cast<to = 10>(a)  c = Cast<to = 1>(b)"), "float k = {1e5}")
+    meant = graph(nodes.format("c = Identity(a)"), "float k = {1e5}")
+    assert "w" in assert_converts(broken, out, meant=meant, verify=True)
+
+
+def test_a_cast_that_a_converter_forgot_is_mended(out):
+    nodes = "n = Cast<to = 10>(h)  c = Greater(h, zero)  f = Cast<to = 1>(c)  a = Mul(n, f)"
+    broken = graph(f"{nodes}  y = Cast<to = 1>(a)", "float zero = {0}")
+    assert not check(broken).ok
+    assert "a" in assert_converts(broken, out, meant=graph("y = Relu(h)"), verify=True)
+
+
+def test_inputs_and_outputs_of_float16_stay_so(out):
+    proto = model("g (float16[N,8] x) => (float16[N,8] y) { a = Mul(x, x)  y = Sqrt(a) }")
+    feeds = {"x": (X * 300).astype(np.float16)}
+    meant = model("g (float16[N,8] x) => (float16[N,8] y) { y = Abs(x) }")
+    assert "a" not in assert_converts(proto, out, feeds, meant, inputs=feeds)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "constants"),
+    [
+        ("y = Relu(h)", ""),
+        ("a = Mul(h, k)  b = Relu(a)  y = Div(b, k)", "float k = {1e5}"),
+        ("a = Add(h, k)  b = Sub(a, k)  c = Relu(b)  y = Tanh(c)", "float k = {1000}"),
+        ("c = Less(x, h)  m = Where(c, low, h)  y = Sigmoid(m)", "float low = {-1e9}"),
+    ],
+)
+def test_a_second_run_changes_nothing(nodes, constants, out):
+    assert shapeir.fix(graph(nodes, constants), out, float16=True)
+    assert shapeir.fix(out, again := out.with_name("again.onnx"), float16=True) == []
+    assert again.read_bytes() == out.read_bytes()
+
+
+def test_with_the_other_repairs(out):
+    nodes = "r = Reshape(h, s)  e = Gather(w, i)  y = Add(r, e)"
+    inputs, outputs = "float[1,8] x, int64[1] i", "float[1,8] y"
+    proto = graph(nodes, "int64[2] s = {1, 8}", inputs, outputs)
+    feeds = {"x": X, "i": np.arange(5)}
+    flags = {"dynamic_batch": True, "fold": True, "verify": True}
+    shapeir.fix(proto, out, float16=True, inputs=feeds, **flags)
+    np.testing.assert_allclose(run(onnx.load(out), feeds), X @ WEIGHT + WEIGHT[:5], atol=0.01)
+    assert "w" in narrow(out)
+
+
+def test_the_report_groups_what_stayed(tmp_path, out):
+    onnx.save(graph("a = Mul(h, k)  y = Div(a, k)", "float k = {1e5}"), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", x=X)
+    line = ("fix", tmp_path / "m.onnx", "-o", out, "--float16")
+    text = command.shapeir(*line).out
+    assert "float32: 2 nodes, because their values are too large" in text
+    assert "give real ones with --inputs" in text
+    result = command.shapeir(*line, "--inputs", tmp_path / "in.npz", "--format", "json")
+    report = json.loads(result.out)["float16"]
+    assert [group["nodes"] for group in report["kept"]] == [["Mul:a", "Div:y"]]
+    assert report["given_runs"] == 1
+
+
+def test_inputs_are_never_ignored(out):
+    with pytest.raises(OptionError, match="add --float16 or --verify"):
+        shapeir.fix(graph("y = Relu(h)"), out, inputs={"x": X})
+    with pytest.raises(shapeir.ShapeirError, match="do not fit"):
+        shapeir.fix(graph("y = Relu(h)"), out, verify=True, inputs={"x": X.T})
+
+
+def test_without_onnxruntime(out, monkeypatch):
+    monkeypatch.setattr(util, "find_spec", lambda name: None)
+    with pytest.raises(shapeir.ShapeirError, match="--float16 needs onnxruntime"):
+        shapeir.fix(graph("y = Relu(h)"), out, float16=True)
