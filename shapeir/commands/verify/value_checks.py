@@ -25,7 +25,7 @@ from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.properties.runner import Runner
 from shapeir.commands.verify.pytorch import is_module
-from shapeir.commands.verify.quantisation import expected_noise, is_same_quantisation
+from shapeir.commands.verify.quantisation import allowed_noise, expected_noise, is_same_quantisation
 from shapeir.commands.verify.reference import (
     compare_models,
     compare_runs,
@@ -251,12 +251,19 @@ class Numbers:
         if agreement.agrees and self._is_changed_by_optimising:
             deployed, help = self._compared_as_deployed(reference, tolerance)
             return (agreement, None) if deployed.agrees else (deployed, help)
-        if agreement.mismatch and self._deployed:
-            divergence = self.divergence
-            on_cpu = self._compared(self._deployed, reference, tolerance, True, locates=False)
-            self.divergence = divergence
-            return agreement, _HIDDEN_ROUNDING if on_cpu.agrees else None
-        return agreement, None
+        mismatch = agreement.mismatch
+        is_hidden = mismatch and self._agrees_on_cpu(reference, tolerance, mismatch.trial)
+        return agreement, _HIDDEN_ROUNDING if is_hidden else None
+
+    def _agrees_on_cpu(
+        self, reference: Inference | Function, tolerance: Tolerance, trial: Trial
+    ) -> bool:
+        """Return whether a trial passes as onnxruntime runs it, with no other noise to blame."""
+        inference, run = self._inference, self._deployed
+        if not run or not isinstance(reference, Inference) or allowed_noise(inference, reference):
+            return False
+        found = compare_models(inference, run, reference, tolerance, [trial], optimised=True)
+        return bool(found.agrees)
 
     def _compared(
         self,
@@ -264,13 +271,12 @@ class Numbers:
         reference: Inference | Function,
         tolerance: Tolerance,
         optimised: bool = False,
-        locates: bool = True,
     ) -> Agreement:
         """Compare a run with the reference, and set `divergence` to where they part."""
         inference, rest = self._inference, (tolerance, self._given, self._track)
         if isinstance(reference, Inference):
             agreement = compare_models(inference, run, reference, *rest, optimised=optimised)
-            if agreement.mismatch and locates:
+            if agreement.mismatch:
                 try:
                     self.divergence = divergence_from(inference, reference, agreement.mismatch)
                 except RunError as error:
