@@ -127,7 +127,9 @@ def _inside(plan: Plan, node: Node, dim: Dim, position: int) -> Dim:
         is_near_end = 3 * position > size
         if is_near_end or (position > _FEW and size % position == 0):
             options.append(dim - rest)
-            options += [dim * position // size] if size % position == 0 or size % rest == 0 else []
+            options += (
+                [dim * position // size] if size % position == 0 or is_share(rest, size) else []
+            )
             options += [dim // 2] if position == size // 2 else []
             options += [(dim + 1) // 2] if position == (size + 1) // 2 else []
         if position == 1 and size > 2:

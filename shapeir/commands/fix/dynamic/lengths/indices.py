@@ -21,7 +21,7 @@ from shapeir.commands.fix.dynamic.lengths.plan import (
 from shapeir.commands.fix.dynamic.lengths.scalars import Scalars
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
-from shapeir.inference import Whole
+from shapeir.inference import Trait, Whole
 from shapeir.inference.axes import Axis
 
 
@@ -40,6 +40,8 @@ def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
     for slot, index, axis in indexed_axes(plan, node):
         tensor, indices = node.inputs[slot], node.inputs[axis.by or 0]
         size, found = plan.dims(tensor)[index], set[Factors]()
+        if factors := plan.grown(tensor).get(index):
+            _grow_search(plan, indices, factors)
         if old.grows(size) or index in plan.demands.tables.get((node, slot), {}):
             continue
         found |= {f for f in scalars.history(indices).positions if old.of(product(f)) == size}
@@ -55,6 +57,19 @@ def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
                     found.add(factors if rows == 1 else (rows, *factors))
         if len(found) == 1:
             pull(plan, node, slot, {index: found.pop()})
+
+
+def _grow_search(plan: Plan, indices: str, factors: Factors) -> None:
+    """Have the axis grow on which a search, as of a mask, found the indices into a dynamic one."""
+    frozen, size = plan.frozen, plan.old.of(product(factors))
+    node = frozen.graph.producers[indices]
+    while frozen.inference.traits(node) & (Trait.COPIES | Trait.VIEW) and node.inputs:
+        node = frozen.graph.producers[node.inputs[0]]
+    if (
+        Trait.POSITIONS in frozen.inference.traits(node)
+        and frozen.dims(node.inputs[0]).count(size) == 1
+    ):
+        pull(plan, node, 0, {frozen.dims(node.inputs[0]).index(size): factors})
 
 
 def growing_indices(plan: Plan, node: Node) -> tuple[int, Wanted] | None:

@@ -88,11 +88,12 @@ class Demands:
 
 
 class Number(NamedTuple):
-    """A constant that becomes `scale * numerator / denominator`."""
+    """A constant that becomes `scale * numerator / denominator + offset`."""
 
     numerator: Dim
     denominator: Dim = 1
     scale: Any = 1
+    offset: Any = 0
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import operator_of
-from shapeir.commands.fix.dynamic.lengths import cuts, indices, operands
+from shapeir.commands.fix.dynamic.lengths import caches, cuts, indices, operands
 from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError, pull, question_new_axes
 from shapeir.commands.fix.dynamic.lengths.plan import (
     Choice,
@@ -83,6 +83,7 @@ class Planner:
         if plan.demands.count == count:
             for error in self._doubts:
                 raise error
+            caches.plan_positions(plan)
             self._refuse_fixed_outputs()
 
     def _walk(self, body: Body) -> None:

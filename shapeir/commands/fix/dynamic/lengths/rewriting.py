@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.dynamic.lengths.plan import Number, Plan, Wanted, refusal
@@ -145,6 +145,10 @@ class Rewriter:
         if isinstance(number.scale, np.ndarray):
             result = sizes.insert(node, "Mul", result, number.scale.astype(np.int64))
             formula = f"{formula} times the number of the row"
+        elif isinstance(number.offset, np.ndarray):
+            offset = number.offset.astype(helper.tensor_dtype_to_np_dtype(dtype))
+            result = sizes.insert(node, "Add", result, offset)
+            formula = f"the position after {formula} tokens"
         elif shape.rank:
             result = sizes.insert(node, "Reshape", result, int64(*[1] * shape.rank))
         self.editor.set_input(node, slot, sizes.insert(node, "Cast", result, to=int(shape.dtype)))

@@ -16,7 +16,8 @@ from shapeir.dims import Dim, product
 from shapeir.graph import Node
 from shapeir.inference import Trait, Use, Whole
 
-_SUMS = ("ReduceSum", "ReduceMean", "ReduceSumSquare", "ReduceL1", "MatMul", "Gemm", "Einsum")
+_PRODUCTS = ("MatMul", "Gemm", "Einsum")
+_SUMS = ("ReduceSum", "ReduceMean", "ReduceSumSquare", "ReduceL1", *_PRODUCTS)
 _COMMON = 2
 """Numbers up to this are so common that they are no sign of a size."""
 
@@ -54,12 +55,12 @@ class Scalars:
         sizes = {product(factors) for factors in gone}
         grown = {*filter(self._plan.old.grows, sizes)}
         counts = frozenset[Dim]().union(*(found.counts for found in before))
-        if grown and operator_of(node) in _SUMS:
+        if operator_of(node) in _SUMS and (grown or node.op_type not in _PRODUCTS):
             totals = {product(map(product, gone))}
-            counts = frozenset(totals | {total * count for total in totals for count in counts})
+            counts = counts.union(totals, {total * count for total in totals for count in counts})
         elif not (traits & (Trait.COPIES | Trait.VIEW) or node.op_type in ("Mul", "Div", "Cast")):
             counts = frozenset()
-        has_weights = not is_plain and not grown and len(before) > 1
+        has_weights = not is_plain and not grown and len(before) > 1 and not counts
         reduced = grown.union(counts, *(() if has_weights else (h.reduced for h in before)))
         positions = frozenset[Factors]().union(*(h.positions for h in before if is_plain))
         if not frozen.is_elementwise(node) and node.op_type != "Concat" and before:
@@ -124,7 +125,7 @@ class Scalars:
             options |= {Number(dim) for dim in fits}
         if len(options) > 1:
             raise doubt(node, f"{array.max():g}", min(str(found.numerator) for found in options))
-        return next(iter(options), None)
+        return next((found for found in options if any(map(old.grows, found))), None)
 
     def _is(self, array: NDArray[Any], numerator: Dim, denominator: Dim) -> bool:
         above, below = self._plan.old.of(numerator), self._plan.old.of(denominator)
@@ -146,7 +147,9 @@ class Scalars:
         numbers = {abs(float(number)) for number in array.flat}
         if len(numbers) > 3 and np.ptp(np.diff(array.ravel())) == 0:
             return  # a ramp along a fixed axis, such as the classes
-        is_summed = any(self.history(name).counts for name in node.inputs)
+        is_summed = any(
+            self._plan.old.grows(n) for name in node.inputs for n in self.history(name).counts
+        )
         for dim in sorted(self._sizes(node), key=str):
             if not isinstance(size := self._plan.old.of(dim), int) or size <= _COMMON:
                 continue
