@@ -103,9 +103,7 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     if request.verify and (changes or not request.float16):
         from shapeir.commands.fix.verifying import Comparer
 
-        for error in repairer.errors():
-            if repairer.registry.is_own_code(error.code):
-                raise RepairError(f"cannot verify: a fault is left{_at(error)}: {error.message}")
+        _refuse_faults(repairer, "verify")
         comparer = Comparer(original, repaired, repairer.registry.rules, request.verify)
         if batch and batched:
             verified.append(comparer.rows(batched, batch, sizes, bool(options.batch), lengths))
@@ -118,6 +116,12 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
             verified.append(comparer.given(graph.file, real))
     result = Fixed(graph, changes, batch, verified, traced, lengths, kept=kept)
     return _in_float16(result, repairer, request, real, sizes) if request.float16 else result
+
+
+def _refuse_faults(repairer: Repairer, action: str) -> None:
+    for error in repairer.errors():
+        if repairer.registry.is_own_code(error.code):
+            raise RepairError(f"cannot {action}: a fault is left{_at(error)}: {error.message}")
 
 
 def _refuse_new_faults(repairer: Repairer, known: Container[str]) -> None:
@@ -152,11 +156,7 @@ def _in_float16(
     from shapeir.commands.fix.float16 import difference, to_float16
     from shapeir.commands.fix.verifying import Comparer
 
-    for error in repairer.errors():
-        if repairer.registry.is_own_code(error.code):
-            raise RepairError(
-                f"cannot convert to float16: a fault is left{_at(error)}: {error.message}"
-            )
+    _refuse_faults(repairer, "convert to float16")
     known, verified = {error.code for error in repairer.errors()}, [*result.verified]
     sizes = Sizes() if request.pins else sizes  # the inputs now declare them
     conversion = to_float16(repairer, real, sizes)
@@ -224,6 +224,7 @@ def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
 def _narrow_integers(repairer: Repairer, folds: bool) -> tuple[list[Change], list[Kept]]:
     from shapeir.commands.fix.int32 import narrow_integers
 
+    _refuse_faults(repairer, "narrow to int32")
     changes: list[Change] = []
     for _ in range(_MOST_NARROWINGS):
         narrowed, kept = narrow_integers(repairer.infer(Sizes()).inference)

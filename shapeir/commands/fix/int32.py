@@ -44,7 +44,7 @@ def narrow_integers(inference: Inference) -> tuple[list[Change], list[Kept]]:
 
 def _clamped(array: NDArray[Any]) -> NDArray[np.int32]:
     """Only the bounds of a Slice can be out of range here."""
-    return np.clip(array, _LOW, _HIGH).astype(np.int32)
+    return np.asarray(np.clip(array, _LOW, _HIGH), np.int32)
 
 
 def _changes(plan: Plan) -> Iterator[Change]:

@@ -110,6 +110,12 @@ def test_it_combines_with_the_other_repairs(narrowed):
     assert (types["ids"], types["r"]) == (INT32, onnx.TensorProto.FLOAT16)
 
 
+def test_a_model_with_a_fault_is_refused(tmp_path):
+    text = "g (int64[2] x) => (int64[2] y) { a = Cast<to=7>(b) b = Cast<to=7>(a) y = Add(x, a) }"
+    with pytest.raises(shapeir.ShapeirError, match="cannot narrow to int32: a fault is left"):
+        shapeir.fix(model(text), tmp_path / "copy.onnx", int32=True)
+
+
 def test_the_report_says_what_stayed_and_why(tmp_path):
     path, out = saved(tmp_path / "m.onnx", EMBEDDING), tmp_path / "copy.onnx"
     text = command.shapeir("fix", path, "-o", out, "--int32").out

@@ -95,7 +95,8 @@ class Signatures:
 
     def of_borders(self, node: Node) -> Iterator[Operands]:
         """Yield the operands of each value that goes into the bodies of a node, or comes out."""
-        control, sets = self._inference.control.of(node), UnionFind()
+        control = self._inference.control.of(node)
+        sets: UnionFind[object] = UnionFind()
         for state in control.carried:
             sets.union(state.slot, state.argument, (state.body, state.result), state.final or state)
         carried = {state.slot for state in control.carried}

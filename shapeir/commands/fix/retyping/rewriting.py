@@ -6,7 +6,7 @@ types they need by the time that its producer is written. The one Cast follows t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -134,6 +134,7 @@ class _Rewriter:
 
     def _write_sources(self, body: Body, proto: onnx.GraphProto) -> None:
         plan, listed = self._plan, dict[_Name, list[onnx.ValueInfoProto]]()
+        names = {value.name for value in proto.input}
         del proto.initializer[:], proto.sparse_initializer[:]
         for node in body.initializers:
             name, tensor = getattr(node.proto, "values", node.proto).name, node.outputs[0]
@@ -145,11 +146,10 @@ class _Rewriter:
                 added: Any = (proto.initializer if is_dense else proto.sparse_initializer).add()
                 added.CopyFrom(stored)
                 set_names(added if is_dense else added.values, "name", [new_name])
-            if is_constant:  # old versions of the format list it among the inputs
+            if is_constant and name in names:  # old versions of the format list it among the inputs
                 listed[name] = [
                     helper.make_tensor_value_info(text(new_name), dtype, node.proto.dims)
                     for dtype, new_name in versions.items()
-                    if any(value.name == name for value in proto.input)
                 ]
         inputs = []
         for value in proto.input:
@@ -323,7 +323,7 @@ def _function_of(body: Body) -> Body | None:
     return body if body.owner else None
 
 
-def _shadowed(bodies: Sequence[Body], tensors: Any) -> Iterator[str]:
+def _shadowed(bodies: Sequence[Body], tensors: Container[str]) -> Iterator[str]:
     """Yield the names that mean one tensor inside a subgraph, and another around it."""
     for body in bodies:
         if body.owner and not body.owner.is_function_call:
