@@ -46,14 +46,11 @@ def cut_text(table: Table, *lengths: Dim) -> str:
 def is_noise(rows: Array, rounding: float) -> bool:
     """Return whether rows look learned. A window or a basis has other rows at another length."""
     rows = rows[:, np.ptp(rows, axis=0) > 0]
-    if not np.isfinite(rows).all() or rows.size < 8:
+    if not np.isfinite(rows).all() or rows.size < 8 or _are_mixtures(rows, rounding):
         return False
     if len(np.unique(rows[:_LONG])) < min(rows.size // 2, 16):
         return False
     spread = np.ptp(rows, axis=0)
-    is_between = (np.abs(np.diff(rows, 2, axis=0)) < 1e-5 * spread).all(axis=1)
-    if rows.shape[1] > 1 and is_between.any():
-        return False  # a shorter table was interpolated
     for part in (rows, rows[1:]) if len(rows) > 4 else (rows,):
         is_mirrored = np.abs(np.abs(part) - np.abs(part[::-1])).max(axis=0) < 1e-4 * spread
         if is_mirrored.mean() > 0.25:
@@ -71,6 +68,15 @@ def is_noise(rows: Array, rounding: float) -> bool:
     sixth = np.median(np.abs(np.diff(rows, 6, axis=0)), axis=0)
     is_noisy = (sixth > 3 * third) & (third > max(1e-4, 4 * rounding) * np.abs(rows).max(axis=0))
     return bool(is_noisy.mean() > 0.75)
+
+
+def _are_mixtures(rows: Array, rounding: float) -> bool:
+    """Return whether the first rows were mixed from fewer, as interpolation does."""
+    corner = rows[: min(rows.shape[1] - 1, 2 * _LONG), : 8 * _LONG]
+    if len(corner) < 3:
+        return False
+    smallest = np.linalg.svd(corner, compute_uv=False)[-1]
+    return bool(smallest < rounding * np.sqrt(np.square(corner).mean() * corner.shape[1]))
 
 
 def is_one_run(length: Dim) -> bool:
