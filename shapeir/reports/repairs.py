@@ -92,13 +92,8 @@ def _batch_lines(result: Fixed) -> Iterator[str]:
 
 def _float16_lines(result: Fixed) -> Iterator[str]:
     if conversion := result.float16:
-        for reason, nodes in conversion.kept.items():
-            count = counted(len(nodes), "node")
-            yield f"float32: {count}, because {reason}: {listed(nodes, most=3)}"
-        runs = [f"{counted(len(conversion.real), 'run')} on your inputs"] * bool(conversion.real)
-        runs += [f"{counted(conversion.generated, 'run')} on generated inputs"] * bool(
-            conversion.generated
-        )
+        counts = {"your": len(conversion.real), "generated": conversion.generated}
+        runs = (f"{counted(n, 'run')} on {kind} inputs" for kind, n in counts.items() if n)
         advice = "" if conversion.real else ", so give real ones with --inputs if you can"
         yield f"float16: the outputs were off by at most {conversion.error:.2%}"
         yield f"float16: the choice rests on {listed(runs)}; other data may overflow{advice}"
@@ -108,7 +103,6 @@ def _float16_json(result: Fixed) -> dict[str, object] | None:
     if not (conversion := result.float16):
         return None
     return {
-        "kept": [{"reason": reason, "nodes": nodes} for reason, nodes in conversion.kept.items()],
         "given_runs": len(conversion.real),
         "generated_runs": conversion.generated,
         "error": conversion.error,

@@ -157,8 +157,10 @@ def _in_float16(
     from shapeir.commands.fix.verifying import Comparer
 
     _refuse_faults(repairer, "convert to float16")
-    known, verified = {error.code for error in repairer.errors()}, [*result.verified]
-    sizes = Sizes() if request.pins else sizes  # the inputs now declare them
+    known = {error.code for error in repairer.errors()}
+    verified = [f"before float16, {line}" for line in result.verified]
+    if request.pins:  # the inputs now declare them
+        sizes = Sizes(value_ranges=sizes.value_ranges)
     conversion = to_float16(repairer, real, sizes)
     build(conversion.file, repairer.graph)
     repairer.start_over()
@@ -171,7 +173,8 @@ def _in_float16(
         )
         comparer = Comparer(wide, wide, rules, tolerance)
         verified.append(comparer.rounding(result.graph.file, sizes, conversion.real, differs))
-    return replace(result, changes=changes, verified=verified, float16=conversion)
+    kept = [*result.kept, *conversion.kept]
+    return replace(result, changes=changes, verified=verified, kept=kept, float16=conversion)
 
 
 def _at(finding: Finding) -> str:

@@ -120,7 +120,7 @@ def test_float32_starts_where_the_error_does(out):
 
 def test_a_copy_that_stays_wrong_is_refused(out, monkeypatch):
     monkeypatch.setattr(conversion, "_MOST_ROUNDS", 0)
-    with pytest.raises(RepairError, match="is off by .*; the error starts at Sub:y"):
+    with pytest.raises(RepairError, match=r"is off by .*; the error starts at Sub:y"):
         shapeir.fix(graph("a = Add(h, k)  y = Sub(a, k)", "float k = {1000}"), out, float16=True)
     assert not out.exists()
 
@@ -189,9 +189,12 @@ def test_with_the_other_repairs(out):
     inputs, outputs = "float[1,8] x, int64[1] i", "float[1,8] y"
     proto = graph(nodes, "int64[2] s = {1, 8}", inputs, outputs)
     feeds = {"x": X, "i": np.arange(5)}
-    flags = {"dynamic_batch": True, "fold": True, "verify": True}
+    narrow_ids = {"i": np.arange(5, dtype=np.int32)}
+    flags = {"dynamic_batch": True, "fold": True, "int32": True, "verify": True}
     shapeir.fix(proto, out, float16=True, inputs=feeds, **flags)
-    np.testing.assert_allclose(run(onnx.load(out), feeds), X @ WEIGHT + WEIGHT[:5], atol=0.01)
+    np.testing.assert_allclose(
+        run(onnx.load(out), feeds | narrow_ids), X @ WEIGHT + WEIGHT[:5], atol=0.01
+    )
     assert "w" in narrow(out)
 
 
@@ -200,12 +203,12 @@ def test_the_report_groups_what_stayed(tmp_path, out):
     np.savez(tmp_path / "in.npz", x=X)
     line = ("fix", tmp_path / "m.onnx", "-o", out, "--float16")
     text = command.shapeir(*line).out
-    assert "float32: 2 nodes, because their values are too large" in text
+    assert "kept[float32]: 2 nodes\n  their values are too large" in text
     assert "give real ones with --inputs" in text
     result = command.shapeir(*line, "--inputs", tmp_path / "in.npz", "--format", "json")
-    report = json.loads(result.out)["float16"]
+    report = json.loads(result.out)
     assert [group["nodes"] for group in report["kept"]] == [["Mul:a", "Div:y"]]
-    assert report["given_runs"] == 1
+    assert report["float16"]["given_runs"] == 1
 
 
 def test_inputs_are_never_ignored(out):

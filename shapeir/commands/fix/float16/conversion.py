@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
-from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.changes import Change, Kept, RepairError, grouped
 from shapeir.commands.fix.float16.errors import Judge, Miss, suspects
 from shapeir.commands.fix.float16.floats import Floats
 from shapeir.commands.fix.float16.magnitudes import Magnitudes
@@ -39,6 +40,9 @@ KIND = "float16"
 UNDONE = Change(KIND, None, "undid the float16 that the model had, with its Casts")
 
 _MOST_ROUNDS = 8
+_FEW_NODES = 32
+"""More than this may stay for the error of the outputs only while most nodes are float16."""
+
 _MOST_BRANCH_RUNS = 8
 
 
@@ -49,10 +53,20 @@ class Conversion:
     file: ModelFile
     wide: ModelFile  # what was meant: the model with float32 in place of any float16
     changes: Sequence[Change]
-    kept: Mapping[str, Sequence[str]]  # the keys of the nodes that stay in float32, by reason
+    kept: Sequence[Kept]
     real: Sequence[Arrays]  # the user's inputs, as the copy takes them
     generated: int  # how many runs had generated inputs
     error: float  # of the worst output, as a share of its root mean square
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A model with float16 in it. Nodes go by their keys in the model in float32."""
+
+    inference: Inference
+    narrow: Set[str]  # the nodes that compute in float16
+    reasons: Mapping[str, str] = field(default_factory=dict)  # why others do not
+    fills: Sequence[str] = ()  # the constants that were raised
 
 
 def to_float16(repairer: Repairer, real: Sequence[Arrays], sizes: Sizes) -> Conversion:
@@ -87,21 +101,24 @@ class _Converter:
 
     def converted(self) -> Conversion:
         # A model that is right in float16 already changes only if that gains much.
-        had = _float16_nodes(self._given) if self._is_right_as_given() else set()
-        if had and 2 * len(had) >= len({*self._float_nodes} - {*self._kept}):
-            return self._conversion(self._given, {}, [])
+        given = self._as_given()
+        if given and 2 * len(given.narrow) >= len({*self._float_nodes} - {*self._kept}):
+            return self._conversion(given, [])
+        copy = self._right_copy()
+        if given and copy.narrow <= given.narrow:
+            return self._conversion(given, [])
+        return self._conversion(copy, [*self._changes(copy)])
+
+    def _right_copy(self) -> _Copy:
         misses = 0
         while True:
-            copy, reasons, fills = self._narrowed()
+            copy = self._narrowed()
             if self._keep_warned(copy):
                 continue
             if not (miss := self._miss(copy)):
-                break
+                return copy
             self._keep_suspects(copy, miss, misses)
             misses += 1
-        if had and _float16_nodes(copy) <= had:
-            return self._conversion(self._given, {}, [])
-        return self._conversion(copy, reasons, [*self._changes(copy, fills)])
 
     def _measured(self) -> list[Sample]:
         """Measure the model on ordinary samples. Return those, and a few at the edges."""
@@ -124,8 +141,7 @@ class _Converter:
                 samples.append(other)
         return [*samples, *maker.edges(samples[0])]
 
-    def _narrowed(self) -> tuple[Inference, dict[str, str], list[str]]:
-        """Return a copy, why its nodes stay in float32 by key, and the fills that it raises."""
+    def _narrowed(self) -> _Copy:
         source, fills = self._wide, []
         if self._masks.fills:
             graph = build(deepcopy(source.graph.file))
@@ -135,55 +151,66 @@ class _Converter:
         kept |= {node.key: "it is an input" for node in source.graph.declared}
         plan = Plan(source, DType.FLOAT, DType.FLOAT16, lambda each: kept.get(each.node.key))
         reasons = {node.key: reason for node, reason in plan.kept.items()}
-        return self._inferred(retyped(plan, _rounded)), reasons, fills
+        narrow = {
+            node.key
+            for node in self._float_nodes
+            if DType.FLOAT16 in map(plan.dtype, filter(None, node.outputs))
+        }
+        return _Copy(self._inferred(retyped(plan, _rounded)), narrow, reasons, fills)
 
     def _not_run(self) -> list[Node]:
         return [n for n in self._float_nodes if self._magnitudes.seen.isdisjoint(n.outputs)]
 
-    def _is_right_as_given(self) -> bool:
-        """Return whether the model has float16, and would pass every test of a copy."""
-        if self._wide is self._given or _has_round_trip(self._given):
-            return False
-        if not _float16_nodes(self._given).isdisjoint(node.key for node in self._kept):
-            return False
-        warned = {warning.code for warning in self._warnings(self._given.graph)}
-        try:
-            return warned <= self._known and not self._miss(self._given)
-        except RepairError:
-            return False
+    def _as_given(self) -> _Copy | None:
+        """Return the model itself, if it computes in float16 and passes every test of a copy."""
+        given = self._given
+        if given is self._wide or _has_round_trip(given):
+            return None
+        pairs = zip(_without_casts(given.graph), _without_casts(self._wide.graph))
+        copy = _Copy(given, {twin.key for n, twin in pairs if _computes(given, n, DType.FLOAT16)})
+        if not copy.narrow or any(node.key in copy.narrow for node in self._kept):
+            return None
+        with suppress(RepairError):  # it does not load
+            if not self._new_warnings(copy) and not self._miss(copy):
+                return copy
+        return None
 
-    def _keep_warned(self, copy: Inference) -> bool:
+    def _new_warnings(self, copy: _Copy) -> list[Finding]:
+        found = self._warnings(copy.inference.graph)
+        return [warning for warning in found if warning.code not in self._known]
+
+    def _keep_warned(self, copy: _Copy) -> bool:
         """Keep the nodes of any new warning in float32. Return whether there were any."""
-        new = [found for found in self._warnings(copy.graph) if found.code not in self._known]
-        nodes, narrow = self._wide.graph.by_key, _float16_nodes(copy)
-        keys = [key for found in new for key in (found.node, *found.related) if key in narrow]
-        added = [nodes[key] for key in keys if key in nodes and nodes[key] not in self._kept]
+        keys = (key for found in self._new_warnings(copy) for key in (found.node, *found.related))
+        nodes = (self._wide.graph.node(key) for key in keys if key and key in copy.narrow)
+        added = [node for node in nodes if node not in self._kept]
         self._kept |= dict.fromkeys(added, Reason.WARNING)
         return bool(added)
 
-    def _miss(self, copy: Inference) -> Miss | None:
+    def _miss(self, copy: _Copy) -> Miss | None:
         with new_runtime() as runtime:  # its folder may get a copy of the weights
             try:
-                model_run(runtime, copy.graph, optimised=True)
-                judge = Judge(self._wide, rounded_run(runtime, copy))
+                model_run(runtime, copy.inference.graph, optimised=True)
+                judge = Judge(self._wide, rounded_run(runtime, copy.inference))
             except RunError as error:
                 raise RepairError(f"the copy in float16 does not load: {error}") from None
             miss = next(filter(None, map(judge.miss, self._samples)), None)
         self._error = judge.worst
         return miss
 
-    def _keep_suspects(self, copy: Inference, miss: Miss, misses: int) -> None:
+    def _keep_suspects(self, copy: _Copy, miss: Miss, misses: int) -> None:
         """Keep in float32 where the error starts, and more of what leads there each time."""
-        worst = suspects(self._wide, copy, miss.sample, self._runtime)[: 2**misses]
+        worst = suspects(self._wide, copy.inference, miss.sample, self._runtime)[: 2**misses]
         floats, producers = self._floats, self._wide.graph.producers
 
         def makers(node: Node) -> Iterator[Node]:
             return (producers[name] for name in floats.operands(node))
 
-        narrow = _float16_nodes(copy)
-        leading = (n for n in closure(worst, makers) if n.key in narrow and n not in self._kept)
-        added = [*leading][: 3 * 2**misses]
-        if not added or misses == _MOST_ROUNDS:
+        leading = (node for node in closure(worst, makers) if node.key in copy.narrow)
+        added = [node for node in leading if node not in self._kept][: 3 * 2**misses]
+        blamed = len(added) + [*self._kept.values()].count(Reason.ERROR)
+        is_futile = blamed > max(_FEW_NODES, len(copy.narrow) - len(added))
+        if not added or is_futile or misses == _MOST_ROUNDS:
             start = f"; the error starts at {worst[0].key}" if worst else ""
             raise RepairError(f"cannot convert to float16: {miss.message}{start}")
         self._kept |= dict.fromkeys(added, Reason.ERROR)
@@ -193,28 +220,24 @@ class _Converter:
                 self._kept |= dict.fromkeys(floats.around(region), Reason.MASK)
                 del self._masks.fills[fill]
 
-    def _conversion(
-        self, copy: Inference, reasons: Mapping[str, str], changes: Sequence[Change]
-    ) -> Conversion:
-        narrow, kept = _float16_nodes(copy), dict[str, list[str]]()
-        for node in self._float_nodes:
-            if node.key not in narrow:
-                reason = self._kept.get(node) or reasons.get(node.key, Reason.GIVEN)
-                kept.setdefault(str(reason), []).append(node.key)
+    def _conversion(self, copy: _Copy, changes: Sequence[Change]) -> Conversion:
+        wide = (node for node in self._float_nodes if node.key not in copy.narrow)
+        why = {n: str(self._kept.get(n) or copy.reasons.get(n.key, Reason.GIVEN)) for n in wide}
         generated = len(self._samples) - len(self._real)
-        file, wide = copy.graph.file, self._wide.graph.file
-        return Conversion(file, wide, changes, kept, self._real, generated, self._error)
+        files = copy.inference.graph.file, self._wide.graph.file
+        kept = grouped(DType.FLOAT, why)
+        return Conversion(*files, changes, kept, self._real, generated, self._error)
 
-    def _changes(self, copy: Inference, fills: Sequence[str]) -> Iterator[Change]:
+    def _changes(self, copy: _Copy) -> Iterator[Change]:
         if self._wide is not self._given:
             yield UNDONE
-        narrow, every = _float16_nodes(copy), self._float_nodes
-        if count := sum(node.key in narrow for node in every):
-            yield Change(KIND, None, f"float16 in {count:,} of {counted(len(every), 'float node')}")
-        before, after = _float32_bytes(self._wide), _float32_bytes(copy)
+        if copy.narrow:
+            every = counted(len(self._float_nodes), "float node")
+            yield Change(KIND, None, f"float16 in {len(copy.narrow):,} of {every}")
+        before, after = _float32_bytes(self._wide), _float32_bytes(copy.inference)
         if after < before:
             yield Change(KIND, None, f"halved {1 - after / before:.1%} of the float32 weights")
-        for name in fills:
+        for name in copy.fills:
             key = self._wide.graph.producers[name].key
             yield Change(KIND, key, f"the fill of a mask is now {FILL:g}")
 
@@ -238,8 +261,8 @@ def _computes(inference: Inference, node: Node, dtype: DType) -> bool:
     return any(inference.value(name).shape.dtype is dtype for name in node.outputs if name)
 
 
-def _float16_nodes(inference: Inference) -> set[str]:
-    return {n.key for n in inference.graph.operators() if _computes(inference, n, DType.FLOAT16)}
+def _without_casts(graph: Graph) -> Iterator[Node]:
+    return (node for node in graph.operators() if node.operator != "Cast")
 
 
 def _has_round_trip(inference: Inference) -> bool:

@@ -48,8 +48,8 @@ def widened(graph: Graph) -> ModelFile | None:
 
 
 def _nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    for owner in (model.graph, *model.functions):
-        yield from nested_nodes(owner.node)
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        yield from nested_nodes(nodes)
 
 
 def _subgraphs(nodes: Iterator[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
@@ -59,8 +59,9 @@ def _subgraphs(nodes: Iterator[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
 def _annotations(model: onnx.ModelProto, fed: set[str]) -> Iterator[onnx.ValueInfoProto]:
     """Yield every declared type, but those of the model's inputs and outputs."""
     yield from (value for value in model.graph.input if value.name not in fed)
-    for owner in (model.graph, *model.functions):
-        yield from owner.value_info
+    yield from model.graph.value_info
+    for function in model.functions:
+        yield from function.value_info
     for graph in _subgraphs(_nodes(model)):
         yield from (*graph.input, *graph.value_info, *graph.output)
 
