@@ -69,7 +69,7 @@ def _kept_rows(dtype: str, groups: Sequence[Kept]) -> Iterator[Row]:
 def _length_lines(result: Fixed, contract: Contract | None) -> Iterator[str]:
     for length in result.lengths:
         yield f"dynamic: '{length.name}' is on {_axes_text(length.axes)}, and was {length.size}"
-    if contract and not result.lengths:
+    if contract and not (result.lengths or result.batch):
         yield "dynamic: the given axes are dynamic already"
 
 

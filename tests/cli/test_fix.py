@@ -1,5 +1,6 @@
 """`shapeir fix`: its report, its files, and how the stages work together."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -182,3 +183,42 @@ def test_real_runs_refuse_rows_that_mix(monkeypatch, tmp_path):
     result = fix(text, "--dynamic-batch", "--verify")
     assert (result.status, "differs from the original" in result.err) == (2, True)
     assert not (tmp_path / "out.onnx").exists()
+
+
+POSITIONS = """g (float[1,6,2] x, float[1,6,1] mask) => (float[1,12] y)
+    <int64[2] t = {1, 12}, float[6,1] steps = {0, 1, 2, 3, 4, 5}> {
+    [add] a = Add(x, steps)  m = Mul(a, mask)  y = Reshape(m, t) }"""
+
+
+def test_the_report_of_a_dynamic_length():
+    result = fix(POSITIONS, "--dynamic", "x:-2=seq", "--verify")
+    assert result.status == 0
+    assert "fixed[formula]: 1 change\n  add  'steps' is now" in result.out
+    assert "dynamic: 'seq' is on x:1 and mask:1, and was 6" in result.out
+    assert "verified: the result agrees with the original at 1 size" in result.out
+    assert "verified: the result also runs at seq=1, " in result.out
+    assert "sizes that work\n  seq  any" in result.out
+
+
+def test_the_json_of_a_dynamic_length():
+    report = json.loads(fix(POSITIONS, "--dynamic", "x:1=seq", "--format", "json").out)
+    axes = [{"input": "x", "axis": 1}, {"input": "mask", "axis": 1}]
+    assert report["dynamic"] == [{"dim": "seq", "was": 6, "axes": axes}]
+    assert [made["node"] for made in report["changes"] if made["kind"] == "formula"] == ["add"]
+    assert [(line["dims"], line["statement"]) for line in report["contract"]] == [(["seq"], "any")]
+
+
+def test_a_dynamic_length_is_left_as_it_is_the_second_time():
+    fix(POSITIONS, "--dynamic", "x:1=seq")
+    again = shapeir("fix", "out.onnx", "-o", "again.onnx", "--dynamic", "x:1=seq")
+    assert "dynamic: the given axes are dynamic already" in again.out
+    assert onnx.load("again.onnx") == onnx.load("out.onnx")
+
+
+def test_a_length_and_a_batch_are_freed_verified_and_pinned_to_other_sizes():
+    flags = "--dynamic x:1=seq --dynamic-batch --fold --dim seq=9 --dim batch=2 --verify"
+    result = fix(POSITIONS, *flags.split())
+    assert (result.status, result.out.count("verified: ")) == (0, 3)
+    feeds = {"x": np.ones((2, 9, 2), np.float32), "mask": np.ones((2, 9, 1), np.float32)}
+    (y,) = onnxruntime.InferenceSession("out.onnx").run(None, feeds)
+    assert y.tolist() == [np.arange(1, 10).repeat(2).tolist()] * 2

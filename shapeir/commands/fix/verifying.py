@@ -26,6 +26,7 @@ from shapeir.commands.verify.sessions import Run, RunError, Tensors, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.commands.verify.variety import MEANINGFUL, ORDINARY, Variation, Variety
+from shapeir.dims import Dim
 from shapeir.dims.sets import IntegerSet
 from shapeir.files import ModelFile
 from shapeir.graph import Graph
@@ -108,21 +109,25 @@ class Comparer:
         """Run a model at other lengths that its contract accepts. Nothing has its numbers there."""
         old = {length.name: length.size for length in lengths}
         plans = [free := self._inferred(build(resized)), *([free.replay(sizes)] if sizes else [])]
-        ran: list[str] = []
+        ran: set[tuple[Dim, ...]] = set()
         with new_runtime() as runtime:
             run = _loaded(runtime, free, "the result")
             for inference in plans:
                 planner, feeder = Planner(inference), Feeder(inference)
                 if inference.fails or not planner.sampler.small:
-                    raise RepairError("cannot verify: the result does not take the given sizes")
+                    raise RepairError(
+                        "cannot verify: the result does not take the given sizes; "
+                        "leave them out to see those that it takes"
+                    )
                 for trial in new_length_trials(planner, old):
                     try:
                         run(feeder.feeds(trial.sizes, {}))
                     except RunError as error:
                         raise RepairError(f"the result fails{trial.where}: {error}") from None
                     known = {**inference.dims, **trial.sizes}
-                    ran.append(" ".join(f"{name}={known[name]}" for name in old))
-        others = [*dict.fromkeys(ran)]
+                    ran.add(tuple(known[name] for name in old))
+        ran.discard((*old.values(),))
+        others = [" ".join(f"{name}={n}" for name, n in zip(old, at)) for at in sorted(ran)]
         if not others:
             raise RepairError(f"cannot verify: no size but {format_sizes(old)} can be run")
         return (

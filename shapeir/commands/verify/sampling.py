@@ -145,7 +145,6 @@ def new_length_trials(planner: Planner, old: Mapping[str, int]) -> list[Trial]:
     found = [sample.sizes for sample in sampler.inside()]
     found += filter(None, (sampler.near({**base, **wish}) for wish in wishes))
     by_lengths = {tuple(sizes.get(name) for name in old): sizes for sizes in reversed(found)}
-    by_lengths.pop((*old.values(),), None)
     ordered = (by_lengths[lengths] for lengths in sorted(by_lengths))
     return [Trial(SampleKind.SMALL, sizes) for sizes in ordered if not planner.excess(sizes)]
 
