@@ -106,7 +106,8 @@ def suspects(wide: Inference, copy: Inference, sample: Sample, runtime: Runtime)
     gains = {}
     for node in wide.graph.operators():
         before = max((errors.get(name, 0) for name in node.inputs), default=0)
-        after = max((errors.get(name, 0) for name in node.outputs), default=0)
+        # The copy lacks the result of a Cast that had nothing to do.
+        after = max((errors.setdefault(name, before) for name in node.outputs), default=0)
         if not node.bodies and after > before:
             # A jump counts for less if the error is still small after it.
             gains[node] = after / max(before, _ONE_ROUNDING) * min(1, after / MAX_ERROR)
