@@ -18,6 +18,7 @@ from shapeir.commands.fix.wanted import WantedAxis, frozen_axes
 from shapeir.errors import OptionError
 from shapeir.files import ModelFile
 from shapeir.findings import Finding, Severity
+from shapeir.findings.structure import EXTERNAL_DATA
 from shapeir.graph import Graph, branches
 from shapeir.graph.annotation import annotate
 from shapeir.graph.loading import build
@@ -118,9 +119,9 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
     return _in_float16(result, repairer, request, real, sizes) if request.float16 else result
 
 
-def _refuse_faults(repairer: Repairer, action: str) -> None:
+def _refuse_faults(repairer: Repairer, action: str, but: Container[str] = ()) -> None:
     for error in repairer.errors():
-        if repairer.registry.is_own_code(error.code):
+        if repairer.registry.is_own_code(error.code) and error.code not in but:
             raise RepairError(f"cannot {action}: a fault is left{_at(error)}: {error.message}")
 
 
@@ -227,7 +228,7 @@ def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:
 def _narrow_integers(repairer: Repairer, folds: bool) -> tuple[list[Change], list[Kept]]:
     from shapeir.commands.fix.int32 import narrow_integers
 
-    _refuse_faults(repairer, "narrow to int32")
+    _refuse_faults(repairer, "narrow to int32", but=[EXTERNAL_DATA.name])
     changes: list[Change] = []
     for _ in range(_MOST_NARROWINGS):
         narrowed, kept = narrow_integers(repairer.infer(Sizes()).inference)

@@ -116,6 +116,17 @@ def test_a_model_with_a_fault_is_refused(tmp_path):
         shapeir.fix(model(text), tmp_path / "copy.onnx", int32=True)
 
 
+def test_a_graph_without_its_weights_is_narrowed(tmp_path):
+    graph, path = model(EMBEDDING), tmp_path / "m.onnx"
+    table = graph.graph.initializer[0]
+    table.ClearField("float_data")
+    table.data_location = table.EXTERNAL
+    table.external_data.add(key="location", value="missing.data")
+    path.write_bytes(graph.SerializeToString())
+    changes = shapeir.fix(path, tmp_path / "copy.onnx", int32=True)
+    assert "input:ids" in [change.node for change in changes]
+
+
 def test_the_report_says_what_stayed_and_why(tmp_path):
     path, out = saved(tmp_path / "m.onnx", EMBEDDING), tmp_path / "copy.onnx"
     text = command.shapeir("fix", path, "-o", out, "--int32").out

@@ -21,8 +21,8 @@ STEPS = (
     *(f"{{y}} = {op}({{a}})" for op in ("Neg", "Abs", "Sign", "Identity", "BitwiseNot")),
     "{y}d = Max({k}, one) {y} = Div({a}, {y}d)",
     "{y}d = Max({k}, one) {y} = Mod({a}, {y}d)",
-    "{y} = Div({a}, minus)",
-    "{y} = Mod({a}, minus)",
+    # onnxruntime crashes if it divides the least number of a type by -1.
+    *(f"{{y}}c = Max({{a}}, low) {{y}} = {op}({{y}}c, minus)" for op in ("Div", "Mod")),
     "{y} = Clip({a}, minus, {k})",
     "{y} = Clip({a}, zero, three)",
     "{y} = CumSum({a}, zero)",
@@ -80,7 +80,7 @@ def random_text(chance):
     return f"""{HEADER} g (int64[4] a, int64[4] b, int64[n] x, float[4] f, bool c) => ({outputs})
         <int64 zero = {{0}}, int64 one = {{1}}, int64 minus = {{-1}}, int64 three = {{3}},
          int64[1] four = {{4}}, int64[1] end = {{{2**63 - 1}}}, float least = {{0}},
-         float most = {{9}}, {", ".join(constants)}> {{ {nodes} }} {FUNCTIONS}"""
+         float most = {{9}}, int64 low = {{{LOW}}}, {", ".join(constants)}> {{ {nodes} }} {FUNCTIONS}"""
 
 
 def random_feeds(chance):

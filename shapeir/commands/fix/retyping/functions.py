@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain, count
 
 import onnx
 
-from shapeir.graph import naming
 from shapeir.graph.attributes import text
 from shapeir.graph.functions import FunctionId, callee, domain_of, nested_nodes
 from shapeir.inference.control import closure
@@ -28,7 +28,9 @@ class Variants:
         if content not in self._names:
             self._variants.setdefault(_id(function), []).append(function)
             stem = text(function.name).encode(errors="backslashreplace").decode()
-            function.name = naming.free(f"{stem}_{self._suffix}", self._taken)
+            numbered = (f"{stem}_{self._suffix}_{number}" for number in count(2))
+            names = chain([f"{stem}_{self._suffix}"], numbered)
+            function.name = next(name for name in names if name not in self._taken)
             self._names[content] = function.name
             self._taken.add(function.name)
         return self._names[content]
