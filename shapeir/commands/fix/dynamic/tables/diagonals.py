@@ -27,6 +27,7 @@ from shapeir.commands.fix.dynamic.tables.learned import cut_text, is_noise
 from shapeir.commands.fix.dynamic.tables.table import Fit, Table, TableError, ambiguous
 from shapeir.dims import Dim, symbols_of
 
+_MIN_HALVED = 8
 _TINY = 1e-20
 _AT_ONCE = -1e4
 """A rate of decay that gives 0 after one step."""
@@ -62,11 +63,7 @@ def fit_diagonals(table: Table) -> Fit | None:
     for line in (left, right):
         if divisor_of(table, table.dims[1], line.step, None) != 1:
             raise ambiguous(f"has steps of {np.abs(line.step).max():g}")
-    # A clipped distance passes many numbers, but a mask has few, and those may hold the length.
-    values = np.unique(numbers[low : high + 1])
-    values = values if len(values) <= 2 else values[np.abs(values) < 1]
-    if (is_size := may_be_from_size(table, values)).any():
-        raise ambiguous(f"holds {values[is_size][0]:g}")
+    _check_middle(table, numbers[low : high + 1], max(centre - low, high - centre))
 
     index = _distances(table, shift + low - centre)
     nearest = clip(index, 0, high - low)
@@ -164,6 +161,19 @@ def _goes_on(table: Table, numbers: Array, left: _Line, right: _Line, centre: in
     ends = ((left, centre - low), (right, high - centre))
     is_plain = max(map(len, halves)) > 2 or not (middle % 1).any()
     return is_plain and all(2 * line.length > distance for line, distance in ends)
+
+
+def _check_middle(table: Table, numbers: Array, reach: int) -> None:
+    """Refuse a mask that holds the length, or whose band is half of it."""
+    values, old = np.unique(numbers), table.array.shape[1]
+    is_mask = len(values) <= 2
+    if is_mask and old >= _MIN_HALVED and reach in (old // 2 + 1, (old + 1) // 2):
+        raise ambiguous(f"has a band that ends at {reach}")
+    # A clipped distance passes many integers, and those show nothing.
+    values = values if is_mask else values[np.abs(values) < 1]
+    is_size = may_be_from_size(table, values) if table.is_float else np.abs(values) == old
+    if is_size.any():
+        raise ambiguous(f"holds {values[is_size][0]:g}")
 
 
 def _cut(table: Table, diagonals: Array, shift: Dim, centre: int) -> Fit:

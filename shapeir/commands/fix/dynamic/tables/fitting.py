@@ -111,7 +111,7 @@ def _fit_varying(table: Table, is_whole: bool) -> Fit | None:
     lengths = {*table.dims[:-1]}
     is_sequence = is_whole and not table.pasts and len(lengths) == 1 and is_one_run(*lengths)
     repetitions = (_fit_blocks, _fit_period) if is_sequence else ()
-    for kind in (fit_ramp, fit_diagonals, fit_curve, *repetitions, fit_waves):
+    for kind in (fit_ramp, fit_diagonals, fit_curve, *repetitions, fit_waves, _fit_masked):
         if found := kind(table):
             return found
     if found := _agreed(table, _layouts(table, is_whole)):
@@ -119,6 +119,22 @@ def _fit_varying(table: Table, is_whole: bool) -> Fit | None:
     if is_whole and (found := fit_learned(table)):
         return found
     return _agreed(table, _peeled(table, is_whole))
+
+
+def _fit_masked(table: Table) -> Fit | None:
+    """Fit a causal mask plus a bias for each key, as in the ALiBi of BLOOM and MPT."""
+    array = table.array
+    if array.ndim != 3 or not table.is_float or not np.isfinite(array[-1]).all():
+        return None
+    bias = array[-1]  # the last query sees every key
+    mask = np.where(array == bias, 0, array[0, -1] - bias[-1]).astype(array.dtype)
+    if not table.is_close((mask + bias).astype(np.float64), np.abs(table.numbers)):
+        return None
+    if not (masked := fit_diagonals(table.having(mask, table.dims))):
+        return None
+    if not (biased := fit(table.having(bias, table.dims[1:]), is_whole=False)):
+        return None
+    return Fit(call("Add", masked.formula, biased.formula), masked.kinds + biased.kinds)
 
 
 def _fit_blocks(table: Table) -> Fit | None:

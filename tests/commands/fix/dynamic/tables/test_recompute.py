@@ -166,6 +166,8 @@ OF_A_LENGTH = {
         lambda n: np.tril((1 - 2.0 ** -ramp(4, 5))[:, None, None] ** -distance(n)),
     ),
     "normalised sinusoids": ([N, 16], lambda n: np.cos(angles(n, start=1) / n * 2 * np.pi)),
+    "alibi of keys": ([12, N, N], lambda n: -1e4 * (distance(n) > 0) + SLOPES * ramp(n, 1 - n)),
+    "side of a bucket": ([N, N], lambda n: 5 * (distance(n) > 0)),
     "alternating": ([N], lambda n: (-1.0) ** ramp(n)),
     "pairs": ([N], lambda n: ramp(n) // 2),
     "chunks": ([N, N], lambda n: ramp(n) // 2 <= ramp(n)[:, None] // 2),
@@ -185,6 +187,10 @@ OF_A_CACHE = {
     "all positions": ([N + PAST], lambda n, past: ramp(n + past)),
     "new tokens": ([N + PAST], lambda n, past: ramp(n + past) >= past),
     "causal": ([N, N + PAST], lambda n, past: np.where(distance(n, past) > 0, LOWEST, 0)),
+    "alibi of keys": (
+        [N, N + PAST],
+        lambda n, past: np.where(distance(n, past) > 0, -np.inf, ramp(n + past) / 16),
+    ),
     "differences": ([N, N + PAST], distance),
     "alibi": ([12, N, N + PAST], lambda n, past: -SLOPES * np.abs(distance(n, past))),
     "rotary": ([N, 16], lambda n, past: np.cos(angles(n, start=past))),
@@ -313,6 +319,7 @@ REFUSED = {
         np.linspace(NOISE[:3], NOISE[1:4], 2, False, axis=1).reshape(6, 8),
         {"n": 6},
     ),
+    "band of half the length": ([N, N], np.abs(distance(14)) > 7, {"n": 14}),
     "permutation": ([N], np.array([3, 0, 5, 1, 4, 2]), {"n": 6}),
 }
 
