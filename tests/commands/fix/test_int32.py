@@ -127,6 +127,13 @@ def test_a_graph_without_its_weights_is_narrowed(tmp_path):
     assert "input:ids" in [change.node for change in changes]
 
 
+@pytest.mark.parametrize("first", ["Cast<to=7>(x)", "Identity(x)"])
+def test_outputs_that_copy_an_input_need_no_second_run(narrowed, first):
+    text = f"""g (int64[4] x) => (int64[4] a, int64[4] b, float[4] f)
+        {{ a = {first} b = Identity(a) f = Cast<to=1>(x) }}"""
+    assert narrowed(text, fold=True)["x"] == INT32
+
+
 def test_the_report_says_what_stayed_and_why(tmp_path):
     path, out = saved(tmp_path / "m.onnx", EMBEDDING), tmp_path / "copy.onnx"
     text = command.shapeir("fix", path, "-o", out, "--int32").out

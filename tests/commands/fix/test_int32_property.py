@@ -51,7 +51,8 @@ STEPS = (
                     else_branch = e () => (int64[4] {y}e) {{ {y}e = Identity({b}) }}>""",
     *(
         f"""{{y}} = Loop(three, , {{a}}) <body = b (int64 {{y}}i, bool {{y}}c, int64[4] {{y}}s)
-            => (bool {{y}}d, int64[4] {{y}}t) {{{{ {{y}}d = Identity({{y}}c) {{y}}t = {step} }}}}>"""
+            => (bool {{y}}d, int64[4] {{y}}t)
+            {{{{ {{y}}d = Identity({{y}}c) {{y}}t = {step} }}}}>"""
         for step in ("Add({y}s, {b})", "Max({y}s, {b})", "Min({y}s, {y}i)")
     ),
     """{y}f, {y} = Scan({k}, {a}) <num_scan_inputs = 1, body = b (int64 {y}s, int64 {y}e)
@@ -80,7 +81,8 @@ def random_text(chance):
     return f"""{HEADER} g (int64[4] a, int64[4] b, int64[n] x, float[4] f, bool c) => ({outputs})
         <int64 zero = {{0}}, int64 one = {{1}}, int64 minus = {{-1}}, int64 three = {{3}},
          int64[1] four = {{4}}, int64[1] end = {{{2**63 - 1}}}, float least = {{0}},
-         float most = {{9}}, int64 low = {{{LOW}}}, {", ".join(constants)}> {{ {nodes} }} {FUNCTIONS}"""
+         float most = {{9}}, int64 low = {{{LOW}}}, {", ".join(constants)}>
+        {{ {nodes} }} {FUNCTIONS}"""
 
 
 def random_feeds(chance):

@@ -211,9 +211,10 @@ class Plan:
 
         wanted = self._read_wide()
         first = [each for each in copies if any(map(self._is_made_wide, each.inputs))]
-        for operands in copies:  # what is cast back anyway needs no second Cast after a last copy
+        outputs = {*map(self._origin, self.graph.main.outputs)}
+        for operands in copies:  # a last copy of an output needs no second Cast
             is_last = not any(self._readers.get(name) for name in operands.outputs)
-            if is_last and wanted.issuperset(map(self._origin, operands.inputs)):
+            if is_last and outputs.issuperset(map(self._origin, operands.inputs)):
                 first.append(operands)
         last = (each for each in copies if not wanted.isdisjoint(each.outputs))
         for operands in {*closure(first, after)} & {*closure(last, before)}:
