@@ -46,6 +46,20 @@ def slice_dims(plan: Plan, node: Node) -> dict[int, Dim]:
     return found
 
 
+def refuse_frozen_bounds(plan: Plan, node: Node) -> None:
+    """Refuse to cut a fixed axis of a table at a dynamic size, as `mask[past:]` does."""
+    frozen, source = plan.frozen, node.inputs[0]
+    if frozen.inference.dependence.is_from_data(source):
+        return
+    dims, everything = plan.dims(source), product(plan.old.symbols)
+    for slot in (1, 2):
+        bounds = plan.edits.sizes.get((node, slot)) or _bounds(plan, node, slot) or ()
+        for axis, bound in zip(listed_axes(frozen, node) or (), bounds):
+            if isinstance(bound, int) and bound > _FEW and not plan.old.grows(dims[axis]):
+                for dim in plan.known(bound, everything):
+                    raise doubt(node, bound, dim)
+
+
 def split_dims(plan: Plan, node: Node, axis: int) -> Sequence[Dim] | None:
     """Plan the parts of a Split along a dynamic axis, unless they follow it already."""
     has_operand = any(node.inputs[1:])
@@ -120,6 +134,7 @@ def _inside(plan: Plan, node: Node, dim: Dim, position: int) -> Dim:
     rest = size - position
     # Pieces that were joined are cut apart at the same places.
     options = [dim - part for part in plan.known(rest, dim)] if position else [0]
+    options = [at for at in options if not plan.old.grows(at) or at in plan.known(position, dim)]
     if position > _FEW or plan.known(position, dim) == [dim - rest]:
         options += plan.known(position, dim)
     if not options and isinstance(size, int):

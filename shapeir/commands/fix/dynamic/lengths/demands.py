@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.frozen import operator_of
-from shapeir.commands.fix.dynamic.lengths.plan import Factors, Operand, Plan, Wanted, refusal
+from shapeir.commands.fix.dynamic.lengths.plan import Factors, Operand, Plan, Wanted, lacks, refusal
 from shapeir.commands.fix.dynamic.lengths.views import regrouped
 from shapeir.dims import Dim, product, total
 from shapeir.graph import Node
@@ -29,9 +29,12 @@ def pull(plan: Plan, node: Node, slot: int, wanted: Wanted) -> None:
     while pending:
         operand, wanted = pending.pop()
         tensor = operand[0].inputs[operand[1]]
-        grown = plan.demands.tables.get(operand) or plan.grown(tensor)
-        wanted = {axis: factors for axis, factors in wanted.items() if axis not in grown}
-        if wanted and (key := (operand, *wanted)) not in plan.pulled:
+        grown = {**plan.grown(tensor), **plan.demands.inputs.get(tensor, {})}
+        grown |= plan.demands.tables.get(operand, {})
+        wanted = {
+            axis: factors for axis, factors in wanted.items() if lacks(grown.get(axis, ()), factors)
+        }
+        if wanted and (key := (operand, *wanted.items())) not in plan.pulled:
             plan.pulled.add(key)
             pending += _step(plan, operand, tensor, wanted)
 
@@ -69,7 +72,7 @@ def _step(plan: Plan, operand: Operand, tensor: str, wanted: Wanted) -> Sequence
     frozen, demands = plan.frozen, plan.demands
     node = frozen.graph.producers[tensor]
     if node in frozen.graph.inputs:
-        demands.inputs[tensor] = {**wanted, **demands.inputs.get(tensor, {})}
+        demands.inputs[tensor] = {**demands.inputs.get(tensor, {}), **wanted}
         return ()
     if node.is_function_call:
         raise InFunctionError
@@ -78,7 +81,7 @@ def _step(plan: Plan, operand: Operand, tensor: str, wanted: Wanted) -> Sequence
     except RepairError:
         if plan.grown(tensor) or not frozen.inference.dependence.is_constant(tensor):
             raise
-    demands.tables[operand] = {**wanted, **demands.tables.get(operand, {})}
+    demands.tables[operand] = {**demands.tables.get(operand, {}), **wanted}
     return ()
 
 
@@ -95,7 +98,9 @@ def _sources(plan: Plan, node: Node, tensor: str, wanted: Wanted) -> Iterator[_S
         links = axes.sources(node.outputs.index(tensor), axis) if axes else ()
         found = [*_along(plan, node, links, factors, size)]
         if not found and operator_of(node) in _MAKERS:
-            plan.demands.results.setdefault(node, {}).setdefault(axis, factors)
+            results = plan.demands.results.setdefault(node, {})
+            if lacks(results.get(axis, ()), factors):
+                results[axis] = factors
         elif not found or _are_weights(plan, node, [link for link, _ in found]):
             reason = f"gives {size} on axis {axis}, where a later node needs {product(factors)}"
             raise refusal(node, reason)

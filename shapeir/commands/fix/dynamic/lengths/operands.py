@@ -27,7 +27,11 @@ def plan_reshape(plan: Plan, node: Node) -> Wanted | None:
     if target is None:
         return None
     computed = {axis: dim for axis, dim in enumerate(target) if plan.old.grows(dim)}
-    open_axes = [axis for axis, dim in enumerate(target) if dim == -1 or axis in computed]
+    open_axes = [
+        axis
+        for axis, dim in enumerate(target)
+        if axis in computed or (dim == -1 and isinstance(plan.frozen.dims(result)[axis], int))
+    ]
     old, new = plan.dims(source), [*plan.frozen.dims(result)]
     given = [old[axis] if dim == 0 and old[axis:] else dim for axis, dim in enumerate(target)]
     if computed and product(given) == product(old):

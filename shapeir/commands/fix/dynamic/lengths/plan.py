@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import Frozen
-from shapeir.dims import Condition, Dim, Expr, symbol, symbols_of
+from shapeir.dims import Condition, Dim, Expr, symbol, symbols_of, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.graph import Node
 from shapeir.inference import Value
@@ -37,6 +37,11 @@ def doubt(node: Node, number: object, dim: Dim) -> RepairError:
 def is_share(number: int, size: Dim) -> bool:
     """Return whether a number is a half, a third or a quarter of a size, and not just 1 or 2."""
     return number > 2 and size in (2 * number, 3 * number, 4 * number)
+
+
+def lacks(factors: Factors, wanted: Factors) -> bool:
+    """Return whether a size has yet to follow a dim, as `seq + 9` has where `seq + past` is due."""
+    return symbols_of(*factors) < symbols_of(*wanted)
 
 
 class OldSizes:
@@ -83,8 +88,10 @@ class Demands:
 
     @property
     def count(self) -> int:
+        """A measure that rises with each demand."""
         kinds: list[Mapping[Any, Wanted]] = [self.inputs, self.tables, self.results]
-        return sum(len(wanted) for kind in kinds for wanted in kind.values())
+        axes = (axis for kind in kinds for wanted in kind.values() for axis in wanted.values())
+        return sum(len(symbols_of(*factors)) for factors in axes)
 
 
 class Number(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import operator_of
@@ -17,10 +18,11 @@ from shapeir.commands.fix.dynamic.lengths.plan import (
     Plan,
     Wanted,
     doubt,
+    lacks,
     refusal,
 )
 from shapeir.commands.fix.dynamic.lengths.scalars import Scalars
-from shapeir.dims import Dim, Symbol, eq, product
+from shapeir.dims import Dim, Symbol, eq, product, symbols_of
 from shapeir.dims.expr import size as formula_size
 from shapeir.graph import Body, Node
 from shapeir.inference import Trait, Use, Value, Whole
@@ -28,6 +30,11 @@ from shapeir.inference.control import Transfer
 from shapeir.tensor import TensorShape
 
 _HANDLED = ("Reshape", "Expand", "Tile", "Resize", "Slice", "Split", "Pad", "Concat")
+
+
+def _preference(factors: Factors) -> tuple[int, ...]:
+    """Order equal sizes: first the one that follows the most dims, and then the simplest."""
+    return -len(symbols_of(*factors)), formula_size(product(factors)), -len(factors)
 
 
 class SameLengthError(Exception):
@@ -156,20 +163,23 @@ class Planner:
                 if axis.label is not None and axis.use is not Use.SHIFTED and is_sized:
                     groups.setdefault((axis.label, size), []).append((slot, index))
         missing: dict[int, dict[int, Factors]] = {}
+        pairs: list[tuple[Dim, Dim]] = []
         for members in groups.values():
             found = [grown[slot][index] for slot, index in members if index in grown[slot]]
             if not found:
                 continue
-            factors = min(found, key=lambda parts: (formula_size(product(parts)), -len(parts)))
-            for other in found:
-                self._require_equal(node, product(factors), product(other))
+            factors = min(found, key=_preference)
             for slot, index in members:
-                if index not in grown[slot]:
+                if lacks(own := grown[slot].get(index, ()), factors):
                     self._refuse_weights(node, slot, index, product(factors))
                     missing.setdefault(slot, {})[index] = factors
+                if own:
+                    pairs.append((product(factors), product(own)))
                 grown[slot][index] = factors
         for slot, wanted in missing.items():
             pull(plan, node, slot, wanted)
+        for pair in pairs:
+            self._require_equal(node, *pair)
         return grown
 
     def _require_equal(self, node: Node, a: Dim, b: Dim) -> None:
@@ -306,6 +316,8 @@ class Planner:
         plan = self._plan
         if node.op_type == "Pad":
             operands.guard_padding(plan, node)
+        elif node.op_type == "Slice":
+            cuts.refuse_frozen_bounds(plan, node)
         elif node.op_type == "Resize":
             if operands.resized_axes(plan, node) and (sizes := operands.default_sizes(plan, node)):
                 plan.demands.results[node] = {**sizes, **plan.demands.results.get(node, {})}
@@ -372,7 +384,11 @@ class Planner:
         for node in frozen.graph.outputs:
             for axis, size in enumerate(plan.dims(node.inputs[0])):
                 is_telling = isinstance(size, int) and size > 3
-                for dim in plan.known(size, everything)[:1] if is_telling else ():
+                likely = plan.known(size, everything) if is_telling else []
+                if is_telling and not frozen.inference.dependence.is_from_data(node.inputs[0]):
+                    counts = ((quotient(size, self._old.of(dim)), dim) for dim in self._old.symbols)
+                    likely += [count * dim for count, dim in counts if count]
+                for dim in likely[:1]:
                     plan.demands = trial = Demands()
                     try:
                         pull(plan, node, 0, {axis: plan.factors(dim)})

@@ -98,7 +98,7 @@ class Scalars:
                 continue
             if number := self._formula(node, array):
                 plan.edits.numbers[node, slot] = number
-            elif count <= _MOST_ELEMENTS:
+            elif count <= _MOST_ELEMENTS and not self._scales_attention(node, array):
                 self._refuse_sizes(node, array)
 
     def _formula(self, node: Node, array: NDArray[Any]) -> Number | None:
@@ -123,8 +123,12 @@ class Scalars:
             if len(fits) == 1:
                 return Number(fits[0], 1, rows)
             options |= {Number(dim) for dim in fits}
-        if len(options) > 1:
-            raise doubt(node, f"{array.max():g}", min(str(found.numerator) for found in options))
+        if len(options) > 1 and any(old.grows(dim) for found in options for dim in found):
+            raise doubt(
+                node,
+                f"{array.max():g}",
+                max((found.numerator * found.denominator for found in options), key=old.grows),
+            )
         return next((found for found in options if any(map(old.grows, found))), None)
 
     def _is(self, array: NDArray[Any], numerator: Dim, denominator: Dim) -> bool:
@@ -142,6 +146,15 @@ class Scalars:
             indexed = [part for factors in self.history(name).positions for part in factors]
             found = found.union(own, parts, indexed, self.history(name).reduced, [product(own)])
         return {dim for dim in found if plan.old.grows(dim)}
+
+    def _scales_attention(self, node: Node, array: NDArray[Any]) -> bool:
+        """Return whether a number is the root of the fixed width that a product has summed over."""
+        maker = self._frozen.graph.producers[node.inputs[0]]
+        if array.size > 1 or node.op_type not in ("Mul", "Div") or maker.op_type != "MatMul":
+            return False
+        width = self._plan.dims(maker.inputs[0])[-1]
+        power = 2 if node.op_type == "Div" else -2
+        return isinstance(width, int) and isclose(width ** (1 / power), array.item(), rel_tol=1e-6)
 
     def _refuse_sizes(self, node: Node, array: NDArray[Any]) -> None:
         numbers = {abs(float(number)) for number in array.flat}
@@ -173,8 +186,10 @@ class Scalars:
             for name in others
         )
         yield from (size, log(size))
-        if are_positions or is_count:
-            yield from (size - 1, size + 1, size / 2)
+        if are_positions or is_count or size > _MOST_ELEMENTS:
+            yield size - 1
+        if are_positions or is_count or (dim in plan.old.symbols and size > 2 * _MOST_ELEMENTS):
+            yield from (size + 1, size / 2)
             yield from [(size - 1) / 2] if size % 2 == 0 else ()
         if node.op_type not in ("Mul", "Div") or are_positions:
             return
