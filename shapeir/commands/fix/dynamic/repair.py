@@ -14,9 +14,10 @@ from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import named_like_a_batch
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.dynamic.batch import BatchRepair, make_batch_dynamic
-from shapeir.commands.fix.dynamic.lengths import Length, LengthRepair, make_lengths_dynamic
+from shapeir.commands.fix.dynamic.lengths import Length, make_lengths_dynamic
 from shapeir.commands.fix.wanted import WantedAxis
 from shapeir.graph import Graph
+from shapeir.graph.loading import build
 from shapeir.inference import RuleBook
 
 
@@ -41,10 +42,25 @@ def make_dynamic(
     if of_batch and batch is None:
         batch = _starting_at(graph, of_batch)
     others = [axis for axis in wanted if axis not in of_batch]
-    # The lengths come first, as they are read from the Reshapes that the batch would rewrite.
-    lengths = make_lengths_dynamic(graph, rules, others) if others else LengthRepair()
-    rows = None if batch is None else make_batch_dynamic(graph, rules, batch, name)
-    return DynamicRepair((*lengths.changes, *(rows.changes if rows else ())), lengths.lengths, rows)
+    if batch is None:
+        lengths = make_lengths_dynamic(graph, rules, others)
+        return DynamicRepair(lengths.changes, lengths.lengths, None)
+    if not others:
+        rows = make_batch_dynamic(graph, rules, batch, name)
+        return DynamicRepair(rows.changes, (), rows)
+    original = graph.copy().file
+    lengths = make_lengths_dynamic(graph, rules, others)
+    try:
+        rows = make_batch_dynamic(graph, rules, batch, name)
+    except RepairError as error:
+        # A constant that has become a formula no longer shows that its rows are equal.
+        try:
+            build(original, graph)
+            rows = make_batch_dynamic(graph, rules, batch, name)
+            lengths = make_lengths_dynamic(graph, rules, others)
+        except RepairError:
+            raise error from None
+    return DynamicRepair((*lengths.changes, *rows.changes), lengths.lengths, rows)
 
 
 def _batch_axes(

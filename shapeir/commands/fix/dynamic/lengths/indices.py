@@ -49,8 +49,15 @@ def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
             raise doubt(node, size, product(found.pop()))
         picks = _picks(plan, indices, axis)
         is_data = frozen.inference.dependence.is_from_data(tensor)
-        if picks is not None and is_data and len(np.unique(picks)) == size:
-            grown = plan.demands.tables.get((node, axis.by or 0)) or plan.grown(indices)
+        grown = plan.demands.tables.get((node, axis.by or 0)) or plan.grown(indices)
+        if picks is None and is_data and frozen.inference.dependence.is_from_sizes(indices):
+            counts = ((quotient(size, old.of(product(f))), f) for f in grown.values())
+            found |= {
+                f if rows == 1 else (rows, *f)
+                for rows, f in counts
+                if rows and rows in (1, *frozen.dims(indices))
+            }
+        elif picks is not None and is_data and len(np.unique(picks)) == size:
             for at, factors in grown.items():
                 rows = quotient(size, old.of(product(factors)))
                 if rows and np.ptp(picks, axis=at).any():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import Frozen
-from shapeir.dims import Condition, Dim, Expr, symbol, symbols_of, symbols_of
+from shapeir.dims import Condition, Dim, Expr, symbol, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.graph import Node
 from shapeir.inference import Value

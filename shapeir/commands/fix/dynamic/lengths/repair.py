@@ -39,8 +39,8 @@ class Length:
 class LengthRepair:
     """What was done to make some axes dynamic."""
 
-    changes: tuple[Change, ...] = ()  # a constant that became a formula has the kind "formula"
-    lengths: tuple[Length, ...] = ()
+    changes: tuple[Change, ...]  # a constant that became a formula has the kind "formula"
+    lengths: tuple[Length, ...]
 
 
 def make_lengths_dynamic(

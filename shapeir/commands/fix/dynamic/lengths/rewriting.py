@@ -50,7 +50,9 @@ class Rewriter:
             self._number(node, slot, number)
         for node, dims in plan.edits.guards.items():
             source = self.editor.inputs_of(node)[0]
-            guard = self._sizes.insert(node, "Reshape", source, self._vector(node, dims))
+            # Without the Abs, onnxruntime puts -1 in place of the size, and so drops the check.
+            target = self._sizes.insert(node, "Abs", self._vector(node, dims))
+            guard = self._sizes.insert(node, "Reshape", source, target)
             self.editor.set_input(node, 0, guard)
             self._note(
                 node, "may have been computed from the size, and fails where it could differ"

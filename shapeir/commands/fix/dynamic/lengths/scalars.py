@@ -116,6 +116,8 @@ class Scalars:
             for factors in histories[0].positions:
                 tails = (product(factors[start:]) for start in range(len(factors)))
                 options |= {Number(d) for d in tails if old.grows(d) and self._is(array, d, 1)}
+        if array.size == 1 and operator == "Mul" and any(map(self._counts_rows, node.inputs)):
+            options |= {Number(dim) for dim in self._sizes(node) if self._is(array, dim, 1)}
         if array.size > 1 and operator == "Add" and array.dtype.kind == "i":
             rows = np.arange(array.size).reshape(array.shape)  # each starts after the one before
             sizes = {dim for dim in self._sizes(node) if isinstance(old.of(dim), int)}
@@ -130,6 +132,11 @@ class Scalars:
                 max((found.numerator * found.denominator for found in options), key=old.grows),
             )
         return next((found for found in options if any(map(old.grows, found))), None)
+
+    def _counts_rows(self, tensor: str) -> bool:
+        """Return whether a tensor is 0, 1 and so on for a dim that was dynamic before."""
+        span = self._frozen.inference.value(tensor).span
+        return bool(span and (span.low, span.step) == (0, 1) and not isinstance(span.high, int))
 
     def _is(self, array: NDArray[Any], numerator: Dim, denominator: Dim) -> bool:
         above, below = self._plan.old.of(numerator), self._plan.old.of(denominator)

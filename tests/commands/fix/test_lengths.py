@@ -1,0 +1,243 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import shapeir
+
+RAMP = "{0, 1, 2, 3, 4, 5, 6}"
+
+
+def repaired(tmp_path, text, dynamic="x:1", opset=18, **flags):
+    header = f'<ir_version: 8, opset_import: ["" : {opset}, "local" : 1]>\n'
+    out = tmp_path / "out.onnx"
+    shapeir.fix(onnx.parser.parse_model(header + text), out, dynamic=dynamic, **flags)
+    session = onnxruntime.InferenceSession(out)
+    return lambda **feeds: session.run(None, feeds)[0]
+
+
+def data(*dims):
+    return np.random.default_rng(0).standard_normal(dims).astype(np.float32)
+
+
+def over_length(constants, nodes, rank):
+    """Return a graph whose input has a length of 7."""
+    dims = ",".join("?" * rank)
+    stored = f"<{constants}>" if constants else ""
+    return f"g (float[2,7,4] x) => (float[{dims}] y) {stored} {{ {nodes} }}"
+
+
+RIGHT = {
+    "heads": (
+        "int64[4] s = {2,7,2,2}, int64[3] t = {4,7,2}",
+        "a = Reshape(x, s)  b = Transpose<perm=[0,2,1,3]>(a)  y = Reshape(b, t)",
+        lambda x: x.reshape(2, -1, 2, 2).transpose(0, 2, 1, 3).reshape(4, -1, 2),
+    ),
+    "merged with the rows": (
+        "int64[2] s = {14,4}, int64[3] t = {2,7,4}",
+        "a = Reshape(x, s)  b = Relu(a)  y = Reshape(b, t)",
+        lambda x: np.maximum(x, 0),
+    ),
+    "mean": (
+        "int64[1] a = {1}, float n = {7}",
+        "s = ReduceSum<keepdims=0>(x, a)  y = Div(s, n)",
+        lambda x: x.mean(1),
+    ),
+    "unbiased": (
+        "int64[1] a = {1}, float n = {6}",
+        "s = ReduceSumSquare<keepdims=0>(x, a)  y = Div(s, n)",
+        lambda x: (x * x).sum(1) / (x.shape[1] - 1),
+    ),
+    "ramp": (
+        f"float[7,1] r = {RAMP}",
+        "y = Add(x, r)",
+        lambda x: x + np.arange(x.shape[1])[:, None],
+    ),
+    "tile": (
+        "int64[1] a = {1}, int64[3] r = {1,7,1}",
+        "m = ReduceMax(x, a)  t = Tile(m, r)  y = Concat<axis=2>(x, t)",
+        lambda x: np.concatenate([x, np.broadcast_to(x.max(1, keepdims=True), x.shape)], 2),
+    ),
+    "to the end": (
+        "int64[1] a = {1}, int64[1] e = {7}",
+        "y = Slice(x, a, e, a)",
+        lambda x: x[:, 1:],
+    ),
+    "joined and split": (
+        "int64[2] s = {7,7}",
+        "n = Neg(x)  c = Concat<axis=1>(x, n)  a, y = Split<axis=1>(c, s)",
+        lambda x: -x,
+    ),
+    "frames": (
+        "int64[3,3] i = {0,1,2,2,3,4,4,5,6}",
+        "y = Gather<axis=1>(x, i)",
+        lambda x: np.stack([x[:, i : i + 3] for i in range(0, x.shape[1] - 2, 2)], 1),
+    ),
+    "global pool": (
+        "",
+        "t = Transpose<perm=[0,2,1]>(x)  y = MaxPool<kernel_shape=[7]>(t)",
+        lambda x: x.max(1)[..., None],
+    ),
+    "branch": (
+        "int64[2] s = {2,28}, float zero = {0}",
+        """m = ReduceMax<keepdims=0>(x)  c = Greater(m, zero)
+        y = If(c) <then_branch = a () => (float[2,28] p) { p = Reshape(x, s) },
+                   else_branch = b () => (float[2,28] q) { n = Neg(x)  q = Reshape(n, s) }>""",
+        lambda x: x.reshape(2, -1),
+    ),
+    "loop": (
+        "int64 n = {2}, int64[3] s = {2,7,4}, bool go = {1}",
+        """zeros = ConstantOfShape(s)
+        y = Loop(n, go, zeros) <body = b (int64 i, bool c, float[2,7,4] sum) =>
+            (bool d, float[2,7,4] next) { d = Identity(c)  next = Add(sum, x) }>""",
+        lambda x: 2 * x,
+    ),
+    "scan": (
+        "",
+        """y = Scan<num_scan_inputs=1, scan_input_axes=[1],
+            body = b (float[2,4] row) => (float[2,4] out) { out = Neg(row) }>(x)""",
+        lambda x: -x.transpose(1, 0, 2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_the_copy_takes_other_lengths(name, tmp_path):
+    constants, nodes, expected = RIGHT[name]
+    run = repaired(tmp_path, over_length(constants, nodes, expected(data(2, 7, 4)).ndim))
+    for length in (7, 4, 12):
+        x = data(2, length, 4)
+        np.testing.assert_allclose(run(x=x), expected(x), atol=1e-5)
+
+
+REFUSED = {
+    "last index": ("int64 i = {6}", "y = Gather<axis=1>(x, i)", 2, "Gather.*number 6"),
+    "all sorted": ("int64[1] k = {7}", "y, i = TopK<axis=1>(x, k)", 3, "TopK.*number 7"),
+    "scale": ("float n = {7}", "y = Div(x, n)", 3, "Div.*number 7"),
+    "prefix": (
+        "int64[1] a = {1}, int64[1] b = {0}, int64[1] e = {5}",
+        "y = Slice(x, b, e, a)",
+        3,
+        "Slice.*cuts length at 5",
+    ),
+    "weights": (
+        "float[1,7] w = {3,1,4,1,5,9,2}",
+        "y = MatMul(w, x)",
+        3,
+        "MatMul.*weights 'w'",
+    ),
+    "up to a length": ("int64[6] p = {0,0,0,0,9,0}", "y = Pad(x, p)", 3, "Pad.*number 9"),
+    "repeated alone": (
+        "int64[1] a = {1}, int64[3] r = {2,7,4}",
+        "m = ReduceMax(x, a)  y = Expand(m, r)",
+        3,
+        "Expand",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_number_with_two_readings_is_refused(name, tmp_path):
+    *graph, message = REFUSED[name]
+    with pytest.raises(shapeir.ShapeirError, match=message):
+        repaired(tmp_path, over_length(*graph))
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_square_splits_back_in_the_order_in_which_it_was_merged(tmp_path):
+    text = """g (float[1,2,5,5] x) => (float[1,2,5,5] y)
+        <int64[3] s = {1,2,25}, int64[4] t = {1,2,5,5}> {
+        a = Transpose<perm=[0,1,3,2]>(x)  b = Reshape(a, s)  y = Reshape(b, t) }"""
+    x = data(1, 2, 3, 6)
+    assert np.array_equal(repaired(tmp_path, text, ["x:2", "x:3"])(x=x), x.transpose(0, 1, 3, 2))
+
+
+def test_a_flat_index_is_divided_by_the_new_width(tmp_path):
+    text = """g (float[1,5,5] x) => (int64[1,1] y) <int64[2] s = {1,25}, int64 w = {5}> {
+        a = Reshape(x, s)  i = ArgMax<axis=1>(a)  y = Div(i, w) }"""
+    x = data(1, 9, 3)
+    assert repaired(tmp_path, text, ["x:1", "x:2"])(x=x) == x.argmax() // 3
+
+
+WINDOWS = """g (float[1,12] x) => (float[?,?,?] y)
+    <int64[3] s = {1,3,4}, float[4,1] w = {1,2,3,4}> { a = Reshape(x, s)  y = %s }"""
+
+
+def test_windows_are_refused_unless_weights_show_their_size(tmp_path):
+    with pytest.raises(shapeir.ShapeirError, match="splits length into 3 x 4"):
+        repaired(tmp_path, WINDOWS % "Softmax(a)")
+    assert repaired(tmp_path, WINDOWS % "MatMul(a, w)")(x=data(1, 20)).shape == (1, 5, 1)
+
+
+def test_padding_before_a_stride_fails_where_it_might_have_been_another(tmp_path):
+    text = """g (float[1,1,8] x) => (float[1,1,4] y) <int64[6] p = {0,0,0,0,0,1}> {
+        a = Pad(x, p)  y = MaxPool<kernel_shape=[3], strides=[2]>(a) }"""
+    run = repaired(tmp_path, text, "x:2")
+    assert run(x=data(1, 1, 12)).shape == (1, 1, 6)
+    with pytest.raises(Exception, match="Reshape"):
+        run(x=data(1, 1, 11))
+
+
+def test_an_adaptive_pool_is_refused(tmp_path):
+    text = """g (float[1,1,12] x) => (float[1,1,3] y) {
+        y = AveragePool<kernel_shape=[4], strides=[4]>(x) }"""
+    with pytest.raises(shapeir.ShapeirError, match="adaptive pool"):
+        repaired(tmp_path, text, "x:2")
+
+
+MASKED = """g (float[%s,7,4] x, float[%s,7] mask, float[7] other) => (float[?,7,4] y, float[7] z)
+    <int64[3] s = {%s,7,1}> { m = Reshape(mask, s)  y = Mul(x, m)  z = Neg(other) }"""
+
+
+@pytest.mark.parametrize(
+    ("rows", "dynamic", "flags"),
+    [
+        ((1, 1, 1), ["x:1"], {"dynamic_batch": True}),
+        ((1, 1, 1), ["x:0=rows", "x:1"], {}),
+        ((2, 2, 2), ["x:0", "x:1", "mask:1"], {}),
+        (("batch", "batch", -1), ["x:1"], {}),
+    ],
+)
+def test_the_batch_and_the_inputs_that_line_up_follow(rows, dynamic, flags, tmp_path):
+    run = repaired(tmp_path, MASKED % rows, dynamic, **flags)
+    x, mask = data(3, 5, 4), data(3, 5)
+    assert np.array_equal(run(x=x, mask=mask, other=data(7)), x * mask[..., None])
+
+
+def test_a_dim_that_only_looks_dynamic(tmp_path):
+    text = """g (float[1,seq,4] x) => (float[?,?,?] y) <int64[3] s = {7,2,2}> {
+        y = Reshape(x, s) }"""
+    assert repaired(tmp_path, text)(x=data(1, 3, 4)).shape == (3, 2, 2)
+
+
+def test_a_function_is_inlined(tmp_path):
+    text = """g (float[1,7,4] x) => (float[7,4] y) { y = local.flat(x) }
+        <domain: "local", opset_import: ["" : 18]>
+        flat (a) => (b) { s = Constant<value_ints=[7,4]>()  b = Reshape(a, s) }"""
+    assert repaired(tmp_path, text)(x=data(1, 3, 4)).shape == (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes"),
+    [
+        (9, "y = Slice<starts=[1], ends=[7], axes=[1]>(x)"),
+        (11, "a, y = Split<axis=1, split=[1,6]>(x)"),
+    ],
+)
+def test_sizes_in_attributes(opset, nodes, tmp_path):
+    x = data(2, 12, 4)
+    assert np.array_equal(repaired(tmp_path, over_length("", nodes, 3), opset=opset)(x=x), x[:, 1:])
+
+
+CACHE = """g (float[1,9,2] past, float[1,1,2] x) => (float[1,10,2] y) <%s> {
+    %s  k = Mul(x, c)  y = Concat<axis=1>(past, k) }"""
+
+
+def test_the_position_of_a_new_token_follows_the_cache(tmp_path):
+    stored = "float[1] p = {9}, float[2] f = {1, 0.25}"
+    run = repaired(tmp_path, CACHE % (stored, "a = Mul(p, f)  c = Cos(a)"), "past:1")
+    x = data(1, 1, 2)
+    found = run(past=data(1, 4, 2), x=x)[:, -1:]
+    np.testing.assert_allclose(found, x * np.cos([4, 1]), atol=1e-6)
+    with pytest.raises(shapeir.ShapeirError, match="may hold the position"):
+        repaired(tmp_path, CACHE % ("float[2] c = {-0.91113026, -0.62817362}", ""), "past:1")
