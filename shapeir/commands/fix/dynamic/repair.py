@@ -39,7 +39,7 @@ def make_dynamic(
     """
     of_batch = _batch_axes(graph, rules, wanted, batch)
     name = next((axis.name for axis in of_batch if axis.name), None)
-    if of_batch and batch is None:
+    if of_batch and not (batch and batch.batch):
         batch = _starting_at(graph, of_batch)
     others = [axis for axis in wanted if axis not in of_batch]
     if batch is None:
@@ -80,7 +80,7 @@ def _batch_axes(
     firsts = [axis for axis, size in zip(firsts, sizes) if size == sizes[0]]
     if not firsts or len({axis.name for axis in firsts if axis.name}) > 1:
         return []
-    if sizes[0] == 1 or (batch is not None and not _starting_at(graph, firsts).batch):
+    if sizes[0] == 1 or (batch is not None and _starting_at(graph, firsts) == batch):
         return firsts
     with suppress(RepairError):
         if not make_batch_dynamic(graph.copy(), rules, _starting_at(graph, firsts)).undecided:

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import TensorProto
 
 from shapeir.commands.fix.changes import RepairError
@@ -17,7 +18,7 @@ from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
 
 
-def int64(*numbers: int) -> Any:
+def int64(*numbers: int) -> NDArray[np.int64]:
     return np.array(numbers, np.int64)
 
 
@@ -28,7 +29,7 @@ class Inserter:
         self.editor = editor
         self._inserted: dict[Hashable, str] = {}
 
-    def insert(self, node: Node, op_type: str, *inputs: Operand, **attributes: Any) -> str:
+    def insert(self, node: Node, op_type: str, /, *inputs: Operand, **attributes: Any) -> str:
         """Add an operator, unless an equal one was added before."""
         operands = [
             item if isinstance(item, str) else (item.dtype, item.shape, item.tobytes())

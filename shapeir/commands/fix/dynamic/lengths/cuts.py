@@ -49,7 +49,7 @@ def slice_dims(plan: Plan, node: Node) -> dict[int, Dim]:
 def refuse_frozen_bounds(plan: Plan, node: Node) -> None:
     """Refuse to cut a fixed axis of a table at a dynamic size, as `mask[past:]` does."""
     frozen, source = plan.frozen, node.inputs[0]
-    if frozen.inference.dependence.is_from_data(source):
+    if frozen.inference.dependence.is_from_data(source) or not plan.grown(source):
         return
     dims, everything = plan.dims(source), product(plan.old.symbols)
     for slot in (1, 2):
@@ -131,14 +131,14 @@ def _position(plan: Plan, node: Node, dim: Dim, bound: Dim) -> tuple[Dim, Dim]:
 def _inside(plan: Plan, node: Node, dim: Dim, position: int) -> Dim:
     """Return the formula of a position inside an axis."""
     size = plan.old.of(dim)
-    rest = size - position
+    after = size - position
     # Pieces that were joined are cut apart at the same places.
-    options = [dim - part for part in plan.known(rest, dim)] if position else [0]
+    options: list[Dim] = [dim - part for part in plan.known(after, dim)] if position else [0]
     options = [at for at in options if not plan.old.grows(at) or at in plan.known(position, dim)]
-    if position > _FEW or plan.known(position, dim) == [dim - rest]:
+    if position > _FEW or plan.known(position, dim) == [dim - after]:
         options += plan.known(position, dim)
     if not options and isinstance(size, int):
-        options = [position]
+        options, rest = [position], size - position
         is_near_end = 3 * position > size
         if is_near_end or (position > _FEW and size % position == 0):
             options.append(dim - rest)

@@ -47,23 +47,25 @@ def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
         found |= {f for f in scalars.history(indices).positions if old.of(product(f)) == size}
         if found and (len(found) > 1 or frozen.dims(tensor).count(size) > 1):
             raise doubt(node, size, product(found.pop()))
-        picks = _picks(plan, indices, axis)
         is_data = frozen.inference.dependence.is_from_data(tensor)
-        grown = plan.demands.tables.get((node, axis.by or 0)) or plan.grown(indices)
-        if picks is None and is_data and frozen.inference.dependence.is_from_sizes(indices):
-            counts = ((quotient(size, old.of(product(f))), f) for f in grown.values())
-            found |= {
-                f if rows == 1 else (rows, *f)
-                for rows, f in counts
-                if rows and rows in (1, *frozen.dims(indices))
-            }
-        elif picks is not None and is_data and len(np.unique(picks)) == size:
-            for at, factors in grown.items():
-                rows = quotient(size, old.of(product(factors)))
-                if rows and np.ptp(picks, axis=at).any():
-                    found.add(factors if rows == 1 else (rows, *factors))
+        if is_data and frozen.inference.dependence.is_from_sizes(indices):
+            grown = plan.demands.tables.get((node, axis.by or 0)) or plan.grown(indices)
+            found.update(_covered(plan, indices, axis, grown, size))
         if len(found) == 1:
             pull(plan, node, slot, {index: found.pop()})
+
+
+def _covered(plan: Plan, indices: str, axis: Axis, grown: Wanted, size: Dim) -> Iterator[Factors]:
+    """Yield the new size of an axis from which growing indices pick every position."""
+    picks = _picks(plan, indices, axis)
+    for at, factors in grown.items():
+        rows = quotient(size, plan.old.of(product(factors)))
+        if picks is None:
+            covers = rows in (1, *plan.frozen.dims(indices))
+        else:
+            covers = len(np.unique(picks)) == size and at < picks.ndim and np.ptp(picks, at).any()
+        if rows and covers:
+            yield factors if rows == 1 else (rows, *factors)
 
 
 def _grow_search(plan: Plan, indices: str, factors: Factors) -> None:

@@ -7,7 +7,14 @@ from math import lcm
 
 from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.dynamic.frozen import listed_axes, operator_of
-from shapeir.commands.fix.dynamic.lengths.plan import Plan, Wanted, doubt, is_share, refusal
+from shapeir.commands.fix.dynamic.lengths.plan import (
+    DoubtError,
+    Plan,
+    Wanted,
+    doubt,
+    is_share,
+    refusal,
+)
 from shapeir.commands.fix.dynamic.lengths.views import regrouped
 from shapeir.dims import Dim, Expr, product
 from shapeir.dims.expr import Apply, Function, atoms_of
@@ -152,7 +159,7 @@ def _pool(plan: Plan, node: Node) -> None:
             if count == 1 or (count <= _MOST_BINS and (is_wide or is_uneven)):
                 dim = plan.dims(node.inputs[0])[axis]
                 reason = f"has a kernel of {width}, which an adaptive pool would take from {dim}"
-                raise refusal(node, reason)
+                raise refusal(node, reason, DoubtError)
 
 
 def guard_padding(plan: Plan, node: Node) -> None:

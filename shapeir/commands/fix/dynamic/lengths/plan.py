@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import Frozen
-from shapeir.dims import Condition, Dim, Expr, symbol, symbols_of
+from shapeir.dims import Condition, Dim, Expr, product, symbol, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.graph import Node
 from shapeir.inference import Value
+from shapeir.tensor import TensorShape
 
 Factors: TypeAlias = tuple[Dim, ...]
 """The size of an axis, as the sizes that were merged into it, from the outermost."""
@@ -26,12 +27,17 @@ _ROUND = 2**10 * 3**2 * 5**2 * 7
 """Adding this to a size keeps its remainder by any usual stride."""
 
 
-def refusal(node: Node, reason: str) -> RepairError:
-    return RepairError(f"cannot make the size dynamic: {node.op_type} '{node.key}' {reason}")
+class DoubtError(RepairError):
+    """A reading is not disproved, but has a number that may or may not be a size."""
+
+
+def refusal(node: Node, reason: str, kind: type[RepairError] = RepairError) -> RepairError:
+    return kind(f"cannot make the size dynamic: {node.op_type} '{node.key}' {reason}")
 
 
 def doubt(node: Node, number: object, dim: Dim) -> RepairError:
-    return refusal(node, f"has the number {number}, which may follow {dim} or be a coincidence")
+    reason = f"has the number {number}, which may follow {dim} or be a coincidence"
+    return refusal(node, reason, DoubtError)
 
 
 def is_share(number: int, size: Dim) -> bool:
@@ -50,7 +56,7 @@ class OldSizes:
     def __init__(self, sizes: Mapping[str, int]) -> None:
         self.sizes, self.symbols = sizes, [symbol(name) for name in sizes]
         self.of = Substitution.of(sizes)
-        changes = (
+        changes: Sequence[Callable[[int], int]] = (
             lambda size: size + _ROUND,
             lambda size: size * 2,
             lambda size: size // 2,
@@ -75,7 +81,7 @@ class Choice(NamedTuple):
 
     node: Node
     question: str
-    count: int
+    readings: int
 
 
 @dataclass
@@ -143,6 +149,23 @@ class Plan:
 
     def grown(self, tensor: str) -> Wanted:
         return self.orders.get(tensor, {})
+
+    def grow(self, tensor: str, grown: Wanted, value: Value | None = None) -> None:
+        self.values[tensor] = self.grown_value(tensor, grown, value)
+        self.orders[tensor] = {**grown}
+        self.fixed.update(self.dims(tensor))
+        for axis, factors in grown.items():
+            self.remember(self.dims(tensor)[axis], factors)
+
+    def grown_value(self, tensor: str, grown: Wanted, value: Value | None = None) -> Value:
+        """Return the value of a tensor of the original, once some of its axes have grown."""
+        kind, dims = self.frozen.inference.value(tensor).type, [*self.frozen.dims(tensor)]
+        if not isinstance(kind, TensorShape) or not kind.has_rank:
+            return value or Value(kind)
+        for axis, factors in grown.items():
+            dims[axis] = self.wholes.get(product(factors), product(factors))
+        # Bounds on the elements may rest on a number that is rewritten.
+        return Value(kind.with_dims(*dims), value and value.elements)
 
     def frozen_numbers(self, tensor: str) -> list[int] | None:
         """Return the elements of a small tensor, unless the graph computes them from a new dim."""

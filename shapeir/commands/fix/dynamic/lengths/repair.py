@@ -13,8 +13,9 @@ from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import Frozen
 from shapeir.commands.fix.dynamic.functions import inline_functions
 from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError
-from shapeir.commands.fix.dynamic.lengths.plan import Factors, OldSizes, Plan, refusal
-from shapeir.commands.fix.dynamic.lengths.planning import Planner, SameLengthError
+from shapeir.commands.fix.dynamic.lengths.meetings import SameLengthError
+from shapeir.commands.fix.dynamic.lengths.plan import DoubtError, Factors, OldSizes, Plan, refusal
+from shapeir.commands.fix.dynamic.lengths.planning import Planner
 from shapeir.commands.fix.dynamic.lengths.rewriting import KIND, Rewriter
 from shapeir.commands.fix.wanted import WantedAxis
 from shapeir.dims import Dim, Symbol, symbol
@@ -152,15 +153,16 @@ def _only_reading(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Pl
         settled = {**answers}
         for key, choice in planner.choices.items():
             if key not in settled:
-                pending += [{**settled, key: answer} for answer in range(1, choice.count)]
+                pending += [{**settled, key: answer} for answer in range(1, choice.readings)]
                 settled[key] = 0
         if not pending:
             break
     else:
         choice = next(iter(planner.choices.values()))
         raise refusal(choice.node, choice.question)
-    if found is None:
-        raise errors[0]
+    doubts = [error for error in errors if isinstance(error, DoubtError)]
+    if found is None or doubts:
+        raise (doubts or errors)[0]
     return found[:2]
 
 

@@ -15,6 +15,7 @@ from shapeir.commands.fix.dynamic.tables import Builder, TableError, recompute
 from shapeir.dims import Dim, Symbol, product, symbols_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
+from shapeir.tensor import DType
 
 KIND, FORMULA = "dynamic", "formula"
 
@@ -110,7 +111,7 @@ class Rewriter:
             self._split_by_slices(node, dims)
         elif slot < len(node.inputs):
             operand = self._vector(node, dims)
-            if (dtype := self._plan.value(node.inputs[slot]).shape.dtype) != TensorProto.INT64:
+            if (dtype := self._plan.value(node.inputs[slot]).shape.dtype) is not DType.INT64:
                 operand = self._sizes.insert(node, "Cast", operand, to=int(dtype))
             self.editor.set_input(node, slot, operand)
         elif node.op_type == "Slice" and not symbols_of(*dims):

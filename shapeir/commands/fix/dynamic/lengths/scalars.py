@@ -120,8 +120,9 @@ class Scalars:
             options |= {Number(dim) for dim in self._sizes(node) if self._is(array, dim, 1)}
         if array.size > 1 and operator == "Add" and array.dtype.kind == "i":
             rows = np.arange(array.size).reshape(array.shape)  # each starts after the one before
-            sizes = {dim for dim in self._sizes(node) if isinstance(old.of(dim), int)}
-            fits = [dim for dim in sizes if (array == rows * old.of(dim)).all() and old.of(dim) > 1]
+            stride = int(array.flat[1])
+            is_even = stride > 1 and (array == rows * stride).all()
+            fits = [dim for dim in self._sizes(node) if is_even and old.of(dim) == stride]
             if len(fits) == 1:
                 return Number(fits[0], 1, rows)
             options |= {Number(dim) for dim in fits}
@@ -146,7 +147,7 @@ class Scalars:
 
     def _sizes(self, node: Node) -> set[Dim]:
         """Return the sizes that a number in a node is most likely to come from."""
-        plan, found = self._plan, {*self._plan.old.symbols}
+        plan, found = self._plan, set[Dim](self._plan.old.symbols)
         for name in node.inputs:
             own = [product(factors) for factors in plan.grown(name).values()]
             parts = [part for factors in plan.grown(name).values() for part in factors]
