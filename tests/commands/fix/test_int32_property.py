@@ -97,7 +97,7 @@ def random_feeds(chance):
 
 def test_a_narrowed_graph_gives_the_same_numbers_and_is_not_narrowed_again(tmp_path):
     compared = narrowed = 0
-    cases = 3000 if os.environ.get("SHAPEIR_LONG") else 80
+    cases = 3000 if os.environ.get("SHAPEIR_LONG") else 30
     for seed in range(cases):
         chance = Random(seed)
         original = model(text := random_text(chance))

@@ -43,8 +43,8 @@ class Variants:
         for index in reversed(range(len(model.functions))):
             if _id(model.functions[index]) in replaced:
                 del model.functions[index]
-        for owner in (model.graph, *model.functions) if names else ():
-            for node in nested_nodes(owner.node):
+        for nodes in (model.graph.node, *(function.node for function in model.functions)):
+            for node in nested_nodes(nodes) if names else ():
                 if callee(node) in names:
                     node.op_type = names[callee(node)]
         for function in model.functions:

@@ -307,8 +307,12 @@ class _Rewriter:
                 if dtype is plan.narrow:
                     value = node.attribute("value", np.zeros(1, np.float32))
                     _set_attribute(proto, "value", self._stored(value, is_narrow=True))
-            elif dtype is plan.narrow or proto.input != node.proto.input:  # it may follow an input
+            elif dtype is plan.narrow or self._reads_narrowed(node):  # whose type it may follow
                 _set_attribute(proto, operands.attribute, int(dtype))
+
+    def _reads_narrowed(self, node: Node) -> bool:
+        plan, inputs = self._plan, enumerate(node.inputs)
+        return any(plan.input_dtype(node, slot) != plan.old_dtype(name) for slot, name in inputs)
 
 
 def _set_attribute(proto: onnx.NodeProto, name: str, value: Any) -> None:
