@@ -169,9 +169,15 @@ def test_windows_are_refused_unless_weights_show_their_size(tmp_path):
     assert repaired(tmp_path, WINDOWS % "MatMul(a, w)")(x=data(1, 20)).shape == (1, 5, 1)
 
 
-def test_padding_before_a_stride_fails_where_it_might_have_been_another(tmp_path):
-    text = """g (float[1,1,8] x) => (float[1,1,4] y) <int64[6] p = {0,0,0,0,0,1}> {
-        a = Pad(x, p)  y = MaxPool<kernel_shape=[3], strides=[2]>(a) }"""
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "a = Pad(x, p)  y = MaxPool<kernel_shape=[3], strides=[2]>(a)",
+        "y = MaxPool<kernel_shape=[3], strides=[2], pads=[0,1]>(x)",
+    ],
+)
+def test_padding_before_a_stride_fails_where_it_might_have_been_another(nodes, tmp_path):
+    text = f"g (float[1,1,8] x) => (float[1,1,4] y) <int64[6] p = {{0,0,0,0,0,1}}> {{ {nodes} }}"
     run = repaired(tmp_path, text, "x:2")
     assert run(x=data(1, 1, 12)).shape == (1, 1, 6)
     with pytest.raises(Exception, match="Reshape"):

@@ -8,6 +8,7 @@ from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError, pull
 from shapeir.commands.fix.dynamic.lengths.plan import (
     Factors,
     Plan,
+    Wanted,
     doubt,
     refusal,
 )

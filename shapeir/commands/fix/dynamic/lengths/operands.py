@@ -198,6 +198,19 @@ def guard_padding(plan: Plan, node: Node) -> None:
         raise doubt(node, max(after for _, after in ends or [(0, 0)]), dims[min(grown)])
 
 
+def guard_window(plan: Plan, node: Node) -> None:
+    """Do the same for uneven pads before a stride, which "same" padding gives at some sizes."""
+    pads, strides = node.attribute("pads"), node.attribute("strides")
+    if not pads or not strides or node.op_type == "ConvTranspose":
+        return
+    old, halves = plan.dims(node.inputs[0]), (pads[: len(strides)], pads[len(strides) :])
+    if any(after > before for before, after in zip(*halves)):
+        dims = [*old[:2]]
+        dims += [dim + (dim - plan.old.of(dim)) % step for dim, step in zip(old[2:], strides)]
+        if dims != [*old]:
+            plan.edits.guards[node] = dims
+
+
 def _divisors(dim: Dim) -> Iterator[int]:
     for atom in atoms_of(dim) if isinstance(dim, Expr) else ():
         if isinstance(atom, Apply):

@@ -29,7 +29,7 @@ from shapeir.commands.fix.dynamic.lengths.scalars import Scalars
 from shapeir.commands.fix.dynamic.lengths.views import regrouped
 from shapeir.dims import Dim, product
 from shapeir.graph import Body, Node
-from shapeir.inference import Value
+from shapeir.inference import Trait, Value
 
 _HANDLED = ("Reshape", "Expand", "Tile", "Resize", "Slice", "Split", "Pad", "Concat")
 
@@ -224,6 +224,8 @@ class Planner:
         plan = self._plan
         if node.op_type == "Pad":
             operands.guard_padding(plan, node)
+        elif Trait.CHANNELS_FIRST in self._frozen.inference.traits(node):
+            operands.guard_window(plan, node)
         elif node.op_type == "Slice":
             cuts.refuse_frozen_bounds(plan, node)
         elif node.op_type == "Resize":

@@ -55,9 +55,7 @@ class Rewriter:
             target = self._sizes.insert(node, "Abs", self._vector(node, dims))
             guard = self._sizes.insert(node, "Reshape", source, target)
             self.editor.set_input(node, 0, guard)
-            self._note(
-                node, "may have been computed from the size, and fails where it could differ"
-            )
+            self._note(node, "its pads may follow the size, so it fails where they could differ")
         for node in plan.edits.global_pools:
             self.editor.replace(node, f"Global{node.op_type}")
             self._note(node, f"is now a Global{node.op_type}, as its kernel was all of its input")
