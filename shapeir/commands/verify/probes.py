@@ -51,8 +51,7 @@ class Probed:
         self.probes: list[Probe] = []
         self.model = onnx.ModelProto()
         self.model.CopyFrom(source)
-        self._opset = inference.graph.main.opsets.get("", _DEFAULT_OPSET)
-        self._import_default(self.model)
+        import_default(self.model, inference)
         graph = self.model.graph
         self.trace = self._joined(graph, self._instrument(inference.graph.main, graph))
         graph.output.append(self._vector(self.trace))
@@ -126,7 +125,7 @@ class Probed:
         function.CopyFrom(body.proto)
         call.op_type = function.name = self._name()
         del call.attribute[:], function.attribute[:], function.attribute_proto[:]  # bound already
-        self._import_default(function)
+        import_default(function, self._inference)
         result = self._joined(function, self._instrument(body, function))
         function.output.insert(0, result)
         call.output.insert(0, trace)
@@ -162,9 +161,12 @@ class Probed:
     def _name(self) -> str:
         return f"{self._prefix}{next(self._numbers)}"
 
-    def _import_default(self, owner: onnx.ModelProto | onnx.FunctionProto) -> None:
-        if all(domain_of(opset.domain) for opset in owner.opset_import):
-            owner.opset_import.append(helper.make_opsetid("", self._opset))
+
+def import_default(owner: onnx.ModelProto | onnx.FunctionProto, inference: Inference) -> None:
+    """Let a model or a function use standard operators, if it has none so far."""
+    if all(domain_of(opset.domain) for opset in owner.opset_import):
+        version = inference.graph.main.opsets.get("", _DEFAULT_OPSET)
+        owner.opset_import.append(helper.make_opsetid("", version))
 
 
 def _unused_prefix(names: Iterable[str | bytes]) -> str:

@@ -13,12 +13,9 @@ import onnx
 from onnx import helper
 
 from shapeir.analysis.shapes import Inference
-from shapeir.graph.functions import domain_of, nested_nodes
+from shapeir.commands.verify.probes import Scope, import_default
+from shapeir.graph.functions import nested_nodes
 from shapeir.tensor import DType, TensorShape
-
-Scope = onnx.GraphProto | onnx.FunctionProto
-
-_DEFAULT_OPSET = 13
 
 
 def round_float16(inference: Inference, model: onnx.ModelProto) -> None:
@@ -42,10 +39,9 @@ def round_float16(inference: Inference, model: onnx.ModelProto) -> None:
                     nodes.append(helper.make_node("Identity", [narrow], [name]))
         del scope.node[:]
         scope.node.extend(nodes)
-    opset = inference.graph.main.opsets.get("", _DEFAULT_OPSET)
-    for owner in (model, *model.functions):
-        if all(domain_of(imported.domain) for imported in owner.opset_import):
-            owner.opset_import.append(helper.make_opsetid("", opset))
+    import_default(model, inference)
+    for function in model.functions:
+        import_default(function, inference)
 
 
 def _unused_names(inference: Inference, model: onnx.ModelProto) -> Iterator[str]:
@@ -68,7 +64,8 @@ def _float16_results(inference: Inference) -> set[tuple[str, str]]:
 
 def _scopes(model: onnx.ModelProto) -> Iterator[Scope]:
     """Yield the graph and the functions, each before the graphs inside it."""
-    for scope in (model.graph, *model.functions):
+    outermost: list[Scope] = [model.graph, *model.functions]
+    for scope in outermost:
         yield scope
         fields = (field for node in nested_nodes(scope.node) for field in node.attribute)
         yield from (field.g for field in fields if field.HasField("g"))

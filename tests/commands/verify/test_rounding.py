@@ -5,8 +5,14 @@ import onnx.parser
 import pytest
 
 import shapeir
+from shapeir.analysis.shapes import Sizes
+from shapeir.commands.fix.changes import RepairError
+from shapeir.commands.fix.verifying import Comparer
 from shapeir.commands.verify.runtime import new_runtime
 from shapeir.commands.verify.sessions import model_run, rounded_run
+from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.files import read_model
+from tests.notation import model
 
 ROOT = "q = Mul(h, h)  r = Sqrt(q)"
 SPELLINGS = [
@@ -67,3 +73,27 @@ def test_both_sides_of_a_comparison_are_rounded(is_reference, size, ok):
     result = shapeir.verify(*(models[::-1] if is_reference else models), inputs=inputs)
     helps = [found.help for found in result.findings if found.code == "outputs-differ"]
     assert ["hides this on the CPU" in help for help in helps] == ([] if ok else [True])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    ["t = Transpose(h)  r = MatMul(h, t)", "r = Gemm<transB = 1>(h, h)", "r = ReduceSum(h, last)"],
+)
+def test_a_sum_inside_a_node_is_rounded_only_once(nodes):
+    text = f"""g (float16[2,2100] x) => (float16[2,?] y) <int64[1] last = {{1}}>
+        {{ h = Abs(x)  {nodes}  y = Abs(r) }}"""
+    inference = shapeir.check(model(text)).inference
+    with new_runtime() as runtime:
+        y = rounded_run(runtime, inference)({"x": np.ones((2, 2100), np.float16)})["y"]
+    assert (y == 2100).all()  # a sum in float16 stops at 2048
+
+
+def test_the_comparison_of_fix_is_rounded():
+    original = read_model(parsed("a = Mul(x, x)  h = Cast<to = 10>(a)  y = Cast<to = 1>(h)"))
+    hidden = "big = Constant<value_float = 6e4>()  k = Cast<to = 10>(big)  q = Mul(h, h)"
+    copy = read_model(
+        narrow(f"{hidden}  u = Mul(q, k)  w = Mul(u, k)  d = Div(w, k)  r = Div(d, k)")
+    )
+    rules = shapeir.check(original.proto).inference.rules
+    with pytest.raises(RepairError, match="is inf, not"):
+        Comparer(original, original, rules, Tolerance()).outputs(copy, Sizes(), None)
