@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> Status:
     model, options = Path(arguments.model), options_of(arguments)
     output = guarded_output(arguments, {model: options}, is_model=True)
     assert output
-    protect_original(output, model)
+    protect_original(output, model, request)
     try:
         file = read_model(model)
         with running_plugins(arguments, output), cleanup_on_termination(), collection_paused():

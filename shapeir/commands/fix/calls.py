@@ -62,7 +62,7 @@ def fix(
         model.CopyFrom(given)
     target, file = Output.of(output, is_model=True), read_model(model)
     chosen = settings.options_for_one(file.path)
-    protect_original(target, file.path)
+    protect_original(target, file.path, request)
     target.protect(settings.files(chosen))
     with collection_paused():
         result = fixed(file, chosen, request)
@@ -112,8 +112,10 @@ def with_runs(request: Request, float16: bool, inputs: Inputs | Iterable[Inputs]
     return replace(request, float16=float16, inputs=given)
 
 
-def protect_original(output: Output, model: Path | None) -> None:
-    """Refuse to write over the model or its weights."""
+def protect_original(output: Output, model: Path | None, request: Request) -> None:
+    """Refuse to write over the model, its weights or a file of inputs."""
+    paths = (Path(item) for item in request.inputs if isinstance(item, str | os.PathLike))
+    output.protect(dict.fromkeys(paths, "a file of inputs"))
     if model:
         output.protect({model: "the model itself"})
         output.protect_models([model])

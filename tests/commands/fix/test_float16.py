@@ -66,6 +66,7 @@ def assert_converts(proto, out, feeds=None, meant=None, **options):
         ("a = Relu(h)  b = Add(a, e)  y = Div(a, b)", "float e = {1e-12}", "b"),
         ("a = Mul(h, k)  b = Softmax(a)  y = Log(b)", "float k = {8}", "b"),
         ("a = Mul(h, k)  y = LpNormalization(a)", "float k = {300}", "y"),
+        ("a = Add(h, j)  b = Add(a, k)  y = Relu(b)", "float j = {-3e4}, float k = {3e4}", "a"),
         ("y = Clip(h, low, high)", "float low = {-3.4e38}, float high = {1}", "low"),
     ],
 )
@@ -216,6 +217,12 @@ def test_inputs_are_never_ignored(out):
         shapeir.fix(graph("y = Relu(h)"), out, inputs={"x": X})
     with pytest.raises(shapeir.ShapeirError, match="do not fit"):
         shapeir.fix(graph("y = Relu(h)"), out, verify=True, inputs={"x": X.T})
+
+
+def test_the_inputs_are_not_replaced(tmp_path):
+    np.savez(path := tmp_path / "in.npz", x=X)
+    with pytest.raises(shapeir.ShapeirError, match="a file of inputs"):
+        shapeir.fix(graph("y = Relu(h)"), path, float16=True, inputs=path)
 
 
 def test_without_onnxruntime(out, monkeypatch):

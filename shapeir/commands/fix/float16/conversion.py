@@ -210,15 +210,14 @@ class _Converter:
         added = [node for node in leading if node not in self._kept][: 3 * 2**misses]
         blamed = len(added) + [*self._kept.values()].count(Reason.ERROR)
         is_futile = blamed > max(_FEW_NODES, len(copy.narrow) - len(added))
-        if not added or is_futile or misses == _MOST_ROUNDS:
+        read = {name for node in worst for name in floats.operands(node)}
+        met = [fill for fill, region in self._masks.fills.items() if not read.isdisjoint(region)]
+        if not (added or met) or is_futile or misses == _MOST_ROUNDS:
             start = f"; the error starts at {worst[0].key}" if worst else ""
             raise RepairError(f"cannot convert to float16: {miss.message}{start}")
-        self._kept |= dict.fromkeys(added, Reason.ERROR)
-        read = {name for node in (*worst, *added) for name in floats.operands(node)}
-        for fill, region in [*self._masks.fills.items()]:
-            if misses and not read.isdisjoint(region):  # its exact value may matter after all
-                self._kept |= dict.fromkeys(floats.around(region), Reason.MASK)
-                del self._masks.fills[fill]
+        self._kept |= dict.fromkeys(() if met else added, Reason.ERROR)
+        for fill in met:  # its exact value matters after all
+            self._kept |= dict.fromkeys(floats.around(self._masks.fills.pop(fill)), Reason.MASK)
 
     def _conversion(self, copy: _Copy, changes: Sequence[Change]) -> Conversion:
         wide = (node for node in self._float_nodes if node.key not in copy.narrow)

@@ -44,7 +44,6 @@ class Magnitude:
     least: float = inf  # the least magnitude but 0
     typical: float = inf  # the root mean square of the values but 0, in the run where it was least
     loses_integers: bool = False  # in some run it held only whole numbers, which float16 changes
-    has_minus_inf: bool = False
     size: int = 0  # the most elements
 
     @property
@@ -78,7 +77,6 @@ class Magnitude:
     def _finite(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
         if not -inf < low <= high < inf:
-            self.has_minus_inf |= bool(np.isneginf(values).any())
             return self._finite(values[np.isfinite(values)])
         self.low, self.high = min(self.low, low), max(self.high, high)
         return values
