@@ -78,6 +78,16 @@ RIGHT = {
         "t = Transpose<perm=[0,2,1]>(x)  y = MaxPool<kernel_shape=[7]>(t)",
         lambda x: x.max(1)[..., None],
     ),
+    "gram matrix": (
+        "float n = {28}",
+        "t = Transpose<perm=[0,2,1]>(x)  m = MatMul(t, x)  y = Div(m, n)",
+        lambda x: x.transpose(0, 2, 1) @ x / x[0].size,
+    ),
+    "relative shift": (
+        "int64[6] p = {0,0,1,0,0,0}, int64[3] s = {2,8,7}",
+        "t = Transpose<perm=[0,2,1]>(x)  m = MatMul(x, t)  a = Pad(m, p)  y = Reshape(a, s)",
+        lambda x: np.pad(x @ x.mT, [(0, 0), (0, 0), (1, 0)]).reshape(2, -1, x.shape[1]),
+    ),
     "branch": (
         "int64[2] s = {2,28}, float zero = {0}",
         """m = ReduceMax<keepdims=0>(x)  c = Greater(m, zero)

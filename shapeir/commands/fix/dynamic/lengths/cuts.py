@@ -119,7 +119,8 @@ def _position(plan: Plan, node: Node, dim: Dim, bound: Dim) -> tuple[Dim, Dim]:
     if -bound > size:
         return dim - minimum(dim, -bound), bound
     counts = plan.known(-bound, dim) if -bound > _FEW else []
-    if not counts or -bound == size:
+    is_data = plan.frozen.inference.dependence.is_from_data(node.inputs[0])
+    if not counts or (-bound == size and is_data):
         counts = [*counts, -bound]
         counts += [dim // (size // -bound)] if is_share(-bound, size) else []
     count = plan.choose(

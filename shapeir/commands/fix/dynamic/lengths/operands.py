@@ -147,8 +147,11 @@ def _pool(plan: Plan, node: Node) -> None:
         return
     grown = [axis for axis in plan.grown(node.inputs[0]) if axis >= 2]
     is_square = len(kernel) > 1 and len({*kernel}) == 1  # as in AvgPool2d(7), which is meant so
-    if grown and [*source[2:]] == [*kernel] and not is_square and not any(node.outputs[1:]):
-        plan.edits.global_pools.append(node)
+    whole = [axis for axis, width in enumerate(kernel, 2) if width == source[axis]]
+    rest = [axis for axis in range(2, len(source)) if axis not in whole]
+    is_reduction = all(kernel[axis - 2] == strides[axis - 2] == 1 for axis in rest)
+    if {*grown} & {*whole} and is_reduction and not is_square and not any(node.outputs[1:]):
+        plan.edits.reductions[node] = whole
         return
     is_uneven = len({kernel[axis - 2] for axis in grown}) > 1
     for axis in grown:

@@ -116,7 +116,7 @@ class Edits:
     sizes: dict[Operand, Sequence[Dim]] = field(default_factory=dict)
     numbers: dict[Operand, Number] = field(default_factory=dict)
     guards: dict[Node, Sequence[Dim]] = field(default_factory=dict)  # for the first input
-    global_pools: list[Node] = field(default_factory=list)
+    reductions: dict[Node, Sequence[int]] = field(default_factory=dict)  # pools over whole axes
 
 
 class Plan:

@@ -153,8 +153,8 @@ class Planner:
             if axis in grown and (parts := cuts.split_dims(plan, node, axis)):
                 return [self._with_sizes(node, grown, {axis: part}) for part in parts]
         operands.plan_sizes(plan, node)
-        if node in plan.edits.global_pools:
-            return [{axis: factors for axis, factors in grown.items() if axis < 2}]
+        if reduced := plan.edits.reductions.get(node):
+            return [{axis: factors for axis, factors in grown.items() if axis not in reduced}]
         return None
 
     def _with_sizes(self, node: Node, grown: Wanted, sizes: Mapping[int, Dim]) -> Wanted:

@@ -56,9 +56,8 @@ class Rewriter:
             guard = self._sizes.insert(node, "Reshape", source, target)
             self.editor.set_input(node, 0, guard)
             self._note(node, "its pads may follow the size, so it fails where they could differ")
-        for node in plan.edits.global_pools:
-            self.editor.replace(node, f"Global{node.op_type}")
-            self._note(node, f"is now a Global{node.op_type}, as its kernel was all of its input")
+        for node, axes in plan.edits.reductions.items():
+            self._reduction(node, axes)
         idle = (node for node in graph.operators() if not self._frozen.inference.runs(node))
         self.editor.drop_annotations([*plan.values, *(n for node in idle for n in node.outputs)])
 
@@ -119,6 +118,14 @@ class Rewriter:
         names = self._frozen.inference.definitions.input_names(node)
         name = names[slot] if slot < len(names) else "sizes"
         self._note(node, f"takes the {name} {_listed(dims)}")
+
+    def _reduction(self, node: Node, axes: Sequence[int]) -> None:
+        op_type = "ReduceMax" if node.op_type == "MaxPool" else "ReduceMean"
+        if (node.opset or 0) < 18:
+            self.editor.replace(node, op_type, axes=axes)
+        else:
+            self.editor.replace(node, op_type, [*self.editor.inputs_of(node), int64(*axes)])
+        self._note(node, f"is now a {op_type}, as its kernel was all of the axes {_listed(axes)}")
 
     def _split_by_slices(self, node: Node, parts: Sequence[Dim]) -> None:
         if (node.opset or 0) < 10:

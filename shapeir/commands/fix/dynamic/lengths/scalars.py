@@ -108,6 +108,9 @@ class Scalars:
         if array.size == 1 and operator in ("Mul", "Div"):
             for count in (count for found in histories for count in found.counts):
                 ratios = [(count, 1), (1, count)]
+                if old.grows(count) and self._plan.dims(node.inputs[0]):
+                    width = self._plan.dims(node.inputs[0])[-1]  # as a Gram matrix has
+                    ratios += [(count * width, 1), (1, count * width)]
                 if old.of(count) != 2:
                     ratios += [(count - 1, 1), (1, count - 1), (count, count - 1)]
                     ratios += [(count - 1, count)]

@@ -22,6 +22,8 @@ def regrouped(
 ) -> dict[int, Factors]:
     """Return the axes of `result` that grow. The export left the sizes of `open_axes` open."""
     old, dims = plan.old, plan.frozen.dims(result)
+    if swapped := _swapped(plan, source, grown, result):
+        return swapped
     factors = [
         factor
         for axis, dim in enumerate(plan.frozen.dims(source))
@@ -40,6 +42,17 @@ def regrouped(
         axis: _filled(plan, parts, borders[axis], borders[axis + 1])
         for axis, parts in placed.items()
     }
+
+
+def _swapped(plan: Plan, source: str, grown: Wanted, result: str) -> dict[int, Factors]:
+    """Follow the shift of relative attention, which swaps the last two sizes."""
+    old, new = plan.frozen.dims(source), plan.frozen.dims(result)
+    last = len(old) - 1
+    if not {last - 1, last} <= grown.keys() or new != (*old[:-2], old[-1], old[-2]):
+        return {}
+    if _divides(old[-1], old[-2]) or _divides(old[-2], old[-1]):
+        return {}
+    return {**grown, last - 1: grown[last], last: grown[last - 1]}
 
 
 def _divides(part: Dim, whole: Dim) -> bool:
