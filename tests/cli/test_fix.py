@@ -173,8 +173,8 @@ def test_only_real_runs_settle_an_undecided_proof(tmp_path):
 def test_real_runs_refuse_rows_that_mix(monkeypatch, tmp_path):
     proving = batching.make_batch_dynamic
 
-    def mixing(graph, rules, sizes):
-        batch = proving(graph, rules, sizes)
+    def mixing(graph, *given):
+        batch = proving(graph, *given)
         graph.file.proto.graph.node[0].attribute[0].i = 0
         return replace(batch, undecided="no rule")
 
