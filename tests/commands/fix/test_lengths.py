@@ -162,6 +162,16 @@ def test_a_square_splits_back_in_the_order_in_which_it_was_merged(tmp_path):
     assert np.array_equal(repaired(tmp_path, text, ["x:2", "x:3"])(x=x), x.transpose(0, 1, 3, 2))
 
 
+def test_the_sides_of_a_square_are_split_where_they_were_joined(tmp_path):
+    text = """g (float[5,5] x) => (float[5,5] y) <int64[1] r = {0}, int64[1] c = {1}> {
+        a = ReduceMax<keepdims=0>(x, c)  b = ReduceMax<keepdims=0>(x, r)
+        j = Concat<axis=0>(a, b)  h, w = Split<num_outputs=2>(j)
+        u = Unsqueeze(h, c)  m = Mul(x, u)  y = Mul(m, w) }"""
+    x = data(3, 9)
+    found = repaired(tmp_path, text, ["x:0=height", "x:1=width"])(x=x)
+    np.testing.assert_allclose(found, x * x.max(1, keepdims=True) * x.max(0), atol=1e-6)
+
+
 def test_a_flat_index_is_divided_by_the_new_width(tmp_path):
     text = """g (float[1,5,5] x) => (int64[1,1] y) <int64[2] s = {1,25}, int64 w = {5}> {
         a = Reshape(x, s)  i = ArgMax<axis=1>(a)  y = Div(i, w) }"""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
+from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.dynamic.frozen import listed_axes
 from shapeir.commands.fix.dynamic.lengths.plan import Plan, doubt, is_share, refusal
-from shapeir.dims import Dim, ceildiv, minimum, product
+from shapeir.dims import Dim, ceildiv, minimum, product, symbols_of
 from shapeir.graph import Node
 
 _FEW = 2
@@ -63,8 +65,17 @@ def refuse_frozen_bounds(plan: Plan, node: Node) -> None:
 def split_dims(plan: Plan, node: Node, axis: int) -> Sequence[Dim] | None:
     """Plan the parts of a Split along a dynamic axis, unless they follow it already."""
     has_operand = any(node.inputs[1:])
-    sizes = plan.frozen_numbers(node.inputs[1]) if has_operand else node.attribute("split")
+    sizes: Any = plan.frozen_numbers(node.inputs[1]) if has_operand else node.attribute("split")
     dim = plan.dims(node.inputs[0])[axis]
+    if (
+        not sizes
+        and not has_operand
+        and len(symbols_of(dim)) > 1
+        and quotient(dim, len(node.outputs)) is None
+    ):
+        # The height and the width of a square were joined, and look like equal parts.
+        equal = [plan.frozen.dims(name)[axis] for name in node.outputs]
+        sizes = equal if all(plan.known(size, dim) for size in equal) else None
     if not sizes:
         return None
     borders = [_inside(plan, node, dim, border) for border in accumulate(sizes[:-1])]

@@ -93,7 +93,7 @@ def growing_indices(plan: Plan, node: Node) -> tuple[int, Wanted] | None:
         dim, picks = product(factors), _picks(plan, node.inputs[by], axis)
         if picks is None or not isinstance(size := plan.old.of(dim), int):
             continue
-        if found := _frames(picks, dim, size):
+        if found := _frames(plan, node, picks, dim, size):
             return by, found
         if (picks > 0).any() and any(map(plan.old.grows, factors[1:])):
             raise refusal(node, f"picks fixed positions from {dim}, whose rows change their length")
@@ -110,7 +110,7 @@ def _picks(plan: Plan, indices: str, axis: Axis) -> NDArray[Any] | None:
     return array if array is None or axis.column is None else array[..., axis.column]
 
 
-def _frames(picks: NDArray[Any], dim: Dim, size: int) -> Wanted:
+def _frames(plan: Plan, node: Node, picks: NDArray[Any], dim: Dim, size: int) -> Wanted:
     """Return the axis that counts windows, if there are as many as fit."""
     steps = {}
     for axis in (axis for axis, count in enumerate(picks.shape) if count > 1):
@@ -118,10 +118,9 @@ def _frames(picks: NDArray[Any], dim: Dim, size: int) -> Wanted:
         if len(gaps) > 1 or gaps[0] < 0:
             return {}
         steps[axis] = int(gaps[0])
-    ordered = sorted(steps.values())
-    if not steps or not ordered[-1] or ordered[-2:-1] == ordered[-1:] or picks.min() < 0:
+    step = max(steps.values(), default=0)
+    if not step or picks.max() + step < size or not 0 <= picks.min() < max(step, 2):
         return {}
-    axis = max(steps, key=steps.__getitem__)
-    if picks.max() + steps[axis] < size or picks.min() >= max(steps[axis], 2):
-        return {}
-    return {axis: ((dim - 1 - int(picks.take(0, axis).max())) // steps[axis] + 1,)}
+    question = f"takes windows from {dim}, and either their number or their size may grow"
+    axis = plan.choose(node, question, [axis for axis in steps if steps[axis] == step])
+    return {axis: ((dim - 1 - int(picks.take(0, axis).max())) // step + 1,)}

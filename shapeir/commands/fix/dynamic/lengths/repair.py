@@ -135,7 +135,7 @@ def _only_reading(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Pl
         starts.setdefault(axis.input, {})[axis.axis] = (symbol(axis.name),)
     pending: list[dict[Hashable, int]] = [{}]
     found: tuple[Plan, Rewriter, Mapping[Hashable, int]] | None = None
-    errors, old = [], OldSizes(sizes)
+    errors, old = list[Exception](), OldSizes(sizes)
     for _ in range(_MOST_READINGS):
         answers = pending.pop()
         planner = Planner(constants, old, starts, answers)
@@ -143,7 +143,7 @@ def _only_reading(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Pl
             plan = planner.plan()
             rewriter = Rewriter(plan)
             rewriter.run()
-        except RepairError as error:
+        except (RepairError, SameLengthError) as error:
             errors.append(error)
         else:
             for key, choice in found[0].choices.items() if found else ():

@@ -106,6 +106,9 @@ class Rewriter:
     def _operand(self, node: Node, slot: int, dims: Sequence[Dim]) -> None:
         if node.op_type == "Split" and (node.opset or 0) < 13:
             self._split_by_slices(node, dims)
+        elif node.op_type == "Split":
+            self.editor.set_attribute(node, "num_outputs", None)
+            self.editor.set_input(node, slot, self._vector(node, dims))
         elif slot < len(node.inputs):
             operand = self._vector(node, dims)
             if (dtype := self._plan.value(node.inputs[slot]).shape.dtype) is not DType.INT64:
