@@ -137,6 +137,12 @@ REFUSED = {
         "MatMul.*weights 'w'",
     ),
     "up to a length": ("int64[6] p = {0,0,0,0,9,0}", "y = Pad(x, p)", 3, "Pad.*number 9"),
+    "windows or their size": (
+        "int64[3,5] i = {0,1,2,3,4,1,2,3,4,5,2,3,4,5,6}",
+        "y = Gather<axis=1>(x, i)",
+        4,
+        "Gather.*either their number or their size",
+    ),
     "repeated alone": (
         "int64[1] a = {1}, int64[3] r = {2,7,4}",
         "m = ReduceMax(x, a)  y = Expand(m, r)",

@@ -146,9 +146,10 @@ def _only_reading(constants: Constants, named: Sequence[WantedAxis]) -> tuple[Pl
         except (RepairError, SameLengthError) as error:
             errors.append(error)
         else:
-            for key, choice in found[0].choices.items() if found else ():
-                if found and answers.get(key, 0) != found[2].get(key, 0):
-                    raise refusal(choice.node, choice.question)
+            if found and found[1].changes != rewriter.changes:
+                for key, choice in planner.choices.items():
+                    if answers.get(key, 0) != found[2].get(key, 0):
+                        raise refusal(choice.node, choice.question)
             found = found or (plan, rewriter, answers)
         settled = {**answers}
         for key, choice in planner.choices.items():
