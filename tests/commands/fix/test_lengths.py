@@ -210,6 +210,15 @@ def test_padding_before_a_stride_fails_where_it_might_have_been_another(nodes, t
         run(x=data(1, 1, 11))
 
 
+def test_a_resize_to_the_input_size_fails_where_that_is_not_also_twice_its_own(tmp_path):
+    text = """g (float[1,1,8] x) => (float[1,1,8] y) <int64[3] s = {1,1,8}> {
+        a = MaxPool<kernel_shape=[3], strides=[2], pads=[1,1]>(x)  y = Resize(a, , , s) }"""
+    run = repaired(tmp_path, text, "x:2")
+    assert run(x=data(1, 1, 14)).shape == (1, 1, 14)
+    with pytest.raises(Exception, match="Reshape"):
+        run(x=data(1, 1, 11))
+
+
 def test_an_adaptive_pool_is_refused(tmp_path):
     text = """g (float[1,1,12] x) => (float[1,1,3] y) {
         y = AveragePool<kernel_shape=[4], strides=[4]>(x) }"""

@@ -16,7 +16,7 @@ from shapeir.commands.fix.dynamic.lengths.plan import (
     refusal,
 )
 from shapeir.commands.fix.dynamic.lengths.views import regrouped
-from shapeir.dims import Dim, Expr, product
+from shapeir.dims import Dim, Expr, maximum, product
 from shapeir.dims.expr import Apply, Function, atoms_of
 from shapeir.graph import Node
 from shapeir.inference import Trait
@@ -105,7 +105,20 @@ def default_sizes(plan: Plan, node: Node) -> Wanted:
         if options:
             question = f"resizes to {size}, which several earlier tensors had"
             found[axis] = (plan.choose(node, question, options),)
+            plan.demands.guessed.add((node, axis))
     return found
+
+
+def guard_resize(plan: Plan, node: Node) -> None:
+    """Keep a guessed size to where it is also the multiple of the input that it may have been."""
+    source, result = plan.dims(node.inputs[0]), plan.dims(node.outputs[0])
+    dims = [*source]
+    for axis, (dim, size) in enumerate(zip(source, result)):
+        ratio = quotient(plan.old.of(size), plan.old.of(dim))
+        if (node, axis) in plan.demands.guessed and ratio:
+            dims[axis] += maximum(size - ratio * dim, ratio * dim - size)
+    if dims != [*source]:
+        plan.edits.guards[node] = dims
 
 
 def _set_entries(

@@ -91,6 +91,7 @@ class Demands:
     inputs: dict[str, dict[int, Factors]] = field(default_factory=dict)
     tables: dict[Operand, dict[int, Factors]] = field(default_factory=dict)
     results: dict[Node, dict[int, Factors]] = field(default_factory=dict)  # set by an operand
+    guessed: set[tuple[Node, int]] = field(default_factory=set)  # axes that no node has asked for
 
     @property
     def count(self) -> int:

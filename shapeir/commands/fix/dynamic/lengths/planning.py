@@ -229,6 +229,7 @@ class Planner:
         elif node.op_type == "Slice":
             cuts.refuse_frozen_bounds(plan, node)
         elif node.op_type == "Resize":
+            operands.guard_resize(plan, node)
             if operands.resized_axes(plan, node) and (sizes := operands.default_sizes(plan, node)):
                 plan.demands.results[node] = {**sizes, **plan.demands.results.get(node, {})}
         elif found := indices.growing_indices(plan, node):

@@ -55,7 +55,7 @@ class Rewriter:
             target = self._sizes.insert(node, "Abs", self._vector(node, dims))
             guard = self._sizes.insert(node, "Reshape", source, target)
             self.editor.set_input(node, 0, guard)
-            self._note(node, "its pads may follow the size, so it fails where they could differ")
+            self._note(node, "has two readings, so it fails at the sizes where they differ")
         for node, axes in plan.edits.reductions.items():
             self._reduction(node, axes)
         idle = (node for node in graph.operators() if not self._frozen.inference.runs(node))
