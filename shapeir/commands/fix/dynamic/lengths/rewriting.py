@@ -50,12 +50,7 @@ class Rewriter:
         for (node, slot), number in plan.edits.numbers.items():
             self._number(node, slot, number)
         for node, dims in plan.edits.guards.items():
-            source = self.editor.inputs_of(node)[0]
-            # Without the Abs, onnxruntime puts -1 in place of the size, and so drops the check.
-            target = self._sizes.insert(node, "Abs", self._vector(node, dims))
-            guard = self._sizes.insert(node, "Reshape", source, target)
-            self.editor.set_input(node, 0, guard)
-            self._note(node, "has two readings, so it fails at the sizes where they differ")
+            self._guard(node, dims)
         for node, axes in plan.edits.reductions.items():
             self._reduction(node, axes)
         idle = (node for node in graph.operators() if not self._frozen.inference.runs(node))
@@ -121,6 +116,17 @@ class Rewriter:
         names = self._frozen.inference.definitions.input_names(node)
         name = names[slot] if slot < len(names) else "sizes"
         self._note(node, f"takes the {name} {_listed(dims)}")
+
+    def _guard(self, node: Node, wanted: Sequence[Dim]) -> None:
+        """Check each axis by a Reshape of its own, so that the contract has a line for each."""
+        source, dims = self.editor.inputs_of(node)[0], self._plan.dims(node.inputs[0])
+        for axis in (axis for axis, dim in enumerate(dims) if dim != wanted[axis]):
+            target = self._vector(node, [*dims[:axis], wanted[axis], *dims[axis + 1 :]])
+            # Without the Abs, onnxruntime puts -1 in place of the size, and so drops the check.
+            target = self._sizes.insert(node, "Abs", target)
+            source = self._sizes.insert(node, "Reshape", source, target)
+        self.editor.set_input(node, 0, source)
+        self._note(node, "has two readings, so it fails at the sizes where they differ")
 
     def _reduction(self, node: Node, axes: Sequence[int]) -> None:
         op_type = "ReduceMax" if node.op_type == "MaxPool" else "ReduceMean"
