@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -102,7 +102,11 @@ def request_for(
 
 def with_runs(request: Request, float16: bool, inputs: Inputs | Iterable[Inputs] | None) -> Request:
     """Add float16 and real inputs to a request. Refuse at once what would fail in the end."""
-    given = [inputs] if isinstance(inputs, Mapping | str | os.PathLike) else [*(inputs or ())]
+    given = []
+    if inputs is not None:
+        from shapeir.commands.verify.real_inputs import each_of
+
+        given = each_of(inputs)
     if given and not (float16 or request.verify):
         raise OptionError("--inputs applies only to real runs: add --float16 or --verify")
     if float16:

@@ -14,7 +14,7 @@ from shapeir.tensor import DType
 class Change:
     """One change to a model."""
 
-    kind: str  # the code of the finding that it repairs, "fold" or "dynamic-batch"
+    kind: str  # the code of the finding that it repairs, "formula", or the name of a flag
     node: str | None  # the node's key before the change, or None for the whole model
     message: str
 

@@ -4,7 +4,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -30,6 +30,19 @@ _TOO_LARGE = f"holds more than the limit of {MAX_BYTES >> 30} GiB"
 _HOW = "write it with numpy.savez(FILE, input_name=array)"
 
 
+def each_of(given: Inputs | Iterable[Inputs]) -> list[Inputs]:
+    """Return the dicts and paths that the keyword `inputs` holds, and refuse anything else."""
+    is_one = isinstance(given, Mapping | str | np.ndarray) or not isinstance(given, Iterable)
+    items: list[Any] = [given] if is_one else [*cast(Iterable[Inputs], given)]
+    for item in items:
+        if not isinstance(item, Mapping | str | os.PathLike):
+            raise OptionError(
+                "inputs= takes a dict of arrays by input name, a path, or a list of those, "
+                f"not {type(item).__name__}"
+            )
+    return items
+
+
 def given_inputs(given: Inputs | Iterable[Inputs], inference: Inference) -> list[Arrays]:
     """Return the arrays of each run, from dicts, files or folders.
 
@@ -37,7 +50,7 @@ def given_inputs(given: Inputs | Iterable[Inputs], inference: Inference) -> list
     """
     runs: list[Arrays] = []
     singles: dict[str, NDArray[Any]] = {}
-    for item in [given] if isinstance(given, Mapping | str | os.PathLike) else given:
+    for item in each_of(given):
         if isinstance(item, Mapping):
             runs.append({k: _converted(k, np.asarray(a), inference) for k, a in item.items()})
         elif (path := Path(item)).is_dir():

@@ -1,7 +1,9 @@
 """Copies that are wrong in ways that only well chosen inputs show."""
 
+import numpy as np
 import pytest
 
+import shapeir
 from shapeir.commands.fix.changes import Change, RepairError
 from shapeir.commands.fix.dynamic import BatchRepair, Length
 from shapeir.commands.fix.verifying import Comparer
@@ -211,3 +213,10 @@ def test_a_new_length_that_fails_in_a_real_run_is_refused():
     nodes = "s = Shape(x)  f = Cast<to=1>(s)  e = Exp(f)  i = Cast<to=7>(e)  y = Gather(table, i)"
     with pytest.raises(RepairError, match="the result fails at seq=2"):
         new_sizes(nodes)
+
+
+@pytest.mark.parametrize("inputs", [3, np.ones((2, 2)), [np.ones(2)]])
+def test_inputs_must_have_names(inputs, tmp_path):
+    proto = model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    with pytest.raises(shapeir.ShapeirError, match="takes a dict of arrays by input name"):
+        shapeir.fix(proto, tmp_path / "out.onnx", verify=True, inputs=inputs)
