@@ -149,6 +149,39 @@ REFUSED = {
         3,
         "Expand",
     ),
+    "zeros alone": ("int64[3] s = {2,7,4}", "y = ConstantOfShape(s)", 3, "number 7"),
+    "all positions but one": ("float[6] r = {0,1,2,3,4,5}", "y = Neg(r)", 1, "number 6"),
+    "sum of the positions": (
+        f"float[7] r = {RAMP}",
+        "s = ReduceSum(r)  y = Div(x, s)",
+        3,
+        "ReduceSum.*number 7",
+    ),
+    "indices of ones": (
+        "int64[1] s = {7}",
+        "o = ConstantOfShape<value=float[1]{1}>(s)  i = NonZero(o)  y = Gather<axis=1>(x, i)",
+        4,
+        "NonZero",
+    ),
+    "mean of the first rows of a table": (
+        "float[9] t = {3,1,4,1,5,9,2,6,5}, int64[1] b = {0}, int64[1] e = {7}",
+        "c = Slice(t, b, e)  m = ReduceMean(c)  y = Add(x, m)",
+        3,
+        "ReduceMean.*number 7",
+    ),
+    "repeated by a product": (
+        "int64[1] a = {1}, float[7,1] o = {1,1,1,1,1,1,1}",
+        "m = ReduceMax(x, a)  y = MatMul(o, m)",
+        3,
+        "MatMul.*number 7",
+    ),
+    "repeated on another axis": (
+        "int64[1] a = {1}, int64[3] r = {7,1,1}",
+        "m = ReduceMax(x, a)  y = Tile(m, r)",
+        3,
+        "Tile.*number 7",
+    ),
+    "noise": ("", "y = RandomNormal<shape=[2,7,4]>()", 3, "RandomNormal.*number 7"),
 }
 
 
@@ -158,6 +191,13 @@ def test_a_number_with_two_readings_is_refused(name, tmp_path):
     with pytest.raises(shapeir.ShapeirError, match=message):
         repaired(tmp_path, over_length(*graph))
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_weights_that_are_as_wide_as_the_length_stay(tmp_path):
+    stored = "float[7] w = {3,1,4,1,5,9,2}"
+    run = repaired(tmp_path, over_length(stored, "n = ReduceL1(w)  y = Div(x, n)", 3))
+    x = data(2, 9, 4)
+    np.testing.assert_allclose(run(x=x), x / 25, rtol=1e-6)
 
 
 def test_a_square_splits_back_in_the_order_in_which_it_was_merged(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from functools import reduce
 from itertools import groupby
@@ -22,8 +23,12 @@ def int64(*numbers: int) -> NDArray[np.int64]:
     return np.array(numbers, np.int64)
 
 
-class Inserter:
-    """Inserts operators, and equal ones only once."""
+def shown(dims: Sequence[Dim]) -> str:
+    return f"[{', '.join(map(str, dims))}]"
+
+
+class Inserter(ABC):
+    """Inserts operators that compute sizes, and equal ones only once."""
 
     def __init__(self, editor: Editor) -> None:
         self.editor = editor
@@ -40,17 +45,8 @@ class Inserter:
             self._inserted[key] = self.editor.insert(node, op_type, inputs, **attributes)
         return self._inserted[key]
 
-
-class SizeWriter(Inserter):
-    """Gives a tensor for any formula over the dims of the inputs, for `node` to read."""
-
-    def __init__(self, editor: Editor, sources: Mapping[str, tuple[str, int]]) -> None:
-        """`sources` has a tensor and an axis for the name of each symbol."""
-        super().__init__(editor)
-        self.sources = {**sources}
-
     def vector(self, node: Node, dims: Sequence[Dim]) -> Operand:
-        """Return a list of int64."""
+        """Return a list of int64 for `node` to read."""
         parts: list[Operand] = []
         for is_number, run in groupby(dims, lambda dim: isinstance(dim, int)):
             if is_number:
@@ -66,8 +62,20 @@ class SizeWriter(Inserter):
         size = self.insert(node, "Reshape", self._size(node, dim), int64())
         return size if dtype == TensorProto.INT64 else self.insert(node, "Cast", size, to=dtype)
 
+    @abstractmethod
     def _size(self, node: Node, dim: Dim) -> Operand:
         """Return a list that holds one size."""
+
+
+class SizeWriter(Inserter):
+    """Gives a tensor for any formula over the dims of the inputs, for `node` to read."""
+
+    def __init__(self, editor: Editor, sources: Mapping[str, tuple[str, int]]) -> None:
+        """`sources` has a tensor and an axis for the name of each symbol."""
+        super().__init__(editor)
+        self.sources = {**sources}
+
+    def _size(self, node: Node, dim: Dim) -> Operand:
         if not isinstance(dim, Expr):
             return int64(dim)
         if isinstance(dim, Symbol):

@@ -18,7 +18,7 @@ from shapeir.commands.fix.dynamic.batch.operands import Operands
 from shapeir.commands.fix.dynamic.batch.search import Placement
 from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
 from shapeir.commands.fix.dynamic.frozen import listed_axes, operator_of
-from shapeir.commands.fix.dynamic.sizes import int64
+from shapeir.commands.fix.dynamic.sizes import int64, shown
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
@@ -124,7 +124,7 @@ class Rewriter:
         if (own := frozen.place_in_output(name, place)) != place:
             moved = self.sizes.moved(frozen.graph.producers[name], name, place, own)
             self.editor.rewire(name, moved, node)
-            wanted = _listed(frozen.grown(name, own, self.sizes.batch))
+            wanted = shown(frozen.grown(name, own, self.sizes.batch))
             self._note(node, f"is now {wanted}, so that the rows have an axis of their own")
         self._declare(node, name, own)
 
@@ -168,9 +168,9 @@ class Rewriter:
             source = sizes.reordered(node, source, product(frozen.dims(source)), old, new)
         elif self._gives(node, start, end):
             return
-        self.editor.replace(node, "Reshape", [source, sizes.vector(node, wanted, is_target=True)])
+        self.editor.replace(node, "Reshape", [source, sizes.target(node, wanted)])
         verb = "gives" if node.op_type == "Reshape" else "is now a Reshape to"
-        self._note(node, f"{verb} {_listed(wanted)} in place of {_listed(frozen.dims(result))}")
+        self._note(node, f"{verb} {shown(wanted)} in place of {shown(frozen.dims(result))}")
 
     def _gives(self, node: Node, start: Factor, end: Factor) -> bool:
         """Return whether a view gives the wanted shape as it is."""
@@ -197,7 +197,7 @@ class Rewriter:
         frozen, sizes, result = self._frozen, self.sizes, node.outputs[0]
         picked = self._indices.gathered_by_row(node, assignment)
         count, before = product(frozen.dims(result)), frozen.before(result, self._places[result])
-        target = sizes.vector(node, sizes.dims(result), is_target=True)
+        target = sizes.target(node, sizes.dims(result))
         ordered = sizes.reordered(node, picked, count, 1, before)
         self.editor.replace(node, "Reshape", [ordered, target])
         self._note(node, "is now a GatherElements, in which each row has its own indices")
@@ -277,7 +277,7 @@ class Rewriter:
                 return
             wanted = [wanted[axis] for axis in listed]
         self.editor.set_input(node, slot, self.sizes.vector(node, wanted))
-        self._note(node, f"takes the sizes {_listed(wanted)}")
+        self._note(node, f"takes the sizes {shown(wanted)}")
 
     def _split(self, node: Node, place: Factor) -> None:
         parts = [self.sizes.dims(name)[place.axis] for name in node.outputs]
@@ -288,7 +288,7 @@ class Rewriter:
             self.editor.set_attribute(node, "split", None)
         else:
             raise refusal(node, "has unequal sizes in an attribute, which needs opset 13 to vary")
-        self._note(node, f"takes the sizes {_listed(parts)}")
+        self._note(node, f"takes the sizes {shown(parts)}")
 
     def _slice(self, node: Node, place: Factor, is_along: bool) -> None:
         frozen, sizes = self._frozen, self.sizes
@@ -321,7 +321,3 @@ class Rewriter:
                 operand = sizes.insert(node, "Cast", operand, to=onnx.TensorProto.INT32)
             self.editor.set_input(node, slot, operand)
         self._note(node, f"its range on axis {place.axis} now depends on the batch size")
-
-
-def _listed(dims: Sequence[Dim]) -> str:
-    return f"[{', '.join(map(str, dims))}]"

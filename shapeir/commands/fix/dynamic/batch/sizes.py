@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
@@ -44,31 +43,20 @@ class BatchSizes(Inserter):
         """Return the dims that a tensor has in the new graph."""
         return self._frozen.grown(tensor, self._places.get(tensor), self.batch)
 
-    def vector(self, node: Node, dims: Sequence[Dim], is_target: bool = False) -> Operand:
-        """Return a list of sizes for `node` to read. The target of a Reshape may have one -1."""
+    def target(self, node: Node, dims: Sequence[Dim]) -> Operand:
+        """Return the sizes for a Reshape, which may have one -1."""
         entries = [*dims]
         open_ = [index for index, dim in enumerate(dims) if not isinstance(dim, int)]
-        if is_target and open_ and 0 not in dims:
-            hard = [index for index in open_ if self._size(node, dims[index]) is None]
+        if open_ and 0 not in dims:
+            hard = [index for index in open_ if self._read(node, dims[index]) is None]
             # Beside other dynamic dims, a -1 would let wrong sizes of those spill into the batch.
             is_static = self._frozen.inference.value(node.inputs[0]).shape.is_static
             if hard or (len(open_) == 1 and is_static):
                 entries[(hard or open_)[-1]] = -1
-        parts: list[Operand] = []
-        for is_number, run in groupby(entries, lambda dim: isinstance(dim, int)):
-            if is_number:
-                parts.append(np.array([*run], np.int64))
-                continue
-            for dim in run:
-                if (size := self._size(node, dim)) is None:
-                    raise refusal(node, f"needs the size {dim}, which no available tensor has")
-                parts.append(size)
-        if len(parts) > 1:
-            return self.insert(node, "Concat", *parts, axis=0)
-        return parts[0] if parts else int64()
+        return self.vector(node, entries)
 
     def reshaped(self, node: Node, tensor: Operand, dims: Sequence[Dim]) -> str:
-        return self.insert(node, "Reshape", tensor, self.vector(node, dims, is_target=True))
+        return self.insert(node, "Reshape", tensor, self.target(node, dims))
 
     def in_order(self, node: Node, tensor: str, start: Factor, end: Factor) -> str:
         """Return the elements of a tensor in the order that they have with the batch at `end`."""
@@ -93,12 +81,17 @@ class BatchSizes(Inserter):
         """Return 0, 1 and so on for the rows, along one axis of a tensor of `rank`."""
         if (node.opset or 0) < 11:
             raise refusal(node, "needs the number of each row, and Range needs opset 11")
-        count = self.insert(node, "Reshape", self.vector(node, [self.batch]), int64())
+        count = self.scalar(node, self.batch)
         numbers = self.insert(node, "Range", np.int64(0), count, np.int64(1))
         shape = [-1 if index == axis else 1 for index in range(rank)]
         return self.insert(node, "Reshape", numbers, int64(*shape)) if rank > 1 else numbers
 
-    def _size(self, node: Node, dim: Dim) -> str | None:
+    def _size(self, node: Node, dim: Dim) -> str:
+        if (size := self._read(node, dim)) is None:
+            raise refusal(node, f"needs the size {dim}, which no available tensor has")
+        return size
+
+    def _read(self, node: Node, dim: Dim) -> str | None:
         """Return a list that holds one size, as a product of sizes that can be read."""
         sources = self._sources(node)
         if dim in self._passed:

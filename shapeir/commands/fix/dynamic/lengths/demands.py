@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.lengths.plan import (
-    Demands,
     Factors,
     Operand,
     Plan,
     Wanted,
-    doubt,
     lacks,
     refusal,
 )
@@ -76,30 +73,6 @@ def question_new_axes(plan: Plan, node: Node) -> None:
                 pull(plan, node, link.input, {link.axis: (lengths[number],)})
             else:
                 plan.demands.results.setdefault(node, {}).setdefault(axis, (lengths[number],))
-
-
-def refuse_fixed_outputs(plan: Plan) -> None:
-    """Refuse an output that has a size like a dynamic one, and takes it from a constant."""
-    frozen = plan.frozen
-    everything = product(plan.old.symbols)
-    demands = plan.demands
-    for node in frozen.graph.outputs:
-        for axis, size in enumerate(plan.dims(node.inputs[0])):
-            is_telling = isinstance(size, int) and size > 3
-            likely = plan.known(size, everything) if is_telling else []
-            if is_telling and not frozen.inference.dependence.is_from_data(node.inputs[0]):
-                counts = ((quotient(size, plan.old.of(dim)), dim) for dim in plan.old.symbols)
-                likely += [count * dim for count, dim in counts if count]
-            for dim in likely[:1]:
-                plan.demands = trial = Demands()
-                try:
-                    pull(plan, node, 0, {axis: plan.factors(dim)})
-                except RepairError:
-                    continue
-                finally:
-                    plan.demands, plan.pulled = demands, set()
-                if trial.count and not trial.inputs:
-                    raise doubt(frozen.graph.producers[node.inputs[0]], size, dim)
 
 
 def _step(plan: Plan, operand: Operand, tensor: str, wanted: Wanted) -> Sequence[_Step]:

@@ -8,13 +8,9 @@ from functools import partial
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import operator_of
-from shapeir.commands.fix.dynamic.lengths import caches, cuts, indices, operands
+from shapeir.commands.fix.dynamic.lengths import caches, cuts, indices, leftovers, operands
 from shapeir.commands.fix.dynamic.lengths.bodies import through_bodies
-from shapeir.commands.fix.dynamic.lengths.demands import (
-    pull,
-    question_new_axes,
-    refuse_fixed_outputs,
-)
+from shapeir.commands.fix.dynamic.lengths.demands import pull, question_new_axes
 from shapeir.commands.fix.dynamic.lengths.meetings import line_up, pull_others
 from shapeir.commands.fix.dynamic.lengths.plan import (
     Choice,
@@ -81,7 +77,7 @@ class Planner:
             for error in self._doubts:
                 raise error
             caches.plan_positions(plan)
-            refuse_fixed_outputs(plan)
+            leftovers.refuse_leftovers(plan)
 
     def _walk(self, body: Body) -> None:
         plan = self._plan
