@@ -200,6 +200,13 @@ def test_weights_that_are_as_wide_as_the_length_stay(tmp_path):
     np.testing.assert_allclose(run(x=x), x / 25, rtol=1e-6)
 
 
+def test_a_list_of_sizes_that_is_as_long_as_the_axis_stays(tmp_path):
+    stored = "int64[7] s = {1,1,1,1,1,1,1}, int64[1] i = {0}"
+    run = repaired(tmp_path, over_length(stored, "a = Gather(s, i)  y = ReduceMax(x, a)", 3))
+    x = data(2, 9, 4)
+    assert np.array_equal(run(x=x), x.max(1, keepdims=True))
+
+
 def test_a_square_splits_back_in_the_order_in_which_it_was_merged(tmp_path):
     text = """g (float[1,2,5,5] x) => (float[1,2,5,5] y)
         <int64[3] s = {1,2,25}, int64[4] t = {1,2,5,5}> {

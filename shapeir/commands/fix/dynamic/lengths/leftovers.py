@@ -60,8 +60,11 @@ def _refuse_fixed_outputs(plan: Plan) -> None:
 
 def _refuse_lost_axes(plan: Plan, root: str) -> None:
     """Refuse a constant that is computed over an axis like a dynamic one, as a count of ones is."""
+    frozen = plan.frozen
     for node, tensor in _origins(plan, root):
-        for axis, size, dim in _like_lengths(plan, plan.frozen.dims(tensor)):
+        if Trait.COPIES in frozen.inference.traits(node) and frozen.numbers(root) is not None:
+            continue  # sizes are picked from a list, and the other rules judge these numbers
+        for axis, size, dim in _like_lengths(plan, frozen.dims(tensor)):
             if not _has_axis(plan, root, size) and _is_regular(plan, tensor, axis):
                 raise doubt(node, size, dim)
 
