@@ -95,8 +95,13 @@ def _float16_lines(result: Fixed) -> Iterator[str]:
         counts = {"your": len(conversion.real), "generated": conversion.generated}
         runs = (f"{counted(n, 'run')} on {kind} inputs" for kind, n in counts.items() if n)
         advice = "" if conversion.real else ", so give real ones with --inputs if you can"
-        yield f"float16: the outputs were off by at most {conversion.error:.2%}"
+        if not conversion.has_float16:
+            yield "float16: no node could be converted"
+        if conversion.has_float16 or conversion.error:
+            yield f"float16: the outputs were off by at most {conversion.error:.2%}"
         yield f"float16: the choice rests on {listed(runs)}; other data may overflow{advice}"
+        if conversion.left_out:
+            yield f"float16: --inputs lacks {listed(conversion.left_out)}, so that was generated"
 
 
 def _float16_json(result: Fixed) -> dict[str, object] | None:

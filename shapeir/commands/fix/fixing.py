@@ -165,7 +165,8 @@ def _in_float16(
     conversion = to_float16(repairer, real, sizes)
     build(conversion.file, repairer.graph)
     repairer.start_over()
-    changes = [*result.changes, *conversion.changes, *repairer.repair()]
+    made = (change for change in conversion.changes if change not in result.changes)
+    changes = [*result.changes, *made, *repairer.repair()]
     _refuse_new_faults(repairer, known)
     if tolerance := request.verify:
         wide, rules = conversion.wide, repairer.registry.rules

@@ -229,3 +229,64 @@ def test_without_onnxruntime(out, monkeypatch):
     monkeypatch.setattr(util, "find_spec", lambda name: None)
     with pytest.raises(shapeir.ShapeirError, match="--float16 needs onnxruntime"):
         shapeir.fix(graph("y = Relu(h)"), out, float16=True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shape"),
+    [
+        ("y = CumSum(a, zero)", "N,8"),
+        ("t = Transpose(a)  y = MatMul(t, a)", "8,8"),
+        ('y = Einsum<equation = "nc->c">(a)', "8"),
+        ("s = ReduceSum(a, first)  f = Flatten(s)  y = Sqrt(f)", "1,8"),
+        (
+            """y = Scan(start, a) <num_scan_inputs = 1,
+                body = b (float[8] s, float[8] e) => (float[8] t) { t = Add(s, e) }>""",
+            "8",
+        ),
+    ],
+)
+def test_every_sum_without_a_limit_stays(nodes, shape, out):
+    constants = "int64 zero = {0}, int64[1] first = {0}, float[8] start = {0, 0, 0, 0, 0, 0, 0, 0}"
+    proto = graph(f"a = Abs(h)  {nodes}", constants, outputs=f"float[{shape}] y")
+    feeds = {"x": np.tile(X * 4, (8000, 1))}
+    assert "w" in assert_converts(proto, out, feeds, inputs={"x": X})
+
+
+def test_attention_over_a_dynamic_axis_is_no_open_sum(out):
+    nodes = "t = Transpose(h)  p = Softmax(t)  q = Identity(p)  a = MatMul(q, h)  y = Tanh(a)"
+    proto = graph(nodes, outputs="float[8,8] y")
+    assert "a" in assert_converts(proto, out)
+
+
+def test_integers_are_features_after_a_layer(out):
+    nodes = "x = Cast<to = 1>(i)  h = MatMul(x, w)  a = Relu(h)  b = MatMul(a, w)  y = Relu(b)"
+    proto = model(f"g (int64[N,8] i) => (float[N,8] y) {{ {nodes} }}")
+    proto.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))
+    assert "b" in assert_converts(proto, out, {"i": (X * 9).astype(np.int64)})
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [({"x": X * np.nan}, "every output NaN"), ({"x": X[:0]}, "are empty"), ({}, "are empty")],
+)
+def test_inputs_that_show_nothing_are_refused(inputs, message, out):
+    with pytest.raises(RepairError, match=message):
+        shapeir.fix(graph("y = Tanh(h)"), out, float16=True, inputs=inputs)
+
+
+def test_the_report_says_what_was_not_given_or_done(tmp_path, out):
+    proto = model("g (float[N,8] x, float[N,8] z) => (float[N,8] y) { y = Add(x, z) }")
+    onnx.save(proto, tmp_path / "m.onnx")
+    np.savez(given := tmp_path / "in.npz", x=X * 1e6)
+    text = command.shapeir(
+        "fix", tmp_path / "m.onnx", "-o", out, "--float16", "--inputs", given
+    ).out
+    assert "--inputs lacks z" in text
+    assert "no node could be converted" in text
+    assert "off by" not in text
+
+
+def test_each_change_is_listed_once(out):
+    nodes = "m = Cast<to = 1>(c)  y = Mul(x, m)"
+    broken = model(f"g (bool[N] c, float16[N] x) => (float16[N] y) {{ {nodes} }}")
+    assert shapeir.fix(broken, out, float16=True).count(conversion.UNDONE) == 1

@@ -55,8 +55,10 @@ class Conversion:
     changes: Sequence[Change]
     kept: Sequence[Kept]
     real: Sequence[Arrays]  # the user's inputs, as the copy takes them
+    left_out: Sequence[str]  # the inputs that those lack
     generated: int  # how many runs had generated inputs
     error: float  # of the worst output, as a share of its root mean square
+    has_float16: bool  # whether any node computes in it
 
 
 @dataclass(frozen=True)
@@ -225,7 +227,12 @@ class _Converter:
         generated = len(self._samples) - len(self._real)
         files = copy.inference.graph.file, self._wide.graph.file
         kept = grouped(DType.FLOAT, why)
-        return Conversion(*files, changes, kept, self._real, generated, self._error)
+        graph = self._given.graph
+        needed = (node.outputs[0] for node in graph.inputs if node not in graph.stored)
+        left_out = [name for name in needed if any(name not in arrays for arrays in self._real)]
+        return Conversion(
+            *files, changes, kept, self._real, left_out, generated, self._error, bool(copy.narrow)
+        )
 
     def _changes(self, copy: _Copy) -> Iterator[Change]:
         if self._wide is not self._given:

@@ -25,7 +25,7 @@ class Reason(StrEnum):
     EPSILON = "an epsilon would become 0"
     MASK = "they hold a very low value that must not change"
     EXACT = "they compute positions, sizes or angles, which must not be rounded"
-    SUM = "they add up along a dynamic axis, so the sum has no limit"
+    SUM = "they add up along a dynamic axis or in a loop, so the sum has no limit"
     CRASH = "onnxruntime crashes on such a float16 Transpose before a MatMul"
     NOT_RUN = "no run reached them"
     WARNING = "other data could make them overflow, as in the squares of a norm"
@@ -41,6 +41,7 @@ _LARGEST_ROUNDED = 16
 
 _ADDS = frozenset({"Add", "Sum", "Sub", "Max", "Clip", "Where"})
 _SUMS = frozenset({"ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2"})
+_PRODUCTS = frozenset({"MatMul", "Gemm", "Einsum"})
 _SQUARES_INSIDE = frozenset({"ReduceL2", "LpNormalization", "MeanVarianceNormalization", "LRN"})
 
 _STEEP_AT_ZERO = {"Div": 1, "Reciprocal": 0, "Log": 0}
@@ -120,7 +121,11 @@ class _Needs:
         for node in floats.nodes:
             operands = floats.operands(node)
             data = (name for name in operands if dependence.is_from_data(name))
-            if not found.isdisjoint(operands) and found.issuperset(data):
+            if (
+                not found.isdisjoint(operands)
+                and found.issuperset(data)
+                and not self._is_layer(node)
+            ):
                 found.update(filter(self._may_be_large, floats.results(node)))
         return [name for name in floats if name in found]
 
@@ -134,13 +139,12 @@ class _Needs:
         makers = (floats.graph.producers[n] for n in floats.before(starts, self._is_worth_keeping))
         yield from (node for node in makers if node.is_operator)
 
-    def open_sums(self) -> Iterator[str]:
-        shape = self._inference.final_shape
-        for node in self._floats.nodes:
-            if node.op_type in _SUMS and self._floats.results(node):
-                before, after = shape(node.inputs[0]), shape(node.outputs[0])
-                if before.has_rank and after.has_rank and symbols_of(*before) - symbols_of(*after):
-                    yield node.outputs[0]
+    def open_sums(self) -> list[str]:
+        """Return the sums of any number of terms, and what is as large as they are."""
+        floats = self._floats
+        sums = (node for node in floats.nodes if self._is_open_sum(node) or self._accumulates(node))
+        starts = (name for node in sums for name in floats.results(node))
+        return floats.after(starts, self._keeps_extreme)
 
     def crashing_transposes(self) -> Iterator[Node]:
         """onnxruntime 1.32 cannot load a float16 Transpose of axis 0 before a MatMul."""
@@ -150,6 +154,57 @@ class _Needs:
             readers = (use.node.op_type for use in self._floats.uses(node.outputs[0]))
             if len(order) > 2 and order[0] and any(kind.endswith("MatMul") for kind in readers):
                 yield node
+
+    def _is_open_sum(self, node: Node) -> bool:
+        """Return whether a node adds up along a dynamic axis."""
+        if node.op_type not in (*_SUMS, *_PRODUCTS, "CumSum"):
+            return False
+        shapes = [
+            self._inference.final_shape(name) for name in (*node.inputs[:2], *node.outputs) if name
+        ]
+        if not all(shape.has_rank for shape in shapes):
+            return False
+        if node.op_type == "CumSum":
+            axis = self._floats.graph.small_constant(node.inputs[1])
+            dims = shapes[0].dims if axis is None else [shapes[0].dims[axis.item()]]
+            return bool(symbols_of(*dims))
+        *operands, result = shapes
+        if not any(symbols_of(*shape) - symbols_of(*result) for shape in operands):
+            return False
+        return node.op_type in _SUMS or not self._is_average(node)
+
+    def _is_average(self, product: Node) -> bool:
+        """Return whether one operand comes from a Softmax, as in attention."""
+        floats, producers = self._floats, self._floats.graph.producers
+        operands = floats.operands(product)
+        plain = floats.before(operands, lambda name: self._is_plain(producers[name]))
+        operands += (name for tensor in plain for name in floats.operands(producers[tensor]))
+        return any(producers[name].op_type == "Softmax" for name in operands)
+
+    def _accumulates(self, node: Node) -> bool:
+        """Return whether a node adds to its own result of an earlier trip."""
+        floats = self._floats
+        if node.op_type not in _ADDS or not node.body.owner:
+            return False
+        later = floats.after(floats.results(node), self._keeps_term)
+        return not {*later}.isdisjoint(floats.operands(node))
+
+    def _keeps_term(self, use: TensorUse) -> bool:
+        node = use.node
+        if not node.is_operator:
+            return False
+        moves = self._inference.traits(node) & (Trait.COPIES | Trait.VIEW | Trait.CASTS)
+        return bool(moves) or node.op_type in _ADDS
+
+    def _is_plain(self, node: Node) -> bool:
+        """Return whether a node only copies elements, or treats each one alone."""
+        plain = Trait.ELEMENTWISE | Trait.COPIES | Trait.VIEW
+        return node.is_operator and bool(self._inference.traits(node) & plain)
+
+    def _is_layer(self, node: Node) -> bool:
+        """Return whether a node multiplies by a matrix of weights, which makes features."""
+        macs = self._inference.rules.macs(node.domain, node.op_type, node.opset or 1)
+        return bool(macs) and not self._learned.isdisjoint(self._floats.operands(node))
 
     def _is_negligible(self, tensor: str) -> bool:
         """Return whether a small constant is an offset, such as a bias, of far larger results."""
@@ -172,8 +227,7 @@ class _Needs:
         if not node.is_operator or node.op_type == "Log":
             return False
         others = (name for slot, name in enumerate(node.inputs) if name and slot != use.slot)
-        is_plain = self._inference.traits(node) & (Trait.ELEMENTWISE | Trait.COPIES | Trait.VIEW)
-        return bool(is_plain) and all(map(dependence.is_from_sizes, others))
+        return self._is_plain(node) and all(map(dependence.is_from_sizes, others))
 
     def _is_count(self, tensor: str) -> bool:
         """Return whether a tensor was cast from integers that may be large. A mask was not."""
@@ -206,10 +260,7 @@ class _Needs:
         if tensor not in self._learned:
             return True
         maker = self._floats.graph.producers[tensor]
-        is_plain = maker.is_operator and self._inference.traits(maker) & (
-            Trait.ELEMENTWISE | Trait.COPIES | Trait.VIEW
-        )
-        return bool(is_plain) and self._floats[tensor].largest > _LARGEST_ROUNDED
+        return self._is_plain(maker) and self._floats[tensor].largest > _LARGEST_ROUNDED
 
     @cached_property
     def _learned(self) -> set[str]:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.changes import RepairError
@@ -53,6 +55,10 @@ class Samples:
                 raise RepairError(
                     f"the model fails on the given inputs{trial.where}: {error}"
                 ) from None
+        if not any(array.size for arrays in real for array in arrays.values()):
+            raise RepairError("cannot convert to float16: the given inputs are empty")
+        if all(_is_all_nan(sample.outputs) for sample in samples):
+            raise RepairError("cannot convert to float16: the given inputs make every output NaN")
         return samples
 
     def generated(self) -> list[Sample]:
@@ -98,3 +104,9 @@ class Samples:
 
     def _is_cheap(self, sizes: Tensors) -> bool:
         return self._planner.tensor_bytes(sizes)[1] <= _MAX_ROOMY_BYTES
+
+
+def _is_all_nan(outputs: Tensors) -> bool:
+    arrays = (output for output in outputs.values() if isinstance(output, np.ndarray))
+    floats = [array for array in arrays if array.dtype.kind == "f" and array.size]
+    return bool(floats) and all(np.isnan(array).all() for array in floats)
