@@ -45,6 +45,11 @@ $(BIN)/python:
 	.venv-oldest/bin/python -m pip install --quiet --constraint tests/oldest.txt --editable '.[test]'
 	touch $@
 
+# Its one dependency beside numpy is openvino-telemetry, which must stay out.
+.venv/openvino: | .venv/test
+	$(BIN)/python -m pip install --quiet --no-deps openvino==2026.5.1
+	touch $@
+
 # One stamp for each extra of pyproject.toml.
 .venv/%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
