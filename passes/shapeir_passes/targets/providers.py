@@ -1,29 +1,26 @@
 """The accelerators of onnxruntime, which leave to the CPU whatever they do not take."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from shapeir.plugin import Context, DType, Node, Severity, counted, listed
+from shapeir.plugin import Context, DType, Node
 from shapeir_passes.targets.calls import Call, call_of, is_newer_than_onnx, onnx_schema
+from shapeir_passes.targets.candidate import Candidate, Rules, breaches
 from shapeir_passes.targets.catalogue import catalogue
-from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES, TARGET_UNCHECKED
+from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_UNCHECKED
+from shapeir_passes.targets.fallbacks import DYNAMIC, report_fallbacks
 from shapeir_passes.targets.kernels import Kernels
-from shapeir_passes.targets.limits import Limits, Site, breaches
-from shapeir_passes.targets.mobile.candidate import Candidate, Rules, UnknownValueError
+from shapeir_passes.targets.limits import rules_of
 from shapeir_passes.targets.mobile.coreml import RULES as COREML_RULES
 from shapeir_passes.targets.mobile.nnapi import RULES as NNAPI_RULES
 from shapeir_passes.targets.mobile.qnn import RULES as QNN_RULES
 from shapeir_passes.targets.operands import Origins, main_operand
-from shapeir_passes.targets.pieces import count_pieces
 from shapeir_passes.targets.survey import NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
-_DYNAMIC = Objection(CPU_FALLBACK, "shapes must be static")
-_UNREAD = Objection(TARGET_UNCHECKED, "the value of a constant operand is not known")
 _RULES = {"coreml": COREML_RULES, "nnapi": NNAPI_RULES, "qnn": QNN_RULES}
 
 
@@ -32,7 +29,6 @@ class Provider:
     kernels: Mapping[str, Sequence[tuple[int, int | None]]]  # with the versions that they serve
     builders: frozenset[str]
     since: Mapping[str, int]  # the first opset that a builder serves, if not all
-    limits: Limits
     rules: Rules
     types: frozenset[DType] | None
     operator_types: Mapping[str, frozenset[DType]]  # for those that differ from `types`
@@ -62,8 +58,7 @@ def provider(name: str) -> Provider:
         table.get("operators", {}),
         frozenset(table.get("builders", "").split()),
         table.get("since", {}),
-        table["limits"],
-        _RULES.get(name, {}),
+        rules_of(table["limits"], _RULES.get(name, {})),
         frozenset(map(DType.parse, table["types"])) if "types" in table else None,
         {
             op_type: frozenset(map(DType.parse, names))
@@ -146,22 +141,14 @@ class Placement:
             yield NEWER_OPSET if is_newer_than_onnx(call.domain, call.opset) else fallback
             return
         shapes = [*self._shapes(node, provider)]
-        if _DYNAMIC in shapes:  # other reasons, such as a computed operand, often go with it
-            yield _DYNAMIC
+        if DYNAMIC in shapes:  # other reasons, such as a computed operand, often go with it
+            yield DYNAMIC
             return
         yield from self._types(node, provider)
-        yield from breaches(Site(self.context, self.origins, node), provider.limits)
         yield from shapes
-        if not shapes and node not in self.faulty:
-            yield from self._needs(node, provider)
-
-    def _needs(self, node: Node, provider: Provider) -> Iterator[Objection]:
-        for rule in provider.rules.get(node.op_type, ()):
-            try:
-                for need in rule(Candidate(self.context, self.origins, node)):
-                    yield Objection(CPU_FALLBACK, f"{node.op_type} needs {need}")
-            except UnknownValueError:
-                yield _UNREAD
+        if node not in self.faulty:
+            candidate = Candidate(self.context, self.origins, node)
+            yield from breaches(candidate, provider.rules.get(node.op_type, ()))
 
     def _takes_inlined(self, call: Call, provider: Provider) -> bool:
         body = self.kernels.inlined(call, catalogue().releases[-1])
@@ -190,7 +177,7 @@ class Placement:
             if not shape.has_rank:
                 yield UNRANKED
             elif provider.is_static and not shape.is_static:
-                yield _DYNAMIC
+                yield DYNAMIC
             elif provider.max_rank and shape.rank > provider.max_rank:
                 phrase = f"{node.operator} takes at most {provider.max_rank} axes, not {shape.rank}"
                 yield Objection(CPU_FALLBACK, phrase)
@@ -202,46 +189,5 @@ class Placement:
         return node.op_type == "Resize" and name != node.inputs[0]
 
     def report(self) -> None:
-        self._report_pieces()
-        by_reason: dict[Objection, list[Node]] = {}
-        for node, reason in self.fallbacks.items():
-            by_reason.setdefault(reason, []).append(node)
-        if dynamic := by_reason.pop(_DYNAMIC, None):
-            self._report_dynamic(dynamic)
-        for reason, nodes in sorted(by_reason.items(), key=lambda pair: -len(pair[1])):
-            falling = replace(reason, phrase=f"{reason.phrase}, so it falls back to the CPU")
-            for node in nodes:
-                self.survey.add(node, falling)
+        report_fallbacks(self)
         self.survey.report()
-
-    def _report_dynamic(self, nodes: Sequence[Node]) -> None:
-        """Say once what would else be said of nearly every node."""
-        loose = [
-            node for node in self.graph.inputs if not self.graph.shape(node.outputs[0]).is_static
-        ]
-        self.context.report(
-            CPU_FALLBACK,
-            nodes[0],
-            f"on {self.name}, shapes must be static, but they are dynamic, so the CPU runs "
-            f"{counted(len(nodes), 'node')}",
-            related=loose,
-            help="fix the sizes with `shapeir infer --dim NAME=SIZE -o OUT`" if loose else None,
-        )
-
-    def _report_pieces(self) -> None:
-        total, pieces = len(self.on_device), count_pieces(self.graph, self.on_device)
-        taken = total - len(self.fallbacks)
-        message = (
-            f"on {self.name}, the accelerator runs {taken:,} of "
-            f"{counted(total, 'node')}, in {counted(pieces, 'piece')}"
-        )
-        kinds = Counter(node.op_type for node in self.fallbacks).most_common()
-        left = listed((f"{count:,} {kind}" for kind, count in kinds), most=8)
-        self.context.report(
-            GRAPH_PIECES,
-            None,
-            message,
-            cause=f"the CPU runs {left}" if kinds else None,
-            severity=None if kinds else Severity.INFO,
-            facts={"target": self.name, "taken": taken, "nodes": total, "pieces": pieces},
-        )

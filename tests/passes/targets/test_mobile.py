@@ -137,4 +137,4 @@ def test_a_builder_may_not_serve_an_old_opset(target):
 @pytest.mark.parametrize("target", TAKEN)
 def test_every_condition_is_on_an_operator_that_has_a_builder(target):
     found = provider(target)
-    assert {*found.rules, *found.limits, *found.since, *found.operator_types} <= found.builders
+    assert {*found.rules, *found.since, *found.operator_types} <= found.builders

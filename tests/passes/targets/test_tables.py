@@ -26,7 +26,7 @@ def test_a_table_has_a_source_and_a_date_and_names_real_operands(name):
     assert date.fromisoformat(table["date"]).year >= 2023
     for op_type, rows in table.get("limits", {}).items():
         for kind, *arguments in rows:
-            assert kind in limits._LIMITS
+            assert kind in limits.LIMITS
             schema = onnx_schema("", op_type, 24)
             if kind in ("rank", "static", "dtype", "omitted", "constant", "zero"):
                 assert arguments[0] in [each.name for each in schema.inputs], op_type

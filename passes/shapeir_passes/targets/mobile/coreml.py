@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shapeir_passes.targets.mobile.candidate import (
+from shapeir_passes.targets.candidate import (
     Candidate,
     Rules,
     are_fixed,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from shapeir.plugin import DType
-from shapeir_passes.targets.mobile.candidate import (
+from shapeir_passes.targets.candidate import (
     Candidate,
     Rule,
     Rules,

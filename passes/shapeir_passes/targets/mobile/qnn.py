@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import prod
 
-from shapeir_passes.targets.mobile.candidate import (
+from shapeir_passes.targets.candidate import (
     Candidate,
     Rules,
     are_fixed,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shapeir.plugin import Dim, DType, Graph, Node, Origin, Severity, TensorShape, listed
 from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
+from shapeir_passes.targets.candidate import Candidate
 from shapeir_passes.targets.codes import (
     TARGET_DTYPE,
     TARGET_LIMIT,
@@ -12,7 +13,6 @@ from shapeir_passes.targets.codes import (
     TARGET_UNCHECKED,
     TARGET_VERSION,
 )
-from shapeir_passes.targets.limits import Site
 from shapeir_passes.targets.operands import Origins, main_operand, shape_operands
 from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tensorrt.releases import Parser, first_release_with
@@ -101,7 +101,7 @@ class Import:
         if node.op_type == "QuantizeLinear" and node.outputs[0] in self.retyped:
             advice = "int8 ends at 127: quantise to int8, with zero points of 0"
             yield Objection(TARGET_DTYPE, "uint8 is replaced by int8", advice, Severity.WARNING)
-        yield from broken_rules(Site(self.survey.context, self.origins, node), operator.rules)
+        yield from broken_rules(Candidate(self.survey.context, self.origins, node), operator.rules)
 
     def _retype(self, node: Node) -> None:
         """Record the uint8 outputs that the parser gives another type."""

@@ -1,11 +1,12 @@
-"""The limits that only TensorRT's parser has. Each returns what a node needs and lacks."""
+"""The rules that only TensorRT's data file names."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shapeir.plugin import DType, Severity
+from shapeir_passes.targets.candidate import Candidate, Slot, UndecidedError, are_fixed, breaches
 from shapeir_passes.targets.codes import TARGET_LIMIT
-from shapeir_passes.targets.limits import Site, breaches
+from shapeir_passes.targets.limits import LIMITS, by_name, rule_of
 from shapeir_passes.targets.survey import Objection
 from shapeir_passes.targets.tensorrt.releases import Rule
 
@@ -13,10 +14,10 @@ _INTERPOLATED_AXES = {"linear": 3, "bilinear": 3, "cubic": 2}
 _NO_TRIP_LIMIT = 2**31 - 1
 
 
-def broken_rules(site: Site, rules: Sequence[Rule]) -> Iterator[Objection]:
+def broken_rules(candidate: Candidate, rules: Sequence[Rule]) -> Iterator[Objection]:
     """Yield an error where the parser's source shows a limit, and else a warning."""
     for rule in rules:
-        for objection in breaches(site, {site.node.op_type: [rule.limit]}, OWN_LIMITS):
+        for objection in breaches(candidate, [rule_of(rule.limit, KINDS)]):
             if objection.code is not TARGET_LIMIT or rule.effect == "refused":
                 yield objection
             elif rule.effect == "wrong":
@@ -26,172 +27,157 @@ def broken_rules(site: Site, rules: Sequence[Rule]) -> Iterator[Objection]:
                 yield replace(objection, phrase=phrase, severity=Severity.WARNING)
 
 
-def _slot(site: Site, index: int) -> str:
-    return next(iter(site.node.inputs[index:]), "")
-
-
-def _numbers(site: Site, tensor: str) -> list[float]:
-    """Return the values of a tensor that is constant, or none if they are not known."""
-    if tensor not in site.origins.constant:
-        return []
-    if (array := site.context.graph.small_constant(tensor)) is not None:
-        return [] if array.dtype.kind in "OSUc" else [*array.astype(float).flat]
-    elements = site.context.value(tensor).elements or ()
-    numbers = [float(element) for element in elements if isinstance(element, int | float)]
-    return numbers if len(numbers) == len(elements) else []
-
-
-def _is_weights(site: Site, tensor: str) -> bool:
-    """Return whether the parser has a tensor's values. It folds no constants."""
-    if tensor not in site.origins.constant:
+def _is_weights(candidate: Candidate, slot: Slot) -> bool:
+    """Return whether the parser has an input's values. It folds no constants."""
+    if (tensor := candidate.input(slot)) not in candidate.origins.constant:
         return False
-    producer = site.context.graph.producers[tensor]
+    producer = candidate.context.graph.producers[tensor]
     is_passed_on = producer.is_function_call or producer.op_type in ("Constant", "Identity")
     return is_passed_on or not producer.is_operator
 
 
-def _stored(site: Site, name: str) -> str | None:
-    if not (tensor := site.input(name)) or _is_weights(site, tensor):
-        return None
-    if tensor in site.origins.constant:
-        return f"{name} to be folded into an initializer"
-    return f"{name} to be constant"
+def _stored(candidate: Candidate, name: str) -> Iterator[str]:
+    if candidate.varies(name):
+        yield f"{name} to be constant"
+    elif candidate.input(name) and not _is_weights(candidate, name):
+        yield f"{name} to be folded into an initializer"
 
 
-def _computed(site: Site, name: str) -> str | None:
-    producer = site.context.graph.producers.get(site.input(name))
-    is_stored = producer and (
-        producer in site.context.graph.stored or producer.op_type == "Constant"
-    )
-    return f"{name} not to be a constant" if is_stored else None
+def _computed(candidate: Candidate, name: str) -> Iterator[str]:
+    graph = candidate.context.graph
+    producer = graph.producers.get(candidate.input(name))
+    if producer and (producer in graph.stored or producer.op_type == "Constant"):
+        yield f"{name} not to be a constant"
 
 
-def _absent(site: Site, name: str) -> str | None:
-    is_given = any(attribute.name == name for attribute in site.node.proto.attribute)
-    return f"its attribute {name} to be omitted" if is_given else None
+def _absent(candidate: Candidate, name: str) -> Iterator[str]:
+    if any(attribute.name == name for attribute in candidate.node.proto.attribute):
+        yield f"its attribute {name} to be omitted"
 
 
-def _opset_below(site: Site, ceiling: int) -> str | None:
-    return f"an opset below {ceiling}" if (site.node.opset or 0) >= ceiling else None
+def _opset_below(candidate: Candidate, ceiling: int) -> Iterator[str]:
+    if (candidate.node.opset or 0) >= ceiling:
+        yield f"an opset below {ceiling}"
 
 
-def _bytes_with_floats(site: Site) -> str | None:
-    dtypes = {site.context.shape(name).dtype for name in (_slot(site, 0), *site.node.outputs)}
+def _bytes_with_floats(candidate: Candidate) -> Iterator[str]:
+    tensors = (candidate.input(0), *candidate.node.outputs)
+    dtypes = {candidate.context.shape(name).dtype for name in tensors}
     others = (dtype for dtype in dtypes if dtype and dtype is not DType.UINT8)
-    is_refused = DType.UINT8 in dtypes and not all(dtype.is_float for dtype in others)
-    return "a float type on the other side of uint8" if is_refused else None
+    if DType.UINT8 in dtypes and not all(dtype.is_float for dtype in others):
+        yield "a float type on the other side of uint8"
 
 
-def _zero_point(site: Site) -> str | None:
-    return "its zero point to be 0" if any(_numbers(site, _slot(site, 2))) else None
+def _zero_point(candidate: Candidate) -> Iterator[str]:
+    if any(_read(candidate, 2)):
+        yield "its zero point to be 0"
 
 
-def _constant_zero_point(site: Site) -> str | None:
-    tensor = _slot(site, 2)
-    return "a constant zero point" if tensor and tensor not in site.origins.constant else None
+def _constant_zero_point(candidate: Candidate) -> Iterator[str]:
+    if candidate.varies(2):
+        yield "a constant zero point"
 
 
-def _has_zero_point(site: Site) -> str | None:
-    return None if _slot(site, 2) else "a zero point"
+def _has_zero_point(candidate: Candidate) -> Iterator[str]:
+    if not candidate.input(2):
+        yield "a zero point"
 
 
-def _positive_scale(site: Site) -> str | None:
-    tensor = _slot(site, 1)
-    is_refused = _is_weights(site, tensor) and any(scale <= 0 for scale in _numbers(site, tensor))
-    return "every scale to be above 0" if is_refused else None
+def _positive_scale(candidate: Candidate) -> Iterator[str]:
+    if _is_weights(candidate, 1) and any(scale <= 0 for scale in _read(candidate, 1)):
+        yield "every scale to be above 0"
 
 
-def _equation(site: Site) -> str:
-    return str(site.node.attribute("equation", ""))
+def _read(candidate: Candidate, slot: Slot) -> list[float]:
+    """Return scales or zero points, or none if there are so many that they count as weights."""
+    try:
+        return candidate.numbers(slot)
+    except UndecidedError:
+        return []
 
 
-def _lower_case(site: Site) -> str | None:
-    return "an equation in lower case" if any(map(str.isupper, _equation(site))) else None
+def _lower_case(candidate: Candidate) -> Iterator[str]:
+    if any(map(str.isupper, candidate.node.attribute("equation", ""))):
+        yield "an equation in lower case"
 
 
-def _no_ellipsis(site: Site) -> str | None:
-    return "an equation without an ellipsis" if "..." in _equation(site) else None
+def _no_ellipsis(candidate: Candidate) -> Iterator[str]:
+    if "..." in candidate.node.attribute("equation", ""):
+        yield "an equation without an ellipsis"
 
 
-def _no_diagonal(site: Site) -> str | None:
-    terms = _equation(site).partition("->")[0].split(",")
+def _no_diagonal(candidate: Candidate) -> Iterator[str]:
+    terms = candidate.node.attribute("equation", "").partition("->")[0].split(",")
     subscripts = ([*filter(str.isalpha, term)] for term in terms)
-    is_diagonal = any(len(set(letters)) < len(letters) for letters in subscripts)
-    return "each letter only once in an operand" if is_diagonal else None
+    if any(len(set(letters)) < len(letters) for letters in subscripts):
+        yield "each letter only once in an operand"
 
 
-def _known_sampling(site: Site) -> str | None:
+def _known_sampling(candidate: Candidate) -> Iterator[str]:
     # Opset 20 renamed the modes. The parser samples the nearest pixel for a name it does not know.
-    if (mode := site.node.attribute("mode")) not in ("linear", "cubic"):
-        return None
-    return f"an opset below 20, where the mode {mode} is called bi{mode}"
+    if (mode := candidate.node.attribute("mode")) in ("linear", "cubic"):
+        yield f"an opset below 20, where the mode {mode} is called bi{mode}"
 
 
-def _trip_count(site: Site) -> str | None:
+def _trip_count(candidate: Candidate) -> Iterator[str]:
     # Without a count, the parser gives every scan output a length of 1024.
-    count = _slot(site, 0)
-    is_open = not count or (
-        _is_weights(site, count) and any(trips >= _NO_TRIP_LIMIT for trips in _numbers(site, count))
-    )
-    scanned = site.node.outputs[max(len(site.node.inputs) - 2, 0) :]
-    return "a trip count for its scan outputs" if is_open and any(scanned) else None
+    node = candidate.node
+    if not any(node.outputs[max(len(node.inputs) - 2, 0) :]):
+        return
+    counts = candidate.numbers(0) if _is_weights(candidate, 0) else []
+    if not candidate.input(0) or any(trips >= _NO_TRIP_LIMIT for trips in counts):
+        yield "a trip count for its scan outputs"
 
 
-def _reduces(site: Site) -> str | None:
-    if not site.node.attribute("noop_with_empty_axes"):
-        return None
-    axes = _slot(site, 1)
-    return None if axes and 0 not in site.ranked(axes) else "axes to reduce"
+def _reduces(candidate: Candidate) -> Iterator[str]:
+    is_optional = candidate.node.attribute("noop_with_empty_axes")
+    if is_optional and (not candidate.input(1) or 0 in candidate.dims(1)):
+        yield "axes to reduce"
 
 
-def _rounding(site: Site) -> str | None:
-    if site.node.attribute("coordinate_transformation_mode") != "tf_half_pixel_for_nn":
-        return None
-    is_default = site.node.attribute("nearest_mode") in (None, "round_prefer_floor")
-    return None if is_default else "nearest_mode to be round_prefer_floor for tf_half_pixel_for_nn"
+def _rounding(candidate: Candidate) -> Iterator[str]:
+    _, mapping, rounding = candidate.resize_modes()
+    if mapping == "tf_half_pixel_for_nn" and rounding != "round_prefer_floor":
+        yield "nearest_mode to be round_prefer_floor for tf_half_pixel_for_nn"
 
 
-def _interpolated_axes(site: Site) -> str | None:
-    mode = site.node.attribute("mode", "nearest")
+def _interpolated_axes(candidate: Candidate) -> Iterator[str]:
+    attribute = candidate.node.attribute
+    mode = attribute("mode", "nearest")
     if not (count := _INTERPOLATED_AXES.get(mode)):
-        return None
-    scales = site.node.attribute("scales") or _numbers(site, site.input("scales"))
+        return
+    scales = attribute("scales") or candidate.numbers("scales")
     if all(scale == 1 for scale in scales):
-        return None
-    rank = site.ranked(site.node.inputs[0]).rank
-    axes = (axis + rank if axis < 0 else axis for axis in site.node.attribute("axes", range(rank)))
-    if all(scale == 1 or axis >= rank - count for axis, scale in zip(axes, scales)):
-        return None
-    return f"to scale only the last {count} axes in {mode} mode"
+        return
+    rank = len(candidate.dims())
+    axes = (axis + rank if axis < 0 else axis for axis in attribute("axes", range(rank)))
+    if any(scale != 1 and axis < rank - count for axis, scale in zip(axes, scales)):
+        yield f"to scale only the last {count} axes in {mode} mode"
 
 
-def _every_axis(site: Site) -> str | None:
-    axes = site.node.attribute("axes")
-    if axes is None or [*axes] == [*range(site.ranked(site.node.inputs[0]).rank)]:
-        return None
-    return "its attribute axes to be omitted"
+def _every_axis(candidate: Candidate) -> Iterator[str]:
+    axes = candidate.node.attribute("axes")
+    if axes is not None and [*axes] != [*range(len(candidate.dims()))]:
+        yield "its attribute axes to be omitted"
 
 
-def _even_parts(site: Site) -> str | None:
-    if not (parts := site.node.attribute("num_outputs")):
-        return None
-    sizes = site.ranked(site.node.inputs[0])[site.node.attribute("axis", 0) :][:1]
-    is_uneven = any(isinstance(size, int) and size % parts for size in sizes)
-    return "parts of equal size, or the input split" if is_uneven else None
+def _even_parts(candidate: Candidate) -> Iterator[str]:
+    if parts := candidate.node.attribute("num_outputs"):
+        sizes = candidate.dims()[candidate.node.attribute("axis", 0) :][:1]
+        if any(isinstance(size, int) and size % parts for size in sizes):
+            yield "parts of equal size, or the input split"
 
 
-def _squeezed_axes(site: Site) -> str | None:
-    if _slot(site, 1) or site.node.attribute("axes"):
-        return None
-    return None if site.ranked(site.node.inputs[0]).is_static else "axes, or a static shape"
+def _squeezed_axes(candidate: Candidate) -> Iterator[str]:
+    has_axes = candidate.input(1) or candidate.node.attribute("axes")
+    if not (has_axes or are_fixed(candidate.dims())):
+        yield "axes, or a static shape"
 
 
-OWN_LIMITS: Mapping[str, Callable[..., str | None]] = {
-    test.__name__.lstrip("_"): test
-    for test in (
-        *(_stored, _computed, _absent, _opset_below, _bytes_with_floats, _zero_point),
-        *(_constant_zero_point, _has_zero_point, _positive_scale, _lower_case, _no_ellipsis),
-        *(_no_diagonal, _known_sampling, _trip_count, _reduces, _rounding, _interpolated_axes),
-        *(_every_axis, _even_parts, _squeezed_axes),
-    )
-}
+KINDS = by_name(
+    *LIMITS.values(),
+    *(_stored, _computed, _absent, _opset_below, _bytes_with_floats, _zero_point),
+    *(_constant_zero_point, _has_zero_point, _positive_scale, _lower_case, _no_ellipsis),
+    *(_no_diagonal, _known_sampling, _trip_count, _reduces, _rounding, _interpolated_axes),
+    *(_every_axis, _even_parts, _squeezed_axes),
+)

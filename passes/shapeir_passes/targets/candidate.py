@@ -1,53 +1,74 @@
-"""A node as a provider sees it when it decides whether to take it."""
+"""The one interface for rules: a node as a target sees it when it decides whether to take it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from shapeir.plugin import Context, Node, TensorShape, listed
+from shapeir.plugin import Context, DType, Node, TensorShape, listed
+from shapeir_passes.targets.calls import onnx_schema
+from shapeir_passes.targets.codes import TARGET_LIMIT, TARGET_UNCHECKED
 from shapeir_passes.targets.operands import Origins
+from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection
+
+Slot: TypeAlias = int | str
+"""An input, by its position or by the name that the spec gives it."""
 
 
-class UnknownValueError(Exception):
-    """A rule needs the elements of a constant, and they could not be read."""
+class UndecidedError(Exception):
+    """A rule needs something that is not known. The message says what."""
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A sound node whose inputs all have a rank. They are named by their slot."""
+    """A node. Asking for a rank, a type or a value that is not known raises `UndecidedError`."""
 
     context: Context
     origins: Origins
     node: Node
 
-    def input(self, slot: int) -> str:
-        return next(iter(self.node.inputs[slot:]), "")
+    def input(self, slot: Slot) -> str:
+        """Return the name of an input, which is empty if it is omitted."""
+        if isinstance(slot, int):
+            return next(iter(self.node.inputs[slot:]), "")
+        schema = onnx_schema(self.node.domain, self.node.op_type, self.node.opset)
+        formals = zip(schema.inputs if schema else (), self.node.inputs)
+        return next((tensor for formal, tensor in formals if formal.name == slot), "")
 
-    def shape(self, slot: int = 0) -> TensorShape:
+    def shape(self, slot: Slot = 0) -> TensorShape:
         return self.context.graph.shape(self.input(slot))
 
-    def dims(self, slot: int = 0) -> tuple[Any, ...]:
-        return tuple(self.shape(slot)) if self.input(slot) else ()
+    def dtype(self, slot: Slot = 0) -> DType:
+        if not (dtype := self.shape(slot).dtype):
+            raise UndecidedError(UNTYPED.phrase)
+        return dtype
+
+    def dims(self, slot: Slot = 0) -> tuple[Any, ...]:
+        """Return the dims of an input, or none if it is omitted."""
+        return self.dims_of(name) if (name := self.input(slot)) else ()
+
+    def dims_of(self, tensor: str) -> tuple[Any, ...]:
+        if not (shape := self.context.graph.shape(tensor)).has_rank:
+            raise UndecidedError(UNRANKED.phrase)
+        return tuple(shape)
 
     @property
     def output_dims(self) -> tuple[Any, ...]:
-        """The dims of the first output, or none if its rank is unknown."""
-        shape = self.context.graph.shape(self.node.outputs[0])
-        return tuple(shape) if shape.has_rank else ()
+        return self.dims_of(self.node.outputs[0])
 
-    def varies(self, slot: int) -> bool:
+    def varies(self, slot: Slot) -> bool:
         """Return whether an input is given and is not constant."""
         return bool(self.input(slot)) and self.input(slot) not in self.origins.constant
 
-    def numbers(self, slot: int) -> list[Any]:
+    def numbers(self, slot: Slot) -> list[Any]:
         """Return the elements of a constant input, and none for any other."""
         if (name := self.input(slot)) not in self.origins.constant or self.shape(slot).is_empty:
             return []
         if (array := self.context.graph.small_constant(name)) is not None:
-            return [*array.ravel().tolist()]
-        elements = self.context.value(name).elements
+            elements = array.ravel().tolist()
+        else:
+            elements = self.context.value(name).elements
         if elements is None or not all(isinstance(item, int | float) for item in elements):
-            raise UnknownValueError
+            raise UndecidedError("the value of a constant operand is not known")
         return [*elements]
 
     def made_by(self, op_type: str, slot: int = 0) -> bool:
@@ -117,6 +138,16 @@ Rule: TypeAlias = Callable[[Candidate], Iterator[str]]
 
 Rules: TypeAlias = Mapping[str, tuple[Rule, ...]]
 """The rules of each operator."""
+
+
+def breaches(candidate: Candidate, rules: Iterable[Rule]) -> Iterator[Objection]:
+    """Yield what a node needs and lacks, and a doubt for each rule that cannot decide."""
+    for rule in rules:
+        try:
+            for need in rule(candidate):
+                yield Objection(TARGET_LIMIT, f"{candidate.node.op_type} needs {need}")
+        except UndecidedError as undecided:
+            yield Objection(TARGET_UNCHECKED, str(undecided))
 
 
 def are_fixed(dims: tuple[Any, ...]) -> bool:
