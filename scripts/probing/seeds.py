@@ -58,7 +58,7 @@ def _ones(tensor: onnx.TypeProto.Tensor) -> Any:
     if not tensor.elem_type:
         return None
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-    return np.full([x.dim_value for x in tensor.shape.dim], "1" if dtype == object else 1, dtype)
+    return np.full([x.dim_value for x in tensor.shape.dim], "1" if dtype.kind == "O" else 1, dtype)
 
 
 def _probe(model: onnx.ModelProto, data: Sequence[Any]) -> Probe:

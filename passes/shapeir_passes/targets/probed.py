@@ -56,6 +56,25 @@ class Answer:
 class Probed:
     rows: Mapping[str, Sequence[Sequence[Any]]]
 
+    def _rows(self, call: Call) -> Sequence[Sequence[Any]]:
+        return self.rows.get(table_key(call.domain, call.op_type), ())
+
+    def _tried(self, call: Call) -> Any:
+        version = version_of(call)
+        return next((row[2] for row in self._rows(call) if row[0] <= version <= row[1]), None)
+
+    def has(self, call: Call) -> bool:
+        """Return whether this version of the operator was probed."""
+        return self._tried(call) is not None and not is_newer_than_onnx(call.domain, call.opset)
+
+    def lack(self, call: Call) -> str | None:
+        """Return the refusal, if no form of this version of the operator was taken."""
+        if self._tried(call) is not False:
+            return None
+        if all(row[2] is False for row in self._rows(call)):
+            return "is not supported"
+        return f"has no kernel for its version {version_of(call)}"
+
     def answer_for(self, graph: Graph, origins: Origins, node: Node) -> Answer:
         shape = graph.shape(node.inputs[0]) if node.inputs and node.inputs[0] else None
         rank = shape.rank if shape is not None and shape.has_rank else None
@@ -64,14 +83,11 @@ class Probed:
 
     def answer(self, call: Call, constant: Sequence[bool] = (), rank: int | None = None) -> Answer:
         """Judge a call. It is unknown if its operator, version or a type was not probed."""
-        rows, version = self.rows.get(table_key(call.domain, call.op_type), ()), version_of(call)
-        tried = next((row[2] for row in rows if row[0] <= version <= row[1]), None)
-        if tried is None or is_newer_than_onnx(call.domain, call.opset):
+        if not self.has(call):
             return Answer(is_known=False)
-        if tried is False:
-            has_other = any(row[2] is not False for row in rows)
-            return Answer(f"is not supported{f' in its version {version}' if has_other else ''}")
-        answer = Answer()
+        if lack := self.lack(call):
+            return Answer(lack)
+        answer, tried = Answer(), self._tried(call)
         for feature in features(call, constant, rank):
             values = tried.get(feature.key, "").split()
             if REFUSED + feature.value in values:

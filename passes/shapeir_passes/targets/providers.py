@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from shapeir.plugin import Context, DType, Node
-from shapeir_passes.targets.calls import Call, call_of, is_newer_than_onnx, onnx_schema
+from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.candidate import Candidate, Rules, breaches
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_UNCHECKED
@@ -16,11 +16,13 @@ from shapeir_passes.targets.mobile.coreml import RULES as COREML_RULES
 from shapeir_passes.targets.mobile.nnapi import RULES as NNAPI_RULES
 from shapeir_passes.targets.mobile.qnn import RULES as QNN_RULES
 from shapeir_passes.targets.operands import Origins, main_operand
+from shapeir_passes.targets.probed import Probed
 from shapeir_passes.targets.survey import NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
+_PROBED_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
 _RULES = {"coreml": COREML_RULES, "nnapi": NNAPI_RULES, "qnn": QNN_RULES}
 
 
@@ -34,9 +36,15 @@ class Provider:
     operator_types: Mapping[str, frozenset[DType]]  # for those that differ from `types`
     max_rank: int | None
     is_static: bool
+    probed: Probed | None  # its answers, which come before the lists that are kept by hand
+    lacks: frozenset[str]  # of the operators that cannot be probed
 
     def lack(self, call: Call) -> str | None:
         """Return what it has no implementation for, if anything."""
+        if self.probed and self.probed.has(call):
+            return self.probed.lack(call)
+        if self.probed and call.domain in _PROBED_DOMAINS and call.op_type not in self.lacks:
+            return None
         if call.op_type in self.builders and call.domain in ("", "com.microsoft"):
             first = self.since.get(call.op_type, 1)
             return (
@@ -58,7 +66,7 @@ def provider(name: str) -> Provider:
         table.get("operators", {}),
         frozenset(table.get("builders", "").split()),
         table.get("since", {}),
-        rules_of(table["limits"], _RULES.get(name, {})),
+        rules_of(table.get("limits", {}), _RULES.get(name, {})),
         frozenset(map(DType.parse, table["types"])) if "types" in table else None,
         {
             op_type: frozenset(map(DType.parse, names))
@@ -66,6 +74,8 @@ def provider(name: str) -> Provider:
         },
         table.get("max_rank"),
         table.get("static", False),
+        Probed(table["probed"]) if "probed" in table else None,
+        frozenset(table.get("lacks", "").split()),
     )
 
 
@@ -144,13 +154,30 @@ class Placement:
         if DYNAMIC in shapes:  # other reasons, such as a computed operand, often go with it
             yield DYNAMIC
             return
+        yield from self._answers(node, call, provider)
         yield from self._types(node, provider)
         yield from shapes
         if node not in self.faulty:
             candidate = Candidate(self.context, self.origins, node)
             yield from breaches(candidate, provider.rules.get(node.op_type, ()))
 
+    def _answers(self, node: Node, call: Call, provider: Provider) -> Iterator[Objection]:
+        if provider.probed is None:
+            return
+        answer = provider.probed.answer_for(self.graph, self.origins, node)
+        is_listed = table_key(call.domain, call.op_type) in provider.kernels
+        if answer.refusal:
+            yield Objection(CPU_FALLBACK, f"{node.operator} {answer.refusal}")
+        elif is_newer_than_onnx(call.domain, call.opset):
+            yield NEWER_OPSET
+        elif answer.feature and answer.feature.value == UNKNOWN:
+            yield UNTYPED
+        elif not answer.is_known and not is_listed:
+            yield Objection(TARGET_UNCHECKED, f"it is not known if this {node.operator} is taken")
+
     def _takes_inlined(self, call: Call, provider: Provider) -> bool:
+        if provider.probed:  # the probes were inlined too
+            return False
         body = self.kernels.inlined(call, catalogue().releases[-1])
         return bool(body) and all(
             not provider.lack(inner) or self._takes_inlined(inner, provider) for inner in body or ()
