@@ -179,6 +179,12 @@ def _verify(parser: ArgumentParser) -> None:
         metavar="OTHER.onnx",
         help="compare the outputs with those of this model",
     )
+    add(
+        "--runtime",
+        metavar="NAME",
+        help="run it on this too, and compare with the CPU: openvino, webgpu, cuda, tensorrt, "
+        "coreml, qnn, nnapi, onnxruntime, or the name of an execution provider",
+    )
     add("--outputs", action="append", metavar="NAME,...", help="compare only these outputs")
     flags.add_tolerances(add)
     add(

@@ -32,6 +32,7 @@ def run(arguments: Namespace) -> Status:
         arguments.precision,
         tolerance,
         reproducer=arguments.reproducer,
+        runtime=arguments.runtime,
     )
     progress = _with_bar if sys.stderr.isatty() else quietly
     with reporting_unreadable(arguments.model, arguments.format):

@@ -6,6 +6,7 @@ from math import floor, isfinite
 
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.backends.comparison import BackendResult
 from shapeir.commands.verify.divergence import as_json
 from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.precision import Precision
@@ -40,7 +41,9 @@ def verification_rows(
         yield from table(cells, indent="  ")
         yield ""
     if verification.against and verification.against.figures:
-        yield from _figure_rows(verification.against.figures)
+        yield from _figure_rows("outputs against the reference", verification.against.figures)
+    if verification.runtime:
+        yield from _backend_rows(verification.runtime)
     if verification.precision:
         yield from _precision_rows(verification.precision)
     yield verdict_row(path, verdict)
@@ -51,6 +54,8 @@ def verification_rows(
         yield faint("  nothing was run")
     for name, agreement in _agreements(verification).items():
         yield faint(f"  {_SUBJECTS[name]}: {_outcome(agreement)}")
+    if verification.runtime:
+        yield faint(f"  {_backend_text(verification.runtime)}")
     for outcome in verification.properties:
         yield faint(f"  {outcome.name}: {_property_text(outcome)}")
     if peak := verification.peak:
@@ -77,6 +82,52 @@ def _outcome(agreement: Agreement) -> str:
     return f"the outputs agree at {counted(len(agreement.compared), 'size')}{rest}"
 
 
+def _backend_rows(result: BackendResult) -> Iterator[Row]:
+    if result.on_cpu:
+        yield f"nodes that {result.backend.name} left to the CPU"
+        names: dict[str, list[str]] = {}
+        for node in result.on_cpu:
+            names.setdefault(node.op_type, []).append(node.name)
+        cells = (
+            (op_type, f"{len(nodes):,}", faint(listed(filter(None, nodes), most=3)))
+            for op_type, nodes in names.items()
+        )
+        yield from table(cells, indent="  ")
+        yield ""
+    if figures := result.agreement.figures:
+        yield from _figure_rows(f"outputs on {result.backend.name}, against the CPU", figures)
+
+
+def _backend_text(result: BackendResult) -> str:
+    name, there, left = result.backend.name, len(result.on_backend), len(result.on_cpu)
+    if not there:
+        return f"on {name}: no node ran there"
+    narrow = result.backend.narrow_float
+    room = f", with room for {narrow}" if narrow and result.agreement.agrees else ""
+    share = f"it took {there:,} of {counted(there + left, 'node')}"
+    return f"on {name}: {_outcome(result.agreement)}{room}; {share}"
+
+
+def _backend_fields(result: BackendResult) -> dict[str, object]:
+    return {
+        "name": result.backend.name,
+        "provider": result.backend.provider,
+        "nodes_on_runtime": [node._asdict() for node in result.on_backend],
+        "nodes_on_cpu": [node._asdict() for node in result.on_cpu],
+        **_agreement_fields(result.agreement),
+    }
+
+
+def _agreement_fields(agreement: Agreement) -> dict[str, object]:
+    return {
+        "agrees": agreement.agrees,
+        "sizes": [trial.sizes for trial in agreement.compared],
+        "left_out": agreement.left_out,
+        "tried": agreement.tried,
+        "figures": {key: _figure_fields(found) for key, found in agreement.figures.items()},
+    }
+
+
 def _property_text(outcome: Outcome) -> str:
     guess = f"; guessed that {outcome.guessed}" if outcome.guessed else ""
     if outcome.reason:
@@ -99,8 +150,8 @@ def _property_fields(outcome: Outcome) -> dict[str, object]:
     }
 
 
-def _figure_rows(figures: Mapping[str, Figures]) -> Iterator[Row]:
-    yield "outputs against the reference"
+def _figure_rows(title: str, figures: Mapping[str, Figures]) -> Iterator[Row]:
+    yield title
     has_scores = any(found.top_choice is not None for found in figures.values())
     heads = ("output", "cosine", "mean error", "same top choice" * has_scores, "largest error")
     rows: list[list[Piece]] = [[*map(faint, heads)]]
@@ -143,13 +194,9 @@ def verification_json(verification: Verification, verdict: Verdict, version: str
     memory = {"peak": {"bytes": peak.bytes, "sizes": peak.sizes}} if peak else {}
     fields: dict[str, object] = {"onnxruntime": version, "runs": runs, **counts, **memory}
     for name, agreement in _agreements(verification).items():
-        fields[name] = {
-            "agrees": agreement.agrees,
-            "sizes": [trial.sizes for trial in agreement.compared],
-            "left_out": agreement.left_out,
-            "tried": agreement.tried,
-            "figures": {key: _figure_fields(found) for key, found in agreement.figures.items()},
-        }
+        fields[name] = _agreement_fields(agreement)
+    if verification.runtime:
+        fields["runtime"] = _backend_fields(verification.runtime)
     fields["properties"] = [*map(_property_fields, verification.properties)]
     if divergence := verification.divergence:
         fields["divergence"] = as_json(divergence)

@@ -105,10 +105,12 @@ class _Search:
         return self.runs.reference if self.runs and is_comparison else None
 
     def run(self) -> Reproducer:
-        if self.finding.code == OUTPUTS_DIFFER.name and not self._reference:
+        evidence = self.finding.evidence
+        has_reference = self._reference or (evidence and "runtime" in evidence.keywords)
+        if self.finding.code == OUTPUTS_DIFFER.name and not has_reference:
             return Reproducer(reason="the reference is not an ONNX model, so it cannot be cut")
         seeds, cuts = self._seeds(), _CUTS_OF_A_RUN if self.runs else _CUTS_OF_A_CHECK
-        if self.finding.evidence and self.finding.evidence.needs_sources:
+        if evidence and evidence.needs_sources:
             cuts = 0  # the seeds are most of the piece, and cannot be cut
         with ExitStack() as stack:
             attempt = partial(self._attempt, self._drafters(seeds, stack))

@@ -11,6 +11,7 @@ from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.extract.folder import Folder
 from shapeir.commands.extract.reproducers import Runs, with_reproducers
+from shapeir.commands.verify.backends.choosing import Backend, backend_named
 from shapeir.commands.verify.cut_reference import same_piece
 from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.peak import judge_peak
@@ -47,13 +48,23 @@ class Request:
     precision: str | None = None
     tolerance: Tolerance = field(default_factory=Tolerance)
     reproducer: PathLike | None = None
+    runtime: str | None = None
 
     def __post_init__(self) -> None:
         if self.precision not in (None, "float16"):
             raise OptionError(f"there is no precision {self.precision!r} to test: use 'float16'")
         tolerance = self.tolerance
-        if self.against is None and (tolerance.outputs or tolerance.min_cosine is not None):
-            raise OptionError("--outputs and --min-cosine need a reference: give it with --against")
+        if self.against is not None and self.runtime is not None:
+            raise OptionError(
+                "--against compares with another model, and --runtime with the CPU: "
+                "run verify once for each"
+            )
+        is_compared = self.against is not None or self.runtime is not None
+        if not is_compared and (tolerance.outputs or tolerance.min_cosine is not None):
+            raise OptionError(
+                "--outputs and --min-cosine need a reference: give it with --against, "
+                "or give --runtime"
+            )
 
 
 @dataclass(frozen=True)
@@ -71,8 +82,9 @@ class Verified(Judged):
 
     @property
     def figures(self) -> Mapping[str, Figures]:
-        """How far each output is from the reference. It is empty without one."""
-        against = self.verification.against
+        """How far each output is from the reference, or with `runtime` from the CPU."""
+        runtime = self.verification.runtime
+        against = runtime.agreement if runtime else self.verification.against
         return against.figures if against else {}
 
     def __repr__(self) -> str:
@@ -90,6 +102,7 @@ def verify(
     outputs: str | Iterable[str] = (),
     min_cosine: float | None = None,
     reproducer: PathLike | None = None,
+    runtime: str | None = None,
     **options: Unpack[Keywords],
 ) -> Verified:
     """Run a model in onnxruntime, and test its shapes and its numbers.
@@ -100,7 +113,7 @@ def verify(
     """
     runtime_version()
     tolerance = Tolerance(rtol, atol, min_cosine=min_cosine, outputs=(*texts_of(outputs),))
-    request = Request(inputs, against, precision, tolerance, reproducer=reproducer)
+    request = Request(inputs, against, precision, tolerance, reproducer, runtime)
     file = read_model(model)
     chosen = Settings.of(options).options_for_one(file.path)
     return verified(analyse(file, chosen), chosen, request)
@@ -115,10 +128,11 @@ def verified(
     chosen = _chosen(request.tolerance.outputs, report.inference.graph.main.outputs)
     request = replace(request, tolerance=replace(request.tolerance, outputs=chosen))
     reference = _reference(request.against, options, report.inference)
+    backend = None if request.runtime is None else backend_named(request.runtime)
     if errors := faults_of(report):
         verification = Verification.none(errors)
     else:
-        verification = _run(report, options, real, reference, request, track)
+        verification = _run(report, options, real, reference, backend, request, track)
         if options.budget is not None:
             tensor_bytes, budget = report.passes.result("cost").memory, parse_bytes(options.budget)
             peak, over = judge_peak(report.inference, tensor_bytes, budget, real)
@@ -176,6 +190,7 @@ def _run(
     options: Options,
     real: Sequence[Arrays],
     reference: Inference | Function | None,
+    backend: Backend | None,
     request: Request,
     track: Track,
 ) -> Verification:
@@ -196,6 +211,8 @@ def _run(
         rows = numbers.rows(report, request.tolerance)
         properties = numbers.properties(report, options, request.tolerance)
         against = None if reference is None else numbers.against(reference, request.tolerance)
+        deployed.close()  # frees its weights
+        on_backend = numbers.on_backend(backend, request.tolerance) if backend else None
     findings = [*shapes.findings, *numbers.findings]
     return replace(
         shapes,
@@ -204,6 +221,7 @@ def _run(
         rows=rows,
         properties=properties,
         against=against,
+        runtime=on_backend,
         precision=precision,
         divergence=numbers.divergence,
     )

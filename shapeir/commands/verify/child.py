@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,15 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from shapeir.commands.verify.backends import OPENVINO, providers
+from shapeir.commands.verify.backends.openvino_session import OpenVinoSession
 from shapeir.commands.verify.storage import Stored, store, store_pickled
 
 _MAX_SESSIONS = 256
 _BITS = {"tensor(bool)": 8, "tensor(float)": 32, "tensor(double)": 64}
 
 _session: Any = None
+_backend = os.environ.get("SHAPEIR_BACKEND")  # takes the place of the CPU in every session
 
 
 def answer(request: tuple[Any, ...]) -> tuple[list[Any], str | None]:
@@ -36,6 +40,12 @@ def _results(action: str, *arguments: Any) -> list[Any]:
     if action == "optimise":
         save_optimised(*arguments)
         return []
+    if action == "providers":
+        return providers.names()
+    if action == "assignment":
+        with suppress(Exception):  # the comparison meets this failure again, and reports it
+            _session.run(None, feeds_of(*arguments))
+        return providers.assignment(_session)
     if action == "idle":
         return [peak_bytes()]
     if action == "measure":
@@ -50,7 +60,10 @@ def _results(action: str, *arguments: Any) -> list[Any]:
 
 def load(path: str, data_folder: str | None, optimised: bool) -> Any:
     """Open a session with the default settings, or one that runs the nodes as they are."""
-    return open_session(path, data_folder, ort.SessionOptions() if optimised else _plain_options())
+    options = ort.SessionOptions() if optimised else _plain_options()
+    if _backend:
+        providers.watch_assignment(options, path)
+    return open_session(path, data_folder, options)
 
 
 def save_optimised(path: str, data_folder: str | None, target: str) -> None:
@@ -75,8 +88,7 @@ def step(
 ) -> list[Stored]:
     """Run a model of one node, and add its outputs to the file at `path`."""
     session = (_node_session if is_kept else _node_session.__wrapped__)(model, data_folder)
-    types = [port.type for port in (*session.get_inputs(), *session.get_outputs())]
-    if all(name.startswith("tensor(") and name != "tensor(string)" for name in types):
+    if not _backend and _has_only_numbers(session):
         feeds = {name: _tensor(stored) for name, stored in inputs.items()}
         return [_store(path, value) for value in session.run_with_ort_values(None, feeds)]
     # Only this call takes sequences and strings, and only the one above gives bfloat16.
@@ -91,9 +103,14 @@ def step(
     ]
 
 
+def _has_only_numbers(session: Any) -> bool:
+    types = [port.type for port in (*session.get_inputs(), *session.get_outputs())]
+    return all(name.startswith("tensor(") and name != "tensor(string)" for name in types)
+
+
 @lru_cache(_MAX_SESSIONS)
 def _node_session(model: bytes, data_folder: str | None) -> Any:
-    options = _plain_options()
+    options = ort.SessionOptions() if _backend else _plain_options()
     options.intra_op_num_threads = 1  # or each session would start threads of its own
     return open_session(model, data_folder, options)
 
@@ -133,14 +150,21 @@ def peak_bytes() -> int:
 def open_session(model: str | bytes, data_folder: str | None, options: Any) -> Any:
     options.log_severity_level = 4
     if data_folder is None:
-        return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return _session_of(model, options)
     # The runtime looks in another folder only for a model that it is given as bytes.
     os.chdir(data_folder)  # before 1.21, it looks only in the working directory
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", data_folder
     )
-    data = Path(model).read_bytes() if isinstance(model, str) else model
-    return ort.InferenceSession(data, options, ["CPUExecutionProvider"])
+    return _session_of(Path(model).read_bytes() if isinstance(model, str) else model, options)
+
+
+def _session_of(model: str | bytes, options: Any) -> Any:
+    if _backend == OPENVINO:
+        return OpenVinoSession(model)
+    if _backend:
+        return providers.open_on(_backend, model, options)
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def feeds_of(arrays: dict[str, Any], foreign: dict[str, tuple[Any, int]]) -> dict[str, Any]:

@@ -36,9 +36,15 @@ class MeasuredComparison(Comparison):
     """
 
     def __init__(
-        self, inference: Inference, run: Run, reference: Run, tolerance: Tolerance, noise: float
+        self,
+        inference: Inference,
+        run: Run,
+        reference: Run,
+        tolerance: Tolerance,
+        noise: float,
+        is_copy: bool = False,
     ) -> None:
-        super().__init__(run, reference, lambda _, a, b: tolerance.difference(a, b))
+        super().__init__(run, reference, lambda _, a, b: tolerance.difference(a, b), is_copy)
         self._inference, self._tolerance, self._noise = inference, tolerance, noise
         self._padding = Padding(inference)
         self._noisiest: dict[str, tuple[tuple[bool, float], Trial, Case]] = {}

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.runtime import Runtime, new_runtime
+from shapeir.commands.verify.runtime import Answer, Runtime, new_runtime
 from shapeir.commands.verify.sessions import RunError
 from shapeir.commands.verify.stepping import Stepper
 from shapeir.commands.verify.storage import StorageError, Stored
 from shapeir.commands.verify.stored_arrays import store_value, value_of
 from shapeir.files.model_file import ARRAY_DTYPES
+from shapeir.graph import Node
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Recording:
     def __init__(self) -> None:
         self.failure: str | None = None  # why the entries end before the run does
         self.cut_short: Set[str] = frozenset()  # the keys of the loops whose last trips it lacks
+        self.refusals: Mapping[Node, Answer] = {}  # the nodes that a backend could not run alone
         self._stored: dict[Observed, Stored] = {}
         self._folder = TemporaryDirectory(prefix="shapeir-")
         self._path = Path(self._folder.name, "values").absolute()
@@ -61,10 +63,16 @@ class Recording:
             self.failure = str(error)
             return None
 
-    def run(self, inference: Inference, feeds: Mapping[str, Any], runtime: Runtime) -> None:
+    def run(
+        self,
+        inference: Inference,
+        feeds: Mapping[str, Any],
+        runtime: Runtime,
+        backend: Runtime | None = None,
+    ) -> None:
         """Add the feeds, the weights and all that a model makes, as far as the run gets."""
-        stepper = Stepper(inference, runtime, self._path, self._list)
-        self.cut_short = stepper.cut_short
+        stepper = Stepper(inference, runtime, self._path, self._list, backend)
+        self.cut_short, self.refusals = stepper.cut_short, stepper.refusals
         try:
             stepper.run(feeds)
         except (RunError, StorageError) as error:
@@ -92,14 +100,17 @@ class Recording:
 
 
 def record(
-    inference: Inference, feeds: Mapping[str, Any], runtime: Runtime | None = None
+    inference: Inference,
+    feeds: Mapping[str, Any],
+    runtime: Runtime | None = None,
+    backend: Runtime | None = None,
 ) -> Recording:
-    """Run a model's nodes as they are, in onnxruntime.
+    """Run a model's nodes as they are, in onnxruntime or, as far as they go there, on a `backend`.
 
     Recordings that share a `runtime` share its process and its sessions. It keeps its model.
     """
     with ExitStack() as unfinished, ExitStack() as own:
         recording = unfinished.enter_context(Recording())
-        recording.run(inference, feeds, runtime or own.enter_context(new_runtime()))
+        recording.run(inference, feeds, runtime or own.enter_context(new_runtime()), backend)
         unfinished.pop_all()
     return recording

@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 
 from shapeir import processes
+from shapeir.commands.verify.backends import OPENVINO
 from shapeir.commands.verify.storage import Stored
 from shapeir.commands.verify.stored_arrays import as_raw_data
 from shapeir.errors import ShapeirError
@@ -36,6 +37,8 @@ _MIN_MAPPED_ELEMENTS = 1 << 16
 _NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|cpp|h):\d+ (?:.*? was false\. )?"
+    r"|(?:Exception from|Check '.*?' failed at) \S+:\d+:"  # OpenVINO's
+    r"|(?s:FrontEnd API failed with .*Summary:\s*-- )|To facilitate the conversion of (?s:.*)"
 )
 
 
@@ -76,7 +79,9 @@ def runtime_version(user: str = "verify") -> str:
 class Runtime:
     """Holds one model at a time. It writes only in `folder`, and starts again after a crash."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, provider: str = "") -> None:
+        """With the `provider` of a backend, every model runs on that and not on the CPU."""
+        self._provider = provider
         self._path = folder / f"{folder.name}.onnx"  # a name that no file of weights has
         self._data_folder: str | None = None
         self._optimised = self._is_loaded = False
@@ -84,7 +89,7 @@ class Runtime:
 
     def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> Answer:
         """Load `proto`, which is an edited copy of the model in `file` and is changed here."""
-        self._write(file, proto, in_place=True)
+        self._write(file, proto, in_place=not self._provider)
         self._optimised = optimised
         return self._reload()
 
@@ -97,6 +102,14 @@ class Runtime:
     def outputs(self, feeds: Mapping[str, Any]) -> Answer:
         """Run the model. The trace is its outputs, in their order."""
         return self._run(feeds, "outputs")
+
+    def providers(self) -> Answer:
+        """The trace is the providers that are installed, and all that onnxruntime knows."""
+        return self._ask("providers")
+
+    def assignment(self, feeds: Mapping[str, Any]) -> Answer:
+        """Run the model on a provider. The trace has each node's provider, operator and name."""
+        return self._run(feeds, "assignment")
 
     def measure(self, file: ModelFile, feeds: Mapping[str, Any]) -> Answer:
         """Run the model as it is. The trace is the process's peak in bytes, before and after."""
@@ -161,7 +174,8 @@ class Runtime:
 
     def _ask(self, *request: object) -> Answer:
         if self._child is None:
-            self._child = processes.start(_ANSWER, is_quiet=True, ORT_DISABLE_TELEMETRY="1")
+            variables = {"ORT_DISABLE_TELEMETRY": "1", "SHAPEIR_BACKEND": self._provider}
+            self._child = processes.start(_ANSWER, is_quiet=True, **variables)
         try:
             trace, error = self._child.ask(request, MAX_SECONDS)
         except TimeoutError:
@@ -169,16 +183,20 @@ class Runtime:
             return Answer(Ending.TIMEOUT, message=f"it takes more than {MAX_SECONDS} seconds")
         except processes.DiedError as death:
             self.close()
-            return Answer(Ending.CRASH, message=f"onnxruntime crashed: its process {death}")
+            name = OPENVINO if self._provider == OPENVINO else "onnxruntime"
+            return Answer(Ending.CRASH, message=f"{name} crashed: its process {death}")
         if error is None:
             return Answer(Ending.DONE, trace)
         return Answer(Ending.ERROR, message=" ".join(_NOISE.sub("", error).split()))
 
 
 @contextmanager
-def new_runtime() -> Iterator[Runtime]:
+def new_runtime(provider: str = "") -> Iterator[Runtime]:
     """Give a runtime whose process and folder are gone when the block ends."""
-    with TemporaryDirectory(prefix="shapeir-") as folder, closing(Runtime(Path(folder))) as runtime:
+    with (
+        TemporaryDirectory(prefix="shapeir-") as folder,
+        closing(Runtime(Path(folder), provider)) as runtime,
+    ):
         yield runtime
 
 

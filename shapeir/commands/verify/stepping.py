@@ -33,14 +33,25 @@ Watcher: TypeAlias = Callable[[str, TripNumbers, Stored], object]
 
 
 class Stepper:
-    """One run. It adds values to the file at `path`, and shows each to `watch`."""
+    """One run. It adds values to the file at `path`, and shows each to `watch`.
 
-    def __init__(self, inference: Inference, runtime: Runtime, path: Path, watch: Watcher) -> None:
+    With a `backend`, only the nodes that it cannot run alone are run by `runtime`.
+    """
+
+    def __init__(
+        self,
+        inference: Inference,
+        runtime: Runtime,
+        path: Path,
+        watch: Watcher,
+        backend: Runtime | None = None,
+    ) -> None:
         self._inference, self._graph, self._runtime = inference, inference.graph, runtime
-        self._path, self._watch = path, watch
+        self._path, self._watch, self._backend = path, watch, backend
         self._values: dict[str, Stored] = {}  # the latest of each tensor
         self._steps = 0
         self.cut_short: set[str] = set()  # the keys of the loops with trips that were not seen
+        self.refusals: dict[Node, Answer] = {}  # of the backend
 
     def run(self, feeds: Mapping[str, Any]) -> None:
         """Raise `RunError` or `StorageError` if the run does not reach its end."""
@@ -123,19 +134,32 @@ class Stepper:
         if not (outputs := [*filter(None, node.outputs)]):
             return
         self._steps += 1
-        # The runtime's own operators may choose their kernel by what is constant.
-        answer = self._step(node, is_specific=bool(node.domain))
-        if answer.ending is Ending.ERROR and not node.domain:
-            answer = self._step(node, is_specific=True)  # it may load only with known shapes
+        answer = self._on_backend(node) or self._on_cpu(node)
         if answer.ending is not Ending.DONE:
             raise RunError(f"at {node.key}: {answer.brief_message}")
         for name, stored in zip(outputs, answer.trace):
             self._set(name, trips, stored)
 
-    def _step(self, node: Node, is_specific: bool) -> Answer:
+    def _on_backend(self, node: Node) -> Answer | None:
+        if self._backend and node not in self.refusals:
+            answer = self._step(self._backend, node, is_specific=True)
+            if answer.ending is Ending.DONE:
+                return answer
+            self.refusals[node] = answer
+        return None
+
+    def _on_cpu(self, node: Node) -> Answer:
+        # The runtime's own operators may choose their kernel by what is constant.
+        answer = self._step(self._runtime, node, is_specific=bool(node.domain))
+        if answer.ending is Ending.ERROR and not node.domain:
+            # It may load only with known shapes.
+            return self._step(self._runtime, node, is_specific=True)
+        return answer
+
+    def _step(self, runtime: Runtime, node: Node, is_specific: bool) -> Answer:
         model, inputs = lone_node(self._inference, node, self._get, is_specific)
         is_seeded = node.attribute("seed") is not None  # its session would go on to other numbers
-        return self._runtime.step(self._graph.file, model, inputs, self._path, not is_seeded)
+        return runtime.step(self._graph.file, model, inputs, self._path, not is_seeded)
 
     def _is_constant(self, tensor: str) -> bool:
         return self._graph.tensor(tensor).is_constant

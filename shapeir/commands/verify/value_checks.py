@@ -13,6 +13,8 @@ import numpy as np
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import IS_DISCRETE, Agreement
+from shapeir.commands.verify.backends.choosing import Backend
+from shapeir.commands.verify.backends.comparison import BackendResult, compare_on
 from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.feeds import Feeder
@@ -212,6 +214,19 @@ class Numbers:
             message = f"the reference runs{failure.trial.where}, but the model fails: "
             found = OUTPUTS_DIFFER.at(None, message + failure.message)
             self.findings.append(replace(found, evidence=Evidence(failure.feeds)))
+        self._report_gaps(agreement, tolerance)
+        return agreement
+
+    def on_backend(self, backend: Backend, tolerance: Tolerance) -> BackendResult:
+        rest = (tolerance, self._trials, self._track)
+        result = compare_on(backend, self._inference, self._plain, *rest)
+        self.findings += result.findings
+        self.divergence = result.divergence
+        if result.on_backend:
+            self._report_gaps(result.agreement, tolerance)
+        return result
+
+    def _report_gaps(self, agreement: Agreement, tolerance: Tolerance) -> None:
         gaps = [f"the reference fails{t.where}: {reason}" for t, reason in agreement.failed[:1]]
         gaps += (f"output '{name}' {reason}" for name, reason in agreement.left_out.items())
         if agreement.agrees is None:
@@ -222,7 +237,6 @@ class Numbers:
         elif gaps:
             message = f"some outputs or sizes were not compared, because {listed(gaps)}"
             self._not_verified(message, any(n in agreement.left_out for n in tolerance.outputs))
-        return agreement
 
     def _compared_as_deployed(
         self, reference: Inference | Function, tolerance: Tolerance

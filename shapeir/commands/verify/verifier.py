@@ -10,6 +10,7 @@ from enum import StrEnum
 from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
+from shapeir.commands.verify.backends.comparison import BackendResult
 from shapeir.commands.verify.divergence import Divergence
 from shapeir.commands.verify.feeds import Feeder, indexes_by_data
 from shapeir.commands.verify.judging import Judge
@@ -66,6 +67,7 @@ class Verification:
     precision: Precision | None = None
     divergence: Divergence | None = None  # from the reference
     properties: Sequence[Outcome] = ()
+    runtime: BackendResult | None = None
 
     @classmethod
     def none(cls, errors: Sequence[Finding]) -> Verification:

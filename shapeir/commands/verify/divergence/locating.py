@@ -19,7 +19,7 @@ from shapeir.graph import Node
 
 _ROUNDING = {"float16": 5e-4, "bfloat16": 4e-3, "int8": 1e-2, "uint8": 1e-2}
 _FLOAT_ROUNDING = 1e-6
-_JUMP = 6
+JUMP = 6
 """A fault makes the error this many times larger."""
 
 _LASTING_JUMP = 2
@@ -48,10 +48,15 @@ class Divergence:
     weight: Weight | None = None  # one that differs, and that one of the nodes reads
     submodule: str | None = None  # of a PyTorch reference, which does the work of the nodes
     source: str | None = None  # the line that the reference runs there
+    is_from_piece: bool = False  # the nodes differ when they run together, and not one by one
 
 
 def locate(
-    ours: Dataflow, theirs: Dataflow, pairs: Mapping[Observed, Pair], is_one_model: bool = False
+    ours: Dataflow,
+    theirs: Dataflow,
+    pairs: Mapping[Observed, Pair],
+    is_one_model: bool = False,
+    least_rounding: float = 0.0,
 ) -> Divergence | None:
     """Return where `ours` departs, or None if the `pairs` show no error that reaches its end.
 
@@ -64,7 +69,7 @@ def locate(
         for entry in ours.computed
         if entry in own and (node := ours.node(entry))
     ]
-    rounding = max(_rounding(run, is_one_model) for run in (ours, theirs))
+    rounding = max(least_rounding, *(_rounding(run, is_one_model) for run in (ours, theirs)))
     if start := errors.start(steps, rounding):
         suspects = Suspects(ours, theirs, pairs, start.pair, max(start.before, rounding))
         return Divergence(steps, start, suspects.nodes, suspects.weight)
@@ -81,7 +86,11 @@ def _rounding(run: Dataflow, only_floats: bool) -> float:
         for dtype in {entry.dtype for entry in inner}
         if not (only_floats and dtype.kind in "iu")
     )
-    return max((_ROUNDING.get(name, _FLOAT_ROUNDING) for name in names), default=_FLOAT_ROUNDING)
+    return max(map(rounding_of, names), default=_FLOAT_ROUNDING)
+
+
+def rounding_of(dtype: str) -> float:
+    return _ROUNDING.get(dtype, _FLOAT_ROUNDING)
 
 
 class _Errors:
@@ -118,7 +127,7 @@ class _Errors:
             entry = step.pair.ours
             before = max(self._lasting_before[entry], rounding)
             jump = self._lasting[entry] / before
-            if jump >= _LASTING_JUMP and step.pair.error >= _JUMP * before:
+            if jump >= _LASTING_JUMP and step.pair.error >= JUMP * before:
                 jumps.append((step, jump))
         least = sqrt(max((jump for _, jump in jumps), default=0))
         large = (step for step, jump in jumps if jump >= least)
@@ -126,5 +135,5 @@ class _Errors:
 
     def _doubt(self, step: Step, rounding: float) -> tuple[bool, ...]:
         """A mask may be spelled in two ways: then some of its readers agree, or it says little."""
-        is_healed = self._least_after[step.pair.ours] * _JUMP < self._lasting[step.pair.ours]
+        is_healed = self._least_after[step.pair.ours] * JUMP < self._lasting[step.pair.ours]
         return step.pair.error < _FAINT * rounding, not step.pair.is_telling, is_healed

@@ -37,6 +37,10 @@ def _cause(divergence: Divergence, other: str) -> str:
     keys = listed(node.key for node in nodes)
     if start is None:
         return gradual(divergence)
+    if divergence.is_from_piece:
+        how = f"only when {keys} run together, as in a fused kernel"
+        how = how if len(nodes) > 1 else "in the model, though not when the node runs alone"
+        return f"{_difference(start.pair, other)} {how}"
     where = f" from {_named(start.twin_node)}" if start.twin_node else ""
     seen = f"{_difference(start.pair, other)}{where}; before it, {earlier(start.before)}"
     if weight:
