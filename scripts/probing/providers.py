@@ -7,6 +7,8 @@ from typing import Any
 
 from probing.child import Verdict
 
+_KEPT: dict[str, Any] = {}  # while one session lives, the next does not load the backend again
+
 
 def _options() -> Any:
     import onnxruntime
@@ -53,4 +55,6 @@ def placed(model: bytes, package: str, settings: Mapping[str, str]) -> Verdict:
         return Verdict(False if is_left else None, str(error))
     parts = session.get_provider_graph_assignment_info()
     left = [x.op_type for part in parts if part.ep_name != device.ep_name for x in part.get_nodes()]
+    if parts and not left:
+        _KEPT.setdefault(package, session)
     return Verdict(not left if parts else None, " ".join(left))

@@ -69,21 +69,25 @@ class Prober:
         return False if False in answers[: len(plain)] else None
 
     def _vary(self, base: Probe, starts: Sequence[Probe], known: Known) -> Known:
-        attempts = Counter(dict.fromkeys(known, ATTEMPTS))
+        attempts = Counter({frozenset([each]): ATTEMPTS for each in known})
 
         def learn(probes: Iterable[Probe], is_sound: bool = True) -> list[Probe]:
             taken = []
             for probe in probes:
-                new = [each for each in probe.features if not known.get(each)]
-                is_settled = any(attempts[each] >= ATTEMPTS for each in new)
-                if not new or is_settled or not (is_sound or self.runs(probe)):
+                new = frozenset(each for each in probe.features if not known.get(each))
+                groups = (new, *(frozenset([each]) for each in new))
+                if not new or any(attempts[group] >= ATTEMPTS for group in groups):
+                    continue
+                if not (is_sound or self.runs(probe)):
                     continue
                 if answer := self.ask(probe):
                     known.update(dict.fromkeys(new, True))
                     taken.append(probe)
-                elif answer is False and len(new) == 1:
-                    known[new[0]] = False
-                    attempts[new[0]] += ATTEMPTS if new[0].kind == "type" else 1
+                    continue
+                is_final = all(each.kind == "type" for each in new)
+                attempts[new] += ATTEMPTS if is_final else 1
+                if answer is False and len(new) == 1:
+                    known.update(dict.fromkeys(new, False))
             return taken
 
         retyped = learn(base.with_types())
