@@ -31,7 +31,7 @@ def refusals(context: Context) -> Iterator[Refusal]:
     yield from ((IR_VERSION, None, found) for found in ir_objections(graph, newest))
     yield from ((OPSET_VERSION, None, found) for found in opset_objections(graph, newest))
     yield from _missing_kernels(survey)
-    for node, objection in (*unimported_functions(graph), *attribute_objections(survey)):
+    for node, objection in (*unimported_functions(graph), *attribute_objections(survey, newest)):
         yield NO_KERNEL, node, objection
     for node, objection, since in storage_objections(survey):
         if _readers(graph)[-1].is_at_least(since):

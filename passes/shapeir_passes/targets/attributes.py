@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from shapeir.plugin import Node
+from shapeir_passes.targets.catalogue import Release
 from shapeir_passes.targets.codes import TARGET_LIMIT
 from shapeir_passes.targets.survey import Objection, Survey
 
 
-def attribute_objections(survey: Survey) -> Iterator[tuple[Node, Objection]]:
+def attribute_objections(survey: Survey, release: Release) -> Iterator[tuple[Node, Objection]]:
+    """Yield what a release refuses. No release refuses less than the newest."""
     for node in survey.standard(*_NEEDS):
-        for need in _NEEDS[node.op_type](node):
-            phrase = f"{node.op_type} needs {need}"
-            yield node, Objection(TARGET_LIMIT, phrase)
+        lifted = _LIFTED_IN.get(node.op_type)
+        if not (lifted and release.is_at_least(lifted)):
+            advice = lifted and f"onnxruntime {lifted} has no such limit"
+            for need in _NEEDS[node.op_type](node):
+                yield node, Objection(TARGET_LIMIT, f"{node.op_type} needs {need}", advice)
 
 
 def _recurrence(node: Node) -> Iterator[str]:
@@ -45,10 +49,23 @@ def _resize(node: Node) -> Iterator[str]:
         yield "the cubic mode or antialias for exclude_outside"
 
 
+def _fourier(node: Node) -> Iterator[str]:
+    if node.attribute("inverse") and node.attribute("onesided"):
+        yield "onesided to be 0 for an inverse transform"
+
+
+def _rotary(node: Node) -> Iterator[str]:
+    if node.attribute("rotary_embedding_dim", 0) > 0 and not node.attribute("num_heads"):
+        yield "num_heads when rotary_embedding_dim is given"
+
+
 _NEEDS: Mapping[str, Callable[[Node], Iterator[str]]] = {
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pooling),
+    "DFT": _fourier,
     "LRN": _local_response,
     "LpNormalization": _norm,
     "Resize": _resize,
+    "RotaryEmbedding": _rotary,
 }
+_LIFTED_IN = {"DFT": "1.25", "RotaryEmbedding": "1.24"}

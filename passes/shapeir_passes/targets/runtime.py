@@ -45,7 +45,7 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
         if node.op_type != "Constant" or node.domain:  # it becomes an initializer
             alike.setdefault(call_of(graph, node), []).append(node)
     stored = [*storage_objections(survey)]
-    always = [*unimported_functions(graph), *attribute_objections(survey)]
+    unimported = [*unimported_functions(graph)]
     as_loaded = without_sizes(survey.context.inference)
     found: dict[str, Objections] = {}
     for release in releases:
@@ -53,7 +53,8 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
             *((None, objection) for objection in ir_objections(graph, release)),
             *((None, objection) for objection in opset_objections(graph, release)),
             *((node, objection) for node, objection, since in stored if release.is_at_least(since)),
-            *always,
+            *unimported,
+            *attribute_objections(survey, release),
         ]
         for call, nodes in alike.items():
             if not is_too_new(call, release) and (objection := kernels.objection(call, release)):

@@ -182,3 +182,26 @@ def test_a_fault_of_the_plain_check_is_not_reported_again(call, target):
 def test_a_node_of_a_future_opset_is_not_held_to_the_schemas_of_today():
     text = unary("MaxPool<kernel_shape=2, pads=1>")
     assert objections(text, NEWEST, 99) == ["error[target-version] opset 99 of ai.onnx is too new"]
+
+
+def refusing(text, opset, *releases):
+    """Return those of some releases on which a model has an error."""
+    verdicts = ((name, objections(text, f"onnxruntime=={name}", opset)) for name in releases)
+    return [name for name, found in verdicts if any(line.startswith("error") for line in found)]
+
+
+@pytest.mark.parametrize("opset", [17, 20])
+def test_an_inverse_one_sided_dft_loads_from_1_25(opset):
+    text = "g (float[1,5,{}] x) => (y) {{ y = DFT<{}>(x) }}"
+    releases = "1.18", "1.24", "1.25"
+    assert refusing(text.format(2, "inverse=1, onesided=1"), opset, *releases) == ["1.18", "1.24"]
+    assert not refusing(text.format(2, "inverse=1"), opset, *releases)
+    assert not refusing(text.format(1, "onesided=1"), opset, *releases)
+
+
+def test_a_rotary_dim_needs_a_number_of_heads_before_1_24():
+    text = """g (float[2,4,3,8] x, float[2,3,4] c) => (y) {
+        y = RotaryEmbedding<rotary_embedding_dim=8>(x, c, c) }"""
+    assert refusing(text, 23, "1.23", "1.24", "1.32") == ["1.23"]
+    assert not refusing(text.replace("=8", "=8, num_heads=4"), 23, "1.23")
+    assert not refusing(text.replace("=8", "=0"), 23, "1.23")
