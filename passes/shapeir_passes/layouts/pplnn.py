@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapeir.plugin import UNARY, Engine, Layout, Step
+from shapeir.plugin import Engine, Layout, Step
 from shapeir_passes.layouts.filters import filter_of
 
 Slots = Sequence[int] | None
@@ -36,14 +36,17 @@ def _reduction(step: Step) -> Slots:
     return step.follow() if step.node.attribute("keepdims", 1) else None
 
 
-_KEEPERS = "AveragePool BatchNormalization GlobalAveragePool GlobalMaxPool PRelu Pad Split"
+_KEEPERS = """
+    Abs AveragePool BatchNormalization Ceil Clip Cos Erf Exp Floor GlobalAveragePool HardSigmoid
+    HardSwish Identity LeakyRelu Log Neg PRelu Pad Relu RoiAlign Sigmoid Sign Sin Split Sqrt Tanh
+"""
 _REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 
 X86 = Engine(
     "pplnn-x86",
     Layout.N16CX,
     {
-        **dict.fromkeys({*UNARY, *_KEEPERS.split()} - {"Cast", "IsInf", "IsNaN"}, Step.follow),
+        **dict.fromkeys(_KEEPERS.split(), Step.follow),
         **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
         **dict.fromkeys(_REDUCTIONS, _reduction),
         "Concat": Step.follow_all,

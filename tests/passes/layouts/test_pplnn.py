@@ -1,6 +1,7 @@
 import pytest
 
 import shapeir
+from shapeir_passes.layouts.pplnn import X86
 from tests.passes.layouts.nchwc import with_weights
 
 
@@ -25,7 +26,7 @@ def test_groups_must_be_whole_blocks_or_single_channels(groups, layout):
 @pytest.mark.parametrize(
     ("node", "layout", "reorders"),
     [
-        ("Elu(a)", "N16CX", ["y NDARRAY"]),
+        ("HardSwish(a)", "N16CX", ["y NDARRAY"]),
         ("Sub(x, a)", "N16CX", ["x N16CX", "y NDARRAY"]),
         ("Concat<axis=1>(a, x)", "NDARRAY", ["a NDARRAY"]),
         ("Softmax(a)", "NDARRAY", ["a NDARRAY"]),
@@ -34,3 +35,14 @@ def test_groups_must_be_whole_blocks_or_single_channels(groups, layout):
 )
 def test_what_keeps_the_layout(node, layout, reorders):
     assert plan(f"a = Conv(x, w) y = {node}", w=(3, 3, 1, 1)) == (layout, reorders)
+
+
+@pytest.mark.parametrize("op_type", ["Elu", "Gelu", "Selu", "Mish", "Softplus", "GlobalMaxPool"])
+def test_an_operator_that_it_has_no_kernel_for_is_not_predicted_to_be_blocked(op_type):
+    assert op_type not in X86.rules
+
+
+def test_roi_align_keeps_the_layout_of_its_image():
+    boxes = "r = Constant<value=float[1,4] {0,0,4,4}>() i = Constant<value=int64[1] {0}>()"
+    body = f"{boxes} a = Conv(x, w) y = RoiAlign<output_height=2, output_width=2>(a, r, i)"
+    assert plan(body, w=(3, 3, 1, 1)) == ("N16CX", ["y NDARRAY"])
