@@ -36,13 +36,17 @@ def _quoted(text: str) -> str:
 
 
 def _require_nameable(contract: Contract) -> None:
-    for name, kind in contract.inference.declared.items():
-        if name in contract.terms.optional:
+    for node, kind in contract.inference.graph.declared.items():
+        if (name := node.outputs[0]) in contract.terms.optional:
             continue
         if not isinstance(kind, TensorShape):
             raise OptionError(f"input '{name}' is not a tensor, so trtexec has no shape for it")
         if not kind.has_rank:
-            raise OptionError(f"input '{name}' declares no rank: give its shape with --shape")
+            raise OptionError(
+                f"input '{name}' declares no rank, so TensorRT's parser takes it for a scalar and "
+                "trtexec refuses shape flags: first write its shape into a copy, with `shapeir "
+                "infer --shape INPUT:SHAPE -o OUT`"
+            )
         # trtexec splits at every comma and drops every single quote, with no way to escape them.
         if not kind.is_static and ({",", "'"} & {*name} or printable(name) != name):
             raise OptionError(

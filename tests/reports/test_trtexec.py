@@ -89,3 +89,14 @@ def test_names_that_trtexec_cannot_take_are_refused(run, name):
     result = run(named(name), "--dim=n=4")
     assert (result.status, result.out) == (2, "")
     assert "cannot name the input" in result.err
+
+
+def test_an_input_without_a_rank_gets_flags_only_once_the_file_declares_one(run, tmp_path):
+    unranked = model("g (float[] x) => (float[] y) { y = Relu(x) }")
+    for flags in ((), ("--shape=x:1..8x3",), ("--shape=x:2x3",)):
+        result = run(unranked, *flags)
+        assert (result.status, result.out) == (2, "")
+        assert "takes it for a scalar" in result.err
+    shapeir("infer", tmp_path / "m.onnx", "--shape=x:1..8x3", "-o", tmp_path / "ranked.onnx")
+    result = run(onnx.load(tmp_path / "ranked.onnx"), "--shape=x:1..8x3")
+    assert result.out == "--minShapes=x:1x3 --optShapes=x:4x3 --maxShapes=x:8x3\n"
