@@ -15,6 +15,9 @@ from shapeir.wording import counted
 _MOST_OF_A_LEVEL = 10
 """GitHub shows only so many annotations of each level for a step, and drops the rest."""
 
+_LONGEST_MESSAGE = 4096
+"""GitHub cuts off the rest of a message. It counts in UTF-16."""
+
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
 _IN_DATA = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = _IN_DATA | str.maketrans({":": "%3A", ",": "%2C"})
@@ -29,23 +32,26 @@ class _Annotation(NamedTuple):
 
 
 def render(summaries: Sequence[Summary]) -> str:
-    """Return the annotations that GitHub will show, and the others as plain lines of the log."""
+    """Return the annotations that GitHub will show, and the others as plain lines of the log.
+
+    The most severe come first, because GitHub shows only 50 for all the steps of a job.
+    """
     annotations = [annotation for summary in summaries for annotation in _annotations(summary)]
-    shown: set[int] = set()
-    counts = []
+    lines: list[str] = []
     for level in _COMMANDS.values():
-        positions = [at for at, annotation in enumerate(annotations) if annotation.level == level]
-        if len(positions) > _MOST_OF_A_LEVEL:  # the last place goes to the count
-            ranks = [(annotations[at].rank, annotations[at].file) for at in positions]
-            kept = kept_positions(ranks, _MOST_OF_A_LEVEL - 1)
-            counts.append(_count(level, len(positions) - len(kept)))
-            positions = [positions[index] for index in kept]
-        shown.update(positions)
-    lines = (
-        _shown(annotation) if at in shown else _logged(annotation)
-        for at, annotation in enumerate(annotations)
-    )
-    return "".join((*lines, *counts)) + plain(verdict_rows(summaries))
+        lines += _level_lines([each for each in annotations if each.level == level])
+    return "".join(lines) + plain(verdict_rows(summaries))
+
+
+def _level_lines(annotations: Sequence[_Annotation]) -> Iterator[str]:
+    if len(annotations) <= _MOST_OF_A_LEVEL:
+        yield from map(_shown, annotations)
+        return
+    ranks = [(annotation.rank, annotation.file) for annotation in annotations]
+    kept = kept_positions(ranks, _MOST_OF_A_LEVEL - 1)  # the last place goes to the count
+    for position, annotation in enumerate(annotations):
+        yield _shown(annotation) if position in kept else _logged(annotation)
+    yield _count(annotations[0].level, len(annotations) - len(kept))
 
 
 def _annotations(summary: Summary) -> Iterator[_Annotation]:
@@ -62,7 +68,23 @@ def _annotations(summary: Summary) -> Iterator[_Annotation]:
 
 def _shown(annotation: _Annotation) -> str:
     properties = {"file": annotation.file, "title": f"shapeir {annotation.title}"}
-    return _command(annotation.level, properties, annotation.lines)
+    lines = [*map(inert, annotation.lines)]
+    if _length("\n".join(lines)) <= _LONGEST_MESSAGE:
+        return _command(annotation.level, properties, lines)
+    # Each line keeps its start, so that a long name cannot push out the help. The log has it all.
+    room = _LONGEST_MESSAGE // len(lines) - 1
+    shortened = [_shortened(line, room) for line in lines]
+    return _command(annotation.level, properties, shortened) + _logged(annotation)
+
+
+def _length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _shortened(line: str, room: int) -> str:
+    if _length(line) <= room:
+        return line
+    return line.encode("utf-16-le")[: 2 * (room - 1)].decode("utf-16-le", "ignore") + "…"
 
 
 def _logged(annotation: _Annotation) -> str:
@@ -80,5 +102,5 @@ def _count(level: str, left_out: int) -> str:
 
 def _command(name: str, properties: dict[str, str], lines: Iterable[str]) -> str:
     pairs = (f"{key}={inert(text).translate(_IN_PROPERTY)}" for key, text in properties.items())
-    data = "\n".join(map(inert, lines)).translate(_IN_DATA)
+    data = "\n".join(lines).translate(_IN_DATA)
     return f"::{name} {','.join(pairs)}::{data}\n"

@@ -107,9 +107,9 @@ def test_github():
     assert re.findall(r"^::(\w+) file=(.*?),title=shapeir (.*?)::", output("github"), re.M) == [
         ("error", "zoo/a b.onnx", "dim-mismatch"),
         ("error", "zoo/a b.onnx", "dim-mismatch"),
+        ("error", "zoo/e.onnx", "not checked"),
         ("warning", "zoo/c.onnx", "unsorted-nodes"),
         ("warning", "zoo/d.onnx", "unchecked-operator"),
-        ("error", "zoo/e.onnx", "not checked"),
     ]
 
 

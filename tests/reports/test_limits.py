@@ -48,6 +48,23 @@ def test_warnings_that_fail_a_model_come_first():
     assert annotated(text, "warning") == [*"abbbbbbbb", ""]
 
 
+def test_errors_come_first_so_that_the_limit_of_a_job_drops_the_least():
+    models = [summary("a", INFO, 12), summary("b", WARNING, 12), summary("c", ERROR, 12)]
+    levels = re.findall(r"^::(\w+)", github.render(models), re.M)
+    assert levels == ["error"] * 10 + ["warning"] * 10 + ["notice"] * 10
+
+
+@pytest.mark.parametrize("letter", ["x", "%", "\N{GRINNING FACE}", "\x1b"])
+def test_a_long_annotation_keeps_its_help_and_is_whole_in_the_log(letter):
+    finding = ERROR.at("node", letter * 5000 + "end", help="do this")
+    model = Summary(Path("a"), verdict=Gate().judge([finding], None), codes=[ERROR])
+    command, logged, *_ = github.render([model]).splitlines()
+    message = command.split("::", 2)[2].replace("%0A", "\n").replace("%25", "%")
+    assert len(message.encode("utf-16-le")) <= 2 * 4096
+    assert message.endswith("…\nat: node\nhelp: do this")
+    assert logged.startswith("error[") and logged.endswith("end")
+
+
 def test_a_logged_finding_is_no_command():
     text = github.render([summary("::a", ERROR, 12, lambda: "x\n::error::forged ##[error]")])
     assert len(re.findall(r"^\s*::", text, re.M)) == 10 and "##[" not in text
