@@ -49,6 +49,11 @@ TENSORRT = Target(
     _late("tensorrt", "check"),
     TENSORRT_VERSIONS,
 )
+CUDA = Target(
+    "cuda",
+    "What onnxruntime's CUDA provider leaves to the CPU, by its documents. It was never run.",
+    _late("cuda", "check"),
+)
 WEBGPU = Target(
     "webgpu", "What onnxruntime's WebGPU providers leave to the CPU.", _late("providers", "webgpu")
 )

@@ -11,7 +11,7 @@ from shapeir_passes.targets.inlining import expansion, is_well_formed
 from shapeir_passes.targets.survey import NEWER_OPSET, UNTYPED, Objection
 
 _BODIES_BY_OPSET = "1.17"
-_UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
+UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
 
 
 class Kernels:
@@ -34,7 +34,7 @@ class Kernels:
         if signature is None or signature.types:
             return None
         kernels = self._catalogue.kernels(call, signature.version, release)
-        if _serving(kernels, _bindings(call, signature)):
+        if _serving(kernels, bindings(call, signature)):
             return None
         key = call, release.opset_for(call), release.is_at_least(_BODIES_BY_OPSET)
         if key not in self._bodies:
@@ -52,7 +52,7 @@ class Kernels:
         if novelty := next(_novelties(call, signature), None):
             return novelty
         kernels = self._catalogue.kernels(call, signature.version, release)
-        types = _bindings(call, signature)
+        types = bindings(call, signature)
         serving = _serving(kernels, types)
         if not serving and (body := self.inlined(call, release)) is not None:
             return self._judge_body(call, body, release)
@@ -69,7 +69,7 @@ class Kernels:
 
     def _judge_body(self, call: Call, body: Sequence[Call], release: Release) -> Objection | None:
         if not body:  # SequenceMap becomes a Loop, whose sequence operators take every type
-            return None if call.op_type == "SequenceMap" else _UNKNOWN_BODY
+            return None if call.op_type == "SequenceMap" else UNKNOWN_BODY
         if not all(map(is_well_formed, body)):
             types = listed(dict.fromkeys(map(readable, filter(None, call.inputs))))
             phrase = f"{call.op_type} has no CPU kernel for {types}, and its body is invalid here"
@@ -80,7 +80,7 @@ class Kernels:
                 return replace(
                     objection, phrase=f"{call.op_type} is inlined, and then {objection.phrase}"
                 )
-        return _UNKNOWN_BODY if found else None
+        return UNKNOWN_BODY if found else None
 
     def _no_kernel(self, call: Call, version: int, release: Release) -> Objection:
         others = self._catalogue.kernel_versions(call, release)
@@ -104,7 +104,7 @@ def _operands(call: Call, signature: Signature) -> list[tuple[str, str]]:
     return signature.inputs.paired(call.inputs) + signature.outputs.paired(call.outputs)
 
 
-def _bindings(call: Call, signature: Signature) -> dict[str, str]:
+def bindings(call: Call, signature: Signature) -> dict[str, str]:
     """Return the type of each parameter, which the first operand that has it decides."""
     types: dict[str, str] = {}
     for name, spelling in _operands(call, signature):
@@ -114,10 +114,10 @@ def _bindings(call: Call, signature: Signature) -> dict[str, str]:
 
 
 def _serving(kernels: Sequence[Constraints], types: Mapping[str, str]) -> list[Constraints]:
-    return [kernel for kernel in kernels if not _refused(kernel, types)]
+    return [kernel for kernel in kernels if not refused(kernel, types)]
 
 
-def _refused(kernel: Constraints, types: Mapping[str, str]) -> list[str]:
+def refused(kernel: Constraints, types: Mapping[str, str]) -> list[str]:
     return [
         name
         for name, spelling in types.items()
@@ -140,13 +140,13 @@ def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:
         if known is not None and name not in known and not name.startswith("__"):
             yield Objection(TARGET_OPERATOR, f"{_title(call)} has no attribute '{name}'")
     for name, spelling in _operands(call, signature):
-        if _refused(signature.types, {name: spelling}):
+        if refused(signature.types, {name: spelling}):
             yield Objection(TARGET_DTYPE, f"{_title(call)} does not take {readable(spelling)}")
 
 
 def _wrong_types(call: Call, kernels: Sequence[Constraints], types: Mapping[str, str]) -> Objection:
-    refusals = [_refused(kernel, types) for kernel in kernels]
-    culprits = [name for name in types if all(name in refused for refused in refusals)]
+    refusals = [refused(kernel, types) for kernel in kernels]
+    culprits = [name for name in types if all(name in names for names in refusals)]
     if not culprits:  # each type has a kernel, but no kernel has them all
         used = (types[name] for name in types if any(name in kernel for kernel in kernels))
         together = listed(map(readable, used))

@@ -54,7 +54,7 @@ class Provider:
             return "is not supported"
         schema = onnx_schema(call.domain, call.op_type, call.opset)
         version = schema.since_version if schema else 1
-        if any(covers(first, last, version) for first, last in ranges):
+        if any(covers(first, last, version) for first, last, *_ in ranges):
             return None
         return f"has no kernel for its version {version}"
 
