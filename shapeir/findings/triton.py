@@ -7,7 +7,9 @@ TRITON_LOAD = Code(
     "Triton does not load the model with this config.",
     reason="Its onnxruntime backend compares the names, types and dims in `config.pbtxt` with "
     "those that onnxruntime reports. An input may fix a dynamic axis, but an output must match "
-    "exactly. With a `max_batch_size` above 0, `dims` leaves out axis 0.",
+    "exactly. With a `max_batch_size` above 0, `dims` leaves out axis 0. The server also "
+    "refuses unknown fields, settings that do not fit each other, a warm-up that fails, and a "
+    "name or a file that the model's folder does not have.",
     fix="Correct the config, or start from `shapeir contract MODEL --format triton`.",
 )
 TRITON_SIZE = Code(
@@ -32,7 +34,7 @@ TRITON_DOUBT = Code(
     "shapeir could not decide whether a part of the Triton config fits the model.",
     Severity.WARNING,
     reason="The message says which: rows that are not proven independent, a size that could not "
-    "be decided, or a field that looks misspelt.",
+    "be decided, or a setting that only some servers load.",
     fix="Test that part with `shapeir verify`, or on the server.",
     unchecked=True,
 )

@@ -58,7 +58,9 @@ def entries_for(findings: Iterable[Finding]) -> list[Entry]:
     entries = []
     for finding in findings:
         parts = finding.stands_for or (finding,)
-        is_raised = all(part.severity is not finding.severity for part in parts)  # by `--strict`
+        is_raised = all(  # by `--strict`
+            part.code == finding.code and part.severity is not finding.severity for part in parts
+        )
         for part in parts:
             severity = finding.severity if is_raised else part.severity
             entries.append(Entry(part.code, part.node, severity, part.message, dict(part.facts)))

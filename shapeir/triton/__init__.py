@@ -15,12 +15,10 @@ class TritonConfig(Pass[None]):
     by_default = False
 
     def run(self, context: Context) -> None:
+        from shapeir.triton.checking import config_faults
         from shapeir.triton.reading import read_config
-        from shapeir.triton.requests import disagreements
-        from shapeir.triton.signature import ReportedSignature
 
         if self.path is None:
             raise OptionError("the pass triton-config needs a file: add --triton config.pbtxt")
-        config, signature = read_config(self.path), ReportedSignature.of(context.inference)
-        for finding in disagreements(config, signature, context.analyses):
+        for finding in config_faults(read_config(self.path), context.analyses):
             context.add(finding)

@@ -1,30 +1,16 @@
-"""The parts of a Triton config that describe the model. Fields have the names that Triton uses."""
+"""A Triton config, and a reason for which the server refuses one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from shapeir.tensor import DType
+from shapeir.findings import Finding
+from shapeir.findings.triton import TRITON_LOAD
+from shapeir.triton.parsing import UnknownField
+from shapeir.triton.schema import CONFIG, NO_TYPE, Message
 
 ANY = -1
 """A dim of any size."""
-
-DATA_TYPES = {
-    DType.BOOL: "TYPE_BOOL",
-    DType.UINT8: "TYPE_UINT8",
-    DType.UINT16: "TYPE_UINT16",
-    DType.UINT32: "TYPE_UINT32",
-    DType.UINT64: "TYPE_UINT64",
-    DType.INT8: "TYPE_INT8",
-    DType.INT16: "TYPE_INT16",
-    DType.INT32: "TYPE_INT32",
-    DType.INT64: "TYPE_INT64",
-    DType.FLOAT16: "TYPE_FP16",
-    DType.FLOAT: "TYPE_FP32",
-    DType.DOUBLE: "TYPE_FP64",
-    DType.STRING: "TYPE_STRING",
-    DType.BFLOAT16: "TYPE_BF16",
-}
-"""In the order of Triton's enum, which numbers them from 1."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +18,11 @@ class Entry:
     """An input or an output."""
 
     name: str = ""
-    data_type: str = ""
+    data_type: str = NO_TYPE
     dims: tuple[int, ...] = ()
     reshape: tuple[int, ...] | None = None
     optional: bool = False
-    allow_ragged_batch: bool = False
+    is_ragged: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -46,16 +32,37 @@ class Entry:
 
 @dataclass(frozen=True)
 class Config:
+    """What describes the model, which Triton may complete, and the file that it came from."""
+
     backend: str = ""
-    platform: str = ""
     max_batch_size: int = 0
     inputs: tuple[Entry, ...] = ()
     outputs: tuple[Entry, ...] = ()
     scheduler: str = ""  # `dynamic_batching` or `sequence_batching`, which both join requests
-    server_inputs: tuple[Entry, ...] = ()  # controls, states and batch inputs, which Triton feeds
+    controls: tuple[Entry, ...] = ()
+    state_inputs: tuple[Entry, ...] = ()
     state_outputs: tuple[Entry, ...] = ()
+    batch_inputs: tuple[Entry, ...] = ()
     batch_outputs: tuple[str, ...] = ()  # those that Triton cuts by another rule than axis 0
-    misspelt: tuple[tuple[str, str], ...] = ()  # each an unknown field, and the one it resembles
+    fields: Message = field(default_factory=lambda: Message(CONFIG))  # all, as they were written
+    unknown: tuple[UnknownField, ...] = ()
+    has_bom: bool = False
+    folder: Path | None = None  # the model's folder, if the file is in a model repository
+
+    @property
+    def server_inputs(self) -> tuple[Entry, ...]:
+        """The inputs that Triton feeds."""
+        return (*self.controls, *self.state_inputs, *self.batch_inputs)
+
+
+def refusal(setting: str, fault: str, help: str | None = None) -> Finding:
+    """Return the finding for a setting that stops the load, as a sentence of the two."""
+    return TRITON_LOAD.at(None, f"{setting} {fault}", help=help, facts={"setting": setting})
+
+
+def fits(sizes: Sequence[int], dims: Sequence[int]) -> bool:
+    """Return whether a tensor of these sizes is one that `dims` admits."""
+    return len(sizes) == len(dims) and all(dim in (ANY, size) for size, dim in zip(sizes, dims))
 
 
 def spelt(dims: Sequence[int]) -> str:

@@ -1,4 +1,4 @@
-"""What Triton and its onnxruntime backend refuse when they load a model."""
+"""Where the inputs and outputs of a config do not fit the model, so that it does not load."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from shapeir.findings import Finding
 from shapeir.findings.triton import TRITON_LOAD
 from shapeir.tensor import TensorShape, describe
 from shapeir.triton.config import ANY, Config, Entry, spelt
+from shapeir.triton.schema import NO_TYPE
 from shapeir.triton.signature import ReportedSignature, ReportedTensor
 from shapeir.wording import suggestion
 
@@ -20,13 +21,13 @@ def entry_for(name: str, port: ReportedTensor, dims: Sequence[int], is_batched: 
     """Return the entry for a tensor. `dims` may not be empty, so a single value is written [1]."""
     shown = tuple(dims[1:] if is_batched else dims)
     return Entry(
-        name, port.data_type or "", shown or (1,), () if is_batched and not shown else None
+        name, port.data_type or NO_TYPE, shown or (1,), () if is_batched and not shown else None
     )
 
 
 def completed(config: Config, signature: ReportedSignature) -> Config:
     """Return the config as the backend fills it in, if it lacks the inputs or the outputs."""
-    if config.inputs and config.outputs:
+    if _is_complete(config):
         return config
     if all(port.dims[:1] == (ANY,) for port in _served(signature)):
         size = config.max_batch_size or _DEFAULT_MAX_BATCH_SIZE
@@ -39,18 +40,31 @@ def completed(config: Config, signature: ReportedSignature) -> Config:
 
     return replace(
         config,
-        inputs=config.inputs or entries(signature.required),
+        inputs=config.inputs or (() if config.batch_inputs else entries(signature.required)),
         outputs=config.outputs or entries(signature.outputs),
     )
 
 
+def _is_complete(config: Config) -> bool:
+    return bool((config.inputs or config.batch_inputs) and config.outputs)
+
+
+def completion_faults(written: Config, signature: ReportedSignature) -> Iterator[Finding]:
+    """Yield what stops Triton from completing a config: all tensors need a batch, used or not."""
+    if _is_complete(written) or written.max_batch_size <= 0:
+        return
+    for role, ports in (("input", signature.required), ("output", signature.outputs)):
+        for name, port in ports.items():
+            if port.dims[:1] != (ANY,):
+                message = (
+                    f"{role} '{name}' has no dynamic axis 0, so Triton cannot complete "
+                    "a config with a max_batch_size above 0"
+                )
+                yield TRITON_LOAD.at(port.node, message)
+
+
 def load_faults(config: Config, signature: ReportedSignature) -> Iterator[Finding]:
     """Yield each reason for which Triton refuses a completed config."""
-    engines = {config.backend, config.platform} - {"", "onnxruntime", "onnxruntime_onnx"}
-    if engines:
-        message = f"the config is for '{min(engines)}', not for onnxruntime"
-        yield TRITON_LOAD.at(None, message, facts={"backend": min(engines)})
-        return
     if config.max_batch_size < 0:
         message = f"max_batch_size is {config.max_batch_size}, which is below 0"
         yield TRITON_LOAD.at(None, message, facts={"max_batch_size": config.max_batch_size})
@@ -64,6 +78,12 @@ def load_faults(config: Config, signature: ReportedSignature) -> Iterator[Findin
                 yield TRITON_LOAD.at(port.node, message)
     yield from _entries("input", config.inputs, config.server_inputs, signature.inputs, config)
     yield from _entries("output", config.outputs, config.state_outputs, signature.outputs, config)
+    for entry in config.controls:
+        control = signature.inputs.get(entry.name)
+        if control and control.dims[1 if config.max_batch_size else 0 :] != (1,):
+            needed = spelt((ANY, 1) if config.max_batch_size else (1,))
+            message = f"control '{entry.name}' is {spelt(control.dims)} in the model, not {needed}"
+            yield TRITON_LOAD.at(control.node, message)
     fed = Counter(entry.name for entry in (*config.inputs, *config.server_inputs))
     for name, port in signature.required.items():
         if fed[name] != 1:
@@ -89,7 +109,7 @@ def _entries(
             yield TRITON_LOAD.at(None, message, help=suggestion(entry.name, ports), facts=facts)
         elif isinstance(port.type, TensorShape):
             is_listed = at < len(entries)
-            faults = [_type_fault(entry, port) if is_listed or entry.data_type else None]
+            faults = [_type_fault(entry, port) if is_listed or entry.data_type != NO_TYPE else None]
             if is_listed and role == "input":
                 faults.append(_optional_fault(entry, port, config))
             if is_listed:
@@ -103,7 +123,7 @@ def _type_fault(entry: Entry, port: ReportedTensor) -> str | None:
         return f"is {describe(port.type)}, and Triton has no such data type"
     if entry.data_type == port.data_type:
         return None
-    given = entry.data_type or "no data_type"
+    given = "no data_type" if entry.data_type == NO_TYPE else entry.data_type
     return f"has {given} in the config, and {port.data_type} in the model"
 
 
@@ -137,7 +157,7 @@ def _blocks(dims: Sequence[int]) -> list[int]:
 
 
 def _dims_fault(role: str, entry: Entry, port: ReportedTensor, config: Config) -> str | None:
-    if entry.allow_ragged_batch:
+    if entry.is_ragged:
         is_flat = port.dims == (ANY,)
         return None if is_flat else f"is ragged, so the model needs [-1], not {spelt(port.dims)}"
     if role == "output" and entry.name in config.batch_outputs:

@@ -1,26 +1,20 @@
-"""Reading a `config.pbtxt`.
+"""Reading a `config.pbtxt`."""
 
-protobuf's parser needs the whole schema, as it cannot skip an unknown list of messages such as
-`instance_group [{...}]`. So this uses its tokenizer, and keeps only the fields that it needs.
-"""
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from dataclasses import replace
 
-import re
-from collections.abc import Callable, Mapping
-from difflib import get_close_matches
-from typing import Any, TypeAlias
-
-from google.protobuf.text_format import ParseError, Tokenizer
+from google.protobuf.text_format import ParseError
 
 from shapeir.errors import OptionError
 from shapeir.files.names import readable_path
-from shapeir.triton.config import DATA_TYPES, Config, Entry
-from shapeir.wording import printable, suggestion, system_reason
+from shapeir.triton.config import Config, Entry
+from shapeir.triton.parsing import parse
+from shapeir.triton.repository import model_folder
+from shapeir.triton.schema import Message
+from shapeir.triton.sequences import control_type
+from shapeir.wording import printable, system_reason
 
 MAX_BYTES = 4 << 20
-
-_Message: TypeAlias = dict[str, list[Any]]
-_Schema: TypeAlias = Mapping[str, "_Schema | Callable[[Tokenizer], object]"]
-_CLOSING = {"{": "}", "<": ">"}
 
 
 def read_config(given: str) -> Config:
@@ -29,162 +23,58 @@ def read_config(given: str) -> Config:
     try:
         with path.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
-        if len(content) <= MAX_BYTES:
-            return parse_config(content.decode("utf-8-sig"))
-        reason = f"is above the limit of {MAX_BYTES >> 20} MiB"
+        if len(content) > MAX_BYTES:
+            reason = f"is above the limit of {MAX_BYTES >> 20} MiB"
+        elif content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" in content:
+            reason = "is not UTF-8 text, so Triton cannot parse it: it may be saved as UTF-16"
+        else:
+            # Triton takes any bytes in a comment.
+            config = parse_config(content.decode("utf-8-sig", errors="replace"))
+            folder = model_folder(path, config.fields)
+            return replace(config, folder=folder, has_bom=content.startswith(BOM_UTF8))
     except OSError as error:
         reason = f"cannot be read: {system_reason(error)}"
-    except UnicodeDecodeError:
-        reason = "is not UTF-8 text"
     except ParseError as error:
-        reason = f"is not valid: {str(error)[:300]}"
+        text = str(error)  # It quotes the line, however long, before it gives the cause.
+        reason = f"is not valid: {text if len(text) < 400 else f'{text[:150]} ... {text[-250:]}'}"
     except RecursionError:
         reason = "is nested too deeply"
     raise OptionError(printable(f"the Triton config {path} {reason}"))
 
 
 def parse_config(text: str) -> Config:
-    top = _message(Tokenizer(re.split(r"\r\n?|\n", text)), _CONFIG, "")
-    if top and top.keys().isdisjoint(_CONFIG):
+    top, unknown = parse(text)
+    if unknown and not top.given:
         raise ParseError("it has none of the fields of a model's config, such as 'input'")
-    sequences = _one(top, "sequence_batching", {})
-    states = sequences.get("state", ())
-    schedulers = [name for name in ("dynamic_batching", "sequence_batching") if name in top]
-    if len(schedulers) > 1:
-        raise ParseError("it has both dynamic_batching and sequence_batching")
-    tensors = (*top.get("input", ()), *top.get("output", ()))
+    sequences = top.sequence_batching
     return Config(
-        backend=_one(top, "backend", ""),
-        platform=_one(top, "platform", ""),
-        max_batch_size=_one(top, "max_batch_size", 0),
-        inputs=tuple(map(_entry, top.get("input", ()))),
-        outputs=tuple(map(_entry, top.get("output", ()))),
-        scheduler="".join(schedulers),
-        server_inputs=(
-            *map(_entry, sequences.get("control_input", ())),
-            *(_entry(state, "input_name") for state in states),
-            *(_entry(target, "target_name") for target in top.get("batch_input", ())),
+        backend=top.backend,
+        max_batch_size=top.max_batch_size,
+        inputs=tuple(
+            replace(_entry(item), optional=item.optional, is_ragged=item.allow_ragged_batch)
+            for item in top.input
         ),
-        state_outputs=tuple(_entry(state, "output_name") for state in states),
-        batch_outputs=tuple(
-            name for target in top.get("batch_output", ()) for name in target.get("target_name", ())
+        outputs=tuple(map(_entry, top.output)),
+        scheduler="".join(
+            name for name in ("dynamic_batching", "sequence_batching") if name in top
         ),
-        misspelt=(
-            *_misspelt({*top}, _CONFIG),
-            *_misspelt({name for tensor in tensors for name in tensor}, _TENSOR),
+        controls=tuple(
+            Entry(item.name, control_type(control))
+            for item in sequences.control_input
+            for control in item.control
         ),
+        state_inputs=tuple(Entry(state.input_name, state.data_type) for state in sequences.state),
+        state_outputs=tuple(Entry(state.output_name, state.data_type) for state in sequences.state),
+        # The backend counts each batch input as one, however many targets it names.
+        batch_inputs=tuple(
+            Entry(next(iter(item.target_name), ""), item.data_type) for item in top.batch_input
+        ),
+        batch_outputs=tuple(name for item in top.batch_output for name in item.target_name),
+        fields=top,
+        unknown=tuple(unknown),
     )
 
 
-def _entry(message: _Message, name_field: str = "name") -> Entry:
-    reshape = _one(message, "reshape", None)
-    return Entry(
-        _one(message, name_field, ""),
-        _one(message, "data_type", ""),
-        tuple(message.get("dims", ())),
-        None if reshape is None else tuple(reshape.get("shape", ())),
-        _one(message, "optional", False),
-        _one(message, "allow_ragged_batch", False),
-    )
-
-
-def _one(message: _Message, field: str, default: Any) -> Any:
-    values = message.get(field) or [default]
-    if len(values) > 1:
-        raise ParseError(f"'{field}' is given more than once in one place")
-    return values[0]
-
-
-def _misspelt(fields: set[str], schema: _Schema) -> list[tuple[str, str]]:
-    unknown = sorted(fields - schema.keys())
-    return [
-        (name, meant)
-        for name in unknown
-        for meant in get_close_matches(name.lower(), schema, n=1, cutoff=0.8)
-    ]
-
-
-def _message(tokens: Tokenizer, schema: _Schema, closing: str) -> _Message:
-    """Read fields up to `closing`, or to the end. A field outside `schema` gets no values."""
-    message: _Message = {}
-    while not (tokens.TryConsume(closing) if closing else tokens.AtEnd()):
-        if tokens.AtEnd():
-            raise _fault(tokens, f"the file ends before a closing {closing}")
-        name = tokens.ConsumeIdentifier()
-        kind, has_colon = schema.get(name), tokens.TryConsume(":")
-        if callable(kind) and not has_colon:
-            raise _fault(tokens, f"expected a colon after '{name}'")
-        values = []
-        if not tokens.TryConsume("["):
-            values.append(_value(tokens, kind))
-        else:
-            while not tokens.TryConsume("]"):
-                if values:
-                    tokens.Consume(",")
-                values.append(_value(tokens, kind))
-        message.setdefault(name, []).extend(() if kind is None else values)
-        if not tokens.TryConsume(","):
-            tokens.TryConsume(";")
-    return message
-
-
-def _value(tokens: Tokenizer, kind: "_Schema | Callable[[Tokenizer], object] | None") -> object:
-    if callable(kind):
-        return kind(tokens)
-    if closing := _CLOSING.get(tokens.token):
-        tokens.NextToken()
-        return _message(tokens, kind or {}, closing)
-    if kind is not None:
-        raise _fault(tokens, "expected {")
-    if tokens.token[:1] in ("'", '"'):
-        return tokens.ConsumeByteString()
-    return tokens.TryConsumeIdentifier() or tokens.ConsumeFloat()
-
-
-def _fault(tokens: Tokenizer, reason: str) -> ParseError:
-    """Return an error that has the line and the column of the current token."""
-    return tokens.ParseError(reason)  # type: ignore[arg-type]  # the stub is wrong about it
-
-
-def _data_type(tokens: Tokenizer) -> str:
-    names = ["", *DATA_TYPES.values()]
-    known = {**{str(at): name for at, name in enumerate(names)}, "TYPE_INVALID": ""}
-    name = known.get(tokens.token, tokens.token)
-    if name not in names:
-        raise _fault(tokens, f"there is no type {name}: {suggestion(name, names[1:])}")
-    tokens.NextToken()
-    return name
-
-
-def _integer(tokens: Tokenizer) -> int:
-    number = tokens.ConsumeInteger()
-    if number.bit_length() > 63:
-        raise _fault(tokens, "the number does not fit in 64 bits")
-    return number
-
-
-_TEXT = Tokenizer.ConsumeString
-_TENSOR: _Schema = {
-    "name": _TEXT,
-    "data_type": _data_type,
-    "dims": _integer,
-    "reshape": {"shape": _integer},
-    "optional": Tokenizer.ConsumeBool,
-    "allow_ragged_batch": Tokenizer.ConsumeBool,
-}
-_CONFIG: _Schema = {
-    "name": _TEXT,
-    "backend": _TEXT,
-    "platform": _TEXT,
-    "max_batch_size": _integer,
-    "input": _TENSOR,
-    "output": _TENSOR,
-    "batch_input": {"target_name": _TEXT, "data_type": _data_type},
-    "batch_output": {"target_name": _TEXT},
-    "instance_group": {},
-    "dynamic_batching": {},
-    "sequence_batching": {
-        "control_input": {"name": _TEXT},
-        "state": {"input_name": _TEXT, "output_name": _TEXT, "data_type": _data_type},
-    },
-}
+def _entry(item: Message) -> Entry:
+    reshape = tuple(item.reshape.shape) if "reshape" in item else None
+    return Entry(item.name, item.data_type, tuple(item.dims), reshape)

@@ -13,42 +13,19 @@ from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.findings.triton import TRITON_BATCHING, TRITON_DOUBT, TRITON_SIZE
 from shapeir.tensor import TensorShape
 from shapeir.triton.config import ANY, Config
-from shapeir.triton.loading import completed, load_faults
 from shapeir.triton.signature import ReportedSignature
 from shapeir.wording import listed
 
 _NO_BATCHING = "set max_batch_size: 0, and write axis 0 in each dims"
 
 
-def disagreements(
-    written: Config, signature: ReportedSignature, analyses: Analyses
-) -> Iterator[Finding]:
-    """Yield what stops the load, or else what goes wrong with requests."""
-    for field, meant in written.misspelt:
-        message = f"the config has the unknown field '{field}', which was not read"
-        yield TRITON_DOUBT.at(
-            None, message, help=f"did you mean '{meant}'?", facts={"field": field}
-        )
-    config = completed(written, signature)
-    faults = [*load_faults(config, signature)]
-    if not faults:
-        faults = [*_request_faults(config, signature, analyses)]
-    if (config.max_batch_size, config.scheduler) != (written.max_batch_size, written.scheduler):
-        cause = (
-            "the config lacks its inputs or its outputs, so by default Triton completes it "
-            f"with max_batch_size: {config.max_batch_size} and {config.scheduler}"
-        )
-        faults = [replace(fault, cause=cause) for fault in faults]
-    yield from faults
-
-
-def _request_faults(
+def request_faults(
     config: Config, signature: ReportedSignature, analyses: Analyses
 ) -> Iterator[Finding]:
-    # Triton admits what the config says, whatever sizes the user gave to shapeir.
-    free = replace(analyses.sizes, shapes={}, dims={}, ties={}, batch=())
-    if analyses.at(free).inference.fails:
+    """Yield what goes wrong with requests, for a config that loads. No size is given."""
+    if analyses.inference.fails:
         return
+    free = analyses.sizes
     most = config.max_batch_size
     fixed: dict[str, int] = {}
     batch_dims: dict[str, str] = {}  # each with an input that has it
@@ -57,7 +34,7 @@ def _request_faults(
         if port.is_scalar and most > 1:
             message = f"input '{entry.name}' is a scalar, and Triton gives it a value for each row"
             yield TRITON_BATCHING.at(port.node, message, help=_NO_BATCHING)
-        if entry.allow_ragged_batch or not port.dims or not isinstance(port.type, TensorShape):
+        if entry.is_ragged or not port.dims or not isinstance(port.type, TensorShape):
             continue
         if most and isinstance(first := port.type[0], Symbol):
             batch_dims.setdefault(first.name, entry.name)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from shapeir.analysis.shapes import Inference
 from shapeir.graph.loading import FIRST_IR_WITH_DEFAULTS
 from shapeir.tensor import TensorShape, Type
-from shapeir.triton.config import ANY, DATA_TYPES
+from shapeir.triton.config import ANY
 from shapeir.triton.folding import FoldingLoader
+from shapeir.triton.schema import DATA_TYPES
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class ReportedTensor:
     type: Type
     dims: tuple[int, ...]  # empty for a scalar, and also if onnxruntime knows no rank
     has_default: bool = False
+    is_read: bool = True  # whether a node reads this input
     may_be_refined: bool = False  # whether onnxruntime may know more of `type` than `dims` says
 
     @property
@@ -45,18 +47,17 @@ class ReportedSignature:
     outputs: Mapping[str, ReportedTensor]
 
     @classmethod
-    def of(cls, inference: Inference) -> ReportedSignature:
+    def of(cls, inference: Inference, folds: bool = True) -> ReportedSignature:
         graph = inference.graph
-        loader = FoldingLoader(inference)
+        loader = FoldingLoader(inference, folds)
         has_defaults = graph.file.proto.ir_version >= FIRST_IR_WITH_DEFAULTS
         may_be_refined = not loader.is_complete
         inputs, outputs = {}, {}
         for node, kind in graph.declared.items():
             if has_defaults or node not in graph.stored:
                 name = node.outputs[0]
-                inputs[name] = ReportedTensor(
-                    node.key, kind, _sizes(loader.dims(name)), node in graph.stored
-                )
+                dims, is_read = _sizes(loader.dims(name)), bool(graph.readers(name))
+                inputs[name] = ReportedTensor(node.key, kind, dims, node in graph.stored, is_read)
         for node, declared in zip(graph.outputs, graph.file.proto.graph.output):
             name = node.inputs[0]
             kind = inference.final_type(name)

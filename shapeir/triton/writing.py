@@ -12,9 +12,9 @@ from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol, eq
 from shapeir.errors import ShapeirError
 from shapeir.tensor import TensorShape, describe
+from shapeir.triton.checking import NEEDS_BFLOAT16, bfloat16_tensors, disagreements
 from shapeir.triton.config import ANY, Config, Entry, spelt
 from shapeir.triton.loading import entry_for, load_faults
-from shapeir.triton.requests import disagreements
 from shapeir.triton.signature import ReportedSignature
 from shapeir.wording import listed, printable
 
@@ -42,6 +42,8 @@ def config_text(analyses: Analyses, contract: Contract, batch: Batch) -> str:
     else:
         config, notes = joined if most > 1 else batched, []
     notes += _omissions(signature)
+    if names := bfloat16_tensors(config):
+        notes.append(f"'{names[0]}' is {NEEDS_BFLOAT16}.")
     return "".join(f"{line}\n" for line in _lines(config, notes))
 
 

@@ -28,7 +28,7 @@ def test_the_config_still_gives_the_findings_and_the_baseline_accepts_them(model
     (tmp_path / "empty.json").write_text('{"version": 1, "models": {}}')
     released = {entry["code"] for entry in BASELINE[model]}
     found = shapeir.check(model, config="released.toml", baseline=tmp_path / "empty.json").findings
-    assert released <= {finding.code for finding in found}
+    assert released <= {part.code for finding in found for part in (finding, *finding.stands_for)}
     left = shapeir.check(model, config="released.toml").findings
     assert [finding for finding in left if finding.code in released] == []
 

@@ -5,15 +5,17 @@ import onnx
 import onnxruntime
 import pytest
 from google.protobuf import text_format
+from google.protobuf.descriptor import FieldDescriptor
 
 import shapeir as api
-from shapeir.triton.config import DATA_TYPES
 from shapeir.triton.reading import parse_config
+from shapeir.triton.schema import CONFIG, ONE_OF
 from tests.command import shapeir
 
 # Importing `tritonclient.grpc` would need grpcio, and the schema alone does not.
 _FILE = distribution("tritonclient").locate_file("tritonclient/grpc/model_config_pb2.py")
 SCHEMA = runpy.run_path(str(_FILE))
+SCALARS = ("string", "bool", "int32", "int64", "uint32", "uint64", "float", "double")
 
 RELU = "g (float[batch,6] x) => (float[batch,6] y) { y = Relu(x) }"
 MIXING = "g (float[batch,6] x) => (float[batch,6] y) { y = Softmax<axis=0>(x) }"
@@ -148,23 +150,28 @@ def test_an_output_of_an_operator_that_onnx_lacks_has_its_dims(written, declared
     assert [*written(model).output[0].dims] == [-1, 6]
 
 
-def test_the_types_are_those_of_the_schema():
-    assert ["TYPE_INVALID", *DATA_TYPES.values()] == SCHEMA["DataType"].keys()
+def table_of(message):
+    """Return a message of Triton's own schema in the notation of ours."""
+    names = {getattr(FieldDescriptor, f"TYPE_{name.upper()}"): name for name in SCALARS}
+    table = {}
+    for field in message.fields:
+        if field.enum_type:
+            kind = tuple(
+                value.name for _, value in sorted(field.enum_type.values_by_number.items())
+            )
+        else:
+            kind = table_of(field.message_type) if field.message_type else names[field.type]
+        table[field.name] = [kind] if field.default_value == [] else kind
+    for choice in message.oneofs:
+        fields = {field.name for field in choice.fields}
+        assert len(fields) == 1 or any(fields <= group for group in ONE_OF)
+    return table
 
 
-def test_no_field_of_the_schema_looks_misspelt():
-    def fields(name, known):
-        own = SCHEMA[name].DESCRIPTOR.fields
-        return " ".join(f"{f.name} {{}}" for f in own if f.name not in known)
-
-    top = fields(
-        "ModelConfig", ("name", "backend", "platform", "max_batch_size", "sequence_batching")
-    )
-    scalars = ("name", "data_type", "dims", "optional", "allow_ragged_batch")
-    tensors = " ".join(
-        f"{role} {{ {fields(f'Model{role.title()}', scalars)} }}" for role in ("input", "output")
-    )
-    assert parse_config(f"{top} {tensors}").misspelt == ()
+def test_the_schema_is_that_of_triton():
+    theirs = table_of(SCHEMA["ModelConfig"].DESCRIPTOR)
+    theirs["ensemble_scheduling"]["max_inflight_requests"] = "uint32"  # newer than this client
+    assert theirs == CONFIG
 
 
 @pytest.mark.parametrize(
@@ -202,9 +209,9 @@ S = 'input { name: "s" data_type: TYPE_FP32 dims: 1 }'
         (RELU, config(8).replace('"y"', '"z"'), "load: the config has output 'z'"),
         (RELU, config(8, "dims: 6 optional: true"), "load: input 'x' is optional"),
         (RELU, config(8, more='backend: "tensorrt"'), "load: the config is for 'tensorrt'"),
-        (RELU, config(8, more="dynamic_batchng {}"), "doubt: the config has the unknown"),
+        (RELU, config(8, more="dynamic_batchng {}"), "load: line 3 of the config has the unknown"),
         (MIXING, config(8), None),
-        (MIXING, config(1, more=JOIN), None),
+        (MIXING, config(1, more="dynamic_batching {}"), None),
         (MIXING, config(8, more=JOIN), "batching: dynamic_batching joins"),
         (MIXING.replace("batch", "rows"), config(8, more=JOIN), "batching: dynamic_batching"),
         (MIXING, 'backend: "onnxruntime"', "batching: dynamic_batching joins"),
@@ -240,10 +247,10 @@ def test_a_config_is_read_as_people_write_it(tmp_path):
     more = """# it's a comment
         instance_group [ { count: 2, kind: KIND_GPU, gpus: [0, 1] }, { kind: KIND_CPU } ]
         parameters { key: "a#b" value: { string_value: 'x' "y" } };
-        optimization: < priority: PRIORITY_MAX ratio: -1.5e3 > model_warmup [ ]"""
+        optimization: < priority: PRIORITY_MAX > model_warmup [ ]"""
     for dims, status in (("dims: [ 6 ]", 0), ("dims: [ 5 ]", 1)):
         text = config(8, dims, more=more).replace("\n", "\r\n")
-        (path := tmp_path / "config.pbtxt").write_bytes(text.encode("utf-8-sig"))
+        (path := tmp_path / "config.pbtxt").write_bytes(text.encode())
         assert shapeir("check", model, "--triton", path).status == status
 
 
