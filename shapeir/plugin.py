@@ -4,6 +4,7 @@ from shapeir.analysis.batch import Batch
 from shapeir.analysis.constant_results import constant_results
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.contract.limits import WorstCase, worst_case
+from shapeir.analysis.contract.samples import typical
 from shapeir.analysis.cost import Costs, MacTable, costs
 from shapeir.analysis.layout.engines import Engine, Operand, Step
 from shapeir.analysis.layout.plan import Plan
@@ -37,6 +38,7 @@ from shapeir.dims import (
     symbol,
     total,
 )
+from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
 from shapeir.findings import Code, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
@@ -85,6 +87,7 @@ __all__ = [
     "Finding",
     "Graph",
     "Inference",
+    "IntegerSet",
     "Interval",
     "Layout",
     "MacOp",
@@ -149,6 +152,7 @@ __all__ = [
     "suspicions",
     "symbol",
     "total",
+    "typical",
     "value_ranges",
     "worst_case",
 ]

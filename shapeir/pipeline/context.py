@@ -13,6 +13,7 @@ from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.dims import Condition
 from shapeir.findings import Code, Finding, Severity
 from shapeir.graph import Graph, Node
+from shapeir.graph.loading import build
 from shapeir.graph.ports import Port, input_ports, output_ports
 from shapeir.graph.provenance import source_of
 from shapeir.inference import Value
@@ -68,6 +69,13 @@ class Context:
         analyses = PassState.of(self.graph).analyses
         analyses.configure(self.registry.rules, sizes)
         return analyses
+
+    def at(self, sizes: Sizes) -> Context:
+        """Return a context for a copy of the graph at other sizes, on which no pass has run."""
+        other = Context(build(self.graph.file), self.registry)
+        inference = other._results[INFERENCE] = other.set_sizes(sizes).inference
+        inference.publish()
+        return other
 
     @property
     def inference(self) -> Inference:

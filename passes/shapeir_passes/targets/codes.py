@@ -66,8 +66,8 @@ CPU_FALLBACK = Code(
     "An accelerator leaves a node to the CPU.",
     Severity.WARNING,
     reason="The model still runs, but tensors are copied off the device and back around the node.",
-    fix="Replace the operator, or move it to the start or the end of the model. Where sizes must "
-    "be static, fix them with `shapeir infer --dim NAME=SIZE -o OUT`.",
+    fix="Follow the finding's help: pin the dims with `shapeir fix --fold --dim NAME=SIZE`, use "
+    "another type or opset, replace the operator, or move it to the start or the end of the model.",
 )
 GRAPH_PIECES = Code(
     "graph-pieces",

@@ -1,4 +1,6 @@
-"""Saying what an accelerator leaves to the CPU."""
+"""Saying what an accelerator leaves to the CPU, and what to do about it."""
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,45 +10,41 @@ from typing import TYPE_CHECKING
 from shapeir.plugin import Node, Severity, counted, listed
 from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES
 from shapeir_passes.targets.pieces import count_pieces
-from shapeir_passes.targets.survey import Objection
+from shapeir_passes.targets.remedies import Remedies
+from shapeir_passes.targets.survey import DYNAMIC, Objection
 
 if TYPE_CHECKING:
     from shapeir_passes.targets.providers import Placement
 
-DYNAMIC = Objection(CPU_FALLBACK, "shapes must be static")
 
-
-def report_fallbacks(placement: "Placement") -> None:
-    _report_pieces(placement)
+def report_fallbacks(placement: Placement) -> None:
+    remedies = Remedies(placement)
+    _report_pieces(placement, remedies)
     by_reason: dict[Objection, list[Node]] = {}
     for node, reason in placement.fallbacks.items():
         by_reason.setdefault(reason, []).append(node)
     if dynamic := by_reason.pop(DYNAMIC, None):
-        _report_dynamic(placement, dynamic)
+        _report_dynamic(placement, dynamic, remedies)
     for reason, nodes in sorted(by_reason.items(), key=lambda pair: -len(pair[1])):
-        falling = replace(reason, phrase=f"{reason.phrase}, so it falls back to the CPU")
+        phrase = f"{reason.phrase}, so it falls back to the CPU"
         for node in nodes:
-            placement.survey.add(node, falling)
+            placement.survey.add(node, replace(reason, phrase=phrase, help=remedies.of(node)))
 
 
-def _report_dynamic(placement: "Placement", nodes: Sequence[Node]) -> None:
+def _report_dynamic(placement: Placement, nodes: Sequence[Node], remedies: Remedies) -> None:
     """Say once what would else be said of nearly every node."""
-    loose = [
-        node
-        for node in placement.graph.inputs
-        if not placement.graph.shape(node.outputs[0]).is_static
-    ]
+    graph = placement.graph
     placement.context.report(
         CPU_FALLBACK,
         nodes[0],
         f"on {placement.name}, shapes must be static, but they are dynamic, so the CPU runs "
         f"{counted(len(nodes), 'node')}",
-        related=loose,
-        help="fix the sizes with `shapeir infer --dim NAME=SIZE -o OUT`" if loose else None,
+        related=[node for node in graph.inputs if not graph.shape(node.outputs[0]).is_static],
+        help=remedies.of_dynamic(nodes),
     )
 
 
-def _report_pieces(placement: "Placement") -> None:
+def _report_pieces(placement: Placement, remedies: Remedies) -> None:
     total, pieces = len(placement.on_device), count_pieces(placement.graph, placement.on_device)
     taken = total - len(placement.fallbacks)
     message = (
@@ -60,6 +58,7 @@ def _report_pieces(placement: "Placement") -> None:
         None,
         message,
         cause=f"the CPU runs {left}" if kinds else None,
+        help=remedies.of_model(),
         severity=None if kinds else Severity.INFO,
         facts={"target": placement.name, "taken": taken, "nodes": total, "pieces": pieces},
     )

@@ -9,7 +9,7 @@ from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_o
 from shapeir_passes.targets.candidate import Candidate, Rules, breaches
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_UNCHECKED
-from shapeir_passes.targets.fallbacks import DYNAMIC, report_fallbacks
+from shapeir_passes.targets.fallbacks import report_fallbacks
 from shapeir_passes.targets.kernels import Kernels
 from shapeir_passes.targets.limits import rules_of
 from shapeir_passes.targets.mobile.coreml import RULES as COREML_RULES
@@ -17,7 +17,7 @@ from shapeir_passes.targets.mobile.nnapi import RULES as NNAPI_RULES
 from shapeir_passes.targets.mobile.qnn import RULES as QNN_RULES
 from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.probed import Probed
-from shapeir_passes.targets.survey import NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
+from shapeir_passes.targets.survey import DYNAMIC, NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ELIMINATED = ("Identity", "Dropout")
@@ -38,6 +38,10 @@ class Provider:
     is_static: bool
     probed: Probed | None  # its answers, which come before the lists that are kept by hand
     lacks: frozenset[str]  # of the operators that cannot be probed
+
+    def has(self, call: Call) -> bool:
+        """Return whether it is known to implement this version of an operator."""
+        return not self.lack(call) and (not self.probed or self.probed.has(call))
 
     def lack(self, call: Call) -> str | None:
         """Return what it has no implementation for, if anything."""
@@ -109,6 +113,7 @@ class Placement:
         self.context, self.graph, self.name = context, context.graph, name
         self.survey, self.origins = Survey(context, name), Origins(context.inference)
         self.builds, self.kernels = builds, Kernels()
+        self.sizes_stay_on_cpu = sizes_stay_on_cpu
         self.faulty = {fault.node for fault in context.inference.errors}
         self.fallbacks: dict[Node, Objection] = {}
         self.on_device: dict[Node, bool] = {}
@@ -117,6 +122,10 @@ class Placement:
                 continue
             if not (sizes_stay_on_cpu and self._makes_sizes(node)):
                 self._place(node)
+
+    def again(self, context: Context) -> "Placement":
+        """Return where the nodes of a changed copy of the model run."""
+        return type(self)(context, self.name, self.builds, self.sizes_stay_on_cpu)
 
     def _is_optimised_away(self, node: Node) -> bool:
         if node.op_type == "DequantizeLinear":  # it is kept for providers to fuse

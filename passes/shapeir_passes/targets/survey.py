@@ -7,7 +7,7 @@ from itertools import groupby
 
 from shapeir.plugin import Code, Context, Node, Severity, counted, listed
 from shapeir_passes.targets.calls import is_newer_than_onnx
-from shapeir_passes.targets.codes import TARGET_UNCHECKED
+from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_UNCHECKED
 
 _MALFORMED = ("unknown-operator", "wrong-arity", "invalid-attribute", "dtype-mismatch")
 
@@ -31,6 +31,7 @@ class Objection:
 UNTYPED = Objection(TARGET_UNCHECKED, "the type of an operand is not known")
 UNRANKED = Objection(TARGET_UNCHECKED, "the rank of an operand is not known")
 NEWER_OPSET = Objection(TARGET_UNCHECKED, "the opset is newer than the installed onnx")
+DYNAMIC = Objection(CPU_FALLBACK, "shapes must be static")
 
 
 class Survey:

@@ -1,0 +1,227 @@
+"""What would keep a node on an accelerator. A change is tried on a copy before it is named."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from shlex import join
+from typing import TYPE_CHECKING, Any
+
+from shapeir.plugin import (
+    DType,
+    IntegerSet,
+    Node,
+    Sizes,
+    TensorShape,
+    Type,
+    typical,
+    value_ranges,
+)
+from shapeir_passes.targets.calls import Call, call_of, onnx_schema
+from shapeir_passes.targets.catalogue import catalogue
+from shapeir_passes.targets.survey import DYNAMIC, Objection
+
+if TYPE_CHECKING:
+    from shapeir_passes.targets.providers import Placement
+
+_OLDEST_OPSET = 7
+_MOVE = "move it to the start or the end of the model, where it adds no piece"
+_SUFFIXES = {"--fold": "static", "--int32": "int32"}
+_INTEGERS = map(
+    DType.parse, ["bool", "int8", "int16", "int64", "uint8", "uint16", "uint32", "uint64"]
+)
+_SUBSTITUTES = {
+    **dict.fromkeys(_INTEGERS, (DType.INT32, DType.FLOAT)),
+    **dict.fromkeys((DType.DOUBLE, DType.FLOAT16, DType.BFLOAT16, DType.INT32), (DType.FLOAT,)),
+}
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """The model with every input dim at a usual size that works."""
+
+    command: str
+    placement: Placement
+
+    def reason(self, node: Node) -> Objection | None:
+        """Return why a node of the original still falls back, if it does."""
+        return self.placement.fallbacks.get(self.placement.graph.node(node.key))
+
+
+class Remedies:
+    def __init__(self, placement: Placement) -> None:
+        self._placement, self._context = placement, placement.context
+        self._graph, self._inference = placement.graph, placement.context.inference
+        self._retypings: dict[tuple[DType, DType], set[str]] = {}
+        self._opsets: dict[Call, list[int]] = {}
+
+    def of(self, node: Node) -> str:
+        """Return the remedy for a node that falls back."""
+        reason = self._placement.fallbacks[node]
+        if self.pinned and not self.pinned.reason(node):
+            return f"pin the dims to your sizes, as in `{self.pinned.command}`"
+        if reason.help:
+            return reason.help
+        call = call_of(self._graph, node)
+        if any(build.lack(call) for build in self._placement.builds.values()):
+            return self._other_opset(call) or f"write it with other operators, or {_MOVE}"
+        return self._other_type(node) or f"change the layer to keep to this limit, or {_MOVE}"
+
+    def of_dynamic(self, nodes: Sequence[Node]) -> str:
+        """Return the remedy for all the nodes that fall back for their dynamic shapes."""
+        if self.pinned and any(self.pinned.reason(node) != DYNAMIC for node in nodes):
+            return self._gain(self.pinned)
+        inputs = (self._graph.shape(node.outputs[0]) for node in self._graph.inputs)
+        if not self.pinned and not all(shape.is_static for shape in inputs):
+            return "pin the inputs with `shapeir fix MODEL --fold --shape INPUT:SHAPE -o OUT`"
+        return "their sizes depend on the data: give them fixed sizes, or do that step outside"
+
+    def of_model(self) -> str | None:
+        """Return the advice to pin the dims, if that helps and keeps most nodes on the device."""
+        if not (self._placement.fallbacks and self.pinned):
+            return None
+        left, total = len(self.pinned.placement.fallbacks), len(self.pinned.placement.on_device)
+        helps = left < len(self._placement.fallbacks) and 2 * left <= total
+        return self._gain(self.pinned) if helps else None
+
+    def _gain(self, pinned: Pinned) -> str:
+        before, after = len(self._placement.fallbacks), len(pinned.placement.fallbacks)
+        change = f"cuts the fallbacks from {before:,} to {after:,}"
+        if after >= before:
+            change = "makes them static, though the nodes then fall back for other reasons"
+        return f"pinning the dims {change}: `{pinned.command}`"
+
+    @cached_property
+    def pinned(self) -> Pinned | None:
+        """What `fix --fold` makes of the model, if it has dims to pin and works at some sizes."""
+        inference, declared = self._inference, self._graph.declared.values()
+        is_ranked = all(isinstance(kind, TensorShape) and kind.has_rank for kind in declared)
+        given = {name: size for name, size in inference.dims.items() if isinstance(size, int)}
+        if inference.fails or not is_ranked or given.keys() == inference.dims.keys():
+            return None
+        if (found := self._context.contract.example(near=typical(declared))) is None:
+            return None
+        sizes = {name: size for name, size in (found | given).items() if name in inference.dims}
+        copy = self._context.at(Sizes(dims={name: IntegerSet(n, n) for name, n in sizes.items()}))
+        if copy.inference.fails:
+            return None
+        command = self._fix("--fold", *_dim_flags(sizes))
+        return Pinned(command, self._placement.again(copy))
+
+    def _fix(self, flag: str, *more: str) -> str:
+        path = self._graph.file.path or Path("model.onnx")
+        if path.is_relative_to(Path.cwd()):
+            path = path.relative_to(Path.cwd())
+        output = path.with_name(f"{path.stem}_{_SUFFIXES[flag]}.onnx")
+        return join(("shapeir", "fix", str(path), flag, *more, "-o", str(output)))
+
+    def _other_opset(self, call: Call) -> str | None:
+        """Name the nearest opset that has a kernel, if possible one at which no node loses its."""
+        if call.domain or not (opsets := self._opsets_with_kernel(call)):
+            return None
+        safe = [opset for opset in opsets if opset in self._safe_opsets]
+        nearest = min(safe or opsets, key=lambda opset: abs(opset - (call.opset or 0)))
+        advice = f"export at opset {nearest}, where it has a kernel"
+        return advice if safe else f"{advice}, though another operator of the model has none there"
+
+    def _opsets_with_kernel(self, call: Call) -> list[int]:
+        if call not in self._opsets:
+            builds, newest = self._placement.builds.values(), catalogue().releases[-1].opsets[""]
+            self._opsets[call] = [
+                opset
+                for opset in range(_OLDEST_OPSET, newest + 1)
+                if (schema := onnx_schema("", call.op_type, opset)) and not schema.deprecated
+                if all(build.has(replace(call, opset=opset)) for build in builds)
+            ]
+        return self._opsets[call]
+
+    @cached_property
+    def _safe_opsets(self) -> set[int]:
+        """The opsets at which each operator that has a kernel now still has one."""
+        examples = {node.op_type: node for node in self._placement.on_device if not node.domain}
+        opsets = {*range(catalogue().releases[-1].opsets[""] + 1)}
+        for node in examples.values():
+            if node.opset in (own := self._opsets_with_kernel(call_of(self._graph, node))):
+                opsets.intersection_update(own)
+        return opsets
+
+    def _other_type(self, node: Node) -> str | None:
+        for old, new in dict.fromkeys(self._substitutions(node)):
+            if node.key not in self._taken_with(old, new):
+                continue
+            if (old, new) == (DType.INT64, DType.INT32) and self._is_narrowed(node):
+                return f"it is taken as int32, and its numbers fit: `{self._fix('--int32')}`"
+            return f"export this part with {new} in place of {old}, if its numbers allow that"
+        return None
+
+    def _substitutions(self, node: Node) -> Iterator[tuple[DType, DType]]:
+        """Yield each type of a node with another that the spec allows in its place."""
+        if not (schema := onnx_schema(node.domain, node.op_type, node.opset)):
+            return
+        for formal, name in (*zip(schema.inputs, node.inputs), *zip(schema.outputs, node.outputs)):
+            old = self._graph.shape(name).dtype
+            yield from ((old, new) for new in _SUBSTITUTES.get(old, ()) if _allows(formal, new))
+
+    def _taken_with(self, old: DType, new: DType) -> set[str]:
+        """Return the keys of the nodes that the accelerator runs if one type replaces another."""
+        if (old, new) not in self._retypings:
+            copy = self._context.at(self._inference.sizes)
+            shapes = {
+                node: tuple(_retyped(kind, old, new) for kind in node.shapes)
+                for node in copy.graph.by_key.values()
+            }
+            copy.graph.publish_shapes(shapes)
+            placed = self._placement.again(copy).on_device
+            self._retypings[old, new] = {node.key for node in placed if placed[node]}
+        return self._retypings[old, new]
+
+    def _is_narrowed(self, node: Node) -> bool:
+        names = (name for name in (*node.inputs, *node.outputs) if name)
+        wide = (name for name in names if self._graph.shape(name).dtype is DType.INT64)
+        return self._narrow.issuperset(wide)
+
+    @cached_property
+    def _narrow(self) -> set[str]:
+        """The int64 tensors that `fix --int32` narrows: they fit, as do all they are made from."""
+        graph, (low, high) = self._graph, DType.INT32.limits
+        inputs = (node.outputs[0] for node in graph.inputs)
+        limits = {name: (low, high) for name in inputs if graph.shape(name).dtype is DType.INT64}
+        ranges = self._context.analyses.at(Sizes(value_ranges=limits, exact=True)).get(value_ranges)
+        narrow: set[str] = set()
+        wide = {*graph.main.outputs}  # which keep their types
+        for node in (*graph.inputs, *graph.stored, *graph.operators()):
+            has_wide_input = any(
+                name in wide and graph.shape(name).dtype is DType.INT64 for name in node.inputs
+            )
+            for name in filter(None, node.outputs):
+                if graph.shape(name).dtype is not DType.INT64:
+                    continue
+                fits = low <= ranges.of(name).low and ranges.of(name).high <= high
+                is_kept = has_wide_input or name in wide or not _may_give_int32(node)
+                (narrow if fits and not is_kept else wide).add(name)
+        return narrow
+
+
+def _may_give_int32(node: Node) -> bool:
+    """Return False for an operator whose integer results are int64 by its schema, as ArgMax."""
+    if not node.is_operator:
+        return True
+    schema = None if node.bodies else onnx_schema(node.domain, node.op_type, node.opset)
+    return bool(schema) and all(_allows(formal, DType.INT32) for formal in schema.outputs)
+
+
+def _allows(formal: Any, dtype: DType) -> bool:
+    return f"tensor({dtype.name.lower()})" in formal.types
+
+
+def _retyped(kind: Type | None, old: DType, new: DType) -> Type | None:
+    return kind.with_dtype(new) if isinstance(kind, TensorShape) and kind.dtype is old else kind
+
+
+def _dim_flags(sizes: Mapping[str, int]) -> Iterator[str]:
+    for name, size in sizes.items():
+        is_bare = name == name.strip() and not name.startswith("-")
+        spelt = (name if is_bare else f'"{name}"').replace(",", "\\,")
+        yield from ("--dim", f"{spelt}={size}")
