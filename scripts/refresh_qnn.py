@@ -5,13 +5,18 @@ from importlib.metadata import version
 from probing.child import Verdict
 from probing.providers import placed
 
+SETTINGS = {
+    "htp_arch": "75",
+    "soc_model": "57",
+    "offload_graph_io_quantization": "0",  # or every probe of QuantizeLinear is left to the CPU
+}
+
 
 def qnn(model: bytes) -> Verdict:
     import onnxruntime_qnn
 
-    backend = onnxruntime_qnn.get_qnn_htp_path()
-    settings = {"backend_path": backend, "htp_arch": "75", "soc_model": "57"}
-    return placed(model, "onnxruntime_qnn", settings)
+    backend = {"backend_path": onnxruntime_qnn.get_qnn_htp_path()}
+    return placed(model, "onnxruntime_qnn", SETTINGS | backend)
 
 
 if __name__ == "__main__":
