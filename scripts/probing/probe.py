@@ -1,7 +1,7 @@
 """A model of one node with its data, and the ways to change one thing about it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -136,8 +136,8 @@ class Probe:
         operands = tuple(map(inputs.get, range(max(inputs, default=-1) + 1)))
         return replace(self, opset=opset, attributes=attributes, inputs=operands)
 
-    def with_types(self) -> Iterator["Probe"]:
-        """Yield it with each other type for one type parameter."""
+    def with_types(self, known: Container[Feature] = ()) -> Iterator["Probe"]:
+        """Yield it with each type for one type parameter, apart from those that are `known`."""
         if self.schema is None:
             first = _spelt(self.inputs[0].type) if self.inputs[0] else ""
             names = [[x and _spelt(x.type) for x in xs] for xs in (self.inputs, self.outputs)]
@@ -153,7 +153,8 @@ class Probe:
         for constraint in self.schema.type_constraints:
             allowed = re.findall(r"tensor\((\w+)\)", " ".join(constraint.allowed_type_strs))
             for dtype in sorted({*allowed}, key=lambda name: (name != "float", name)):
-                yield self._cast(names, constraint.type_param_str, dtype)
+                if Feature("type", constraint.type_param_str, dtype) not in known:
+                    yield self._cast(names, constraint.type_param_str, dtype)
 
     def _cast(self, names: list[list[Any]], parameter: str, dtype: str) -> "Probe":
         number = TensorProto.DataType.Value(dtype.upper())

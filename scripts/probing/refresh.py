@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import closing, nullcontext
 from datetime import date
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from shapeir_passes.targets.tables import table_key
 DATA = Path(__file__).parents[2] / "passes/shapeir_passes/targets/data"
 OLDEST_OPSET, USUAL_OPSET = 7, 21
 PLAIN_SEEDS = 3  # how many are tried before types are varied to find a probe that is taken
+MANY_SEEDS = 8
 ATTEMPTS = 2  # how many probes may confirm that a feature other than a type is refused
 
 Known = dict[Feature, bool]
@@ -90,24 +91,26 @@ class Prober:
                     known.update(dict.fromkeys(new, False))
             return taken
 
-        retyped = learn(base.with_types())
+        retyped = learn(base.with_types(known))
         learn(base.with_constants())
         learn(chain(base.with_attributes(), base.with_ranks()), is_sound=False)
         for other in learn(starts):
-            learn(chain(other.with_types(), other.with_constants()))
+            learn(chain(other.with_types(known), other.with_constants()))
             learn(chain(other.with_attributes(), other.with_ranks()), is_sound=False)
-        for other in (*retyped[:2], *starts):  # for what a first change has hidden
-            learn(other.with_constants())
-            learn(other.with_types() if other.op_type.startswith("Cast") else ())
+        for other in (*retyped[:2], *starts[:MANY_SEEDS]):  # for what a first change has hidden
+            learn(chain(other.with_constants(), other.with_types(known)))
         return known
 
     def operator(self, probes: Sequence[Probe], types_by_version: bool) -> list[list[Any]]:
         """Return the rows of an operator. Older versions are asked only what is still open."""
         rows: list[list[Any]] = []
         known: Known = {}
-        is_adjacent = False
+        is_adjacent, newer = False, None
         for version, opset in _versions(probes[0]):
-            starts = [each for probe in probes if (each := probe.at(opset)) and each.model]
+            valid = (each for probe in probes if (each := probe.at(opset)) and each.model)
+            names = _names(probes[0], opset)
+            is_alike = is_adjacent and names == newer
+            starts, newer = [*islice(valid, PLAIN_SEEDS if is_alike else None)], names
             kept = {k: v for k, v in known.items() if not (types_by_version and k.kind == "type")}
             found = self.version(starts, kept)
             if isinstance(found, dict):
@@ -119,6 +122,11 @@ class Prober:
                 rows.insert(0, [version, version, tried])
             is_adjacent = tried is not None
         return rows
+
+
+def _names(probe: Probe, opset: int) -> list[str]:
+    schema = onnx_schema(probe.domain, probe.op_type, opset)
+    return [*schema.attributes, *(each.name for each in schema.inputs)] if schema else []
 
 
 def _usual_types(probe: Probe) -> Iterator[Probe]:
