@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import replace
+from difflib import get_close_matches
 
 from google.protobuf.text_format import ParseError
 
@@ -44,7 +45,7 @@ def read_config(given: str) -> Config:
 
 def parse_config(text: str) -> Config:
     top, unknown = parse(text)
-    if unknown and not top.given:
+    if unknown and not top.given and not get_close_matches(unknown[0].name, top.schema):
         raise ParseError("it has none of the fields of a model's config, such as 'input'")
     sequences = top.sequence_batching
     return Config(

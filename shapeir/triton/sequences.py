@@ -40,8 +40,8 @@ def sequence_faults(batching: Message) -> Iterator[Finding]:
         for fault in filter(None, map(_control_fault, item.control)):
             yield refusal(f"the control of '{item.name}'", fault)
     for state in batching.state:
-        if fault := _initial_state_fault(state):
-            yield refusal(f"the initial_state of '{state.input_name}'", fault)
+        if reason := _initial_state_fault(state):
+            yield refusal(f"the initial_state of '{state.input_name}'", reason)
 
 
 def _control_fault(control: Message) -> str | None:

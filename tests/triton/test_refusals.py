@@ -138,6 +138,10 @@ def test_an_option_of_an_input(said, x, expected):
     assert_says(said(config(8, x)), expected)
 
 
+def test_a_config_whose_only_field_is_misspelt(said):
+    assert_says(said('inputs [{ name: "x" }]'), "did you mean 'input'?")
+
+
 def test_preferred_sizes_are_checked_before_the_config_is_completed(said):
     assert_says(said("dynamic_batching { preferred_batch_size: 2 }"), "max_batch_size of 0")
 
