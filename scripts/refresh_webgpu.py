@@ -5,23 +5,30 @@ playwright-core` in the current folder. Sessions are opened and never run, so th
 float16 nodes although this adapter cannot compute them.
 """
 
+import argparse
+import ctypes
 import json
 import os
 import re
 import shutil
 import subprocess
-import sys
 from base64 import b64encode
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from probing.child import Verdict
 from probing.providers import placed
+from shapeir_passes.targets.tables import table_key
 
 MODULES = Path("node_modules")
 CHROMIUM_LIBRARIES = Path(os.environ.get("CHROMIUM_LIBRARIES", "/usr/lib/chromium"))
+OPEN_ENDED = 2**31 - 1
 _NO_KERNEL = re.compile(r"Provider type for \w+ node|not find an implementation|to find kernel")
+
+Kernel = tuple[str, str, int, int | None]  # its domain, operator, first and last version
 
 
 def native(model: bytes) -> Verdict:
@@ -64,17 +71,61 @@ def use_software_adapter() -> None:
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
 
 
-if __name__ == "__main__":
-    from probing.refresh import refresh
+def native_kernels() -> Iterator[Kernel]:
+    import onnxruntime
+    import onnxruntime_ep_webgpu as plugin
+    from onnxruntime.capi import _pybind_state as registry
 
-    if sys.argv[1:2] == ["native"]:
+    ctypes.CDLL(str(CHROMIUM_LIBRARIES / "libvulkan.so.1"))  # this process has the old search path
+    onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
+    for kernel in registry.get_registered_ep_kernel_defs(plugin.get_ep_name()):
+        first, last = kernel.version_range
+        yield kernel.domain, kernel.op_name, first, None if last == OPEN_ENDED else last
+
+
+def javascript_kernels() -> Iterator[Kernel]:
+    """Yield the kernels in the list that the package ships, with rows like `ai.onnx(6-12,13+)`."""
+    document = (MODULES / "onnxruntime-web/docs/webgpu-operators.md").read_text("utf-8")
+    for op_type, cell in re.findall(r"^\| (\w+) \| ([^|]+) \|", document, re.MULTILINE):
+        for domain, spans in re.findall(r"([\w.]+)\((.+?)\)", cell):
+            for first, last, is_open in re.findall(r"(\d+)(?:-(\d+))?(\+?)", spans):
+                end = None if is_open else int(last or first)
+                yield "" if domain == "ai.onnx" else domain, op_type, int(first), end
+
+
+def write_kernels(path: Path, kernels: Iterable[Kernel]) -> None:
+    """Add the versions of every kernel, which answer for what has no probe, such as If."""
+    from probing.refresh import write
+
+    operators: dict[str, list[Any]] = {}
+    for domain, op_type, first, last in sorted(set(kernels), key=lambda kernel: kernel[:3]):
+        if not domain.startswith("com.ms.internal"):
+            operators.setdefault(table_key(domain, op_type), []).append([first, last])
+    write(path, json.loads(path.read_text("utf-8")) | {"is_complete": True, "operators": operators})
+
+
+def main() -> None:
+    from probing.refresh import DATA, refresh
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("provider", choices=("native", "js"))
+    parser.add_argument("--file", type=Path)
+    options, others = parser.parse_known_args()
+    name = f"webgpu-{options.provider}"
+    path = options.file or DATA / f"{name}.json"
+    if options.provider == "native":
         use_software_adapter()
         packages = ("onnxruntime-ep-webgpu", "onnxruntime")
-        releases = " on ".join(f"{name} {version(name)}" for name in packages)
-        refresh("webgpu-native", f"probes of {releases}", native, arguments=sys.argv[2:])
-    elif sys.argv[1:2] == ["js"]:
-        release = json.loads((MODULES / "onnxruntime-web/package.json").read_text())["version"]
-        source = f"probes of onnxruntime-web {release} in Chromium"
-        refresh("webgpu-js", source, javascript, arguments=sys.argv[2:])
+        release = " on ".join(f"{package} {version(package)}" for package in packages)
+        runtime, kernels = native, [*native_kernels()]
     else:
-        raise SystemExit(f"usage: refresh_webgpu.py native|js [OPERATOR ...]\n\n{__doc__}")
+        package = json.loads((MODULES / "onnxruntime-web/package.json").read_text("utf-8"))
+        release = f"onnxruntime-web {package['version']} in Chromium"
+        runtime, kernels = javascript, [*javascript_kernels()]
+    source = f"probes of {release}, and its list of kernels"
+    refresh(name, source, runtime, arguments=[*others, "--file", str(path)])
+    write_kernels(path, kernels)
+
+
+if __name__ == "__main__":
+    main()

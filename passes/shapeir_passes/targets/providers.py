@@ -38,6 +38,7 @@ class Provider:
     is_static: bool
     probed: Probed | None  # its answers, which come before the lists that are kept by hand
     lacks: frozenset[str]  # of the operators that cannot be probed
+    is_complete: bool  # whether `kernels` lists all that it has
 
     def has(self, call: Call) -> bool:
         """Return whether it is known to implement this version of an operator."""
@@ -47,7 +48,8 @@ class Provider:
         """Return what it has no implementation for, if anything."""
         if self.probed and self.probed.has(call):
             return self.probed.lack(call)
-        if self.probed and call.domain in _PROBED_DOMAINS and call.op_type not in self.lacks:
+        is_open = self.probed and not self.is_complete and call.domain in _PROBED_DOMAINS
+        if is_open and call.op_type not in self.lacks:
             return None
         if call.op_type in self.builders and call.domain in ("", "com.microsoft"):
             first = self.since.get(call.op_type, 1)
@@ -80,6 +82,7 @@ def provider(name: str) -> Provider:
         table.get("static", False),
         Probed(table["probed"]) if "probed" in table else None,
         frozenset(table.get("lacks", "").split()),
+        table.get("is_complete", False),
     )
 
 
