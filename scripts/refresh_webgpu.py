@@ -21,6 +21,7 @@ from typing import Any
 
 from probing.child import Verdict
 from probing.providers import placed
+
 from shapeir_passes.targets.tables import table_key
 
 MODULES = Path("node_modules")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from shlex import join
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shapeir.plugin import (
     DType,
@@ -17,10 +17,10 @@ from shapeir.plugin import (
     TensorShape,
     Type,
     typical,
-    value_ranges,
 )
 from shapeir_passes.targets.calls import Call, call_of, onnx_schema
 from shapeir_passes.targets.catalogue import catalogue
+from shapeir_passes.targets.narrowing import allows, formal_operands, narrowed_nodes
 from shapeir_passes.targets.survey import DYNAMIC, Objection
 
 if TYPE_CHECKING:
@@ -89,6 +89,14 @@ class Remedies:
     def _gain(self, pinned: Pinned) -> str:
         before, after = len(self._placement.fallbacks), len(pinned.placement.fallbacks)
         change = f"cuts the fallbacks from {before:,} to {after:,}"
+        graph = pinned.placement.graph
+        if after and not all(
+            graph.shape(name).is_static
+            for node in graph.operators()
+            for name in node.outputs
+            if name
+        ):
+            change += " or fewer"  # `fix` also simplifies the sizes that depend on the data
         if after >= before:
             change = "makes them static, though the nodes then fall back for other reasons"
         return f"pinning the dims {change}: `{pinned.command}`"
@@ -151,18 +159,16 @@ class Remedies:
         for old, new in dict.fromkeys(self._substitutions(node)):
             if node.key not in self._taken_with(old, new):
                 continue
-            if (old, new) == (DType.INT64, DType.INT32) and self._is_narrowed(node):
+            if (old, new) == (DType.INT64, DType.INT32) and node in self._narrowed:
                 return f"it is taken as int32, and its numbers fit: `{self._fix('--int32')}`"
             return f"export this part with {new} in place of {old}, if its numbers allow that"
         return None
 
     def _substitutions(self, node: Node) -> Iterator[tuple[DType, DType]]:
         """Yield each type of a node with another that the spec allows in its place."""
-        if not (schema := onnx_schema(node.domain, node.op_type, node.opset)):
-            return
-        for formal, name in (*zip(schema.inputs, node.inputs), *zip(schema.outputs, node.outputs)):
+        for formal, name in formal_operands(node):
             old = self._graph.shape(name).dtype
-            yield from ((old, new) for new in _SUBSTITUTES.get(old, ()) if _allows(formal, new))
+            yield from ((old, new) for new in _SUBSTITUTES.get(old, ()) if allows(formal, new))
 
     def _taken_with(self, old: DType, new: DType) -> set[str]:
         """Return the keys of the nodes that the accelerator runs if one type replaces another."""
@@ -177,43 +183,9 @@ class Remedies:
             self._retypings[old, new] = {node.key for node in placed if placed[node]}
         return self._retypings[old, new]
 
-    def _is_narrowed(self, node: Node) -> bool:
-        names = (name for name in (*node.inputs, *node.outputs) if name)
-        wide = (name for name in names if self._graph.shape(name).dtype is DType.INT64)
-        return self._narrow.issuperset(wide)
-
     @cached_property
-    def _narrow(self) -> set[str]:
-        """The int64 tensors that `fix --int32` narrows: they fit, as do all they are made from."""
-        graph, (low, high) = self._graph, DType.INT32.limits
-        inputs = (node.outputs[0] for node in graph.inputs)
-        limits = {name: (low, high) for name in inputs if graph.shape(name).dtype is DType.INT64}
-        ranges = self._context.analyses.at(Sizes(value_ranges=limits, exact=True)).get(value_ranges)
-        narrow: set[str] = set()
-        wide = {*graph.main.outputs}  # which keep their types
-        for node in (*graph.inputs, *graph.stored, *graph.operators()):
-            has_wide_input = any(
-                name in wide and graph.shape(name).dtype is DType.INT64 for name in node.inputs
-            )
-            for name in filter(None, node.outputs):
-                if graph.shape(name).dtype is not DType.INT64:
-                    continue
-                fits = low <= ranges.of(name).low and ranges.of(name).high <= high
-                is_kept = has_wide_input or name in wide or not _may_give_int32(node)
-                (narrow if fits and not is_kept else wide).add(name)
-        return narrow
-
-
-def _may_give_int32(node: Node) -> bool:
-    """Return False for an operator whose integer results are int64 by its schema, as ArgMax."""
-    if not node.is_operator:
-        return True
-    schema = None if node.bodies else onnx_schema(node.domain, node.op_type, node.opset)
-    return bool(schema) and all(_allows(formal, DType.INT32) for formal in schema.outputs)
-
-
-def _allows(formal: Any, dtype: DType) -> bool:
-    return f"tensor({dtype.name.lower()})" in formal.types
+    def _narrowed(self) -> set[Node]:
+        return narrowed_nodes(self._context)
 
 
 def _retyped(kind: Type | None, old: DType, new: DType) -> Type | None:

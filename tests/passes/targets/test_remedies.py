@@ -93,6 +93,9 @@ def test_int64_that_fits_points_to_the_command_that_narrows_it():
     "text",
     [
         IDS.replace("Less", "Mul"),  # the product may not fit
+        """g (bool[n] a) => (float[1] y) { ones = Cast<to=7>(a)
+            sum = ReduceSum(ones)
+            y = Cast<to=1>(sum) }""",  # the ones fit, but their reader needs int64
         "g (int64[4] a) => (int64[8] y) { y = Concat<axis=0>(a, a) }",  # an output keeps its type
     ],
 )
