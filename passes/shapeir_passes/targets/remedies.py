@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from shapeir_passes.targets.providers import Placement
 
 _OLDEST_OPSET = 7
+_MOST_LEFT = 0.75  # the share of the fallbacks that may remain, for pinning to be the first advice
 _MOVE = "move it to the start or the end of the model, where it adds no piece"
 _SUFFIXES = {"--fold": "static", "--int32": "int32"}
 _INTEGERS = map(
@@ -66,7 +67,7 @@ class Remedies:
             return reason.help
         call = call_of(self._graph, node)
         if any(build.lack(call) for build in self._placement.builds.values()):
-            return self._other_opset(call) or f"write it with other operators, or {_MOVE}"
+            return self._other_opset(call) or _replacement(node)
         return self._other_type(node) or f"change the layer to keep to this limit, or {_MOVE}"
 
     def of_dynamic(self, nodes: Sequence[Node]) -> str:
@@ -83,7 +84,7 @@ class Remedies:
         if not (self._placement.fallbacks and self.pinned):
             return None
         left, total = len(self.pinned.placement.fallbacks), len(self.pinned.placement.on_device)
-        helps = left < len(self._placement.fallbacks) and 2 * left <= total
+        helps = left <= _MOST_LEFT * len(self._placement.fallbacks) and 2 * left <= total
         return self._gain(self.pinned) if helps else None
 
     def _gain(self, pinned: Pinned) -> str:
@@ -186,6 +187,12 @@ class Remedies:
     @cached_property
     def _narrowed(self) -> set[Node]:
         return narrowed_nodes(self._context)
+
+
+def _replacement(node: Node) -> str:
+    if any(formal.name.endswith("zero_point") for formal, _ in formal_operands(node)):
+        return "use the model from before quantisation, or quantise it in another format"
+    return f"write it with other operators, or {_MOVE}"
 
 
 def _retyped(kind: Type | None, old: DType, new: DType) -> Type | None:

@@ -60,6 +60,12 @@ def test_a_node_that_pinning_leaves_gets_a_remedy_of_its_own():
     assert helps["Hardmax:y"].startswith("write it with other operators")
 
 
+def test_a_quantised_operator_without_a_kernel_points_to_the_quantisation():
+    text = "g (float[4] x) => (y, s, z) { y, s, z = DynamicQuantizeLinear(x) }"
+    (finding,) = found(saved(text), "coreml")
+    assert "before quantisation" in finding.help
+
+
 def test_the_sizes_work_and_keep_to_those_that_were_given():
     text = "g (float[n,k] x) => (y) <int64[3] s = {0, 7, -1}> { y = Reshape(x, s) }"
     (finding,) = found(saved(text), "nnapi", dim="n=5")
