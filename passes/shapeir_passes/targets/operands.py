@@ -18,6 +18,7 @@ _SHAPE_SLOTS = {
     "Slice": (1, 2, 3, 4),
 }
 TAKE_SHAPES = tuple(_SHAPE_SLOTS)
+_UNFOLDED = ("EyeLike",)  # it reads only a shape, but runtimes do not use that to fold it
 _DATA_SLOTS = {"Where": 1, "OneHot": 2}
 _TYPED_BY_OUTPUT = ("Constant", "ConstantOfShape", "EyeLike", "RandomNormal", "RandomUniform")
 
@@ -51,7 +52,7 @@ class Origins:
                     self._follow([transfer.source], [transfer.target])
             elif node.bodies or node.domain or Trait.RANDOM in inference.traits(node):
                 continue
-            elif node.inputs and not inference.data_slots(node):
+            elif node.inputs and not inference.data_slots(node) and node.op_type not in _UNFOLDED:
                 is_known = graph.shape(node.inputs[0]).is_static
                 (self.constant if is_known else self.sizes).update(node.outputs)
             else:

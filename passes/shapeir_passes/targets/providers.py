@@ -19,11 +19,17 @@ from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.probed import Probed
 from shapeir_passes.targets.survey import DYNAMIC, NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
+from shapeir_passes.targets.webgpu import RULES as WEBGPU_RULES
 
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
 _PROBED_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
-_RULES = {"coreml": COREML_RULES, "nnapi": NNAPI_RULES, "qnn": QNN_RULES}
+_RULES = {
+    "coreml": COREML_RULES,
+    "nnapi": NNAPI_RULES,
+    "qnn": QNN_RULES,
+    "webgpu-native": WEBGPU_RULES,
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,9 @@ class Provider:
 
     def has(self, call: Call) -> bool:
         """Return whether it is known to implement this version of an operator."""
-        return not self.lack(call) and (not self.probed or self.probed.has(call))
+        return not self.lack(call) and (
+            self.is_complete or not self.probed or self.probed.has(call)
+        )
 
     def lack(self, call: Call) -> str | None:
         """Return what it has no implementation for, if anything."""
@@ -134,7 +142,20 @@ class Placement:
         if node.op_type == "DequantizeLinear":  # it is kept for providers to fuse
             return False
         outputs = filter(None, node.outputs)
-        return node.op_type in _ELIMINATED or self.origins.constant.issuperset(outputs)
+        return self._is_bypassed(node) or self.origins.constant.issuperset(outputs)
+
+    def _is_bypassed(self, node: Node) -> bool:
+        """Return whether it passes its input on, and the optimiser can do without it."""
+        if node.op_type not in _ELIMINATED or any(
+            map(self.graph.readers, filter(None, node.outputs[1:]))
+        ):
+            return False
+        if node.outputs[0] not in self.graph.main.outputs:
+            return True
+        # The node before an Identity can write the model's output, if nothing else reads from it.
+        source = self.graph.producers.get(node.inputs[0])
+        is_only_reader = len(self.graph.readers(node.inputs[0])) == 1
+        return node.op_type == "Identity" and is_only_reader and bool(source and source.is_operator)
 
     def _makes_sizes(self, node: Node) -> bool:
         return all(
