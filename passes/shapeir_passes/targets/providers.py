@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from shapeir.plugin import Context, DType, Node
+from shapeir.plugin import Context, DType, Node, TensorShape
 from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.candidate import Candidate, Rules, breaches
 from shapeir_passes.targets.catalogue import catalogue
@@ -141,8 +141,11 @@ class Placement:
     def _is_optimised_away(self, node: Node) -> bool:
         if node.op_type == "DequantizeLinear":  # it is kept for providers to fuse
             return False
-        outputs = filter(None, node.outputs)
-        return self._is_bypassed(node) or self.origins.constant.issuperset(outputs)
+        return self._is_bypassed(node) or all(map(self._is_folded, filter(None, node.outputs)))
+
+    def _is_folded(self, name: str) -> bool:
+        """Return whether a result becomes an initializer, which a sequence cannot."""
+        return name in self.origins.constant and isinstance(self.graph.type_of(name), TensorShape)
 
     def _is_bypassed(self, node: Node) -> bool:
         """Return whether it passes its input on, and the optimiser can do without it."""

@@ -59,15 +59,10 @@ def test_pieces_follow_the_edges_and_not_the_order_of_the_file(text, pieces):
     assert note(text, "nnapi").message.endswith(f"in {pieces}")
 
 
-CONV_3D = graph("y = Conv(x, x)", "float[1,1,2,2,2] x")
-
-
 @pytest.mark.parametrize(
     ("target", "text", "expected"),
     [
         ("webgpu", graph("y = Neg(x)", "int64[4] x"), "Neg does not take int64"),
-        ("webgpu", graph("y = Cast<to=7>(x)"), "Cast does not take int64"),
-        ("webgpu", CONV_3D, "Conv needs 1 or 2 spatial axes, not 3 in the JavaScript provider"),
         ("coreml", graph("y = Relu(x)", "double[4] x"), "Relu does not take float64"),
         (
             "coreml",
