@@ -17,7 +17,7 @@ WRONG_CONTRACT = Code(
 )
 RUN_FAILED = Code(
     "run-failed",
-    "onnxruntime refuses the model, or fails or crashes at a size that the contract accepts.",
+    "The runtime refuses the model, or fails or crashes at a size that the contract accepts.",
     reason="Either the contract misses a requirement, the runtime lacks a kernel, or the model "
     "needs input values that the generated inputs do not have.",
     fix="Give real inputs with `--inputs FILE.npz`. If it fails with those too, read the "
@@ -44,9 +44,9 @@ NOT_FINITE = Code(
 OUTPUTS_DIFFER = Code(
     "outputs-differ",
     "The model's outputs are not those of its reference.",
-    reason="The reference is what `--against` names. An export that was traced often agrees with "
-    "it only at the sizes of the example. As a warning, it says that onnxruntime's default "
-    "optimisation changes the outputs.",
+    reason="The reference is what `--against` names, or with `--runtime` the model on the CPU. An "
+    "export that was traced often agrees with it only at the sizes of the example. As a warning, "
+    "it says that onnxruntime's default optimisation changes the outputs.",
     fix="If the difference is only rounding, allow it with `--min-cosine`, `--rtol` or `--atol`. "
     "Else start at the node that it names. If only some sizes differ, look there for a constant "
     "that should have been computed from a shape.",

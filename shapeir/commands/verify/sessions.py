@@ -25,7 +25,7 @@ class RunError(ShapeirError):
 def model_run(runtime: Runtime, graph: Graph, optimised: bool = False) -> Run:
     """Load a model as it is. The result is good until `runtime` loads another."""
     _results(runtime.load_unchanged(graph.file, optimised))
-    return loaded_run(runtime, graph)
+    return _run_of(runtime, graph)
 
 
 def rounded_run(runtime: Runtime, inference: Inference) -> Run:
@@ -34,10 +34,10 @@ def rounded_run(runtime: Runtime, inference: Inference) -> Run:
     model = copy_of(graph.file.proto)
     round_float16(inference, model)
     _results(runtime.load(graph.file, model))
-    return loaded_run(runtime, graph)
+    return _run_of(runtime, graph)
 
 
-def loaded_run(runtime: Runtime, graph: Graph) -> Run:
+def _run_of(runtime: Runtime, graph: Graph) -> Run:
     return lambda feeds: dict(zip(graph.main.outputs, _results(runtime.outputs(feeds))))
 
 

@@ -21,6 +21,7 @@ from shapeir.commands.verify.storage import NO_TENSOR, Stored
 from shapeir.commands.verify.stored_arrays import store_value, store_weight, value_of
 from shapeir.graph import Body, Node
 from shapeir.inference.control import Control, Transfer, arguments
+from shapeir.tensor import TensorShape
 
 MAX_TRIPS = 100
 """How many trips of one run of a loop are seen. Its outputs are always those of all its trips."""
@@ -141,7 +142,12 @@ class Stepper:
             self._set(name, trips, stored)
 
     def _on_backend(self, node: Node) -> Answer | None:
-        if self._backend and node not in self.refusals:
+        kinds = (self._inference.value(name).type for name in (*node.inputs, *node.outputs) if name)
+        if (
+            self._backend
+            and node not in self.refusals
+            and all(isinstance(k, TensorShape) for k in kinds)
+        ):
             answer = self._step(self._backend, node, is_specific=True)
             if answer.ending is Ending.DONE:
                 return answer

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from shapeir.analysis.contract.samples import SampleKind
@@ -11,20 +12,24 @@ from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Mismatch
 from shapeir.commands.verify.backends import OPENVINO
 from shapeir.commands.verify.backends.choosing import TARGETS, Backend
-from shapeir.commands.verify.backends.locating import divergence_on, failing_node
+from shapeir.commands.verify.backends.locating import divergence_on, failing_node, in_new_session
 from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.quantisation import allowed_noise
 from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
 from shapeir.commands.verify.sampling import reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors, loaded_run
+from shapeir.commands.verify.sessions import Run, RunError, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
-from shapeir.commands.verify.trials import Track, Trial
+from shapeir.commands.verify.trials import Planner, Track, Trial
 from shapeir.commands.verify.variety import ORDINARY, Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
-from shapeir.tensor import DType
+from shapeir.tensor import DType, TensorShape
+from shapeir.wording import listed
+
+_MAX_TENSOR_BYTES, _MAX_TOTAL_BYTES = 1 << 26, 1 << 30
+"""Sizes grow no further. A device has less memory than the CPU, and that is no fault of a model."""
 
 
 class Assigned(NamedTuple):
@@ -32,6 +37,13 @@ class Assigned(NamedTuple):
 
     op_type: str
     name: str
+
+
+class _Made(NamedTuple):
+    """A run that a session has made."""
+
+    trial: Trial
+    feeds: Tensors
 
 
 @dataclass
@@ -57,6 +69,25 @@ def compare_on(
         return _Stage(backend, runtime, inference, cpu, tolerance).run(trials, track)
 
 
+def _containers(inference: Inference) -> list[str]:
+    """Return the inputs and outputs that are sequences, maps or optionals."""
+    ports = (*inference.declared, *inference.graph.main.outputs)
+    return [
+        f"'{name}'" for name in ports if not isinstance(inference.value(name).type, TensorShape)
+    ]
+
+
+def _made_up(inference: Inference) -> list[Trial]:
+    """Leave out unusual sizes, such as 0, at which runtimes may differ and all be right."""
+    planner, trials = Planner(inference), []
+    for trial in reference_trials(inference):
+        largest, total = planner.tensor_bytes(trial.sizes)
+        fits = largest <= _MAX_TENSOR_BYTES and total <= _MAX_TOTAL_BYTES
+        if not trial.unusual and (fits or trial.kind is SampleKind.SMALL):
+            trials.append(trial)
+    return trials
+
+
 class _Stage:
     def __init__(
         self, backend: Backend, runtime: Runtime, inference: Inference, cpu: Run, limits: Tolerance
@@ -65,20 +96,24 @@ class _Stage:
         self._name, self._result = backend.name, BackendResult(backend)
         narrow = [DType.FLOAT16] if backend.narrow_float else []
         self._tolerance = limits.following(inference).allowing(narrow)
+        self._trial: Trial  # the latest
+        self._history: list[_Made] = []
+        self._failure: tuple[Tensors, Answer] | None = None  # the first
 
     def run(self, trials: Sequence[Trial], track: Track) -> BackendResult:
         inference, result = self._inference, self._result
-        if not self._load(Feeder(inference).feeds(trials[0].sizes, trials[0].real)):
+        if self._backend.provider == OPENVINO and (names := _containers(inference)):
+            message = f"openvino takes and gives only tensors, so not {listed(names, 'or')}"
+            result.findings.append(NOT_VERIFIED.at(None, message, severity=Severity.ERROR))
             return result
-        # On empty inputs and on ties, runtimes may differ and all be right.
+        feeds = Feeder(inference).feeds(trials[0].sizes, trials[0].real)
+        if not self._load(feeds):
+            return result
         given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
-        usual = given or [trial for trial in reference_trials(inference) if not trial.unusual]
-        comparison = self._comparison(self._tolerance)
-        result.agreement = comparison.on(Variety(inference, ORDINARY), track(usual, "runtime"))
-        if failure := result.agreement.failure:
-            again = self._runtime.outputs(failure.feeds)
-            message = f"the CPU runs the model{failure.where}, but {self._name} fails"
-            self._failed(f"{message}: {failure.message}", failure.feeds, again)
+        chosen = track(given or _made_up(inference) or trials[:1], "runtime")
+        result.agreement = self._compare(self._tolerance, self._until_failure(chosen))
+        if self._failure:
+            self._fails(*self._failure)
         if mismatch := result.agreement.mismatch:
             self._differs(mismatch)
         return result
@@ -94,7 +129,7 @@ class _Stage:
             nodes = [*answer.trace]
         if answer.ending is not Ending.DONE:
             message = f"{self._name} does not load the model: {answer.brief_message}"
-            self._failed(message, feeds, answer)
+            self._refused(message, feeds, answer)
             return False
         result = self._result
         result.on_backend = [Assigned(*node) for where, *node in nodes if where == provider]
@@ -105,35 +140,79 @@ class _Stage:
             result.findings.append(found)
         return bool(result.on_backend)
 
-    def _comparison(self, tolerance: Tolerance) -> MeasuredComparison:
-        inference = self._inference
-        run, noise = loaded_run(self._runtime, inference.graph), allowed_noise(inference, None)
-        return MeasuredComparison(inference, run, self._cpu, tolerance, noise, is_copy=True)
+    def _compare(self, tolerance: Tolerance, trials: Iterable[Trial]) -> Agreement:
+        inference, noise = self._inference, allowed_noise(self._inference, None)
+        runs = MeasuredComparison(inference, self._run, self._cpu, tolerance, noise, is_copy=True)
+        return runs.on(Variety(inference, ORDINARY), trials)
 
-    def _failed(self, message: str, feeds: Tensors, answer: Answer) -> None:
+    def _until_failure(self, trials: Iterable[Trial]) -> Iterator[Trial]:
+        """Each further crash or hang would cost time, and say nothing new."""
+        for self._trial in trials:
+            yield self._trial
+            if self._failure:
+                return
+
+    def _run(self, feeds: Tensors) -> Tensors:
+        answer = self._runtime.outputs(feeds)
+        self._history.append(_Made(self._trial, feeds))
+        if answer.ending is not Ending.DONE:
+            self._failure = self._failure or (feeds, answer)
+            raise RunError(answer.brief_message)
+        return dict(zip(self._inference.graph.main.outputs, answer.trace))
+
+    def _fails(self, feeds: Tensors, answer: Answer) -> None:
+        agreement, where, reason = self._result.agreement, self._trial.where, answer.brief_message
+        if answer.ending is Ending.TIMEOUT:
+            agreement.failure = None
+            message = f"on {self._name}, the run{where} and all after it were skipped: {reason}"
+            self._result.findings.append(NOT_VERIFIED.at(None, message))
+        else:
+            agreement.failure = Mismatch(self._trial, reason)
+            message = f"the CPU runs the model{where}, but {self._name} fails: {reason}"
+            self._refused(message, feeds, answer)
+
+    def _refused(self, message: str, feeds: Tensors, answer: Answer) -> None:
         node = failing_node(self._inference, self._runtime, feeds, answer)
         found = RUN_FAILED.at(node and node.key, message, help=self._ask_target())
         self._result.findings.append(replace(found, evidence=self._evidence(feeds)))
 
     def _differs(self, mismatch: Mismatch) -> None:
         result, feeds = self._result, mismatch.feeds
-        message = f"on {self._name}{mismatch.where}, {mismatch.message}"
-        help = self._rounding_help(mismatch)
+        earlier = self._needed_before(mismatch.trial)
+        if earlier:
+            after = f"a run{earlier[0].trial.where}" if len(earlier) == 1 else "other runs"
+            help = f"it differs only after {after} in the same session; a new session agrees"
+        else:
+            help = self._rounding_help(mismatch)
+        reason = "no piece of the model differs when it is run again"
         try:
             if mismatch.output:
                 where = (self._backend, self._runtime, self._inference)
-                result.divergence = divergence_on(*where, feeds, mismatch.output)
-            reason = "no piece of the model differs when it is run again"
+                runs = [*(run.feeds for run in earlier), feeds]
+                result.divergence = divergence_on(*where, runs, mismatch.output)
         except RunError as error:
             reason = str(error)
+        message = f"on {self._name}{mismatch.where}, {mismatch.message}"
         found = OUTPUTS_DIFFER.at(None, message, help=help, evidence=self._evidence(feeds))
         result.findings.append(placed(found, result.divergence, "CPU"))
         if not result.divergence:
             result.findings.append(NOT_VERIFIED.at(None, f"no node can be named: {reason}"))
 
+    def _needed_before(self, trial: Trial) -> Sequence[_Made]:
+        """Return the runs that a session must have made to differ, as it keeps kernels for them."""
+
+        def differs_after(runs: Sequence[_Made]) -> bool:
+            in_new_session(self._runtime, self._inference.graph.file, (run.feeds for run in runs))
+            return bool(self._compare(self._tolerance, [trial]).mismatch)
+
+        earlier = [*takewhile(lambda run: run.trial is not trial, self._history)]
+        if not earlier or differs_after([]) or not differs_after(earlier):
+            return []
+        return next(([run] for run in earlier if differs_after([run])), earlier)
+
     def _rounding_help(self, mismatch: Mismatch) -> str | None:
         """Say so if floats of 16 bits may explain a mismatch."""
-        tolerance, inference = self._tolerance, self._inference
+        tolerance = self._tolerance
         if self._backend.narrow_float == "float16":
             return (
                 f"{self._name} may compute in float16: "
@@ -141,8 +220,7 @@ class _Stage:
             )
         if tolerance.is_coarse or tolerance.is_given or tolerance.min_cosine is not None:
             return None
-        coarse = self._comparison(tolerance.allowing([DType.FLOAT16]))
-        if not coarse.on(Variety(inference, ORDINARY), [mismatch.trial]).agrees:
+        if not self._compare(tolerance.allowing([DType.FLOAT16]), [mismatch.trial]).agrees:
             return None
         return (
             "this is no more than float16 or an approximation would cause; "

@@ -7,7 +7,8 @@ in pieces of the graph, which the backend compiles as it does the whole.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from math import inf, sqrt
 from typing import Any
@@ -21,6 +22,7 @@ from shapeir.commands.verify.divergence.locating import JUMP, Step, rounding_of
 from shapeir.commands.verify.recording import Observed, Recording, record
 from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
 from shapeir.commands.verify.sessions import RunError, Tensors
+from shapeir.files import ModelFile
 from shapeir.graph import Node
 from shapeir.graph.cutting import cut, needed_nodes
 
@@ -42,19 +44,21 @@ def failing_node(
 
 
 def divergence_on(
-    backend: Backend, runtime: Runtime, inference: Inference, feeds: Tensors, output: str
+    backend: Backend, runtime: Runtime, inference: Inference, runs: Sequence[Tensors], output: str
 ) -> Divergence | None:
-    """Return where the model that `runtime` holds departs from the CPU, on the way to `output`.
+    """Return where the last of the `runs` of a session departs from the CPU, on the way to `output`.
 
-    Raises `RunError` if a run cannot be made again. The runtime may hold another model after it.
+    Raises `RunError` if a run cannot be made again.
     """
-    if (answer := runtime.outputs(feeds)).ending is not Ending.DONE:
+    *earlier, feeds = runs
+    if (answer := in_new_session(runtime, inference.graph.file, runs)).ending is not Ending.DONE:
         raise RunError(answer.brief_message)
     result = answer.trace[inference.graph.main.outputs.index(output)]
     with (
         new_runtime() as cpu,
         record(inference, feeds, cpu) as expected,
         record(inference, feeds, cpu, backend=runtime) as actual,
+        ExitStack() as stack,
     ):
         if expected.failure:
             raise RunError(expected.failure)
@@ -71,7 +75,17 @@ def divergence_on(
         if found and alone / JUMP <= whole <= alone * JUMP:
             return found
         limit = sqrt(max(rounding, alone if alone < whole else 0.0) * min(whole, 1.0))
-        return _Pieces(inference, runtime, theirs, feeds, min(limit, whole / 2)).search()
+        known = [(fed, stack.enter_context(record(inference, fed, cpu))) for fed in earlier]
+        pieces = _Pieces(inference, runtime, [*known, (feeds, expected)], output)
+        return pieces.search(min(limit, whole / 2))
+
+
+def in_new_session(runtime: Runtime, file: ModelFile, runs: Iterable[Tensors]) -> Answer:
+    """Load a model and run it on each of some feeds. Return the last answer."""
+    answer = runtime.load_unchanged(file, optimised=True)
+    for feeds in runs:
+        answer = runtime.outputs(feeds) if answer.ending is Ending.DONE else answer
+    return answer
 
 
 def _pairs_by_name(ours: Dataflow, theirs: Dataflow) -> dict[Observed, Pair]:
@@ -91,28 +105,36 @@ class _Pieces:
     """Runs stretches of the main graph on a backend, with the values of the CPU as their inputs."""
 
     def __init__(
-        self, inference: Inference, runtime: Runtime, flow: Dataflow, feeds: Tensors, limit: float
+        self,
+        inference: Inference,
+        runtime: Runtime,
+        runs: Sequence[tuple[Tensors, Recording]],
+        output: str,
     ) -> None:
-        """A tensor differs if its error is over `limit`."""
+        """Each piece makes all the `runs` in one session, and the last is compared."""
         self._inference, self._graph, self._runtime = inference, inference.graph, runtime
-        self._recording: Recording = flow.recording
-        self._feeds, self._limit, self._output = feeds, limit, flow.ends[0].tensor
-        self._entries = {entry.tensor: entry for entry in flow.recording if not entry.trips}
-        needed = needed_nodes(self._graph, (), [self._output])
+        self._runs, self._output, self._expected = runs, output, runs[-1][1]
+        self._entries = {entry.tensor: entry for entry in self._expected if not entry.trips}
+        needed = needed_nodes(self._graph, (), [output])
         self._nodes = [
             node
             for node in self._graph.main.nodes
             if node in needed and not all(map(inference.dependence.is_constant, node.outputs))
         ]
 
-    def search(self) -> Divergence | None:
-        """Find the shortest start of the graph that differs, and the shortest end of that."""
-        count = len(self._nodes)
-        stop = bisect_left(range(count), True, 1, key=lambda n: bool(self._worst(0, self._live(n))))
-        if not (pair := self._worst(0, self._live(stop))):
+    def search(self, limit: float) -> Divergence | None:
+        """Find the shortest start of the graph that is off by `limit`, and its shortest end."""
+
+        def differing(first: int, ends: Sequence[str]) -> Pair | None:
+            pairs = (pair for pair in self._pairs(first, ends) if pair.error >= limit)
+            return max(pairs, key=lambda pair: pair.error, default=None)
+
+        counts = range(len(self._nodes))
+        stop = bisect_left(counts, True, 1, key=lambda n: bool(differing(0, self._live(n))))
+        if not (pair := differing(0, self._live(stop))):
             return None
         ends = [pair.ours.tensor]
-        first = bisect_left(range(stop), True, 1, key=lambda n: not self._worst(n, ends)) - 1
+        first = bisect_left(range(stop), True, 1, key=lambda n: not differing(n, ends)) - 1
         piece = needed_nodes(self._graph, self._made(first), ends)
         nodes = [node for node in reversed(self._nodes) if node in piece]
         start = Step(nodes[0], pair, None, 0.0)
@@ -125,26 +147,25 @@ class _Pieces:
 
     def _live(self, count: int) -> list[str]:
         """Return what the first `count` nodes hand to the rest."""
-        read = {name for node in self._nodes[count:] for name in (*node.inputs, *node.captures)}
+        read = _read_by(self._nodes[count:])
         return [name for name in self._made(count) if name in read or name == self._output]
 
-    def _worst(self, first: int, ends: Sequence[str]) -> Pair | None:
-        """Run the nodes from `first` on that make `ends`. Return the end that differs most."""
+    def _pairs(self, first: int, ends: Sequence[str]) -> Iterator[Pair]:
+        """Run the nodes from `first` on that make `ends`. A piece that fails shows nothing."""
         made = self._made(first)
-        piece = needed_nodes(self._graph, {*made}, ends)
-        read = {name for node in piece for name in (*node.inputs, *node.captures)}
-        given = {name: self._expected(name) for name in made if name in read}
-        file = cut(self._graph, [*given], ends, self._inference.final_type)
-        if self._runtime.load_unchanged(file, optimised=True).ending is not Ending.DONE:
-            return None
+        read = _read_by(needed_nodes(self._graph, {*made}, ends))
+        given = [name for name in made if name in read]
+        file = cut(self._graph, given, ends, self._inference.final_type)
         fed = {value.name for value in file.proto.graph.input}
-        feeds = {name: value for name, value in self._feeds.items() if name in fed}
-        pairs = (
-            Pair(self._entries[name], self._entries[name], _error(result, self._expected(name)))
-            for name, result in zip(ends, self._runtime.outputs(feeds | given).trace)
+        runs = (
+            {name: value for name, value in feeds.items() if name in fed}
+            | {entry.tensor: values.array(entry) for entry in values if entry.tensor in given}
+            for feeds, values in self._runs
         )
-        differing = (pair for pair in pairs if pair.error >= self._limit)
-        return max(differing, key=lambda pair: pair.error, default=None)
+        for name, result in zip(ends, in_new_session(self._runtime, file, runs).trace):
+            entry = self._entries[name]
+            yield Pair(entry, entry, _error(result, self._expected.array(entry)))
 
-    def _expected(self, tensor: str) -> Any:
-        return self._recording.array(self._entries[tensor])
+
+def _read_by(nodes: Iterable[Node]) -> set[str]:
+    return {name for node in nodes for name in (*node.inputs, *node.captures)}
