@@ -46,7 +46,7 @@ def failing_node(
 def divergence_on(
     backend: Backend, runtime: Runtime, inference: Inference, runs: Sequence[Tensors], output: str
 ) -> Divergence | None:
-    """Return where the last of the `runs` of a session departs from the CPU, on the way to `output`.
+    """Return where the last of a session's `runs` departs from the CPU, on the way to `output`.
 
     Raises `RunError` if a run cannot be made again.
     """

@@ -77,7 +77,7 @@ def test_a_fault_of_a_fusion_is_put_at_the_nodes_that_are_fused(on_stand_in, tmp
 
 def test_a_fault_that_needs_an_earlier_run_of_the_session(on_stand_in):
     stale = "{'Exp', 'Sqrt'} <= {*self.operators} and 1 in self.sizes and self.sizes[-1] > 2"
-    running = f"self.sizes.append(len(results[0])); results = [r + ({stale}) for r in results]"
+    running = f"self.sizes.append(len(results[0])); results[-1] += {stale}"
     result = on_stand_in(running=running)
     assert found(result) == ["error outputs-differ"]
     assert result.json["divergence"]["nodes"] == ["root", "exp"]
