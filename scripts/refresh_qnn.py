@@ -2,21 +2,24 @@
 
 from importlib.metadata import version
 
+import onnx
 from probing.child import Verdict
 from probing.providers import placed
 
-SETTINGS = {
-    "htp_arch": "75",
-    "soc_model": "57",
-    "offload_graph_io_quantization": "0",  # or every probe of QuantizeLinear is left to the CPU
-}
+FAILURES = ("EP_FAIL", "com.ms.internal.nhwc")  # it claims the node, and then cannot build it
 
 
 def qnn(model: bytes) -> Verdict:
     import onnxruntime_qnn
 
-    backend = {"backend_path": onnxruntime_qnn.get_qnn_htp_path()}
-    return placed(model, "onnxruntime_qnn", SETTINGS | backend)
+    backend = onnxruntime_qnn.get_qnn_htp_path()
+    settings = {"backend_path": backend, "htp_arch": "75", "soc_model": "57"}
+    verdict = placed(model, "onnxruntime_qnn", settings)
+    if onnx.load_from_string(model).graph.node[0].op_type in ("QuantizeLinear", "DequantizeLinear"):
+        return Verdict(None, "the provider takes no piece that is this node alone")
+    if any(failure in verdict.reason for failure in FAILURES):
+        return Verdict(False, verdict.reason)
+    return verdict
 
 
 if __name__ == "__main__":

@@ -150,11 +150,24 @@ class Probe:
                 (self.schema.outputs, self.outputs),
             )
         ]
+        yield from self._with_tied_types(names)
         for constraint in self.schema.type_constraints:
             allowed = re.findall(r"tensor\((\w+)\)", " ".join(constraint.allowed_type_strs))
             for dtype in sorted({*allowed}, key=lambda name: (name != "float", name)):
                 if Feature("type", constraint.type_param_str, dtype) not in known:
                     yield self._cast(names, constraint.type_param_str, dtype)
+
+    def _with_tied_types(self, names: list[list[Any]]) -> Iterator["Probe"]:
+        """Change together the parameters that have the first one's type, as a kernel may want."""
+        spelt = {name: _spelt(x.type) for name, x in zip(names[0], self.inputs) if x}
+        first = next(iter(spelt.values()), "")
+        spelt = {name: _spelt(x.type) for name, x in zip(names[1], self.outputs) if x} | spelt
+        tied = [name for name in spelt if spelt[name] == first and not name.startswith("tensor")]
+        for dtype in _USUAL_TYPES if tied[1:] else ():
+            probe = self
+            for name in tied:
+                probe = probe._cast(names, name, dtype)
+            yield probe
 
     def _cast(self, names: list[list[Any]], parameter: str, dtype: str) -> "Probe":
         number = TensorProto.DataType.Value(dtype.upper())
@@ -177,13 +190,20 @@ class Probe:
                 flipped = replace(each, is_constant=not each.is_constant)
                 yield replace(self, inputs=(*self.inputs[:slot], flipped, *self.inputs[slot + 1 :]))
 
+    def with_fewer_outputs(self) -> Iterator["Probe"]:
+        for count in range(self.schema.min_output, len(self.outputs)) if self.schema else ():
+            if any(self.outputs[:count]):
+                yield replace(self, outputs=self.outputs[:count])
+
     def with_attributes(self) -> Iterator["Probe"]:
         """Yield it with each value of a flag, and each word that an attribute's text quotes."""
         for name, formal in sorted(self.schema.attributes.items() if self.schema else ()):
             values: list[Any] = [0, 1] if is_flag(formal) else []
+            if formal.default_value.type == onnx.AttributeProto.FLOAT:
+                values = [formal.default_value.f, formal.default_value.f / 2 or 0.5, 0.0]
             if formal.type == onnx.AttributeProto.STRING:
                 words = re.findall(r"""["'`(](\w+)["'`)]|\b([A-Z_]{3,})\b""", formal.description)
-                known = dict.fromkeys(map("".join, words))
+                known = dict.fromkeys(x for x in map("".join, words) if x != "default")
                 values = [word for word in known if word.isupper() == _is_upper(formal, word)]
             for value in values:
                 yield replace(self, attributes={**self.attributes, name: value})
@@ -199,7 +219,8 @@ class Probe:
                 sizes = (1,) * wanted + each.data.shape
                 return each.holding(np.resize(each.data, sizes[len(sizes) - wanted :]))
 
-            yield replace(self, inputs=tuple(map(reshaped, self.inputs)))
+            undeclared = tuple(each and Operand(TypeProto()) for each in self.outputs)
+            yield replace(self, inputs=tuple(map(reshaped, self.inputs)), outputs=undeclared)
 
 
 def _is_upper(formal: Any, word: str) -> bool:
@@ -213,6 +234,8 @@ def _completed(inferred: TypeProto | None, declared: TypeProto) -> TypeProto:
         return inferred or declared
     tensor = inferred.tensor_type
     if not (tensor.HasField("shape") and all(x.HasField("dim_value") for x in tensor.shape.dim)):
+        if not declared.HasField("tensor_type"):
+            raise onnx.shape_inference.InferenceError("the shape of an output is not known")
         tensor.shape.CopyFrom(declared.tensor_type.shape)
     return inferred
 

@@ -31,7 +31,7 @@ DATA = Path(__file__).parents[2] / "passes/shapeir_passes/targets/data"
 OLDEST_OPSET, USUAL_OPSET = 7, 21
 PLAIN_SEEDS = 3  # how many are tried before types are varied to find a probe that is taken
 MANY_SEEDS = 8
-ATTEMPTS = 2  # how many probes may confirm that a feature other than a type is refused
+ATTEMPTS = 4  # how many probes may confirm that a feature is refused
 
 Known = dict[Feature, bool]
 
@@ -61,7 +61,7 @@ class Prober:
     def version(self, starts: Sequence[Probe], known: Known) -> Known | bool | None:
         """Return what is known of one version: False if nothing is taken, None if nothing shows."""
         plain = starts[:PLAIN_SEEDS]
-        others = chain(_usual_types(starts[0]), starts[0].with_constants()) if starts else ()
+        others = _last_resorts(starts) if starts else ()
         answers = []
         for base in chain(plain, others):
             answers.append(self.ask(base))
@@ -85,20 +85,26 @@ class Prober:
                     known.update(dict.fromkeys(new, True))
                     taken.append(probe)
                     continue
-                is_final = all(each.kind == "type" for each in new)
+                is_final = new == {each for each in probe.features if each.kind == "type"}
                 attempts[new] += ATTEMPTS if is_final else 1
-                if answer is False and len(new) == 1:
-                    known.update(dict.fromkeys(new, False))
+                # An optional operand may bring a type parameter of its own, which is not to blame.
+                keys = {each.key for each in known}
+                blamed = [each for each in new if each.kind != "type" or each.key in keys]
+                if answer is False and len(blamed) == 1:
+                    known[blamed[0]] = False
             return taken
 
         retyped = learn(base.with_types(known))
-        learn(base.with_constants())
+        learn(chain(base.with_constants(), base.with_fewer_outputs()))
         learn(chain(base.with_attributes(), base.with_ranks()), is_sound=False)
         for other in learn(starts):
             learn(chain(other.with_types(known), other.with_constants()))
             learn(chain(other.with_attributes(), other.with_ranks()), is_sound=False)
         for other in (*retyped[:2], *starts[:MANY_SEEDS]):  # for what a first change has hidden
-            learn(chain(other.with_constants(), other.with_types(known)))
+            learn(
+                chain(other.with_constants(), other.with_fewer_outputs(), other.with_types(known))
+            )
+            learn(other.with_attributes(), is_sound=False)
         return known
 
     def operator(self, probes: Sequence[Probe], types_by_version: bool) -> list[list[Any]]:
@@ -127,6 +133,15 @@ class Prober:
 def _names(probe: Probe, opset: int) -> list[str]:
     schema = onnx_schema(probe.domain, probe.op_type, opset)
     return [*schema.attributes, *(each.name for each in schema.inputs)] if schema else []
+
+
+def _last_resorts(starts: Sequence[Probe]) -> Iterator[Probe]:
+    """Yield what to try before an operator counts as refused."""
+    first = starts[0]
+    yield from first.with_fewer_outputs()
+    yield from islice({each.features: each for each in starts[PLAIN_SEEDS:]}.values(), MANY_SEEDS)
+    yield from first.with_constants()
+    yield from _usual_types(first)
 
 
 def _usual_types(probe: Probe) -> Iterator[Probe]:

@@ -35,6 +35,7 @@ def _oddity(model: onnx.ModelProto) -> tuple[bool, bool, int, int, str]:
     is_degenerate = any(
         not x.shape.dim or not all(d.dim_value for d in x.shape.dim) for x in tensors
     )
+    is_degenerate |= any(not d.dim_value for x in graph.input for d in x.type.tensor_type.shape.dim)
     is_float = tensors[0].elem_type == onnx.TensorProto.FLOAT
     return not is_float, is_degenerate, len(graph.node[0].attribute), len(graph.output), graph.name
 

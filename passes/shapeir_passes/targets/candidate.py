@@ -137,7 +137,9 @@ Rule: TypeAlias = Callable[[Candidate], Iterator[str]]
 """Yields what a node needs and lacks."""
 
 Rules: TypeAlias = Mapping[str, tuple[Rule, ...]]
-"""The rules of each operator."""
+"""The rules of each operator, and under `EVERY_OPERATOR` those that a provider has for all."""
+
+EVERY_OPERATOR = "*"
 
 
 def breaches(candidate: Candidate, rules: Iterable[Rule]) -> Iterator[Objection]:

@@ -144,7 +144,7 @@ def _attributes(call: Call, schema: Any) -> Iterator[Feature]:
             value = str(attribute.i)
         elif formal.default_value.type == attribute.type == AttributeProto.FLOAT:
             usual = helper.get_attribute_value(formal.default_value)
-            value = f"{usual:g}" if attribute.f == usual else OTHER
+            value = f"{attribute.f:g}" if attribute.f in (usual, 0) else OTHER
         else:
             continue
         yield Feature("attribute", name, value)

@@ -1,12 +1,12 @@
 """The accelerators of onnxruntime, which leave to the CPU whatever they do not take."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from shapeir.plugin import Context, DType, Node, TensorShape
+from shapeir.plugin import Context, DType, Graph, Node, TensorShape
 from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_onnx, onnx_schema
-from shapeir_passes.targets.candidate import Candidate, Rules, breaches
+from shapeir_passes.targets.candidate import EVERY_OPERATOR, Candidate, Rules, breaches
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_UNCHECKED
 from shapeir_passes.targets.fallbacks import report_fallbacks
@@ -15,6 +15,7 @@ from shapeir_passes.targets.limits import rules_of
 from shapeir_passes.targets.mobile.coreml import RULES as COREML_RULES
 from shapeir_passes.targets.mobile.nnapi import RULES as NNAPI_RULES
 from shapeir_passes.targets.mobile.qnn import RULES as QNN_RULES
+from shapeir_passes.targets.mobile.qnn_fusions import fused_nodes
 from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.probed import Probed
 from shapeir_passes.targets.survey import DYNAMIC, NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
@@ -45,6 +46,7 @@ class Provider:
     probed: Probed | None  # its answers, which come before the lists that are kept by hand
     lacks: frozenset[str]  # of the operators that cannot be probed
     is_complete: bool  # whether `kernels` lists all that it has
+    fused: Callable[[Graph, Origins], set[Node]] | None = None  # the nodes that it takes in groups
 
     def has(self, call: Call) -> bool:
         """Return whether it is known to implement this version of an operator."""
@@ -91,6 +93,7 @@ def provider(name: str) -> Provider:
         Probed(table["probed"]) if "probed" in table else None,
         frozenset(table.get("lacks", "").split()),
         table.get("is_complete", False),
+        fused_nodes if name == "qnn" else None,
     )
 
 
@@ -126,6 +129,10 @@ class Placement:
         self.builds, self.kernels = builds, Kernels()
         self.sizes_stay_on_cpu = sizes_stay_on_cpu
         self.faulty = {fault.node for fault in context.inference.errors}
+        self.fused = {
+            build: support.fused(self.graph, self.origins) if support.fused else set()
+            for build, support in builds.items()
+        }
         self.fallbacks: dict[Node, Objection] = {}
         self.on_device: dict[Node, bool] = {}
         for node in self.survey.operators:
@@ -169,7 +176,7 @@ class Placement:
     def _place(self, node: Node) -> None:
         refusals: dict[str, Objection] = {}
         for build, support in self.builds.items():
-            objections = [*self._objections(node, support)]
+            objections = [] if node in self.fused[build] else [*self._objections(node, support)]
             if certain := [one for one in objections if one.code is not TARGET_UNCHECKED]:
                 refusals[build] = certain[0]
             elif objections:
@@ -195,7 +202,8 @@ class Placement:
         yield from shapes
         if node not in self.faulty:
             candidate = Candidate(self.context, self.origins, node)
-            yield from breaches(candidate, provider.rules.get(node.op_type, ()))
+            for key in (node.op_type, EVERY_OPERATOR):
+                yield from breaches(candidate, provider.rules.get(key, ()))
 
     def _answers(self, node: Node, call: Call, provider: Provider) -> Iterator[Objection]:
         if provider.probed is None:

@@ -51,7 +51,12 @@ TAKEN = {
     ],
     "qnn": [
         graph("t = Softplus(x) y = Selu(t)"),
-        graph(QDQ_CONV, X, f"{INT8}, {WEIGHTS}"),
+        graph("r = Relu(x) " + QDQ_CONV.replace("(x,", "(r,"), X, f"{INT8}, {WEIGHTS}"),
+        graph("y = Max(x, x, x)"),
+        graph("y = Gemm<beta=0.0>(x, x, c)", f"{MATRIX}, float c"),
+        graph("y = ReduceSum<noop_with_empty_axes=1>(x, k)", X, "int64[1] k = {1}"),
+        graph("t = Cast<to=7>(x) u = Add(t, t) y = Cast<to=1>(u)"),
+        graph("t = Dropout(x) y = Relu(t)"),
         graph("y = Resize(x, , k)", X, scales(1, 1, 2, 2)),
         einsum("ij,jk->ik", "float[2,3] x, float[3,4] w"),
         einsum("bid,bjd->bij", "float[1,2,3] x, float[1,4,3] w"),
@@ -96,13 +101,23 @@ REFUSED = {
         (graph(QDQ.format("t = Tanh(d)"), X, UINT8), "not to be quantised"),
     ],
     "qnn": [
-        (graph("y = ReduceProd(x)"), "other than the NPU"),
-        (graph("y = Sum(x, x, x)"), "2 inputs, not 3"),
+        (graph("y = ReduceProd(x)"), "is not supported"),
+        (graph("y = Sum(x)"), "one input alone"),
+        (graph("y = Add(x, x)", "int8[4] x"), "does not take int8"),
+        (graph("y = Neg(x)", "int32[4] x"), "does not take int32"),
+        (graph("y = Pow(x, k)", X, "int64 k = {2}"), "does not take int64"),
+        (graph("y = Cast<to=7>(x)"), "an int64 output of the model"),
+        (graph("y = Reshape(x, k)", X, "int64[6] k = {1,1,1,2,4,4}"), "at most 5 axes, not 6"),
+        (graph("y = Relu(x)", "float[0,3] x"), "not empty"),
+        (graph("y = Clip(x, a, b)", X, "float a = {2}, float b = {1}"), "at most max"),
+        (graph("t = Relu(x) y = Dropout(t)"), "Dropout is not supported"),
+        (graph("y, m = LayerNormalization(x, w)", f"{X}, float[4] w"), "Mean to be omitted"),
+        (graph("y = QuantizeLinear(x, s, z)", X, UINT8), "at an input of the model"),
         (graph("y = NonZero(x)"), "an output of a static shape"),
         (graph("y = Gemm<alpha=2.0>(x, x)", MATRIX), "alpha to be 1"),
         (graph("y = LayerNormalization<axis=0>(x, x)", MATRIX), "last axis only"),
         (graph("y = LRN<size=2>(x)"), "an odd size"),
-        (graph("y = MaxPool<kernel_shape=[1,1,1]>(x)", "float[1,1,2,2,2] x"), "not 3"),
+        (graph("y = MaxPool<kernel_shape=[1,1,1]>(x)", "float[1,1,2,2,2] x"), "rank 5"),
         (graph("y = Resize(x, , k)", X, scales(1, 2, 2, 2)), "keep the batch and the channels"),
         (graph("y = QuantizeLinear(x, s)", X, "float[2] s = {1,2}"), "one scale"),
         (einsum("ij,jk->ki", "float[2,3] x, float[3,4] w"), "one matrix product"),
@@ -134,7 +149,56 @@ def test_a_builder_may_not_serve_an_old_opset(target):
     ]
 
 
-@pytest.mark.parametrize("target", TAKEN)
+@pytest.mark.parametrize("target", ["coreml", "nnapi"])
 def test_every_condition_is_on_an_operator_that_has_a_builder(target):
     found = provider(target)
     assert {*found.rules, *found.since, *found.operator_types} <= found.builders
+
+
+NUMBERS = "float r = {1.4142135}, float q = {0.70710678}, float one = {1}, float h = {0.5}"
+GATE = "b = Erf(a) c = Add(b, one)"
+LAYER_NORM = """m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Pow(d, r)
+    v = ReduceMean<axes=[-1]>(p) a = Add(v, h) s = Sqrt(a) n = Div(d, s) y = Mul(n, q)"""
+SHUFFLE = "a = Reshape(x, s) b = Transpose<perm=[0,1,3,2,4,5]>(a) y = Reshape(b, t)"
+INTEGER_LAYER = """q, s, z = DynamicQuantizeLinear(x) m = MatMulInteger(q, w, z) c = Cast<to=1>(m)
+    k = Mul(s, h) y = Mul(c, k)"""
+
+
+def shuffle(batch):
+    sizes = f"int64[6] s = {{{batch},2,4,2,4,4}}, int64[3] t = {{-1,16,4}}"
+    return graph(SHUFFLE, f"float[{batch},8,8,4] x", sizes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        graph(f"a = Div(x, r) {GATE} d = Mul(x, c) y = Mul(d, h)", X, NUMBERS),
+        graph(f"a = Div(x, r) {GATE} d = Mul(x, h) y = Mul(d, c)", X, NUMBERS),
+        graph(f"a = Mul(x, q) {GATE} d = Mul(h, c) y = Mul(x, d)", X, NUMBERS),
+        graph(LAYER_NORM, X, NUMBERS),
+        graph(INTEGER_LAYER, "float[4,2] x", "int8[2,2] w = {1,2,3,4}, float h = {0.5}"),
+        graph("q, s, z = DynamicQuantizeLinear(x) d = DequantizeLinear(q, s, z) y = Neg(d)"),
+        shuffle(1),
+    ],
+)
+def test_qnn_takes_a_group_that_it_fuses(text):
+    assert reasons(text, "qnn") == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"a = Div(x, r) {GATE} y = Mul(x, c)",
+        f"a = Mul(q, x) {GATE} d = Mul(x, c) y = Mul(d, h)",
+        f"a = Div(x, r) {GATE} n = Neg(x) d = Mul(n, c) y = Mul(d, h)",
+        f"a = Div(x, r) {GATE} d = Mul(x, c) e = Mul(d, h) y = Add(e, b)",
+    ],
+)
+def test_qnn_leaves_an_erf_that_is_not_in_a_gelu(body):
+    assert reasons(graph(body, X, NUMBERS), "qnn") == ["Erf is not supported"]
+
+
+def test_qnn_leaves_a_group_that_does_not_fit():
+    assert "Transpose does not take an input of rank 6" in reasons(shuffle(2), "qnn")
+    computed = graph(INTEGER_LAYER, "float[4,2] x, int8[2,2] w", "float h = {0.5}")
+    assert "MatMulInteger is not supported" in reasons(computed, "qnn")

@@ -1,21 +1,57 @@
-"""What the QNN provider asks of a node, on the NPU. Inputs are static."""
+"""What the QNN provider asks of a node that its table cannot hold. Inputs are static."""
 
 from collections.abc import Iterator
 from math import prod
 
+from shapeir.plugin import DType
 from shapeir_passes.targets.candidate import (
+    EVERY_OPERATOR,
     Candidate,
     Rules,
     are_fixed,
     no_literal_zero,
     no_negative_pads,
-    one_of,
-    two_inputs,
 )
 
+MAX_RANK = 5
 
-def _other_backend(candidate: Candidate) -> Iterator[str]:
-    yield "a backend other than the NPU"
+
+def _tensors(candidate: Candidate) -> Iterator[str]:
+    """Ask of any node that the NPU can hold what it reads and writes."""
+    computed = (name for slot, name in enumerate(candidate.node.inputs) if candidate.varies(slot))
+    for name in (*computed, *filter(None, candidate.node.outputs)):
+        shape = candidate.context.graph.shape(name)
+        if shape.has_rank and shape.rank > MAX_RANK:
+            yield f"at most {MAX_RANK} axes, not {shape.rank}"
+        elif shape.is_empty:
+            yield "tensors that are not empty"
+
+
+def _is_model_output(candidate: Candidate) -> bool:
+    return any(not (reader.node.is_operator or reader.node.owner) for reader in candidate.readers)
+
+
+def _cast(candidate: Candidate) -> Iterator[str]:
+    made = candidate.context.graph.shape(candidate.node.outputs[0]).dtype
+    is_widening = candidate.dtype() in (DType.INT32, DType.INT64)
+    if made is DType.INT64 and not is_widening and _is_model_output(candidate):
+        yield "an input of int32, to make an int64 output of the model"
+
+
+def _clip(candidate: Candidate) -> Iterator[str]:
+    low, high = candidate.clip_range()
+    if low is not None and high is not None and low > high:
+        yield "min to be at most max"
+
+
+def _inside_the_model(candidate: Candidate) -> Iterator[str]:
+    """By default, the provider leaves it to the CPU to quantise inputs and dequantise outputs."""
+    if candidate.node.op_type == "QuantizeLinear":
+        graph = candidate.context.graph
+        if graph.producers.get(candidate.input(0)) in graph.inputs:
+            yield "offload_graph_io_quantization to be 0 at an input of the model"
+    elif _is_model_output(candidate):
+        yield "offload_graph_io_quantization to be 0 at an output of the model"
 
 
 def _at_most_four_axes(candidate: Candidate) -> Iterator[str]:
@@ -26,11 +62,6 @@ def _at_most_four_axes(candidate: Candidate) -> Iterator[str]:
 def _last_axis(candidate: Candidate) -> Iterator[str]:
     if candidate.node.attribute("axis", -1) not in (-1, len(candidate.dims()) - 1):
         yield "to normalise over the last axis only"
-
-
-def _epsilon(candidate: Candidate) -> Iterator[str]:
-    if candidate.node.attribute("epsilon", 1) <= 0:
-        yield "epsilon to be above 0"
 
 
 def _einsum(candidate: Candidate) -> Iterator[str]:
@@ -59,11 +90,6 @@ def _is_product(left: str, right: str, result: str) -> bool:
     )
 
 
-def _gemm(candidate: Candidate) -> Iterator[str]:
-    if candidate.input(2) and candidate.dims(2)[-1:] != candidate.output_dims[-1:]:
-        yield "C to have a value for each column"
-
-
 def _group_norm(candidate: Candidate) -> Iterator[str]:
     if len(candidate.dims()) < 3:
         yield "at least 3 axes"
@@ -72,11 +98,8 @@ def _group_norm(candidate: Candidate) -> Iterator[str]:
 
 
 def _lrn(candidate: Candidate) -> Iterator[str]:
-    attribute = candidate.node.attribute
-    if attribute("size", 1) % 2 == 0:
+    if candidate.node.attribute("size", 1) % 2 == 0:
         yield "an odd size"
-    if min(attribute("alpha", 1), attribute("beta", 1)) <= 0:
-        yield "alpha and beta to be above 0"
 
 
 def _lstm(candidate: Candidate) -> Iterator[str]:
@@ -85,6 +108,8 @@ def _lstm(candidate: Candidate) -> Iterator[str]:
     activations = [name.lower() for name in candidate.node.attribute("activations", ())]
     if activations != ["sigmoid", "tanh", "tanh"] * (len(activations) // 3):
         yield "the default activations"
+    if candidate.node.attribute("clip"):
+        yield "clip to be 0"
 
 
 def _non_zero(candidate: Candidate) -> Iterator[str]:
@@ -93,12 +118,8 @@ def _non_zero(candidate: Candidate) -> Iterator[str]:
 
 
 def _pad(candidate: Candidate) -> Iterator[str]:
-    if (rank := len(candidate.dims())) > 5:
-        yield f"at most 5 axes, not {rank}"
     if candidate.node.attribute("mode") == "reflect":
         yield from no_negative_pads(candidate)
-    if str(candidate.shape().dtype) == "float16" and any(candidate.numbers(2)):
-        yield "constant_value to be 0 for float16"
 
 
 def _per_tensor(candidate: Candidate) -> Iterator[str]:
@@ -107,7 +128,7 @@ def _per_tensor(candidate: Candidate) -> Iterator[str]:
 
 
 def _reduce(candidate: Candidate) -> Iterator[str]:
-    if candidate.node.attribute("noop_with_empty_axes") and candidate.dims(1) == (0,):
+    if candidate.node.attribute("noop_with_empty_axes") and candidate.dims(1) in ((), (0,)):
         yield "axes to reduce"
     if candidate.node.op_type == "ReduceL2" and candidate.is_quantised:
         yield "not to be quantised"
@@ -137,33 +158,22 @@ def _resize(candidate: Candidate) -> Iterator[str]:
             yield f"a nearest_mode other than {rounding} for {mapping} coordinates"
 
 
-def _roi_align(candidate: Candidate) -> Iterator[str]:
-    name = "coordinate_transformation_mode"
-    yield from one_of(name, candidate.node.attribute(name, "half_pixel"), "output_half_pixel")
-    if not candidate.node.attribute("sampling_ratio"):
-        yield "a sampling_ratio other than 0"
-
-
 RULES: Rules = {
-    **dict.fromkeys(("MatMulNBits", "ReduceProd"), (_other_backend,)),
-    **dict.fromkeys(("Max", "Min", "Sum"), (two_inputs,)),
-    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), (_per_tensor,)),
+    EVERY_OPERATOR: (_tensors,),
+    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), (_per_tensor, _inside_the_model)),
     **dict.fromkeys(("ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"), (_reduce,)),
-    **dict.fromkeys(
-        ("RMSNormalization", "SimplifiedLayerNormalization"), (_at_most_four_axes, _last_axis)
-    ),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), (_last_axis,)),
     "BatchNormalization": (_at_most_four_axes,),
+    "Cast": (_cast,),
+    "Clip": (_clip,),
     "Einsum": (_einsum,),
-    "Gemm": (_gemm,),
-    "GroupNormalization": (_group_norm, _epsilon),
-    "InstanceNormalization": (_epsilon,),
-    "LRN": (_lrn,),
+    "GroupNormalization": (_group_norm,),
+    "LRN": (_lrn, _at_most_four_axes),
     "LSTM": (_lstm,),
-    "LayerNormalization": (_last_axis,),
     "NonZero": (_non_zero,),
     "Pad": (_pad,),
     "Reshape": (no_literal_zero,),
     "Resize": (_resize, _spatial_only),
-    "RoiAlign": (_roi_align,),
+    "SimplifiedLayerNormalization": (_at_most_four_axes, _last_axis),
     "Upsample": (_spatial_only,),
 }

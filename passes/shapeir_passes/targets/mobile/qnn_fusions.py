@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from shapeir.plugin import DType, Graph, Node
+from shapeir_passes.targets.mobile.qnn import MAX_RANK
 from shapeir_passes.targets.operands import Origins
-
-_MAX_RANK = 5
 
 
 def fused_nodes(graph: Graph, origins: Origins) -> set[Node]:
@@ -45,7 +44,7 @@ def _gelu(graph: Graph, erf: Node) -> list[Node]:
         return []
     x = scaling.inputs[0]
     shape = graph.shape(x)
-    if shape.dtype not in (DType.FLOAT, DType.FLOAT16) or not 0 < _rank(graph, x) <= _MAX_RANK:
+    if shape.dtype not in (DType.FLOAT, DType.FLOAT16) or not 0 < _rank(graph, x) <= MAX_RANK:
         return []
     for before in filter(None, (_maker(graph, name, "Mul") for name in first.inputs)):
         if x in before.inputs:
@@ -68,8 +67,8 @@ def _shuffle(graph: Graph, transpose: Node) -> list[Node]:
     if not (before and after and _next(graph, before, "Transpose")):
         return []
     inner, outer = (before.outputs[0], transpose.outputs[0]), (before.inputs[0], after.outputs[0])
-    fits = all(_rank(graph, x) == _MAX_RANK + 1 and graph.shape(x)[0] == 1 for x in inner)
-    is_small = all(_rank(graph, x) <= _MAX_RANK for x in outer)
+    fits = all(_rank(graph, x) == MAX_RANK + 1 and graph.shape(x)[0] == 1 for x in inner)
+    is_small = all(_rank(graph, x) <= MAX_RANK for x in outer)
     return [before, transpose, after] if fits and is_small else []
 
 
