@@ -94,7 +94,7 @@ def javascript_kernels() -> Iterator[Kernel]:
                 yield "" if domain == "ai.onnx" else domain, op_type, int(first), end
 
 
-def write_kernels(path: Path, kernels: Iterable[Kernel]) -> None:
+def write_kernels(path: Path, kernels: Iterable[Kernel], runtime_version: str) -> None:
     """Add the versions of every kernel, which answer for what has no probe, such as If."""
     from probing.refresh import write
 
@@ -102,7 +102,9 @@ def write_kernels(path: Path, kernels: Iterable[Kernel]) -> None:
     for domain, op_type, first, last in sorted(set(kernels), key=lambda kernel: kernel[:3]):
         if not domain.startswith("com.ms.internal"):
             operators.setdefault(table_key(domain, op_type), []).append([first, last])
-    write(path, json.loads(path.read_text("utf-8")) | {"is_complete": True, "operators": operators})
+    release = ".".join(runtime_version.split(".")[:2])
+    listing = {"release": release, "is_complete": True, "operators": operators}
+    write(path, json.loads(path.read_text("utf-8")) | listing)
 
 
 def main() -> None:
@@ -116,16 +118,17 @@ def main() -> None:
     path = options.file or DATA / f"{name}.json"
     if options.provider == "native":
         use_software_adapter()
-        packages = ("onnxruntime-ep-webgpu", "onnxruntime")
-        release = " on ".join(f"{package} {version(package)}" for package in packages)
+        release = version("onnxruntime")
+        title = f"onnxruntime-ep-webgpu {version('onnxruntime-ep-webgpu')} on onnxruntime {release}"
         runtime, kernels = native, [*native_kernels()]
     else:
         package = json.loads((MODULES / "onnxruntime-web/package.json").read_text("utf-8"))
-        release = f"onnxruntime-web {package['version']} in Chromium"
+        release = package["version"]
+        title = f"onnxruntime-web {release} in Chromium"
         runtime, kernels = javascript, [*javascript_kernels()]
-    source = f"probes of {release}, and its list of kernels"
+    source = f"probes of {title}, and its list of kernels"
     refresh(name, source, runtime, arguments=[*others, "--file", str(path)])
-    write_kernels(path, kernels)
+    write_kernels(path, kernels, release)
 
 
 if __name__ == "__main__":

@@ -65,6 +65,9 @@ class Catalogue:
             for index, row in enumerate(table["releases"])
         ]
 
+    def release(self, name: str) -> Release:
+        return next(release for release in self.releases if release.name == name)
+
     def signature(self, call: Call, release: Release) -> Signature | None:
         """Return the version of an operator that a release takes a call to mean."""
         opset = release.opset_for(call)

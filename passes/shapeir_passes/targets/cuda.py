@@ -59,8 +59,7 @@ class CudaKernels:
     def __init__(self) -> None:
         self.table, self.cpu = read_table("cuda"), Kernels()
         self.name: str = self.table["release"]
-        releases = catalogue().releases
-        self.release = next((each for each in releases if each.name == self.name), releases[-1])
+        self.release = catalogue().release(self.name)
         self._type_lists = [frozenset(each.split()) for each in self.table["type_lists"]]
         self._answers: dict[Call, Objection | None] = {}
 

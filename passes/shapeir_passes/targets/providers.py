@@ -20,7 +20,7 @@ from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.probed import Probed
 from shapeir_passes.targets.survey import DYNAMIC, NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
-from shapeir_passes.targets.webgpu import RULES as WEBGPU_RULES
+from shapeir_passes.targets.webgpu import NATIVE_RULES, version_objections
 
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
@@ -29,7 +29,7 @@ _RULES = {
     "coreml": COREML_RULES,
     "nnapi": NNAPI_RULES,
     "qnn": QNN_RULES,
-    "webgpu-native": WEBGPU_RULES,
+    "webgpu-native": NATIVE_RULES,
 }
 
 
@@ -99,7 +99,10 @@ def provider(name: str) -> Provider:
 
 def webgpu(context: Context, versions: Sequence[str]) -> None:
     builds = {"native": provider("webgpu-native"), "JavaScript": provider("webgpu-js")}
-    Placement(context, "webgpu", builds, sizes_stay_on_cpu=True).report()
+    placement = Placement(context, "webgpu", builds, sizes_stay_on_cpu=True)
+    for objection in version_objections(context.graph):
+        placement.survey.add(None, objection)
+    placement.report()
 
 
 def coreml(context: Context, versions: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.passes.targets.test_providers import graph, reasons
+from tests.passes.targets.verdicts import objections
 
 JS = " in the JavaScript provider"
 ATTENTION = "float[1,4,8] x, float[8,24] w, float[24] b, int32[1,4] mask"
@@ -50,3 +51,10 @@ CASES = [
 @pytest.mark.parametrize(("text", "opset", "expected"), CASES)
 def test_what_falls_back(text, opset, expected):
     assert reasons(text, "webgpu", opset) == expected
+
+
+def test_an_opset_that_the_browser_does_not_load_is_a_warning():
+    assert not objections(graph("y = Relu(x)"), "webgpu", 26)
+    assert objections(graph("y = Relu(x)"), "webgpu", 27) == [
+        "warning[target-version] opset 27 of ai.onnx is too new for onnxruntime-web 1.31"
+    ]
