@@ -1,6 +1,6 @@
 """onnxruntime's CUDA provider, by its documented kernels and its source. It was never run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
 _PLAIN_GATES = [["attribute", name] for name in ("activation_alpha", "activation_beta", "clip")]
-_LIMITS = {
+_LIMITS: Mapping[str, Sequence[Sequence[object]]] = {
     "ArgMax": [["attribute", "select_last_index", 0]],
     "ArgMin": [["attribute", "select_last_index", 0]],
     "ConvTranspose": [["symmetric_pads"], ["attribute", "auto_pad", "NOTSET", "VALID"]],
