@@ -173,12 +173,13 @@ class _Stage:
 
     def _refused(self, message: str, feeds: Tensors, answer: Answer) -> None:
         node = failing_node(self._inference, self._runtime, feeds, answer)
-        found = RUN_FAILED.at(node and node.key, message, help=self._ask_target())
+        found = RUN_FAILED.at(node.key if node else None, message, help=self._ask_target())
         self._result.findings.append(replace(found, evidence=self._evidence(feeds)))
 
     def _differs(self, mismatch: Mismatch) -> None:
         result, feeds = self._result, mismatch.feeds
         earlier = self._needed_before(mismatch.trial)
+        help: str | None
         if earlier:
             after = f"a run{earlier[0].trial.where}" if len(earlier) == 1 else "other runs"
             help = f"it differs only after {after} in the same session; a new session agrees"
