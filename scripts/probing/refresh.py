@@ -23,7 +23,7 @@ from probing.child import Child, Runtime, Verdict
 from probing.probe import Probe
 from probing.providers import runs_on_cpu
 from probing.seeds import seeds
-from shapeir_passes.targets.calls import onnx_schema
+from shapeir_passes.targets.calls import is_function, onnx_schema
 from shapeir_passes.targets.probed import REFUSED, Feature
 from shapeir_passes.targets.tables import table_key
 
@@ -117,7 +117,9 @@ class Prober:
             names = _names(probes[0], opset)
             is_alike = is_adjacent and names == newer
             starts, newer = [*islice(valid, PLAIN_SEEDS if is_alike else None)], names
-            kept = {k: v for k, v in known.items() if not (types_by_version and k.kind == "type")}
+            # Whether a function is inlined for a type depends on the CPU's kernel of that version.
+            asks_types = types_by_version or is_function(probes[0].domain, probes[0].op_type, opset)
+            kept = {k: v for k, v in known.items() if not (asks_types and k.kind == "type")}
             found = self.version(starts, kept)
             if isinstance(found, dict):
                 known = found

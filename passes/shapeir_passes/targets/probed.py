@@ -183,7 +183,6 @@ def _refusal(feature: Feature, taken: Sequence[str]) -> str:
     if kind == "input":
         wanted = [each for each in taken if each != "omitted"] or taken
         return f"needs {name} to be {listed(wanted, 'or')}"
-    named = [each for each in taken if each != OTHER]
-    if not named:
+    if not taken or OTHER in taken:
         return f"does not take {name}={value}"
-    return f"needs {name} to be {listed(named, 'or')}" + (f", not {value}" * (value != OTHER))
+    return f"needs {name} to be {listed(taken, 'or')}" + (f", not {value}" * (value != OTHER))

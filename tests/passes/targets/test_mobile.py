@@ -16,6 +16,7 @@ WEIGHTS = "int8[2,2,1,1] w = {1,1,1,1}, float[2] ws = {1,2}, int32[2] b = {0,0}"
 QDQ_CONV = QDQ.format(
     "f = DequantizeLinear<axis=0>(w, ws) g = DequantizeLinear<axis=0>(b, ws) t = Conv(d, f, g)"
 )
+SCATTER = 'y = ScatterElements<reduction="add">(x, i, x)'
 PADS = "int64[8] k = {0,1,0,0,0,0,0,0}"
 
 
@@ -102,6 +103,15 @@ REFUSED = {
     ],
     "qnn": [
         (graph("y = ReduceProd(x)"), "is not supported"),
+        (
+            graph("y = GatherND<batch_dims=1>(x, i)", f"{MATRIX}, int64[4,1] i"),
+            "batch_dims to be 0",
+        ),
+        (graph(SCATTER, f"{MATRIX}, int64[4,4] i"), "integers for a reduction"),
+        (
+            graph("y = InstanceNormalization<epsilon=0.0>(x, k, k)", X, "float[2] k = {1,2}"),
+            "take epsilon=0",
+        ),
         (graph("y = Sum(x)"), "one input alone"),
         (graph("y = Add(x, x)", "int8[4] x"), "does not take int8"),
         (graph("y = Neg(x)", "int32[4] x"), "does not take int32"),

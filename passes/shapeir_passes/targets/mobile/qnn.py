@@ -9,7 +9,6 @@ from shapeir_passes.targets.candidate import (
     Candidate,
     Rules,
     are_fixed,
-    no_literal_zero,
     no_negative_pads,
 )
 
@@ -134,6 +133,12 @@ def _reduce(candidate: Candidate) -> Iterator[str]:
         yield "not to be quantised"
 
 
+def _scatter(candidate: Candidate) -> Iterator[str]:
+    is_float = candidate.dtype() in (DType.FLOAT, DType.FLOAT16)
+    if is_float and candidate.node.attribute("reduction", "none") != "none":
+        yield "integers for a reduction"
+
+
 def _spatial_only(candidate: Candidate) -> Iterator[str]:
     if candidate.resized_axes() & {0, 1}:
         yield "to keep the batch and the channels"
@@ -172,8 +177,8 @@ RULES: Rules = {
     "LSTM": (_lstm,),
     "NonZero": (_non_zero,),
     "Pad": (_pad,),
-    "Reshape": (no_literal_zero,),
     "Resize": (_resize, _spatial_only),
+    "ScatterElements": (_scatter,),
     "SimplifiedLayerNormalization": (_at_most_four_axes, _last_axis),
     "Upsample": (_spatial_only,),
 }
