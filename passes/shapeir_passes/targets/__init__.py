@@ -54,6 +54,12 @@ CUDA = Target(
     "What onnxruntime's CUDA provider leaves to the CPU, by its documents. It was never run.",
     _late("cuda", "check"),
 )
+OPENVINO = Target(
+    "openvino",
+    "Whether it compiles on the CPU plugin, and what that computes differently.",
+    _late("openvino", "check"),
+    ("2026.5",),
+)
 WEBGPU = Target(
     "webgpu", "What onnxruntime's WebGPU providers leave to the CPU.", _late("providers", "webgpu")
 )

@@ -37,6 +37,15 @@ TARGET_LIMIT = Code(
     fix="Change the layer to keep within the limit that the message names. Where an operand must "
     "be constant, fix the input sizes and fold constants before deploying.",
 )
+TARGET_DIFFERS = Code(
+    "target-differs",
+    "The target runs this node, and computes other results than ONNX defines.",
+    Severity.WARNING,
+    reason="A runtime may ignore an attribute or an input that it does not implement, and give "
+    "no error.",
+    fix="Write the layer without what the message names. `shapeir verify --runtime openvino` shows "
+    "how far the outputs move.",
+)
 TARGET_UNCHECKED = Code(
     "target-unchecked",
     "shapeir could not decide whether the target supports a node.",

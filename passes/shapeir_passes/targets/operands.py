@@ -4,10 +4,11 @@ from shapeir.plugin import Inference, Node, Trait
 
 _SECOND = (1,)
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+REDUCTIONS = tuple(f"Reduce{kind}" for kind in _REDUCTIONS)
 _SHAPE_SLOTS = {
     **dict.fromkeys(("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "TopK"), _SECOND),
     **dict.fromkeys(("Split", "SplitToSequence", "CenterCropPad", "OneHot", "Upsample"), _SECOND),
-    **{f"Reduce{kind}": _SECOND for kind in _REDUCTIONS},
+    **dict.fromkeys(REDUCTIONS, _SECOND),
     **dict.fromkeys(("ConstantOfShape", "BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
     **dict.fromkeys(("Col2Im", "DFT"), (1, 2)),
     **dict.fromkeys(("Pad", "STFT"), (1, 3)),

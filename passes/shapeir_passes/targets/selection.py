@@ -33,6 +33,8 @@ def _versions(target: Target, wanted: str) -> list[str]:
         if wanted:
             raise OptionError(f"the target {name} has no versions: write just '{name}'")
         return []
+    if len(known) == 1 and not wanted:
+        return [*known]
     example = f"write it like '{name}=={known[-1]}' or '{name}>={known[0]}', in quotes"
     try:
         clauses = list(SpecifierSet(wanted))

@@ -88,7 +88,16 @@ def test_exit_statuses(path):
 
 def test_the_listing():
     listed = {each["name"]: each for each in shapeir("targets", "--format", "json").json["targets"]}
-    assert [*listed] == ["onnxruntime", "tensorrt", "cuda", "webgpu", "coreml", "qnn", "nnapi"]
+    assert [*listed] == [
+        "onnxruntime",
+        "tensorrt",
+        "cuda",
+        "openvino",
+        "webgpu",
+        "coreml",
+        "qnn",
+        "nnapi",
+    ]
     assert listed["onnxruntime"]["versions"][:2] == ["1.16", "1.17"]
     assert "8.5 to 11.1" in shapeir("targets").out
 
