@@ -26,6 +26,7 @@ _PARAMETERS = {
     "enable_mem_pattern": _SWITCH,
 }
 _PRECISIONS = ("FP32", "FP16", "BF16", "INT8")
+_AMD = "migraphx"  # the accelerator of the servers that are built for ROCm
 
 
 def text_faults(config: Config) -> Iterator[Finding]:
@@ -189,7 +190,7 @@ def _gpu_accelerators(accelerators: Message) -> Iterator[Finding]:
     names = ("tensorrt", "cuda")
     for item in accelerators.gpu_execution_accelerator:
         mode = item.mapping("parameters").get("precision_mode", "FP32")
-        if item.name not in names:
+        if item.name not in (*names, _AMD):
             setting = f"gpu_execution_accelerator '{item.name}'"
             yield refusal(setting, "is unknown", suggestion(item.name.lower(), names))
         elif item.name == "tensorrt" and mode not in _PRECISIONS:

@@ -99,6 +99,7 @@ def accelerator(device, body):
         ("instance_group { kind: 2 gpus: 0 }", "KIND_CPU, so it cannot list gpus"),
         ('instance_group { profile: "0" }', "only for TensorRT"),
         (accelerator("cpu", '{ name: "mkl" }'), "'mkl' is unknown"),
+        (accelerator("gpu", '{ name: "migraphx" }') + "instance_group { kind: KIND_GPU }", None),
         (accelerator("gpu", '{ name: "trt" }') + "instance_group { kind: KIND_CPU }", None),
         (accelerator("gpu", '{ name: "trt" }') + "instance_group { kind: KIND_GPU }", "'trt'"),
         (parameter("execution_mode", "1") + parameter("ours", "anything"), None),

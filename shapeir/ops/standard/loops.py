@@ -89,9 +89,17 @@ def loop(op: Op, limit: Type | None, cond: Type | None, *initial: Type) -> Seque
         trips = op.named(select(entered, count, 0))
     else:
         trips = op.fresh(int(op.proves(entered)), None if most is None else maximum(most, 0))
-    finals = repetition.finish(trips, is_counted=count is not None)
+    ends = repetition.finish(trips, is_counted=count is not None)
+    finals = map(_as_the_body_gives, ends, repetition.results)
     collected = range(1 + len(initial), 1 + op.output_count)
     return [*finals, *(repetition.stacked(slot, trips) for slot in collected)]
+
+
+def _as_the_body_gives(final: Value, result: Value) -> Value:
+    """An optional sequence ends as a plain one if that is what the body gives."""
+    if isinstance(final.type, OptionalType) and isinstance(result.type, SequenceType):
+        return Value(final.type.element)
+    return final
 
 
 def _require_controls(op: Op, body: Subgraph) -> None:

@@ -195,3 +195,16 @@ def test_a_body_that_must_not_run_is_not_annotated_so_the_copy_still_loads():
         t = Add(s, w) }> }"""
     feeds = {"x": oracle.data(3), "w": oracle.data(4), "n": np.array(0)}
     assert oracle.run(shapeir.infer(notation.model(text)), feeds)["y"].shape == (3,)
+
+
+def test_an_optional_sequence_ends_as_the_sequence_that_the_body_gives():
+    text = """g (int64 n, bool c, optional(seq(float[2])) x) => (seq(float[2]) y, int64 count) {
+        y = Loop(n, c, x) <
+            body = b (int64 i, bool go, optional(seq(float[2])) s) => (bool on, seq(float[2]) t) {
+                on = Identity(go)
+                t = OptionalGetElement(s)
+            }>
+        count = SequenceLength(y)
+    }"""
+    assert not codes(text)
+    assert "declared-type" in codes(text.replace("(seq(float[2]) y", "(optional(seq(float[2])) y"))

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 
 @cache
 def _core() -> Any:
@@ -27,4 +29,11 @@ class OpenVinoSession:
         # OpenVINO drops an input that nothing reads, and gives one several names.
         ports = enumerate(self._compiled.inputs)
         taken = {slot: feeds[name] for slot, port in ports for name in port.names & feeds.keys()}
-        return [*self._compiled(taken, share_inputs=False).to_tuple()]
+        given = {slot: _retyped(array, "O", str) for slot, array in taken.items()}
+        results = self._compiled(given, share_inputs=False).to_tuple()
+        return [_retyped(array, "U", object) for array in results]
+
+
+def _retyped(array: np.ndarray, kind: str, wanted: type) -> np.ndarray:
+    """Strings are objects for onnxruntime, and numpy's own strings for OpenVINO."""
+    return array.astype(wanted) if array.dtype.kind == kind else array

@@ -97,3 +97,8 @@ def test_the_telemetry_package_is_never_imported(verify, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     result = verify("g (float[4] x) => (float[4] y) { y = Relu(x) }", "--runtime", "openvino")
     assert result.json["runtime"]["agrees"] and not mark.exists()
+
+
+def test_strings_go_in_and_come_out(verify):
+    result = verify("g (string[1] x) => (string[1] y) { y = Identity(x) }", "--runtime", "openvino")
+    assert (result.status, result.json["runtime"]["agrees"]) == (0, True)
