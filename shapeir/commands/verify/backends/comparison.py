@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from time import monotonic
 from typing import NamedTuple
 
 from shapeir.analysis.contract.samples import SampleKind
@@ -13,6 +14,7 @@ from shapeir.commands.verify.agreement import Agreement, Mismatch
 from shapeir.commands.verify.backends import OPENVINO
 from shapeir.commands.verify.backends.choosing import TARGETS, Backend
 from shapeir.commands.verify.backends.locating import divergence_on, failing_node, in_new_session
+from shapeir.commands.verify.backends.pace import MAX_SECONDS, Pace
 from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.measuring import MeasuredComparison
@@ -26,7 +28,7 @@ from shapeir.commands.verify.variety import ORDINARY, Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.tensor import DType, TensorShape
-from shapeir.wording import listed
+from shapeir.wording import counted, listed
 
 _MAX_TENSOR_BYTES, _MAX_TOTAL_BYTES = 1 << 26, 1 << 30
 """Sizes grow no further. A device has less memory than the CPU, and that is no fault of a model."""
@@ -99,6 +101,8 @@ class _Stage:
         self._trial: Trial  # the latest
         self._history: list[_Made] = []
         self._failure: tuple[Tensors, Answer] | None = None  # the first
+        planner = Planner(inference)
+        self._pace = Pace(lambda trial: planner.tensor_bytes(trial.sizes)[1])
 
     def run(self, trials: Sequence[Trial], track: Track) -> BackendResult:
         inference, result = self._inference, self._result
@@ -111,7 +115,7 @@ class _Stage:
             return result
         given = [trial for trial in trials if trial.kind is SampleKind.GIVEN]
         chosen = track(given or _made_up(inference) or trials[:1], "runtime")
-        result.agreement = self._compare(self._tolerance, self._until_failure(chosen))
+        result.agreement = self._compare(self._tolerance, self._until_failure(self._paced(chosen)))
         if self._failure:
             self._fails(*self._failure)
         if mismatch := result.agreement.mismatch:
@@ -145,6 +149,22 @@ class _Stage:
         runs = MeasuredComparison(inference, self._run, self._cpu, tolerance, noise, is_copy=True)
         return runs.on(Variety(inference, ORDINARY), trials)
 
+    def _paced(self, trials: Iterable[Trial]) -> Iterator[Trial]:
+        skipped = []
+        for trial in trials:
+            if self._pace.allows(trial):
+                yield trial
+            else:
+                skipped.append(trial)
+        if skipped:
+            message = (
+                f"on {self._name}, {counted(len(skipped), 'size')} went untried, "
+                f"as a run{skipped[0].where} would take more than {MAX_SECONDS} seconds"
+            )
+            advice = "to run one anyway, give its sizes with --dim"
+            found = NOT_VERIFIED.at(None, message, severity=Severity.INFO, help=advice)
+            self._result.findings.append(found)
+
     def _until_failure(self, trials: Iterable[Trial]) -> Iterator[Trial]:
         """Each further crash or hang would cost time, and say nothing new."""
         for self._trial in trials:
@@ -153,7 +173,9 @@ class _Stage:
                 return
 
     def _run(self, feeds: Tensors) -> Tensors:
+        start = monotonic()
         answer = self._runtime.outputs(feeds)
+        self._pace.note(self._trial, monotonic() - start)
         self._history.append(_Made(self._trial, feeds))
         if answer.ending is not Ending.DONE:
             self._failure = self._failure or (feeds, answer)

@@ -3,6 +3,7 @@
 import pytest
 
 from shapeir.commands.verify.backends import choosing
+from shapeir.commands.verify.backends.pace import Pace
 from tests.saving import found
 
 STAND_IN = """
@@ -123,3 +124,10 @@ def test_a_runtime_that_does_not_start_is_no_fault_of_the_model(on_stand_in):
     result = on_stand_in(compiling="raise OSError('no driver')")
     assert result.status == 2
     assert "is installed, but does not start: no driver" in result.out + result.err
+
+
+def test_it_names_the_sizes_that_a_slow_runtime_is_spared(on_stand_in, monkeypatch):
+    monkeypatch.setattr(Pace, "allows", lambda _, trial: trial.sizes["n"] < 10)
+    result = on_stand_in(running="assert len(results[0]) < 10")
+    assert (result.status, found(result)) == (0, ["info not-verified"])
+    assert "would take more than 5 seconds" in result.json["findings"][0]["message"]
