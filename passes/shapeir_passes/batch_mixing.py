@@ -13,7 +13,8 @@ BATCH_MIXING = Code(
     is_property=True,
     reason="A server puts requests from different users into one batch. If a node reduces, indexes "
     "or regroups the batch axis, a row's result depends on the other rows or on its place among "
-    "them. Nothing fails, and a test with a batch of 1 shows nothing.",
+    "them. Nothing fails, and a test with a batch of 1 shows nothing. If `check` finds it, the "
+    "warning stays even when the runs of `verify` agree.",
     example="g (float[batch,6] x) => (float[batch,6] y) { y = Softmax<axis = 0>(x) }",
     fix="Correct the axis at that node, or the Reshape or Transpose before it. If the rows are "
     "meant to affect each other, serve one request at a time and say so with `--dim batch=1`. If "

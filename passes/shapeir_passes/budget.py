@@ -32,7 +32,8 @@ UNDECIDED_BUDGET = Code(
     "undecided-budget",
     "The memory that a model needs could not be compared with `--budget`.",
     reason="A dim has no upper limit, or some tensor's size is unknown or depends on data. The "
-    "check could not be made, so the command exits with 2.",
+    "check could not be made, so the command exits with 2. `verify` also reports it if the tensors "
+    "would take more than half of the machine's memory, the run fails, or the system is not Linux.",
     fix="Pin or bound every dim with `--dim`, use `--value` for inputs whose values are sizes, "
     "and add a rule for each operator that has none.",
     unchecked=True,

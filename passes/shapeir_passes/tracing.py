@@ -11,7 +11,10 @@ TRACED_SIZE = Code(
     reason="Tracing turns a Python number into a constant: an index, the end of a slice, the "
     "kernel of a pool, a size beside a -1, or the number of steps of a loop. Other sizes still "
     "run, but part of the axis is ignored or regrouped. A graph cannot show intent, so this is a "
-    "suspicion.",
+    "suspicion. It is not reported for the first position alone, for positions counted from the "
+    "end, or if another node uses the rest of the axis. Nor is it for the first five positions "
+    "after attention, which may be summary tokens, for a pool that is padded or feeds more spatial "
+    "layers, or for a split into frames.",
     example="g (float[batch,seq,4] x) => (float[batch,4] y) <int64 last = {11}> "
     "{ y = Gather<axis=1>(x, last) }",
     fix="Compare the model with its source at the size that the message calls wrong. If they "
@@ -24,7 +27,8 @@ MASK_IGNORES_CACHE = Code(
     "The diagonal of a causal mask does not move with the length of the cache.",
     Severity.WARNING,
     reason="With a cache, query `i` is at position `past + i`. A mask that starts at key 0 is "
-    "right in the first step. In later steps it hides the newest keys.",
+    "right in the first step. In later steps it hides the newest keys. It is not reported if the "
+    "model also has a causal mask that moves, or if its positions come from the data.",
     example="g (float[N,T,T] new, float[N,T,P] past) => (float[N,T,?] y) "
     "{ scores = Concat<axis=2>(past, new) y = Trilu<upper=0>(scores) }",
     fix="Add the length of the cache to the diagonal, or to the positions of the queries. "

@@ -42,7 +42,9 @@ CONSTANT_OUTPUT = Code(
     reason="The model runs, and ignores some or all of its data. Tracing stores as a constant "
     "whatever is computed outside the framework's tensors, and misses a state that is changed in "
     "place. A Softmax on the wrong axis may meet a size of 1, and then gives 1. One constant "
-    "output beside others, such as anchors, is only an info.",
+    "output beside others, such as anchors, is only an info. States are paired by their names, "
+    "such as `present` and `past`. It is not reported for random numbers, a model that returns "
+    "only shapes, the cache of cross-attention, or a size of 1 that you gave.",
     example="g (float[N,1] x) => (float[N,1] y) { y = Softmax(x) }",
     fix="Keep the computation in tensors, without `.numpy()`, `.item()` or `.tolist()`, and return "
     "the new state. Check the axis or the constant of the node. For one score, use a Sigmoid.",
@@ -52,7 +54,10 @@ UNDECIDED_RANGE = Code(
     "shapeir could not decide whether the model works for a whole range of sizes.",
     reason="Either the condition is too hard to prove and the range is too large to try size by "
     "size, or the condition also depends on data or on an unknown size. The check could not be "
-    "made, so the command exits with 2.",
+    "made, so the command exits with 2. shapeir tries up to 4,194,304 combinations of sizes, or "
+    "4,096 if it must also search for dims that you did not give. For a partial contract it infers "
+    "the shapes again at each one, or at 32 samples if that would visit over 524,288 nodes. A "
+    "condition on the data alone does not stop a range from passing.",
     fix="Give narrower ranges or a step, or pin some of the dims. `shapeir verify` runs single "
     "sizes.",
     unchecked=True,

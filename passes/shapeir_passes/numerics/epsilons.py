@@ -10,7 +10,8 @@ FLOAT16_EPSILON = Code(
     "An epsilon is 0 in float16, so it no longer keeps a divisor or a logarithm away from 0.",
     Severity.WARNING,
     reason="float16 rounds 1e-8 and 1e-12 to 0. A norm then computes 0 / 0 for a row that is "
-    "constant or all zeros, as padding often is.",
+    "constant or all zeros, as padding often is. A fused norm that computes in float32 is not "
+    "reported.",
     example="g (float16[N] x) => (float16[N] y) <float tiny = {1e-12}> "
     "{ e = Cast<to = 10>(tiny)  a = Abs(x)  d = Add(a, e)  y = Div(x, d) }",
     fix="Use an epsilon of 1e-6 or more, or keep the norm in float32.",

@@ -12,7 +12,9 @@ MASKED_ROW_IS_NAN = Code(
     Severity.WARNING,
     reason="A row of padding does that, and so does left padding under a causal mask. The next "
     "MatMul spreads the NaN to the real tokens. A causal mask alone keeps the diagonal, and is not "
-    "reported. Nor is a NaN that a Where replaces afterwards.",
+    "reported. Nor is a NaN that a Where replaces afterwards. A finite mask counts if it "
+    "overflows. For the standard Attention operator it is only an info, because onnxruntime gives "
+    "zeros there.",
     example="g (float[N,T] x, bool[N,T] keep) => (float[N,T] y) <float low = {-inf}> "
     "{ s = Where(keep, x, low)  y = Softmax(s) }",
     fix="Mask with a finite number, such as `torch.finfo(dtype).min`, or replace the NaN after the "

@@ -14,7 +14,7 @@ NON_FINITE_VALUE = Code(
     Severity.WARNING,
     reason="It needs evidence: a range from `--value`, the range of a small integer type, or an "
     "infinite constant. It is an info if a whole row must hold the same number, as when a row of "
-    "zeros is divided by its norm.",
+    "zeros is divided by its norm. What a Where, a Clip or a branch guards is not reported.",
     example="g (uint8[N] x) => (float[N] y) { f = Cast<to = 1>(x)  y = Exp(f) }",
     fix="Take the maximum off before an Exp, keep a divisor or a logarithm away from 0 with an "
     "epsilon, or compute in a wider type.",

@@ -11,7 +11,8 @@ FLOAT16_ROUND_TRIP = Code(
     "A value goes to float16 and straight back, between two nodes that work in float32.",
     Severity.WARNING,
     reason="Converters wrap each node of their block list in casts. Between two such nodes the "
-    "value is still rounded to float16, so the overflow that the list should prevent remains.",
+    "value is still rounded to float16, so the overflow that the list should prevent remains. "
+    "Values that are known to fit, and the result of a norm, are not reported.",
     example="g (float[N] x) => (float[N] y) "
     "{ e = Exp(x)  n = Cast<to = 10>(e)  w = Cast<to = 1>(n)  y = Log(w) }",
     fix="Remove both casts, as `shapeir fix --float16` does.",
