@@ -53,6 +53,15 @@ _RULES = {
 }
 
 
+def _retyping(given: str, options: Sequence[str]) -> str:
+    """Offer no float of 16 bits for integers: it would merge neighbouring token IDs."""
+    if not given.startswith(("int", "uint")):
+        return f"give it a type that it takes: {listed(options, 'or', most=8)}"
+    wide = [name for name in options if name.startswith(("int", "uint", "float32", "float64"))]
+    choices = listed(wide or options, "or", most=8)
+    return f"cast to {choices} around it, if that holds its numbers exactly"
+
+
 class CudaKernels:
     """Finds a kernel for a call, or else for each call in its function body."""
 
@@ -89,9 +98,8 @@ class CudaKernels:
             return Objection(CPU_FALLBACK, f"{title} {lack}")
         culprit = refused(kernels[0], types)[0]
         options = sorted(map(readable, kernels[0][culprit]))
-        phrase = f"{title} does not take {readable(types[culprit])}"
-        advice = f"give it a type that it takes: {listed(options, 'or', most=8)}"
-        return Objection(CPU_FALLBACK, phrase, advice)
+        given = readable(types[culprit])
+        return Objection(CPU_FALLBACK, f"{title} does not take {given}", _retyping(given, options))
 
     def _judge_body(self, call: Call, body: Sequence[Call]) -> Objection | None:
         found = [*filter(None, map(self.objection, body))]

@@ -122,3 +122,10 @@ def test_the_script_reads_the_cuda_section_alone(tmp_path):
         "Pow": [[15, None, {"T": 0, "T1": 1}], [13, 14, {"T": 1}], [12, 12, {"T": 2}]],
         "com.microsoft::Gelu": [[1, None, {"T": 1}]],
     }
+
+
+def test_integers_are_not_sent_to_float16():
+    found = check(graph("y = ArgMax(x)", "int32[4] x"), target=["cuda"]).findings
+    assert [finding.help for finding in found if finding.code == "cpu-fallback"] == [
+        "cast to float32 or float64 around it, if that holds its numbers exactly"
+    ]
