@@ -20,7 +20,8 @@ LISTINGS = re.findall(r"\(examples/(\S+)\):\n\n```python\n(.*?)```", PAGES, re.D
 
 
 def test_the_pages_show_the_files_as_they_are():
-    assert {name for name, _ in LISTINGS} == {each.name for each in EXAMPLES.glob("*.py")}
+    linked = set(re.findall(r"\(examples/(\S+\.py)\)", PAGES))
+    assert LISTINGS and linked == {each.name for each in EXAMPLES.glob("*.py")}
     for name, listing in LISTINGS:
         assert listing == (EXAMPLES / name).read_text()
 

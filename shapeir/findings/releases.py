@@ -46,7 +46,9 @@ UNDECIDED_CHANGE = Code(
     Severity.WARNING,
     reason="Where the prover gave up on a condition of the input dims, this is an error and the "
     "command exits with 2. Where the answer depends on data, or on a shape that is unknown, it is "
-    "a warning, which fails `--strict`.",
+    "a warning, which fails `--strict`. So is a new limit on values that had no known one, or a "
+    "batch that is no longer proven independent. With an unknown shape, only a few sizes are "
+    "tried.",
     fix="Give the sizes that callers use with `--dim`, and a plugin for operators with no rule.",
     unchecked=True,
 )
@@ -61,6 +63,7 @@ COST_CHANGED = Code(
     "cost-changed",
     "The new model differs in parameter bytes, multiply-accumulates or peak memory.",
     Severity.INFO,
-    reason="The totals are those of `shapeir cost`, at a size that both models accept.",
+    reason="The totals are those of `shapeir cost`, at a size that both models accept. A total is "
+    "compared only if it is an exact formula of the input dims in both.",
     fix="Run `shapeir cost` on each model to see which nodes differ.",
 )

@@ -9,8 +9,13 @@ TRITON_LOAD = Code(
     "those that onnxruntime reports. An input may fix a dynamic axis, but an output must match "
     "exactly. With a `max_batch_size` above 0, `dims` leaves out axis 0. The server also "
     "refuses unknown fields, settings that do not fit each other, a warm-up that fails, and a "
-    "name or a file that the model's folder does not have.",
-    fix="Correct the config, or start from `shapeir contract MODEL --format triton`.",
+    "name or a file that the model's folder does not have. A byte order mark is refused too. "
+    "After a loop, or an operator that onnx does not know, onnxruntime may report more than "
+    "shapeir predicts, so both the declared and the true size of an output pass. For states and "
+    "batch inputs, only names and types are compared with the model.",
+    fix="Correct the config, or start from `shapeir contract MODEL --format triton`. Fields are "
+    "those of Triton's schema of April 2026: if your server has a newer one, accept the finding "
+    "in a baseline.",
 )
 TRITON_SIZE = Code(
     "triton-size",
@@ -34,7 +39,8 @@ TRITON_DOUBT = Code(
     "shapeir could not decide whether a part of the Triton config fits the model.",
     Severity.WARNING,
     reason="The message says which: rows that are not proven independent, a size that could not "
-    "be decided, or a setting that only some servers load.",
+    "be decided, or a setting that only some servers load. For example, bfloat16 needs a "
+    "backend from March 2026 or later.",
     fix="Test that part with `shapeir verify`, or on the server.",
     unchecked=True,
 )

@@ -67,7 +67,8 @@ SPARSE_PITFALL = Code(
     "NVIDIA's runtime loads this layer, but is unlikely to compute what was meant.",
     Severity.WARNING,
     reason="Its parser ignores `transposed` and `groups`. Users have reported faults with regular "
-    "1x1x1 layers, with 3 or fewer output channels, and with weights that overflow float16.",
+    "1x1x1 layers, with 3 or fewer output channels, and with weights that overflow float16. "
+    "Only weights of up to 1 MiB are searched for those.",
     example=_example("y = Sparse<subm=1, groups=2>(x)"),
     fix="Use an inverse layer to upsample, a submanifold layer for 1x1x1, and at least 4 output "
     "channels. Compare the runtime's output with the framework's.",

@@ -83,7 +83,8 @@ GRAPH_PIECES = Code(
     "The number of pieces into which an accelerator splits the graph.",
     Severity.WARNING,
     reason="Each piece is launched separately and waits for the CPU, so a model in many pieces is "
-    "often slower than on the CPU alone. With no fall-back at all, this is only a note.",
+    "often slower than on the CPU alone. With no fall-back at all, this is only a note. A "
+    "baseline keeps accepting it while the same nodes are split in the same or a better way.",
     fix="Remove the fall-backs in the middle of the graph first, as each of them adds a piece.",
 )
 IR_VERSION = Code(
