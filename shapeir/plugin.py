@@ -40,7 +40,7 @@ from shapeir.dims import (
 )
 from shapeir.dims.sets import IntegerSet
 from shapeir.errors import OptionError
-from shapeir.findings import Code, Finding, Severity
+from shapeir.findings import Code, Culprit, Finding, Severity
 from shapeir.findings.operators import INVALID_PERMUTATION
 from shapeir.graph import Graph, Node
 from shapeir.graph.claims import Claim, claims
@@ -79,6 +79,7 @@ __all__ = [
     "Context",
     "Contract",
     "Costs",
+    "Culprit",
     "DType",
     "Dialect",
     "Dim",

@@ -49,6 +49,15 @@ class Reproducer:
 
 
 @dataclass(frozen=True)
+class Culprit:
+    """A node that causes a finding, and the part of it that does, if that is known."""
+
+    node: str  # its key
+    attribute: str | None = None
+    operand: int | None = None  # a position among its inputs
+
+
+@dataclass(frozen=True)
 class Finding:
     """One fault, likely mistake or piece of advice."""
 
@@ -56,8 +65,8 @@ class Finding:
     severity: Severity
     message: str
     node: str | None = None  # a node's key, or None for the whole model
-    related: tuple[str, ...] = ()  # the keys of its causes, the likeliest first
-    cause: str | None = None
+    related: tuple[str, ...] = ()  # the keys of other nodes to look at, the likeliest first
+    cause: str | None = None  # in words
     help: str | None = None
     source: str | None = None  # the line or module that the exporter recorded for the node
     marks: tuple[tuple[str, int], ...] = ()  # each offending tensor and axis, or an axis's path
@@ -73,6 +82,8 @@ class Finding:
     elements: tuple[tuple[str, int], ...] = field(default=(), compare=False, repr=False)
     evidence: Evidence | None = field(default=None, compare=False, repr=False)
     reproducer: Reproducer | None = field(default=None, compare=False, repr=False)  # on request
+    # The cause as data. It may be the finding's own node, and is empty if it is not known.
+    culprits: tuple[Culprit, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -110,6 +121,7 @@ class Code:
         *,
         related: Iterable[str] = (),
         cause: str | None = None,
+        culprits: Iterable[Culprit | str] = (),
         help: str | None = None,
         severity: Severity | None = None,
         marks: Iterable[tuple[str, int]] = (),
@@ -119,6 +131,7 @@ class Code:
     ) -> Finding:
         """Return a finding of this kind at the node with the key `node`."""
         others = islice(dict.fromkeys(key for key in related if key != node), MAX_RELATED)
+        blamed = (Culprit(each) if isinstance(each, str) else each for each in culprits)
         level = Severity(severity or self.severity)
         return Finding(
             self.name,
@@ -132,4 +145,5 @@ class Code:
             sizes=(*sizes,),
             facts=tuple((str(name), str(value)) for name, value in (facts or {}).items()),
             evidence=evidence,
+            culprits=(*islice(dict.fromkeys(blamed), MAX_RELATED),),
         )

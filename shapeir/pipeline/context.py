@@ -11,7 +11,7 @@ from shapeir.analysis.contract import Contract
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.dims import Condition
-from shapeir.findings import Code, Finding, Severity
+from shapeir.findings import Code, Culprit, Finding, Severity
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import build
 from shapeir.graph.ports import Port, input_ports, output_ports
@@ -134,6 +134,7 @@ class Context:
         *,
         related: Iterable[Node | str] = (),
         cause: str | None = None,
+        culprits: Iterable[Culprit | Node | str] = (),
         help: str | None = None,
         severity: Severity | None = None,
         facts: Mapping[str, object] | None = None,
@@ -143,9 +144,17 @@ class Context:
             raise TypeError(f"a finding needs a Code, not {code!r}")
         key = None if node is None else _key(node)
         keys = map(_key, [related] if isinstance(related, Node | str) else related)
+        blamed = [culprits] if isinstance(culprits, Culprit | Node | str) else culprits
         self.add(
             code.at(
-                key, message, related=keys, cause=cause, help=help, severity=severity, facts=facts
+                key,
+                message,
+                related=keys,
+                cause=cause,
+                culprits=(each if isinstance(each, Culprit) else _key(each) for each in blamed),
+                help=help,
+                severity=severity,
+                facts=facts,
             )
         )
 
@@ -177,3 +186,17 @@ def _vet(finding: object, graph: Graph) -> None:
     for key in finding.related:
         if not isinstance(key, str):
             raise TypeError(f"a related node must be a Node or its key, not {key!r}")
+    for culprit in finding.culprits:
+        _vet_culprit(culprit, graph)
+
+
+def _vet_culprit(culprit: object, graph: Graph) -> None:
+    if not isinstance(culprit, Culprit) or not isinstance(culprit.attribute, str | None):
+        raise TypeError(f"a culprit is a Node, its key or a Culprit, not {culprit!r}")
+    if not isinstance(culprit.node, str):
+        raise TypeError(f"a Culprit takes the key of a node, not {culprit.node!r}")
+    if culprit.node not in graph.by_key:
+        raise LookupError(f"there is no node with the key {culprit.node!r}")
+    slot, inputs = culprit.operand, graph.node(culprit.node).inputs
+    if slot is not None and not (isinstance(slot, int) and 0 <= slot < len(inputs)):
+        raise LookupError(f"{culprit.node} has no input at position {slot!r}")

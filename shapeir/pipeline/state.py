@@ -133,5 +133,6 @@ def _located(finding: Finding, graph: Graph) -> Finding:
         finding,
         node=finding.node if finding.node in graph.by_key else None,
         related=tuple(key for key in finding.related if key in graph.by_key),
+        culprits=tuple(each for each in finding.culprits if each.node in graph.by_key),
         marks=tuple(mark for mark in finding.marks if mark[0] in graph.producers),
     )

@@ -37,6 +37,7 @@ def render(summaries: Sequence[Summary]) -> str:
 def finding_json(finding: Finding) -> dict[str, Any]:
     names = ("code", "severity", "message", "node", "related", "cause", "help", "source")
     fields = {name: getattr(finding, name) for name in (*names, "fixable")}
+    fields["culprits"] = [*map(asdict, finding.culprits)]
     if reproducer := finding.reproducer:
         files = [path.as_posix() for path in reproducer.files]
         fields["reproducer"] = asdict(reproducer) | {"files": files}

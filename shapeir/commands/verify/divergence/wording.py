@@ -7,7 +7,7 @@ from math import inf
 
 from shapeir.commands.verify.divergence.locating import Divergence, Step
 from shapeir.commands.verify.divergence.pairing import Pair
-from shapeir.findings import Finding
+from shapeir.findings import Culprit, Finding
 from shapeir.graph import Node
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
@@ -29,7 +29,17 @@ def placed(finding: Finding, divergence: Divergence | None, other: str = "refere
         pairs = {step.pair.ours.tensor: step.pair.theirs.tensor for step in since}
         finding = replace(finding, evidence=replace(finding.evidence, counterparts=pairs))
     moved = replace(finding, source=divergence.source, stands_for=(finding,))
-    return replace(moved, node=first, related=(*rest,), cause=cause)
+    return replace(moved, node=first, related=(*rest,), cause=cause, culprits=_culprits(divergence))
+
+
+def _culprits(divergence: Divergence) -> tuple[Culprit, ...]:
+    """Return the nodes that may be at fault, each with the weight that differs, if it reads one."""
+    weight = divergence.weight.pair.ours.tensor if divergence.weight else None
+    return tuple(
+        Culprit(node.key, operand=node.inputs.index(weight) if weight in node.inputs else None)
+        for node in divergence.nodes[:MOST_RELATED]
+        if divergence.start  # an error that grows gradually is no node's fault
+    )
 
 
 def _cause(divergence: Divergence, other: str) -> str:
