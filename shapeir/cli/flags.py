@@ -42,6 +42,30 @@ def add_tolerances(add: _Add) -> None:
     )
 
 
+def add_comparison(add: _Add) -> None:
+    add(
+        "--against",
+        type=path,
+        metavar="OTHER.onnx",
+        help="compare the outputs with those of this model",
+    )
+    add(
+        "--inputs",
+        action="append",
+        type=archive,
+        metavar="PATH",
+        help="use real inputs: an .npz file, an .npy file for each, or a test_data_set folder",
+    )
+    add("--outputs", action="append", metavar="NAME,...", help="compare only these outputs")
+    add_tolerances(add)
+    add(
+        "--min-cosine",
+        type=float,
+        metavar="X",
+        help="accept a float output whose cosine similarity to the reference is at least this",
+    )
+
+
 def add_analysis(parser: ArgumentParser) -> None:
     """Add the flags of every command that analyses a model. Each is named like its keyword."""
     sizes = parser.add_argument_group("sizes")

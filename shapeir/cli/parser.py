@@ -165,33 +165,13 @@ def _diff(parser: ArgumentParser) -> None:
 def _verify(parser: ArgumentParser) -> None:
     """Run a model in onnxruntime, and check the real shapes and values."""
     flags.add_model(parser)
-    parser.add_argument(
-        "--inputs",
-        action="append",
-        type=flags.archive,
-        metavar="PATH",
-        help="use real inputs: an .npz file, an .npy file for each, or a test_data_set folder",
-    )
     add = parser.add_argument_group("numbers").add_argument
-    add(
-        "--against",
-        type=flags.path,
-        metavar="OTHER.onnx",
-        help="compare the outputs with those of this model",
-    )
+    flags.add_comparison(add)
     add(
         "--runtime",
         metavar="NAME",
         help="run it on this too, and compare with the CPU: openvino, webgpu, cuda, tensorrt, "
         "coreml, qnn, nnapi, onnxruntime, or the name of an execution provider",
-    )
-    add("--outputs", action="append", metavar="NAME,...", help="compare only these outputs")
-    flags.add_tolerances(add)
-    add(
-        "--min-cosine",
-        type=float,
-        metavar="X",
-        help="accept a float output whose cosine similarity to the reference is at least this",
     )
     add(
         "--precision",
@@ -237,6 +217,7 @@ def _report(parser: ArgumentParser) -> None:
     """Check a model, and write the result as an HTML page that works offline."""
     flags.add_model(parser)
     flags.add_output(parser, "FILE", "write the HTML page to this file", required=True)
+    flags.add_comparison(parser.add_argument_group("comparison with a reference").add_argument)
     flags.add_analysis(parser)
     flags.add_gate(parser)
 

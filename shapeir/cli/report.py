@@ -11,7 +11,7 @@ from shapeir.cli.status import Status
 from shapeir.errors import OptionError
 from shapeir.files import write_atomically
 from shapeir.reports.page import render
-from shapeir.reports.terminal import show
+from shapeir.reports.terminal import faint, show
 from shapeir.reports.text import verdict_rows
 from shapeir.session.many_models import update_baselines
 from shapeir.session.summary import Summary
@@ -20,6 +20,7 @@ from shapeir.session.summary import Summary
 def run(arguments: Namespace) -> Status:
     if Path(arguments.model).is_dir():
         raise OptionError(f"a page is about one model, and {arguments.model} is a folder")
+    _refuse_unused_flags(arguments)
     (job,) = jobs_for([arguments.model], arguments)
     output = guarded_output(arguments, {job.location: job.options})
     report = report_on(arguments.model, arguments, job.options, output)
@@ -28,7 +29,23 @@ def run(arguments: Namespace) -> Status:
     if arguments.update_baseline:
         (summary,) = update_baselines([job], [summary])
     with running_plugins(arguments, output):
-        page = render(report, summary, job.options)
+        comparison = None
+        if arguments.against is not None:
+            from shapeir.cli.report_against import compared  # slow to import
+
+            summary, comparison = compared(arguments, report, summary, job.options, output)
+        page = render(report, summary, job.options, comparison)
     write_atomically(Path(arguments.output), page.encode())
     show(verdict_rows([summary]), sys.stderr)
+    if comparison:
+        show([faint(f"  against the reference: {comparison.outcome}")], sys.stderr)
     return status_for(summary.verdict)
+
+
+def _refuse_unused_flags(arguments: Namespace) -> None:
+    if arguments.against is not None and arguments.update_baseline:
+        raise OptionError("a baseline cannot accept a comparison: update it without --against")
+    for name in ("inputs", "outputs", "rtol", "atol", "min_cosine"):
+        if arguments.against is None and getattr(arguments, name) is not None:
+            flag = name.replace("_", "-")
+            raise OptionError(f"--{flag} needs a reference: give it with --against")

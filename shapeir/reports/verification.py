@@ -53,7 +53,7 @@ def verification_rows(
     else:
         yield faint("  nothing was run")
     for name, agreement in _agreements(verification).items():
-        yield faint(f"  {_SUBJECTS[name]}: {_outcome(agreement)}")
+        yield faint(f"  {_SUBJECTS[name]}: {agreement_text(agreement)}")
     if verification.runtime:
         yield faint(f"  {_backend_text(verification.runtime)}")
     for outcome in verification.properties:
@@ -69,7 +69,7 @@ def _agreements(verification: Verification) -> dict[str, Agreement]:
     return {name: found for name in _SUBJECTS if (found := getattr(verification, name))}
 
 
-def _outcome(agreement: Agreement) -> str:
+def agreement_text(agreement: Agreement) -> str:
     if agreement.mismatch:
         return f"the outputs differ{agreement.mismatch.where}"
     if agreement.failure:
@@ -105,7 +105,7 @@ def _backend_text(result: BackendResult) -> str:
     narrow = result.backend.narrow_float
     room = f", with room for {narrow}" if narrow and result.agreement.agrees else ""
     share = f"it took {there:,} of {counted(there + left, 'node')}"
-    return f"on {name}: {_outcome(result.agreement)}{room}; {share}"
+    return f"on {name}: {agreement_text(result.agreement)}{room}; {share}"
 
 
 def _backend_fields(result: BackendResult) -> dict[str, object]:
@@ -152,16 +152,22 @@ def _property_fields(outcome: Outcome) -> dict[str, object]:
 
 def _figure_rows(title: str, figures: Mapping[str, Figures]) -> Iterator[Row]:
     yield title
+    heads, *rows = figure_cells(figures)
+    cells: list[list[Piece]] = [[*row[:-1], faint(row[-1])] for row in rows]
+    yield from table([[*map(faint, heads[:-1])], *cells], indent="  ")
+    yield ""
+
+
+def figure_cells(figures: Mapping[str, Figures]) -> list[list[str]]:
+    """Return the heads of a table, and then a row for each output."""
     has_scores = any(found.top_choice is not None for found in figures.values())
-    heads = ("output", "cosine", "mean error", "same top choice" * has_scores, "largest error")
-    rows: list[list[Piece]] = [[*map(faint, heads)]]
+    rows = [["output", "cosine", "mean error", "same top choice", "largest error", "in the run at"]]
     for name, found in figures.items():
         choice = "" if found.top_choice is None else f"{floor(found.top_choice * 1000) / 10:g}%"
         largest = f"{found.largest_error:.3g}" + (f" at {[*found.place]}" if found.place else "")
         cosine, mean = f"{found.cosine:.6f}", f"{found.mean_error:.3g}"
-        rows.append([name, cosine, mean, choice, largest, faint(format_sizes(found.sizes))])
-    yield from table(([*r[:3], *r[3 if has_scores else 4 :]] for r in rows), indent="  ")
-    yield ""
+        rows.append([name, cosine, mean, choice, largest, format_sizes(found.sizes)])
+    return [[*row[:3], *row[3 if has_scores else 4 :]] for row in rows]
 
 
 def _figure_fields(found: Figures) -> dict[str, object]:

@@ -59,6 +59,8 @@ class Agreement:
     tried: list[str] = field(default_factory=list)  # the kinds of input on which they agreed
     refused: list[str] = field(default_factory=list)  # unusual kinds that only the model refused
     figures: dict[str, Figures] = field(default_factory=dict)  # of ordinary runs, or the mismatch
+    expected: list[str] = field(default_factory=list)  # the outputs that the reference gave
+    largest: Mismatch | None = None  # the largest error on usual values, though it is allowed
 
     @property
     def agrees(self) -> bool | None:

@@ -16,6 +16,7 @@ from shapeir.commands.verify.cut_reference import same_piece
 from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.peak import judge_peak
 from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
+from shapeir.commands.verify.reference import error_trace
 from shapeir.commands.verify.runtime import new_runtime, runtime_version
 from shapeir.commands.verify.sessions import RunError
 from shapeir.commands.verify.tolerance import Tolerance
@@ -49,6 +50,7 @@ class Request:
     tolerance: Tolerance = field(default_factory=Tolerance)
     reproducer: PathLike | None = None
     runtime: str | None = None
+    wants_trace: bool = False  # record the error along the graph, even if the models agree
 
     def __post_init__(self) -> None:
         if self.precision not in (None, "float16"):
@@ -213,6 +215,9 @@ def _run(
         against = None if reference is None else numbers.against(reference, request.tolerance)
         deployed.close()  # frees its weights
         on_backend = numbers.on_backend(backend, request.tolerance) if backend else None
+    trace = None
+    if request.wants_trace and against and isinstance(reference, Inference):
+        trace = error_trace(inference, reference, against, numbers.divergence)
     findings = [*shapes.findings, *numbers.findings]
     return replace(
         shapes,
@@ -224,4 +229,5 @@ def _run(
         runtime=on_backend,
         precision=precision,
         divergence=numbers.divergence,
+        trace=trace,
     )

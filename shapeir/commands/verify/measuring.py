@@ -20,7 +20,7 @@ from shapeir.commands.verify.quantisation import lost_channel, noise_limit, nois
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
-from shapeir.commands.verify.variety import ORDINARY, Case, Variety
+from shapeir.commands.verify.variety import ORDINARY, Case, Variation, Variety
 
 _ALL = np.ones((), np.bool_)
 
@@ -48,6 +48,7 @@ class MeasuredComparison(Comparison):
         self._inference, self._tolerance, self._noise = inference, tolerance, noise
         self._padding = Padding(inference)
         self._noisiest: dict[str, tuple[tuple[bool, float], Trial, Case]] = {}
+        self._largest = (False, -inf)
 
     def on(self, variety: Variety, trials: Iterable[Trial]) -> Agreement:
         found = super().on(variety, trials)
@@ -61,6 +62,7 @@ class MeasuredComparison(Comparison):
 
     def _judge(self, trial: Trial, case: Case, actual: Tensors, expected: Tensors) -> bool:
         found, chosen = self._found, self._tolerance.outputs
+        found.expected = [*expected]
         expected = {name: value for name, value in expected.items() if name in (chosen or [name])}
         self.leave_out((name for name in chosen if name not in expected), "is not in the reference")
         is_ordinary = case.variation in ORDINARY and not trial.unusual
@@ -93,6 +95,7 @@ class MeasuredComparison(Comparison):
             for name, figures in latest.items():
                 found.figures[name] = found.figures.get(name, Figures()) + figures
                 self._note_noise(name, figures, trial, case)
+                self._note_largest(name, figures, trial, case)
         return agreed
 
     def _kept(self, name: str, expected: NDArray[Any], feeds: Tensors) -> NDArray[np.bool_]:
@@ -135,6 +138,14 @@ class MeasuredComparison(Comparison):
             rank = trial.is_thorough and ratio > noise_limit(self._noise), ratio
             if name not in self._noisiest or rank > self._noisiest[name][0]:
                 self._noisiest[name] = rank, trial, case
+
+    def _note_largest(self, name: str, figures: Figures, trial: Trial, case: Case) -> None:
+        """Prefer a small run, since it may be repeated with every tensor recorded."""
+        rank = trial.is_thorough, noise_ratio(figures)
+        is_usual = case.variation is Variation.USUAL and name not in self._found.left_out
+        if is_usual and rank > self._largest:
+            self._largest = rank
+            self._found.largest = Mismatch(trial, "", feeds=case.feeds, output=name)
 
     def _too_noisy(self, name: str) -> str | None:
         figures, limit = self._found.figures[name], noise_limit(self._noise)

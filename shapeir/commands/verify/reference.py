@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Mismatch
-from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
+from shapeir.commands.verify.divergence import Dataflow, Divergence, follow, pair_by_values
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.quantisation import allowed_noise
 from shapeir.commands.verify.real_inputs import numpy_dtype
@@ -24,6 +25,15 @@ from shapeir.errors import OptionError, ShapeirError
 from shapeir.graph.loading import load
 from shapeir.tensor import TensorShape
 from shapeir.wording import listed
+
+
+@dataclass(frozen=True)
+class ErrorTrace:
+    """The error of each tensor on the way to one output, in one run."""
+
+    run: Mismatch
+    divergence: Divergence | None
+    failure: str | None = None  # why there is none
 
 
 def compare_models(
@@ -90,6 +100,27 @@ def divergence_from(
 
     Raises `RunError` if a run cannot be recorded.
     """
+    found = _followed(inference, other, mismatch)
+    return found if found and found.nodes else None
+
+
+def error_trace(
+    inference: Inference, other: Inference, agreement: Agreement, known: Divergence | None
+) -> ErrorTrace | None:
+    """Follow the output that differs, or else the one with the largest error."""
+    mismatch = agreement.mismatch
+    if mismatch and known:
+        return ErrorTrace(mismatch, known)
+    is_ours = mismatch and mismatch.output in inference.graph.main.outputs
+    if not (run := mismatch if is_ours else agreement.largest):
+        return None
+    try:
+        return ErrorTrace(run, _followed(inference, other, run))
+    except RunError as error:
+        return ErrorTrace(run, None, str(error))
+
+
+def _followed(inference: Inference, other: Inference, mismatch: Mismatch) -> Divergence | None:
     names = {ours: theirs for theirs, ours in output_names(inference, other).items()}
     output, feeds = mismatch.output, mismatch.feeds
     if output not in inference.graph.main.outputs:
@@ -104,7 +135,7 @@ def divergence_from(
             raise RunError(failure)
         ours = Dataflow(actual, inference, output)
         theirs = Dataflow(expected, other, names.get(output, output))
-        return locate(ours, theirs, pair_by_values(ours, theirs))
+        return follow(ours, theirs, pair_by_values(ours, theirs))
 
 
 def divergence_when_optimised(inference: Inference, mismatch: Mismatch) -> Divergence | None:

@@ -19,6 +19,7 @@ from shapeir.commands.verify.precision import Precision
 from shapeir.commands.verify.probes import Probed
 from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.real_inputs import Arrays, ranks_of
+from shapeir.commands.verify.reference import ErrorTrace
 from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
 from shapeir.dims import Origin
@@ -68,6 +69,7 @@ class Verification:
     divergence: Divergence | None = None  # from the reference
     properties: Sequence[Outcome] = ()
     runtime: BackendResult | None = None
+    trace: ErrorTrace | None = None  # only on request
 
     @classmethod
     def none(cls, errors: Sequence[Finding]) -> Verification:

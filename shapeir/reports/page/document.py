@@ -1,11 +1,13 @@
 """Putting a page together."""
 
+from __future__ import annotations
+
 from base64 import b64encode
 from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
@@ -30,24 +32,32 @@ from shapeir.tensor import describe
 from shapeir.version import __version__
 from shapeir.wording import counted, printable
 
+if TYPE_CHECKING:
+    from shapeir.reports.page.comparison import ComparisonSection
+
 _MOST_GROUPS = 500
-_STYLES = ("page", "drawing")
+_STYLES = ("page", "drawing", "comparison")
 _SCRIPTS = (
     *("elements", "formulas", "model", "sizes", "stepping", "bounds", "layout"),
     *("drawing", "excerpts", "findings", "outline", "explorer", "memory", "tensors"),
-    *("search", "address", "start"),
+    *("search", "comparison", "address", "start"),
 )
 """They are joined in this order and share one scope, since a page cannot import from itself."""
 
 
-def render(report: Report, summary: Summary | None = None, options: Options | None = None) -> str:
+def render(
+    report: Report,
+    summary: Summary | None = None,
+    options: Options | None = None,
+    comparison: ComparisonSection | None = None,
+) -> str:
     """Return the page. A `summary` gives the path to show, and the verdict; `options` the flags."""
     summary = summary or Summary.of(report, report.path or Path("model"))
     groups = grouped(summary.findings)
     with collection_paused():
         costs = costs_of(report)
         structure = Structure(report.inference)
-        data = _data(report, structure, groups[:_MOST_GROUPS], costs)
+        data = _data(report, structure, groups[:_MOST_GROUPS], costs, comparison)
     style, script = _joined("styles", _STYLES, "css"), _joined("scripts", _SCRIPTS, "js")
     return _template("page.html").render(
         report=report,
@@ -59,6 +69,7 @@ def render(report: Report, summary: Summary | None = None, options: Options | No
             *dict.fromkeys((clause.node, clause.need) for clause in report.contract.undecided)
         ],
         costs=costs,
+        comparison=comparison,
         ranges=known_ranges(report),
         flags=options and flags_text(options),
         prose=Prose(structure.nodes),
@@ -75,7 +86,11 @@ def framed(report: Report) -> str:
 
 
 def _data(
-    report: Report, structure: Structure, groups: Sequence[Sequence[Finding]], costs: Costs | None
+    report: Report,
+    structure: Structure,
+    groups: Sequence[Sequence[Finding]],
+    costs: Costs | None,
+    comparison: ComparisonSection | None,
 ) -> dict[str, Any]:
     tables = Tables()
     return {
@@ -85,6 +100,7 @@ def _data(
         "findings": [*map(structure.finding_fields, groups)],
         "memory": costs and memory_fields(costs, structure, tables),
         "allPadding": costs and padding_formula(report, tables),
+        "comparison": comparison and comparison.fields(structure, tables),
         **tables.fields(),
     }
 

@@ -6,7 +6,7 @@ start from any such pairs. A caller that knows the twins makes its own, with `re
 
 from shapeir.commands.verify.divergence.dataflow import Dataflow
 from shapeir.commands.verify.divergence.distance import relative_error
-from shapeir.commands.verify.divergence.locating import Divergence, locate
+from shapeir.commands.verify.divergence.locating import Divergence, follow, locate
 from shapeir.commands.verify.divergence.pairing import Pair, pair_by_values
 from shapeir.commands.verify.divergence.wording import as_json, placed
 
@@ -15,6 +15,7 @@ __all__ = [
     "Divergence",
     "Pair",
     "as_json",
+    "follow",
     "locate",
     "pair_by_values",
     "placed",

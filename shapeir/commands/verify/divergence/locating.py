@@ -62,6 +62,18 @@ def locate(
 
     Two runs of one model quantise alike, so only their floats round.
     """
+    found = follow(ours, theirs, pairs, is_one_model, least_rounding)
+    return found if found.nodes else None
+
+
+def follow(
+    ours: Dataflow,
+    theirs: Dataflow,
+    pairs: Mapping[Observed, Pair],
+    is_one_model: bool = False,
+    least_rounding: float = 0.0,
+) -> Divergence:
+    """Return the errors along a run. There are no `nodes` if none of them reaches its end."""
     own = {entry: pair for entry, pair in pairs.items() if not pair.is_borrowed}
     errors = _Errors(ours, own)
     steps = [
@@ -75,7 +87,7 @@ def locate(
         return Divergence(steps, start, suspects.nodes, suspects.weight)
     growing = sorted((step for step in steps if errors.growth(step) > 0), key=errors.growth)
     nodes = [*dict.fromkeys(step.node for step in reversed(growing))]
-    return Divergence(steps, None, nodes[:_MOST_GROWING]) if nodes else None
+    return Divergence(steps, None, nodes[:_MOST_GROWING])
 
 
 def _rounding(run: Dataflow, only_floats: bool) -> float:

@@ -81,14 +81,22 @@ def _difference(pair: Pair, other: str) -> str:
     name, twin = f"'{ours.tensor}'", f"the {other}'s '{theirs.tensor}'"
     if ours.trips:
         name += f" in trip {', '.join(map(str, ours.trips))}"
+    return f"{name} {relation(pair)} {twin}"
+
+
+def relation(pair: Pair) -> str:
+    """Return the words that stand between the name of a tensor and that of its twin."""
+    ours, theirs = pair.ours, pair.theirs
+    if not pair.error:
+        return "equals"
     if pair.error < inf and ours.dtype.kind == "b":
-        return f"{name} has other truth values than {twin}"
+        return "has other truth values than"
     if pair.error < inf:
-        return f"{name} is {share(pair.error)} off {twin}"
+        return f"is {share(pair.error)} off"
     if ours.shape == theirs.shape:
-        return f"{name} has NaN or inf in other places than {twin}"
+        return "has NaN or inf in other places than"
     shape, other_shape = (format_dims(entry.shape) or "a scalar" for entry in (ours, theirs))
-    return f"{name} is {shape}, not {other_shape} like {twin}"
+    return f"is {shape}, not {other_shape} like"
 
 
 def share(error: float) -> str:

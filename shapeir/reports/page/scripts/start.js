@@ -20,6 +20,7 @@ startDataSizes();
 startFindings();
 startExplorer();
 startMemory();
+startComparison();
 startTensors();
 startSearch();
 startAddress();
