@@ -1,6 +1,7 @@
 """`shapeir check`."""
 
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from shapeir.session.summary import Summary
 from shapeir.wording import listed
 
 _MODULES = {"json": "json_format"}
+_FRAME = re.compile(r'File ".*", line \d+')
 
 
 def run(arguments: Namespace) -> Status:
@@ -42,11 +44,7 @@ def run(arguments: Namespace) -> Status:
         output.protect(loaded)
     if arguments.update_baseline and not arguments.connect:
         summaries = update_baselines(jobs, summaries)
-    for summary in summaries:
-        if summary.error:
-            complain(f"{summary.path}: {summary.error}", summary.traceback)
-        elif arguments.timings:
-            show(timing_rows(summary.timings), sys.stderr)
+    _show_errors_and_timings(summaries, arguments.timings)
     _write(summaries, arguments.format, arguments.output)
     if any(summary.error for summary in summaries):
         return Status.NOT_CHECKED
@@ -98,6 +96,19 @@ def _check(jobs: Sequence[Job], processes: int, watched: Output | None) -> list[
 
         done = with_progress(done, len(jobs))
     return [summary for _, summary in sorted(done)]
+
+
+def _show_errors_and_timings(summaries: Sequence[Summary], with_timings: bool) -> None:
+    """Say why each model was not checked. A plugin that fails in one place gets one traceback."""
+    seen: set[tuple[str, ...]] = set()
+    for summary in summaries:
+        if summary.error:
+            frames = tuple(_FRAME.findall(summary.traceback or ""))
+            is_new = frames not in seen
+            complain(f"{summary.path}: {summary.error}", summary.traceback if is_new else None)
+            seen.add(frames)
+        elif with_timings:
+            show(timing_rows(summary.timings), sys.stderr)
 
 
 def _write(summaries: Sequence[Summary], format_name: str, output: str | None) -> None:

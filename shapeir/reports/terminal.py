@@ -62,6 +62,10 @@ def table(
         yield line
 
 
+def indented(rows: Iterable[Row]) -> Iterator[Row]:
+    return (("  ", *_pieces(row)) if row else row for row in rows)
+
+
 def plain(rows: Iterable[Row]) -> str:
     """Return the rows as text with no colour."""
     lines = ("".join(piece.text for piece in _pieces(row)).rstrip() for row in rows)

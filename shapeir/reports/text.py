@@ -8,7 +8,7 @@ from shapeir.dims.printing import display_name
 from shapeir.pipeline.state import Timing
 from shapeir.reports.contract import short_rows
 from shapeir.reports.findings import finding_rows, tally
-from shapeir.reports.terminal import Row, Styled, faint, heading, plain, table
+from shapeir.reports.terminal import Row, Styled, faint, heading, indented, plain, table
 from shapeir.session.coverage import Coverage
 from shapeir.session.summary import Summary
 from shapeir.wording import counted, listed
@@ -24,13 +24,20 @@ def render(summaries: Sequence[Summary]) -> str:
 
 
 def check_rows(summaries: Sequence[Summary], with_errors: bool = False) -> Iterator[Row]:
-    """Yield each model's rows, and the totals. On a terminal, errors are on stderr already."""
-    for summary in summaries:
-        if with_errors or not summary.error:
+    """Yield all of one model, or the findings of several. A terminal has errors on stderr."""
+    shown = [summary for summary in summaries if with_errors or not summary.error]
+    if len(summaries) < 2:
+        for summary in shown:
             yield from summary_rows(summary)
-            yield from [""] if summaries[1:2] else ()
-    if summaries[1:2]:
-        yield heading(totals(summaries))
+        return
+    for summary in shown:
+        yield _verdict_row(summary)
+        yield from indented(finding_rows(summary.findings))
+    if shown and not shown[-1].findings:
+        yield ""
+    yield heading(totals(summaries))
+    others = sorted((summary for summary in summaries if not summary.ok), key=outcome)
+    yield from table(((_styled_outcome(summary), str(summary.path)) for summary in others), "  ")
 
 
 def verdict_rows(summaries: Sequence[Summary]) -> Iterator[Row]:
@@ -161,5 +168,9 @@ def timing_rows(timings: Mapping[str, Timing]) -> Iterator[Row]:
 
 
 def _verdict_row(summary: Summary) -> Row:
+    return heading(f"{summary.path}: "), _styled_outcome(summary), particulars(summary)
+
+
+def _styled_outcome(summary: Summary) -> Styled:
     word = outcome(summary)
-    return heading(f"{summary.path}: "), Styled(word, OUTCOME_STYLES[word]), particulars(summary)
+    return Styled(word, OUTCOME_STYLES[word])

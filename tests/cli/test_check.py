@@ -25,7 +25,53 @@ def test_the_worst_status_wins_and_every_model_is_reported():
     assert shapeir("check", "zoo").status == 1
     result = shapeir("check", "gone.onnx", "zoo")
     assert (result.status, result.err) == (2, "shapeir: gone.onnx: no such file\n")
-    assert result.out.endswith("5 models: 3 passed, 1 failed, 1 not checked\n")
+    assert result.out.splitlines()[-3:] == [
+        "5 models: 3 passed, 1 failed, 1 not checked",
+        "  failed       zoo/b.onnx",
+        "  not checked  gone.onnx",
+    ]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_several_models_get_a_line_each_with_their_findings_below_it(jobs):
+    lines = shapeir("check", "zoo", "-j", jobs).out.splitlines()
+    assert [line for line in lines if line[:1].strip()] == [
+        "zoo/a.onnx: passed",
+        "zoo/b.onnx: failed with 1 error",
+        "zoo/c.onnx: passed with 1 warning",
+        "zoo/d.onnx: passed",
+        "4 models: 3 passed, 1 failed",
+    ]
+    assert lines[2].startswith("  error[")
+    assert lines[lines.index("zoo/c.onnx: passed with 1 warning") + 1].startswith("  warning[")
+    assert lines[-4:] == ["zoo/d.onnx: passed", "", lines[-2], "  failed  zoo/b.onnx"]
+
+
+def test_one_model_keeps_its_contract():
+    assert "sizes that work" in shapeir("check", "zoo/d.onnx").out
+
+
+def test_the_names_at_the_end_follow_the_gate():
+    strict = shapeir("check", "zoo", "--fail-on", "warning").out
+    assert strict.endswith("  failed  zoo/b.onnx\n  failed  zoo/c.onnx\n")
+    shapeir("check", "zoo", "--baseline", "known.json", "--update-baseline")
+    lines = shapeir("check", "zoo", "--baseline", "known.json").out.splitlines()
+    assert lines[1] == "zoo/b.onnx: passed; 1 error in the baseline"
+    assert lines[4:] == ["", "4 models: 4 passed"]
+
+
+def test_a_text_file_says_why_a_model_was_not_checked():
+    shapeir("check", "gone.onnx", "zoo/a.onnx", "-o", "out.txt")
+    assert Path("out.txt").read_text().startswith("gone.onnx: not checked: no such file\nzoo/a")
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_traceback_is_printed_once_for_each_place(jobs):
+    errs = shapeir("check", "zoo", "--plugin", plugin("bad.py", "{}[name]"), "-j", jobs).err
+    assert errs.count("Traceback") == 1
+    assert "KeyError: 'a.onnx'" in errs and "KeyError: 'd.onnx'" in errs
+    two = plugin("two.py", "(lambda: 1 / 0)() if name == 'c.onnx' else {}[name]")
+    assert shapeir("check", "zoo", "--plugin", two, "-j", jobs).err.count("Traceback") == 2
 
 
 def test_a_folder_without_models_exits_2_even_beside_good_ones():
