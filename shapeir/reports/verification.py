@@ -1,7 +1,7 @@
 """The result of `verify`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import floor, isfinite
 
 from shapeir.analysis.contract.terms import format_sizes
@@ -9,7 +9,7 @@ from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.backends.comparison import BackendResult
 from shapeir.commands.verify.divergence import as_json
 from shapeir.commands.verify.figures import Figures
-from shapeir.commands.verify.precision import Precision
+from shapeir.commands.verify.precision import Fate, Misfit, Precision
 from shapeir.commands.verify.properties.outcome import Outcome
 from shapeir.commands.verify.verifier import Result, Verification
 from shapeir.reports.findings import finding_rows
@@ -185,9 +185,17 @@ def _precision_rows(precision: Precision) -> Iterator[Row]:
         yield from ("float16 holds every tensor of these runs", "")
         return
     yield "float16 cannot hold"
-    cells = ((t.name, f"{t.largest:.3g}", faint(t.fate)) for t in precision.tensors)
-    yield from table(cells, indent="  ")
+    yield from table(map(_misfit_cells, precision.groups()), indent="  ")
     yield from ("", f"node_block_list = {json.dumps(precision.node_block_list)}", "")
+
+
+def _misfit_cells(group: Sequence[Misfit]) -> tuple[Piece, ...]:
+    first, is_mask = group[0], group[0].fate is Fate.MASKS
+    values = sorted(-tensor.largest if is_mask else tensor.largest for tensor in group)
+    ends = dict.fromkeys(f"{value:.3g}" for value in (values[0], values[-1]))
+    alike = "" if is_mask else f" ({first.maker})"
+    others = f" and {len(group) - 1:,} more{alike}" if group[1:] else ""
+    return faint(first.fate), " to ".join(ends), first.name + others
 
 
 def verification_json(verification: Verification, verdict: Verdict, version: str) -> str:

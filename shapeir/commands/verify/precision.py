@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
+from math import inf
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.extremes import FLOAT16_OVERFLOW, WATCHED, Extremes
+from shapeir.commands.verify.fills import find_fills
+from shapeir.commands.verify.floats import Floats
+from shapeir.commands.verify.magnitude import LARGE, Magnitude
 from shapeir.findings import Finding
 from shapeir.findings.runs import NEEDS_FLOAT32
 from shapeir.graph import Node
@@ -17,14 +22,25 @@ _FLOAT16_UNDERFLOW = 2.0**-25
 """The greatest magnitude that rounds to 0."""
 
 
+class Fate(StrEnum):
+    """Why float16 cannot hold a tensor, the gravest first."""
+
+    OVERFLOWS = "overflows"
+    VANISHES = "becomes 0"
+    MASKS = "fill of a mask"
+
+
 @dataclass(frozen=True)
 class Misfit:
     name: str
     largest: float  # its greatest finite magnitude in any run
+    fate: Fate
+    maker: str  # the type of the node that gives it
 
-    @property
-    def fate(self) -> str:
-        return "overflows" if self.largest > 1 else "becomes 0"
+    def __str__(self) -> str:
+        if self.fate is Fate.MASKS:
+            return f"'{self.name}' holds the fill of a mask, {-self.largest:.3g}"
+        return f"'{self.name}' reaches {self.largest:.3g} and {self.fate}"
 
 
 @dataclass(frozen=True)
@@ -38,36 +54,57 @@ class Precision:
         names = (node.proto.name for node in self.nodes)
         return [*dict.fromkeys(name for name in names if name and isinstance(name, str))]
 
+    def groups(self) -> list[list[Misfit]]:
+        """Gather the tensors that are alike, as in each layer of a model, the gravest first."""
+        groups: dict[tuple[Fate, str], list[Misfit]] = {}
+        for tensor in sorted(self.tensors, key=lambda tensor: [*Fate].index(tensor.fate)):
+            maker = "" if tensor.fate is Fate.MASKS else tensor.maker
+            groups.setdefault((tensor.fate, maker), []).append(tensor)
+        return [*groups.values()]
+
     def findings(self) -> Iterator[Finding]:
         if self.tensors:
-            first = self.tensors[0]
-            message = (
-                f"float16 cannot hold {counted(len(self.tensors), 'tensor')}: '{first.name}' "
-                f"reaches {first.largest:.3g} and {first.fate}"
-            )
+            first = self.groups()[0][0]
+            node = next(n for n in self.nodes if first.name in (*n.inputs, *n.outputs))
+            message = f"float16 cannot hold {counted(len(self.tensors), 'tensor')}: {first}"
             unnamed = sum(not node.proto.name for node in self.nodes)
             help = (
                 f"use shapeir fix --float16, or keep {counted(len(self.nodes), 'node')} in float32"
             )
             help += f"; the block list lacks {unnamed} without a name" if unnamed else ""
-            yield NEEDS_FLOAT32.at(self.nodes[0].key if self.nodes else None, message, help=help)
+            yield NEEDS_FLOAT32.at(node.key, message, help=help)
 
 
-def judge_precision(inference: Inference, largest: Mapping[str, float]) -> Precision:
-    """Judge the weights, and the tensors whose `largest` magnitude the runs have shown."""
-    graph, sizes = inference.graph, {}
+def judge_precision(inference: Inference, seen: Mapping[str, Magnitude]) -> Precision:
+    """Judge the weights, and the tensors that the runs have `seen`."""
+    graph, magnitudes = inference.graph, dict[str, Magnitude]()
     for node in graph.operators():
         for name in filter(None, (*node.inputs, *node.outputs)):
             dtype = inference.value(name).shape.dtype
-            if name in sizes or dtype not in WATCHED - {DType.FLOAT16}:
+            if name in magnitudes or dtype not in WATCHED - {DType.FLOAT16}:
                 continue
-            data = None if name in largest else graph.constant(name)
-            sizes[name] = largest.get(name, 0.0) if data is None else Extremes.of(data).largest
+            magnitudes[name] = seen.get(name) or Magnitude()
+            if name not in seen and (data := graph.constant(name)) is not None:
+                include(magnitudes[name], Extremes.of(data))
+    filled = find_fills(Floats(inference, magnitudes)).filled
     misfits = [
-        Misfit(name, size)
-        for name, size in sizes.items()
-        if size >= FLOAT16_OVERFLOW or 0 < size <= _FLOAT16_UNDERFLOW
+        Misfit(name, magnitude.largest, fate, graph.producers[name].op_type)
+        for name, magnitude in magnitudes.items()
+        if (fate := _fate(magnitude, name in filled))
     ]
     names = {misfit.name for misfit in misfits}
     nodes = [n for n in graph.operators() if not names.isdisjoint((*n.inputs, *n.outputs))]
     return Precision(misfits, nodes)
+
+
+def include(magnitude: Magnitude, extremes: Extremes) -> None:
+    """Widen a magnitude to the finite extremes of one run."""
+    above, below = (size if size < inf else 0.0 for size in (extremes.above, extremes.below))
+    magnitude.low, magnitude.high = min(magnitude.low, -below), max(magnitude.high, above)
+    magnitude.unmasked = max(magnitude.unmasked, above, below if below <= LARGE else 0.0)
+
+
+def _fate(magnitude: Magnitude, is_filled: bool) -> Fate | None:
+    if magnitude.largest >= FLOAT16_OVERFLOW:
+        return Fate.MASKS if is_filled and magnitude.high < FLOAT16_OVERFLOW else Fate.OVERFLOWS
+    return Fate.VANISHES if 0 < magnitude.largest <= _FLOAT16_UNDERFLOW else None

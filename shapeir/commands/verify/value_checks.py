@@ -19,8 +19,9 @@ from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.finiteness import non_finite_finding
+from shapeir.commands.verify.magnitude import Magnitude
 from shapeir.commands.verify.measuring import MeasuredComparison
-from shapeir.commands.verify.precision import Precision, judge_precision
+from shapeir.commands.verify.precision import Precision, include, judge_precision
 from shapeir.commands.verify.probes import Probe
 from shapeir.commands.verify.properties.breaks import Break
 from shapeir.commands.verify.properties.experiments import Subject
@@ -79,7 +80,7 @@ class Numbers:
 
     def watch_values(self, for_precision: bool) -> Precision | None:
         """Look for NaN and inf in every tensor and, if asked, for what float16 cannot hold."""
-        largest: dict[str, float] = {}
+        magnitudes: dict[str, Magnitude] = {}
         found: list[Finding] = []
         try:
             for trial, case, records in self._watched_runs():
@@ -92,14 +93,14 @@ class Numbers:
                     if isinstance(array, np.ndarray) and array.dtype.kind == "f"
                 ]
                 for name, extremes in (*fed, *((probe.tensor, seen) for probe, seen in records)):
-                    largest[name] = max(largest.get(name, 0.0), extremes.largest)
+                    include(magnitudes.setdefault(name, Magnitude()), extremes)
         except RunError as error:
             self._not_verified(
                 f"its intermediate values cannot be read: {error}", was_asked=for_precision
             )
             for_precision = False
         self.findings += sorted(found, key=lambda finding: finding.severity.order)[:1]
-        precision = judge_precision(self._inference, largest) if for_precision else None
+        precision = judge_precision(self._inference, magnitudes) if for_precision else None
         self.findings += precision.findings() if precision else ()
         return precision
 

@@ -1,9 +1,13 @@
+import re
+
 import numpy as np
+import pytest
 
 import shapeir
 from shapeir.commands.verify.runtime import Answer, Ending, Runtime
+from tests import command
 from tests.notation import model
-from tests.saving import found
+from tests.saving import found, saved
 
 NORM = """g (float[1,2] x) => (float[1,2] y) <float eps = {1e-12}> {
     [square] q = Mul(x, x)  [mean] v = ReduceMean(q)  [root] r = Sqrt(v)
@@ -53,3 +57,50 @@ def test_nan_from_zeros_is_an_info():
     (finding,) = shapeir.verify(model(NORM)).findings
     assert (finding.severity, finding.node) == ("info", "divide")
     assert "only with zeros" in finding.help
+
+
+def precision_text(tmp_path, text, *flags):
+    path = saved(tmp_path / "m.onnx", text)
+    out = command.shapeir("verify", path, "--precision", "float16", *flags).out
+    rows = out.split("float16 cannot hold\n")[1].split("\n\n")[0]
+    return out.splitlines()[:2], [" ".join(row.split()) for row in rows.splitlines()]
+
+
+def test_like_tensors_share_a_row_and_a_mask_is_no_overflow(tmp_path):
+    text = """g (float[n,t] x, bool[n,t] keep) => (float[n,t] y)
+        <float low = {-1e9}, float big = {6e4}, float e1 = {1e-12}, float e2 = {1e-10}> {
+        m = Where(keep, x, low)  s = Softmax(m)  a = Add(s, e1)  b = Add(a, e2)
+        sign = Sign(b)  c = Mul(sign, big)  [twice] d = Add(c, c)  y = Add(d, d)
+    }"""
+    head, rows = precision_text(tmp_path, text)
+    assert head[0].endswith("'d' reaches 1.2e+05 and overflows") and head[1].endswith("twice")
+    assert rows == [
+        "overflows 1.2e+05 to 2.4e+05 d and 1 more (Add)",
+        "becomes 0 1e-12 to 1e-10 e1 and 1 more (initializer)",
+        "fill of a mask -1e+09 low and 1 more",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "fate"),
+    [
+        ("y = Softmax(m)", "fill of a mask"),
+        ("y = Abs(m)", "overflows"),
+        ("y = Identity(m)", "overflows"),
+    ],
+)
+def test_a_low_constant_is_a_fill_only_if_its_value_is_forgotten(tmp_path, nodes, fate):
+    text = f"""g (float[n,t] x, bool[n,t] keep) => (float[n,t] y) <float low = {{-1e9}}>
+        {{ m = Where(keep, x, low)  {nodes} }}"""
+    assert all(row.startswith(fate) for row in precision_text(tmp_path, text)[1])
+
+
+def test_a_run_does_not_say_that_it_agrees_under_outputs_that_differ(tmp_path):
+    one, other = (
+        saved(tmp_path / f"{op}.onnx", f"g (float[batch] x) => (float[batch] y) {{ y = {op}(x) }}")
+        for op in ("Neg", "Abs")
+    )
+    np.save(data := tmp_path / "x.npy", np.ones(8, np.float32))
+    out = command.shapeir("verify", one, "--against", other, "--inputs", data).out
+    assert out.startswith("error[outputs-differ]") and "agrees" not in out
+    assert re.search("shapes as predicted +given +batch=8", out)

@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.commands.fix.changes import Change, Kept, RepairError, grouped
 from shapeir.commands.fix.float16.errors import Judge, Miss, suspects
-from shapeir.commands.fix.float16.floats import Floats
 from shapeir.commands.fix.float16.magnitudes import Magnitudes
-from shapeir.commands.fix.float16.masks import FILL, find_fills, raise_fills
+from shapeir.commands.fix.float16.masks import FILL, raise_fills
 from shapeir.commands.fix.float16.needs import Reason, needs_float32
 from shapeir.commands.fix.float16.samples import Sample, Samples
 from shapeir.commands.fix.float16.widening import widened
 from shapeir.commands.fix.plain import Repairer
 from shapeir.commands.fix.retyping import Plan, retyped
+from shapeir.commands.verify.fills import find_fills
+from shapeir.commands.verify.floats import Floats
 from shapeir.commands.verify.real_inputs import Arrays, given_inputs, ranks_of
 from shapeir.commands.verify.runtime import Runtime, new_runtime
 from shapeir.commands.verify.sessions import RunError, model_run, rounded_run

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import value_ranges
-from shapeir.commands.fix.float16.floats import Floats
-from shapeir.commands.fix.float16.magnitudes import EXACT_UP_TO, LARGE, LEAST_NORMAL, MARGIN
-from shapeir.commands.fix.float16.masks import Masks
+from shapeir.commands.verify.fills import Masks
+from shapeir.commands.verify.floats import Floats
+from shapeir.commands.verify.magnitude import EXACT_UP_TO, LARGE, LEAST_NORMAL, MARGIN
 from shapeir.dims import symbols_of
 from shapeir.graph import Node
 from shapeir.graph.tensors import TensorUse

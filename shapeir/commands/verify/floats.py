@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.fix.float16.magnitudes import Magnitude
+from shapeir.commands.verify.magnitude import Magnitude
 from shapeir.graph import Node
 from shapeir.graph.tensors import TensorUse
 from shapeir.inference.control import closure
