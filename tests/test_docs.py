@@ -3,10 +3,14 @@
 import re
 import shlex
 import shutil
+from collections import Counter
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import onnx
 import pytest
+from markdown_it import MarkdownIt
 
 from scripts import generate_docs
 from shapeir.files import read_model
@@ -16,13 +20,13 @@ from tests.transcripts import replay
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {path.read_text() for path in ROOT.glob("docs/examples/*.py")}  # see test_examples.py
-WALKTHROUGH = "export-to-serving.md"  # its steps build on one another: see hub/test_walkthrough.py
+WALKTHROUGHS = {"export-to-serving.md", "smaller-models.md"}  # run from top to bottom in hub/
 
 
 def blocks(language):
     for page in PAGES:
         for body in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.M):
-            if body not in EXAMPLES and page.name != WALKTHROUGH:
+            if body not in EXAMPLES and page.name not in WALKTHROUGHS:
                 yield page.name, body
 
 
@@ -65,7 +69,41 @@ def test_a_generated_page_is_up_to_date(name):
     assert (ROOT / "docs" / name).read_text() == generate_docs.text_of(name), "run `make docs`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_each_link_leads_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def tokens_of(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def links_of(page):
+    inline = [child for token in tokens_of(page) for child in token.children or []]
+    targets = [token.attrGet("href") or token.attrGet("src") for token in inline]
+    return [target for target in targets if target and not target.startswith("http")]
+
+
+@cache
+def anchors_of(page):
+    """The anchors that GitHub gives the headings. A repeated one gets `-1`, `-2` and so on."""
+    anchors = set()
+    seen = Counter()
+    for opening, heading in pairwise(tokens_of(page)):
+        if opening.type == "heading_open":
+            text = "".join(child.content for child in heading.children)
+            anchor = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+            anchors.add(f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor)
+            seen[anchor] += 1
+    return anchors
+
+
+def leads_somewhere(link, page):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_each_link_leads_to_a_file_and_a_heading(page):
+    assert [link for link in links_of(page) if not leads_somewhere(link, page)] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / link.partition("#")[0] for link in links_of(ROOT / "README.md")}
+    assert {*PAGES} - listed == {ROOT / "README.md"}
