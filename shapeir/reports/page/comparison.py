@@ -37,7 +37,7 @@ class ComparisonSection:
     @property
     def outcome(self) -> str:
         if not self.verification.against:
-            return "nothing was compared, because the model was not run to its end"
+            return "nothing was compared, because the model did not run"
         return agreement_text(self.agreement)
 
     @property
@@ -96,7 +96,7 @@ class ComparisonSection:
         pairs = [step.pair for step in steps]
         return {
             "nodes": [structure.nodes[step.node.key] for step in steps],
-            "tensors": [structure.tensors.get(pair.ours.tensor) for pair in pairs],
+            "tensors": [structure.tensors[pair.ours.tensor] for pair in pairs],
             "trips": {at: pair.ours.trips for at, pair in enumerate(pairs) if pair.ours.trips},
             "errors": [float(f"{pair.error:.3g}") if pair.error < inf else None for pair in pairs],
             "relations": [tables.text(relation(pair)) for pair in pairs],

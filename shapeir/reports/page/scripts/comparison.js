@@ -45,7 +45,7 @@ function jumpMark(width) {
     { class: `jump ${comparison.isFault ? "fault" : ""}` },
     svg("path", { d: `M${x} 4V${ERRORS.height}` }),
     svg("circle", { cx: x, cy: y, r: 4.5 }),
-    svg("text", { y: 10, ...side }, comparison.isFault ? "it starts here" : "it jumps here"),
+    svg("text", { y: 10, ...side }, "the error jumps here"),
   );
 }
 
@@ -78,12 +78,13 @@ function showPoint(wanted) {
   const [chart, node, tensor] = [find("#errors"), comparison.nodes[at], comparison.tensors[at]];
   filled(find(".cursor", chart), { cx: points[at].x, cy: points[at].y }, []);
   const trips = comparison.trips[at] ? ` in trip ${comparison.trips[at].join(", ")}` : "";
+  const [name, twin] = [nameOf(tensor), nameIn(comparison.twins, at)];
   fill(
     find("#error-reading"),
     [`${operatorOf(node)} `, nodeLink(node), ": "],
-    tensor === null ? "its output" : html("code", {}, nameOf(tensor)),
-    `${trips} ${texts[comparison.relations[at]]} the reference's `,
-    html("code", {}, nameIn(comparison.twins, at)),
+    outputsOf[node].length > 1 ? html("code", {}, name) : "its output",
+    `${trips} ${texts[comparison.relations[at]]} the reference's`,
+    twin !== name && [" ", html("code", {}, twin)],
   );
   chart.setAttribute("aria-valuemax", points.length - 1);
   chart.setAttribute("aria-valuenow", at);
@@ -116,9 +117,9 @@ function errorsNear(near) {
 
 function drawStart(canvas) {
   const { suspects, jump, isFault } = comparison;
-  const focus = jump === null ? suspects[0] : comparison.nodes[jump];
+  const focus = Math.max(suspects[0], comparison.nodes[jump] ?? 0);
   const causes = jump === null ? [] : suspects.filter((node) => node < focus);
-  const role = jump === null ? "grows most at" : isFault ? "starts at" : "jumps at";
+  const role = jump === null ? "grows most at" : focus === comparison.nodes[jump] ? "jumps at" : "see";
   const named = isFault ? causes.filter((node) => node === suspects[0]) : [];
   const around = excerpt(focus, { causes, named, role, kind: isFault ? "error" : "info", depth: 2 });
   const errors = errorsNear(jump ?? comparison.nodes.indexOf(focus));
