@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from shapeir.plugin import Batch, Code, Context, Finding, Graph, Node, Pass, Severity, listed
+from shapeir.plugin import (
+    Batch,
+    Code,
+    Context,
+    Culprit,
+    Finding,
+    Graph,
+    Node,
+    Pass,
+    Severity,
+    listed,
+)
 
 BATCH_MIXING = Code(
     "batch-mixing",
@@ -72,9 +83,19 @@ def _finding(batch: Batch, graph: Graph) -> Finding:
         message,
         related=(graph.producers[name].key for name in suspects if name in graph.producers),
         cause=_route(batch, shown, graph) if path else None,
+        culprits=_culprits(batch, moves, graph),
         help=cure,
         marks=((step.tensor, step.axis) for step in path),
     )
+
+
+def _culprits(batch: Batch, moves: Sequence[int], graph: Graph) -> list[Culprit]:
+    """Return the node that last moved the batch, or else the one that mixes it."""
+    mover = graph.producers.get(batch.path[moves[-1]].tensor) if moves else None
+    if not (node := mover or graph.by_key.get(batch.node or "")):
+        return []
+    spelled = (name for name in ("perm", "axis", "axes", "equation") if name in node.attributes)
+    return [Culprit(node.key, next(spelled, None))]
 
 
 def _route(batch: Batch, shown: Sequence[int], graph: Graph) -> str:

@@ -8,6 +8,7 @@ from shapeir.plugin import (
     BROADCASTING,
     Code,
     Context,
+    Culprit,
     Dim,
     Graph,
     Inference,
@@ -84,8 +85,11 @@ class BroadcastInference(Pass[Broadcasts]):
                         f"{node.op_type} of {a} and {b} combines every element of one with every "
                         f"element of the other, giving {shapes[0]}"
                     )
-                    sources = (graph.producers[name] for name in node.inputs)
-                    context.report(BROADCAST_BLOW_UP, node, message, related=sources)
+                    sources = [graph.producers[name] for name in node.inputs]
+                    operands = (Culprit(node.key, operand=slot) for slot in (0, 1))
+                    context.report(
+                        BROADCAST_BLOW_UP, node, message, related=sources, culprits=operands
+                    )
         return broadcasts
 
 

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from functools import cache
 
-from shapeir.plugin import Code, Context, Inference, Node, Pass, Permutation, Severity, Trait, Whole
+from shapeir.plugin import (
+    Code,
+    Context,
+    Culprit,
+    Inference,
+    Node,
+    Pass,
+    Permutation,
+    Severity,
+    Trait,
+    Whole,
+)
 
 IDENTITY_TRANSPOSE = Code(
     "identity-transpose",
@@ -119,8 +130,17 @@ class DefaultOrder(Pass[Orders]):
             if not (order and order.before) or len(order.permutation) < 2:
                 continue
             if order.permutation == order.before.permutation:
-                context.report(IDENTITY_TRANSPOSE, node, "Transpose leaves every axis in place")
+                message = "Transpose leaves every axis in place"
+                context.report(
+                    IDENTITY_TRANSPOSE, node, message, culprits=Culprit(node.key, "perm")
+                )
             elif order.permutation.is_identity:
                 message = "Transpose only undoes what was transposed before it"
-                context.report(CANCELLING_TRANSPOSES, node, message, related=order.transposes)
+                context.report(
+                    CANCELLING_TRANSPOSES,
+                    node,
+                    message,
+                    related=order.transposes,
+                    culprits=order.transposes,
+                )
         return orders

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from shapeir.plugin import INVALID_PERMUTATION, Context, Pass, Permutation
+from shapeir.plugin import INVALID_PERMUTATION, Context, Culprit, Pass, Permutation
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class PermutationValidity(Pass[frozenset[str]]):
             is_ints = isinstance(perm, tuple) and perm and isinstance(perm[0], int)
             if is_ints and (fault := fault_of(perm)):
                 message = f"Transpose has the perm {list(perm)}, which {fault}"
-                context.report(INVALID_PERMUTATION, node, message)
+                context.report(
+                    INVALID_PERMUTATION, node, message, culprits=Culprit(node.key, "perm")
+                )
                 invalid.append(node.key)
         return frozenset(invalid)

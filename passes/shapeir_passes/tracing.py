@@ -78,6 +78,7 @@ class Tracing(Pass[None]):
                     found.node.key,
                     found.message,
                     related=related,
+                    culprits=found.culprits,
                     help=found.help,
                     marks=found.path,
                 )

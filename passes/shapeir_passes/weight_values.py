@@ -79,7 +79,12 @@ def _report(context: Context, node: Node, tensor: str) -> None:
         message += f", the first at {list(found.first)}"
     severity = Severity.INFO if is_mask else None
     context.report(
-        NON_FINITE_WEIGHT, node, message, related=(multipliers or users)[:1], severity=severity
+        NON_FINITE_WEIGHT,
+        node,
+        message,
+        related=(multipliers or users)[:1],
+        culprits=node,
+        severity=severity,
     )
 
 

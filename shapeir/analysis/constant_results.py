@@ -81,7 +81,11 @@ class _Search:
         if cuts:
             related = [node.key for node in cuts[1:5]]
             return CONSTANT_OUTPUT.at(
-                cuts[0].key, message, cause=self._always(cuts[0]), related=related
+                cuts[0].key,
+                message,
+                cause=self._always(cuts[0]),
+                related=related,
+                culprits=[cuts[0].key],
             )
         return self._at_output(self._outputs[0], message)
 
@@ -92,7 +96,9 @@ class _Search:
         key = self._graph.producers[output].key
         related = [other for other in stored if other != key][:3]
         cause = f"its values come from {listed(related)}" if related else None
-        return CONSTANT_OUTPUT.at(key, message, related=related, cause=cause, severity=severity)
+        return CONSTANT_OUTPUT.at(
+            key, message, related=related, cause=cause, culprits=stored, severity=severity
+        )
 
     def _always(self, node: Node) -> str:
         if Trait.ELEMENTWISE in self._inference.traits(node):

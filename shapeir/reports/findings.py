@@ -69,13 +69,23 @@ def _details(finding: Finding, at: str | None) -> list[tuple[str, str]]:
         "at": at,
         "source": finding.source,
         "cause": finding.cause,
-        "see": ", ".join(key for key in finding.related if key not in (finding.cause or "")),
+        "see": others_to_see(finding),
         "help": finding.help,
         "fix": "`shapeir fix` repairs this" if finding.fixable else None,
     }
     if reproducer := finding.reproducer:
         details["repeat"] = reproducer.command or f"there is no reproducer: {reproducer.reason}"
     return [(name, text) for name, text in details.items() if text]
+
+
+def others_to_see(finding: Finding) -> str:
+    """Return the related nodes that the words of the cause do not name already."""
+    cause = finding.cause or ""
+    return ", ".join(
+        key
+        for key in finding.related
+        if not re.search(rf"(?<!\S){re.escape(key)}[,;]?(?!\S)", cause)
+    )
 
 
 def tally(findings: Iterable[Finding]) -> str:

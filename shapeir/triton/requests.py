@@ -76,7 +76,9 @@ def _size_faults(served: Analyses, asked: Sequence[str]) -> Iterator[Finding]:
             found for found in served.inference.findings if found.severity is Severity.ERROR
         )
         message = f"{subject}, where the model fails: {error.message}"
-        yield TRITON_SIZE.at(error.node, message, cause=error.cause, help=contract.advice)
+        yield TRITON_SIZE.at(
+            error.node, message, cause=error.cause, culprits=error.culprits, help=contract.advice
+        )
         return
     for found in contract.findings():
         if found.code == INPUT_SIZE.name:

@@ -92,4 +92,6 @@ def _size_faults(
         error = next(found for found in run.findings if found.severity is Severity.ERROR)
         asked = listed(f"{name}={size}" for name, size in sizes.items())
         fault = f"runs the model at {asked}, where it fails: {error.message}"
-        yield replace(refusal(label, fault), node=error.node, cause=error.cause)
+        yield replace(
+            refusal(label, fault), node=error.node, cause=error.cause, culprits=error.culprits
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import isinf
 
-from shapeir.plugin import Code, DType, Finding, Node, Severity, Witness
+from shapeir.plugin import Code, Culprit, DType, Finding, Node, Severity, Witness
 from shapeir_passes.numerics.model import Model, vanishes
 
 FLOAT16_CONSTANT = Code(
@@ -30,6 +30,7 @@ def overflowed(cast: Witness) -> Finding:
         "largest value is 65504",
         related=[origin.key],
         cause=f"it comes from {origin.key}",
+        culprits=[origin.key, Culprit(cast.node.key, "to")],
         help=_FIX,
     )
 
@@ -43,7 +44,13 @@ def check(model: Model) -> Iterator[Finding]:
                 "6e-08"
             )
             related = [copies.maker(cast.inputs[0]).key]
-            yield FLOAT16_CONSTANT.at(cast.key, message, related=related, help=_FIX)
+            yield FLOAT16_CONSTANT.at(
+                cast.key,
+                message,
+                related=related,
+                culprits=[*related, Culprit(cast.key, "to")],
+                help=_FIX,
+            )
     for node in model.nodes("Div", "Pow"):
         for source in map(copies.source, filter(model.is_float16, node.inputs)):
             for stored in model.witnesses.of(source):
@@ -54,6 +61,7 @@ def check(model: Model) -> Iterator[Finding]:
                         related=[stored.node.key],
                         cause=f"{stored.node.key} probably held a number above 65504 before the "
                         "conversion",
+                        culprits=[stored.node.key],
                         help=_FIX,
                     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shapeir.plugin import Code, DType, Finding, Node, Severity, Witness
+from shapeir.plugin import Code, Culprit, DType, Finding, Node, Severity, Witness
 from shapeir_passes.numerics.model import Model, vanishes
 
 FLOAT16_EPSILON = Code(
@@ -36,7 +36,8 @@ def check(model: Model) -> Iterator[Finding]:
             continue
         if epsilon == 0 or (vanishes(epsilon) and computes_in_float16(node)):
             message = f"{_describe(epsilon)}, so {node.op_type} gives NaN for a row of zeros"
-            yield FLOAT16_EPSILON.at(node.key, message, help=_FIX)
+            culprit = Culprit(node.key, "epsilon")
+            yield FLOAT16_EPSILON.at(node.key, message, culprits=[culprit], help=_FIX)
 
 
 def computes_in_float16(norm: Node) -> bool:
@@ -61,6 +62,9 @@ def lost(model: Model, witness: Witness) -> Finding | None:
                     "is 0",
                     related=[user.key, *reversed(path)],
                     cause=f"'{guarded}' can be 0, and {user.key} gives NaN or inf there",
+                    culprits=model.blame(step.node, constant.tensor)
+                    if constant
+                    else [Culprit(step.node.key, "min")],
                     help=_FIX,
                 )
         zeros += (other for other in step.operands if _is_tiny(other) and other not in zeros)

@@ -5,7 +5,17 @@ from dataclasses import replace
 from functools import cached_property
 from math import inf, isnan
 
-from shapeir.plugin import Context, DType, Interval, Node, Trait, Witness, Witnesses, value_ranges
+from shapeir.plugin import (
+    Context,
+    Culprit,
+    DType,
+    Interval,
+    Node,
+    Trait,
+    Witness,
+    Witnesses,
+    value_ranges,
+)
 
 FLOAT16_MAX = 65504.0
 BIAS_SLOTS = {
@@ -87,6 +97,12 @@ class Model:
         inputs = filter(self.is_float16, (node.outputs[0] for node in self.graph.inputs))
         ranges = {**dict.fromkeys(inputs, (-FLOAT16_MAX, FLOAT16_MAX)), **sizes.value_ranges}
         return Witnesses(self._analyses.at(replace(sizes, value_ranges=ranges)))
+
+    def blame(self, node: Node, tensor: str) -> list[Culprit]:
+        """Return the node that holds the values of a tensor, and the operand that takes them."""
+        slots = [slot for slot, name in enumerate(node.inputs) if name == tensor]
+        operands = (Culprit(node.key, operand=slot) for slot in slots)
+        return [Culprit(self.copies.maker(tensor).key), *operands]
 
     def is_float16(self, tensor: str) -> bool:
         return self.copies.dtype(tensor) is DType.FLOAT16

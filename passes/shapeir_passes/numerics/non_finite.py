@@ -123,6 +123,7 @@ def _general(model: Model, witness: Witness, inputs: list[Witness], is_pole: boo
         f"{node.op_type} gives {result} in {dtype} for {operands}",
         related=[step.key for step in path[1:4]],
         cause=cause,
+        culprits=[step.node.key for step in inputs or witness.extremes()[-1:]],
         help=_advice(node, is_pole, has_inputs=bool(inputs)),
         severity=Severity.INFO if needs_row else None,
     )

@@ -78,6 +78,7 @@ def _scale(model: Model, node: Node, slot: int) -> Iterator[Finding]:
             f"a scale of {node.op_type} is {shown}{place}, so no value survives it",
             related=[model.copies.maker(scale).key],
             cause=f"the scale is '{scale}'",
+            culprits=model.blame(node, scale),
             help="exclude this tensor from quantisation, or calibrate it on finite values",
         )
 
@@ -113,5 +114,6 @@ def _bias(model: Model, node: Node, bias: str) -> Iterator[Finding]:
             related=[model.copies.maker(bias).key],
             cause=f"'{source}' is clipped in {places.size} of its {data.size} channels, first in "
             f"channel {places[0]}",
+            culprits=model.blame(node, bias),
             help="raise the scale of those weights until the bias fits, or exclude this layer",
         )

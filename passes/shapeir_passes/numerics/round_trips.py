@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shapeir.plugin import Code, DType, Finding, Node, Severity
+from shapeir.plugin import Code, Culprit, DType, Finding, Node, Severity
 from shapeir_passes.numerics.model import Model, overflows
 from shapeir_passes.numerics.squares import is_normalised
 
@@ -38,6 +38,7 @@ def check(model: Model) -> Iterator[Finding]:
                 related=[widening.key, before.key, after.key],
                 cause=f"{before.key} and {after.key} both work in a wider type, and "
                 f"'{tensor}' is not proven to stay that small",
+                culprits=[Culprit(cast.key, "to")],
                 help="remove both casts, as shapeir fix --float16 does",
             )
 

@@ -147,6 +147,7 @@ def _lost(
             f"{subject} are quantised with a step of {step:.3g}, so they {effect}",
             related=[item.key for item in (*joins[:2], maker) if item is not node],
             cause=f"they are in '{tensor}'{shared}",
+            culprits=[item.key for item in joins[:2] or [node]],
             help="give these values a scale of their own, or do not quantise them",
         )
         return

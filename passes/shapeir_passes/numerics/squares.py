@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
 
-from shapeir.plugin import Code, Finding, Interval, Node, Severity, listed
+from shapeir.plugin import Code, Culprit, Finding, Interval, Node, Severity, listed
 from shapeir_passes.numerics.epsilons import computes_in_float16
 from shapeir_passes.numerics.model import FLOAT16_MAX, Model
 
@@ -67,16 +67,31 @@ def check(model: Model) -> Iterator[Finding]:
                 f"a norm holds {what} in float16, which overflows for values above {int(limit)}",
                 related=[node.key for node in reversed(square.path)],
                 cause=evidence or f"'{square.operand}' is not proven to stay below that",
+                culprits=[_culprit(model, square, narrow[0])],
                 help="use shapeir fix --float16, or compute the norm in float32 from the square "
                 "to the division",
                 severity=None if evidence else Severity.INFO,
             )
 
 
+def _culprit(model: Model, square: Square, first_narrow: Node) -> Culprit:
+    """Return what puts the squares in float16."""
+    maker = model.graph.producers[square.operand]
+    if square.node.op_type in _FUSED:
+        return Culprit(square.node.key, "stash_type")
+    if _casts_in_vain(model, maker):
+        return Culprit(maker.key, "to")
+    return Culprit(first_narrow.key, "to" if first_narrow.op_type == "Cast" else None)
+
+
+def _casts_in_vain(model: Model, node: Node) -> bool:
+    return node.op_type == "Cast" and all(map(model.is_float16, (*node.inputs, *node.outputs)))
+
+
 def _evidence(model: Model, tensor: str, limit: float) -> str | None:
     """Return why a tensor is expected to pass a limit. Most that have no known bound do not."""
     maker = model.graph.producers[tensor]
-    if maker.op_type == "Cast" and all(map(model.is_float16, (*maker.inputs, tensor))):
+    if _casts_in_vain(model, maker):
         return f"{maker.key} casts float16 to float16, so the norm was probably written for float32"
     for witness in model.witnesses_in_full_range(tensor):
         if abs(witness.number) > limit:

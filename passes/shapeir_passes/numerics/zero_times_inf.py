@@ -27,5 +27,6 @@ def explained(witness: Witness) -> Finding | None:
         f"Mul gives NaN wherever {fill.number} is multiplied by 0",
         related=[origin.key],
         cause=f"the {fill.number} comes from {origin.key}, and '{zero.tensor}' can be 0",
+        culprits=[origin.key],
         help="use a finite constant that the type holds, or select with Where",
     )

@@ -17,7 +17,7 @@ def check(context: Context, network: Network) -> None:
             wrong.add(pair)
             makers = [points.maker for points in (first, other) if points.maker]
             message = f"{node.op_type} pairs the rows of different coordinates: {first} and {other}"
-            context.report(SPARSE_COORDINATES, node, message, related=makers)
+            context.report(SPARSE_COORDINATES, node, message, related=makers, culprits=makers)
 
 
 def _paired_sets(context: Context, network: Network, node: Node) -> list[CoordinateSet]:

@@ -34,12 +34,14 @@ def report_fallbacks(placement: Placement) -> None:
 def _report_dynamic(placement: Placement, nodes: Sequence[Node], remedies: Remedies) -> None:
     """Say once what would else be said of nearly every node."""
     graph = placement.graph
+    inputs = [node for node in graph.inputs if not graph.shape(node.outputs[0]).is_static]
     placement.context.report(
         CPU_FALLBACK,
         nodes[0],
         f"on {placement.name}, shapes must be static, but they are dynamic, so the CPU runs "
         f"{counted(len(nodes), 'node')}",
-        related=[node for node in graph.inputs if not graph.shape(node.outputs[0]).is_static],
+        related=inputs,
+        culprits=inputs,
         help=remedies.of_dynamic(nodes),
     )
 

@@ -9,12 +9,13 @@ from itertools import islice, zip_longest
 
 from shapeir.analysis.causes.lineage import Lineage, Role, TraceStep
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
-from shapeir.findings import Finding
+from shapeir.findings import Culprit, Finding
 from shapeir.findings.operators import (
     AT_LOAD,
     AXIS_RANGE,
     BROADCAST_MISMATCH,
     DTYPE_MISMATCH,
+    INVALID_ATTRIBUTE,
     RANK_MISMATCH,
 )
 from shapeir.graph import Node
@@ -26,6 +27,8 @@ _MOST_RIVALS = 2
 _MANY_FAULTS, _SHORT_REACH = 200, 16
 _DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
 _DOUBT_OF_AN_INPUT = 2.0
+_SET_A_DTYPE = ("to", "dtype", "output_dtype", "output_datatype")
+_SET_A_RANK = ("keepdims", "axes")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Trail:
 
     subject: str  # such as "the 384"
     steps: Sequence[TraceStep]
+    attributes: Sequence[str] = ()  # those that set such a thing, if it is no dim
 
     @property
     def prime(self) -> TraceStep | None:
@@ -60,6 +64,18 @@ class Trail:
         is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
         takes_it = not prime.transposes and prime.takes
         return last if is_direct and last.role is Role.HOLDS and takes_it else prime
+
+    @property
+    def culprit(self) -> Culprit | None:
+        """The origin, with its attribute if just one can have decided the matter."""
+        if (origin := self.origin) is None:
+            return None
+        key, spelled = origin.node.key, origin.node.attributes
+        if origin.transposes:
+            return Culprit(key, "perm")
+        if origin.axis is not None and not origin.takes and [*spelled] == ["axis"]:
+            return Culprit(key, "axis")
+        return Culprit(key, next((name for name in self.attributes if name in spelled), None))
 
 
 class Diagnosis:
@@ -89,9 +105,15 @@ class Diagnosis:
         slots = fault.operands if isinstance(fault, Fault) else ()
         tensors = [node.inputs[slot] for slot in slots]
         if fault.code is DTYPE_MISMATCH:
-            return [Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name)) for name in tensors]
+            return [
+                Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name), _SET_A_DTYPE)
+                for name in tensors
+            ]
         if fault.code in (RANK_MISMATCH, AXIS_RANGE) or (tensors and not fault.dims):
-            return [Trail("the rank", lineage.of_rank(name)) for name in tensors or node.inputs[:1]]
+            return [
+                Trail("the rank", lineage.of_rank(name), _SET_A_RANK)
+                for name in tensors or node.inputs[:1]
+            ]
         lined_up = fault.code is BROADCAST_MISMATCH or lineage.joins(node)
         found = lineage.of_dims(fault, lined_up, tensors)
         return [Trail(f"the {dim}", steps) for dim, steps in found]
@@ -133,10 +155,12 @@ class Diagnosis:
         rivals = self._rivals(fault, trails)
         cause = cause_of(trails)
         ranked = suspects(trails)
+        culprits = [*_own_attributes(fault), *culprits_of(self._likeliest(fault, trails))]
         if rivals:
             others = listed(f"{rival.node.key} needs {rival.holds}" for rival in rivals)
             cause = f"no size works for both this node and earlier ones: {others}"
             theirs = suspects([trail for rival in rivals for trail in self.trails(rival)])
+            culprits = [*(Culprit(rival.node.key) for rival in rivals), *culprits]
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
         steps = (step for trail in trails for step in trail.steps)
@@ -146,11 +170,23 @@ class Diagnosis:
             fault.message,
             related=(node.key for node in ranked),
             cause=cause,
+            culprits=culprits,
             help=fault.help,
             severity=fault.severity,
             marks=((step.tensor, step.axis) for step in firsts if step.axis is not None),
         )
         return replace(finding, elements=tuple(elements))
+
+    def _likeliest(self, fault: Fault, trails: Sequence[Trail]) -> Sequence[Trail]:
+        """Leave out the side of a clash that the rest of the model speaks for."""
+        origins = [(trail, trail.origin) for trail in trails if trail.origin]
+        if fault.code is DTYPE_MISMATCH and any(step.role is Role.MAKES for _, step in origins):
+            return [trail for trail, step in origins if step.node.op_type != "input"]
+        if len(origins) == 2 and all(step.transposes for _, step in origins):
+            # A model orders its axes in a few ways, again and again.
+            uses = [self._lineage.count_alike(step.node) for _, step in origins]
+            return [trail for (trail, _), count in zip(origins, uses) if count == min(uses)]
+        return trails
 
     def _rivals(self, fault: Fault, trails: Sequence[Trail]) -> list[Requirement]:
         """Return earlier requirements that rule out the sizes at which this node would run."""
@@ -192,6 +228,29 @@ def cause_of(trails: Sequence[Trail]) -> str | None:
         for index, (subject, key) in enumerate(islice(named, 2))
     ]
     return ", and ".join(phrases) or None
+
+
+def culprits_of(trails: Sequence[Trail]) -> list[Culprit]:
+    """Return the origins of the trails. An input is not to blame for a size that may vary."""
+    found = (
+        trail.culprit
+        for trail in trails
+        if (origin := trail.origin)
+        and not (origin.node.op_type == "input" and isinstance(origin.dim, Expr))
+    )
+    return [*filter(None, found)]
+
+
+def _own_attributes(fault: Fault) -> list[Culprit]:
+    """Return the attributes of a node that it is refused for. A rule puts them in quotes."""
+    spelled = fault.node.attributes
+    if fault.code is AXIS_RANGE:
+        names = [name for name in ("axis", "axes") if name in spelled]
+    elif fault.code is INVALID_ATTRIBUTE:
+        names = [name for name in spelled if f"'{name}'" in fault.message]
+    else:
+        names = []
+    return [Culprit(fault.node.key, name) for name in names]
 
 
 def _interleaved(first: Sequence[Node], second: Sequence[Node]) -> list[Node]:

@@ -6,6 +6,7 @@ that an operator declares, or else by probing its rule. That two numbers are equ
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -177,6 +178,14 @@ class Lineage:
         axes = self._axes(node) if self._traits(node) == Trait.COPIES else None
         kept = [link for link in axes.links if link.use is Use.KEPT] if axes else ()
         return len(node.inputs) == 1 and 0 < len(kept) == len(self._dims(node.inputs[0]))
+
+    def count_alike(self, node: Node) -> int:
+        """Return how many nodes have this one's operator and attributes."""
+        return self._operations[node.operation]
+
+    @cached_property
+    def _operations(self) -> Counter[object]:
+        return Counter(node.operation for node in self._graph.by_key.values())
 
     def joins(self, node: Node) -> bool:
         """Return whether a node copies from several inputs of one rank. It may have failed."""

@@ -336,6 +336,7 @@ class Contract:
                 *(seen.related if seen else ()),
             ),
             cause=seen.cause if seen else None,
+            culprits=seen.culprits if seen else (),
             help="; ".join(filter(None, advice)) or None,
             marks=seen.marks if seen else (),
             sizes=sizes.items(),

@@ -36,6 +36,7 @@ def empty_cache_findings(inference: Inference, terms: Terms) -> Iterator[Finding
                     node.key,
                     f"{node.op_type} fails when the cache '{tensor}' is empty in the first step",
                     cause=f"it needs {requirement.need}",
+                    culprits=[inference.holder(dim.name).key],
                     help=f"if the cache is never empty, say so with --dim {name}=1..",
                     sizes=[(dim.name, 0)],
                 )

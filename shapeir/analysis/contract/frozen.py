@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from shapeir.analysis.causes.diagnosis import Trail, cause_of, suspects
+from shapeir.analysis.causes.diagnosis import Trail, cause_of, culprits_of, suspects
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.search import nearest
 from shapeir.analysis.contract.terms import Terms
@@ -68,6 +68,7 @@ def frozen_counts(inference: Inference) -> Iterator[Finding]:
                 f"needs that number to be {listed(sizes, 'or')}",
                 related=[search.key],
                 cause=f"it needs {requirement.need}, and gets a size from {search.key}",
+                culprits=[search.key],
                 help="check the axis of the node, and take its sizes from the tensor's shape",
             )
 
@@ -94,39 +95,41 @@ def _band(facts: Facts, unknown: Symbol) -> IntegerSet | None:
 
 
 def _one_size(
-    inference: Inference, unknown: Symbol, culprit: Requirement, is_batch: bool
+    inference: Inference, unknown: Symbol, requirement: Requirement, is_batch: bool
 ) -> Finding:
     size, *others = _only_sizes(inference.facts, unknown)
-    trails = _trails(inference, culprit)
+    trails = _trails(inference, requirement)
     baked_in = [trail for trail in trails if trail.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
     other_way = "try `shapeir fix --dynamic-batch`" if is_batch else f"declare {unknown} as {size}"
     return FROZEN_DIM.at(
-        culprit.node.key,
-        f"{unknown} is declared dynamic, but {culprit.node.op_type} {needs}",
+        requirement.node.key,
+        f"{unknown} is declared dynamic, but {requirement.node.op_type} {needs}",
         related=_related(trails),
         cause=cause_of(baked_in or trails),
+        culprits=culprits_of(baked_in or trails),
         help=f"take the size from the input's shape when exporting, or {other_way}",
     )
 
 
-def _narrow_band(inference: Inference, unknown: Symbol, culprit: Requirement) -> Finding:
+def _narrow_band(inference: Inference, unknown: Symbol, requirement: Requirement) -> Finding:
     band = _band(inference.facts, unknown)
     assert band is not None
-    name, trails = display_name(unknown.name), _trails(inference, culprit)
+    name, trails = display_name(unknown.name), _trails(inference, requirement)
     return FROZEN_DIM.at(
-        culprit.node.key,
-        f"{name} is declared dynamic, but {culprit.node.op_type} needs it to be {phrase(band)}",
+        requirement.node.key,
+        f"{name} is declared dynamic, but {requirement.node.op_type} needs it to be {phrase(band)}",
         related=_related(trails),
         cause=cause_of(trails),
+        culprits=culprits_of(trails),
         help=f"take the size from the input's shape when exporting, or give {name} a fixed size",
     )
 
 
-def _trails(inference: Inference, culprit: Requirement) -> list[Trail]:
+def _trails(inference: Inference, requirement: Requirement) -> list[Trail]:
     """Return where the numbers of a requirement come from, if not from an input."""
     found: list[Trail] = []
-    for trail in inference.diagnosis.trails(culprit):
+    for trail in inference.diagnosis.trails(requirement):
         is_number = trail.steps and isinstance(trail.steps[0].dim, int)
         found += [trail] if is_number else inference.diagnosis.divisors(trail)
     return [trail for trail in found if trail.origin and trail.origin.node.op_type != "input"]
@@ -143,12 +146,15 @@ def _batch_of_one(inference: Inference, terms: Terms, batch: Symbol) -> Iterator
         return
     if (clause := terms.broken_by(sizes)) is None:
         return
-    culprit = next(needed for needed in inference.requirements if needed.node.key == clause.node)
+    requirement = next(
+        needed for needed in inference.requirements if needed.node.key == clause.node
+    )
     name, near = display_name(batch.name), nearest(terms, sizes, batch.name)
     yield BATCH_OF_ONE.at(
         clause.node,
-        f"{name} is declared dynamic, but at {name}=1 {culprit.node.op_type} fails: "
+        f"{name} is declared dynamic, but at {name}=1 {requirement.node.op_type} fails: "
         f"it needs {clause.need}",
+        culprits=culprits_of(_trails(inference, requirement)),
         help=f"the nearest that works: {name}={near[-1]}" if near else None,
         sizes=sizes.items(),
     )

@@ -38,6 +38,7 @@ def empty_result_findings(
                     f"{node.op_type} fails when {search.op_type} {nothing}",
                     related=[search.key],
                     cause=f"it needs {requirement.need}, and gets a size from {search.key}",
+                    culprits=[search.key],
                 )
                 break
 

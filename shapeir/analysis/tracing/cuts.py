@@ -9,6 +9,7 @@ from typing import NamedTuple
 from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
 from shapeir.analysis.tracing.suspicion import Suspicion, TensorAxis
 from shapeir.dims import Dim, Symbol, bounds
+from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.graph.nodes import OUTPUT
 from shapeir.inference.axes import Axis, Trait, Use, Whole
@@ -61,7 +62,16 @@ def fixed_cuts(axes: DynamicAxes) -> Iterator[Suspicion]:
             "count from the end or take the length from the input's shape when exporting, "
             "and script a loop over the axis",
             path,
+            culprits=_limit(axes, node),
         )
+
+
+def _limit(axes: DynamicAxes, node: Node) -> list[Culprit]:
+    """Return what says where a cut ends: the `ends` of a Slice, or else indices or sizes."""
+    slot = 2 if node.op_type == "Slice" else 1
+    if any(node.inputs[slot : slot + 1]):
+        return axes.blame(node, slot)
+    return [Culprit(node.key, "ends" if node.op_type == "Slice" else "split")]
 
 
 def cuts_of(axes: DynamicAxes, node: Node) -> Iterator[Cut]:

@@ -11,6 +11,7 @@ from shapeir.analysis.manager import Analyses
 from shapeir.analysis.tracing.suspicion import TensorAxis
 from shapeir.dims import Dim, Symbol, bounds, evaluate, symbol, symbols_of
 from shapeir.dims.printing import display_name
+from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.inference.axes import Link, Trait, Use
 from shapeir.inference.values import Value
@@ -131,6 +132,10 @@ class DynamicAxes:
         """Return the nodes that read a tensor whole, also across the borders of bodies."""
         uses, dims = self.inference.control.uses(tensor), self.dims(tensor)
         return [node for node, slot in uses if self.dims(node.reads[slot]) == dims]
+
+    def blame(self, node: Node, slot: int) -> list[Culprit]:
+        """Return the node that makes an operand, and the operand."""
+        return [Culprit(self.maker(node.inputs[slot]).key), Culprit(node.key, operand=slot)]
 
     def maker(self, tensor: str) -> Node:
         """Return the node that makes a tensor, from across any borders if there is just one."""

@@ -9,6 +9,7 @@ from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
 from shapeir.analysis.tracing.suspicion import Suspicion
 from shapeir.dims import Dim, Symbol, evaluate, product, symbols_in, symbols_of
 from shapeir.dims.printing import display_name
+from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.inference.axes import Trait, Use, Whole
 
@@ -55,6 +56,9 @@ def masks_without_cache(axes: DynamicAxes) -> Iterator[Suspicion]:
             f"probably wrong at {name}={wrong}, where a new token cannot see itself",
             f"move the diagonal by {name}, or give the cache to the attention operator as its past",
             [*axes.sharing(holder, cache), *axes.sharing(node.outputs[0], cache)],
+            culprits=axes.blame(node, 1)
+            if node.op_type == "Trilu" and any(node.inputs[1:])
+            else [Culprit(node.key)],
         )
 
 

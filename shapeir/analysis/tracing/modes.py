@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
 from shapeir.analysis.tracing.suspicion import Suspicion
 from shapeir.dims import eq, product
+from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.inference.axes import Use, Whole
 from shapeir.wording import counted, listed
@@ -28,7 +29,11 @@ def training_nodes(axes: DynamicAxes) -> Iterator[Suspicion]:
             first, *others = nodes
             more = f" (and {counted(len(others), 'more node')} like it)" if others else ""
             message = f"{first.op_type} is in training mode{more}, so {effect}"
-            yield Suspicion("training", first, message, _EXPORT_FOR_INFERENCE, related=others)
+            is_operand = nodes is dropouts
+            mode = axes.blame(first, 2) if is_operand else [Culprit(first.key, "training_mode")]
+            yield Suspicion(
+                "training", first, message, _EXPORT_FOR_INFERENCE, related=others, culprits=mode
+            )
 
 
 def _drops(axes: DynamicAxes, node: Node) -> bool:
@@ -61,4 +66,5 @@ def flattening_softmaxes(axes: DynamicAxes) -> Iterator[Suspicion]:
             f"element, and they hold {product(dims[mixed[1] :])}",
             "export with opset 13 or later, or move the axis to the end with a Transpose",
             axes.path((node.inputs[0], long[1])),
+            culprits=[Culprit(node.key, "axis")],
         )

@@ -6,6 +6,7 @@ from shapeir.analysis.tracing.cuts import cuts_of
 from shapeir.analysis.tracing.dynamic_axes import DynamicAxes
 from shapeir.analysis.tracing.suspicion import Suspicion
 from shapeir.dims import Dim, eq, product
+from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.graph.nodes import OUTPUT
 from shapeir.inference.axes import Trait
@@ -38,6 +39,7 @@ def whole_map_pools(axes: DynamicAxes) -> Iterator[Suspicion]:
                 f"map, the model is right at {right} and wrong at {wrong}",
                 "use a global pool or a reduction over the axes when exporting",
                 axes.path((node.inputs[0], pooled[0])),
+                culprits=[Culprit(node.key, "kernel_shape")],
             )
 
 

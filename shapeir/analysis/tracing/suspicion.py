@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from shapeir.findings import Culprit
 from shapeir.graph import Node
 
 TensorAxis: TypeAlias = tuple[str, int]
@@ -20,3 +21,4 @@ class Suspicion:
     help: str
     path: Sequence[TensorAxis] = ()  # the way of the axis, from an input to the node
     related: Sequence[Node] = ()
+    culprits: Sequence[Culprit] = ()

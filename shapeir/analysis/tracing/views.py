@@ -53,6 +53,7 @@ def regrouping_views(axes: DynamicAxes) -> Iterator[Suspicion]:
             "take the size from the input's shape when exporting",
             axes.path((node.inputs[0], frozen.axis)),
             [*filter(None, [axes.graph.producers.get(node.inputs[-1])])],
+            culprits=axes.blame(node, len(node.inputs) - 1),
         )
 
 

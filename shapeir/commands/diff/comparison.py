@@ -144,6 +144,7 @@ class _Comparison:
             f"{self._call(sizes)} used to work, but now {first.message}",
             related=first.related,
             cause=first.cause,
+            culprits=first.culprits,
             help=None if isinstance(condition, bool) else f"the new model needs {condition}",
         )
 

@@ -55,6 +55,7 @@ def non_finite_finding(
             message,
             related=related,
             cause=cause,
+            culprits=related or [source.node.key],
             help=help,
             evidence=Evidence(feeds),
         )
@@ -64,7 +65,12 @@ def non_finite_finding(
                 f"{_birth(source)}{trial.where}, and {node.op_type} hides that from the outputs"
             )
             return NOT_FINITE.at(
-                source.node.key, message, related=[node.key], help=help, severity=Severity.WARNING
+                source.node.key,
+                message,
+                related=[node.key],
+                culprits=[source.node.key],
+                help=help,
+                severity=Severity.WARNING,
             )
     return None
 

@@ -18,7 +18,7 @@ from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.recording import Observed, Recording, record
 from shapeir.commands.verify.runtime import new_runtime
 from shapeir.commands.verify.sessions import Tensors
-from shapeir.findings import Finding
+from shapeir.findings import Culprit, Finding
 
 _FEW_STEPS = 0.02
 """Rounding moves at most this share of a quantised tensor's elements, each by one step."""
@@ -51,7 +51,7 @@ class Break:
             nodes, cause = [*divergence.nodes], gradual(divergence)
         first, *rest = dict.fromkeys(node.key for node in nodes)
         moved = replace(finding, node=first, related=(*rest[:MOST_RELATED],), cause=cause)
-        return replace(moved, stands_for=(finding,))
+        return replace(moved, stands_for=(finding,), culprits=(Culprit(first),) if start else ())
 
 
 def find_break(
