@@ -6,6 +6,9 @@ from typing import Any
 
 from onnx import AttributeProto
 
+DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type")
+"""Those whose number stands for a dtype."""
+
 
 def text(name: str | bytes) -> str:
     """Return a name as text. protobuf hands over as bytes one that is not UTF-8."""

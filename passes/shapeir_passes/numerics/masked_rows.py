@@ -88,7 +88,7 @@ def _finding(softmax: Node, row: Witness) -> Finding:
         f"a whole row can be masked with -inf, and then {result or 'its softmax is NaN'}",
         related=[node.key for node in (softmax, overflow, origin) if node],
         cause=cause,
-        culprits=[(overflow or steps[-1].node).key, origin.key],
+        culprits=[node.key for node in (first.node, origin) if node.op_type != "input"],
         help="mask with a finite number that the type holds, or replace the NaN after the softmax",
         severity=Severity.INFO if is_guarded else None,
     )

@@ -19,6 +19,7 @@ from shapeir.findings.operators import (
     RANK_MISMATCH,
 )
 from shapeir.graph import Node
+from shapeir.graph.attributes import DTYPE_ATTRIBUTES
 from shapeir.inference.records import Fault, Requirement
 from shapeir.wording import listed
 
@@ -27,8 +28,7 @@ _MOST_RIVALS = 2
 _MANY_FAULTS, _SHORT_REACH = 200, 16
 _DOUBT = {Role.MAKES: 0.0, Role.HOLDS: 0.25, Role.KEEPS: 1.5}
 _DOUBT_OF_AN_INPUT = 2.0
-_SET_A_DTYPE = ("to", "dtype", "output_dtype", "output_datatype")
-_SET_A_RANK = ("keepdims", "axes")
+_RANK_ATTRIBUTES = ("keepdims", "axes")
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,14 @@ class Trail:
         is_direct = all(step.axis is None or step.role is Role.PASSES for step in between)
         takes_it = not prime.transposes and prime.takes
         return last if is_direct and last.role is Role.HOLDS and takes_it else prime
+
+    @property
+    def blamed_steps(self) -> Sequence[TraceStep]:
+        """The steps, but for those before a Transpose that only misplaced a sound dim."""
+        origin = self.origin
+        return (
+            self.steps[: self.steps.index(origin)] if origin and origin.transposes else self.steps
+        )
 
     @property
     def culprit(self) -> Culprit | None:
@@ -106,12 +114,12 @@ class Diagnosis:
         tensors = [node.inputs[slot] for slot in slots]
         if fault.code is DTYPE_MISMATCH:
             return [
-                Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name), _SET_A_DTYPE)
+                Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name), DTYPE_ATTRIBUTES)
                 for name in tensors
             ]
         if fault.code in (RANK_MISMATCH, AXIS_RANGE) or (tensors and not fault.dims):
             return [
-                Trail("the rank", lineage.of_rank(name), _SET_A_RANK)
+                Trail("the rank", lineage.of_rank(name), _RANK_ATTRIBUTES)
                 for name in tensors or node.inputs[:1]
             ]
         lined_up = fault.code is BROADCAST_MISMATCH or lineage.joins(node)
@@ -155,7 +163,7 @@ class Diagnosis:
         rivals = self._rivals(fault, trails)
         cause = cause_of(trails)
         ranked = suspects(trails)
-        culprits = [*_own_attributes(fault), *culprits_of(self._likeliest(fault, trails))]
+        culprits = [*culprits_of(self._likeliest(fault, trails)), *_own_parts(fault)]
         if rivals:
             others = listed(f"{rival.node.key} needs {rival.holds}" for rival in rivals)
             cause = f"no size works for both this node and earlier ones: {others}"
@@ -163,7 +171,7 @@ class Diagnosis:
             culprits = [*(Culprit(rival.node.key) for rival in rivals), *culprits]
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
-        steps = (step for trail in trails for step in trail.steps)
+        steps = (step for trail in trails for step in trail.blamed_steps)
         elements = ((step.tensor, step.element) for step in steps if step.element is not None)
         finding = fault.code.at(
             fault.node.key,
@@ -241,8 +249,10 @@ def culprits_of(trails: Sequence[Trail]) -> list[Culprit]:
     return [*filter(None, found)]
 
 
-def _own_attributes(fault: Fault) -> list[Culprit]:
-    """Return the attributes of a node that it is refused for. A rule puts them in quotes."""
+def _own_parts(fault: Fault) -> list[Culprit]:
+    """Return the operands or attributes that a node is refused for. A rule quotes an attribute."""
+    if fault.code is DTYPE_MISMATCH:
+        return [Culprit(fault.node.key, operand=slot) for slot in fault.operands]
     spelled = fault.node.attributes
     if fault.code is AXIS_RANGE:
         names = [name for name in ("axis", "axes") if name in spelled]

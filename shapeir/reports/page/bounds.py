@@ -32,9 +32,17 @@ def known_ranges(report: Report) -> list[ValueRange]:
     found = [ValueRange("in", name, ranges.of(name)) for name in inference.sizes.value_ranges]
     for name, kind in islice(report.contract.terms.outputs.items(), _MOST_OUTPUTS):
         interval, widest = ranges.of(name), any_of_type(innermost(kind).dtype)
-        if interval.low > widest.low or interval.high < widest.high:
+        is_narrower = interval.low > widest.low or interval.high < widest.high
+        if is_narrower and _bounds_something(interval):
             found.append(ValueRange("out", name, interval))
     return found
+
+
+def _bounds_something(interval: Interval) -> bool:
+    """Return whether an end holds for every value. An infinity may lie beyond it."""
+    is_above = interval.low > -inf and not interval.minus_inf
+    is_below = interval.high < inf and not interval.plus_inf
+    return is_above or is_below or interval.is_bounded
 
 
 def data_sizes(report: Report, structure: Structure, tables: Tables) -> list[dict[str, Any]]:

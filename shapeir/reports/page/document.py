@@ -17,8 +17,9 @@ from shapeir.collector import collection_paused
 from shapeir.findings import Finding
 from shapeir.reports import contract, text
 from shapeir.reports.cost import caveat_text, peak_note
-from shapeir.reports.findings import grouped
+from shapeir.reports.findings import grouped, others_to_see
 from shapeir.reports.page.bounds import data_sizes, known_ranges
+from shapeir.reports.page.findings import finding_fields
 from shapeir.reports.page.flags import flags_text
 from shapeir.reports.page.memory import costs_of, memory_fields, padding_formula
 from shapeir.reports.page.prose import Prose
@@ -97,7 +98,7 @@ def _data(
         **structure.fields(tables),
         **size_fields(report, structure, tables),
         "dataSizes": data_sizes(report, structure, tables),
-        "findings": [*map(structure.finding_fields, groups)],
+        "findings": [finding_fields(group, report, structure) for group in groups],
         "memory": costs and memory_fields(costs, structure, tables),
         "allPadding": costs and padding_formula(report, tables),
         "comparison": comparison and comparison.fields(structure, tables),
@@ -133,6 +134,7 @@ def _template(name: str) -> Template:
     phrases = (
         *(contract.subject, contract.statement, contract.remark, text.outcome, text.particulars),
         *(caveat_text, peak_note, text.batch_text, text.output_cells, counted, describe),
+        others_to_see,
     )
     environment.filters.update({phrase.__name__: phrase for phrase in phrases})
     return environment.get_template(name, globals={"version": __version__})

@@ -1,16 +1,15 @@
 """A model's nodes and tensors as columns of numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, zip_longest
 from typing import Any
 
 from shapeir.analysis.shapes import Inference
-from shapeir.findings import Finding
 from shapeir.graph import Node
-from shapeir.graph.nodes import Body
+from shapeir.graph.nodes import Body, Operation
 from shapeir.graph.provenance import module_path
 from shapeir.reports.page.tables import Table, Tables
-from shapeir.reports.page.values import value_fields
+from shapeir.reports.page.values import attribute_rows, value_fields
 from shapeir.tensor import Type
 
 _DEEPEST_MODULE = 32
@@ -39,6 +38,7 @@ class Structure:
 
     def fields(self, tables: Tables) -> dict[str, Any]:
         modules: Table[tuple[str, ...]] = Table(lambda path: [*map(tables.text, path)])
+        settings: Table[Operation | None] = Table(lambda each: attribute_rows(each, tables))
         nodes, inference = self._nodes, self._inference
         names = [name for name, _ in self._made]
         return {
@@ -46,6 +46,7 @@ class Structure:
                 "names": [part for node in nodes for part in tables.name(node.key)],
                 "operators": [tables.text(node.op_type) for node in nodes],
                 "modules": [modules(_module_of(node)) for node in nodes],
+                "attributes": [settings(_operation_of(node)) for node in nodes],
                 "reads": [self._reads(node) for node in nodes],
             },
             "tensors": {
@@ -56,33 +57,10 @@ class Structure:
                 "early": [tables.type(inference.value(name).type) for name in names],
             },
             "modules": modules.rows,
+            "attributes": settings.rows,
             "branches": [*self._branches()],
             **value_fields(map(inference.value, names), tables),
         }
-
-    def finding_fields(self, group: Sequence[Finding]) -> dict[str, Any]:
-        """Return where the findings of a group are, and what to draw for the first."""
-        first, nodes, tensors = group[0], self.nodes, self.tensors
-        named = [key for key in first.related if key in (first.cause or "")]
-        return {
-            "severity": first.severity,
-            "nodes": [nodes[finding.node] for finding in group if finding.node in nodes],
-            "causes": [nodes[key] for key in first.related if key in nodes],
-            "named": [nodes[key] for key in named or first.related[:1] if key in nodes],
-            "marks": [(tensors[name], axis) for name, axis in first.marks if name in tensors],
-            "elements": [(tensors[name], at) for name, at in first.elements if name in tensors],
-            "sizes": [(name, str(size)) for name, size in self._failing_sizes(first)],
-        }
-
-    def _failing_sizes(self, finding: Finding) -> Sequence[tuple[str, int]]:
-        """Return the finding's own sizes, or the start of ranges that fail throughout."""
-        inference = self._inference
-        ranges = (
-            (name, sizes) for name, sizes in inference.given.items() if sizes.low != sizes.high
-        )
-        starts = [(name, sizes.low) for name, sizes in ranges]
-        fails = starts and any(fault.node.key == finding.node for fault in inference.errors)
-        return finding.sizes or (starts if fails else ())
 
     def _branches(self) -> Iterator[dict[str, Any]]:
         """Yield each branch of each If, with the nodes directly in it and its results."""
@@ -107,6 +85,11 @@ class Structure:
         returned = chain(*zip_longest(*(body.outputs for body in node.bodies.values())))
         names = dict.fromkeys((*node.inputs, *returned, *node.captures))
         return [self.tensors[name] for name in names if name in self.tensors]
+
+
+def _operation_of(node: Node) -> Operation | None:
+    """The value of a Constant is shown on its wire."""
+    return None if node.op_type == "Constant" else node.operation
 
 
 def _branches_of(node: Node) -> list[tuple[str, Body]]:

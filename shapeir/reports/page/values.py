@@ -1,15 +1,18 @@
-"""What the drawings say of the contents of tensors: small constants, shape vectors and indices."""
+"""What the drawings say of attributes, and of small constants, shape vectors and indices."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from shapeir.dims import Dim
+from shapeir.graph.attributes import DTYPE_ATTRIBUTES, attribute_value, text
+from shapeir.graph.nodes import Operation
 from shapeir.inference.values import Element, Ratio, Span, Value
 from shapeir.reports.amounts import formula
 from shapeir.reports.page.tables import Table, Tables
 from shapeir.tensor import DType
 
 _MOST_ELEMENTS = 8
+_LONGEST_STRING = 60
 
 
 def value_fields(values: Iterable[Value], tables: Tables) -> dict[str, Any]:
@@ -17,6 +20,27 @@ def value_fields(values: Iterable[Value], tables: Tables) -> dict[str, Any]:
     contents: Table[Value] = Table(lambda value: _row(value, tables))
     rows = {number: contents(value) for number, value in enumerate(values) if _is_shown(value)}
     return {"contents": contents.rows, "contentsOf": rows}
+
+
+def attribute_rows(operation: Operation | None, tables: Tables) -> list[tuple[int, int]]:
+    """Return the name and the value of each attribute that holds numbers or text."""
+    rows = []
+    for attribute in operation.example.attribute if operation else ():
+        name, value = text(attribute.name), attribute_value(attribute)
+        if name in DTYPE_ATTRIBUTES and value in [*DType]:
+            value = str(DType(value))
+        if (spelled := _spelled(value)) is not None:
+            rows.append((tables.text(name), tables.text(spelled)))
+    return rows
+
+
+def _spelled(value: object) -> str | None:
+    if isinstance(value, tuple):
+        items = [_spelled(item) or "…" for item in value[:_MOST_ELEMENTS]]
+        return f"[{', '.join(items)}{', …' if value[_MOST_ELEMENTS:] else ''}]"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return str(value)[:_LONGEST_STRING] if isinstance(value, int | str) else None
 
 
 def _is_shown(value: Value) -> bool:

@@ -112,7 +112,8 @@ def test_an_axis_is_followed_to_the_traced_constant_that_cuts_it(visit):
     shown = labels(tab)
     assert [shown[name][-1] for name in "xab"] == ["on axis 1", "on axis 1", "on axis 2"]
     assert shown["last"] == ["value 11"]
-    assert tab.texts(".finding .marked") == ["seq"] * 3
+    assert tab.texts(".finding .marked") == ["seq", "seq", "seq", "11"]
+    assert tab.texts(".finding .box.cause > title") == ["initializer:last"]
 
 
 def test_a_name_in_a_value_is_text(visit):

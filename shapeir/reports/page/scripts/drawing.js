@@ -1,10 +1,11 @@
 // Boxes and wires as SVG.
 //
 // A box has a `title`, a `detail`, a `tip` and a `kind`. It may have a `role`, a second line called
-// `note`, the `node` that it stands for, and an `open` action.
+// `note`, more lines for its `attributes`, the `node` that it stands for, and an `open` action.
 // A wire goes `from` a box `to` others, and may show a `tensor`, a `text` and an `aside`.
 // A view says how tensors are shown: `at` which sizes, whether an axis `isMarked` or an element
-// `isElementMarked`, and whether formulas are enough (`isSymbolic`).
+// `isElementMarked`, and whether formulas are enough (`isSymbolic`). It may say that a tensor
+// `isBlamed`, and ask for `dtypes`.
 
 const [LETTER, LINE, BOX_HEIGHT, LONGEST_SHAPE, LONGEST_NOTE] = [6.9, 14, 26, 46, 44];
 
@@ -77,10 +78,13 @@ function measureLabel(wire, view) {
   const roles = [...new Set(rolesAtIf(wire))].filter(Boolean).map((text) => [[text, "branch"]]);
   const remarks = [wire.text, wire.aside].filter(Boolean).map((text) => [[text, "aside"]]);
   const shown = wire.tensor === undefined ? [] : tensorLines(wire.tensor, view);
-  const lines = [...roles, ...shown, ...remarks];
+  const isBlamed = view.isBlamed?.(wire.tensor);
+  const dtype = view.dtypes && shown.length > 0 && typeOf(wire.tensor, view.at).dtype;
+  const dtypes = dtype && dtype !== "?" ? [[[dtype, isBlamed ? "marked" : undefined]]] : [];
+  const lines = [...roles, ...dtypes, ...shown, ...remarks];
   const width = greatest(lines.map(lettersIn)) * LETTER + 8;
   wire.label = { lines, width, height: lines.length * LINE + 2 };
-  wire.isMarked = lines.flat().some(([, kind]) => kind === "marked");
+  wire.isMarked = isBlamed || lines.flat().some(([, kind]) => kind === "marked");
 }
 
 /** Names the branch of the node in focus, and that of every node if they are not all in one. */
@@ -95,10 +99,11 @@ function noteBranches(boxes) {
 
 function measureBox(box) {
   Object.assign(box, { title: head(box.title, 32), detail: tail(box.detail ?? "", 26) });
-  box.note = head(box.note ?? "", LONGEST_NOTE);
+  const lines = [...(box.note ? [[box.note, "aside holds"]] : []), ...(box.attributes ?? [])];
+  box.lines = lines.map(([text, kind]) => [head(text, LONGEST_NOTE), kind]);
   const words = [box.title, box.detail, box.role].filter(Boolean).join(" ");
-  box.width = Math.max(words.length, box.note.length) * LETTER + 26;
-  box.height = BOX_HEIGHT + (box.note ? LINE : 0);
+  box.width = Math.max(words.length, ...box.lines.map(([text]) => text.length)) * LETTER + 26;
+  box.height = BOX_HEIGHT + box.lines.length * LINE;
 }
 
 const frame = ({ width, height }, rx) =>
@@ -158,9 +163,10 @@ function boxElement(box) {
     click: box.open,
     keydown: (event) => event.key === "Enter" && box.open(),
   };
+  const top = (-box.lines.length * LINE) / 2;
   const text = svg(
     "text",
-    { y: box.note ? -LINE / 2 : 0 },
+    { y: top },
     box.role && svg("tspan", { class: "role" }, `${box.role} `),
     svg("tspan", { class: "title" }, box.title),
     box.detail && svg("tspan", { class: "aside" }, ` ${box.detail}`),
@@ -171,7 +177,7 @@ function boxElement(box) {
     svg("title", {}, box.tip ?? box.title),
     frame(box, 6),
     text,
-    box.note ? svg("text", { class: "aside holds", y: LINE / 2 }, box.note) : null,
+    box.lines.map(([line, kind], at) => svg("text", { class: kind, y: top + (at + 1) * LINE }, line)),
   );
 }
 

@@ -1,7 +1,7 @@
 // Choosing the few nodes around one that are worth drawing.
 
 const [MOST_SOURCES, MOST_READERS, PATH_END, FURTHEST_SEARCH] = [6, 3, 3, 20000];
-const [LONGEST_WHOLE_WAY, MOST_MOVES] = [6, 4];
+const [LONGEST_WHOLE_WAY, MOST_MOVES, MOST_ATTRIBUTES] = [6, 4, 6];
 
 function nodeBox(node) {
   const isEnd = ["input", "output"].includes(operatorOf(node));
@@ -13,6 +13,22 @@ function nodeBox(node) {
     kind: severityAt.get(node) ?? (isConstant(node) || isEnd ? "quiet" : ""),
     open: () => reveal(node),
   };
+}
+
+const isOperand = (culprit) => culprit.operand !== null;
+
+/** Returns a line for each attribute of a node. One that is to blame comes first, and is marked. */
+function attributeLines(node, culprits) {
+  const spelled = new Map(attributesOf(node));
+  const blamed = culprits.filter((culprit) => culprit.node === node && culprit.attribute);
+  const marked = new Set(blamed.map(({ attribute }) => attribute));
+  const lines = [...new Set([...marked, ...spelled.keys()])].map((name) => [
+    spelled.has(name) ? `${name} = ${spelled.get(name)}` : name,
+    marked.has(name) ? "attribute marked" : "attribute aside",
+  ]);
+  if (lines.length <= MOST_ATTRIBUTES) return lines;
+  const shown = lines.slice(0, MOST_ATTRIBUTES - 1);
+  return [...shown, [`and ${lines.length - shown.length} more attributes`, "aside"]];
 }
 
 /** Returns, for each node upstream of `focus`, the next one on a shortest way to it. */
@@ -52,8 +68,8 @@ function moversOn(way) {
 }
 
 /** Returns the nodes to draw of an axis's way, a list of tensors and axes, and the gaps left. */
-function alongAxis(way, focus) {
-  const movers = new Set(moversOn(way).slice(-MOST_MOVES));
+function alongAxis(way, focus, causes) {
+  const movers = new Set([...moversOn(way).slice(-MOST_MOVES), ...causes]);
   const steps = way.map(([tensor], index) => ({ tensor, index, node: producerOf(tensor) }));
   const isEnd = (index) => index === 0 || index === way.length - 1;
   const shown = steps.filter(
@@ -88,12 +104,14 @@ function wiresAmong(boxOf, focus) {
 }
 
 /**
- * Returns the boxes and wires around `focus`: `depth` steps up, one down, from its causes, and
- * along the `way` of an axis.
+ * Returns the boxes and wires around `focus`: `depth` steps up, one down, from its `culprits`
+ * and `related` nodes, and along the `way` of an axis.
  */
 function excerpt(focus, options) {
-  const { causes = [], named = [], way = [], depth = 1, kind = "chosen", role } = options;
-  const routes = [pathsTo(focus, causes), alongAxis(way, focus)];
+  const { culprits = [], related = [], way = [], depth = 1, kind = "chosen", role } = options;
+  const causes = [...new Set([...culprits.map(({ node }) => node), ...related])];
+  const offTheWay = causes.filter((node) => !way.some(([tensor]) => producerOf(tensor) === node));
+  const routes = [pathsTo(focus, offTheWay), alongAxis(way, focus, causes)];
   const [kept, gaps] = ["kept", "gaps"].map((part) => routes.flatMap((route) => route[part]));
   let sources = sourcesOf(focus, MOST_SOURCES);
   kept.push(focus, ...sources);
@@ -101,16 +119,18 @@ function excerpt(focus, options) {
     sources = sources.flatMap((node) => sourcesOf(node, 2)).filter((node) => !isConstant(node));
     kept.push(...sources);
   }
-  kept.push(...causes.flatMap((node) => sourcesOf(node, 1)));
+  kept.push(...offTheWay.flatMap((node) => sourcesOf(node, 1)));
+  kept.push(...culprits.filter(isOperand).map(({ operand }) => producerOf(operand)));
   const readers = [...new Set(outputsOf[focus].flatMap((tensor) => readersOf[tensor]))];
   kept.push(...readers.slice(0, role ? 1 : MOST_READERS));
 
   const boxOf = new Map([...new Set(kept)].sort((a, b) => a - b).map((n) => [n, nodeBox(n)]));
-  for (const cause of causes) boxOf.get(cause).kind = "related";
-  for (const cause of named.filter((node) => boxOf.has(node))) {
-    Object.assign(boxOf.get(cause), { kind: "cause", role: "cause" });
-  }
   const centre = Object.assign(boxOf.get(focus), { kind, role, isFocus: true });
+  for (const node of [focus, ...causes]) boxOf.get(node).attributes = attributeLines(node, culprits);
+  for (const { node } of culprits.filter((culprit) => !isOperand(culprit))) {
+    const marks = node === focus ? { role: `${role}, cause` } : { kind: "cause", role: "cause" };
+    Object.assign(boxOf.get(node), marks);
+  }
   const [boxes, wires] = [[...boxOf.values()], wiresAmong(boxOf, focus)];
   for (const { from, to, tensor, skipped } of gaps.filter((gap) => gap.from < gap.to)) {
     const text = skipped > 0 && `through ${counted(skipped, "node")}`;

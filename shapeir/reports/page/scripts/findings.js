@@ -24,31 +24,28 @@ function offendsIn(clause) {
     reads.has(tensor) && clause.dims.includes(data.types[tensors.types[tensor]][1]?.[axis]);
 }
 
-/** Returns what to draw if the marks are the way of an axis. Nodes that only pass it are no cause. */
-function wayOf({ marks: way, causes, named }) {
-  const [passed, movers] = [new Set(way.map(([tensor]) => producerOf(tensor))), moversOn(way)];
-  return {
-    way,
-    causes: causes.filter((node) => !passed.has(node)),
-    named: named.filter((node) => !passed.has(node) || movers.includes(node)),
-    depth: 1,
-  };
-}
-
 const isAmong = (marks) => (tensor, place) =>
   marks.some((mark) => mark[0] === tensor && mark[1] === place);
 
 function drawFinding(canvas, finding) {
-  const { causes, named, marks, severity } = finding;
+  const { related, culprits, marks, severity } = finding;
   const [focus] = finding.nodes;
   const isWay = marks.some(([tensor]) => !nodes.reads[focus].includes(tensor));
-  const shown = isWay ? wayOf(finding) : { causes, named, depth: causes.length ? 1 : 2 };
+  const way = isWay ? marks : [];
+  const passed = new Set(way.map(([tensor]) => producerOf(tensor)));
+  const others = related.filter((node) => !passed.has(node));
+  const depth = isWay || related.length ? 1 : 2;
+  const shown = { culprits, related: others, way, depth };
   const around = excerpt(focus, { ...shown, kind: severity, role: severity });
   // The way of an axis is about every size, and a batch of 1 would hide that rows mix.
   const view = finding.sizes.length ? failingView(finding) : isWay ? { isSymbolic: true } : {};
   const offends = view.at && offendsIn(view.at.clause);
   const isMarked = (tensor, axis) => isAmong(marks)(tensor, axis) || offends?.(tensor, axis);
-  draw(canvas, around, { ...view, isMarked, isElementMarked: isAmong(finding.elements) });
+  const isBlamed = (tensor) => culprits.some(({ operand }) => operand === tensor);
+  const dtypes = finding.isAboutDtypes;
+  const isElementMarked = (tensor, at) =>
+    (isBlamed(tensor) && !dtypes) || isAmong(finding.elements)(tensor, at);
+  draw(canvas, around, { ...view, isMarked, isElementMarked, isBlamed, dtypes });
   if (!view.at) return;
   const caption = `Drawn at the sizes that fail: ${spelled(view.at.given)}`;
   canvas.prepend(html("p", { class: "caption" }, caption));

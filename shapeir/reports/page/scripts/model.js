@@ -7,6 +7,8 @@ const nameIn = (names, number) => texts[names[2 * number]] + texts[names[2 * num
 const keyOf = (node) => nameIn(nodes.names, node);
 const nameOf = (tensor) => nameIn(tensors.names, tensor);
 const operatorOf = (node) => texts[nodes.operators[node]];
+const attributesOf = (node) =>
+  data.attributes[nodes.attributes[node]].map((pair) => pair.map((row) => texts[row]));
 const producerOf = (tensor) => tensors.producers[tensor];
 
 const outputsOf = nodes.reads.map(() => []);
