@@ -121,7 +121,8 @@ function drawStart(canvas) {
   const causes = jump === null ? [] : suspects.filter((node) => node < focus);
   const role = jump === null ? "grows most at" : focus === comparison.nodes[jump] ? "jumps at" : "see";
   const named = isFault ? causes.filter((node) => node === suspects[0]) : [];
-  const around = excerpt(focus, { causes, named, role, kind: isFault ? "error" : "info", depth: 2 });
+  const shown = { related: causes, culprits: named.map((node) => ({ node, operand: null })) };
+  const around = excerpt(focus, { ...shown, role, kind: isFault ? "error" : "info", depth: 2 });
   const errors = errorsNear(jump ?? comparison.nodes.indexOf(focus));
   for (const wire of around.wires.filter(({ tensor }) => errors.has(tensor))) {
     const error = errors.get(wire.tensor);
