@@ -1,7 +1,7 @@
 """`diff`, from two models to a verdict."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -56,10 +56,10 @@ def compared(
     """Return the verdict and the new model's report. `on_report` sees each model's report."""
     sizes = given.sizes()
     options = replace(given, shape=(), dim=(), value=(), batch=())  # the sizes are the callers'
-    before = _read(old, _OLD, options)
     after = _read(new, _NEW, options)
     if isinstance(after, Release):
         raise OptionError(f"{new}: is a saved contract, but NEW must be a model")
+    before = _read(old, _OLD, options, after.graph.producers)
     for report in (before, after):
         if isinstance(report, Report):
             on_report(report)
@@ -81,12 +81,14 @@ def _path_of(model: ModelSource) -> Path | None:
     return checked_path(model, "a model") if isinstance(model, str | os.PathLike) else None
 
 
-def _read(model: ModelSource, role: str, options: Options) -> Release | Report:
+def _read(
+    model: ModelSource, role: str, options: Options, names: Container[str] = ()
+) -> Release | Report:
     """Return the saved contract that a file holds, or else the report on the model."""
     path = _path_of(model)
     may_be_saved = path and (role == _OLD or path.is_file())  # a pipe can be read only once
     try:
-        saved = read_saved(path) if path and may_be_saved else None
+        saved = read_saved(path, names) if path and may_be_saved else None
         return saved or analyse(read_model(model), options)
     except UnreadableModelError as error:
         raise UnreadableModelError(f"{path or role}: {error}") from None

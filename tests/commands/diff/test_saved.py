@@ -154,3 +154,20 @@ def test_a_saved_need_in_other_words_is_matched_by_its_node(tmp_path):
     assert "a k no larger than its axis" in contract
     (tmp_path / "old.json").write_text(contract.replace("no larger than", "that fits"))
     assert found(shapeir("diff", tmp_path / "old.json", path, "--format", "json")) == []
+
+
+@pytest.mark.parametrize("spelling", [b"caf\xe9 \xff", rb"\udce9"])
+def test_names_that_are_not_utf_8_are_read_back(tmp_path, spelling):
+    def written(name, text):
+        path = tmp_path / name
+        path.write_bytes(model(text).SerializeToString().replace(b"QQQQQQ", spelling))
+        return path
+
+    text = "g (float[nQQQQQQ] xQQQQQQ) => (float[?] yQQQQQQ) { yQQQQQQ = Neg(xQQQQQQ) }"
+    old, contract = written("old.onnx", text), tmp_path / "c.json"
+    assert shapeir("contract", old, "-o", contract).status == 0
+    same = shapeir("diff", contract, old, "--format", "json")
+    assert (same.status, found(same)) == (0, [])
+    renamed = written("new.onnx", text.replace("xQ", "zQ"))
+    results = [shapeir("diff", each, renamed, "--format", "json") for each in (contract, old)]
+    assert results[0].status == 1 and results[0] == results[1]
