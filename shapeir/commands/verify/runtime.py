@@ -218,8 +218,13 @@ def _foreign_arrays(feeds: Mapping[str, Any]) -> dict[str, tuple[Any, int]]:
 def _point_at_real_files(file: ModelFile, proto: onnx.ModelProto) -> Path | None:
     """Name external data by where its links lead, and return the folder that those are in."""
     external = [tensor for tensor in tensors_in(proto) if tensor.data_location == tensor.EXTERNAL]
-    if not external or file.folder is None:
+    if not external:
         return None
+    if file.folder is None:
+        raise ShapeirError(
+            f"cannot run the model: tensor '{external[0].name}' has external data that is not "
+            "loaded; give the path of the model's file, or load the model with its data"
+        )
     paths = []
     for tensor in external:
         try:

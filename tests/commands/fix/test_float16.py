@@ -290,3 +290,19 @@ def test_each_change_is_listed_once(out):
     nodes = "m = Cast<to = 1>(c)  y = Mul(x, m)"
     broken = model(f"g (bool[N] c, float16[N] x) => (float16[N] y) {{ {nodes} }}")
     assert shapeir.fix(broken, out, float16=True).count(conversion.UNDONE) == 1
+
+
+def test_an_unnamed_node_is_reported_as_the_original_knows_it(tmp_path, out):
+    proto = model("""g (float16[N,8] x) => (float16[N,8] y) <float16 k = {23552}>
+        { big = Mul(x, k)  huge = Mul(big, k)  less = Div(x, k)  y = Mul(huge, less) }""")
+    onnx.save(proto, path := tmp_path / "half.onnx")
+    text = command.shapeir("fix", path, "-o", out, "--float16", "--format", "json").out
+    assert '"Mul:y"' in text and "y_float32" not in text
+
+
+def test_external_data_that_is_not_loaded_is_named(tmp_path, out):
+    path = tmp_path / "m.onnx"
+    onnx.save(graph("y = Relu(h)"), path, save_as_external_data=True, size_threshold=0)
+    with pytest.raises(shapeir.ShapeirError, match="'w' has external data that is not") as raised:
+        shapeir.fix(onnx.load(path, load_external_data=False), out, float16=True)
+    assert "shapeir-" not in str(raised.value) and not out.exists()

@@ -17,6 +17,8 @@ from shapeir.files import ModelFile
 from shapeir.files.converting import Converter
 from shapeir.files.tensors import tensors_in
 from shapeir.graph import Graph, naming
+from shapeir.graph.attributes import text
+from shapeir.graph.editing.applying import set_names
 from shapeir.graph.functions import nested_nodes
 from shapeir.tensor import DType
 
@@ -81,6 +83,8 @@ def _cast_ports(graph: onnx.GraphProto, inner: dict[str, str], fed: set[str]) ->
     if not inner:
         return
     for node in nested_nodes(graph.node):
+        if not node.name and node.output and node.output[0] in inner:  # so that it keeps its key
+            set_names(node, "name", [f"{text(node.op_type)}:{text(node.output[0])}"])
         for names in (node.input, node.output):
             for slot, name in enumerate(names):
                 if name in inner:
