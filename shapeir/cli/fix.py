@@ -92,7 +92,8 @@ def _check(graph: Graph, options: Options) -> Report:
     """Return what `check` says of the result. The passes that are still valid do not run again."""
     manager = options.manager()
     gate = Gate.of(options, manager.registry.codes)
-    return Report(graph, manager.run(graph), gate, manager.registry)
+    with options.naming_config():
+        return Report(graph, manager.run(graph), gate, manager.registry)
 
 
 def _without_pins(verdict: Verdict, traced: Container[str | None]) -> Verdict:

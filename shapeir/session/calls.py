@@ -72,7 +72,8 @@ def checked(
     file: ModelFile, settings: Settings, choose: Callable[[Options], Pipeline] = Options.manager
 ) -> Report:
     options = settings.options_for_one(file.path)
-    report = analyse(file, options, choose(options))
+    with options.naming_config():
+        report = analyse(file, options, choose(options))
     report.passes.files_read |= settings.files(options)
     return report
 
@@ -106,6 +107,6 @@ def guard_saving(graph: Graph, output: Output) -> None:
 def analyse(file: ModelFile, options: Options, manager: Pipeline | None = None) -> Report:
     manager = manager or options.manager()
     gate = Gate.of(options, manager.registry.codes)
-    with collection_paused():
+    with collection_paused(), options.naming_config():
         graph = build(file)
         return Report(graph, manager.run(graph), gate, manager.registry, options.plugin)

@@ -81,15 +81,16 @@ class Gate:
 
     @classmethod
     def of(cls, options: Options, codes: Mapping[str, Code]) -> Gate:
-        select, ignore = _known(options.select, codes), _known(options.ignore, codes)
-        for code in (codes[name] for name in sorted(ignore)):
-            if code.unchecked and code.severity is Severity.ERROR:
-                raise OptionError(
-                    f"'{code.name}' cannot be ignored, as it says that a check was not made"
-                )
-        if (fail_on := str(options.fail_on).strip().lower()) not in [*Severity]:
-            advice = suggestion(fail_on, Severity)
-            raise OptionError(f"there is no severity '{options.fail_on}' to fail on: {advice}")
+        with options.naming_config():
+            select, ignore = _known(options.select, codes), _known(options.ignore, codes)
+            for code in (codes[name] for name in sorted(ignore)):
+                if code.unchecked and code.severity is Severity.ERROR:
+                    raise OptionError(
+                        f"'{code.name}' cannot be ignored, as it says that a check was not made"
+                    )
+            if (fail_on := str(options.fail_on).strip().lower()) not in [*Severity]:
+                advice = suggestion(fail_on, Severity)
+                raise OptionError(f"there is no severity '{options.fail_on}' to fail on: {advice}")
         baseline = options.baseline
         if not isinstance(baseline, Baseline | None):
             baseline = Baseline.read(readable_path(baseline, "the baseline"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
@@ -120,6 +121,10 @@ class Options:
         implied[WeightValues.name] = self.weights
         implied[TritonConfig.name] = self.triton
         return Pipeline.choosing(registry, passes, self.skip, filter(implied.get, implied))
+
+    def naming_config(self) -> AbstractContextManager[None]:
+        """Return a context in which the refusal of a value names the config that gave it."""
+        return nullcontext()
 
     def with_passes(self, *names: str) -> Options:
         """Return these options with some passes that are off by default switched on."""

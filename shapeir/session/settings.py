@@ -11,6 +11,7 @@ from shapeir.errors import OptionError
 from shapeir.pipeline.plugins import any_installed
 from shapeir.session.baseline import Baseline
 from shapeir.session.config import EXTEND_TARGET, Config, Layer, Override
+from shapeir.session.configured import ConfiguredOptions, naming_config
 from shapeir.session.gate import code_names
 from shapeir.session.options import Keywords, Options
 from shapeir.session.paths import any_file_matches
@@ -32,10 +33,17 @@ class Settings:
         return cls(None if path is None else Config.read(path), given)
 
     def options(self, model: Path | None) -> Options:
-        configured: Layer = {}
-        for layer in self.config.layers(model) if self.config else ():
-            configured = _extended(_over(configured, layer))
-        return Options.of(cast(Keywords, _over(configured, self.given)))
+        if self.config is None:
+            return Options.of(cast(Keywords, self.given))
+        path, layers = self.config.path, self.config.layers(model)
+        own = [value for layer in layers for value in layer.values()]
+        given = [value for name, value in self.given.items() if name != "plugin"]  # must pickle
+        with naming_config(path, own, given):
+            configured: Layer = {}
+            for layer in layers:
+                configured = _extended(_over(configured, layer))
+            options = Options.of(cast(Keywords, _over(configured, self.given)))
+        return ConfiguredOptions(**vars(options), config=path, configured=own, given=given)
 
     @property
     def has_plugins(self) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import shapeir as package
+from shapeir.reports.page.flags import flags_text
 from shapeir.session.config import Config
 from shapeir.session.options import Options
 from shapeir.session.paths import matches
@@ -178,3 +179,51 @@ def test_a_bad_config_exits_2_with_one_line(text, message):
 )
 def test_patterns(pattern, name, expected):
     assert matches(pattern, name) is expected
+
+
+@pytest.mark.parametrize(
+    ("command", "setting"),
+    [
+        ("check", 'target = "Nosuch>=1"'),
+        ("check", 'extend-target = ["qnn", "nosuch"]'),
+        ("check", 'fail-on = "nosuch"'),
+        ("check", 'ignore = "cycle,nosuch"'),
+        ("check", 'passes = ["nosuch"]'),
+        ("check", 'skip = "nosuch"'),
+        ("check", 'layout = "nosuch"'),
+        ("check", 'engine = "nosuch"'),
+        ("check", 'budget = "nosuch"'),
+        ("check", 'shape = "nosuch"'),
+        ("check", "dim = { nosuch = 2 }"),
+        ("check", "options = { nosuch = { limit = 2 } }"),
+        ("check -j2", '[[overrides]]\nmodels = "*.onnx"\ntarget = "nosuch"'),
+        ("contract", 'select = "nosuch"'),
+        ("cost", 'engine = "nosuch"'),
+        ("fix -o out.onnx", 'target = "nosuch"'),
+        ("infer -o out.onnx", 'passes = "nosuch"'),
+        ("verify", 'mask = "nosuch"'),
+    ],
+)
+def test_a_value_that_is_refused_names_its_config(command, setting):
+    configure(setting)
+    result = shapeir(*command.split(), saved("a.onnx", GOOD))
+    assert (result.status, result.err.count("shapeir.toml: ")) == (2, 1)
+    assert "'nosuch'" in result.err
+
+
+@pytest.mark.parametrize("flag", ["--target=nosuch", "--ignore=qnn", "--layout=run"])
+def test_the_config_is_not_blamed_for_a_flag(flag):
+    configure('target = ["qnn", "onnxruntime"]')
+    result = shapeir("check", saved("a.onnx", GOOD), flag)
+    assert result.status == 2 and "shapeir.toml" not in result.err
+
+
+def test_a_python_call_names_its_config_too():
+    configure('skip = "nosuch"')
+    with pytest.raises(package.ShapeirError, match=r"shapeir\.toml: there is no pass 'nosuch'"):
+        package.check(saved("a.onnx", GOOD), config="shapeir.toml")
+
+
+def test_a_config_adds_only_its_settings_to_the_flags_on_the_page():
+    configure('target = "qnn"')
+    assert flags_text(Settings(Config.find(), {}).options(None)) == "--target qnn"

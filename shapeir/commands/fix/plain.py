@@ -34,7 +34,7 @@ class Repairer:
     def __init__(self, graph: Graph, options: Options) -> None:
         whole = replace(options, shape=(), dim=(), value=(), batch=()).manager()
         self.graph, self.registry = graph, whole.registry
-        self.gate = Gate.of(options, self.registry.codes)
+        self.gate, self._options = Gate.of(options, self.registry.codes), options
         names = [
             source.name
             for source in whole.passes
@@ -49,7 +49,8 @@ class Repairer:
         changes: list[Change] = []
         done: set[frozenset[Finding]] = set()
         while True:
-            state = self._pipeline.run(self.graph)
+            with self._options.naming_config():
+                state = self._pipeline.run(self.graph)
             changes += self._edits_of_passes(state)
             wanted = (found for found in state.findings if found.fixable and self.gate.shows(found))
             tried = attempts(self.graph, self.registry, wanted)

@@ -47,6 +47,7 @@ from shapeir.session.options import Options
 from shapeir.session.report import Report
 from shapeir.session.spellings import texts_of
 from shapeir.tensor import DType
+from shapeir.tensor.containers import innermost
 from shapeir.wording import listed
 
 Function: TypeAlias = Callable[[dict[str, Any]], Any]
@@ -141,8 +142,10 @@ class Numbers:
             return None
         noise, outputs = expected_noise(inference), inference.graph.main.outputs
         comparison = MeasuredComparison(inference, run, plain, _AFTER_OPTIMISING, noise)
-        exact = (name for name in outputs if not inference.value(name).shape.dtype.is_float)
-        comparison.leave_out(exact, IS_DISCRETE)
+        for name in outputs:
+            dtype = innermost(inference.value(name).type).dtype
+            if not dtype.is_float:
+                comparison.leave_out([name], IS_DISCRETE if dtype else "has an unknown type")
         agreement = comparison.on(Variety(inference, ()), self._track(self._trials, "optimised"))
         self._deployed = None if agreement.failure else run
         if failure := agreement.failure:
@@ -193,8 +196,11 @@ class Numbers:
         inference = self._inference
         named = ([*texts_of(texts)] for texts in (options.mask, options.causal, options.state))
         tools = Planner(inference), Feeder(inference), self._plain
-        runner = Runner(Subject(inference, report.batch, *tools, self._given, *named), tolerance)
-        outcomes = runner.outcomes()
+        with options.naming_config():
+            runner = Runner(
+                Subject(inference, report.batch, *tools, self._given, *named), tolerance
+            )
+            outcomes = runner.outcomes()
         self.findings += runner.findings
         return outcomes
 

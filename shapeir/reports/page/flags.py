@@ -15,7 +15,7 @@ def flags_text(options: Options) -> str:
 
 
 def _words(options: Options) -> Iterator[str]:
-    for field in fields(options):
+    for field in fields(Options):
         given, flag = getattr(options, field.name), f"--{field.name.replace('_', '-')}"
         if given == field.default or field.name == "options":  # a pass's own options have no flag
             continue

@@ -104,3 +104,10 @@ def test_a_run_does_not_say_that_it_agrees_under_outputs_that_differ(tmp_path):
     out = command.shapeir("verify", one, "--against", other, "--inputs", data).out
     assert out.startswith("error[outputs-differ]") and "agrees" not in out
     assert re.search("shapes as predicted +given +batch=8", out)
+
+
+@pytest.mark.parametrize(("dtype", "left_out"), [("float", []), ("int64", ["y"])])
+def test_a_sequence_is_compared_after_optimisation_if_it_holds_floats(verify, dtype, left_out):
+    result = verify(f"g ({dtype}[n] x) => (seq({dtype}[n]) y) {{ y = SequenceConstruct(x, x) }}")
+    optimised = result.json["optimised"]
+    assert ([*optimised["left_out"]], optimised["agrees"]) == (left_out, None if left_out else True)
