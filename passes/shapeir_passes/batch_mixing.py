@@ -1,6 +1,6 @@
 """Warns when one row of a batch can change the result of another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -83,19 +83,19 @@ def _finding(batch: Batch, graph: Graph) -> Finding:
         message,
         related=(graph.producers[name].key for name in suspects if name in graph.producers),
         cause=_route(batch, shown, graph) if path else None,
-        culprits=_culprits(batch, moves, graph),
+        culprits=_culprits(batch, graph),
         help=cure,
         marks=((step.tensor, step.axis) for step in path),
     )
 
 
-def _culprits(batch: Batch, moves: Sequence[int], graph: Graph) -> list[Culprit]:
-    """Return the node that last moved the batch, or else the one that mixes it."""
-    mover = graph.producers.get(batch.path[moves[-1]].tensor) if moves else None
-    if not (node := mover or graph.by_key.get(batch.node or "")):
-        return []
-    spelled = (name for name in ("perm", "axis", "axes", "equation") if name in node.attributes)
-    return [Culprit(node.key, next(spelled, None))]
+def _culprits(batch: Batch, graph: Graph) -> Iterator[Culprit]:
+    """Yield the node that last took the batch to another axis, and the one that mixes it."""
+    moved = [new.tensor for old, new in pairwise(batch.path) if old.axis != new.axis]
+    movers = [graph.producers[name] for name in moved[-1:] if name in graph.producers]
+    for node in (*movers, *([graph.node(batch.node)] if batch.node else ())):
+        spelled = (name for name in ("perm", "axis", "axes", "equation") if name in node.attributes)
+        yield Culprit(node.key, next(spelled, None))
 
 
 def _route(batch: Batch, shown: Sequence[int], graph: Graph) -> str:

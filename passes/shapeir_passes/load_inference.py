@@ -101,7 +101,6 @@ def _report_annotation(context: Context, claim: Claim, victim: Node, reason: str
         f"so it refuses {victim.key} at load",
         related=[victim],
         cause=f"with that shape, {victim.op_type} fails: {reason}",
-        culprits=claim.producer,
         help="`shapeir infer -o` writes fresh annotations",
     )
 

@@ -14,8 +14,10 @@ from shapeir.findings.operators import (
     AT_LOAD,
     AXIS_RANGE,
     BROADCAST_MISMATCH,
+    DIM_MISMATCH,
     DTYPE_MISMATCH,
     INVALID_ATTRIBUTE,
+    INVALID_PERMUTATION,
     RANK_MISMATCH,
 )
 from shapeir.graph import Node
@@ -81,7 +83,8 @@ class Trail:
         key, spelled = origin.node.key, origin.node.attributes
         if origin.transposes:
             return Culprit(key, "perm")
-        if origin.axis is not None and not origin.takes and [*spelled] == ["axis"]:
+        is_computed = origin.axis is not None and not origin.takes
+        if is_computed and len(origin.node.inputs) == 1 and [*spelled] == ["axis"]:
             return Culprit(key, "axis")
         return Culprit(key, next((name for name in self.attributes if name in spelled), None))
 
@@ -163,7 +166,7 @@ class Diagnosis:
         rivals = self._rivals(fault, trails)
         cause = cause_of(trails)
         ranked = suspects(trails)
-        culprits = [*culprits_of(self._likeliest(fault, trails)), *_own_parts(fault)]
+        culprits = [*culprits_of(self._likeliest(fault, trails)), *_own_parts(fault, trails)]
         if rivals:
             others = listed(f"{rival.node.key} needs {rival.holds}" for rival in rivals)
             cause = f"no size works for both this node and earlier ones: {others}"
@@ -190,6 +193,8 @@ class Diagnosis:
         origins = [(trail, trail.origin) for trail in trails if trail.origin]
         if fault.code is DTYPE_MISMATCH and any(step.role is Role.MAKES for _, step in origins):
             return [trail for trail, step in origins if step.node.op_type != "input"]
+        if fault.code is AXIS_RANGE:
+            return [trail for trail, step in origins if self._lineage.rearranges(step.node)]
         if len(origins) == 2 and all(step.transposes for _, step in origins):
             # A model orders its axes in a few ways, again and again.
             uses = [self._lineage.count_alike(step.node) for _, step in origins]
@@ -249,13 +254,18 @@ def culprits_of(trails: Sequence[Trail]) -> list[Culprit]:
     return [*filter(None, found)]
 
 
-def _own_parts(fault: Fault) -> list[Culprit]:
+def _own_parts(fault: Fault, trails: Sequence[Trail]) -> list[Culprit]:
     """Return the operands or attributes that a node is refused for. A rule quotes an attribute."""
     if fault.code is DTYPE_MISMATCH:
         return [Culprit(fault.node.key, operand=slot) for slot in fault.operands]
     spelled = fault.node.attributes
+    is_scaled = any(trail.steps[0].dim not in fault.dims for trail in trails if trail.steps)
     if fault.code is AXIS_RANGE:
         names = [name for name in ("axis", "axes") if name in spelled]
+    elif fault.code is INVALID_PERMUTATION:
+        names = [name for name in ("perm",) if name in spelled]
+    elif fault.code is DIM_MISMATCH and is_scaled and spelled.get("group", 1) != 1:
+        names = ["group"]
     elif fault.code is INVALID_ATTRIBUTE:
         names = [name for name in spelled if f"'{name}'" in fault.message]
     else:

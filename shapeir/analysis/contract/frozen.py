@@ -68,7 +68,7 @@ def frozen_counts(inference: Inference) -> Iterator[Finding]:
                 f"needs that number to be {listed(sizes, 'or')}",
                 related=[search.key],
                 cause=f"it needs {requirement.need}, and gets a size from {search.key}",
-                culprits=[search.key],
+                culprits=[node.key],
                 help="check the axis of the node, and take its sizes from the tensor's shape",
             )
 
@@ -107,7 +107,7 @@ def _one_size(
         f"{unknown} is declared dynamic, but {requirement.node.op_type} {needs}",
         related=_related(trails),
         cause=cause_of(baked_in or trails),
-        culprits=culprits_of(baked_in or trails),
+        culprits=culprits_of(baked_in or trails) or [requirement.node.key],
         help=f"take the size from the input's shape when exporting, or {other_way}",
     )
 

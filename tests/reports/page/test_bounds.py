@@ -39,3 +39,17 @@ def test_a_model_without_such_bounds_shows_none(visit):
     tab = visit(model("g (float[n] x) => (float[n] y) { y = Neg(x) }"))
     assert tab.page.locator("#data-sizes").is_hidden()
     assert not tab.texts("#ranges")
+
+
+def test_a_range_that_bounds_nothing_is_left_out(visit):
+    text = """g (float[n,4] x) => (float[n,4] open, float[n,4] score) {
+        r = Relu(x)\n e = Exp(x)\n open = Div(e, r)\n score = Sigmoid(x) }"""
+    assert visit(model(text)).texts("#ranges th") == ["score"]
+
+
+def test_the_last_size_that_data_decides_is_in_sight(visit):
+    searches = "\n".join(f"t{at + 1} = NonZero(t{at})" for at in range(12))
+    tab = visit(model(f"g (float[n,3] t0) => (int64[?,?] t12) {{ {searches} }}"))
+    assert len(tab.texts("#data-sizes th")) == 12
+    hidden = "(table) => table.offsetHeight - table.parentElement.clientHeight"
+    assert tab.page.locator("#data-sizes table").evaluate(hidden) <= 0

@@ -127,8 +127,10 @@ function excerpt(focus, options) {
   const boxOf = new Map([...new Set(kept)].sort((a, b) => a - b).map((n) => [n, nodeBox(n)]));
   const centre = Object.assign(boxOf.get(focus), { kind, role, isFocus: true });
   for (const node of [focus, ...causes]) boxOf.get(node).attributes = attributeLines(node, culprits);
-  for (const { node } of culprits.filter((culprit) => !isOperand(culprit))) {
-    const marks = node === focus ? { role: `${role}, cause` } : { kind: "cause", role: "cause" };
+  const blamed = new Set(culprits.filter((each) => !isOperand(each)).map(({ node }) => node));
+  const word = blamed.size > 1 ? "possible cause" : "cause";
+  for (const node of blamed) {
+    const marks = node === focus ? { role: `${role}, ${word}` } : { kind: "cause", role: word };
     Object.assign(boxOf.get(node), marks);
   }
   const [boxes, wires] = [[...boxOf.values()], wiresAmong(boxOf, focus)];

@@ -1,0 +1,80 @@
+"""The cause that a drawing marks, in a browser."""
+
+import pytest
+from onnx import helper
+
+from tests.notation import model
+from tests.reports.page.tab import MODELS
+from tests.reports.page.test_browsing import MARKUP, chain
+from tests.reports.page.test_drawings import labels
+
+NORM = """g (float16[N,4] x) => (float16[N,4] y) <float16 eps = {%d}> {
+    [square] q = Mul(x, x)\n [variance] v = ReduceMean(q)\n [guard] g = Add(v, eps)
+    [root] r = Sqrt(g)\n [divide] y = Div(x, r) }"""
+ROUND_TRIP = """g (float[N] x) => (float[N] y) {
+    e = Exp(x)\n [narrow] n = Cast<to=10>(e)\n [widen] w = Cast<to=1>(n)\n y = Log(w) }"""
+MASK = """g (float[N,T] x, bool[N,T] keep) => (float[N,T] y) <float low = {-inf}> {
+    [masked] s = Where(keep, x, low)\n [weights] y = Softmax(s) }"""
+
+
+def causes(tab, code):
+    finding = tab.page.locator(".finding", has=tab.page.locator("summary code", has_text=code))
+    finding.evaluate("(element) => { element.open = true; }")
+    finding.locator(".box").first.wait_for()
+    return finding.locator(".box:has(.role:has-text('cause')) > title").all_text_contents()
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "cause"),
+    [
+        (NORM % 1678, "float16-square", "square"),
+        (NORM % 0, "float16-epsilon", "initializer:eps"),
+        (ROUND_TRIP, "float16-round-trip", "narrow"),
+        (MASK, "masked-row-is-nan", "initializer:low"),
+    ],
+    ids=["square", "epsilon", "round trip", "mask"],
+)
+def test_no_node_downstream_is_marked_as_the_cause(visit, text, code, cause):
+    assert causes(visit(model(text)), code) == [cause]
+
+
+def test_a_dtype_error_shows_the_dtypes_on_its_wires(visit):
+    tab = visit(
+        model("""g (int64[N] ids, float16[N] x) => (float16[N] y) {
+            [cast] mask = Cast<to=1>(ids)\n y = Mul(x, mask) }""")
+    )
+    shown = labels(tab)
+    assert [shown[name][0] for name in ("ids", "x", "mask")] == ["int64", "float16", "float32"]
+    assert sorted(tab.texts(".finding .marked")) == ["float16", "float32", "to = float32"]
+
+
+def test_attributes_are_shown_and_the_one_that_must_change_is_marked(visit):
+    tab = visit(MODELS / "transformer_block_wrong_transpose.onnxtxt")
+    assert causes(tab, "dim-mismatch") == ["/attention/keys"]
+    assert "perm = [0, 2, 1, 3]" in tab.texts(".finding .attribute")
+    assert sorted(tab.texts(".finding .marked")) == ["12", "32", "perm = [0, 3, 2, 1]"]
+
+
+def test_an_attribute_is_text(visit):
+    node = helper.make_node("Pad", ["t0", "t0"], ["s"], mode=MARKUP[:30], **{MARKUP[:9]: 1})
+    tab = visit(chain(["a"], [node]))
+    assert f"mode = {MARKUP[:30]}" in tab.texts(".finding .attribute")
+    assert tab.page.locator("img").count() == 0
+
+
+def test_the_other_dims_agree_with_the_sizes_that_fail(visit):
+    text = """g (float[past] old, float[new] x, float[total] mask) => (float[?] y)
+        <float[4] table = {1,2,3,4}, int64[1] zero = {0}> {
+        count = Shape(x)\n rows = Slice(table, zero, count)\n placed = Add(x, rows)
+        all = Concat<axis=0>(old, placed)\n y = MatMul(all, mask) }"""
+    tab = visit(model(text.replace("float[?] y", "float y")), "--dim", "new=1..300")
+    pairs = tab.text(".finding .caption").partition(": ")[2].split(", ")
+    sizes = {name: int(size) for name, size in (pair.split("=") for pair in pairs)}
+    assert sizes["new"] == 5
+    assert sizes["past"] + sizes["new"] == sizes["total"]
+
+
+def test_a_model_that_will_not_load_is_not_green(visit):
+    tab = visit(model("g (int16[N] x) => (int16[N] y) { y = Relu(x) }"))
+    assert "onnxruntime will not load it" in tab.text("#verdict")
+    assert tab.texts("#verdict .badge.warning") == ["passed"]
