@@ -259,7 +259,7 @@ def _own_parts(fault: Fault, trails: Sequence[Trail]) -> list[Culprit]:
     if fault.code is DTYPE_MISMATCH:
         return [Culprit(fault.node.key, operand=slot) for slot in fault.operands]
     spelled = fault.node.attributes
-    is_scaled = any(trail.steps[0].dim not in fault.dims for trail in trails if trail.steps)
+    is_scaled = {trail.steps[0].dim for trail in trails if trail.steps} != {*fault.dims}
     if fault.code is AXIS_RANGE:
         names = [name for name in ("axis", "axes") if name in spelled]
     elif fault.code is INVALID_PERMUTATION:

@@ -1,5 +1,6 @@
 """Bounds on what no typed size settles: sizes that data decides, and the values of tensors."""
 
+from collections.abc import Iterable
 from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from shapeir.reports.amounts import formula
 from shapeir.reports.page.structure import Structure
 from shapeir.reports.page.tables import Tables
 from shapeir.session.report import Report
+from shapeir.tensor import Type
 from shapeir.tensor.containers import innermost
 
 _MOST_OUTPUTS = 200
@@ -49,8 +51,7 @@ def data_sizes(report: Report, structure: Structure, tables: Tables) -> list[dic
     """Describe each size in a shape that data decides, in the order of the nodes that do."""
     inference = report.inference
     kinds = {kind for node in report.graph.by_key.values() for kind in node.shapes if kind}
-    dims = {dim for shape in map(innermost, kinds) if shape.has_rank for dim in shape}
-    symbols = {symbol for dim in dims for symbol in symbols_of(dim) if symbol.origin is Origin.DATA}
+    symbols, in_outputs = _from_data(kinds), _from_data(report.contract.terms.outputs.values())
     found = []
     for symbol in symbols:
         if maker := inference.maker(symbol):
@@ -62,12 +63,18 @@ def data_sizes(report: Report, structure: Structure, tables: Tables) -> list[dic
                     "name": tables.text(symbol.name),
                     "row": tables.formula(symbol),
                     "node": structure.nodes[maker.key],
+                    "isInOutput": symbol in in_outputs,
                     "low": str(int(max(low, 0))),
                     "limit": None if limit is None else tables.text(formula(limit)),
                     "ceiling": None if ceiling is None else tables.formula(ceiling),
                 }
             )
     return sorted(found, key=lambda size: (size["node"], tables.text.rows[size["name"]]))
+
+
+def _from_data(kinds: Iterable[Type]) -> set[Symbol]:
+    dims = {dim for shape in map(innermost, kinds) if shape.has_rank for dim in shape}
+    return {symbol for symbol in symbols_of(*dims) if symbol.origin is Origin.DATA}
 
 
 def _ceiling(dim: Dim, depth: int) -> Dim | None:

@@ -17,7 +17,7 @@ def test_a_size_that_data_decides_has_its_node_and_bounds(visit):
         " which is 0..15 at these sizes",
         " which is 0..30 at these sizes",
     ]
-    assert tab.texts("#data-sizes button") == ["first", "second"]
+    assert tab.texts("#data-sizes table button") == ["first", "second"]
     assert "nonzero_1 is 0..30, decided by second" in tab.texts("#tensors td div")
 
 
@@ -47,9 +47,11 @@ def test_a_range_that_bounds_nothing_is_left_out(visit):
     assert visit(model(text)).texts("#ranges th") == ["score"]
 
 
-def test_the_last_size_that_data_decides_is_in_sight(visit):
-    searches = "\n".join(f"t{at + 1} = NonZero(t{at})" for at in range(12))
-    tab = visit(model(f"g (float[n,3] t0) => (int64[?,?] t12) {{ {searches} }}"))
-    assert len(tab.texts("#data-sizes th")) == 12
+def test_the_size_of_an_output_is_in_sight_among_many_that_data_decides(visit):
+    searches = "\n".join(f"t{at + 1} = NonZero(t{at})" for at in range(60))
+    tab = visit(model(f"g (float[n,3] t0) => (int64[?,?] t60) {{ {searches} }}"))
+    assert tab.texts("#data-sizes th")[-2:] == ["nonzero_6", "nonzero_59"]
     hidden = "(table) => table.offsetHeight - table.parentElement.clientHeight"
     assert tab.page.locator("#data-sizes table").evaluate(hidden) <= 0
+    tab.page.get_by_role("button", name="and 52 more").click()
+    assert len(tab.texts("#data-sizes th")) == 60

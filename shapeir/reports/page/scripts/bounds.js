@@ -1,6 +1,6 @@
 // The sizes that data decides: the node that decides each, and its bounds.
 
-const MOST_DATA_SIZES = 50;
+const [DATA_SIZES_IN_SIGHT, MOST_DATA_SIZES] = [8, 200];
 const dataSizeAt = new Map(data.dataSizes.map((size) => [size.row, size]));
 
 /** Returns the bounds at the typed sizes, such as `0..200`, or null if they are not numbers. */
@@ -43,10 +43,27 @@ function dataSizeRow(size) {
   );
 }
 
+/** Returns some of the sizes, in order. Those of the outputs are the last to be left out. */
+function someDataSizes(count) {
+  const ranked = data.dataSizes.toSorted((a, b) => b.isInOutput - a.isInOutput);
+  const kept = new Set(ranked.slice(0, count));
+  return data.dataSizes.filter((size) => kept.has(size));
+}
+
 function startDataSizes() {
-  const [shown, rest] = [data.dataSizes.slice(0, MOST_DATA_SIZES), dataSizeAt.size - MOST_DATA_SIZES];
-  if (!shown.length) return;
+  if (!dataSizeAt.size) return;
+  const inOutputs = data.dataSizes.filter((size) => size.isInOutput).length;
+  let count = Math.min(Math.max(DATA_SIZES_IN_SIGHT, inOutputs), MOST_DATA_SIZES);
+  const showMore = () => {
+    count += MOST_DATA_SIZES;
+    show();
+  };
+  const show = () => {
+    const [rest, more] = [dataSizeAt.size - count, find("#data-sizes p")];
+    fill(find("#data-sizes table"), someDataSizes(count).map(dataSizeRow));
+    fill(more, link(`and ${grouped(rest)} more`, showMore));
+    more.hidden = rest <= 0;
+  };
   find("#data-sizes").hidden = false;
-  note(find("#data-sizes p"), rest > 0 ? `and ${grouped(rest)} more, which the tensors show` : null);
-  watch(() => fill(find("#data-sizes table"), shown.map(dataSizeRow)));
+  watch(show);
 }
