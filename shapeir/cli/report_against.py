@@ -7,6 +7,7 @@ from pathlib import Path
 from shapeir.cli.ci_formats import summary_of
 from shapeir.cli.verify import tolerance_of, with_progress
 from shapeir.commands.verify.calls import Request
+from shapeir.commands.verify.real_inputs import input_files
 from shapeir.commands.verify.runtime import runtime_version
 from shapeir.reports.page.comparison import ComparisonSection
 from shapeir.session.options import Options
@@ -23,7 +24,7 @@ def compared(
     version, inputs = runtime_version("report --against"), arguments.inputs or ()
     if output:
         output.protect({Path(arguments.against): "the reference"})
-        output.protect(dict.fromkeys(map(Path, inputs), "a file of inputs"))
+        output.protect(input_files(inputs))
         output.protect_models([Path(arguments.against)])
     request = Request(inputs, arguments.against, None, tolerance_of(arguments), wants_trace=True)
     result = with_progress(report, options, request)

@@ -118,8 +118,10 @@ def with_runs(request: Request, float16: bool, inputs: Inputs | Iterable[Inputs]
 
 def protect_original(output: Output, model: Path | None, request: Request) -> None:
     """Refuse to write over the model, its weights or a file of inputs."""
-    paths = (Path(item) for item in request.inputs if isinstance(item, str | os.PathLike))
-    output.protect(dict.fromkeys(paths, "a file of inputs"))
+    if request.inputs:
+        from shapeir.commands.verify.real_inputs import input_files
+
+        output.protect(input_files(request.inputs))
     if model:
         output.protect({model: "the model itself"})
         output.protect_models([model])

@@ -43,6 +43,14 @@ def each_of(given: Inputs | Iterable[Inputs]) -> list[Inputs]:
     return items
 
 
+def input_files(given: Inputs | Iterable[Inputs]) -> dict[Path, str]:
+    """Return the files that `given_inputs` may read, in the form that `Output.protect` takes."""
+    paths = [Path(item) for item in each_of(given) if not isinstance(item, Mapping)]
+    patterns = ("input_*.pb", "test_data_set_*/input_*.pb")
+    inner = (file for path in paths for pattern in patterns for file in path.glob(pattern))
+    return dict.fromkeys((*paths, *inner), "a file of inputs")
+
+
 def given_inputs(given: Inputs | Iterable[Inputs], inference: Inference) -> list[Arrays]:
     """Return the arrays of each run, from dicts, files or folders.
 

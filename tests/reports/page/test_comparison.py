@@ -98,7 +98,7 @@ def test_the_outputs_that_only_one_model_has_are_named(compare):
 def test_an_output_of_another_shape_is_traced(compare):
     tab = compare(model("s = Sin (x) y = Transpose (s)", "float[32, n] y"), model("y = Sin (x)"))
     assert "has no figures" in tab.text("#without-figures")
-    assert "not 2x32 like the reference's" in tab.text("#error-reading").replace("[2, 32]", "2x32")
+    assert "not 2x32 like the reference's" in tab.text("#error-reading")
 
 
 def test_names_stay_text(compare):

@@ -8,7 +8,7 @@ const { comparison } = data;
 
 /** The place of each point in the chart, and the point that the reader is at. */
 let points = [];
-let pointAt = null;
+let currentPoint = null;
 
 function percent(error) {
   const isPlain = error >= 1e-8 && error < 1e3;
@@ -70,11 +70,11 @@ function drawErrors() {
     svg("circle", { class: "cursor", r: 7 }),
   );
   fill(chart, picture);
-  showPoint(pointAt ?? jump ?? errors.length - 1);
+  showPoint(currentPoint ?? jump ?? errors.length - 1);
 }
 
 function showPoint(wanted) {
-  const at = (pointAt = Math.min(Math.max(wanted, 0), points.length - 1));
+  const at = (currentPoint = Math.min(Math.max(wanted, 0), points.length - 1));
   const [chart, node, tensor] = [find("#errors"), comparison.nodes[at], comparison.tensors[at]];
   filled(find(".cursor", chart), { cx: points[at].x, cy: points[at].y }, []);
   const trips = comparison.trips[at] ? ` in trip ${comparison.trips[at].join(", ")}` : "";
@@ -103,10 +103,10 @@ function walkErrors(event) {
   const leap = Math.ceil(points.length / 20);
   const steps = { ArrowLeft: -1, ArrowRight: 1, PageUp: -leap, PageDown: leap };
   const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-  if (event.key === "Enter") reveal(comparison.nodes[pointAt]);
+  if (event.key === "Enter") reveal(comparison.nodes[currentPoint]);
   if (!step || event.altKey || event.metaKey) return;
   event.preventDefault();
-  showPoint(pointAt + step);
+  showPoint(currentPoint + step);
 }
 
 /** Returns the error of each tensor. In a loop, it is that of the trip nearest to the point `near`. */
@@ -137,7 +137,7 @@ function startComparison() {
   chart.addEventListener("pointermove", (event) => showPoint(pointUnder(event)));
   chart.addEventListener("click", (event) => {
     showPoint(pointUnder(event));
-    reveal(comparison.nodes[pointAt]);
+    reveal(comparison.nodes[currentPoint]);
   });
   chart.addEventListener("keydown", walkErrors);
   addEventListener("resize", drawErrors);
