@@ -134,7 +134,7 @@ class Context:
         *,
         related: Iterable[Node | str] = (),
         cause: str | None = None,
-        culprits: Iterable[Culprit | Node | str] = (),
+        culprits: Iterable[Culprit | Node | str] | Culprit | Node = (),
         help: str | None = None,
         severity: Severity | None = None,
         facts: Mapping[str, object] | None = None,

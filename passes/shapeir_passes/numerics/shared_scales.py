@@ -23,6 +23,7 @@ _COARSE = 4  # a step at which one score of a softmax has 55 times the weight of
 _ABSURD = 1e15  # a step that only the fill of a mask leads to
 _MIXERS = ("Add", "Sum", "Sub", "Where", "Min")
 _SOFTMAXES = ("Softmax", "LogSoftmax", "QLinearSoftmax")
+_SCALE_SLOTS = {"QuantizeLinear": 1, "QLinearConcat": 0, "QLinearAdd": 6, "QLinearSoftmax": 1}
 
 
 def check(model: Model) -> Iterator[Finding]:
@@ -120,7 +121,7 @@ def _is_mask(model: Model, tensor: str) -> bool:
 def _lost(
     model: Model, node: Node, step: float, parts: dict[str, Interval], joins: list[Node]
 ) -> Iterator[Finding]:
-    is_coarse = step >= _COARSE
+    is_coarse, slot = step >= _COARSE, _SCALE_SLOTS.get(node.op_type)
     is_masked = any(join.op_type in (*_MIXERS, "QLinearAdd") for join in joins)
     for tensor, values in parts.items():
         reach, maker = values.magnitude, model.copies.maker(tensor)
@@ -147,7 +148,7 @@ def _lost(
             f"{subject} are quantised with a step of {step:.3g}, so they {effect}",
             related=[item.key for item in (*joins[:2], maker) if item is not node],
             cause=f"they are in '{tensor}'{shared}",
-            culprits=[item.key for item in joins[:2] or [node]],
+            culprits=[node.key] if slot is None else model.blame(node, node.inputs[slot]),
             help="give these values a scale of their own, or do not quantise them",
         )
         return

@@ -174,8 +174,6 @@ class Diagnosis:
             culprits = [*(Culprit(rival.node.key) for rival in rivals), *culprits]
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
-        steps = (step for trail in trails for step in trail.blamed_steps)
-        elements = ((step.tensor, step.element) for step in steps if step.element is not None)
         finding = fault.code.at(
             fault.node.key,
             fault.message,
@@ -186,7 +184,7 @@ class Diagnosis:
             severity=fault.severity,
             marks=((step.tensor, step.axis) for step in firsts if step.axis is not None),
         )
-        return replace(finding, elements=tuple(elements))
+        return replace(finding, elements=elements_of(trails))
 
     def _likeliest(self, fault: Fault, trails: Sequence[Trail]) -> Sequence[Trail]:
         """Leave out the side of a clash that the rest of the model speaks for."""
@@ -254,12 +252,19 @@ def culprits_of(trails: Sequence[Trail]) -> list[Culprit]:
     return [*filter(None, found)]
 
 
+def elements_of(trails: Sequence[Trail]) -> tuple[tuple[str, int], ...]:
+    """Return the tensor and position of each element of a shape vector on the trails."""
+    steps = (step for trail in trails for step in trail.blamed_steps)
+    return tuple((step.tensor, step.element) for step in steps if step.element is not None)
+
+
 def _own_parts(fault: Fault, trails: Sequence[Trail]) -> list[Culprit]:
     """Return the operands or attributes that a node is refused for. A rule quotes an attribute."""
     if fault.code is DTYPE_MISMATCH:
         return [Culprit(fault.node.key, operand=slot) for slot in fault.operands]
     spelled = fault.node.attributes
     is_scaled = {trail.steps[0].dim for trail in trails if trail.steps} != {*fault.dims}
+    names: list[str] = []
     if fault.code is AXIS_RANGE:
         names = [name for name in ("axis", "axes") if name in spelled]
     elif fault.code is INVALID_PERMUTATION:
@@ -268,8 +273,6 @@ def _own_parts(fault: Fault, trails: Sequence[Trail]) -> list[Culprit]:
         names = ["group"]
     elif fault.code is INVALID_ATTRIBUTE:
         names = [name for name in spelled if f"'{name}'" in fault.message]
-    else:
-        names = []
     return [Culprit(fault.node.key, name) for name in names]
 
 

@@ -1,9 +1,10 @@
 """Finding the axes that are declared dynamic, but are not free in the way that users expect."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
-from shapeir.analysis.causes.diagnosis import Trail, cause_of, culprits_of, suspects
+from shapeir.analysis.causes.diagnosis import Trail, cause_of, culprits_of, elements_of, suspects
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.search import nearest
 from shapeir.analysis.contract.terms import Terms
@@ -102,7 +103,7 @@ def _one_size(
     baked_in = [trail for trail in trails if trail.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
     other_way = "try `shapeir fix --dynamic-batch`" if is_batch else f"declare {unknown} as {size}"
-    return FROZEN_DIM.at(
+    finding = FROZEN_DIM.at(
         requirement.node.key,
         f"{unknown} is declared dynamic, but {requirement.node.op_type} {needs}",
         related=_related(trails),
@@ -110,6 +111,7 @@ def _one_size(
         culprits=culprits_of(baked_in or trails) or [requirement.node.key],
         help=f"take the size from the input's shape when exporting, or {other_way}",
     )
+    return replace(finding, elements=elements_of(baked_in or trails))
 
 
 def _narrow_band(inference: Inference, unknown: Symbol, requirement: Requirement) -> Finding:

@@ -39,6 +39,12 @@ CASES = {
             [turn] t = Transpose<perm=[1,0]>(x)\n [n] y = Softmax<axis=1>(t) }""",
         [Culprit("turn", "perm"), Culprit("n", "axis")],
     ),
+    "shared-scale": (
+        """g (float[N,4] boxes, float[N,1] x) => (uint8[N,5] y) <float s = {2.5}> {
+            p = Sigmoid(x)\n [join] c = Concat<axis=1>(boxes, p)
+            [n] y = QuantizeLinear(c, s) }""",
+        [Culprit("initializer:s"), Culprit("n", operand=1)],
+    ),
     "traced-size": (
         """g (float[batch,T] x) => (float[batch,?] y)
             <int64[1] start = {0}, int64[1] end = {12}, int64[1] axes = {1}> {

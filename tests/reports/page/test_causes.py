@@ -78,3 +78,10 @@ def test_a_model_that_will_not_load_is_not_green(visit):
     tab = visit(model("g (int16[N] x) => (int16[N] y) { y = Relu(x) }"))
     assert "onnxruntime will not load it" in tab.text("#verdict")
     assert tab.texts("#verdict .badge.warning") == ["passed"]
+
+
+def test_the_number_that_freezes_a_dim_is_marked(visit):
+    text = "g (float[N,2,3] x) => (float[1,6] y) <int64[2] t = {1,6}> { y = Reshape(x, t) }"
+    tab = visit(model(text))
+    assert causes(tab, "frozen-dim") == ["initializer:t"]
+    assert tab.texts(".finding .marked") == ["1"]
