@@ -127,7 +127,7 @@ def verified(
     """Run the model of a report, unless that has errors."""
     folder = None if request.reproducer is None else Folder(request.reproducer)
     real = given_inputs(request.inputs, report.inference)
-    chosen = _chosen(request.tolerance.outputs, report.inference.graph.main.outputs)
+    chosen = chosen_outputs(request.tolerance.outputs, report.inference.graph.main.outputs)
     request = replace(request, tolerance=replace(request.tolerance, outputs=chosen))
     reference = _reference(request.against, options, report.inference)
     backend = None if request.runtime is None else backend_named(request.runtime)
@@ -161,7 +161,7 @@ def _with_source(finding: Finding, graph: Graph) -> Finding:
     return replace(finding, source=next(filter(None, sources), None))
 
 
-def _chosen(given: Sequence[str], outputs: Sequence[str]) -> tuple[str, ...]:
+def chosen_outputs(given: Sequence[str], outputs: Sequence[str]) -> tuple[str, ...]:
     """Return the outputs in some lists with commas. A name may have a comma of its own."""
     lists = ([text] if text in outputs else map(str.strip, text.split(",")) for text in given)
     names = tuple(name for names in lists for name in names)

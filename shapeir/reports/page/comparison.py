@@ -8,7 +8,7 @@ from typing import Any
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
-from shapeir.commands.verify.calls import Request
+from shapeir.commands.verify.calls import Request, chosen_outputs
 from shapeir.commands.verify.divergence import Divergence
 from shapeir.commands.verify.divergence.locating import Step
 from shapeir.commands.verify.divergence.wording import MOST_RELATED, relation
@@ -69,6 +69,7 @@ class ComparisonSection:
     def without_figures(self) -> Iterator[tuple[str, str]]:
         """Yield each other output of the two models, and the words that follow its name."""
         agreement, ours = self.agreement, self.inference.graph.main.outputs
+        chosen = chosen_outputs(self.request.tolerance.outputs, ours)
         for name in dict.fromkeys((*ours, *agreement.expected)) if agreement.expected else ():
             if name in agreement.left_out:
                 yield name, f"{agreement.left_out[name]}, so it was not compared"
@@ -78,8 +79,8 @@ class ComparisonSection:
                 yield name, "is only in the reference"
             elif name in agreement.figures:
                 continue
-            elif self.request.tolerance.outputs:
-                yield name, "has no figures"
+            elif name not in (chosen or [name]):
+                yield name, "is not among --outputs"
             else:
                 yield name, "has no figures, as the two are not arrays of numbers in one shape"
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 
+from shapeir.commands.verify.sessions import RunError
 from tests.reports.page.pairs import chain, model, saved
 from tests.reports.page.tab import Tab
 
@@ -93,6 +95,31 @@ def test_the_outputs_that_only_one_model_has_are_named(compare):
         "theirs is only in the reference",
     ]
     assert "--outputs" in tab.text("#comparison dl")
+
+
+def test_only_the_chosen_outputs_have_figures(compare):
+    both = "float[n, 32] y, float[n, 32] z"
+    ours, theirs = (model(f"y = Sin (x) z = {last} (x)", both) for last in ("Cos", "Neg"))
+    tab = compare(ours, theirs, "--outputs", "y")
+    assert tab.texts("#figures tbody th") == ["y"]
+    assert tab.text("#without-figures") == "z is not among --outputs"
+
+
+def test_a_weight_that_differs_is_drawn_as_the_cause(compare):
+    ours, theirs = (model("s = Sin (x) y = Mul (s, w)") for _ in range(2))
+    for proto, top in ((ours, 3), (theirs, 2)):
+        proto.graph.initializer.append(from_array(np.linspace(1, top, 32, dtype="f"), "w"))
+    assert compare(ours, theirs).text("#comparison .box.cause text") == "cause initializer w"
+
+
+def test_a_run_that_cannot_be_recorded_still_has_its_figures(compare, monkeypatch):
+    def refuse(*_):
+        raise RunError("the disk is full")
+
+    monkeypatch.setattr("shapeir.commands.verify.reference.record", refuse)
+    tab = compare(chain("Cos"), chain())
+    assert tab.text("#no-trace").endswith("because the disk is full.")
+    assert tab.text("#figures .differs th") == "y"
 
 
 def test_an_output_of_another_shape_is_traced(compare):

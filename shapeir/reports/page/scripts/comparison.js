@@ -11,9 +11,9 @@ let points = [];
 let currentPoint = null;
 
 function percent(error) {
-  const isPlain = error >= 1e-8 && error < 1e3;
-  const number = Number((100 * error).toPrecision(2));
-  return `${isPlain ? number.toLocaleString("en", { maximumFractionDigits: 7 }) : number.toExponential()}%`;
+  const rounded = Number((100 * error).toPrecision(2));
+  if (error < 1e-7 || error >= 1e3) return `${rounded.toExponential()}%`;
+  return `${error < 0.1 ? rounded : grouped(Math.round(100 * error))}%`;
 }
 
 /** Returns a log scale and its ticks. Equal tensors get a row below it, and NaN one above. */
@@ -109,19 +109,22 @@ function walkErrors(event) {
   showPoint(currentPoint + step);
 }
 
-/** Returns the error of each tensor. In a loop, it is that of the trip nearest to the point `near`. */
-function errorsNear(near) {
-  const order = [...comparison.tensors.keys()].sort((a, b) => Math.abs(b - near) - Math.abs(a - near));
+/** Returns the error of each tensor. In a loop, it is that of the trip nearest to a point. */
+function errorsNear(point) {
+  const distance = (at) => Math.abs(at - point);
+  const order = [...comparison.tensors.keys()].sort((a, b) => distance(b) - distance(a));
   return new Map(order.map((at) => [comparison.tensors[at], comparison.errors[at]]));
 }
 
 function drawStart(canvas) {
   const { suspects, jump, isFault } = comparison;
-  const focus = Math.max(suspects[0], comparison.nodes[jump] ?? 0);
+  const jumping = comparison.nodes[jump] ?? suspects[0];
+  // The likeliest cause may follow the jump, if the reference has both in one node.
+  const focus = isFault ? Math.max(jumping, suspects[0]) : jumping;
   const causes = jump === null ? [] : suspects.filter((node) => node < focus);
-  const role = jump === null ? "grows most at" : focus === comparison.nodes[jump] ? "jumps at" : "see";
-  const named = isFault ? causes.filter((node) => node === suspects[0]) : [];
-  const shown = { related: causes, culprits: named.map((node) => ({ node, operand: null })) };
+  const role = jump === null ? "grows most at" : focus === jumping ? "jumps at" : "cause";
+  const blamed = isFault ? causes.filter((node) => node === suspects[0]) : [];
+  const shown = { related: causes, culprits: blamed.map((node) => ({ node, operand: null })) };
   const around = excerpt(focus, { ...shown, role, kind: isFault ? "error" : "info", depth: 2 });
   const errors = errorsNear(jump ?? comparison.nodes.indexOf(focus));
   for (const wire of around.wires.filter(({ tensor }) => errors.has(tensor))) {
