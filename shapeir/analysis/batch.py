@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
-from shapeir.analysis.axes import Factor
 from shapeir.analysis.contract.ties import definitions
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import value_ranges
-from shapeir.analysis.rows import RowVerdict, follow_rows
+from shapeir.analysis.rows import follow_rows
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import InputAxis, guessed_axis, input_axes
 from shapeir.analysis.shapes.ties import known_name
@@ -50,46 +49,36 @@ class Batch:
 
 def batch(analyses: Analyses) -> Batch:
     """Find the batch, and follow its rows through the graph at every size of it that works."""
-    return analyses.get(_followed)[0]
-
-
-def batch_factor(analyses: Analyses, tensor: str) -> Factor | None:
-    """Return where a tensor has the batch, if each row has there what it gives alone."""
-    return analyses.get(_followed)[1].factor(tensor)
-
-
-def _followed(analyses: Analyses) -> tuple[Batch, RowVerdict]:
-    inference, unfollowed = analyses.inference, RowVerdict(None)
+    inference = analyses.inference
     axes = _batch_axes(inference)
     if not axes:
-        return Batch(reason="no dim is known to be the batch; name one with --batch"), unfollowed
+        return Batch(reason="no dim is known to be the batch; name one with --batch")
     names = [*dict.fromkeys(axis.dim.name for axis in axes if isinstance(axis.dim, Symbol))]
     places = tuple((axis.input, axis.axis) for axis in axes)
     found = Batch(next(iter(names), None), axes=places, is_given=bool(inference.sizes.batch))
     if reason := next(filter(None, map(_not_dynamic, axes)), None):
-        return replace(found, reason=reason), unfollowed
+        return replace(found, reason=reason)
     if inference.fails or any(f.severity is Severity.ERROR for f in inference.graph.findings):
-        return replace(found, reason=HAS_ERRORS), unfollowed
+        return replace(found, reason=HAS_ERRORS)
     name = names[0]
     free, tied = _with_free_batch(inference, names)
     found = replace(found, tied=tied, is_one=inference.dims[name] == 1)
     if reason := _not_free(free, name):
-        return replace(found, reason=reason), unfollowed
+        return replace(found, reason=reason)
     dim = free.dims[name]
     assert isinstance(dim, Symbol)
     ranges = (analyses if free is inference else Analyses.of(free)).get(value_ranges)
     verdict = follow_rows(free, dim, ranges.of)
     if verdict.independent:
-        return replace(found, independent=True), verdict
+        return replace(found, independent=True)
     node = verdict.node
-    found = replace(
+    return replace(
         found,
         independent=verdict.independent,
         reason=f"{node.op_type} {verdict.reason}" if node else verdict.reason,
         node=node.key if node else None,
         path=tuple(_waypoint(free, tensor, axis) for tensor, axis in verdict.path),
     )
-    return found, verdict
 
 
 def few_sizes(inference: Inference, dim: Symbol) -> list[int]:

@@ -1,5 +1,5 @@
 """Following the batch axis, to prove that a batch gives what its rows give one at a time."""
 
-from shapeir.analysis.rows.verdict import RowVerdict, follow_rows
+from shapeir.analysis.rows.verdict import follow_rows
 
-__all__ = ["RowVerdict", "follow_rows"]
+__all__ = ["follow_rows"]

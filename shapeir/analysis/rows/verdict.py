@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from shapeir.analysis.axes import Factor
 from shapeir.analysis.contract import Contract
 from shapeir.analysis.rows.context import IntervalOf, RowContext
 from shapeir.analysis.rows.states import Dataless, Obstacle, Rows, State, worst
@@ -24,13 +23,6 @@ class RowVerdict:
     node: Node | None = None  # where the rows first mix, or what is in the way
     reason: str = ""  # a phrase that follows the name of that node's operator
     path: tuple[tuple[str, int], ...] = ()  # each tensor and axis of the batch, from an input on
-    states: Mapping[str, State] = field(default_factory=dict, repr=False)
-
-    def factor(self, tensor: str) -> Factor | None:
-        """Return where a tensor has the batch, if each row has there what it gives alone."""
-        state = self.states.get(tensor)
-        is_plain = isinstance(state, Rows) and not (state.counts_rows or state.is_list)
-        return state.factor if isinstance(state, Rows) and is_plain else None
 
 
 def follow_rows(inference: Inference, batch: Symbol, interval: IntervalOf) -> RowVerdict:
@@ -47,14 +39,12 @@ def follow_rows(inference: Inference, batch: Symbol, interval: IntervalOf) -> Ro
     context.node = None
     obstacles = [_of_output(context, node) for node in graph.outputs]
     if (obstacle := worst(*obstacles)) is None:
-        return RowVerdict(True, states=context.states)
+        return RowVerdict(True)
     path = [*_way_back(context, obstacle.tensor)][::-1]
     obstacle, path = _at_cut(context, obstacle, path)
     mixes = obstacle.mixes and _has_witness(context, obstacle.harmless)
     marks = tuple((tensor, rows.axis) for tensor, rows in path)
-    return RowVerdict(
-        False if mixes else None, obstacle.node, obstacle.reason, marks, context.states
-    )
+    return RowVerdict(False if mixes else None, obstacle.node, obstacle.reason, marks)
 
 
 def _of_input(context: RowContext, node: Node) -> State:

@@ -3,8 +3,6 @@ from collections import Counter
 
 import pytest
 
-from shapeir.analysis.axes import Factor
-from shapeir.analysis.batch import batch_factor
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import value_ranges
 from shapeir.analysis.rows import follow_rows
@@ -205,15 +203,6 @@ def test_an_operator_without_axes_is_in_the_way():
 def test_the_path_follows_the_axis():
     found = verdict(graph(f"{TIME_FIRST} y = Softmax<axis=1>(t)"))
     assert found.path == (("x", 0), ("t", 1))
-
-
-def test_each_tensor_tells_where_it_has_the_batch():
-    body = f"{TIME_FIRST} f = Flatten<axis=2>(t) y = Softmax<axis=0>(f)"
-    analyses = Analyses.of(check(graph(body), passes="shape-inference").inference)
-    rows, length = analyses.inference.value("m").shape
-    assert batch_factor(analyses, "t") == Factor(1, rows)
-    assert batch_factor(analyses, "f") == Factor(0, rows, length)
-    assert batch_factor(analyses, "y") is None
 
 
 @pytest.mark.parametrize(("given", "independent"), [("0..5", True), ("0..6", None), (None, None)])
