@@ -11,7 +11,7 @@ from shapeir.files import ModelFile
 from shapeir.files.wire import header
 from shapeir.graph.annotation import reserved_names
 from shapeir.graph.attributes import text
-from shapeir.graph.functions import callee, domain_of, nested_nodes
+from shapeir.graph.functions import callee, id_of, nested_nodes
 from shapeir.graph.graph import Graph
 from shapeir.graph.naming import free
 from shapeir.graph.nodes import Node
@@ -89,7 +89,7 @@ def _named(graph: Graph, tensor: str) -> onnx.ValueInfoProto:
 
 def _called(source: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> list[onnx.FunctionProto]:
     """Return the functions that some nodes call, directly or not, in the model's order."""
-    functions = {(domain_of(f.domain), f.name, f.overload): f for f in source.functions}
+    functions = {id_of(f): f for f in source.functions}
     unused = dict(functions)
     pending = [nodes] if functions else []
     while pending:

@@ -21,6 +21,10 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {domain_of(opset.domain): opset.version for opset in imports}
 
 
+def id_of(function: onnx.FunctionProto) -> FunctionId:
+    return domain_of(function.domain), function.name, function.overload
+
+
 def callee(node: onnx.NodeProto) -> FunctionId:
     return domain_of(node.domain), node.op_type, node.overload
 
@@ -29,7 +33,7 @@ class Functions:
     """A model's functions. Those that reach themselves are `recursive`."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.by_id = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
+        self.by_id = {id_of(function): function for function in model.functions}
         self.recursive: dict[FunctionId, list[FunctionId]] = {}  # with a cycle that each reaches
         if self.by_id:
             self._measure(model.graph)
@@ -65,6 +69,16 @@ def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         for attribute in node.attribute:
             if attribute.type == attribute.GRAPH:
                 yield from nested_nodes(attribute.g.node)
+
+
+def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes of the graph and of the functions, with those in their subgraphs."""
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        yield from nested_nodes(nodes)
+
+
+def subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+    return (field.g for node in nodes for field in node.attribute if field.HasField("g"))
 
 
 def instantiate(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.FunctionProto:

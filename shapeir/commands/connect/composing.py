@@ -17,7 +17,7 @@ from shapeir.commands.connect.runs import DynamicAxis, Namespace, Owned, Stage
 from shapeir.files.model_file import MAX_CONSTANT_BYTES, DataFault, ModelFile
 from shapeir.files.tensors import tensors_in
 from shapeir.graph.attributes import text
-from shapeir.graph.functions import callee, domain_of, nested_nodes, opsets_of
+from shapeir.graph.functions import all_nodes, callee, id_of, opsets_of
 from shapeir.graph.naming import SEPARATOR
 
 
@@ -164,10 +164,9 @@ class Composition:
 
 def _set_functions_apart(model: onnx.ModelProto, mark: str) -> None:
     """Mark a model's functions and their calls, as another model may use the same names."""
-    known = {(domain_of(f.domain), f.name, f.overload) for f in model.functions}
-    for nodes in (model.graph.node, *(f.node for f in model.functions)) if known else ():
-        for node in nested_nodes(nodes):
-            if callee(node) in known:
-                node.overload = mark + node.overload
+    known = {id_of(f) for f in model.functions}
+    for node in all_nodes(model) if known else ():
+        if callee(node) in known:
+            node.overload = mark + node.overload
     for function in model.functions:
         function.overload = mark + function.overload

@@ -11,7 +11,7 @@ import onnx
 from shapeir.commands.extract.drafts import Draft, RecordedRun
 from shapeir.graph import Node
 from shapeir.graph.cutting import needed_nodes
-from shapeir.graph.functions import nested_nodes
+from shapeir.graph.functions import nested_nodes, subgraphs
 from shapeir.graph.naming import free
 
 _MOST_ERROR = 0.1
@@ -86,8 +86,7 @@ def _rename(piece: onnx.GraphProto, wanted: Mapping[str, str], taken: Collection
     """Rename tensors, and move aside those that have one of the new names."""
     names = {name: free(f"{name}_reference", taken) for name in wanted.values()} | dict(wanted)
     nodes = [*nested_nodes(piece.node)]
-    bodies = (value.g for node in nodes for value in node.attribute if value.HasField("g"))
-    for body in (piece, *bodies):
+    for body in (piece, *subgraphs(nodes)):
         named: Sequence[Any] = (*body.input, *body.output, *body.value_info, *body.initializer)
         for value in named:
             if value.name in names:

@@ -14,7 +14,7 @@ from onnx import helper
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.probes import Scope, import_default
-from shapeir.graph.functions import nested_nodes
+from shapeir.graph.functions import nested_nodes, subgraphs
 from shapeir.tensor import DType, TensorShape
 
 
@@ -67,5 +67,4 @@ def _scopes(model: onnx.ModelProto) -> Iterator[Scope]:
     outermost: list[Scope] = [model.graph, *model.functions]
     for scope in outermost:
         yield scope
-        fields = (field for node in nested_nodes(scope.node) for field in node.attribute)
-        yield from (field.g for field in fields if field.HasField("g"))
+        yield from subgraphs(nested_nodes(scope.node))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import onnx
 from onnx import helper
 
-from shapeir.graph.functions import FunctionId, domain_of, opsets_of
+from shapeir.graph.functions import FunctionId, domain_of, id_of, opsets_of
 from shapeir.graph.graph import Graph
 from shapeir.graph.loading import build
 
@@ -40,4 +40,4 @@ def write_function(model: onnx.ModelProto, name: FunctionId, body: onnx.GraphPro
 
 def _find(model: onnx.ModelProto, name: FunctionId) -> onnx.FunctionProto:
     functions = reversed(model.functions)  # of two with one name, the loader takes the last
-    return next(f for f in functions if (domain_of(f.domain), f.name, f.overload) == name)
+    return next(f for f in functions if id_of(f) == name)

@@ -19,7 +19,7 @@ from shapeir.files.tensors import tensors_in
 from shapeir.graph import Graph, naming
 from shapeir.graph.attributes import text
 from shapeir.graph.editing.applying import set_names
-from shapeir.graph.functions import nested_nodes
+from shapeir.graph.functions import all_nodes, nested_nodes, subgraphs
 from shapeir.tensor import DType
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type", "precision")
@@ -37,7 +37,7 @@ def widened(graph: Graph) -> ModelFile | None:
             wide = converter.converted(deepcopy(tensor))
             wide.name = tensor.name
             tensor.CopyFrom(wide)
-    for node in _nodes(model):
+    for node in all_nodes(model):
         for attribute in node.attribute:
             if attribute.name in _TYPE_ATTRIBUTES and attribute.i == DType.FLOAT16:
                 attribute.i = DType.FLOAT
@@ -49,22 +49,13 @@ def widened(graph: Graph) -> ModelFile | None:
     return None if model == graph.file.proto else converter.file_of(model)
 
 
-def _nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    for nodes in (model.graph.node, *(function.node for function in model.functions)):
-        yield from nested_nodes(nodes)
-
-
-def _subgraphs(nodes: Iterator[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
-    return (field.g for node in nodes for field in node.attribute if field.HasField("g"))
-
-
 def _annotations(model: onnx.ModelProto, fed: set[str]) -> Iterator[onnx.ValueInfoProto]:
     """Yield every declared type, but those of the model's inputs and outputs."""
     yield from (value for value in model.graph.input if value.name not in fed)
     yield from model.graph.value_info
     for function in model.functions:
         yield from function.value_info
-    for graph in _subgraphs(_nodes(model)):
+    for graph in subgraphs(all_nodes(model)):
         yield from (*graph.input, *graph.value_info, *graph.output)
 
 
@@ -93,7 +84,7 @@ def _cast_ports(graph: onnx.GraphProto, inner: dict[str, str], fed: set[str]) ->
         *graph.value_info,
         *(tensor for tensor in graph.initializer if tensor.name not in fed),
     ]
-    for body in _subgraphs(nested_nodes(graph.node)):
+    for body in subgraphs(nested_nodes(graph.node)):
         values += (*body.input, *body.initializer, *body.value_info, *body.output)
     for value in values:
         if value.name in inner:
