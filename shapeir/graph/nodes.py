@@ -118,6 +118,19 @@ class Node:
         return self.body.owner
 
     @property
+    def owners(self) -> Iterator[Node]:
+        """The nodes that it runs inside, the nearest first."""
+        owner = self.owner
+        while owner:
+            yield owner
+            owner = owner.owner
+
+    @property
+    def outermost(self) -> Node:
+        """The node of the main graph that it is, or that it runs inside."""
+        return self.owner.outermost if self.owner else self
+
+    @property
     def attributes(self) -> dict[str, Any]:
         """The attributes that the node spells out, as Python values."""
         found = self.proto.attribute if self.is_operator else ()

@@ -226,12 +226,8 @@ class IndexFlow:
 
     def _is_avoided(self, node: Node) -> bool:
         """Return whether the values themselves decide if the branch or loop of a node runs."""
-        owner = node.owner
-        while owner:
-            if any(map(self.is_influenced, self._inference.control.of(owner).deciders)):
-                return True
-            owner = owner.owner
-        return False
+        controls = map(self._inference.control.of, node.owners)
+        return any(self.is_influenced(name) for control in controls for name in control.deciders)
 
     def is_influenced(self, tensor: str) -> bool:
         """Return whether a tensor may depend on the elements, and not just on their number."""

@@ -141,10 +141,9 @@ def _is_used(axes: DynamicAxes, start: TensorAxis, cuts: Mapping[Node, Sequence[
 
 def _shifts_each_trip(axes: DynamicAxes, node: Node, slot: int, axis: int | None) -> bool:
     """Return whether a node moves positions in a loop, which may bring any of them to the front."""
-    owner, inference = node.owner, axes.inference
-    while owner and not inference.control.of(owner).carried:
-        owner = owner.owner
-    found = inference.axes(node) if owner and Trait.COPIES in inference.traits(node) else None
+    inference = axes.inference
+    in_loop = any(inference.control.of(owner).carried for owner in node.owners)
+    found = inference.axes(node) if in_loop and Trait.COPIES in inference.traits(node) else None
     if not found or axis is None:
         return False
     return all(link.use is not Use.KEPT for link in found.targets(slot, axis))

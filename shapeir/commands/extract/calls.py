@@ -12,7 +12,7 @@ from typing import Unpack
 import onnx
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.extract.pieces import loadable, outermost
+from shapeir.commands.extract.pieces import loadable
 from shapeir.errors import OptionError
 from shapeir.files import ModelSource, read_model
 from shapeir.files.repacking import write_piece
@@ -105,13 +105,13 @@ def _require_cuttable(graph: Graph, tensor: str) -> None:
         return
     local = (graph.producers.get(body.names.get(tensor, "")) for body in graph.bodies)
     if inner := node or next((n for n in local if n and n.body is not graph.main), None):
-        owner = outermost(inner)
+        owner = inner.outermost
         raise OptionError(
             f"cannot cut at '{tensor}': it exists only inside {owner.key} ({owner.op_type}); "
             f"cut at that node's inputs, or at {_quoted(owner.outputs, 'or')}"
         )
     if (named := graph.by_key.get(tensor)) and named.outputs:
-        made = _quoted(outermost(named).outputs)
+        made = _quoted(named.outermost.outputs)
         raise OptionError(f"'{tensor}' is a node, not a tensor: cut at its result, {made}")
     names = [name for name, node in graph.producers.items() if name and node.body is graph.main]
     close = get_close_matches(tensor, names) or [name for name in names if tensor in name][:3]

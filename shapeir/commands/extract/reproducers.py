@@ -18,7 +18,6 @@ from shapeir.commands.extract.drafts import (
     without_run,
 )
 from shapeir.commands.extract.folder import Folder, Keywords, Staged
-from shapeir.commands.extract.pieces import outermost
 from shapeir.commands.extract.reference import Reference
 from shapeir.commands.extract.search import smallest, way_to, with_sources
 from shapeir.errors import OptionError, ShapeirError
@@ -134,7 +133,7 @@ class _Search:
         seeds = [] if node.op_type == INPUT else [node]
         if not node.is_operator:  # an input or a weight shows its fault only where it is read
             seeds += [reader for name in node.outputs for reader in graph.readers(name)][:1]
-        seeds = [*dict.fromkeys(map(outermost, seeds))]
+        seeds = [*dict.fromkeys(seed.outermost for seed in seeds)]
         if evidence and evidence.counterparts:
             return way_to(graph, seeds, evidence.counterparts)
         if evidence and evidence.needs_sources:

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from onnx import inliner
 
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import build
-
-
-def calls_around(node: Node) -> Iterator[Node]:
-    """Yield the function calls that a node runs inside."""
-    while (owner := node.owner) is not None:
-        if (node := owner).is_function_call:
-            yield owner
 
 
 def inline_functions(graph: Graph, calls: Iterable[Node]) -> None:

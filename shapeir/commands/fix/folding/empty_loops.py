@@ -25,11 +25,11 @@ Known = Mapping[tuple[str, int], object]
 def unfoldable(exact: Inference) -> set[Node]:
     """Return the nodes from which a runtime may infer the dims of such outputs."""
     graph = exact.graph
-    roots = {_outermost(loop).key for loop, _ in _open_outputs(exact)}
+    roots = {loop.outermost.key for loop, _ in _open_outputs(exact)}
     if not roots:
         return set()
     keys = roots.union(*(nx.ancestors(graph, key) for key in roots))
-    return {node for node in graph.operators() if _outermost(node).key in keys}
+    return {node for node in graph.operators() if node.outermost.key in keys}
 
 
 def known_at_load(exact: Inference) -> Known:
@@ -76,9 +76,3 @@ def _declared(loop: Node, slot: int) -> Sequence[int | None] | None:
     kind = body.output[slot].type.tensor_type
     sizes = [size if isinstance(size, int) else None for size in map(stated_size, kind.shape.dim)]
     return sizes if kind.HasField("shape") else None
-
-
-def _outermost(node: Node) -> Node:
-    while node.owner:
-        node = node.owner
-    return node

@@ -15,7 +15,7 @@ from shapeir.commands.fix.dynamic.batch.frozen import DROPPED, FrozenBatch, refu
 from shapeir.commands.fix.dynamic.batch.rewriting import KIND, Rewriter
 from shapeir.commands.fix.dynamic.batch.search import Placement, place_batch
 from shapeir.commands.fix.dynamic.batch.softmax import take_maxima_by_row
-from shapeir.commands.fix.dynamic.functions import calls_around, inline_functions
+from shapeir.commands.fix.dynamic.functions import inline_functions
 from shapeir.dims import Dim, Symbol, evaluate, symbol, symbols_in, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.graph import Graph
@@ -83,7 +83,8 @@ def _rewrite(
     rewriter.declare(is_declared_only)
     if not is_declared_only:
         rewriter.run()
-    if calls := [call for node in rewriter.in_functions for call in calls_around(node)]:
+    owners = (owner for node in rewriter.in_functions for owner in node.owners)
+    if calls := [owner for owner in owners if owner.is_function_call]:
         message = "is replaced by the nodes of its function, which has the batch size in it"
         inlined = [Change(KIND, call.key, message) for call in dict.fromkeys(calls)]
         count = len(graph.file.proto.functions)
