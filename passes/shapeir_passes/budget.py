@@ -83,8 +83,9 @@ class Budget(Pass[bool]):
 
 
 def _report_excess(context: Context, costs: Costs, worst: WorstCase, limit: int) -> None:
-    pinned = {name: size for name, size in context.inference.dims.items() if isinstance(size, int)}
-    sizes = listed(f"{name}={size}" for name, size in {**pinned, **worst.sizes}.items())
+    sizes = listed(
+        f"{name}={size}" for name, size in {**context.inference.pinned, **worst.sizes}.items()
+    )
     levels = [evaluate(peak.bytes, worst.sizes) for peak in costs.peaks]
     lows = [level if isinstance(level, int) else level.bounds[0] for level in levels]
     context.report(

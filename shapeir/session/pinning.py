@@ -28,7 +28,7 @@ def refusal(report: Report) -> Finding | None:
 
 def pin_implied(given: Inference) -> Inference:
     """Return the model with the dims pinned that follow from pinned ones, by a line or a tie."""
-    sizes, pins = given.sizes, _pins(given)
+    sizes, pins = given.sizes, given.pinned
     if given.fails or not pins or len(pins) == len(given.dims):
         return given
     free = given.replay(replace(_without_sizes(sizes), ties=sizes.ties))
@@ -39,7 +39,7 @@ def pin_implied(given: Inference) -> Inference:
 
 def only_pins(given: Inference) -> Inference:
     """Return the model at only the given sizes that are one number. A range decides nothing."""
-    dims = {name: IntegerSet(n, n) for name, n in _pins(given).items()}
+    dims = {name: IntegerSet(n, n) for name, n in given.pinned.items()}
     return given.replay(replace(_without_sizes(given.sizes), dims=dims))
 
 
@@ -49,10 +49,6 @@ def published(report: Report) -> Inference:
     if pinned is not report.inference:
         pinned.publish()
     return pinned
-
-
-def _pins(given: Inference) -> dict[str, int]:
-    return {name: size for name, size in given.dims.items() if isinstance(size, int)}
 
 
 def _without_sizes(sizes: Sizes) -> Sizes:

@@ -107,7 +107,7 @@ class Remedies:
         """What `fix --fold` makes of the model, if it has dims to pin and works at some sizes."""
         inference, declared = self._inference, self._graph.declared.values()
         is_ranked = all(isinstance(kind, TensorShape) and kind.has_rank for kind in declared)
-        given = {name: size for name, size in inference.dims.items() if isinstance(size, int)}
+        given = inference.pinned
         if inference.fails or not is_ranked or given.keys() == inference.dims.keys():
             return None
         if (found := self._context.contract.example(near=typical(declared))) is None:

@@ -29,6 +29,7 @@ from shapeir.analysis.shapes import Inference
 from shapeir.collector import collection_paused
 from shapeir.dims import Condition, Dim, Origin, Symbol, negate, symbols_in, symbols_of
 from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
+from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding
@@ -207,9 +208,12 @@ class Contract:
 
     @cached_property
     def _sizes(self) -> Mapping[str, IntegerSet]:
-        facts, terms = self.inference.facts, self.terms
-        known = {name: facts.values_of(dim) for name, dim in terms.symbols.items()}
-        return narrowed(known, self.ceilings, terms.ties)
+        return self.sizes_by(self.inference.facts)
+
+    def sizes_by(self, facts: Facts) -> dict[str, IntegerSet]:
+        """Return the sizes that some facts, such as those of a solution, leave to each dim."""
+        known = {name: facts.values_of(dim) for name, dim in self.terms.symbols.items()}
+        return narrowed(known, self.ceilings, self.terms.ties)
 
     @cached_property
     def ceilings(self) -> list[Condition]:
@@ -323,9 +327,8 @@ class Contract:
             node, detail = clause.node, f"it needs {clause.need} ({clause.condition})"
         else:
             node, detail = replayed.errors[0].node.key, replayed.errors[0].message
-        pinned = {name: size for name, size in self._given.dims.items() if isinstance(size, int)}
         advice = (
-            Contract(self._unbounded)._instead({**pinned, **sizes}),
+            Contract(self._unbounded)._instead({**self._given.pinned, **sizes}),
             tie_advice(clause.condition, self._given.given) if clause else None,
         )
         return INPUT_SIZE.at(

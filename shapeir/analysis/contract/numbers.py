@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shapeir.analysis.contract.ceilings import narrowed
 from shapeir.analysis.contract.contract import Contract
 from shapeir.analysis.contract.solution import Solution
 from shapeir.dims import Condition, Dim, Origin, Symbol
@@ -48,7 +47,7 @@ def numbers_of(contract: Contract) -> Numbers | None:
     exact, inference = contract.writer.exact.solution, contract.inference
     inputs = {name: _axes(kind) for name, kind in inference.declared.items()}
     pinned = {name: IntegerSet(n, n) for name, n in inference.dims.items() if isinstance(n, int)}
-    known = {**pinned, **sizes_in(contract, exact)}
+    known = {**pinned, **contract.sizes_by(exact.facts)}
     required, meant = _definitions(exact), _definitions(contract.writer.meant.solution)
     ties = {name: Tie(found, False) for name, found in meant.items() if found}
     ties |= {name: Tie(found, True) for name, found in required.items() if found}
@@ -61,12 +60,6 @@ def numbers_of(contract: Contract) -> Numbers | None:
     )
     sizes = {name: known[name] for name in inference.dims}
     return Numbers(inputs, sizes, ties, [*filter(None, sums)], is_complete)
-
-
-def sizes_in(contract: Contract, solution: Solution) -> dict[str, IntegerSet]:
-    """Return the sizes that a solution of the contract leaves to each dim."""
-    known = {name: solution.facts.values_of(dim) for name, dim in contract.terms.symbols.items()}
-    return narrowed(known, contract.ceilings, contract.terms.ties)
 
 
 def _axes(kind: Type) -> list[int | str] | None:

@@ -9,7 +9,6 @@ from shlex import quote
 
 from shapeir.analysis.contract import search
 from shapeir.analysis.contract.contract import Contract
-from shapeir.analysis.contract.numbers import sizes_in
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
 from shapeir.dims import Condition, Symbol, evaluate, ge, le, symbols_in
 from shapeir.dims.conditions import Compare, Relation
@@ -37,7 +36,7 @@ def profile_of(contract: Contract) -> Profile:
     """Return the profile of a contract that is not empty. Raises OptionError if there is none."""
     meant = contract.meant
     terms, solution = meant.writer.meant.terms, meant.writer.meant.solution
-    sizes = sizes_in(meant, solution)
+    sizes = meant.sizes_by(solution.facts)
     tied = {dim.name for dim in solution.defined} | terms.ties.keys()
     free = {name: own for name, own in sizes.items() if name not in tied}
     _require_limits(free)
@@ -53,8 +52,7 @@ def profile_of(contract: Contract) -> Profile:
     halfway = {name: (least[name] + greatest[name]) // 2 for name in free}
     halfway = {name: next(free[name].descending(n), n) for name, n in halfway.items()}
     middle = _between(terms, with_tied(halfway), least, greatest)
-    pinned = {name: size for name, size in meant.inference.dims.items() if isinstance(size, int)}
-    points = [{**pinned, **point} for point in (least, middle, greatest)]
+    points = [{**meant.inference.pinned, **point} for point in (least, middle, greatest)]
     for point in points:
         if not contract.accepts(shapes_at(contract, point)):
             raise OptionError(f"the model fails at {format_sizes(point)}: give other ranges")

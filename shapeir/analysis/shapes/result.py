@@ -120,6 +120,11 @@ class Inference:
         return self._inputs.dims
 
     @property
+    def pinned(self) -> dict[str, int]:
+        """The size of each named input dim that has only one."""
+        return {name: size for name, size in self.dims.items() if isinstance(size, int)}
+
+    @property
     def given(self) -> Mapping[str, IntegerSet]:
         """The sizes that were given for each dim, whether by name or through a shape."""
         return self._inputs.given

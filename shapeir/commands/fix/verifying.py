@@ -213,8 +213,7 @@ class Comparer:
         if not given:
             return [free]
         narrow = free.replay(given)
-        pins = {name: size for name, size in free.dims.items() if isinstance(size, int)}
-        is_taken = all(narrow.dims.get(name) == size for name, size in pins.items())
+        is_taken = all(narrow.dims.get(name) == size for name, size in free.pinned.items())
         if not is_taken:
             narrow = free.replay(
                 replace(enforced, values=given.values, value_ranges=given.value_ranges)

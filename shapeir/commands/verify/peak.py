@@ -88,5 +88,4 @@ def _measure(inference: Inference, trial: Trial, budget: int) -> Peak:
     if answer.ending is not Ending.DONE:
         raise _NotMeasuredError(answer.brief_message)
     idle_bytes, peak_bytes = answer.trace
-    pinned = {name: size for name, size in inference.dims.items() if isinstance(size, int)}
-    return Peak(peak_bytes, idle_bytes, budget, {**pinned, **trial.sizes})
+    return Peak(peak_bytes, idle_bytes, budget, {**inference.pinned, **trial.sizes})
