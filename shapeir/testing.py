@@ -29,7 +29,7 @@ from shapeir.reports.terminal import plain
 from shapeir.session.options import Keywords
 from shapeir.session.report import Report
 from shapeir.tensor import DType, TensorShape
-from shapeir.wording import counted, suggestion
+from shapeir.wording import bracketed, counted, suggestion
 
 __all__ = ["assert_finding", "assert_rule_agrees", "assert_shapes", "assert_valid"]
 
@@ -148,14 +148,10 @@ def _difference(report: Report, name: str, wanted: Any) -> str | None:
     actual = graph.shape(name)
     if isinstance(wanted, TensorShape) and wanted.dtype is not actual.dtype:
         return f"{name}: expected {wanted.dtype} {wanted}, but it is {actual.dtype} {actual}"
-    text = str(wanted) if isinstance(wanted, str | TensorShape) else _bracketed(wanted)
+    text = str(wanted) if isinstance(wanted, str | TensorShape) else bracketed(wanted)
     if text == str(actual) or _dims(text) == _dims(str(actual)):
         return None
     return f"{name}: expected {text}, but it is {actual}"
-
-
-def _bracketed(dims: Sequence[object]) -> str:
-    return f"[{', '.join(map(str, dims))}]"
 
 
 def _dims(text: str) -> tuple[Dim, ...] | None:

@@ -11,6 +11,11 @@ def listed(items: Iterable[object], word: str = "and", most: int = 6) -> str:
     return f"{', '.join(texts[:-1])} {word} {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
+def bracketed(items: Iterable[object]) -> str:
+    """Return `[a, b]`."""
+    return f"[{', '.join(map(str, items))}]"
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     """Return `1 node` or `1,024 nodes`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

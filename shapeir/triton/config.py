@@ -63,8 +63,3 @@ def refusal(setting: str, fault: str, help: str | None = None) -> Finding:
 def fits(sizes: Sequence[int], dims: Sequence[int]) -> bool:
     """Return whether a tensor of these sizes is one that `dims` admits."""
     return len(sizes) == len(dims) and all(dim in (ANY, size) for size, dim in zip(sizes, dims))
-
-
-def spelt(dims: Sequence[int]) -> str:
-    """Return dims as a config writes them."""
-    return f"[{', '.join(map(str, dims))}]"

@@ -9,10 +9,10 @@ from math import prod
 from shapeir.findings import Finding
 from shapeir.findings.triton import TRITON_LOAD
 from shapeir.tensor import TensorShape, describe
-from shapeir.triton.config import ANY, Config, Entry, spelt
+from shapeir.triton.config import ANY, Config, Entry
 from shapeir.triton.schema import NO_TYPE
 from shapeir.triton.signature import ReportedSignature, ReportedTensor
-from shapeir.wording import suggestion
+from shapeir.wording import bracketed, suggestion
 
 _DEFAULT_MAX_BATCH_SIZE = 4
 
@@ -81,8 +81,10 @@ def load_faults(config: Config, signature: ReportedSignature) -> Iterator[Findin
     for entry in config.controls:
         control = signature.inputs.get(entry.name)
         if control and control.dims[1 if config.max_batch_size else 0 :] != (1,):
-            needed = spelt((ANY, 1) if config.max_batch_size else (1,))
-            message = f"control '{entry.name}' is {spelt(control.dims)} in the model, not {needed}"
+            needed = bracketed((ANY, 1) if config.max_batch_size else (1,))
+            message = (
+                f"control '{entry.name}' is {bracketed(control.dims)} in the model, not {needed}"
+            )
             yield TRITON_LOAD.at(control.node, message)
     fed = Counter(entry.name for entry in (*config.inputs, *config.server_inputs))
     for name, port in signature.required.items():
@@ -146,7 +148,8 @@ def _form_fault(entry: Entry, config: Config) -> str | None:
     if entry.reshape == () and not config.max_batch_size:
         return "has an empty reshape, which needs a max_batch_size above 0"
     if _blocks(entry.dims) != _blocks(entry.shape):
-        return f"has dims {spelt(entry.dims)}, which cannot be reshaped to {spelt(entry.shape)}"
+        dims = bracketed(entry.dims)
+        return f"has dims {dims}, which cannot be reshaped to {bracketed(entry.shape)}"
     return None
 
 
@@ -159,22 +162,24 @@ def _blocks(dims: Sequence[int]) -> list[int]:
 def _dims_fault(role: str, entry: Entry, port: ReportedTensor, config: Config) -> str | None:
     if entry.is_ragged:
         is_flat = port.dims == (ANY,)
-        return None if is_flat else f"is ragged, so the model needs [-1], not {spelt(port.dims)}"
+        return (
+            None if is_flat else f"is ragged, so the model needs [-1], not {bracketed(port.dims)}"
+        )
     if role == "output" and entry.name in config.batch_outputs:
         return None
     if not port.dims:
         if all(dim == 1 for dim in entry.shape):
             return None
         what = "is a scalar" if port.is_scalar else "declares no rank"
-        return f"{what}, so Triton accepts only dims of 1, not {spelt(entry.shape)}"
+        return f"{what}, so Triton accepts only dims of 1, not {bracketed(entry.shape)}"
     full, why = entry.shape, ""
     if config.max_batch_size:
         if port.dims[0] != ANY:
-            return f"is {spelt(port.dims)}, and a max_batch_size above 0 needs a dynamic axis 0"
+            return f"is {bracketed(port.dims)}, and a max_batch_size above 0 needs a dynamic axis 0"
         full, why = (ANY, *full), " (with the batch that max_batch_size puts first)"
     if len(full) == len(port.dims) and all(
         port.may_report(axis, size) or (port.dims[axis] == ANY and role == "input")
         for axis, size in enumerate(full)
     ):
         return None
-    return f"is {spelt(full)} in the config{why}, and {spelt(port.dims)} in the model"
+    return f"is {bracketed(full)} in the config{why}, and {bracketed(port.dims)} in the model"

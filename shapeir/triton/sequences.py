@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from shapeir.findings import Finding
-from shapeir.triton.config import ANY, fits, refusal, spelt
+from shapeir.triton.config import ANY, fits, refusal
 from shapeir.triton.schema import NO_TYPE, Message
-from shapeir.wording import listed
+from shapeir.wording import bracketed, listed
 
 _ID = "CONTROL_SEQUENCE_CORRID"
 _ID_TYPES = ("TYPE_UINT64", "TYPE_INT64", "TYPE_UINT32", "TYPE_INT32", "TYPE_STRING")
@@ -67,7 +67,8 @@ def _initial_state_fault(state: Message) -> str | None:
     if initial.data_type != state.data_type:
         return f"has the data_type {initial.data_type}, and the state has {state.data_type}"
     if ANY in initial.dims or not fits(initial.dims, state.dims):
-        return f"has dims {spelt(initial.dims)}, and needs fixed ones that fit {spelt(state.dims)}"
+        dims = bracketed(initial.dims)
+        return f"has dims {dims}, and needs fixed ones that fit {bracketed(state.dims)}"
     if "zero_data" not in initial and "data_file" not in initial:
         return "needs zero_data or a data_file"
     return None

@@ -8,10 +8,10 @@ from shapeir.dims import Symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.findings import Finding, Severity
 from shapeir.tensor import TensorShape
-from shapeir.triton.config import ANY, Config, Entry, fits, refusal, spelt
+from shapeir.triton.config import ANY, Config, Entry, fits, refusal
 from shapeir.triton.schema import Message
 from shapeir.triton.signature import ReportedSignature
-from shapeir.wording import listed, suggestion
+from shapeir.wording import bracketed, listed, suggestion
 
 _SOURCES = ("zero_data", "random_data", "input_data_file")
 
@@ -64,10 +64,10 @@ def _data_fault(data: Message, entry: Entry | None, config: Config) -> str:
     if not any(source in data for source in _SOURCES):
         return f"needs {listed(_SOURCES, 'or')}"
     if min(data.dims, default=0) < 0:
-        return f"has dims {spelt(data.dims)}, and needs a size for each"
+        return f"has dims {bracketed(data.dims)}, and needs a size for each"
     if entry and not fits(data.dims, entry.dims):
         why = " (both leave out the batch)" if config.max_batch_size else ""
-        return f"has dims {spelt(data.dims)}, and the input has {spelt(entry.dims)}{why}"
+        return f"has dims {bracketed(data.dims)}, and the input has {bracketed(entry.dims)}{why}"
     return ""
 
 

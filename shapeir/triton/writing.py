@@ -13,10 +13,10 @@ from shapeir.dims import Dim, Symbol, eq
 from shapeir.errors import ShapeirError
 from shapeir.tensor import TensorShape, describe
 from shapeir.triton.checking import NEEDS_BFLOAT16, bfloat16_tensors, disagreements
-from shapeir.triton.config import ANY, Config, Entry, spelt
+from shapeir.triton.config import ANY, Config, Entry
 from shapeir.triton.loading import entry_for, load_faults
 from shapeir.triton.signature import ReportedSignature
-from shapeir.wording import listed, printable
+from shapeir.wording import bracketed, listed, printable
 
 _MOST_ROWS = 2**31 - 1
 
@@ -135,8 +135,8 @@ def _entry_text(entry: Entry) -> str:
     fields = [
         f'name: "{CEscape(entry.name.encode(), as_utf8=False)}"',
         f"data_type: {entry.data_type}",
-        f"dims: {spelt(entry.dims)}",
+        f"dims: {bracketed(entry.dims)}",
     ]
     if entry.reshape is not None:
-        fields.append(f"reshape {{ shape: {spelt(entry.reshape)} }}")
+        fields.append(f"reshape {{ shape: {bracketed(entry.reshape)} }}")
     return "\n".join(("  {", *(f"    {field}" for field in fields), "  }"))

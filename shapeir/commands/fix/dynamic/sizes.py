@@ -23,10 +23,6 @@ def int64(*numbers: int) -> NDArray[np.int64]:
     return np.array(numbers, np.int64)
 
 
-def shown(dims: Sequence[Dim]) -> str:
-    return f"[{', '.join(map(str, dims))}]"
-
-
 class Inserter(ABC):
     """Inserts operators that compute sizes, and equal ones only once."""
 

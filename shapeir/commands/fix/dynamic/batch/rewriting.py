@@ -18,11 +18,12 @@ from shapeir.commands.fix.dynamic.batch.operands import Operands
 from shapeir.commands.fix.dynamic.batch.search import Placement
 from shapeir.commands.fix.dynamic.batch.sizes import BatchSizes
 from shapeir.commands.fix.dynamic.frozen import listed_axes, operator_of
-from shapeir.commands.fix.dynamic.sizes import int64, shown
+from shapeir.commands.fix.dynamic.sizes import int64
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
 from shapeir.inference import Trait
+from shapeir.wording import bracketed
 
 KIND = "dynamic-batch"
 
@@ -124,7 +125,7 @@ class Rewriter:
         if (own := frozen.place_in_output(name, place)) != place:
             moved = self.sizes.moved(frozen.graph.producers[name], name, place, own)
             self.editor.rewire(name, moved, node)
-            wanted = shown(frozen.grown(name, own, self.sizes.batch))
+            wanted = bracketed(frozen.grown(name, own, self.sizes.batch))
             self._note(node, f"is now {wanted}, so that the rows have an axis of their own")
         self._declare(node, name, own)
 
@@ -170,7 +171,7 @@ class Rewriter:
             return
         self.editor.replace(node, "Reshape", [source, sizes.target(node, wanted)])
         verb = "gives" if node.op_type == "Reshape" else "is now a Reshape to"
-        self._note(node, f"{verb} {shown(wanted)} in place of {shown(frozen.dims(result))}")
+        self._note(node, f"{verb} {bracketed(wanted)} in place of {bracketed(frozen.dims(result))}")
 
     def _gives(self, node: Node, start: Factor, end: Factor) -> bool:
         """Return whether a view gives the wanted shape as it is."""
@@ -277,7 +278,7 @@ class Rewriter:
                 return
             wanted = [wanted[axis] for axis in listed]
         self.editor.set_input(node, slot, self.sizes.vector(node, wanted))
-        self._note(node, f"takes the sizes {shown(wanted)}")
+        self._note(node, f"takes the sizes {bracketed(wanted)}")
 
     def _split(self, node: Node, place: Factor) -> None:
         parts = [self.sizes.dims(name)[place.axis] for name in node.outputs]
@@ -288,7 +289,7 @@ class Rewriter:
             self.editor.set_attribute(node, "split", None)
         else:
             raise refusal(node, "has unequal sizes in an attribute, which needs opset 13 to vary")
-        self._note(node, f"takes the sizes {shown(parts)}")
+        self._note(node, f"takes the sizes {bracketed(parts)}")
 
     def _slice(self, node: Node, place: Factor, is_along: bool) -> None:
         frozen, sizes = self._frozen, self.sizes

@@ -10,12 +10,13 @@ from onnx import TensorProto, helper
 
 from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.dynamic.lengths.plan import Number, Plan, Wanted, refusal
-from shapeir.commands.fix.dynamic.sizes import SizeWriter, int64, shown
+from shapeir.commands.fix.dynamic.sizes import SizeWriter, int64
 from shapeir.commands.fix.dynamic.tables import Builder, TableError, recompute
 from shapeir.dims import Dim, Symbol, product, symbols_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
 from shapeir.tensor import DType
+from shapeir.wording import bracketed
 
 KIND, FORMULA = "dynamic", "formula"
 
@@ -96,7 +97,7 @@ class Rewriter:
         except TableError as error:
             raise refusal(node, f"reads '{name}', which {error}") from None
         self.editor.set_input(node, slot, tensor)
-        self._note(node, f"'{name}' is now {what}, of shape {shown(dims)}", FORMULA)
+        self._note(node, f"'{name}' is now {what}, of shape {bracketed(dims)}", FORMULA)
 
     def _operand(self, node: Node, slot: int, dims: Sequence[Dim]) -> None:
         if node.op_type == "Split" and (node.opset or 0) < 13:
@@ -115,7 +116,7 @@ class Rewriter:
             raise refusal(node, "has its sizes in an attribute, which needs a later opset to vary")
         names = self._frozen.inference.definitions.input_names(node)
         name = names[slot] if slot < len(names) else "sizes"
-        self._note(node, f"takes the {name} {shown(dims)}")
+        self._note(node, f"takes the {name} {bracketed(dims)}")
 
     def _guard(self, node: Node, wanted: Sequence[Dim]) -> None:
         """Check each axis by a Reshape of its own, so that the contract has a line for each."""
@@ -134,7 +135,7 @@ class Rewriter:
             self.editor.replace(node, op_type, axes=axes)
         else:
             self.editor.replace(node, op_type, [*self.editor.inputs_of(node), int64(*axes)])
-        self._note(node, f"is now a {op_type}, as its kernel was all of the axes {shown(axes)}")
+        self._note(node, f"is now a {op_type}, as its kernel was all of the axes {bracketed(axes)}")
 
     def _split_by_slices(self, node: Node, parts: Sequence[Dim]) -> None:
         if (node.opset or 0) < 10:
