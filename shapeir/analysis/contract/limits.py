@@ -15,6 +15,7 @@ from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, evaluate, le, s
 from shapeir.dims.conditions import Compare, Relation
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
+from shapeir.inference.control import closure
 from shapeir.tensor import TensorShape
 
 LARGEST_SIZE = (1 << 62) - 1
@@ -121,12 +122,8 @@ def _halves(box: _Box) -> Iterator[_Box]:
 
 def _input_dims(formula: Dim) -> list[str]:
     """Return the input dims in a formula, and those that bound its other symbols."""
-    seen, pending = set[Symbol](), [*symbols_of(formula)]
-    while pending:
-        if (unknown := pending.pop()) not in seen:
-            seen.add(unknown)
-            pending += symbols_of(unknown.at_most or 0)
-    return sorted(unknown.name for unknown in seen if unknown.origin is Origin.INPUT)
+    found = closure(symbols_of(formula), lambda unknown: symbols_of(unknown.at_most or 0))
+    return sorted(unknown.name for unknown in found if unknown.origin is Origin.INPUT)
 
 
 def _point(sizes: Mapping[str, int]) -> _Box:

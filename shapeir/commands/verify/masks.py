@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapeir.analysis.axes import Factor
 from shapeir.analysis.masks import Mask, find_masks
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, symbols_of
 from shapeir.inference import Use
+from shapeir.inference.control import closure
 
 
 def spans(inference: Inference, mask: Mask) -> set[Dim]:
@@ -67,13 +69,11 @@ class Padding:
         """Follow the positions of a static mask, since an equal size elsewhere says nothing."""
         inference, flow = self._inference, self._inference.axis_flow
         alike = (n for n in inference.declared if self._dims(n)[:2] == (mask.batch, mask.dim))
-        places = [(name, flow.whole(name, 1)) for name in alike]
-        seen = {*places}
-        for tensor, factor in places:
+
+        def onward(place: tuple[str, Factor]) -> list[tuple[str, Factor]]:
+            return [(hop.tensor, hop.factor) for hop in flow.forward(*place) if hop.use is Use.KEPT]
+
+        for tensor, factor in closure([(name, flow.whole(name, 1)) for name in alike], onward):
             is_whole = factor == flow.whole(tensor, factor.axis)
             if is_whole and tensor in inference.graph.main.outputs:
                 yield tensor, factor.axis
-            for hop in flow.forward(tensor, factor):
-                if hop.use is Use.KEPT and (hop.tensor, hop.factor) not in seen:
-                    seen.add((hop.tensor, hop.factor))
-                    places.append((hop.tensor, hop.factor))
