@@ -168,7 +168,7 @@ class IndexFlow:
             return self._copied(node, slot, route)
         if node.domain:
             return None
-        if node.op_type in ("Cast", "CastLike") and slot == 0:
+        if Trait.CASTS in traits and slot == 0:
             if not (result.dtype.is_integer or result.dtype.is_float):
                 return None
             is_narrow = result.dtype.bits < min(source.dtype.bits, 32)

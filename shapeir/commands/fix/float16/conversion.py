@@ -31,6 +31,7 @@ from shapeir.files import ModelFile
 from shapeir.findings import Finding
 from shapeir.graph import Graph, Node
 from shapeir.graph.loading import build
+from shapeir.inference import Trait
 from shapeir.inference.control import closure
 from shapeir.pipeline import Pipeline
 from shapeir.tensor import DType
@@ -263,7 +264,7 @@ def _rounded(array: NDArray[Any]) -> NDArray[Any]:
 
 def _computes(inference: Inference, node: Node, dtype: DType) -> bool:
     """Return whether a node works out a tensor of that type. A Cast or a Constant does not."""
-    if node.bodies or node.operator in ("Cast", "CastLike", "Constant"):
+    if node.bodies or node.operator == "Constant" or Trait.CASTS in inference.traits(node):
         return False
     return any(inference.value(name).shape.dtype is dtype for name in node.outputs if name)
 

@@ -232,7 +232,7 @@ class _Needs:
     def _is_count(self, tensor: str) -> bool:
         """Return whether a tensor was cast from integers that may be large. A mask was not."""
         node = self._floats.graph.producers[tensor]
-        if node.op_type not in ("Cast", "CastLike"):
+        if not node.is_operator or Trait.CASTS not in self._inference.traits(node):
             return False
         if not self._inference.value(node.inputs[0]).shape.dtype.is_integer:
             return False
