@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from onnx import TensorProto
+from onnx import helper
 
 from shapeir.analysis.axes import Factor
 from shapeir.commands.fix.dynamic.batch.assignments import Assignment
@@ -143,9 +143,6 @@ class IndexWriter:
         return self._sizes.insert(node, "Gather", positions, indices)
 
     def _number(self, node: Node, size: Dim, dtype: type) -> Operand:
-        sizes = self._sizes
         if isinstance(size, int):
             return np.array(size, dtype)
-        number = sizes.insert(node, "Reshape", sizes.vector(node, [size]), int64())
-        is_narrow = dtype is np.int32
-        return sizes.insert(node, "Cast", number, to=TensorProto.INT32) if is_narrow else number
+        return self._sizes.scalar(node, size, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

@@ -39,7 +39,7 @@ def plan_reshape(plan: Plan, node: Node) -> Wanted | None:
         for axis, dim in enumerate(target)
         if axis in computed or (dim == -1 and isinstance(plan.frozen.dims(result)[axis], int))
     ]
-    old, new = plan.dims(source), [*plan.frozen.dims(result)]
+    old = plan.dims(source)
     given = [old[axis] if dim == 0 and old[axis:] else dim for axis, dim in enumerate(target)]
     if computed and product(given) == product(old):
         grown: Wanted = {}
@@ -49,8 +49,7 @@ def plan_reshape(plan: Plan, node: Node) -> Wanted | None:
         **{axis: plan.factors(dim) for axis, dim in enumerate(given) if plan.old.grows(dim)},
         **{axis: factors for axis, factors in grown.items() if axis not in computed},
     }
-    for axis, factors in grown.items():
-        new[axis] = plan.wholes.get(product(factors), product(factors))
+    new = plan.grown_dims(result, grown)
     entries = [dim if size in (-1, want) else want for dim, size, want in zip(target, given, new)]
     if any(entries[axis] != target[axis] for axis in grown):
         plan.edits.sizes[node, 1] = entries

@@ -160,13 +160,17 @@ class Plan:
 
     def grown_value(self, tensor: str, grown: Wanted, value: Value | None = None) -> Value:
         """Return the value of a tensor of the original, once some of its axes have grown."""
-        kind, dims = self.frozen.inference.value(tensor).type, [*self.frozen.dims(tensor)]
+        kind = self.frozen.inference.value(tensor).type
         if not isinstance(kind, TensorShape) or not kind.has_rank:
             return value or Value(kind)
+        # Bounds on the elements may rest on a number that is rewritten.
+        return Value(kind.with_dims(*self.grown_dims(tensor, grown)), value and value.elements)
+
+    def grown_dims(self, tensor: str, grown: Wanted) -> list[Dim]:
+        dims = [*self.frozen.dims(tensor)]
         for axis, factors in grown.items():
             dims[axis] = self.wholes.get(product(factors), product(factors))
-        # Bounds on the elements may rest on a number that is rewritten.
-        return Value(kind.with_dims(*dims), value and value.elements)
+        return dims
 
     def frozen_numbers(self, tensor: str) -> list[int] | None:
         """Return the elements of a small tensor, unless the graph computes them from a new dim."""

@@ -79,9 +79,7 @@ class Rewriter:
 
     def _table(self, node: Node, slot: int, wanted: Wanted) -> None:
         plan, name = self._plan, node.inputs[slot]
-        dims = [*self._frozen.dims(name)]
-        for axis, factors in wanted.items():
-            dims[axis] = plan.wholes.get(product(factors), product(factors))
+        dims = plan.grown_dims(name, wanted)
         if (array := plan.constants.value(name)) is None:
             raise refusal(node, f"reads '{name}', which must grow and whose values are not known")
         orders = {product(factors): factors for factors in wanted.values() if factors[1:]}
