@@ -78,8 +78,7 @@ def _read(
     path: Path, reader: Callable[[Path, Sequence[str]], Arrays], inference: Inference
 ) -> Arrays:
     """Return the arrays at a path, each in the dtype of its input."""
-    graph = inference.graph
-    needed = [node.outputs[0] for node in graph.inputs if node not in graph.stored]
+    needed = [node.outputs[0] for node in inference.graph.inputs]
     try:
         arrays = reader(path, needed or [*inference.declared])
         return {name: _converted(name, array, inference) for name, array in arrays.items()}

@@ -49,7 +49,7 @@ def compare_models(
 
     Raises `ShapeirError` if `other` does not load, or needs an input that the model does not have.
     """
-    needed = (node.outputs[0] for node in other.graph.inputs if node not in other.graph.stored)
+    needed = (node.outputs[0] for node in other.graph.inputs)
     if missing := [f"'{name}'" for name in needed if name not in inference.declared]:
         raise OptionError(f"the reference needs {listed(missing)}, which the model does not take")
     names = output_names(inference, other)

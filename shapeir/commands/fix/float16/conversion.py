@@ -229,8 +229,7 @@ class _Converter:
         generated = len(self._samples) - len(self._real)
         files = copy.inference.graph.file, self._wide.graph.file
         kept = grouped(DType.FLOAT, why)
-        graph = self._given.graph
-        needed = (node.outputs[0] for node in graph.inputs if node not in graph.stored)
+        needed = (node.outputs[0] for node in self._given.graph.inputs)
         left_out = [name for name in needed if any(name not in arrays for arrays in self._real)]
         return Conversion(
             *files, changes, kept, self._real, left_out, generated, self._error, bool(copy.narrow)

@@ -56,8 +56,7 @@ def masks_of(subject: Subject) -> list[Mask]:
 
 def _fed(inference: Inference) -> list[str]:
     """Return the inputs that are tensors, and have no default."""
-    stored = {node.outputs[0] for node in inference.graph.stored}
-    free = (name for name in inference.declared if name not in stored)
+    free = (node.outputs[0] for node in inference.graph.inputs)
     return [name for name in free if isinstance(inference.value(name).type, TensorShape)]
 
 

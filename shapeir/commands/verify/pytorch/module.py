@@ -39,7 +39,7 @@ class ModuleReference:
     def __init__(self, module: torch.nn.Module, inference: Inference) -> None:
         self.module = module = _unwrapped(module)
         self._graph = graph = inference.graph
-        inputs = [node.outputs[0] for node in graph.inputs if node not in graph.stored]
+        inputs = [node.outputs[0] for node in graph.inputs]
         self._outputs = {name: inference.value(name).type for name in graph.main.outputs}
         self._signature = _signature(module)
         self._bindings = bindings(self._signature, inputs)
