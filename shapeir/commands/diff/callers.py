@@ -46,9 +46,6 @@ class Callers:
     def proves(self, condition: Condition) -> bool:
         return not self.exist or condition in self._clauses or self._facts.proves(condition)
 
-    def simplify(self, dim: Dim) -> Dim:
-        return self._facts.simplify(dim)
-
     def breaking(self, condition: Condition) -> dict[str, int] | None:
         """Return a call at which a condition on the dims is false, or None if there is none.
 

@@ -34,7 +34,7 @@ class Observed:
 
 
 class Recording:
-    """Its `entries` are in the order in which they were made. Close it to free the disk."""
+    """It yields its entries in the order in which they were made. Close it to free the disk."""
 
     def __init__(self) -> None:
         self.failure: str | None = None  # why the entries end before the run does
@@ -43,10 +43,6 @@ class Recording:
         self._stored: dict[Observed, Stored] = {}
         self._folder = TemporaryDirectory(prefix="shapeir-")
         self._path = Path(self._folder.name, "values").absolute()
-
-    @property
-    def entries(self) -> list[Observed]:
-        return [*self._stored]
 
     def array(self, entry: Observed) -> NDArray[Any]:
         """Read an entry's values. Nothing is cached, and the array may be read-only."""

@@ -42,7 +42,7 @@ def test_feeds_and_weights_come_first_and_then_what_the_nodes_make():
     text = """g (float[2] x) => (float[2] y) <float[2] w = {3, 4}> {
         c = Constant<value_float = 2.0>()  a = Add(x, w)  y = Mul(a, c) }"""
     with record(shapeir.check(model(text)).inference, {"x": X}) as recording:
-        found = [(entry.tensor, recording.array(entry).tolist()) for entry in recording.entries]
+        found = [(entry.tensor, recording.array(entry).tolist()) for entry in recording]
     assert found == [("x", [1, 2]), ("w", [3, 4]), ("c", 2), ("a", [4, 6]), ("y", [8, 12])]
 
 
@@ -70,7 +70,7 @@ def test_past_the_limit_of_trips_the_outputs_are_still_whole(runtime, monkeypatc
     with record(inference, {"x": X, "n": np.array(4)}, runtime) as recording:
         assert [entry.trips for entry in recording if entry.tensor == "w"] == [(0,), (1,)]
         assert recording.cut_short == {"Loop:y"}
-        assert recording.entries[-1].shape == (4, 2)
+        assert [*recording][-1].shape == (4, 2)
 
 
 def test_a_scan_is_seen_along_its_axis_and_in_its_direction(seen):
@@ -145,7 +145,7 @@ def test_a_run_that_fails_keeps_what_it_made(runtime):
     inference = shapeir.check(model(text)).inference
     with record(inference, {"x": X, "i": np.array([7])}, runtime) as recording:
         assert recording.failure.startswith("at pick: indices element out of data bounds")
-        assert recording.array(recording.entries[-1]).tolist() == [-1, -2]
+        assert recording.array([*recording][-1]).tolist() == [-1, -2]
 
 
 @pytest.mark.parametrize("where", ["inline", "external", "replaced"])
@@ -189,7 +189,7 @@ def test_arrays_are_copied_until_the_limit_of_disk(monkeypatch):
         entry = recording.add("first", array, (3,))
         array += 1
         recording.add("second", array)
-        assert recording.entries == [entry]
+        assert [*recording] == [entry]
         assert recording.array(entry).tolist() == [[0, 3], [1, 4], [2, 5]]
         assert "more than the limit" in recording.failure
     assert not recording._path.exists()
