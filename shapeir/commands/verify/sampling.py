@@ -233,14 +233,15 @@ def _samples_of(other: Planner, planner: Planner) -> Iterator[Sample]:
 
 
 def _constants(graph: Graph) -> Iterator[int]:
-    """Yield the numbers in a model that may be the size of an example."""
+    """Yield the largest number of each constant that may be the size of an example."""
     for node in graph.operators():
         values = [graph.small_constant(name) for name in node.inputs if name]
         values += (np.array(v) for v in node.attributes.values() if _is_integers(v))
         for array in values:
-            if array is not None and array.dtype.kind in "iu":
-                sizes = map(abs, array.ravel().tolist())
-                yield from (size for size in sizes if size <= _LARGEST_CONSTANT)
+            # Narrower integers are quantised weights.
+            if array is not None and array.dtype.kind in "iu" and array.itemsize >= 4:
+                sizes = np.abs(array.astype(np.float64))
+                yield int(sizes.max(initial=0, where=sizes <= _LARGEST_CONSTANT))
 
 
 def _is_integers(value: object) -> bool:
