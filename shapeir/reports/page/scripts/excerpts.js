@@ -23,7 +23,7 @@ function attributeLines(node, culprits) {
   const blamed = culprits.filter((culprit) => culprit.node === node && culprit.attribute);
   const marked = new Set(blamed.map(({ attribute }) => attribute));
   const lines = [...new Set([...marked, ...spelled.keys()])].map((name) => [
-    spelled.has(name) ? `${name} = ${spelled.get(name)}` : name,
+    `${name} = ${spelled.get(name) ?? "its default"}`,
     marked.has(name) ? "attribute marked" : "attribute aside",
   ]);
   if (lines.length <= MOST_ATTRIBUTES) return lines;
