@@ -102,7 +102,7 @@ def test_the_batch_is_followed_from_the_input_to_where_it_mixes(visit):
     assert shown["b0"] == ["[6, batch]", "through 9 nodes", "on axis 1"]
     assert shown["b10"] == ["[6, batch]", "on axis 1"]
     assert tab.texts(".finding .label .marked") == ["batch"] * 3
-    assert tab.texts(".finding .box .marked") == ["perm = its default", "axis = 1"]
+    assert tab.texts(".finding .box .marked") == ["axis = 1"]
     assert tab.texts(".finding .box.cause > title") == ["turn"]
 
 
