@@ -99,15 +99,7 @@ function pointUnder({ clientX, clientY }) {
   return distances.reduce((best, each, at) => (each < distances[best] ? at : best), 0);
 }
 
-function walkErrors(event) {
-  const leap = Math.ceil(points.length / 20);
-  const steps = { ArrowLeft: -1, ArrowRight: 1, PageUp: -leap, PageDown: leap };
-  const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-  if (event.key === "Enter") reveal(comparison.nodes[currentPoint]);
-  if (!step || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  showPoint(currentPoint + step);
-}
+const walkErrors = (event) => walkAlong(event, comparison.nodes, currentPoint, showPoint);
 
 /** Returns the error of each tensor. In a loop, it is that of the trip nearest to a point. */
 function errorsNear(point) {

@@ -195,14 +195,18 @@ function showMemory() {
 }
 
 function walkChart(event) {
-  if (!levels) return;
-  const [at, leap] = [cursor ?? levels.peak, Math.ceil(memory.nodes.length / 20)];
+  if (levels) walkAlong(event, memory.nodes, cursor ?? levels.peak, moveCursor);
+}
+
+/** Handles a key in a chart whose cursor is `at` one of the `charted` nodes. */
+function walkAlong(event, charted, at, moveTo) {
+  const leap = Math.ceil(charted.length / 20);
   const steps = { ArrowLeft: -1, ArrowRight: 1, PageUp: -leap, PageDown: leap };
   const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-  if (event.key === "Enter" && at in memory.nodes) reveal(memory.nodes[at]);
+  if (event.key === "Enter" && at in charted) reveal(charted[at]);
   if (!step || event.altKey || event.metaKey) return;
   event.preventDefault();
-  moveCursor(at + step);
+  moveTo(at + step);
 }
 
 function startMemory() {
