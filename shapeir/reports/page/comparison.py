@@ -104,6 +104,7 @@ class ComparisonSection:
             "twins": [part for pair in pairs for part in tables.name(pair.theirs.tensor)],
             "jump": steps.index(divergence.start) if divergence.start else None,
             "suspects": [structure.nodes[node.key] for node in divergence.nodes[:MOST_RELATED]],
+            "isWeight": bool(divergence.weight),
             "isFault": bool(self.finding and self.finding.node and divergence.start),
         }
 

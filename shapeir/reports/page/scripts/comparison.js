@@ -115,7 +115,8 @@ function drawStart(canvas) {
   const focus = isFault ? Math.max(jumping, suspects[0]) : jumping;
   const causes = jump === null ? [] : suspects.filter((node) => node < focus);
   const role = jump === null ? "grows most at" : focus === jumping ? "jumps at" : "cause";
-  const blamed = isFault ? causes.filter((node) => node === suspects[0]) : [];
+  const likely = comparison.isWeight ? [suspects[0]] : [...causes, focus];
+  const blamed = isFault && causes.length ? likely : [];
   const shown = { related: causes, culprits: blamed.map((node) => ({ node, operand: null })) };
   const around = excerpt(focus, { ...shown, role, kind: isFault ? "error" : "info", depth: 2 });
   const errors = errorsNear(jump ?? comparison.nodes.indexOf(focus));
