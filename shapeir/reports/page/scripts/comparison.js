@@ -114,7 +114,7 @@ function drawStart(canvas) {
   // The likeliest cause may follow the jump, if the reference has both in one node.
   const focus = isFault ? Math.max(jumping, suspects[0]) : jumping;
   const causes = jump === null ? [] : suspects.filter((node) => node < focus);
-  const role = jump === null ? "grows most at" : focus === jumping ? "jumps at" : "cause";
+  const role = jump === null ? "grows most at" : focus === jumping ? "jumps at" : "error";
   const likely = comparison.isWeight ? [suspects[0]] : [...causes, focus];
   const blamed = isFault && causes.length ? likely : [];
   const shown = { related: causes, culprits: blamed.map((node) => ({ node, operand: null })) };
