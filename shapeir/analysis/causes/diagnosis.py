@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, zip_longest
 
+from shapeir.analysis.causes.choices import Choice, Choices
 from shapeir.analysis.causes.lineage import Lineage, Role, TraceStep
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Culprit, Finding
@@ -90,14 +91,17 @@ class Trail:
 
 
 class Diagnosis:
-    def __init__(self, lineage: Lineage, requirements: Sequence[Requirement]) -> None:
-        self._lineage = lineage
+    def __init__(
+        self, lineage: Lineage, choices: Choices, requirements: Sequence[Requirement]
+    ) -> None:
+        self._lineage, self._choices = lineage, choices
         self._requirements = requirements
         self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
         self._failed: dict[Node, tuple[Fault, list[TraceStep]]] = {}  # with where its dims enter
 
     def findings(self, faults: Sequence[Fault]) -> Iterator[Finding]:
         seen: set[tuple[Node, str]] = set()
+        failed = {fault.node for fault in faults if fault.is_error}
         for fault in faults:
             stops_the_node = fault.is_error and fault.code not in AT_LOAD  # so one is enough
             identity = fault.node, "" if stops_the_node else fault.message
@@ -108,7 +112,9 @@ class Diagnosis:
                 self._lineage.reach = _SHORT_REACH
             trails = self.trails(fault)
             if not fault.is_error or not self._follows_from_another(fault, trails):
-                yield self._finding(fault, trails)
+                is_about_shapes = stops_the_node and fault.code is not DTYPE_MISMATCH
+                mends = self._choices.that_mend(fault.node, failed) if is_about_shapes else []
+                yield self._finding(fault, trails, mends)
 
     def trails(self, fault: Fault | Requirement) -> list[Trail]:
         """Return the way back from each thing that a fault or a requirement is about."""
@@ -162,7 +168,7 @@ class Diagnosis:
                 passed.add(step.node)
         return False
 
-    def _finding(self, fault: Fault, trails: list[Trail]) -> Finding:
+    def _finding(self, fault: Fault, trails: list[Trail], mends: Sequence[Choice]) -> Finding:
         rivals = self._rivals(fault, trails)
         cause = cause_of(trails)
         ranked = suspects(trails)
@@ -173,6 +179,12 @@ class Diagnosis:
             theirs = suspects([trail for rival in rivals for trail in self.trails(rival)])
             culprits = [*(Culprit(rival.node.key) for rival in rivals), *culprits]
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
+        blamed = {culprit.node for culprit in culprits}
+        if unnamed := [choice for choice in mends if choice.node.key not in blamed]:
+            cause = "; ".join(filter(None, (cause, _wrong_choices(unnamed))))
+            ranked = [*ranked[:2], *(choice.node for choice in unnamed), *ranked[2:]]
+        vague = {Culprit(choice.node.key) for choice in mends}
+        culprits = [*(choice.culprit for choice in mends), *(c for c in culprits if c not in vague)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
         finding = fault.code.at(
             fault.node.key,
@@ -239,6 +251,11 @@ def cause_of(trails: Sequence[Trail]) -> str | None:
         for index, (subject, key) in enumerate(islice(named, 2))
     ]
     return ", and ".join(phrases) or None
+
+
+def _wrong_choices(choices: Sequence[Choice]) -> str:
+    ways = ", or with ".join(f"{choice} at {choice.node.key}" for choice in choices)
+    return f"an earlier node may choose the wrong axis, as the shapes fit with {ways}"
 
 
 def culprits_of(trails: Sequence[Trail]) -> list[Culprit]:

@@ -20,6 +20,7 @@ from shapeir.errors import ShapeirError
 from shapeir.graph import Node
 from shapeir.graph.declarations import Names
 from shapeir.inference.application import Application
+from shapeir.inference.binding import Binding
 from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.sweep import Sweep
 from shapeir.inference.values import Value
@@ -137,6 +138,26 @@ class Probes:
                 Value(value.type, tuple(new)) if is_element else Value(value.shape.with_dims(*new))
             )
         return probe, self._run(node, changed)
+
+    def can_run(self, node: Node) -> bool:
+        """Return whether a node has a rule of ours that can run again by itself."""
+        if not node.is_operator or node.bodies or node in self._sweep.graph.broken:
+            return False
+        binding = self.binding(node)
+        return binding.rule is not None and binding.is_builtin
+
+    def binding(self, node: Node) -> Binding:
+        return self._sweep.binding(node)
+
+    def outputs(
+        self, node: Node, binding: Binding, operands: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value]:
+        """Return what a node makes of other attributes and operands. `scope` gets its faults."""
+        refined = [value and self._sweep.refine(value, scope) for value in operands]
+        try:
+            return Application(self._sweep, scope, node, binding, refined).outcome(False)[0]
+        except ShapeirError:
+            return ()
 
     def _run(self, node: Node, changed: Mapping[str, Value]) -> _Rerun:
         sweep, scope = self._sweep, _Forgetful(Facts(()))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from shapeir.analysis.axes import AxisFlow
+from shapeir.analysis.causes.choices import Choices
 from shapeir.analysis.causes.diagnosis import Diagnosis
 from shapeir.analysis.causes.lineage import Lineage
 from shapeir.analysis.causes.probes import Probes
@@ -276,7 +277,7 @@ class Inference:
         """Traces faults and requirements back to their causes."""
         probes = Probes(self._sweep, self.facts)
         lineage = Lineage(self.definitions, self.axis_flow, self.dependence, probes)
-        return Diagnosis(lineage, self.requirements)
+        return Diagnosis(lineage, Choices(self.definitions, probes), self.requirements)
 
     @cached_property
     def findings(self) -> list[Finding]:
