@@ -20,7 +20,7 @@ from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.inference.binding import Binding
 from shapeir.inference.definitions import Definitions
-from shapeir.inference.records import Scope
+from shapeir.inference.records import Fault, Scope
 from shapeir.inference.values import Value
 
 _NAMES = ("axis", "axes", "perm")
@@ -52,13 +52,13 @@ class Choices:
         self._model, self._probes = model, probes
         self._runs_left = _MOST_RUNS
 
-    def that_mend(self, victim: Node, failed: Collection[Node]) -> list[Choice]:
-        """Return other choices at earlier nodes, with each of which `victim` would work."""
+    def that_mend(self, fault: Fault, failed: Collection[Node]) -> list[Choice]:
+        """Return other choices at earlier nodes, each of which would mend a fault."""
         if self._runs_left <= 0:
             return []
-        made = (choice for node in self._ancestors(victim) for choice in self._made_by(node))
+        made = (choice for node in self._ancestors(fault.node) for choice in self._made_by(node))
         tried = islice((choice for choice in made if any(self._others(choice))), _MOST_TRIED)
-        found = (self._better(choice, victim, failed) for choice in tried)
+        found = (self._better(choice, fault, failed) for choice in tried)
         return [*islice(filter(None, found), _MOST_NAMED)]
 
     def _ancestors(self, victim: Node) -> list[Node]:
@@ -102,19 +102,19 @@ class Choices:
             values = [(*old[:at], axis, *old[at + 1 :]) for at in range(len(old)) for axis in free]
         return (replace(made, value=value) for value in values)
 
-    def _better(self, made: Choice, victim: Node, failed: Collection[Node]) -> Choice | None:
-        """Return a choice that mends `victim`, breaks no other node, and fixes no more sizes."""
-        start, end = self._position[made.node], self._position[victim] + 1
+    def _better(self, made: Choice, fault: Fault, failed: Collection[Node]) -> Choice | None:
+        """Return a choice that mends a fault, and neither breaks a node nor limits the sizes."""
+        start, end = self._position[made.node], self._position[fault.node] + 1
         before, after = self._nodes[start:end], self._nodes[end : end + _BEYOND]
         as_it_is = Scope(Facts(()))
-        if victim not in self._failures(made, before, as_it_is, {}):
+        if fault.node not in self._failures(made, before, as_it_is, {}):
             return None  # the fault rests on more than these nodes
         for other in self._others(made):
             scope = Scope(Facts(()))
             values: dict[str, Value] = {}
             if any(self._failures(other, before, scope, values)):
                 continue
-            if _count_fixed(scope) > _count_fixed(as_it_is):
+            if _limits_sizes(fault, scope, as_it_is):
                 continue
             later = self._failures(other, after, scope, values)
             if all(node in failed or not self._probes.can_run(node) for node in later):
@@ -179,6 +179,17 @@ def _orders(perm: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     yield from swapped
     if len(perm) <= _MOST_PERMUTED:
         yield from (order for order in permutations(perm) if order not in swapped)
+
+
+def _limits_sizes(fault: Fault, changed: Scope, as_it_is: Scope) -> bool:
+    """Return whether a change only trades a fault for new limits on the sizes."""
+    if _count_fixed(changed) > _count_fixed(as_it_is):
+        return True
+    is_still_open = any(
+        (needed.node, needed.code, needed.need) == (fault.node, fault.code, fault.need)
+        for needed in changed.requirements
+    )
+    return is_still_open and len(changed.requirements) > len(as_it_is.requirements)
 
 
 def _count_fixed(scope: Scope) -> int:

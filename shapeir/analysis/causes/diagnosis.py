@@ -113,7 +113,7 @@ class Diagnosis:
             trails = self.trails(fault)
             if not fault.is_error or not self._follows_from_another(fault, trails):
                 is_about_shapes = stops_the_node and fault.code is not DTYPE_MISMATCH
-                mends = self._choices.that_mend(fault.node, failed) if is_about_shapes else []
+                mends = self._choices.that_mend(fault, failed) if is_about_shapes else []
                 yield self._finding(fault, trails, mends)
 
     def trails(self, fault: Fault | Requirement) -> list[Trail]:
@@ -181,7 +181,7 @@ class Diagnosis:
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         blamed = {culprit.node for culprit in culprits}
         if unnamed := [choice for choice in mends if choice.node.key not in blamed]:
-            cause = "; ".join(filter(None, (cause, _wrong_choices(unnamed))))
+            cause = "; ".join(filter(None, (cause, _wrong_choices(mends))))
             ranked = [*ranked[:2], *(choice.node for choice in unnamed), *ranked[2:]]
         vague = {Culprit(choice.node.key) for choice in mends}
         culprits = [*(choice.culprit for choice in mends), *(c for c in culprits if c not in vague)]

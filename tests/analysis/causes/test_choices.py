@@ -73,6 +73,11 @@ def test_the_weight_stays_a_possible_cause():
                 [n] y = MatMul(f, w) }""",
             id="the other choice works at one size only",
         ),
+        pytest.param(
+            """g (float[N,M,K,4] a, float[24,3] w) => (float[?,?] y) {
+                [pick] f = Flatten<axis=3>(a)\n [n] y = MatMul(f, w) }""",
+            id="the other choice works at some sizes only",
+        ),
     ],
 )
 def test_a_choice_that_does_not_help_is_not_offered(text):
