@@ -180,6 +180,8 @@ class Diagnosis:
             culprits = [*(Culprit(rival.node.key) for rival in rivals), *culprits]
             ranked = [rivals[0].node, *_interleaved(theirs, ranked)]
         blamed = {culprit.node for culprit in culprits}
+        cleared = {culprit.node for culprit in culprits_of(trails)} - blamed
+        mends = [choice for choice in mends if choice.node.key not in cleared]
         if unnamed := [choice for choice in mends if choice.node.key not in blamed]:
             cause = "; ".join(filter(None, (cause, _wrong_choices(mends))))
             ranked = [*ranked[:2], *(choice.node for choice in unnamed), *ranked[2:]]
