@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from shapeir.wording import printable
 
-_CODE = r"`(?P<code>[^`]+)`"
+_CODE = r"(?<![^\s(])`(?P<code>[^`]+)`(?![^\s.,;:)'])"
 _QUOTED = r"(?<!\w)'(?P<quoted>[^']*)'(?!\w)"
 _WORD = r"(?P<word>[\w/#]+(?:[.:-]+[\w/#]+)*)"
 _MOST_NAMES = 100

@@ -15,6 +15,16 @@ ROUND_TRIP = """g (float[N] x) => (float[N] y) {
     e = Exp(x)\n [narrow] n = Cast<to=10>(e)\n [widen] w = Cast<to=1>(n)\n y = Log(w) }"""
 MASK = """g (float[N,T] x, bool[N,T] keep) => (float[N,T] y) <float low = {-inf}> {
     [masked] s = Where(keep, x, low)\n [weights] y = Softmax(s) }"""
+NAMING_PLUGIN = """
+from shapeir.plugin import Code, as_pass
+
+ODD = Code("odd", "Odd.")
+
+@as_pass
+def odd(context):
+    cause = "it is joined to another"
+    context.report(ODD, "last", "odd", related=["join"], cause=cause, culprits=["top"])
+"""
 
 
 def causes(tab, code):
@@ -85,3 +95,10 @@ def test_the_number_that_freezes_a_dim_is_marked(visit):
     tab = visit(model(text))
     assert causes(tab, "frozen-dim") == ["initializer:t"]
     assert tab.texts(".finding .marked") == ["1"]
+
+
+def test_a_node_is_no_cause_for_having_its_name_in_the_sentence(visit, tmp_path):
+    (plugin := tmp_path / "odd.py").write_text(NAMING_PLUGIN)
+    text = """g (float[N] x) => (float[N] y) {
+        [join] a = Relu(x)\n [top] b = Abs(a)\n [last] y = Neg(b) }"""
+    assert causes(visit(model(text), "--plugin", plugin), "odd") == ["top"]

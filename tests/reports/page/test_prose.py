@@ -18,6 +18,9 @@ NODES = {"/a/Add": 0, "/a/Add_1": 1, "the": 2, "my `odd` node": 3, "<b>": 4, "30
         ("run `fix <x>`", [], "run <code>fix &lt;x&gt;</code>"),
         ("at my `odd` node", ["my `odd` node"], "at [3 my `odd` node]"),
         ("tensor 'a `b`' and a ` alone", [], "tensor &#39;a `b`&#39; and a ` alone"),
+        ("a`b of c`d has no rule", [], "a`b of c`d has no rule"),
+        ("`a of `b has no rule", [], "`a of `b has no rule"),
+        ("(`--dim`), `fix`.", [], "(<code>--dim</code>), <code>fix</code>."),
         ("at <b> or <i>", ["<b>", None], "at [4 &lt;b&gt;] or &lt;i&gt;"),
     ],
 )
