@@ -6,7 +6,7 @@ past it. Here each other choice is tried: the rules run again from that node to 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice, permutations
@@ -20,7 +20,7 @@ from shapeir.findings import Culprit
 from shapeir.graph import Node
 from shapeir.inference.binding import Binding
 from shapeir.inference.definitions import Definitions
-from shapeir.inference.records import Fault, Scope
+from shapeir.inference.records import Fault, Requirement, Scope
 from shapeir.inference.values import Value
 
 _NAMES = ("axis", "axes", "perm")
@@ -54,12 +54,18 @@ class Choices:
 
     def that_mend(self, fault: Fault, failed: Collection[Node]) -> list[Choice]:
         """Return other choices at earlier nodes, each of which would mend a fault."""
+        return self._search(fault.node, lambda made: self._mending(made, fault, failed))
+
+    def that_free(self, requirement: Requirement) -> list[Choice]:
+        """Return other choices at earlier nodes, with which a requirement would fix no size."""
+        return self._search(requirement.node, lambda made: self._freeing(made, requirement))
+
+    def _search(self, victim: Node, better: Callable[[Choice], Choice | None]) -> list[Choice]:
         if self._runs_left <= 0:
             return []
-        made = (choice for node in self._ancestors(fault.node) for choice in self._made_by(node))
+        made = (choice for node in self._ancestors(victim) for choice in self._made_by(node))
         tried = islice((choice for choice in made if any(self._others(choice))), _MOST_TRIED)
-        found = (self._better(choice, fault, failed) for choice in tried)
-        return [*islice(filter(None, found), _MOST_NAMED)]
+        return [*islice(filter(None, map(better, tried)), _MOST_NAMED)]
 
     def _ancestors(self, victim: Node) -> list[Node]:
         """Return the operators in the same body that a node depends on, the nearest first."""
@@ -102,7 +108,7 @@ class Choices:
             values = [(*old[:at], axis, *old[at + 1 :]) for at in range(len(old)) for axis in free]
         return (replace(made, value=value) for value in values)
 
-    def _better(self, made: Choice, fault: Fault, failed: Collection[Node]) -> Choice | None:
+    def _mending(self, made: Choice, fault: Fault, failed: Collection[Node]) -> Choice | None:
         """Return a choice that mends a fault, and neither breaks a node nor limits the sizes."""
         start, end = self._position[made.node], self._position[fault.node] + 1
         before, after = self._nodes[start:end], self._nodes[end : end + _BEYOND]
@@ -119,6 +125,23 @@ class Choices:
             later = self._failures(other, after, scope, values)
             if all(node in failed or not self._probes.can_run(node) for node in later):
                 return other if self._runs_left > 0 else None
+        return None
+
+    def _freeing(self, made: Choice, requirement: Requirement) -> Choice | None:
+        """Return a choice that meets a requirement, fixes fewer sizes, and breaks no node."""
+        end = self._position[requirement.node] + 1
+        nodes = self._nodes[self._position[made.node] : end + _BEYOND]
+        as_it_is = Scope(Facts(()))
+        failed = {*self._failures(made, nodes, as_it_is, {})}
+        if not _is_open(requirement, as_it_is):
+            return None
+        for other in self._others(made):
+            scope = Scope(Facts(()))
+            if not failed.issuperset(self._failures(other, nodes, scope, {})):
+                continue
+            is_freer = _count_fixed(scope) < _count_fixed(as_it_is)
+            if is_freer and not _is_open(requirement, scope) and self._runs_left > 0:
+                return other
         return None
 
     def _failures(
@@ -153,6 +176,15 @@ class Choices:
         return {node: index for index, node in enumerate(self._nodes)}
 
 
+def with_choices(cause: str | None, choices: Sequence[Choice]) -> str | None:
+    """Return a cause that also names the choices with which the shapes fit."""
+    if not choices:
+        return cause
+    ways = ", or with ".join(f"{choice} at {choice.node.key}" for choice in choices)
+    phrase = f"an earlier node may choose the wrong axis, as the shapes fit with {ways}"
+    return f"{cause}; {phrase}" if cause else phrase
+
+
 def _apply(choice: Choice, binding: Binding, operands: list[Value | None]) -> Binding:
     """Put a choice among the operands, or else return a binding that has it."""
     name, value = choice.name, choice.value
@@ -185,14 +217,22 @@ def _limits_sizes(fault: Fault, changed: Scope, as_it_is: Scope) -> bool:
     """Return whether a change only trades a fault for new limits on the sizes."""
     if _count_fixed(changed) > _count_fixed(as_it_is):
         return True
-    is_still_open = any(
-        (needed.node, needed.code, needed.need) == (fault.node, fault.code, fault.need)
-        for needed in changed.requirements
+    return _is_open(fault, changed) and len(changed.requirements) > len(as_it_is.requirements)
+
+
+def _is_open(demand: Fault | Requirement, scope: Scope) -> bool:
+    """Return whether a demand of this kind is met only at some sizes."""
+    return any(
+        (needed.node, needed.code, needed.need) == (demand.node, demand.code, demand.need)
+        for needed in scope.requirements
     )
-    return is_still_open and len(changed.requirements) > len(as_it_is.requirements)
 
 
 def _count_fixed(scope: Scope) -> int:
-    """Return how many symbols the requirements of a scope have tied to a number or to others."""
+    """Return how many symbols the requirements of a scope have tied to others or to few sizes."""
     symbols = {symbol for needed in scope.requirements for symbol in symbols_in(needed.holds)}
-    return sum(scope.facts.simplify(symbol) != symbol for symbol in symbols)
+    return sum(
+        scope.facts.simplify(symbol) != symbol
+        or len([*islice(scope.facts.values_of(symbol), 3)]) < 3
+        for symbol in symbols
+    )

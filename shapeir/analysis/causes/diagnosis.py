@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, zip_longest
 
-from shapeir.analysis.causes.choices import Choice, Choices
+from shapeir.analysis.causes.choices import Choice, Choices, with_choices
 from shapeir.analysis.causes.lineage import Lineage, Role, TraceStep
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Culprit, Finding
@@ -94,7 +94,7 @@ class Diagnosis:
     def __init__(
         self, lineage: Lineage, choices: Choices, requirements: Sequence[Requirement]
     ) -> None:
-        self._lineage, self._choices = lineage, choices
+        self._lineage, self.choices = lineage, choices
         self._requirements = requirements
         self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
         self._failed: dict[Node, tuple[Fault, list[TraceStep]]] = {}  # with where its dims enter
@@ -113,7 +113,7 @@ class Diagnosis:
             trails = self.trails(fault)
             if not fault.is_error or not self._follows_from_another(fault, trails):
                 is_about_shapes = stops_the_node and fault.code is not DTYPE_MISMATCH
-                mends = self._choices.that_mend(fault, failed) if is_about_shapes else []
+                mends = self.choices.that_mend(fault, failed) if is_about_shapes else []
                 yield self._finding(fault, trails, mends)
 
     def trails(self, fault: Fault | Requirement) -> list[Trail]:
@@ -183,7 +183,7 @@ class Diagnosis:
         cleared = {culprit.node for culprit in culprits_of(trails)} - blamed
         mends = [choice for choice in mends if choice.node.key not in cleared]
         if unnamed := [choice for choice in mends if choice.node.key not in blamed]:
-            cause = "; ".join(filter(None, (cause, _wrong_choices(mends))))
+            cause = with_choices(cause, mends)
             ranked = [*ranked[:2], *(choice.node for choice in unnamed), *ranked[2:]]
         vague = {Culprit(choice.node.key) for choice in mends}
         culprits = [*(choice.culprit for choice in mends), *(c for c in culprits if c not in vague)]
@@ -253,11 +253,6 @@ def cause_of(trails: Sequence[Trail]) -> str | None:
         for index, (subject, key) in enumerate(islice(named, 2))
     ]
     return ", and ".join(phrases) or None
-
-
-def _wrong_choices(choices: Sequence[Choice]) -> str:
-    ways = ", or with ".join(f"{choice} at {choice.node.key}" for choice in choices)
-    return f"an earlier node may choose the wrong axis, as the shapes fit with {ways}"
 
 
 def culprits_of(trails: Sequence[Trail]) -> list[Culprit]:

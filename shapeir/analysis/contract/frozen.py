@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from shapeir.analysis.causes.choices import with_choices
 from shapeir.analysis.causes.diagnosis import Trail, cause_of, culprits_of, elements_of, suspects
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.search import nearest
@@ -103,12 +104,14 @@ def _one_size(
     baked_in = [trail for trail in trails if trail.steps[0].dim == size]
     needs = f"needs it to be {size}{', or 1' if others else ''}"
     other_way = "try `shapeir fix --dynamic-batch`" if is_batch else f"declare {unknown} as {size}"
+    choices = inference.diagnosis.choices.that_free(requirement)
+    culprits = [*(choice.culprit for choice in choices), *culprits_of(baked_in or trails)]
     finding = FROZEN_DIM.at(
         requirement.node.key,
         f"{unknown} is declared dynamic, but {requirement.node.op_type} {needs}",
-        related=_related(trails),
-        cause=cause_of(baked_in or trails),
-        culprits=culprits_of(baked_in or trails) or [requirement.node.key],
+        related=[*(choice.node.key for choice in choices), *_related(trails)],
+        cause=with_choices(cause_of(baked_in or trails), choices),
+        culprits=culprits or [requirement.node.key],
         help=f"take the size from the input's shape when exporting, or {other_way}",
     )
     return replace(finding, elements=elements_of(baked_in or trails))

@@ -89,3 +89,18 @@ def test_a_choice_that_does_not_help_is_not_offered(text):
 def test_the_search_has_a_limit(monkeypatch):
     monkeypatch.setattr(choices, "_MOST_RUNS", 4)
     assert "wrong axis" not in fault(JOINED).cause
+
+
+def test_a_wrong_perm_that_fixes_a_dynamic_size_is_a_culprit():
+    finding = fault("""g (float[N,8,5] x, float[8,3] w) => (float[?,?,?] y) {
+        [pick] t = Transpose<perm=[2,1,0]>(x)\n [n] y = MatMul(t, w) }""")
+    assert finding.code == "frozen-dim"
+    assert Culprit("pick", "perm") in finding.culprits
+    assert finding.cause.endswith("perm=[2, 0, 1] at pick")
+
+
+def test_a_size_that_a_constant_fixes_is_not_blamed_on_a_perm():
+    finding = fault("""g (float[N,T,8] x, float[8,12] table) => (float[?,?,?] y) {
+        [pick] t = Transpose<perm=[0,2,1]>(x)\n [n] y = Add(t, table) }""")
+    assert finding.code == "frozen-dim"
+    assert "pick" not in {culprit.node for culprit in finding.culprits}
