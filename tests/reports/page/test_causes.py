@@ -102,3 +102,17 @@ def test_a_node_is_no_cause_for_having_its_name_in_the_sentence(visit, tmp_path)
     text = """g (float[N] x) => (float[N] y) {
         [join] a = Relu(x)\n [top] b = Abs(a)\n [last] y = Neg(b) }"""
     assert causes(visit(model(text), "--plugin", plugin), "odd") == ["top"]
+
+
+def test_no_node_is_the_first_to_break_in_a_model_that_cannot_load(visit):
+    proto = model("""g (float[past] old, float[new] x, float[total] mask) => (float y)
+        <float[4] table = {1,2,3,4}, int64[1] zero = {0}> {
+        count = Shape(x)\n rows = Slice(table, zero, count)\n placed = Add(x, rows)
+        all = Concat<axis=0>(old, placed)\n y = MatMul(all, mask) }""")
+    table = proto.graph.initializer[0]
+    table.ClearField("float_data")
+    table.data_location = table.EXTERNAL
+    table.external_data.add(key="location", value="missing.bin")
+    tab = visit(proto)
+    assert tab.text("#status").startswith("fails")
+    assert tab.page.locator("#refusal").is_hidden()

@@ -74,7 +74,7 @@ function startFinding(element, index) {
 }
 
 function showRefusal() {
-  const { clause } = sizes;
+  const clause = data.fails ? null : sizes.clause; // no node is first if the model never runs
   find("#refusal").hidden = !clause;
   if (!clause) return;
   const rows = [
