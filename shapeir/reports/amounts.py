@@ -15,12 +15,15 @@ def in_units(count: Dim) -> str:
     """Return `950` or `4.089 G`."""
     if not isinstance(count, int):
         return formula(count)
-    power = (len(str(count)) - 1) // 3
-    return (
-        f"{count / 1000**power:.3f} {_PREFIXES[power]}"
-        if 0 < power < len(_PREFIXES)
-        else str(count)
-    )
+    rounded = round(count, -3 * max(_thousands(count) - 1, 0))
+    power = _thousands(rounded)  # 999,999,999 is 1.000 G
+    if not 0 < power < len(_PREFIXES):
+        return str(count)
+    return f"{rounded / 1000**power:.3f} {_PREFIXES[power]}"
+
+
+def _thousands(count: int) -> int:
+    return (len(str(count)) - 1) // 3
 
 
 def formula(size: Dim, longest: int = _LONGEST_FORMULA) -> str:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 _MOST_GROUPS = 500
 _STYLES = ("page", "drawing", "comparison")
 _SCRIPTS = (
-    *("elements", "formulas", "model", "sizes", "stepping", "bounds", "layout"),
+    *("elements", "formulas", "model", "sizes", "typing", "stepping", "bounds", "layout"),
     *("drawing", "excerpts", "findings", "outline", "explorer", "memory", "tensors"),
     *("search", "comparison", "address", "start"),
 )

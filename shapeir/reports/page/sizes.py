@@ -1,12 +1,17 @@
 """The sizes that a reader can type, and the conditions that judge them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 from typing import Any
 
+from shapeir.analysis.contract.contract import Contract
 from shapeir.analysis.contract.samples import typical
+from shapeir.analysis.contract.search import example
+from shapeir.analysis.contract.terms import Clause
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, Expr, Origin, Symbol
+from shapeir.dims import Condition, Dim, Expr, Origin, Symbol, all_of, any_of, origin_of, symbols_in
+from shapeir.dims.conditions import Junction
 from shapeir.dims.sets import IntegerSet
 from shapeir.inference import Requirement
 from shapeir.reports.amounts import formula
@@ -16,12 +21,13 @@ from shapeir.session.report import Report
 from shapeir.wording import printable
 
 _LONGEST_CONDITION = 300
+_MOST_WISHES = 16
 
 
 def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[str, Any]:
     inference = report.inference
     near = typical(inference.declared.values())
-    working = {} if inference.fails else report.contract.example(near=near) or {}
+    working = {} if inference.fails else _start(report.contract, near)
     follows = _definitions(report)
     dims = [
         _field(name, dim, inference, working.get(name, near.get(name, 1)), tables)
@@ -37,6 +43,30 @@ def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[st
         "fails": inference.fails or report.contract.is_empty,
         "partial": report.contract.is_partial,
     }
+
+
+def _start(contract: Contract, near: Mapping[str, int]) -> Mapping[str, int]:
+    """Return working sizes that, as far as may be, work in whichever branch a value chooses."""
+    terms = contract.meant.terms
+    guarded = (clause for clause in terms.clauses if clause.origin > Origin.INPUT)
+    asked = dict.fromkeys(_on_sizes(clause.condition) for clause in guarded)
+    wishes = [wish for wish in asked if wish is not None]
+    # Branches may want different sizes, so if not all wishes can be met, the first ones are.
+    for wish in (all_of(*wishes), *wishes[:_MOST_WISHES]) if wishes else ():
+        stricter = replace(terms, clauses=[*terms.clauses, Clause(wish, "", "")])
+        if wish is not False and (found := example(stricter, {}, near)):
+            terms, near = stricter, found
+    return contract.example(near=near) or {}
+
+
+def _on_sizes(condition: Condition) -> Condition | None:
+    """Return what a condition asks of the input dims where no value or data excuses them."""
+    if origin_of(*symbols_in(condition)) <= Origin.INPUT:
+        return condition
+    if not isinstance(condition, Junction):
+        return None
+    parts = [part for part in map(_on_sizes, condition.parts) if part is not None]
+    return (all_of if condition.needs_all else any_of)(*parts) if parts else None
 
 
 def _field(

@@ -58,17 +58,21 @@ class Structure:
             },
             "modules": modules.rows,
             "attributes": settings.rows,
-            "branches": [*self._branches()],
+            "branches": [*self._branches(tables)],
             **value_fields(map(inference.value, names), tables),
         }
 
-    def _branches(self) -> Iterator[dict[str, Any]]:
+    def _branches(self, tables: Tables) -> Iterator[dict[str, Any]]:
         """Yield each branch of each If, with the nodes directly in it and its results."""
         for node in self._nodes:
             for side, body in _branches_of(node):
+                condition = self._inference.control.condition(node)
+                inside = [self.nodes[inner.key] for inner in _walk(body)]
                 yield {
                     "owner": self.nodes[node.key],
                     "side": side,
+                    "condition": None if condition is None else tables.formula(condition),
+                    "span": (inside[0], inside[-1] + 1) if inside else (0, 0),
                     "nodes": [self.nodes[inner.key] for inner in (*body.initializers, *body.nodes)],
                     "results": [self.tensors.get(name) for name in body.outputs],
                 }

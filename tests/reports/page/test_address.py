@@ -90,3 +90,18 @@ def test_an_odd_name_goes_through_the_address_as_text(visit):
     tab.page.reload()
     assert (state(tab)["chosen"], state(tab)["search"]) == (name, name)
     assert tab.page.locator("img").count() == 0
+
+
+def test_the_page_of_the_table_survives_a_reload_back_and_a_link(visit):
+    tab = visit(chain([f"step{number}" for number in range(80)]))
+    tab.page.locator("#later").click()
+    second = state(tab)["rows"]
+    tab.page.locator("#later").click()
+    third = state(tab)["rows"]
+    assert second != third
+    tab.page.reload()
+    assert state(tab)["rows"] == third
+    tab.page.go_back()
+    assert state(tab)["rows"] == second
+    tab.follow(urlsplit(tab.page.url).fragment)
+    assert state(tab)["rows"] == second

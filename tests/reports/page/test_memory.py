@@ -40,3 +40,21 @@ def test_bytes_that_round_up_to_the_next_unit_are_shown_in_it(visit):
     peak = tab.page.locator("#totals dd").first
     assert peak.get_attribute("title") == f"{2**30 - 8:,}"
     assert peak.inner_text() == "1.00 GiB"
+
+
+def test_amounts_are_rounded_as_cost_rounds_them(visit, tmp_path):
+    tab = visit(model("g (float[n,1] x, float[1,1] w) => (float[n,1] y) { y = MatMul(x, w) }"))
+    for size in (344_064, 1_002_500, 999_999_999):  # 2.625 MiB, a tie in M, and nearly 1 G
+        tab.type(n=size)
+        cost = shapeir("cost", tmp_path / "model.onnx", f"--dim=n={size}").out
+        peak, *_, work = tab.texts("#totals dd")
+        assert peak in cost
+        assert work in cost
+    assert work == "1.000 G"
+
+
+def test_a_peak_halfway_between_two_amounts_is_that_of_cost(visit, tmp_path):
+    tab = visit(model("g (float[n] x) => (float[n] y) { y = Neg(x) }"))
+    tab.type(n=344_064)
+    assert tab.texts("#totals dd")[0] == "2.62 MiB"
+    assert "2.62 MiB" in shapeir("cost", tmp_path / "model.onnx", "--dim=n=344064").out

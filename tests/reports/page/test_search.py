@@ -1,5 +1,8 @@
 """Finding a node by the search or by a link, in a browser."""
 
+import pytest
+
+from tests.notation import model
 from tests.reports.page.tab import MODELS
 from tests.reports.page.test_browsing import chain
 
@@ -43,3 +46,23 @@ def test_nodes_in_the_contract_and_in_the_table_are_links(visit):
     tab.page.locator("#search").fill("/attention/scores")
     tab.page.locator("#tensors tbody").get_by_role("button", name="MatMul").click()
     assert tab.text("#trail b") == "/attention/scores"
+
+
+def test_a_module_that_only_the_metadata_names_is_found(visit):
+    proto = chain([f"node_{number}" for number in range(3)])
+    for node, layer in zip(proto.graph.node, (0, 1, 10)):
+        scopes = ["", f"layers.{layer}", f"layers.{layer}.q_proj", "relu"]
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str(scopes))
+    tab = visit(proto)
+    tab.page.locator("#search").fill("q_proj")
+    assert tab.text("#found-nodes h3") == "3 nodes"
+    tab.page.locator("#search").fill("layers.1")
+    assert tab.texts("#found-nodes li button")[0] == "node_1"
+
+
+@pytest.mark.parametrize("query", ["[1, 9, 16]", "(1,9,16)", "torch.Size([1, 9, 16])", "1x9x16"])
+def test_a_shape_is_found_as_code_prints_it(visit, query):
+    tab = visit(model("g (float[1,n,16] x) => (y) { y = Transpose<perm=[0,2,1]>(x) }"))
+    tab.type(n=9)
+    tab.page.locator("#search").fill(query)
+    assert tab.texts("#tensors tbody td:first-child") == ["x"]

@@ -106,6 +106,11 @@ function searchState() {
   return { name: "search", read: () => field.value, write };
 }
 
+function tablePageState() {
+  const write = (text) => /^\d+$/.test(text) && showTensors((text - 1) * PAGE_ROWS);
+  return { name: "page", read: () => `${firstRow / PAGE_ROWS + 1}`, write };
+}
+
 function startAddress() {
   if (location.protocol === "about:") return; // a notebook's frame has no address of its own
   const states = [
@@ -114,13 +119,15 @@ function startAddress() {
     openGroupsState(),
     openFindingsState(),
     searchState(),
+    tablePageState(),
   ];
   for (const state of states) remembered.push({ ...state, fresh: state.read() });
   const query = restore();
   // After a reload or Back, the browser scrolls to where the reader was.
   const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
-  const section = query.has("show") ? "#model" : query.has("search") && "#tensors";
+  const isInTable = query.has("search") || query.has("page");
+  const section = query.has("show") ? "#model" : isInTable && "#tensors";
   if (isNewVisit && section) find(section).scrollIntoView();
   addEventListener("popstate", restore);
-  watch(() => remember(document.activeElement));
+  watch((dim) => remember(dim));
 }

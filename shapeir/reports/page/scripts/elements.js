@@ -14,9 +14,36 @@ function filled(element, attributes, children) {
 function fill(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat(Infinity)) {
-    if (child !== null && child !== undefined && child !== false) element.append(child);
+    if (child === null || child === undefined || child === false) continue;
+    const mayWrap = typeof child === "string" && element instanceof HTMLElement;
+    element.append(mayWrap ? wrappable(child) : child);
   }
   return element;
+}
+
+/** Where a line may end inside a name, best first. Each is used if a part is still too long. */
+const NAME_BREAKS = [
+  [16, /(?<=[^/][/;*×]|\.(?=\p{L}))(?!\/)/u],
+  [24, /(?<=[^_][_:])(?![_:])/],
+  [24, /(?<=\p{Ll})(?=\p{Lu})/u],
+  [32, /(.{32})/u],
+];
+
+function partsOf(word, [rule, ...finer] = NAME_BREAKS) {
+  if (!rule || word.length <= rule[0]) return [word];
+  return word.split(rule[1]).filter(Boolean).flatMap((part) => partsOf(part, finer));
+}
+
+/** Returns text that wraps between the parts of a long name, which a browser sees as one word. */
+function wrappable(text) {
+  const pieces = document.createDocumentFragment();
+  for (const word of text.split(/(?<=\s)/)) {
+    const [first, ...rest] = partsOf(word);
+    pieces.append(first);
+    for (const part of rest) pieces.append(document.createElement("wbr"), part);
+  }
+  pieces.normalize();
+  return pieces;
 }
 
 const html = (tag, attributes = {}, ...children) =>
@@ -47,13 +74,29 @@ const tail = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` 
 const head = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const greatest = (numbers, least = 0) => numbers.reduce((a, b) => Math.max(a, b), least);
 
-function scaled(amount, base, units) {
-  if (amount === null) return "?";
-  let [number, power] = [Number(amount), 0];
-  // The rounded number is compared, or 1023.999 KiB would be shown as 1024.00 KiB.
-  for (; Number(number.toFixed(2)) >= base && power < units.length - 1; power++) number /= base;
-  return `${power ? number.toFixed(2) : number} ${units[power]}`.trim();
+/** Returns an amount in the largest unit that it rounds to 1 of, or null if there is none. */
+function scaled(amount, base, decimals, units) {
+  const scale = 10n ** BigInt(decimals);
+  for (const [index, name] of units.entries()) {
+    const unit = base ** BigInt(index + 1);
+    const [down, rest] = [(amount * scale) / unit, (amount * scale) % unit];
+    const rounded = 2n * rest + (down % 2n) > unit ? down + 1n : down; // a tie goes to even
+    if (rounded >= base * scale && name !== "EiB") continue;
+    return `${grouped(rounded / scale)}.${`${rounded % scale}`.padStart(decimals, "0")} ${name}`;
+  }
+  return null;
 }
 
-const inBytes = (amount) => scaled(amount, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
-const inUnits = (amount) => scaled(amount, 1000, ["", "k", "M", "G", "T", "P", "E"]);
+// These two spell a BigInt as `in_bytes` and `in_units` in shapeir.reports.amounts do.
+
+function inBytes(amount) {
+  if (amount === null) return "?";
+  if (amount < 1024n || amount >> 100n) return `${grouped(amount)} B`;
+  const asFloat = BigInt(Number(amount));
+  return scaled(asFloat, 1024n, 2, ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
+}
+
+function inUnits(amount) {
+  if (amount === null) return "?";
+  return (amount >= 1000n && scaled(amount, 1000n, 3, [..."kMGTPE"])) || `${amount}`;
+}

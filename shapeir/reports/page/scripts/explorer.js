@@ -131,11 +131,13 @@ function choose(part, { focus = false, expand = true, action = null } = {}) {
   remember(action);
 }
 
-/** Shows a node in the explorer, from anywhere on the page. */
-function reveal(node) {
-  choose(partOf[node], { focus: true });
+/** Shows a node or a group in the explorer, from anywhere on the page. */
+function revealPart(part) {
+  choose(part, { focus: true });
   find("#model").scrollIntoView();
 }
+
+const reveal = (node) => revealPart(partOf[node]);
 
 function walkTree(event) {
   const rows = visibleIn(outline);

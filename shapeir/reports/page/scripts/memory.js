@@ -5,14 +5,9 @@ const HEAVIEST = 10;
 const MOST_IFS_NAMED = 3;
 const { memory } = data;
 
-/** The live bytes at each moment, at the last sizes that the contract accepted. */
+/** The live bytes at each moment, at the typed sizes or else at the `settled` ones. */
 let levels = null;
 let cursor = null;
-
-/** Returns which branch of an If runs: 0 for `then_branch`, 1 for the other, null if not known. */
-function branchTaken({ condition }, values) {
-  return (values[condition] ?? null) === null ? null : Number(values[condition] === 0n);
-}
 
 /** Returns, for each moment, whether its node runs. Both branches of an undecided If may. */
 function runningAt(values) {
@@ -55,12 +50,16 @@ const chartWidth = () => Math.max(find("#chart").clientWidth, 2 * CHART.left);
 const xOf = (moment) =>
   CHART.left + ((chartWidth() - CHART.left) * moment) / Math.max(levels.padded.length, 1);
 
-/** Returns a stepped area with at most one step for each pixel, which keeps that pixel's most. */
+/** The chart has at most one step for each pixel. A step shows the most of its moments. */
+const stepCount = () => Math.min(levels.padded.length, chartWidth() - CHART.left);
+const momentsIn = (step, steps) =>
+  [step, step + 1].map((at) => Math.floor((at * levels.padded.length) / steps));
+
 function areaOf(series, yOf, width) {
-  const steps = Math.min(series.length, Math.floor(width));
+  const steps = stepCount();
   let path = `M${CHART.left} ${yOf(0)}`;
   for (let step = 0; step < steps; step++) {
-    const [from, to] = [step, step + 1].map((at) => Math.floor((at * series.length) / steps));
+    const [from, to] = momentsIn(step, steps);
     const x = CHART.left + (width * (step + 1)) / steps;
     path += `V${yOf(series.slice(from, to).reduce(larger)).toFixed(1)}H${x.toFixed(1)}`;
   }
@@ -75,7 +74,7 @@ function drawChart() {
   const yOf = (bytes) => floor - ((floor - CHART.top) * Number(bytes)) / most;
   const unit = 2 ** Math.max(0, Math.ceil(Math.log2(most / 4)));
   const ticks = [0, 1, 2, 3, 4].map((each) => each * unit).filter((tick) => tick <= most);
-  const round = (tick) => inBytes(tick).replace(".00", "");
+  const round = (tick) => inBytes(BigInt(tick)).replace(".00", "");
   const grid = ticks.map((tick) => [
     svg("path", { class: "grid", d: `M${CHART.left} ${yOf(tick)}H${width}` }),
     svg("text", { class: "tick", x: CHART.left - 8, y: yOf(tick) }, round(tick)),
@@ -119,12 +118,12 @@ function showTotals(values) {
   const [most, padding] = [padded[peak] ?? 0n, (padded[peak] ?? 0n) - (plain[peak] ?? 0n)];
   const paddings = [
     ["padding at the peak", padding, inBytes(padding), "padding"],
-    ["padding in all tensors", values[data.allPadding], inBytes(values[data.allPadding])],
+    ["padding in all tensors", values[data.allPadding], inBytes(values[data.allPadding] ?? null)],
   ];
   const totals = [
     ["peak activations", most, `${isWhole ? "" : "at least "}${inBytes(most)}`, "live"],
     ...(data.allPadding === null ? [] : paddings),
-    ["parameters", memory.allParameters, inBytes(memory.allParameters)],
+    ["parameters", memory.allParameters, inBytes(BigInt(memory.allParameters))],
     ["multiply-accumulates", sumOf(levels.work), inUnits(sumOf(levels.work))],
   ];
   const entry = ([name, exact, text, key]) =>
@@ -177,15 +176,22 @@ function showBranches(values) {
   fill(find("#branches"), varying.slice(-MOST_IFS_NAMED).map(sentence), more);
 }
 
+function clearMemory() {
+  levels = null;
+  const figures = "#totals, #chart, #reading, #branches, .ranking";
+  for (const part of find("#memory").querySelectorAll(figures)) fill(part);
+}
+
 function showMemory() {
-  const { given, values, isAccepted } = sizes;
-  const stale = levels
-    ? `These figures are for the last sizes that the contract accepted: ${spelled(levels.given)}.`
+  const shown = sizes.isAccepted ? sizes : settled;
+  const stale = shown
+    ? `These figures are for the sizes from before the edit: ${spelled(shown.given)}.`
     : "Type sizes that the contract accepts to see figures.";
-  note(find("#memory-note"), isAccepted ? null : stale);
-  if (!isAccepted) return;
+  note(find("#memory-note"), sizes.isAccepted ? null : stale);
+  if (!shown) return clearMemory();
+  const { values } = shown;
   const runs = runningAt(values);
-  levels = { ...levelsAt(values, runs), work: workAt(values, runs), given };
+  levels = { ...levelsAt(values, runs), work: workAt(values, runs) };
   showBranches(values);
   showTotals(values);
   drawChart();
@@ -209,14 +215,25 @@ function walkAlong(event, charted, at, moveTo) {
   moveTo(at + step);
 }
 
+/** Moves the cursor to the node that is drawn under the pointer. Returns whether there is one. */
+function stepUnder({ clientX, target }) {
+  const x = Math.floor(clientX) - find("#chart").getBoundingClientRect().left - CHART.left;
+  const isOnPeak = target.matches(".peak");
+  if (!levels || !memory.nodes.length || (x < 0 && !isOnPeak)) return false;
+  const steps = stepCount();
+  const step = Math.min(Math.floor((x * steps) / (chartWidth() - CHART.left)), steps - 1);
+  const [from, to] = momentsIn(step, steps);
+  const held = levels.padded.slice(from, to);
+  moveCursor(isOnPeak ? levels.peak : from + held.indexOf(held.reduce(larger)));
+  return true;
+}
+
 function startMemory() {
   const chart = find("#chart");
   if (!chart) return;
-  chart.addEventListener("pointermove", (event) => {
-    const x = event.clientX - chart.getBoundingClientRect().left - CHART.left;
-    if (levels) moveCursor(Math.floor((x * memory.nodes.length) / (chartWidth() - CHART.left)));
-  });
-  chart.addEventListener("click", () => cursor in memory.nodes && reveal(memory.nodes[cursor]));
+  chart.addEventListener("pointermove", stepUnder);
+  // A tap comes with no move before it.
+  chart.addEventListener("click", (event) => stepUnder(event) && reveal(memory.nodes[cursor]));
   chart.addEventListener("keydown", walkChart);
   addEventListener("resize", () => levels && drawChart());
   watch(showMemory);

@@ -33,6 +33,26 @@ for (const branch of data.branches) {
   branchesOf.set(branch.owner, [...(branchesOf.get(branch.owner) ?? []), branch]);
 }
 
+/** Returns which branch of an If runs: 0 for `then_branch`, 1 for the other, null if not known. */
+function branchTaken({ condition }, values) {
+  return (values[condition] ?? null) === null ? null : Number(values[condition] === 0n);
+}
+
+/** Returns whether a node is in a branch, at any depth, that does not run at some `sizes`. */
+function isSkipped(node, sizes) {
+  const holds = ({ span: [from, to] }, inner) => inner >= from && inner < to;
+  const isLeftOut = (branch) => {
+    if (branchTaken(branch, sizes.values) !== Number(branch.side === "then")) return false;
+    // A condition is simplified by the contract, so it may be untrue of sizes that break that.
+    const isFixed = data.formulas[branch.condition][0] === "number";
+    return !sizes.clause || !(isFixed || holds(branch, sizes.clause.node));
+  };
+  sizes.skipped ??= data.branches.filter(isLeftOut);
+  return sizes.skipped.some((branch) => holds(branch, node));
+}
+
+const reaches = (node, sizes) => node < sizes.reached && !isSkipped(node, sizes);
+
 /** Returns whether a node is an If that reads a tensor only through the nodes in its branches. */
 const isCaptured = (node, tensor) =>
   branchesOf.has(node) &&
@@ -55,7 +75,7 @@ function shortNameOf(node) {
 /** Returns a tensor's type, with each dim's formula as text and its size at the typed `sizes`. */
 function typeOf(tensor, sizes) {
   // Past the node that breaks nothing runs. Before it, only the early types hold.
-  const isReached = producerOf(tensor) < sizes.reached;
+  const isReached = reaches(producerOf(tensor), sizes);
   const row = (sizes.clause && isReached ? tensors.early : tensors.types)[tensor];
   const [dtype, formulas, spellings, padded] = data.types[row];
   const dims = formulas?.map((formula, axis) => {
@@ -70,7 +90,7 @@ function typeOf(tensor, sizes) {
 /** Returns a tensor's `elements` or their `bounds`, if they are known, in the form of dims. */
 function contentsOf(tensor, sizes) {
   const { elements, bounds } = data.contents[data.contentsOf[tensor]] ?? {};
-  const isReached = producerOf(tensor) < sizes.reached;
+  const isReached = reaches(producerOf(tensor), sizes);
   const asDim = ([formula, spelling]) => {
     const text = texts[spelling];
     if (formula === null || data.formulas[formula][0] === "number") {

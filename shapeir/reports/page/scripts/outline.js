@@ -43,11 +43,13 @@ function inOrderOfUse() {
   return [...turns.keys()].sort((a, b) => turns[a] - turns[b]);
 }
 
+const modulesOf = modulePaths();
+
 function byModule() {
-  const [root, paths] = [groupOf(""), modulePaths()];
+  const root = groupOf("");
   for (const node of inOrderOfUse()) {
     let group = root;
-    for (const name of paths[node]) {
+    for (const name of modulesOf[node]) {
       group.inner ??= new Map();
       if (!group.inner.has(name)) {
         group.inner.set(name, groupOf(name));

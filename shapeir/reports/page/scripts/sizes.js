@@ -2,19 +2,18 @@
 
 const DIMS_IN_SIGHT = 8;
 const LARGEST_SIZE = 2n ** 63n - 1n;
-const TYPING_PAUSE = 1500; // milliseconds without a key, after which a number counts as whole
 const isFollowing = (dim, entries = typed) => dim.follows && !entries.get(dim).trim();
 const typed = new Map(data.dims.map((dim) => [dim, dim.follows ? "" : (dim.start ?? "")]));
 const inputs = new Map();
 const watchers = [];
 
-/** The field whose text may be half typed, so that it is not yet in `typed`, and its timer. */
-let draft = null;
-
 /** The typed sizes, judged. Nodes numbered below `reached` run at them. */
 let sizes = judged();
 
-/** Calls `show` now and whenever the sizes change. */
+/** The last accepted sizes that were not on the way to others, as 51 is to 513, if any. */
+let settled = sizes.isAccepted ? sizes : null;
+
+/** Calls `show` now, and with the dim whenever a size changes. */
 function watch(show) {
   watchers.push(show);
   show();
@@ -74,7 +73,8 @@ function judged(entries = typed) {
   const clause = wrong ? undefined : data.clauses.find(({ holds }) => values[holds] === 0n);
   const complaint = wrong ? about(wrong) : clause ? null : overflowAt(values);
   const reached = complaint ? 0 : (clause?.from ?? Infinity);
-  return { given, values, wrong, complaint, clause, reached, isAccepted: !complaint && !clause };
+  const isAccepted = !complaint && !clause;
+  return { entries: new Map(entries), given, values, wrong, complaint, clause, reached, isAccepted };
 }
 
 /** Returns the first few sizes as text, such as `batch=1, sequence=128`. */
@@ -102,49 +102,11 @@ function keepingPlace(change) {
   if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
-function dropDraft() {
-  clearTimeout(draft?.timer);
-  draft = null;
-}
-
-/** Sets the text of some dims, given as pairs of a dim and its text, and shows the result. */
-function setSizes(entries) {
-  dropDraft();
-  for (const [dim, text] of entries) {
-    typed.set(dim, text);
-    if (inputs.has(dim) && inputs.get(dim).value !== text) inputs.get(dim).value = text;
-  }
+/** Sets the text that counts for a dim, and shows the result. */
+function setSize(dim, text) {
+  typed.set(dim, text);
   sizes = judged();
-  keepingPlace(() => watchers.forEach((show) => show()));
-}
-
-function retype(dim, text) {
-  setSizes([[dim, text]]);
-}
-
-function finishTyping() {
-  if (draft) retype(draft.dim, inputs.get(draft.dim).value);
-}
-
-/** Takes a size that works at once. Any other waits, as it may be the start of one that does. */
-function editSize(dim, event) {
-  const text = event.target.value;
-  const isKeystroke = event.inputType?.startsWith("delete") || event.data?.length === 1;
-  if (!isKeystroke || judged(new Map(typed).set(dim, text)).isAccepted) return retype(dim, text);
-  dropDraft();
-  draft = { dim, timer: parsed(text) === null ? undefined : setTimeout(finishTyping, TYPING_PAUSE) };
-  keepingPlace(showStatus);
-}
-
-function pressInSize(dim, event) {
-  const direction = { ArrowUp: 1n, ArrowDown: -1n }[event.key];
-  if (direction || event.key === "Enter") finishTyping();
-  if (!direction) return;
-  event.preventDefault();
-  const size = nextSize(dim, direction);
-  if (size !== null) return retype(dim, `${size}`);
-  const remark = `No ${direction > 0n ? "larger" : "smaller"} ${dim.label} was found that works.`;
-  keepingPlace(() => showStatus(remark));
+  keepingPlace(() => watchers.forEach((show) => show(dim)));
 }
 
 function dimField(dim) {
@@ -154,9 +116,10 @@ function dimField(dim) {
     autocomplete: "off",
     "aria-label": dim.label,
     disabled: dim.pinned ? "" : undefined,
+    beforeinput: noticeNewEdit,
     input: (event) => editSize(dim, event),
     keydown: (event) => pressInSize(dim, event),
-    blur: finishTyping,
+    blur: leaveSize,
   });
   inputs.set(dim, input);
   const title = dim.follows ? `While empty, it is ${dim.follows[1]}` : dim.label;
@@ -192,6 +155,7 @@ function showStatus(remark) {
   fill(find("#status"), badge, " ", detail, remark && faint(` ${remark}`));
   for (const [dim, input] of inputs) {
     input.placeholder = dim.follows ? `= ${sizes.given.get(dim.name) ?? "?"}` : "any";
+    input.style.setProperty("--letters", (input.value || input.placeholder).length);
     input.setAttribute("aria-invalid", !draft && dim === sizes.wrong);
   }
 }
@@ -202,5 +166,6 @@ function startSizes() {
   const fields = data.dims.slice(0, DIMS_IN_SIGHT).map(dimField);
   fill(find("#dims"), fields, rest.length > 0 && moreFields(rest));
   find("#sizes").hidden = false;
-  watch(showStatus);
+  watch(() => showStatus());
+  startTyping();
 }

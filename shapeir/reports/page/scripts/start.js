@@ -15,6 +15,12 @@ addEventListener("click", (event) => {
   if (node !== undefined) reveal(Number(node));
 });
 
+// The names that were written then wrap as those that the script writes do.
+for (const element of document.querySelectorAll("header *, main *")) {
+  const written = [...element.childNodes].filter((child) => child instanceof Text);
+  for (const text of written) text.replaceWith(wrappable(text.data));
+}
+
 startSizes();
 startDataSizes();
 startFindings();

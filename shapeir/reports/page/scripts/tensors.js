@@ -4,21 +4,26 @@ const PAGE_ROWS = 25;
 let matches = [];
 let firstRow = 0;
 
-/** Returns the tensors that have every word somewhere in their row, with the constants last. */
+/** Returns the tensors whose row matches a query, with the constants last. */
 function searched(query) {
+  const [shape, rest] = shapeIn(query);
+  const [hasRest, hasAll] = [rest, query].map(matcherOf);
   const spelt = new Map();
-  const rowText = (tensor) => {
-    const row = tensors.types[tensor];
-    if (!spelt.has(row) || !sizes.isAccepted) {
-      const { dtype, dims } = typeOf(tensor, sizes);
-      spelt.set(row, `${dtype} ${formulaText(dims)} ${sizeText(dims)}`);
-    }
+  const isMatch = (tensor) => {
     const node = producerOf(tensor);
-    return `${nameOf(tensor)} ${keyOf(node)} ${operatorOf(node)} ${spelt.get(row)}`;
+    const key = `${tensors.types[tensor]} ${tensors.early[tensor]} ${reaches(node, sizes)}`;
+    if (!spelt.has(key)) {
+      const { dtype, dims } = typeOf(tensor, sizes);
+      const fits = !shape || hasShape(dims, shape);
+      spelt.set(key, { fits, text: `${dtype} ${formulaText(dims)} ${sizeText(dims)}` });
+    }
+    const { fits, text } = spelt.get(key);
+    const names = `${nameOf(tensor)} ${searchTextOf(node)}`;
+    // Brackets may also be part of a name.
+    return (fits && hasRest(`${names} ${text}`)) || (shape && hasAll(names));
   };
-  const hasAll = matcherOf(query);
   const all = [...tensors.types.keys()];
-  const found = query.trim() ? all.filter((tensor) => hasAll(rowText(tensor))) : all;
+  const found = query.trim() ? all.filter(isMatch) : all;
   const isStored = (tensor) => isConstant(producerOf(tensor));
   return [...found.filter((tensor) => !isStored(tensor)), ...found.filter(isStored)];
 }
@@ -26,7 +31,9 @@ function searched(query) {
 function tensorRow(tensor) {
   const { dtype, dims, stored, isReached } = typeOf(tensor, sizes);
   const node = producerOf(tensor);
-  const size = isReached ? sizeText(dims) : faint(sizes.clause ? "not reached" : "?");
+  const absence = sizes.clause ? "not reached" : "?";
+  const isIdle = !sizes.complaint && isSkipped(node, sizes);
+  const size = isReached ? sizeText(dims) : faint(isIdle ? "branch not taken" : absence);
   const isPadded = stored?.some((extent, axis) => extent !== (dims[axis].size ?? "?"));
   const cells = [
     link(nameOf(tensor), () => reveal(node)),
@@ -55,8 +62,14 @@ function searchTensors(from) {
 }
 
 function startTensors() {
-  const turn = (by) => () => firstRow + by in matches && showTensors(firstRow + by);
-  find("#earlier").addEventListener("click", turn(-PAGE_ROWS));
-  find("#later").addEventListener("click", turn(PAGE_ROWS));
+  for (const [button, by] of [[find("#earlier"), -PAGE_ROWS], [find("#later"), PAGE_ROWS]]) {
+    let isHeld = false; // a key that is held turns many pages, which are one step back
+    button.addEventListener("keydown", (event) => (isHeld = event.repeat));
+    button.addEventListener("keyup", () => (isHeld = false));
+    button.addEventListener("click", () => {
+      if (firstRow + by in matches) showTensors(firstRow + by);
+      remember(isHeld ? button : null);
+    });
+  }
   watch(() => searchTensors(firstRow));
 }
