@@ -180,9 +180,13 @@ def with_choices(cause: str | None, choices: Sequence[Choice]) -> str | None:
     """Return a cause that also names the choices with which the shapes fit."""
     if not choices:
         return cause
-    ways = ", or with ".join(f"{choice} at {choice.node.key}" for choice in choices)
-    phrase = f"an earlier node may choose the wrong axis, as the shapes fit with {ways}"
+    phrase = f"an earlier node may choose the wrong axis, as {fitting_with(choices)}"
     return f"{cause}; {phrase}" if cause else phrase
+
+
+def fitting_with(choices: Sequence[Choice]) -> str:
+    ways = ", or with ".join(f"{choice} at {choice.node.key}" for choice in choices)
+    return f"the shapes fit with {ways}"
 
 
 def _apply(choice: Choice, binding: Binding, operands: list[Value | None]) -> Binding:

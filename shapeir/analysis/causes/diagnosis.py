@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, zip_longest
 
-from shapeir.analysis.causes.choices import Choice, Choices, with_choices
+from shapeir.analysis.causes.choices import Choice, Choices, fitting_with, with_choices
 from shapeir.analysis.causes.lineage import Lineage, Role, TraceStep
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Culprit, Finding
@@ -182,9 +182,12 @@ class Diagnosis:
         blamed = {culprit.node for culprit in culprits}
         cleared = {culprit.node for culprit in culprits_of(trails)} - blamed
         mends = [choice for choice in mends if choice.node.key not in cleared]
+        advice = fault.help
         if unnamed := [choice for choice in mends if choice.node.key not in blamed]:
             cause = with_choices(cause, mends)
             ranked = [*ranked[:2], *(choice.node for choice in unnamed), *ranked[2:]]
+        elif mends and not advice:
+            advice = fitting_with(mends)
         vague = {Culprit(choice.node.key) for choice in mends}
         culprits = [*(choice.culprit for choice in mends), *(c for c in culprits if c not in vague)]
         firsts = (trail.steps[0] for trail in trails if trail.steps)
@@ -194,7 +197,7 @@ class Diagnosis:
             related=(node.key for node in ranked),
             cause=cause,
             culprits=culprits,
-            help=fault.help,
+            help=advice,
             severity=fault.severity,
             marks=((step.tensor, step.axis) for step in firsts if step.axis is not None),
         )

@@ -28,6 +28,7 @@ def test_a_wrong_transpose_is_named_far_from_where_it_surfaces():
       [product] y = MatMul(t10, w) }}""")
     assert (found.node, found.related[0]) == ("product", "swap")
     assert found.marks == (("t10", 2), ("w", 0))
+    assert found.help == "the shapes fit with perm=[0, 1, 2] at swap"
 
 
 def test_a_wrong_cast_is_one_error_however_many_nodes_it_reaches():
