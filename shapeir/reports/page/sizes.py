@@ -27,8 +27,9 @@ _MOST_WISHES = 16
 def size_fields(report: Report, structure: Structure, tables: Tables) -> dict[str, Any]:
     inference = report.inference
     near = typical(inference.declared.values())
-    working = {} if inference.fails else _start(report.contract, near)
-    follows = _definitions(report)
+    contract = report.passes.analyses.contract  # it has sizes even if the model cannot load
+    working = {} if inference.fails else _start(contract, near)
+    follows = _definitions(contract)
     dims = [
         _field(name, dim, inference, working.get(name, near.get(name, 1)), tables)
         | _following(follows.get(name), name in inference.ties, tables)
@@ -96,13 +97,13 @@ def _following(definition: Expr | None, is_given: bool, tables: Tables) -> dict[
     return {"follows": follows, "isTieGiven": is_given}
 
 
-def _definitions(report: Report) -> Mapping[str, Expr]:
+def _definitions(contract: Contract) -> Mapping[str, Expr]:
     """Return the formula of each dim that the contract defines by dims that have none."""
-    inference = report.inference
-    if inference.fails or report.contract.is_empty:
+    inference = contract.inference
+    if inference.fails or contract.is_empty:
         return {}
     symbols = {name: dim for name, dim in inference.dims.items() if isinstance(dim, Symbol)}
-    meant = report.contract.writer.meant.solution
+    meant = contract.writer.meant.solution
     found = {}
     for name, dim in symbols.items():
         is_meant = dim in meant.defined and name not in inference.ties

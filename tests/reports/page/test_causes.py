@@ -116,3 +116,4 @@ def test_no_node_is_the_first_to_break_in_a_model_that_cannot_load(visit):
     tab = visit(proto)
     assert tab.text("#status").startswith("fails")
     assert tab.page.locator("#refusal").is_hidden()
+    assert tab.shapes()["all"] == tab.shapes()["mask"] != "not reached"
