@@ -173,4 +173,4 @@ def _verdict_row(summary: Summary) -> Row:
 
 def _styled_outcome(summary: Summary) -> Styled:
     word = outcome(summary)
-    return Styled(word, OUTCOME_STYLES[word])
+    return Styled(word, "bold yellow" if summary.verdict.caveat else OUTCOME_STYLES[word])

@@ -83,6 +83,11 @@ def test_a_bug_of_ours_exits_2_with_one_line():
     assert "please report it as a bug: ZeroDivisionError" in result.stderr
 
 
+def test_a_model_that_will_not_load_is_not_green():
+    saved("int16.onnx", "g (int16[N] x) => (int16[N] y) { y = Relu(x) }")
+    assert "\x1b[1;33mpassed" in on_terminal("stdout", "check", "int16.onnx")
+
+
 def test_colour_only_on_a_terminal_that_wants_it(monkeypatch):
     assert "\x1b[1;31merror" in on_terminal("stdout", "check", "zoo")
     monkeypatch.setenv("NO_COLOR", "1")
