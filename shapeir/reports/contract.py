@@ -15,11 +15,15 @@ _LONGEST_ROW = 130
 """Past this many characters, the evidence for a line goes below it."""
 
 
-def short_rows(lines: Sequence[Line]) -> Iterator[Row]:
-    """Yield the first lines, indented."""
+def short_rows(lines: Sequence[Line], is_partial: bool) -> Iterator[Row]:
+    """Yield the first lines under a title, and an empty row. Without lines, yield nothing."""
+    if not lines:
+        return
+    yield "sizes that work" + ", as far as could be decided" * is_partial
     yield from _line_rows(lines[:_MOST_LINES_IN_SHORT], "  ")
     if rest := lines[_MOST_LINES_IN_SHORT:]:
         yield faint(f"  and {len(rest):,} more, which `shapeir contract` lists")
+    yield ""
 
 
 def contract_rows(contract: Contract) -> Iterator[Row]:
@@ -96,7 +100,7 @@ def _rows_below(line: Line, indent: str, with_evidence: bool) -> Iterator[Row]:
 
 
 def _gaps(contract: Contract) -> Iterator[str]:
-    needs = [*dict.fromkeys((clause.node, clause.need) for clause in contract.undecided)]
+    needs = contract.undecided_needs
     for node, need in needs[:_MOST_UNDECIDED]:
         yield f"undecided: {node} needs {need}"
     if rest := needs[_MOST_UNDECIDED:]:

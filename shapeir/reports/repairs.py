@@ -36,10 +36,8 @@ def fix_rows(
         *(f"verified: {line}" for line in result.verified),
     ]
     yield from (*notes, "") if notes else ()
-    if contract and contract.lines:
-        yield "sizes that work" + ", as far as could be decided" * contract.is_partial
-        yield from short_rows(contract.lines)
-        yield ""
+    if contract:
+        yield from short_rows(contract.lines, contract.is_partial)
     yield from finding_rows(left.findings)
     made = counted(len(result.changes), "change") if result.changes else "no change"
     rest = f"{tally(left.findings)} left" if left.findings else "no finding left"

@@ -50,10 +50,7 @@ def verdict_rows(summaries: Sequence[Summary]) -> Iterator[Row]:
 def summary_rows(summary: Summary) -> Iterator[Row]:
     """Yield the findings, a short contract, the verdict, and how much was covered."""
     yield from finding_rows(summary.findings)
-    if summary.lines:
-        yield "sizes that work" + ", as far as could be decided" * summary.is_partial
-        yield from short_rows(summary.lines)
-        yield ""
+    yield from short_rows(summary.lines, summary.is_partial)
     if summary.is_partial:
         yield partial_text(summary)
         yield from (f"  {line}" for line in question_lines(summary))

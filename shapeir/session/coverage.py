@@ -61,7 +61,7 @@ def open_questions(
     for finding in findings:
         if finding.code == FAILS_ON_EMPTY.name:
             causes.setdefault(finding.node, []).append(finding.cause or "")
-    for key, need in dict.fromkeys((clause.node, clause.need) for clause in contract.undecided):
+    for key, need in contract.undecided_needs:
         if not any(need in cause for cause in causes.get(key, ())):
             yield OpenQuestion(key, _doubt(need))
     for node in inference.unchecked:
@@ -76,7 +76,7 @@ def gaps(
 ) -> Iterator[Finding]:
     """Yield where types become unknown, except at the nodes `explained`, and what is undecided."""
     yield from (UNRESOLVED_TENSOR.at(*found) for found in _unresolved(inference, explained))
-    for key, need in dict.fromkeys((clause.node, clause.need) for clause in contract.undecided):
+    for key, need in contract.undecided_needs:
         yield UNDECIDED_CONDITION.at(key, _doubt(need))
 
 

@@ -95,6 +95,11 @@ class Contract:
         """The conditions that rest on data, or on sizes that are unknown."""
         return [clause for clause in self.terms.clauses if clause.origin > Origin.VALUE]
 
+    @property
+    def undecided_needs(self) -> list[tuple[str, str]]:
+        """The node and the need of each undecided condition, none of them twice."""
+        return [*dict.fromkeys((clause.node, clause.need) for clause in self.undecided)]
+
     @cached_property
     def lines(self) -> list[Line]:
         """What each dim must satisfy, and then the values of each input."""

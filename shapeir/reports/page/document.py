@@ -66,9 +66,7 @@ def render(
         groups=groups[:_MOST_GROUPS],
         left_out=sum(map(len, groups[_MOST_GROUPS:])),
         unchecked=grouped(filter(report.gate.is_unchecked, report.passes.findings)),
-        undecided=[
-            *dict.fromkeys((clause.node, clause.need) for clause in report.contract.undecided)
-        ],
+        undecided=report.contract.undecided_needs,
         costs=costs,
         comparison=comparison,
         ranges=known_ranges(report),
