@@ -57,8 +57,9 @@ class Application(Op):
         kinds = [value and value.type for value in self._values]
         typing = self._binding.typing(kinds, len(self._node.outputs))
         returned: Sequence[Type | Value | None] = ()
-        for code, phrase in self._binding.faults:
+        for code, phrase, attributes in self._binding.faults:
             self._record(code, phrase)
+            self._amend(attributes=attributes)
         if not self._failed:
             if typing.need:
                 self._record(DTYPE_MISMATCH, f"needs {typing.need}")

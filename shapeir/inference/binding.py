@@ -23,6 +23,14 @@ from shapeir.wording import counted, suggestion
 _TOLERATE_ANY_ATTRIBUTE = frozenset({"LayerNormalization"})  # as onnx's checker does
 
 
+class Violation(NamedTuple):
+    """A way in which a node does not fit its schema, or the signature of its rule."""
+
+    code: Code
+    phrase: str  # it follows the operator's name
+    attributes: tuple[str, ...] = ()  # the offending ones
+
+
 class Typing(NamedTuple):
     """What a schema makes of the dtypes of a node's inputs."""
 
@@ -40,7 +48,7 @@ class Binding:
     attributes: Mapping[str, AttributeProto]
     arguments: Mapping[str, Any]  # the attributes that the rule takes
     fold_arguments: Mapping[str, Any]
-    faults: Sequence[tuple[Code, str]]  # each a phrase that follows the operator's name
+    faults: Sequence[Violation]
     is_builtin: bool = True
     is_newer: bool = False  # than the installed onnx, so its schema may have changed
     replaced: Binding | None = None  # what an overriding rule hides, if that has a fold
@@ -104,13 +112,13 @@ def bind(node: Node, rules: RuleBook) -> Binding:
     beneath = rule and rules.beneath(rule)
     replaced = bind(node, beneath) if beneath else None
     is_ours = rule and (rule.unofficial or not is_builtin)
-    faults: list[tuple[Code, str]] = []
+    faults: list[Violation] = []
     if schema:
         faults += _against_schema(node, schema, attributes)
         if len(attributes) < len(spelt):
-            faults.append((INVALID_ATTRIBUTE, "has two attributes with the same name"))
+            faults.append(Violation(INVALID_ATTRIBUTE, "has two attributes with the same name"))
     elif domain in newest_opsets() and opset <= newest and not is_ours:
-        faults.append((UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
+        faults.append(Violation(UNKNOWN_OPERATOR, absence(domain, op_type, opset)))
     elif rule:
         faults += _against_signature(node, rule.parameters, attributes)
     fold = rules.fold(domain, op_type, rule)
@@ -151,24 +159,24 @@ def _arguments(
 
 def _against_schema(
     node: Node, schema: Schema, attributes: Mapping[str, AttributeProto]
-) -> Iterator[tuple[Code, str]]:
+) -> Iterator[Violation]:
     for noun, names, counts, formals in (
         ("input", node.inputs, schema.input_count, schema.inputs),
         ("output", node.outputs, schema.output_count, schema.outputs),
     ):
         if len(names) not in counts:
-            code, phrase = _miscount(noun, len(names), counts)
-            yield code, phrase + _from_opset(_first_with_count(schema, noun, len(names)))
+            yield _miscount(noun, len(names), counts, _first_with_count(schema, noun, len(names)))
         for name, formal in zip(names, chain(formals, cycle(formals[-1:]))) if "" in names else ():
             if not name and (formal.required or (formal.variadic and noun == "input")):
-                yield WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted"
+                yield Violation(WRONG_ARITY, f"needs its {noun} {formal.name}, which is omitted")
     yield from (_missing(name) for name in schema.required if name not in attributes)
     for name, attribute in attributes.items():
         if name in schema.attributes:
             yield from _mistyped(name, attribute, schema.attributes[name])
         elif not name.startswith("__") and node.op_type not in _TOLERATE_ANY_ATTRIBUTE:
             hint = _attribute_hint(name, schema)
-            yield INVALID_ATTRIBUTE, f"has no attribute '{name}' in opset {node.opset}: {hint}"
+            phrase = f"has no attribute '{name}' in opset {node.opset}: {hint}"
+            yield Violation(INVALID_ATTRIBUTE, phrase, (name,))
 
 
 def _first_with_count(schema: Schema, noun: str, count: int) -> int | None:
@@ -188,34 +196,37 @@ def _attribute_hint(name: str, schema: Schema) -> str:
 
 def _against_signature(
     node: Node, parameters: Parameters, attributes: Mapping[str, AttributeProto]
-) -> Iterator[tuple[Code, str]]:
+) -> Iterator[Violation]:
     most = sys.maxsize - 1 if parameters.variadic else len(parameters.inputs)
     counts = range(max(parameters.required_inputs, default=-1) + 1, most + 1)
     if len(node.inputs) < counts.start or any(node.inputs[most:]):
         yield _miscount("input", len(node.inputs), counts)
     for slot, name in enumerate(node.inputs):
         if not name and slot in parameters.required_inputs:
-            yield WRONG_ARITY, f"needs its input {parameters.inputs[slot]}, which is omitted"
+            yield Violation(
+                WRONG_ARITY, f"needs its input {parameters.inputs[slot]}, which is omitted"
+            )
     for name, expected in parameters.attributes.items():
         if expected and name in attributes:
             yield from _mistyped(name, attributes[name], expected)
 
 
-def _miscount(noun: str, count: int, counts: range) -> tuple[Code, str]:
+def _miscount(noun: str, count: int, counts: range, opset: int | None = None) -> Violation:
     if len(counts) == 1:
         wanted = counted(counts.start, noun)
     elif count < counts.start:
         wanted = f"at least {counted(counts.start, noun)}"
     else:
         wanted = f"at most {counted(counts[-1], noun)}"
-    return WRONG_ARITY, f"needs {wanted}, but has {count}"
+    return Violation(WRONG_ARITY, f"needs {wanted}, but has {count}{_from_opset(opset)}")
 
 
-def _missing(name: str) -> tuple[Code, str]:
-    return INVALID_ATTRIBUTE, f"needs the attribute '{name}'"
+def _missing(name: str) -> Violation:
+    return Violation(INVALID_ATTRIBUTE, f"needs the attribute '{name}'")
 
 
-def _mistyped(name: str, attribute: AttributeProto, expected: int) -> Iterator[tuple[Code, str]]:
+def _mistyped(name: str, attribute: AttributeProto, expected: int) -> Iterator[Violation]:
     if attribute.type != expected:
         wanted, found = map(AttributeProto.AttributeType.Name, (expected, attribute.type))
-        yield INVALID_ATTRIBUTE, f"needs '{name}' to be {wanted}, but it is {found}"
+        phrase = f"needs '{name}' to be {wanted}, but it is {found}"
+        yield Violation(INVALID_ATTRIBUTE, phrase, (name,))

@@ -191,7 +191,13 @@ class Op(Operands):
         """Stop the rule unless the attribute `name` is among `choices`."""
         if value not in choices:
             options = listed(choices, "or", 8) if isinstance(choices, Iterable) else "another"
-            self.fail(f"'{name}' to be {options}, but it is {value!r}")
+            self.fail(f"'{name}' to be {options}, but it is {value!r}", blame=name)
+
+    def require_at_least(self, least: int, **attributes: int) -> None:
+        """Stop the rule unless each attribute is `least` or more."""
+        for name, value in attributes.items():
+            if value < least:
+                self.fail(f"'{name}' to be {least} or more, but it is {value}", blame=name)
 
     def broadcast(self, *shapes: Sequence[Dim] | TensorShape) -> tuple[Dim, ...]:
         """Require that shapes can be broadcast together, and return the dims of the result."""
@@ -246,9 +252,13 @@ class Op(Operands):
             self.fail(f"distinct axes, but gets {found}", code=AXIS_RANGE)
         return found
 
-    def fail(self, need: str, *dims: Dim, code: Code = INVALID_ATTRIBUTE) -> NoReturn:
-        """Stop the rule with an error that holds at every size."""
+    def fail(
+        self, need: str, *dims: Dim, code: Code = INVALID_ATTRIBUTE, blame: str | Iterable[str] = ()
+    ) -> NoReturn:
+        """Stop the rule with an error that holds at every size, and `blame` attributes for it."""
         self._demand(False, need, dims, code)
+        if blame:
+            self._amend(attributes=(blame,) if isinstance(blame, str) else (*blame,))
         raise StopError
 
     def give_up(self, code: Code) -> NoReturn:

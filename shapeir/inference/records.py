@@ -49,6 +49,7 @@ class Fault:
     severity: Severity | None = None
     need: str = "valid inputs"  # for the contract, if its branch can be avoided
     silent: bool = False  # reported already, by the loader or by an earlier pass
+    attributes: tuple[str, ...] = ()  # the names of the offending ones
 
     @property
     def is_error(self) -> bool:

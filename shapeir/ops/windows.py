@@ -63,11 +63,11 @@ def per_axis(op: Op, name: str, count: int, least: int) -> tuple[int, ...]:
     if found is None:
         return (least,) * count
     if not isinstance(found, tuple) or not all(isinstance(number, int) for number in found):
-        op.fail(f"'{name}' to be a list of integers")
+        op.fail(f"'{name}' to be a list of integers", blame=name)
     if len(found) != count:
-        op.fail(f"{counted(count, 'number')} in '{name}', but it is {list(found)}")
+        op.fail(f"{counted(count, 'number')} in '{name}', but it is {list(found)}", blame=name)
     if min(found, default=least) < least:
-        op.fail(f"'{name}' of {least} or more, but it is {list(found)}")
+        op.fail(f"'{name}' of {least} or more, but it is {list(found)}", blame=name)
     return found
 
 

@@ -81,7 +81,7 @@ def _new_coordinates(
     op: Op, source: CoordinateSet, kernel: Kernel, transposed: int, cap: int
 ) -> CoordinateSet:
     if cap < 1:
-        op.fail(f"an 'output_bound' of 1 or more, but it is {cap}")
+        op.fail(f"an 'output_bound' of 1 or more, but it is {cap}", blame="output_bound")
     batch = op.notes(_Model).batch(op.node)
     if not transposed:
         return spconv.regular(op, source, kernel, batch, cap)
@@ -186,7 +186,7 @@ def scatter_dense(
 def reshape(op: Op, x: TensorShape, *, dims: Sequence[int]) -> TensorShape:
     sizes = [size for size in dims if size != -1]
     if len(sizes) < len(dims) - 1 or min(sizes, default=1) < 1:
-        op.fail(f"'dims' to be sizes with at most one -1, but it is {list(dims)}")
+        op.fail(f"'dims' to be sizes with at most one -1, but it is {list(dims)}", blame="dims")
     if not x.has_rank:
         return x.with_dims(*(op.unknown() if size == -1 else size for size in dims))
     count, stated = x.elements(), product(sizes)

@@ -17,7 +17,7 @@ def per_axis(op: Op, name: str, values: Sequence[int] | None, rank: int, least: 
     axes = values if isinstance(values, tuple) else ()
     if len(axes) != rank or not all(isinstance(number, int) and number >= least for number in axes):
         shown = list(axes) or type(values).__name__
-        op.fail(f"'{name}' to be {rank} integers of {least} or more, but it is {shown}")
+        op.fail(f"'{name}' to be {rank} integers of {least} or more, but it is {shown}", blame=name)
     return axes
 
 
@@ -31,7 +31,7 @@ def kernel_of(op: Op, name: str, size: Sequence[int], is_submanifold: bool) -> K
     if not is_submanifold:
         return Kernel(size, stride, dilation, padding=padding)
     if not all(width % 2 for width in size):
-        op.fail(f"an odd '{name}', as it is submanifold, but it is {spelt(size)}")
+        op.fail(f"an odd '{name}', as it is submanifold, but it is {spelt(size)}", blame=name)
     return Kernel(size, (1,) * rank, dilation)  # stride and padding are ignored
 
 

@@ -17,7 +17,6 @@ from shapeir.findings.operators import (
     BROADCAST_MISMATCH,
     DIM_MISMATCH,
     DTYPE_MISMATCH,
-    INVALID_ATTRIBUTE,
     INVALID_PERMUTATION,
     RANK_MISMATCH,
 )
@@ -276,20 +275,18 @@ def elements_of(trails: Sequence[Trail]) -> tuple[tuple[str, int], ...]:
 
 
 def _own_parts(fault: Fault, trails: Sequence[Trail]) -> list[Culprit]:
-    """Return the operands or attributes that a node is refused for. A rule quotes an attribute."""
+    """Return the operands or attributes that a node is refused for."""
     if fault.code is DTYPE_MISMATCH:
         return [Culprit(fault.node.key, operand=slot) for slot in fault.operands]
     spelled = fault.node.attributes
     is_scaled = {trail.steps[0].dim for trail in trails if trail.steps} != {*fault.dims}
-    names: list[str] = []
+    names = [name for name in fault.attributes if name in spelled]
     if fault.code is AXIS_RANGE:
         names = [name for name in ("axis", "axes") if name in spelled]
     elif fault.code is INVALID_PERMUTATION:
         names = [name for name in ("perm",) if name in spelled]
     elif fault.code is DIM_MISMATCH and is_scaled and spelled.get("group", 1) != 1:
         names = ["group"]
-    elif fault.code is INVALID_ATTRIBUTE:
-        names = [name for name in spelled if f"'{name}'" in fault.message]
     return [Culprit(fault.node.key, name) for name in names]
 
 

@@ -17,7 +17,6 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_any_shape,
-    require_at_least,
     require_one_or_each,
     require_shapes,
     require_single,
@@ -49,10 +48,10 @@ def projection_widths(op: Op, features: Dim, weights: TensorShape, heads: int) -
     weights = op.ranked(weights, 2, "weights")
     op.require_equal(features, weights[0], "inner dimensions")
     require_shapes(op, weights[1:], "bias")
-    require_at_least(op, 1, num_heads=heads)
+    op.require_at_least(1, num_heads=heads)
     sizes = op.numbers("qkv_hidden_sizes") or (share(op, weights[1], 3, "projections"),) * 3
     if len(sizes) != 3:
-        op.fail("three 'qkv_hidden_sizes'", len(sizes))
+        op.fail("three 'qkv_hidden_sizes'", len(sizes), blame="qkv_hidden_sizes")
     query, key, value = sizes
     op.require_equal(query, key, "widths of query and key")
     op.require_equal(weights[1], query + key + value, "widths of weights and projections")
@@ -230,7 +229,7 @@ def multi_head_attention(
 ) -> Outputs:
     dtype = one_type(op, FLOATS, "query key value bias attention_bias past_key past_value")
     one_type(op, INT32, "mask past_sequence_length cache_indirection")
-    require_at_least(op, 1, num_heads=num_heads)
+    op.require_at_least(1, num_heads=num_heads)
     keys, values = _keys_and_values(op, query, key, value, num_heads)
     batch, sequence, length = keys[0], query[1], keys[2]
     op.require_shape(bias, (num_heads * (2 * keys[3] + values[3]),), "bias")
@@ -310,6 +309,7 @@ def decoder_masked_attention(
     if key and key.has_rank:
         op.require_shape(value, key.dims, "value")
     if past_key and not (past_sequence_length and op.attribute("past_present_share_buffer")):
-        op.fail("a past_sequence_length and 'past_present_share_buffer' with a past")
+        need = "a past_sequence_length and 'past_present_share_buffer' with a past"
+        op.fail(need, blame="past_present_share_buffer")
     operands = (bias, mask, attention_bias, past_key, past_value, past_sequence_length)
     return multi_head_attention(op, query, key, value, *operands, num_heads=num_heads)

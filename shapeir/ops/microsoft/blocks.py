@@ -17,7 +17,6 @@ from shapeir.ops.microsoft.operands import (
     contrib,
     one_type,
     require_any_shape,
-    require_at_least,
 )
 from shapeir.ops.standard.linear import matmul
 from shapeir.tensor import DType, TensorShape
@@ -33,13 +32,14 @@ _STORED = (
 
 def _projected(op: Op, a: TensorShape, depth: int, columns: int) -> TensorShape:
     """Return `a` times a matrix whose sizes are the attributes K and N."""
-    require_at_least(op, 1, K=depth, N=columns)
+    op.require_at_least(1, K=depth, N=columns)
     return matmul(op, a, a.with_dims(depth, columns)) if a.has_rank else a
 
 
 def _require_block_size(op: Op, size: int) -> None:
     if size < _SMALLEST_BLOCK or size.bit_count() != 1:
-        op.fail(f"a 'block_size' that is a power of 2 and {_SMALLEST_BLOCK} or more", size)
+        need = f"a 'block_size' that is a power of 2 and {_SMALLEST_BLOCK} or more"
+        op.fail(need, size, blame="block_size")
 
 
 @contrib("MatMulNBits", axes=_PROJECTION, macs=macs.matmul)
@@ -170,7 +170,7 @@ def gather_packed(
 ) -> TensorShape:
     one_type(op, UINT8, "data")
     one_type(op, INDICES, "indices")
-    require_at_least(op, 1, K=K)
+    op.require_at_least(1, K=K)
     return TensorShape((*indices, K), DType.of(output_dtype))
 
 

@@ -13,7 +13,6 @@ from shapeir.ops.microsoft.operands import (
     contrib,
     one_type,
     require_any_shape,
-    require_at_least,
     require_elements,
     require_shapes,
     share,
@@ -27,7 +26,7 @@ _TOKEN_BY_TOKEN = "t ~e, t _ -> t ~e"
 
 def _routed(op: Op, x: TensorShape, router_probs: TensorShape, k: int) -> Dim:
     """Require a score for each token and expert, and return the number of experts."""
-    require_at_least(op, 1, k=k)
+    op.require_at_least(1, k=k)
     op.require_rank(x, 2, 3)
     tokens, experts = op.ranked(router_probs, 2, "router_probs")
     op.require_equal(x.elements(0, -1), tokens, "numbers of tokens in input and router_probs")
@@ -122,7 +121,7 @@ def group_router(
 ) -> Outputs:
     one_type(op, FLOATS, "x projection")
     one_type(op, FLOAT, "expert_bias")
-    require_at_least(op, 1, top_k=top_k)
+    op.require_at_least(1, top_k=top_k)
     op.require_rank(x, at_least=2)
     experts = op.ranked(projection, 2, "projection")[0] if projection else x[-1]
     op.require_shape(projection, (experts, x[-1]), "projection")
@@ -135,7 +134,7 @@ def group_router(
 @contrib("RouterGateUpProj", axes="... _ -> ... _, ... _")
 def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: int) -> Outputs:
     one_type(op, FLOATS, "x w")
-    require_at_least(op, 1, router_size=router_size)
+    op.require_at_least(1, router_size=router_size)
     y = matmul(op, x, op.ranked(w, 2, "weight"))
     op.require(gt(y[-1], router_size), "columns beyond those of the router", y[-1])
     return y.with_dim(-1, router_size), y.with_dim(-1, share(op, y[-1] - router_size, 2, "halves"))
@@ -144,7 +143,7 @@ def router_projection(op: Op, x: TensorShape, w: TensorShape, *, router_size: in
 def _branches(op: Op, streams: TensorShape, count: int) -> tuple[tuple[Dim, ...], Dim, Dim]:
     """Return the leading dims, the number of branches and their width, grouped or flattened."""
     one_type(op, FLOATS, "streams")
-    require_at_least(op, 0, num_branches=count)
+    op.require_at_least(0, num_branches=count)
     op.require_rank(streams, at_least=1 if count else 2)
     if count:
         return streams[:-1], count, share(op, streams[-1], count, "branches")
@@ -211,7 +210,7 @@ def post_mix(
 
 @contrib("HyperConnectionLowRankMix", axes="... _, *, *, *, *, ... _, ... _ -> ... _, ... _, ... _")
 def low_rank_mix(op: Op, streams: TensorShape, *rest: Operand, num_branches: int) -> Outputs:
-    require_at_least(op, 1, num_branches=num_branches)
+    op.require_at_least(1, num_branches=num_branches)
     lead, count, width = _branches(op, streams, num_branches)
     return streams.with_dims(*lead, width), streams.with_dims(*lead, count), streams
 

@@ -12,7 +12,6 @@ from shapeir.ops.microsoft.operands import (
     Outputs,
     one_type,
     require_any_shape,
-    require_at_least,
 )
 from shapeir.ops.standard.slicing import slice_
 from shapeir.ops.windows import per_axis
@@ -105,7 +104,7 @@ def efficient_nms(
     max_output_boxes: int,
 ) -> Outputs:
     one_type(op, FLOATS, "boxes scores anchors")
-    require_at_least(op, 1, max_output_boxes=max_output_boxes)
+    op.require_at_least(1, max_output_boxes=max_output_boxes)
     op.require_rank(scores, at_least=3, name="scores")
     batch, count, classes = scores[:3]
     shapes = (batch, count, 4), (batch, count, 1, 4), (batch, count, classes, 4)
@@ -124,7 +123,7 @@ def pyramid_crop(
     op: Op, boxes: TensorShape, finest: TensorShape, *coarser: TensorShape, pooled_size: int
 ) -> TensorShape:
     one_type(op, FLOATS, "boxes finest")
-    require_at_least(op, 1, pooled_size=pooled_size)
+    op.require_at_least(1, pooled_size=pooled_size)
     channels = op.ranked(finest, 4, "feature map")[1]
     return finest.with_dims(*op.ranked(boxes, 3, "boxes")[:2], channels, pooled_size, pooled_size)
 

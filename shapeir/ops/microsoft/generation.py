@@ -13,7 +13,6 @@ from shapeir.ops.microsoft.operands import (
     Outputs,
     contrib,
     one_type,
-    require_at_least,
     require_single,
 )
 from shapeir.tensor import DType, TensorShape
@@ -114,7 +113,7 @@ def ngram_repeat_block(
 ) -> TensorShape:
     one_type(op, INT64, "input_ids")
     one_type(op, FLOAT, "scores")
-    require_at_least(op, 1, ngram_size=ngram_size)
+    op.require_at_least(1, ngram_size=ngram_size)
     op.require_shape(scores, (op.ranked(input_ids, 2, "input_ids")[0], None), "input 'scores'")
     return scores
 

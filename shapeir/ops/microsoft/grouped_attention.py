@@ -15,7 +15,6 @@ from shapeir.ops.microsoft.operands import (
     Outputs,
     contrib,
     one_type,
-    require_at_least,
     require_elements,
     require_shapes,
     require_single,
@@ -34,9 +33,10 @@ def _head_size(
     op: Op, query: TensorShape, key: Operand, value: Operand, heads: int, kv_heads: int
 ) -> Dim:
     """Return the size of a head. Without a key and a value, the query has them packed in."""
-    require_at_least(op, 1, num_heads=heads, kv_num_heads=kv_heads)
+    op.require_at_least(1, num_heads=heads, kv_num_heads=kv_heads)
     if heads % kv_heads:
-        op.fail("'num_heads' to be a multiple of 'kv_num_heads'", heads, kv_heads)
+        need = "'num_heads' to be a multiple of 'kv_num_heads'"
+        op.fail(need, heads, kv_heads, blame=("num_heads", "kv_num_heads"))
     size = share(op, query[-1], heads if key else heads + 2 * kv_heads)
     op.require(divisible(size, _ALIGNMENT), f"a head size that is a multiple of {_ALIGNMENT}", size)
     if key and key.has_rank:
@@ -133,7 +133,7 @@ def group_query_attention(
     if new != 0 or not past_key:  # a layer that shares another's cache brings no keys
         op.require_equal(sequence, new, "lengths of query and key")
     if sliding_window_cache == 1:
-        require_at_least(op, 1, local_window_size=local_window_size)
+        op.require_at_least(1, local_window_size=local_window_size)
         need = "a cache that holds its window, but gets {} for {}"
         op.require(ge(cache[2], local_window_size), need, cache[2], local_window_size)
     else:
@@ -219,7 +219,7 @@ def sparse_attention(
 ) -> Outputs:
     one_type(op, FLOATS, "query key value past_key past_value cos_cache sin_cache")
     one_type(op, INT32, "block_rows block_columns total_sequence_length key_lengths")
-    require_at_least(op, 1, sparse_block_size=sparse_block_size)
+    op.require_at_least(1, sparse_block_size=sparse_block_size)
     require_together(op, "key value")
     require_single(op, "total_sequence_length")
     batch, sequence, _ = query = op.ranked(query, 3, "query")
@@ -252,7 +252,7 @@ def dynamic_sparse_attention(
     output_bf16: int = 0,
 ) -> Outputs:
     dtype = DType.BFLOAT16 if output_bf16 else one_type(op, FLOATS, "query key")
-    require_at_least(op, 1, num_heads=num_heads, kv_num_heads=kv_num_heads)
+    op.require_at_least(1, num_heads=num_heads, kv_num_heads=kv_num_heads)
     batch, sequence, width = op.ranked(query, 3, "query")
     size = share(op, width, num_heads if key else num_heads + 2 * kv_num_heads)
     op.require_shape(key, (batch, sequence, kv_num_heads * size), "key")

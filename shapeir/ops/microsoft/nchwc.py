@@ -6,7 +6,7 @@ from shapeir.dims import any_of, divisible, eq, round_up
 from shapeir.inference import Op, Trait, rule
 from shapeir.ops import macs
 from shapeir.ops.microsoft.images import fused_conv, fused_conv_axes
-from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type, require_at_least
+from shapeir.ops.microsoft.operands import FLOAT, Operand, one_type
 from shapeir.ops.ranges import selections
 from shapeir.ops.standard.pooling import global_pool, pool
 from shapeir.ops.windows import channels_first, channels_last, per_axis
@@ -52,7 +52,7 @@ def reorder_input(op: Op, x: TensorShape, *, channels_last: int = 0) -> TensorSh
 
 @rule("ReorderOutput", domain=_DOMAIN, traits=Trait.COPIES, axes=_reorder_axes)
 def reorder_output(op: Op, x: TensorShape, *, channels: int = 0) -> TensorShape:
-    require_at_least(op, 1, channels=channels)
+    op.require_at_least(1, channels=channels)
     x = _image(op, x)
     fits = any_of(*(eq(x[1], round_up(channels, block)) for block in (_NARROW, _WIDE)))
     op.require(fits, f"{channels} channels padded to a whole block", x[1], affects_dims=False)
@@ -90,5 +90,6 @@ def blocked_global_pool(op: Op, x: TensorShape) -> TensorShape:
 @rule("Upsample", domain=_DOMAIN, axes=_BATCH_ONLY)
 def blocked_upsample(op: Op, x: TensorShape, *, scales: Sequence[int]) -> TensorShape:
     if per_axis(op, "scales", 4, 1)[:2] != (1, 1):
-        op.fail(f"'scales' of 1 for the batch and the channels, but it is {list(scales)}")
+        need = f"'scales' of 1 for the batch and the channels, but it is {list(scales)}"
+        op.fail(need, blame="scales")
     return x.with_dims(*(size * scale for size, scale in zip(_blocked(op, x), scales)))

@@ -13,7 +13,6 @@ from shapeir.ops.microsoft.operands import (
     contrib,
     one_type,
     require_any_shape,
-    require_at_least,
     require_rows,
     require_shapes,
     require_single,
@@ -129,7 +128,7 @@ def group_norm(
 ) -> TensorShape:
     one_type(op, FLOATS, "x skip bias")
     one_type(op, FLOATS, "gamma beta")
-    require_at_least(op, 1, groups=groups)
+    op.require_at_least(1, groups=groups)
     x = op.ranked(x, 4)
     channels = x[-1 if channels_last else 1]
     share(op, channels, groups, "groups")

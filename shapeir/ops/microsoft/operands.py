@@ -96,13 +96,6 @@ def require_together(op: Op, names: str) -> bool:
     return found > 0
 
 
-def require_at_least(op: Op, least: int, **attributes: int) -> None:
-    """Stop the rule unless each attribute is `least` or more."""
-    for name, value in attributes.items():
-        if value < least:
-            op.fail(f"'{name}' of {least} or more, but it is {value}")
-
-
 def share(op: Op, size: Dim, parts: int, what: str = "heads") -> Dim:
     """Require `size` to divide evenly among `parts`, and return the size of one."""
     need = f"a size that is a multiple of the number of its {what}, but gets {{}} for {{}}"

@@ -13,7 +13,6 @@ from shapeir.ops.microsoft.operands import (
     Outputs,
     contrib,
     one_type,
-    require_at_least,
     require_together,
     share,
 )
@@ -85,7 +84,7 @@ def packed_multi_head_attention(
 def _require_packing(
     op: Op, token_offset: TensorShape, starts: TensorShape, bias: Operand, heads: int
 ) -> None:
-    require_at_least(op, 1, num_heads=heads)
+    op.require_at_least(1, num_heads=heads)
     one_type(op, INT32, "token_offset starts")
     batch, length = op.ranked(token_offset, 2, "token_offset")
     op.require_shape(starts, (batch + 1,), "cumulative_sequence_length")
@@ -110,7 +109,7 @@ def paged_attention(
 ) -> Outputs:
     one_type(op, FLOATS, "query key value")
     one_type(op, INT32, "starts past_seqlens block_table")
-    require_at_least(op, 1, num_heads=num_heads, kv_num_heads=kv_num_heads)
+    op.require_at_least(1, num_heads=num_heads, kv_num_heads=kv_num_heads)
     tokens, width = op.ranked(query, 2, "query")
     size = share(op, width, num_heads if key else num_heads + 2 * kv_num_heads)
     op.require_shape(key, (tokens, kv_num_heads * size), "key")
@@ -133,7 +132,7 @@ def _longformer_axes(op: Op) -> str | None:
 def longformer_attention(
     op: Op, x: TensorShape, *rest: TensorShape, num_heads: int, window: int
 ) -> TensorShape:
-    require_at_least(op, 1, num_heads=num_heads, window=window)
+    op.require_at_least(1, num_heads=num_heads, window=window)
     x = op.ranked(x, 3)
     share(op, x[2], num_heads)
     need = f"a length that is a multiple of {2 * window}, twice its window"
@@ -160,7 +159,7 @@ def decoder_attention(
 ) -> Outputs:
     """Flags that come with each run decide whether the caches grow."""
     one_type(op, FLOATS, "query key")
-    require_at_least(op, 1, num_heads=num_heads)
+    op.require_at_least(1, num_heads=num_heads)
     _, batch, hidden = query = op.ranked(query, 3, "query")
     op.require_shape(key, (None, batch, hidden), "key")
     cache = query.with_dims(batch, num_heads, op.fresh(), share(op, hidden, num_heads))

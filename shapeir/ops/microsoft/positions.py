@@ -14,7 +14,6 @@ from shapeir.ops.microsoft.operands import (
     contrib,
     one_type,
     require_any_shape,
-    require_at_least,
     require_rows,
     require_shapes,
     share,
@@ -65,9 +64,9 @@ def multimodal_rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> TensorShape:
     if len(mrope_section) != 3:
-        op.fail("three numbers in 'mrope_section'", len(mrope_section))
+        op.fail("three numbers in 'mrope_section'", len(mrope_section), blame="mrope_section")
     if x.has_rank and x.rank == 3:
-        require_at_least(op, 1, num_heads=num_heads)
+        op.require_at_least(1, num_heads=num_heads)
     batch, sequence, _ = _rotated(op, x, cos_cache, num_heads, rotary_embedding_dim)
     turned = rotary_embedding_dim or x[-1] // (num_heads if x.rank == 3 else 1)
     op.require(
@@ -82,7 +81,8 @@ def _rotated(op: Op, x: TensorShape, cos: TensorShape, heads: int, turned: int) 
     one_type(op, FLOATS, "x cos_cache sin_cache")
     one_type(op, INT64, "position_ids")
     if min(heads, turned) < 0 or (turned and not heads):
-        op.fail("'num_heads' of 1 or more with a 'rotary_embedding_dim', and neither negative")
+        need = "'num_heads' of 1 or more with a 'rotary_embedding_dim', and neither negative"
+        op.fail(need, blame=("num_heads", "rotary_embedding_dim"))
     op.require_rank(x, 3, 4)
     rows, half = op.ranked(cos, 2, "cos_cache")
     require_shapes(op, (rows, half), "sin_cache")
@@ -157,7 +157,7 @@ def gated_position_bias(
     num_heads: int,
 ) -> TensorShape:
     one_type(op, FLOATS, "query query_bias positions weight bias eco_a")
-    require_at_least(op, 1, num_heads=num_heads)
+    op.require_at_least(1, num_heads=num_heads)
     query = op.ranked(query, 2 if token_offset else 3, "query")
     batch, length = op.ranked(token_offset, 2, "token_offset") if token_offset else query[:2]
     op.require_shape(query_bias, query[-1:], "query_bias")

@@ -16,7 +16,6 @@ from shapeir.ops.microsoft.operands import (
     count_sequences,
     one_type,
     require_any_shape,
-    require_at_least,
     require_together,
     share,
 )
@@ -49,7 +48,7 @@ def _require_gate(op: Op, name: str, *shapes: Sequence[Dim]) -> None:
 
 def _windowed(op: Op, state: TensorShape, past: Operand, window: int) -> TensorShape:
     """Return a state, or one for each of the last `window` tokens, and require a past like it."""
-    require_at_least(op, 0, state_window=window)
+    op.require_at_least(0, state_window=window)
     state = state.with_dims(window, *state) if window else state
     op.require_shape(past, state.dims, "past state")
     return state
@@ -81,10 +80,11 @@ def linear_attention(
     """Unlike ONNX's operator, this allows fewer heads in the query or the key than in the value."""
     dtype = one_type(op, FLOATS, "query key value decay beta")
 
-    require_at_least(op, 1, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
+    op.require_at_least(1, q_num_heads=q_num_heads, kv_num_heads=kv_num_heads)
     fewer, more = sorted((q_num_heads, kv_num_heads))
     if more % fewer:
-        op.fail("one number of heads to be a multiple of the other", q_num_heads, kv_num_heads)
+        need = "one number of heads to be a multiple of the other"
+        op.fail(need, q_num_heads, kv_num_heads, blame=("q_num_heads", "kv_num_heads"))
     batch, length, width = op.ranked(query, 3, "query")
     depth = share(op, width, q_num_heads)
     size = share(op, op.ranked(value, 3, "value")[2], kv_num_heads)

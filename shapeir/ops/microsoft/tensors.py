@@ -11,7 +11,6 @@ from shapeir.ops.microsoft.operands import (
     Outputs,
     contrib,
     one_type,
-    require_at_least,
     require_elements,
     require_rows,
     require_single,
@@ -85,8 +84,8 @@ def _unfold_axes(op: Op, x: TensorShape, *, dim: int = -1) -> AxisMap:
 
 @contrib("UnfoldTensor", traits=Trait.COPIES, axes=_unfold_axes)
 def unfold(op: Op, x: TensorShape, *, size: int, dim: int = -1, step: int = 1) -> TensorShape:
-    require_at_least(op, 1, step=step)
-    require_at_least(op, 0, size=size)
+    op.require_at_least(1, step=step)
+    op.require_at_least(0, size=size)
     axis = op.axis(dim, x, "dim")
     op.require(ge(x[axis], size), f"an axis no shorter than its window of {size}", x[axis])
     return x.with_dims(*x.with_dim(axis, (x[axis] - size) // step + 1), size)

@@ -15,7 +15,6 @@ from shapeir.ops.microsoft.operands import (
     count_sequences,
     given,
     one_type,
-    require_at_least,
     require_shapes,
 )
 from shapeir.tensor import DType, TensorShape
@@ -39,11 +38,11 @@ def tokenizer(
 ) -> TensorShape:
     """Every text is padded to the longest one, which mixes them."""
     one_type(op, (DType.STRING,), "x")
-    require_at_least(op, 1, mincharnum=mincharnum)
+    op.require_at_least(1, mincharnum=mincharnum)
     if not separators and not tokenexp:
-        op.fail("'separators' or a 'tokenexp'")
+        op.fail("'separators' or a 'tokenexp'", blame=("separators", "tokenexp"))
     if tuple(separators) == ("",) and mincharnum > 1:
-        op.fail("a 'mincharnum' of 1 to split into characters", mincharnum)
+        op.fail("a 'mincharnum' of 1 to split into characters", mincharnum, blame="mincharnum")
     op.require_rank(x, 1, 2)
     return x.with_dims(*x, op.fresh())
 
@@ -107,8 +106,8 @@ def packed_ngram_hashes(
 
 def _hashed(op: Op, ids: TensorShape, batch: Dim, longest: int, heads: int) -> Outputs:
     one_type(op, INDICES, "ids multipliers vocab_sizes past_ids")
-    require_at_least(op, 1, n_head_per_ngram=heads)
-    require_at_least(op, 2, max_ngram_size=longest)
+    op.require_at_least(1, n_head_per_ngram=heads)
+    op.require_at_least(2, max_ngram_size=longest)
     count, present = (longest - 1) * heads, ids.with_dims(batch, longest - 1)
     require_shapes(op, (count,), "vocab_sizes")
     for name, x in given(op, "multipliers"):

@@ -38,7 +38,7 @@ def _per_feature_axes(op: Op, x: TensorShape) -> str:
 @rule("Scaler", domain=DOMAIN, axes=_per_feature_axes)
 def scaler(op: Op, x: TensorShape, *, scale: Sequence[float] = ()) -> TensorShape:
     if not require_lengths(op, "scale", "offset"):
-        op.fail("a 'scale' that is not empty")
+        op.fail("a 'scale' that is not empty", blame="scale")
     op.require_rank(x, at_least=1)
     if len(scale) > 1 and x.has_rank:
         need = "one scale or one for each feature, but has {} for {}"
@@ -94,7 +94,7 @@ def feature_vectorizer(
         need = "one of 'inputdimensions' for each input, but has {} for {}"
         op.fail(need, len(inputdimensions), len(inputs), code=WRONG_ARITY)
     if min(inputdimensions) < 0:
-        op.fail("'inputdimensions' of 0 or more", min(inputdimensions))
+        op.fail("'inputdimensions' of 0 or more", min(inputdimensions), blame="inputdimensions")
     rows = [rows_and_features(op, x, any_rank=True)[0] for x in inputs]
     for other in rows[1:]:
         op.require_equal(rows[0], other, "numbers of rows")
@@ -109,7 +109,7 @@ def one_hot_encoder(op: Op, x: TensorShape) -> TensorShape:
 @rule("CategoryMapper", domain=DOMAIN, traits=Trait.ELEMENTWISE)
 def category_mapper(op: Op, x: TensorShape) -> TensorShape:
     if not (op.has("cats_strings") and op.has("cats_int64s")):
-        op.fail("both 'cats_strings' and 'cats_int64s'")
+        op.fail("both 'cats_strings' and 'cats_int64s'", blame=("cats_strings", "cats_int64s"))
     require_lengths(op, "cats_strings", "cats_int64s")
     return _swapped(x)
 
@@ -135,7 +135,7 @@ def label_encoder(
     if keys.length != values.length:
         op.fail("as many keys as values", keys.length, values.length)
     if default_tensor is not None and Column.of(default_tensor) != Column(values.dtype, 1):
-        op.fail(f"a 'default_tensor' of one {values.dtype}")
+        op.fail(f"a 'default_tensor' of one {values.dtype}", blame="default_tensor")
     return x.with_dtype(values.dtype)
 
 
@@ -166,7 +166,7 @@ def dict_vectorizer(op: Op, x: Type) -> TensorShape:
 def cast_map(op: Op, x: Type, *, cast_to: str, map_form: str, max_map: int) -> TensorShape:
     op.require_choice("cast_to", cast_to, _CASTS)
     op.require_choice("map_form", map_form, ("DENSE", "SPARSE"))
-    if map_form == "SPARSE" and max_map < 1:
-        op.fail("a 'max_map' of 1 or more", max_map)
+    if map_form == "SPARSE":
+        op.require_at_least(1, max_map=max_map)
     width: Dim = max_map if map_form == "SPARSE" else op.fresh()
     return TensorShape((1, width), _CASTS[cast_to])

@@ -7,7 +7,6 @@ from shapeir.dims import Dim, gt, le, lt
 from shapeir.findings.operators import DIM_MISMATCH, INDEX_RANGE
 from shapeir.inference import Op, rule
 from shapeir.ops import macs
-from shapeir.ops.microsoft.operands import require_at_least
 from shapeir.ops.ml.tables import DOMAIN, Column, column, length, require_lengths, rows_and_features
 from shapeir.tensor import DType, TensorShape
 
@@ -33,7 +32,8 @@ def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]
     if not classes:
         op.fail("an intercept for each class, but has none")
     if (count := length(op, "coefficients")) % classes:
-        op.fail(f"the same number of coefficients for each of {classes} classes", count)
+        need = f"the same number of coefficients for each of {classes} classes"
+        op.fail(need, count, blame="coefficients")
     if classes > 1 and labels.length < classes:
         op.fail("a label for each class, but has {} for {}", labels.length, classes)
     if classes == 1 and labels.length not in (0, 2):
@@ -45,7 +45,7 @@ def linear_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]
 
 @rule("LinearRegressor", domain=DOMAIN, axes=_row_by_row, macs=macs.linear_model)
 def linear_regressor(op: Op, x: TensorShape, *, targets: int) -> TensorShape:
-    require_at_least(op, 1, targets=targets)
+    op.require_at_least(1, targets=targets)
     rows, features = rows_and_features(op, x)
     _require_coefficients(op, targets, features)
     return TensorShape((rows, targets))
@@ -67,7 +67,8 @@ def svm_classifier(
     labels = column(op, "classlabels_ints", "classlabels_strings")
     classes, vectors = labels.length, sum(vectors_per_class)
     if vectors and len(vectors_per_class) != classes:
-        op.fail("one of 'vectors_per_class' for each label", len(vectors_per_class), classes)
+        need = "one of 'vectors_per_class' for each label"
+        op.fail(need, len(vectors_per_class), classes, blame="vectors_per_class")
     has_probabilities = require_lengths(op, "prob_a", "prob_b")
     rows = _svm_rows(op, x, vectors, classes)
     is_pairwise = vectors > 0 and not has_probabilities
@@ -85,13 +86,13 @@ def _svm_rows(op: Op, x: TensorShape, vectors: int, outputs: int) -> Dim:
     """Require the features of the support vectors, or with none those of a linear model."""
     for name in ("coefficients", "rho"):
         if not length(op, name):
-            op.fail(f"'{name}' that is not empty")
+            op.fail(f"'{name}' that is not empty", blame=name)
     if not op.has("kernel_params") or length(op, "kernel_params") not in (0, 3):
-        op.fail("'kernel_params' of gamma, coef0 and degree")
+        op.fail("'kernel_params' of gamma, coef0 and degree", blame="kernel_params")
     rows, features = rows_and_features(op, x)
     name, count = ("support_vectors", vectors) if vectors > 0 else ("coefficients", outputs)
     if vectors > 0 and length(op, name) % count:
-        op.fail(f"'{name}' in {count} rows of one length", length(op, name))
+        op.fail(f"'{name}' in {count} rows of one length", length(op, name), blame=name)
     op.require_equal(features, length(op, name) // count, "numbers of features")
     return rows
 
@@ -104,7 +105,7 @@ def tree_classifier(op: Op, x: TensorShape) -> tuple[TensorShape, TensorShape]:
 
 @rule("TreeEnsembleRegressor", domain=DOMAIN, axes=_row_by_row)
 def tree_regressor(op: Op, x: TensorShape, *, n_targets: int) -> TensorShape:
-    require_at_least(op, 1, n_targets=n_targets)
+    op.require_at_least(1, n_targets=n_targets)
     return TensorShape((_forest_rows(op, x, "target", n_targets), n_targets))
 
 
@@ -123,7 +124,7 @@ def _forest_rows(op: Op, x: TensorShape, leaf: str, outputs: int) -> Dim:
 def tree_ensemble(
     op: Op, x: TensorShape, *, n_targets: int, nodes_featureids: Sequence[int]
 ) -> TensorShape:
-    require_at_least(op, 1, n_targets=n_targets)
+    op.require_at_least(1, n_targets=n_targets)
     require_lengths(op, *_NODES, "nodes_trueleafs", "nodes_falseleafs", "nodes_splits")
     require_lengths(op, "leaf_targetids", "leaf_weights")
     _require_targets(op, "leaf_targetids", n_targets)
@@ -142,4 +143,4 @@ def _rows_with_feature(op: Op, x: TensorShape, last: int) -> Dim:
 
 def _require_targets(op: Op, name: str, outputs: int) -> None:
     if stray := [target for target in set(op.attribute(name, ())) if not 0 <= target < outputs]:
-        op.fail(f"'{name}' from 0 to {outputs - 1}", max(stray))
+        op.fail(f"'{name}' from 0 to {outputs - 1}", max(stray), blame=name)

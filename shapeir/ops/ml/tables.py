@@ -46,7 +46,7 @@ def column(op: Op, *names: str, may_be_empty: bool = False) -> Column:
     given = [found for found in given if found.length or may_be_empty]
     if len(given) != 1:
         options = listed((f"'{name}'" for name in names), "or")
-        op.fail(f"exactly one of {options}, but has {len(given)}")
+        op.fail(f"exactly one of {options}, but has {len(given)}", blame=names)
     return given[0]
 
 
@@ -55,7 +55,7 @@ def require_lengths(op: Op, first: str, *others: str) -> int:
     expected = length(op, first)
     for name in others:
         if (found := length(op, name)) != expected:
-            op.fail(f"'{first}' and '{name}' of one length", expected, found)
+            op.fail(f"'{first}' and '{name}' of one length", expected, found, blame=(first, name))
     return expected
 
 

@@ -143,8 +143,7 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> TensorShape:
     op.require_rank(x, 3, 4)
-    if rotary_embedding_dim < 0:
-        op.fail(f"a 'rotary_embedding_dim' of 0 or more, but it is {rotary_embedding_dim}")
+    op.require_at_least(0, rotary_embedding_dim=rotary_embedding_dim)
     batch, _, length, width = _by_head(op, x, num_heads, "tensor") if x.rank == 3 else x
     turned = rotary_embedding_dim or width
     op.require(le(turned, width), "a head size of at least the rotary dimension", width, turned)
@@ -177,7 +176,7 @@ def tensor_scatter(
 ) -> TensorShape:
     op.require_choice("mode", mode, ("linear", "circular"))
     if (axis := op.axis(axis, cache)) == 0:
-        op.fail("an axis other than the batch")
+        op.fail("an axis other than the batch", blame="axis")
     length = op.ranked(update, cache.rank, "update")[axis]
     op.require_shape(update, cache.with_dim(axis, length).dims, "input 'update'")
     need = "an update no longer than its cache, but gets {} for {}"
@@ -216,7 +215,8 @@ def linear_attention(
         or (v_num_heads and q_num_heads != kv_num_heads)
     ):
         counts = f"{q_num_heads}, {kv_num_heads} and {heads}"
-        op.fail(f"query, key and value heads that form groups, but has {counts}")
+        need = f"query, key and value heads that form groups, but has {counts}"
+        op.fail(need, blame=("q_num_heads", "kv_num_heads", "v_num_heads"))
     op.require_shape(key, [batch, length, kv_num_heads * depth], "key")
     op.require_shape(value, [batch, length, None], "value")
     gates = {"decay": ("gated", decay, heads * depth), "beta": ("delta", beta, 1)}
@@ -248,8 +248,7 @@ def causal_conv(
     activation: str = "none",
 ) -> tuple[TensorShape, TensorShape]:
     op.require_choice("activation", activation, ("none", "silu", "swish"))
-    if dilation < 1:
-        op.fail(f"a 'dilation' of 1 or more, but it is {dilation}")
+    op.require_at_least(1, dilation=dilation)
     x, kernel = op.ranked(x, 3), op.ranked(weight, 3, "weights")[2]
     op.require(ge(kernel, 1), "a kernel that is not empty", kernel)
     state = x.with_dim(2, (kernel - 1) * dilation)

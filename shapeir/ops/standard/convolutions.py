@@ -38,7 +38,8 @@ def conv(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
     """The other attributes are read from the node, so that variants of Conv can call this."""
-    x, w = _operands(op, x, w, group)
+    op.require_at_least(1, group=group)
+    x, w = _operands(op, x, w)
     need = "as many input channels as its weights expect, but gets {} instead of {}"
     op.require(
         eq(x[1], w[1] * group), need, x[1], w[1] * group, code=DIM_MISMATCH, affects_dims=False
@@ -132,7 +133,8 @@ def deform_conv(
     group: int = 1,
     offset_group: int = 1,
 ) -> TensorShape:
-    x, w = _operands(op, x, w, offset_group)
+    op.require_at_least(1, offset_group=offset_group)
+    x, w = _operands(op, x, w)
     y = conv(op, x, w, b, group=group)
     _require_groups(op, x[1], offset_group, "channels")
     taps = offset_group * product(w[2:])
@@ -156,7 +158,8 @@ def _conv_transpose_axes(op: Op) -> str:
 def conv_transpose(
     op: Op, x: TensorShape, w: TensorShape, b: TensorShape | None = None, *, group: int = 1
 ) -> TensorShape:
-    x, w = _operands(op, x, w, group)
+    op.require_at_least(1, group=group)
+    x, w = _operands(op, x, w)
     need = "as many input channels as its weights expect, but gets {} instead of {}"
     op.require(eq(x[1], w[0]), need, x[1], w[0], code=DIM_MISMATCH, affects_dims=False)
     _require_groups(op, w[0], group, "channels")
@@ -164,7 +167,8 @@ def conv_transpose(
     windows = _windows(op, w)
     extras = per_axis(op, "output_padding", len(windows), 0)
     if any(extra >= max(window.stride, window.dilation) for window, extra in zip(windows, extras)):
-        op.fail(f"an 'output_padding' below its strides or dilations, but it is {list(extras)}")
+        need = f"an 'output_padding' below its strides or dilations, but it is {list(extras)}"
+        op.fail(need, blame="output_padding")
     sizes = [_spread(*axis) for axis in zip(x[2:], windows, extras)]
     if op.has("output_shape"):
         sizes = [*per_axis(op, "output_shape", len(windows), 1)]
@@ -202,12 +206,8 @@ def col2im(
     return x.with_dims(x[0], x[1] // product(block), *image)
 
 
-def _operands(
-    op: Op, x: TensorShape, w: TensorShape, group: int
-) -> tuple[TensorShape, TensorShape]:
+def _operands(op: Op, x: TensorShape, w: TensorShape) -> tuple[TensorShape, TensorShape]:
     """Return the input and the weights at the rank that they share."""
-    if group < 1:
-        op.fail(f"1 or more groups, but has {group}")
     op.require_rank(x, at_least=3)
     op.require_rank(w, at_least=3, name="weights")
     rank = w.rank if w.has_rank else x.rank
@@ -221,7 +221,7 @@ def _require_groups(op: Op, count: Dim, group: int, what: str) -> None:
 
 def _windows(op: Op, w: TensorShape) -> list[Window]:
     if op.has("pads") and (op.attribute("auto_pad") or "NOTSET") != "NOTSET":
-        op.fail("'pads' or 'auto_pad', but has both")
+        op.fail("'pads' or 'auto_pad', but has both", blame=("pads", "auto_pad"))
     kernel: Sequence[Dim] = w[2:]
     if op.has("kernel_shape"):
         stated = per_axis(op, "kernel_shape", len(kernel), 1)

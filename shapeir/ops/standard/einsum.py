@@ -35,7 +35,8 @@ def einsum(op: Op, *operands: TensorShape, equation: str) -> TensorShape:
         )
         op.fail(need, code=RANK_MISMATCH)
     if any(count > 0 for count in spare) and _ELLIPSIS not in result:
-        op.fail(f"a '...' in its output for the one in its inputs, but has '{equation}'")
+        need = f"a '...' in its output for the one in its inputs, but has '{equation}'"
+        op.fail(need, blame="equation")
     sizes: dict[str, tuple[Dim, ...]] = {}
     for term, x in zip(terms, operands):
         for label, dims in _labelled(op, term, x).items():
@@ -47,9 +48,8 @@ def _parsed(op: Op, equation: str) -> tuple[list[str], str]:
     """Return the term of each input and of the output, with one character for an ellipsis."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     if not all(map(_TERM.fullmatch, (*left.split(","), right))):
-        op.fail(
-            f"an equation of letters and at most one '...' in each term, but it is {equation!r}"
-        )
+        need = f"an equation of letters and at most one '...' in each term, but it is {equation!r}"
+        op.fail(need, blame="equation")
     terms = left.replace("...", _ELLIPSIS).split(",")
     uses = Counter("".join(terms).replace(_ELLIPSIS, ""))
     if not arrow:
@@ -58,7 +58,8 @@ def _parsed(op: Op, equation: str) -> tuple[list[str], str]:
     if len(set(letters)) < len(letters) or not set(letters) <= uses.keys():
         op.fail(
             "output labels that are distinct and appear in its inputs, but the equation is "
-            f"'{equation}'"
+            f"'{equation}'",
+            blame="equation",
         )
     return terms, right.replace("...", _ELLIPSIS)
 

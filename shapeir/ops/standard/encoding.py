@@ -72,7 +72,8 @@ def reverse_sequence(
     op: Op, x: TensorShape, sequence_lens: TensorShape, *, batch_axis: int, time_axis: int
 ) -> TensorShape:
     if {batch_axis, time_axis} != {0, 1}:
-        op.fail(f"batch and time on axes 0 and 1, but has them on {batch_axis} and {time_axis}")
+        need = f"batch and time on axes 0 and 1, but has them on {batch_axis} and {time_axis}"
+        op.fail(need, blame=("batch_axis", "time_axis"))
     op.require_rank(x, at_least=2)
     op.require_shape(sequence_lens, [x[batch_axis]], "input 'sequence_lens'")
     return x

@@ -28,7 +28,7 @@ _VALUE_ATTRIBUTES = (
 def constant(op: Op) -> Value:
     given = [name for name in _VALUE_ATTRIBUTES if op.has(name)]
     if len(given) != 1:
-        op.fail(f"exactly one value, but has {len(given)}")
+        op.fail(f"exactly one value, but has {len(given)}", blame=given)
     value = op.attribute(given[0])
     if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
         tensor = value if isinstance(value, onnx.TensorProto) else value.values
@@ -45,7 +45,7 @@ def constant_of_shape(
     op: Op, shape: TensorShape, *, value: onnx.TensorProto | None = None
 ) -> TensorShape:
     if value is not None and math.prod(value.dims) != 1:
-        op.fail(f"a value of one element, but it has the dims {list(value.dims)}")
+        op.fail(f"a value of one element, but it has the dims {list(value.dims)}", blame="value")
     if value is not None and len(value.dims) != 1:
         op.warn(f"has a value of rank {len(value.dims)}, and onnxruntime takes only rank 1")
     op.require_rank(shape, 1, name="shape")

@@ -36,8 +36,7 @@ def space_to_depth(op: Op, x: TensorShape, *, blocksize: int, mode: str = "DCR")
 
 def _blocked(op: Op, x: TensorShape, blocksize: int, mode: str) -> TensorShape:
     op.require_choice("mode", mode, ("DCR", "CRD"))
-    if blocksize < 1:
-        op.fail(f"a 'blocksize' of 1 or more, but it is {blocksize}")
+    op.require_at_least(1, blocksize=blocksize)
     return op.ranked(x, 4)
 
 

@@ -159,8 +159,7 @@ def _gather_nd_axes(
 def gather_nd(
     op: Op, data: TensorShape, indices: TensorShape, *, batch_dims: int = 0
 ) -> TensorShape:
-    if batch_dims < 0:
-        op.fail(f"'batch_dims' of 0 or more, but it is {batch_dims}")
+    op.require_at_least(0, batch_dims=batch_dims)
     op.require_rank(indices, at_least=max(batch_dims, 1), name="indices")
     op.require_rank(data, at_least=max(batch_dims, 1), name="data")
     depth = _depth(op, data, indices, batch_dims)

@@ -102,8 +102,7 @@ def instance_normalization(
 def group_normalization(
     op: Op, x: TensorShape, scale: TensorShape, bias: TensorShape, *, num_groups: int
 ) -> TensorShape:
-    if num_groups < 1:
-        op.fail(f"1 or more groups, but has {num_groups}")
+    op.require_at_least(1, num_groups=num_groups)
     op.require_rank(x, at_least=2)
     need = f"channels that divide into {num_groups} groups"
     op.require(divisible(x[1], num_groups), need, x[1], affects_dims=False)
@@ -191,8 +190,7 @@ def mean_variance_normalization(op: Op, x: TensorShape, *, axes: Sequence[int]) 
     "LRN", traits=Trait.CHANNELS_FIRST, axes="n ~c s... -> n ~c s...", ranges=norms.local_response
 )
 def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> TensorShape:
-    if size < 1:
-        op.fail(f"a 'size' of 1 or more, but it is {size}")
+    op.require_at_least(1, size=size)
     op.require_rank(x, at_least=3)
     return x
 

@@ -31,7 +31,7 @@ _BLOCKS = {
 def bit_cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
     dtype = dtype_named(op, "to", to)
     if x.dtype and x.dtype.bits != dtype.bits:
-        op.fail(f"a type as wide as {x.dtype}, but 'to' is {dtype}")
+        op.fail(f"a type as wide as {x.dtype}, but 'to' is {dtype}", blame="to")
     return x.with_dtype(dtype)
 
 
@@ -60,12 +60,14 @@ def _words(op: Op, codes: Dim, word: DType) -> Dim:
     """Return the number of words that hold so many codes."""
     bits, radix, group = map(op.attribute, ("bits", "radix", "group_size"))
     if (radix is None) != (group is None) or (bits is None) == (radix is None):
-        op.fail("either 'bits', or both 'radix' and 'group_size'")
+        need = "either 'bits', or both 'radix' and 'group_size'"
+        op.fail(need, blame=("bits", "radix", "group_size"))
     if bits is not None:
         op.require_choice("bits", bits, range(1, 9))
         return ceildiv(codes * bits, word.bits)
     if not (2 <= radix <= 256 and 1 <= group < 63 and radix**group < 1 << 63):
-        op.fail(f"a radix of 2 to 256 in groups that fit int64, but has {group} of {radix}")
+        need = f"a radix of 2 to 256 in groups that fit int64, but has {group} of {radix}"
+        op.fail(need, blame=("radix", "group_size"))
     return ceildiv(ceildiv(codes, group) * (radix**group - 1).bit_length(), word.bits)
 
 
@@ -77,6 +79,6 @@ def dequantize_packed(
     elements, size = _BLOCKS[format]
     dims = per_axis(op, "shape", len(shape) or 1, 0)
     if dims[-1] % elements:
-        op.fail(f"a last axis in whole blocks of {elements}, but it is {dims[-1]}")
+        op.fail(f"a last axis in whole blocks of {elements}, but it is {dims[-1]}", blame="shape")
     op.require_shape(x, [product(dims) // elements * size], "payload")
     return TensorShape(dims, dtype_named(op, "output_dtype", output_dtype))

@@ -137,8 +137,7 @@ def roi_align(
     mode: str,
 ) -> TensorShape:
     op.require_choice("mode", mode.lower(), ("avg", "max"))
-    if min(output_height, output_width) < 1:
-        op.fail(f"an output of 1x1 or more, but it is {output_height}x{output_width}")
+    op.require_at_least(1, output_height=output_height, output_width=output_width)
     x, rois = op.ranked(x, 4), op.ranked(rois, 2, "regions")
     op.require_shape(rois, [None, 4], "input 'rois'")
     indices = op.ranked(batch_indices, 1, "batch indices")

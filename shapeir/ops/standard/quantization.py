@@ -54,7 +54,8 @@ def quantize(
     _require_granularity(op, x, scale, zero_point, axis, block_size)
     stated = dtype_named(op, "output_dtype", output_dtype) if output_dtype else None
     if stated and zero_point and zero_point.dtype not in (stated, DType.UNDEFINED):
-        op.fail(f"a zero point of its 'output_dtype', {stated}, but gets {zero_point.dtype}")
+        need = f"a zero point of its 'output_dtype', {stated}, but gets {zero_point.dtype}"
+        op.fail(need, blame="output_dtype")
     return x.with_dtype(stated or (zero_point.dtype if zero_point else DType.UINT8))
 
 
@@ -86,7 +87,8 @@ def dynamic_quantize(op: Op, x: TensorShape) -> tuple[TensorShape, ...]:
 
 def dtype_named(op: Op, name: str, number: int) -> DType:
     """Return the dtype that the attribute `name` gives by number, or stop the rule."""
-    return DType.of(number) or op.fail(f"'{name}' to be an element type, but it is {number}")
+    need = f"'{name}' to be an element type, but it is {number}"
+    return DType.of(number) or op.fail(need, blame=name)
 
 
 def _require_granularity(
@@ -98,8 +100,7 @@ def _require_granularity(
     block_size: int,
 ) -> None:
     """Require a scale for the whole tensor, for each slice along `axis`, or for each block."""
-    if block_size < 0:
-        op.fail(f"a 'block_size' of 0 or more, but it is {block_size}")
+    op.require_at_least(0, block_size=block_size)
     if not (x.has_rank and scale.has_rank):
         return
     if block_size:

@@ -208,7 +208,7 @@ def split(
     num_outputs: int | None = None,
 ) -> list[TensorShape]:
     if op.opset >= 18 and op.has("split") == (num_outputs is not None):
-        op.fail("either the input 'split' or the attribute 'num_outputs'")
+        op.fail("either the input 'split' or the attribute 'num_outputs'", blame="num_outputs")
     axis = op.axis(axis, x)
     return [x.with_dim(axis, size) for size in _pieces(op, x[axis], num_outputs)]
 
@@ -241,9 +241,8 @@ def _pieces(op: Op, whole: Dim, num_outputs: int | None) -> Sequence[Dim]:
         )
         return [whole // count] * count
     if num_outputs != count:
-        op.fail(
-            f"'num_outputs' to equal its number of outputs, but it is {num_outputs} for {count}"
-        )
+        need = f"'num_outputs' to equal its number of outputs, but it is {num_outputs} for {count}"
+        op.fail(need, blame="num_outputs")
     if op.is_exact and not op.proves(le(whole, _LARGEST_IN_FLOAT32)):
         return [op.fresh(high=whole) for _ in range(count)]  # onnxruntime divides in float32
     size = ceildiv(whole, count)

@@ -35,8 +35,8 @@ def recurrent(
     """Any operator but RNN and GRU has the gates of an LSTM."""
     op.require_choice("direction", direction, _DIRECTIONS)
     op.require_choice("layout", layout, (0, 1))
-    if hidden_size is not None and hidden_size < 1:
-        op.fail(f"a 'hidden_size' of 1 or more, but it is {hidden_size}")
+    if hidden_size is not None:
+        op.require_at_least(1, hidden_size=hidden_size)
     x, r = op.ranked(x, 3), op.ranked(r, 3, "recurrence weights")
     steps, batch = (x[1], x[0]) if layout else x[:2]
     directions, hidden = _DIRECTIONS[direction], hidden_size or r[2]

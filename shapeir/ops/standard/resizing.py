@@ -83,7 +83,8 @@ def resize(
         op.require_choice(attribute, op.attribute(attribute, choices[0]), choices)
     name, operand = _target(op, scales, sizes)
     if name == "scales" and keep_aspect_ratio_policy != "stretch":
-        op.fail(f"sizes for the policy '{keep_aspect_ratio_policy}', but has scales")
+        need = f"sizes for the policy '{keep_aspect_ratio_policy}', but has scales"
+        op.fail(need, blame="keep_aspect_ratio_policy")
     if name == "scales" and _crops(op):
         op.warn("scales the whole input in onnxruntime, and only its region by the spec")
     count = operand.elements() if operand.has_rank else op.unknown()

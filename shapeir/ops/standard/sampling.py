@@ -36,8 +36,7 @@ bernoulli = rule(
 @rule("Multinomial", traits=Trait.RANDOM, axes="n _ -> n _", ranges=selections.multinomial)
 def multinomial(op: Op, x: TensorShape, *, sample_size: int, dtype: int) -> TensorShape:
     op.require_choice("dtype", dtype, (DType.INT32.value, DType.INT64.value))
-    if sample_size < 1:
-        op.fail(f"a 'sample_size' of 1 or more, but it is {sample_size}")
+    op.require_at_least(1, sample_size=sample_size)
     batch, classes = op.ranked(x, 2)
     op.require(ge(classes, 1), "one or more classes", classes, affects_dims=False)
     return TensorShape([batch, sample_size], DType(dtype))

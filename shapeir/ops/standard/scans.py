@@ -60,7 +60,8 @@ def _placed(axes: Iterable[int] | None, tensors: Iterable[Value]) -> list[int]:
 @rule("Scan", since=9, control=_control)
 def scan(op: Op, *operands: TensorShape, num_scan_inputs: int) -> Sequence[TensorShape]:
     if not 0 < num_scan_inputs <= len(operands) <= num_scan_inputs + op.output_count:
-        op.fail(f"'num_scan_inputs' to fit its inputs and outputs, but it is {num_scan_inputs}")
+        need = f"'num_scan_inputs' to fit its inputs and outputs, but it is {num_scan_inputs}"
+        op.fail(need, blame="num_scan_inputs")
     states, scanned = operands[:-num_scan_inputs], operands[-num_scan_inputs:]
     body = Subgraph(op, "body", len(operands), op.output_count)
     input_axes = _axes(op, "input", len(scanned))
@@ -90,7 +91,8 @@ def _axes(op: Op, side: str, count: int) -> Sequence[int]:
     directions = "directions" if op.opset < 9 and side == "input" else f"scan_{side}_directions"
     for name in (f"scan_{side}_axes", directions):
         if (found := len(op.attribute(name, ()))) not in (0, count):
-            op.fail(f"one entry of '{name}' for each scan {side}, but has {found} for {count}")
+            need = f"one entry of '{name}' for each scan {side}, but has {found} for {count}"
+            op.fail(need, blame=name)
     return op.attribute(f"scan_{side}_axes") or [0] * count
 
 

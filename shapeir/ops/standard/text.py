@@ -51,8 +51,9 @@ def tf_idf_vectorizer(
 ) -> TensorShape:
     op.require_choice("mode", mode, ("TF", "IDF", "TFIDF"))
     if min(ngram_indexes, default=-1) < 0:
-        op.fail("one or more 'ngram_indexes', none of them negative")
+        op.fail("one or more 'ngram_indexes', none of them negative", blame="ngram_indexes")
     if not 1 <= min_gram_length <= max_gram_length:
-        op.fail(f"n-grams of 1 or more, but asks for {min_gram_length} to {max_gram_length}")
+        need = f"n-grams of 1 or more, but asks for {min_gram_length} to {max_gram_length}"
+        op.fail(need, blame=("min_gram_length", "max_gram_length"))
     op.require_rank(x, 1, 2)
     return x.with_dims(*x[:-1], max(ngram_indexes) + 1)

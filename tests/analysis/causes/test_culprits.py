@@ -63,6 +63,22 @@ def test_a_finding_carries_its_cause(code):
     assert {*finding.culprits} == {*culprits}
 
 
+@pytest.mark.parametrize(
+    ("node", "attributes"),
+    [
+        ("Conv<group=0, strides=[1]>(x, x)", ["group"]),
+        ('Einsum<equation="ijk->q">(x)', ["equation"]),
+        ("ReverseSequence<batch_axis=1, time_axis=1>(x, n)", ["batch_axis", "time_axis"]),
+        ("Softmax<axis=1.0>(x)", ["axis"]),
+        ("Softmax<axes=[1], axis=1>(x)", ["axes"]),  # its message suggests 'axis'
+    ],
+)
+def test_a_rule_names_the_invalid_attribute(node, attributes):
+    text = f"g (float[1,1,2] x, int64[1] n) => (y) {{ [n] y = {node} }}"
+    (finding,) = [f for f in shapeir.check(model(text)).findings if f.code == "invalid-attribute"]
+    assert [culprit.attribute for culprit in finding.culprits] == attributes
+
+
 def test_json_has_the_culprits(tmp_path):
     (path := tmp_path / "m.onnx").write_bytes(model(CASES["axis-range"][0]).SerializeToString())
     (checked,) = json.loads(command.shapeir("check", path, "--format", "json").out)["models"]
