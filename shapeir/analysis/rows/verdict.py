@@ -13,6 +13,7 @@ from shapeir.analysis.shapes import Inference
 from shapeir.dims import Condition, Symbol, any_of, divisible, le
 from shapeir.graph import Node
 from shapeir.tensor import TensorShape
+from shapeir.tensor.containers import VARIES, innermost
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ def _of_input(context: RowContext, node: Node) -> State:
     kind, varying = context.inference.value(name).type, context.varying_axes(name)
     if isinstance(kind, TensorShape) and not kind.has_rank:
         return Obstacle("declares no shape, so it may have the batch on any axis", node=node)
+    if not isinstance(kind, TensorShape):
+        inner = innermost(kind)
+        if not inner.has_rank or any(dim is VARIES or context.varies(dim) for dim in inner):
+            return Obstacle("is no plain tensor, and what it holds may have the batch", node=node)
     if not varying:
         return None
     if len(varying) == 1 and context.dims(name)[varying[0]] is context.batch:

@@ -190,6 +190,20 @@ def test_a_sequence_in_a_loop_holds_rows_only_if_they_are_carried_on(carried, in
     assert verdict(graph(body)).independent is independent
 
 
+@pytest.mark.parametrize(
+    ("kind", "read", "independent"),
+    [
+        ("seq(float[batch,4])", "SequenceAt(q, first)", None),
+        ("optional(float[batch,4])", "OptionalGetElement(q)", None),
+        ("optional(float[3,4])", "OptionalGetElement(q)", True),
+    ],
+)
+def test_an_input_that_is_no_tensor_may_hold_the_batch(kind, read, independent):
+    text = f"""g (float[batch,4] x, {kind} q) => (y) <int64 first = {{0}}, int64[1] a = {{0}}> {{
+        e = {read} s = ReduceSum(e, a) y = Add(x, s) }}"""
+    assert check(text).batch.independent is independent
+
+
 def test_random_numbers_do_not_mix_rows():
     on = "t = Constant<value=bool {1}>()"
     assert verdict(graph(f'{on} y = Dropout(x, "", t)')).independent
