@@ -149,10 +149,10 @@ def _batch_of_one(inference: Inference, terms: Terms, batch: Symbol) -> Iterator
     sizes = {batch.name: 1}
     if not any(batch in clause.symbols for clause in terms.clauses):
         return
-    if (clause := terms.broken_by(sizes)) is None:
+    if (clause := terms.broken_by(sizes)) is None or clause.is_given:
         return
     requirement = next(
-        needed for needed in inference.requirements if needed.node.key == clause.node
+        needed for needed in inference.requirements if needed.holds is clause.condition
     )
     name, near = display_name(batch.name), nearest(terms, sizes, batch.name)
     yield BATCH_OF_ONE.at(

@@ -178,3 +178,9 @@ def test_dims_that_must_merely_be_equal_are_tied_only_by_the_flag():
     text = "g (float[a] x, float[b] w) => (float y) { y = MatMul(x, w) }"
     assert finding(text, dim="a=1..8,b=1..8").help.endswith("add --dim a=b")
     assert check(text, dim=["a=1..8,b=1..8", "a=b"]).ok
+
+
+def test_a_tie_that_rules_out_a_batch_of_1_is_no_fault():
+    text = """g (float[batch,4] x, float[k,4] z, float[n] w) => (y, u) <int64[2] s = {2, -1}> {
+      y = Reshape(w, s)  u = Concat<axis=0>(x, z) }"""
+    assert check(text, dim="batch=2*k").findings == []
