@@ -43,7 +43,7 @@ class _Search:
         self._outputs = [node.inputs[0] for node in self._graph.outputs]
         self._inputs = [node.outputs[0] for node in self._graph.inputs]
         self._single: Mapping[Node, float] = analyses.get(single_values)
-        self._fixed = {node.outputs[0] for node in self._single}
+        self._fixed = {node.outputs[0] for node in self._single} | {*self._same_either_way()}
 
     def findings(self) -> Iterator[Finding]:
         dependence = self._dependence
@@ -63,15 +63,33 @@ class _Search:
             elif dependence.is_constant(output):
                 yield self._at_output(output, f"the output '{output}' is a constant", Severity.INFO)
 
+    def _same_either_way(self) -> Iterator[str]:
+        """Yield the outputs of branches that all give the same constant."""
+        inference, control = self._inference, self._inference.control
+        for node in control.owners:
+            for name in node.outputs if control.of(node).branches else ():
+                sources = control.sources(name)
+                if all(map(inference.dependence.is_constant, sources)):
+                    first, *others = map(self._contents, sources)
+                    if all(other == first for other in others):
+                        yield name
+
+    def _contents(self, constant: str) -> object:
+        """Return what two constants share only if they are equal."""
+        value, node = self._inference.value(constant), self._graph.producers.get(constant)
+        if value.elements is not None and None not in value.elements:
+            return value.type, value.elements
+        if node and node.op_type == "Identity" and node.inputs:
+            return value.type, node.inputs[0]
+        return value.type, constant
+
     @cached_property
     def _dependence(self) -> Dependence:
         """What each tensor is made from, if a node with one value passes nothing on."""
         inference = self._inference
         if not self._fixed:
             return inference.dependence
-        return Dependence(
-            inference.definitions, self._inputs, inference.input_elements, self._fixed
-        )
+        return Dependence(inference.definitions, self._inputs, self._fixed)
 
     def _all_constant(self, cuts: Sequence[Node]) -> Finding:
         names = listed([f"'{name}'" for name in self._outputs], most=3)
@@ -184,9 +202,7 @@ class _Search:
             yield from (transfer.source for transfer in control.into(tensor))
             if (node := self._graph.producers.get(tensor)) is None:
                 return
-            if node.bodies:
-                yield from control.of(node).deciders
-            elif node.is_operator and tensor not in self._fixed:
-                yield from self._operands(node)
+            if node.is_operator and tensor not in self._fixed:
+                yield from control.of(node).deciders if node.bodies else self._operands(node)
 
         return self._graph.producers.keys() & closure(self._outputs, earlier)

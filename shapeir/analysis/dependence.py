@@ -5,11 +5,11 @@ It says what they may depend on. A product with 0 still counts as depending on i
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable
 from functools import reduce
 from operator import or_
 
-from shapeir.dims import Origin, Symbol, symbols_of
+from shapeir.dims import Origin, symbols_of
 from shapeir.graph import Body, Node
 from shapeir.inference import Trait
 from shapeir.inference.control import arguments
@@ -23,21 +23,11 @@ class Dependence:
     """The sources of every tensor, found in one walk."""
 
     def __init__(
-        self,
-        model: Definitions,
-        inputs: Iterable[str],
-        elements: Mapping[str, Sequence[Symbol]],
-        fixed: Container[str] = (),
+        self, model: Definitions, inputs: Iterable[str], fixed: Container[str] = ()
     ) -> None:
-        """`elements` gives the symbols that stand for the values of small inputs in shapes.
-
-        The `fixed` tensors are known to hold one value, whatever they are computed from.
-        """
+        """The `fixed` tensors are known to hold one value, whatever they are computed from."""
         self._model, self._fixed = model, fixed
         self._inputs = {name: _FIRST_INPUT << index for index, name in enumerate(inputs)}
-        self._of_symbol = {
-            symbol: self._inputs.get(name, 0) for name in elements for symbol in elements[name]
-        }
         self._sources = dict(self._inputs)
         self._plain: dict[Hashable, bool] = {}  # by operation
         self._walk(model.graph.main)
@@ -99,8 +89,7 @@ class Dependence:
             return everything and everything | _SIZES
         found = 0
         for symbol in symbols_of(*shape.dims):
-            is_given = symbol.origin is Origin.INPUT
-            found |= self._of_symbol.get(symbol, _SIZES) if is_given else everything | _SIZES
+            found |= _SIZES if symbol.origin is Origin.INPUT else everything | _SIZES
         return found
 
     def _through_bodies(self, node: Node) -> None:
@@ -117,7 +106,7 @@ class Dependence:
         if Trait.RANDOM in self._model.own_traits(node):
             decided |= _RANDOM
         for name in filter(None, node.outputs):
-            output = self._arriving(name, node) | decided
+            output = 0 if name in self._fixed else self._arriving(name, node) | decided
             sources[name] = output if node.owner else output & ~_TRIP
 
     def _arriving(self, tensor: str, owner: Node) -> int:

@@ -20,7 +20,7 @@ def unfollowed_values(analyses: Analyses) -> Mapping[str, str]:
         if not lookups and inference.value(name).shape.dtype.is_float:
             continue  # it is data, and holds no ids
         judged = {x.node for x in lookups if flow.is_complete}
-        judged -= {x.node for x in lookups if not x.is_strict}
+        judged -= {x.node for x in lookups if not x.is_limit}
         for node in inference.graph.operators():
             if node not in judged and any(_doubts(analyses, node, flow)):
                 found[node.key] = (

@@ -128,6 +128,29 @@ def test_a_constant_beside_other_outputs_is_an_info():
     assert found(text) == [("info", "n")]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "severities"),
+    [
+        ("Identity(v)", "Identity(v)", ["warning"]),
+        ("Constant<value=float[4] {1, 2, 3, 4}>()", "Identity(v)", ["warning"]),
+        ("Identity(v)", "Identity(zeros)", []),
+        ("Identity(v)", "Neg(v)", []),
+        ("Identity(x)", "Identity(x)", []),
+    ],
+)
+def test_branches_that_give_one_constant(first, second, severities):
+    text = f"""g (float[4] x) => (float[4] y) {CONSTANTS} {{
+      s = ReduceSum<keepdims=0>(x)  c = Greater(s, zero)
+      y = If(c) <then_branch = a () => (o) {{ o = {first} }},
+                 else_branch = b () => (p) {{ p = {second} }}> }}"""
+    assert [severity for severity, _ in found(text)] == severities
+
+
+def test_a_division_of_integers_is_no_reciprocal():
+    text = "g (int64[N] x) => (int64[N] y) <int64 one = {1}> { r = Div(one, x)  y = Mul(r, x) }"
+    assert found(text) == []
+
+
 def stateful(state, output, steps):
     return f"""g (float[1,4] x, float[1,4] "{state}") => (float[1,4] y, float[1,4] "{output}")
       <float[1,4] start = {{1, 2, 3, 4}}> {{ s = Identity("{state}")  y = Add(x, s)

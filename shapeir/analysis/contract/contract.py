@@ -17,7 +17,14 @@ from shapeir.analysis.contract.reasons import reason_for
 from shapeir.analysis.contract.recorded import with_recorded_limits
 from shapeir.analysis.contract.samples import uneven
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
-from shapeir.analysis.contract.ties import implied_ties, searchable, tie_advice, tie_clauses
+from shapeir.analysis.contract.ties import (
+    asked_dims,
+    asked_values,
+    implied_ties,
+    searchable,
+    tie_advice,
+    tie_clauses,
+)
 from shapeir.analysis.contract.value_limits import (
     ValueLimit,
     range_findings,
@@ -32,7 +39,7 @@ from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
-from shapeir.findings import Finding
+from shapeir.findings import Finding, Severity
 from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
 from shapeir.findings.operators import BROADCAST_MISMATCH
 from shapeir.inference import Requirement
@@ -238,15 +245,21 @@ class Contract:
         """Yield the given ranges that do not all work, and the dims that are too limited."""
         if self._given.fails:
             return
-        if self._given.sizes.value_ranges:
-            yield from range_findings(self._given, self.terms, self._value_limits)
-        if not self._given.given:
-            if self._given.requirements:
-                yield from frozen_dims(self._given, self.terms)
-                yield from frozen_counts(self._given)
-                yield from empty_cache_findings(self._given, self.terms)
-        elif any(sizes.only is None for sizes in self._given.given.values()):
-            yield from self.meant._range_findings()
+        given, off_table = self._given, set[str | None]()
+        if given.sizes.value_ranges:
+            for finding in range_findings(given, self.terms, self._value_limits):
+                if finding.severity is Severity.ERROR:
+                    off_table.add(finding.node)
+                yield finding
+        if given.requirements and not given.given:
+            yield from frozen_dims(given, self.terms)
+            yield from frozen_counts(given)
+            yield from empty_cache_findings(given, self.terms)
+        values = asked_values(given, self.terms)
+        if values or any(sizes.only is None for sizes in given.given.values()):
+            # A small input may be an index too, which one finding is enough for.
+            found = self.meant._range_findings(values)
+            yield from (f for f in found if not (values and f.node in off_table))
 
     def unchecked_ranges(self, reason: str) -> Iterator[Finding]:
         """Yield a finding that the given ranges were not checked, if any were given."""
@@ -266,16 +279,13 @@ class Contract:
     def _unbounded(self) -> Inference:
         return self._given.replay(replace(self._given.sizes, shapes={}, dims={}))
 
-    def _range_findings(self) -> Iterator[Finding]:
-        inference, given = self._given, self._given.given
-        asked = {
-            dim: given[name]
-            for name, dim in self.terms.symbols.items()
-            if name in given and name not in inference.ties
+    def _range_findings(self, values: ranges.Ranges) -> Iterator[Finding]:
+        dims = asked_dims(self._given, self.terms)
+        terms, asked = searchable(self._given, self.terms, dims), {**dims, **values}
+        as_dims = {
+            terms.symbols[x.name]: sizes for x, sizes in asked.items() if x.name in terms.symbols
         }
-        found = [*self._judge(searchable(inference, self.terms, asked), asked)] or [
-            *self._judge_ties(asked)
-        ]
+        found = [*self._judge(terms, as_dims)] or [*self._judge_ties(dims)]
         yield from found
         if asked and self.is_partial and not any(f.code == INPUT_SIZE.name for f in found):
             yield from self._replayed(asked)

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from shapeir.analysis.contract.routes import Route
 from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Dim, bounds
+from shapeir.dims import Dim, Origin, bounds, origin_of
 from shapeir.graph import Node
 from shapeir.graph.tensors import TensorUse
 from shapeir.inference import Axis, Trait, Use, Whole
@@ -18,17 +19,6 @@ from shapeir.tensor import DType
 
 _MOST_ROUTES = 8
 """How many different offsets of one input are followed through the same tensor."""
-
-
-@dataclass(frozen=True)
-class Route:
-    """How an element `x` of an input arrives in a tensor: as `scale * x + offset`."""
-
-    scale: int = 1
-    offset: Dim = 0
-    is_guarded: bool = False  # whether the model may hold back or change a value on the way
-    # Once it is joined with other values: its places on the last axis, or none if they are unknown.
-    columns: range | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +31,12 @@ class Lookup:
     route: Route
     is_strict: bool  # whether a value outside the axis makes the node fail
     is_write: bool
+
+    @property
+    def is_limit(self) -> bool:
+        """Whether it limits the values, in a way that the sizes of the inputs decide."""
+        offsets = (self.route.offset, *(bend.offset for bend in self.route.bends))
+        return self.is_strict and origin_of(self.size, *offsets) is Origin.INPUT
 
 
 def input_axes(inference: Inference, node: Node) -> Iterator[tuple[int, int, Axis]]:
@@ -179,10 +175,12 @@ class IndexFlow:
             return route if self._is_free(node.inputs[0]) else replace(route, is_guarded=True)
         if node.op_type in ("Clip", "ReduceMax") and slot == 0:
             return replace(route, is_guarded=True)
-        if node.op_type in ("Add", "Sub", "Mul") and len(node.inputs) == 2:
+        if node.op_type in ("Neg", "Abs"):
+            return route.after(node.op_type, slot)
+        if node.op_type in ("Add", "Sub", "Mul", "Div") and len(node.inputs) == 2:
             other = inference.value(node.inputs[1 - slot]).span
             if other and other.low == other.high:
-                return _with_number(node.op_type, slot, route, other.low)
+                return route.after(node.op_type, slot, other.low)
         return None
 
     def _is_free(self, condition: str) -> bool:
@@ -238,14 +236,4 @@ class IndexFlow:
         inference = self._inference
         if self._graph.producers[self._name] not in self._graph.stored:
             return inference.dependence
-        return Dependence(inference.definitions, [self._name], inference.input_elements)
-
-
-def _with_number(op_type: str, slot: int, route: Route, number: Dim) -> Route | None:
-    if op_type == "Mul":
-        if not isinstance(number, int) or not 0 < abs(route.scale * number) < 1 << 63:
-            return None
-        return replace(route, scale=route.scale * number, offset=route.offset * number)
-    if op_type == "Sub" and slot:
-        return replace(route, scale=-route.scale, offset=number - route.offset)
-    return replace(route, offset=route.offset + (number if op_type == "Add" else -number))
+        return Dependence(inference.definitions, [self._name])

@@ -14,7 +14,9 @@ from shapeir.analysis.contract.search import GaveUpError, complete, example
 from shapeir.analysis.contract.terms import Terms
 from shapeir.analysis.contract.ties import definitions
 from shapeir.analysis.shapes.ties import among
-from shapeir.dims import Condition, Symbol, all_of, negate, symbols_in
+from shapeir.dims import Condition, Symbol, all_of, negate, symbols_in, symbols_of
+from shapeir.dims.conditions import Junction, Relation
+from shapeir.dims.expr import split
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import holds_at, solve
 from shapeir.dims.substitution import Substitution
@@ -35,6 +37,9 @@ def counter_example(part: Terms, given: Ranges) -> dict[str, int] | None:
     """Return given sizes that cannot work, or None if all do. Raises `GaveUpError`."""
     free = frozenset(part.domains) - frozenset(given)
     conditions = _without_defined(part, given)
+    for dim in (dim for dim, sizes in part.domains.items() if dim in free and sizes.high is None):
+        if all(_holds_when_large(c, dim) for c in conditions if dim in symbols_in(c)):
+            conditions = [c for c in conditions if dim not in symbols_in(c)]
     closed = [condition for condition in conditions if free.isdisjoint(symbols_in(condition))]
     undecided = False
     for condition in closed:
@@ -83,6 +88,17 @@ def _without_defined(part: Terms, given: Ranges) -> list[Condition]:
     return [member for member in found if member is not True]
 
 
+def _holds_when_large(condition: Condition, dim: Symbol) -> bool:
+    """Return whether a condition holds from some size of a dim on, whatever the others are."""
+    if isinstance(condition, Junction):
+        parts = (_holds_when_large(part, dim) for part in condition.parts)
+        return all(parts) if condition.needs_all else any(parts)
+    if isinstance(condition, bool) or condition.relation is not Relation.GE:
+        return False
+    factor, rest = split(condition.difference, dim)
+    return isinstance(factor, int) and factor > 0 and dim not in symbols_of(rest)
+
+
 def _violation(condition: Condition, given: Ranges) -> dict[str, int] | None:
     involved = {dim: given[dim] for dim in given if dim in symbols_in(condition)}
     if not involved:
@@ -129,7 +145,10 @@ def _members(given: Ranges, most: int) -> list[range] | None:
 def _sample(given: Ranges) -> Iterator[tuple[int, ...]]:
     """Yield the corners, and then combinations at random, the same ones each time."""
     ends = [
-        (sizes.low, sizes.high or next(sizes.ascending(sizes.low + (1 << 20))))
+        (
+            sizes.low,
+            next(sizes.ascending(sizes.low + (1 << 20))) if sizes.high is None else sizes.high,
+        )
         for sizes in given.values()
     ]
     yield from islice(product(*ends), _SAMPLES // 2)

@@ -55,7 +55,7 @@ def try_each(inference: Inference, terms: Terms, asked: ranges.Ranges, replay: R
                 if clause.is_given:
                     continue
                 return Outcome(failing=sizes)
-            runs = map(replay, Sampler(terms).completions(sizes))
+            runs = (replay(sizes | others) for others in Sampler(terms).completions(sizes))
             replayed = next((run for run in runs if not run.fails), None)
             if replayed is None:
                 if (replayed := replay(sizes)).errors:

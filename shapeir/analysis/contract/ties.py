@@ -11,6 +11,7 @@ from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Condition, Dim, Origin, Symbol, all_of, any_of, eq, negate, symbols_of
 from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims.sets import IntegerSet
 
 
 def tie_clauses(inference: Inference) -> Iterator[Clause]:
@@ -18,6 +19,22 @@ def tie_clauses(inference: Inference) -> Iterator[Clause]:
     for name, formula in inference.ties.items():
         if (holds := eq(inference.dims[name], formula)) is not True:
             yield Clause(holds, inference.holder(name).key, "the tie that was given", is_given=True)
+
+
+def asked_dims(inference: Inference, terms: Terms) -> dict[Symbol, IntegerSet]:
+    """Return the range that was given for each dim that is not tied."""
+    names = inference.given.keys() - inference.ties.keys()
+    return {dim: inference.given[name] for name, dim in terms.symbols.items() if name in names}
+
+
+def asked_values(inference: Inference, terms: Terms) -> dict[Symbol, IntegerSet]:
+    """Return the range that was given for each element of a small input that a node limits."""
+    return {
+        element: IntegerSet(int(low), int(high))
+        for name, (low, high) in inference.sizes.value_ranges.items()
+        for element in inference.input_elements.get(name, ())
+        if any(element in clause.symbols for clause in terms.clauses)
+    }
 
 
 def searchable(inference: Inference, terms: Terms, asked: Collection[Symbol] = ()) -> Terms:

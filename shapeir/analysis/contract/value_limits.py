@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 from shapeir.analysis.contract.indices import IndexFlow, Lookup
 from shapeir.analysis.contract.lines import Line
-from shapeir.analysis.contract.terms import Terms, format_sizes
+from shapeir.analysis.contract.ranges import counter_example
+from shapeir.analysis.contract.search import GaveUpError
+from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
+from shapeir.analysis.contract.ties import asked_dims, searchable
 from shapeir.analysis.shapes import Inference
-from shapeir.dims import Condition, Dim, Origin, ge, le, origin_of, symbols_in
+from shapeir.dims import Condition, Dim, ge, le
 from shapeir.dims.printing import display_dim
 from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding, Severity
-from shapeir.findings.inputs import INPUT_SIZE
+from shapeir.findings.inputs import UNDECIDED_RANGE
 from shapeir.findings.operators import INDEX_RANGE
 from shapeir.inference import Trait
 from shapeir.tensor import DType
@@ -41,21 +44,12 @@ def value_limits(inference: Inference) -> list[ValueLimit]:
         if not is_fed or not (dtype.is_integer or dtype.is_float):
             continue
         for lookup in IndexFlow(inference, name).lookups():
-            if lookup.is_strict and origin_of(lookup.size, lookup.route.offset) is Origin.INPUT:
-                low, high = map(inference.facts.simplify, values_inside(lookup, lookup.size))
+            if lookup.is_limit:
+                low, high = map(inference.facts.simplify, lookup.route.values(0, lookup.size - 1))
                 if ends := _within(dtype, low, high):
                     table = _table(inference, lookup)
                     found.setdefault((name, *ends), ValueLimit(name, *ends, table, lookup))
     return [*found.values()]
-
-
-def values_inside(lookup: Lookup, size: Dim) -> tuple[Dim, Dim]:
-    """Return the least and the greatest value that give an index from 0 to `size - 1`."""
-    scale, offset = lookup.route.scale, lookup.route.offset
-    first, last = -offset, size - 1 - offset
-    if scale < 0:
-        first, last, scale = -last, -first, -scale
-    return -(-first // scale), last // scale
 
 
 def _within(dtype: DType, low: Dim, high: Dim) -> tuple[Dim, Dim] | None:
@@ -125,21 +119,25 @@ def range_findings(
             for limit in limits
             if limit.input == name
             for end in reversed(ends)
-            if (finding := _outside(inference, limit, end, working.get(name)))
+            if (finding := _outside(inference, terms, limit, end, working.get(name)))
         ]
-        found += _broken_clauses(inference, terms, name, ends)
         yield from sorted(found, key=lambda finding: finding.severity is not Severity.ERROR)[:1]
 
 
 def _outside(
-    inference: Inference, limit: ValueLimit, value: int, working: range | None
+    inference: Inference, terms: Terms, limit: ValueLimit, value: int, working: range | None
 ) -> Finding | None:
     lookup = limit.lookup
-    index, size = lookup.route.scale * value + lookup.route.offset, lookup.size
+    index, size = lookup.route.index(value), lookup.size
     subject = f"'{limit.input}' may hold {value}, which gives {lookup.node.op_type} the index"
     advice = working and f"the values that work: {limit.input}={working.start}..{working.stop - 1}"
     for fits in (le(index, size - 1), ge(index, -size)):
-        if (sizes := _failing_sizes(inference, fits)) is not None:
+        try:
+            sizes = _failing_sizes(inference, terms, fits)
+        except GaveUpError:
+            message = f"{subject} {index}, which could not be proven to be inside {limit.table}"
+            return UNDECIDED_RANGE.at(lookup.node.key, message)
+        if sizes is not None:
             at = Substitution.of(sizes)
             message = f"{subject} {at(index)}, but the table {limit.table} has {at(size)} entries"
             message += f" at {format_sizes(sizes)}" * bool(sizes)
@@ -154,28 +152,17 @@ def _outside(
     return None
 
 
-def _failing_sizes(inference: Inference, condition: Condition) -> Mapping[str, int] | None:
+def _failing_sizes(inference: Inference, terms: Terms, fits: Condition) -> Mapping[str, int] | None:
     """Return given sizes at which a condition is false: none at all if it never holds."""
-    if inference.facts.given(condition) is None:
+    if inference.facts.given(fits) is None:
         return {}
-    names = sorted({unknown.name for unknown in symbols_in(condition)} & inference.given.keys())
-    given = [inference.given[name] for name in names]
-    for corner in ([sizes.low for sizes in given], [sizes.high or sizes.low for sizes in given]):
-        sizes = dict(zip(names, corner))
-        if Substitution.of(sizes).condition(condition) is False:
+    if inference.facts.proves(fits):
+        return None
+    asked = asked_dims(inference, terms)
+    for part in searchable(
+        inference, replace(terms, clauses=[Clause(fits, "", "")]), asked
+    ).parts():
+        own = {dim: asked[dim] for dim in part.domains if dim in asked}
+        if own and (sizes := counter_example(part, own)) is not None:
             return sizes
     return None
-
-
-def _broken_clauses(
-    inference: Inference, terms: Terms, name: str, ends: Sequence[int]
-) -> Iterator[Finding]:
-    """Yield the ends of a range at which a small input that gives sizes cannot work."""
-    elements = inference.input_elements.get(name, ())
-    for end in ends if elements else ():
-        sizes = {element.name: end for element in elements}
-        if clause := terms.broken_by(sizes):
-            message = (
-                f"the model fails at {name}={end}: it needs {clause.need} ({clause.condition})"
-            )
-            yield INPUT_SIZE.at(clause.node, message, sizes=sizes.items())

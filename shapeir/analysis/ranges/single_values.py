@@ -88,6 +88,8 @@ class _Search:
             if any(self._operand(name).number != 1 for name in numerators):
                 continue
             for inverse in quotient.outputs:
+                if not self._operators.dtype(inverse).is_float:
+                    continue  # a division of integers is rounded
                 for node, slot in inference.control.uses(inverse):
                     if node.op_type == "Mul" and len(node.inputs) == 2 and inference.runs(node):
                         factor = node.inputs[1 - slot]

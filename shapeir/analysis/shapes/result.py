@@ -269,8 +269,7 @@ class Inference:
     def dependence(self) -> Dependence:
         """What each tensor is made from. A default counts as an input only in exact shapes."""
         inputs = self.graph.declared if self.sizes.exact else self.graph.inputs
-        names = (node.outputs[0] for node in inputs)
-        return Dependence(self.definitions, names, self.input_elements)
+        return Dependence(self.definitions, (node.outputs[0] for node in inputs))
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapeir.analysis.contract.indices import IndexFlow, Lookup, input_axes
-from shapeir.analysis.contract.value_limits import values_inside
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.trials import axis_key
@@ -171,9 +170,7 @@ class Feeder:
     def _inside(self, lookup: Lookup, from_end: bool = False) -> range:
         """Return the values that stay inside a table, as indices from 0 or as negative ones."""
         size = max(1, self._number(lookup.size, 1))
-        if from_end:
-            lookup = replace(lookup, route=replace(lookup.route, offset=lookup.route.offset + size))
-        low, high = values_inside(lookup, size)
+        low, high = lookup.route.values(-size, -1) if from_end else lookup.route.values(0, size - 1)
         return range(self._number(low, 0), self._number(high, 0) + 1)
 
     def _steps(self, node: Node, slot: int) -> int | None:

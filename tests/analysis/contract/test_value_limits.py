@@ -24,6 +24,10 @@ ROUTES = [
     ("picks = Add(two, ids)", "int64", range(-2, 8)),
     ("picks = Sub(two, ids)", "int64", range(-7, 3)),
     ("m = Mul(ids, two)  picks = Add(m, two)", "int64", range(-1, 4)),
+    ("picks = Neg(ids)", "int64", range(-9, 1)),
+    ("picks = Div(ids, two)", "int64", range(-1, 20)),
+    ("d = Div(ids, two)  picks = Sub(d, two)", "int64", range(4, 24)),
+    ("s = Add(ids, two)  d = Div(s, two)  picks = Neg(d)", "int64", range(-21, 0)),
     ("picks = Where(keep, ids, zero)", "int64", range(10)),
 ]
 
@@ -105,6 +109,54 @@ def test_a_range_for_a_small_input_must_work_at_both_ends():
     text = "g (float[8] x, int64[1] k) => (float[?] y) { y, places = TopK(x, k) }"
     assert check(text, value="k=1..8").ok
     assert "k=9" in check(text, value="k=1..9").findings[0].message
+
+
+def test_an_absolute_value_has_a_limit_on_both_sides():
+    text = lookup("s = Sub(ids, two)  picks = Abs(s)")
+    assert check(text).contract.values == {"ids": range(-7, 12)}
+    assert check(text, value="ids=-7..11", strict=True, ignore=["unused-input"]).ok
+    assert not check(text, value="ids=-8..11").ok
+    assert check(lookup("a = Abs(ids)  picks = Sub(a, two)")).contract.values == {}
+
+
+@pytest.mark.parametrize(
+    ("dims", "ok"),
+    [({"n": "1..10", "r": "5..20"}, False), ({"n": "1..", "r": "14"}, False), ({"n": "1.."}, True)],
+)
+def test_an_index_must_fit_at_every_combination_of_sizes(dims, ok):
+    text = """g (int64[n] ids, float[r] table) => (y) {
+      count = Size(ids)  picks = Add(ids, count)  y = Gather(table, picks) }"""
+    assert check(text, value="ids=0..3", dim=dims).ok is ok
+
+
+def test_a_table_whose_size_the_data_decides_is_not_decided():
+    text = """g (int64[n] ids, float[10] x, bool[10] keep) => (y) {
+      table = Compress(x, keep)  y = Gather(table, ids) }"""
+    assert not check(text, value="ids=0..99", strict=True).ok
+
+
+@pytest.mark.parametrize(
+    ("steps", "sizes", "failing"),
+    [
+        ("s = Concat<axis=0>(a, rest)  y = Reshape(x, s)", {"value": "a=2..4"}, "a=3"),
+        ("k = Add(a, b)  y, i = TopK(x, k)", {"value": ["a=1..6", "b=1..6"]}, "a=3, b=6"),
+        ("y, i = TopK(z, a)", {"value": "a=1..6", "dim": "n=3..9"}, "n=3, a=4"),
+        ("f = NonZero(x)  y, i = TopK(f, a)", {"value": "a=1..9"}, "a=9"),
+        ("k = Add(a, b)  y, i = TopK(x, k)", {"value": "a=1..6"}, None),
+        ("y, i = TopK(z, a)", {"value": "a=1..6"}, None),
+    ],
+)
+def test_small_inputs_must_work_at_every_combination(steps, sizes, failing):
+    text = f"""g (float[8] x, float[n] z, int64[1] a, int64[1] b) => (y)
+      <int64[1] rest = {{-1}}> {{ {steps} }}"""
+    errors = [f.message for f in check(text, **sizes).findings if f.severity == "error"]
+    expected = [f"the model fails at {failing}"] if failing else []
+    assert [message.split(":")[0] for message in errors] == expected
+
+
+def test_a_small_index_outside_its_table_is_one_finding():
+    text = "g (float[8] x, int64 k) => (y) { y = Gather(x, k) }"
+    assert [f.code for f in check(text, value="k=0..8").findings] == ["index-range"]
 
 
 @pytest.mark.parametrize(
