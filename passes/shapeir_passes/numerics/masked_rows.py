@@ -80,6 +80,8 @@ def _finding(softmax: Node, row: Witness) -> Finding:
     overflow = first.node if first is not steps[-1] else None
     if overflow:
         cause += f", and {overflow.key} turns a finite constant into -inf"
+    elif first.node is not origin:
+        cause += f", and the -inf comes from {first.node.key}"
     # The standard Attention has a guard for such rows in onnxruntime and in onnx's evaluator.
     is_guarded = (softmax.domain, softmax.op_type) == ("", "Attention")
     result = "Attention gives zeros only if the runtime guards against it" if is_guarded else ""
@@ -88,7 +90,7 @@ def _finding(softmax: Node, row: Witness) -> Finding:
         f"a whole row can be masked with -inf, and then {result or 'its softmax is NaN'}",
         related=[node.key for node in (softmax, overflow, origin) if node],
         cause=cause,
-        culprits=[node.key for node in (first.node, origin) if node.op_type != "input"],
+        culprits=dict.fromkeys((first.node.key, origin.key)),
         help="mask with a finite number that the type holds, or replace the NaN after the softmax",
         severity=Severity.INFO if is_guarded else None,
     )

@@ -40,6 +40,14 @@ def test_a_mask_that_passes_many_layers_is_blamed_once_where_it_is_made():
     assert [(x.code, x.node) for x in findings(model(text))] == [("masked-row-is-nan", "n")]
 
 
+def test_the_words_and_the_culprits_of_a_masked_row_name_the_same_nodes():
+    (found,) = findings(CASES / "fully_masked_row_is_nan" / "model.onnxtxt")
+    assert found.cause == (
+        "the input 'keep' can hide every position of a row, and the -inf comes from initializer:low"
+    )
+    assert [culprit.node for culprit in found.culprits] == ["initializer:low", "input:keep"]
+
+
 def test_a_cast_of_an_undefined_tensor_is_left_to_the_loader():
     text = "g (float16[N] x) => (float16[N] y) { h = Cast<to = 10>(missing)  y = Mul(x, h) }"
     assert [finding.severity for finding in check(text).findings] == ["error"]

@@ -40,12 +40,16 @@ def causes(tab, code):
         (NORM % 1678, "float16-square", "square"),
         (NORM % 0, "float16-epsilon", "initializer:eps"),
         (ROUND_TRIP, "float16-round-trip", "narrow"),
-        (MASK, "masked-row-is-nan", "initializer:low"),
     ],
-    ids=["square", "epsilon", "round trip", "mask"],
+    ids=["square", "epsilon", "round trip"],
 )
 def test_no_node_downstream_is_marked_as_the_cause(visit, text, code, cause):
     assert causes(visit(model(text)), code) == [cause]
+
+
+def test_both_the_mask_and_its_fill_are_marked(visit):
+    marked = causes(visit(model(MASK)), "masked-row-is-nan")
+    assert sorted(marked) == ["initializer:low", "input:keep"]
 
 
 def test_a_dtype_error_shows_the_dtypes_on_its_wires(visit):
