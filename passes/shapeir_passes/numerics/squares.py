@@ -1,7 +1,6 @@
 """Finds a norm that holds its squares in float16."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from math import sqrt
 
 from shapeir.plugin import Code, Culprit, Finding, Interval, Node, Severity, listed
@@ -26,47 +25,31 @@ FLOAT16_SQUARE = Code(
 _SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL2", "MatMul", "Gemm", "Einsum")
 _MEANS = ("ReduceMean", "GlobalAveragePool", "AveragePool")
 _FUSED = ("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
-
-
-@dataclass(frozen=True)
-class Square:
-    """The square inside a norm, and the nodes from the root back to it."""
-
-    path: tuple[Node, ...]
-
-    @property
-    def node(self) -> Node:
-        return self.path[-1]
-
-    @property
-    def operand(self) -> str:
-        return self.node.inputs[0]
+# Runtimes may compute ReduceL2 in float32, though the spec defines it with a Mul.
+_MAY_WIDEN = ("ReduceL2", "LayerNormalization")
 
 
 def check(model: Model) -> Iterator[Finding]:
     for root in model.nodes("Sqrt", "Pow", "ReduceL2", *_FUSED):
-        square = _square_under(model, root)
-        if square is None:
+        if not (path := _path_to_square(model, root)):
             continue
+        square, operand = path[-1], path[-1].inputs[0]
         # The root itself is small again, so its type only counts if it also does the squaring.
-        held = square.path[1:] or square.path
+        held = path[1:] or path
         narrow = [node for node in reversed(held) if model.is_float16(node.outputs[0])]
         if not narrow or (root.op_type in _FUSED and not computes_in_float16(root)):
             continue
         terms = max(_terms(model, node) for node in held)
         limit = sqrt(FLOAT16_MAX / terms)
-        if not is_normalised(model, square.operand) and model.reach(square.operand) > limit:
-            # Runtimes may compute ReduceL2 in float32, though the spec defines it with a Mul.
-            is_mild = root.op_type in ("ReduceL2", "LayerNormalization") or _is_tamed(
-                model, square.operand
-            )
-            evidence = None if is_mild else _evidence(model, square.operand, limit)
+        if not is_normalised(model, operand) and model.reach(operand) > limit:
+            is_mild = root.op_type in _MAY_WIDEN or _is_tamed(model, operand)
+            evidence = None if is_mild else _evidence(model, operand, limit)
             what = f"the sum of {terms} squares" if terms > 1 else "the square"
             yield FLOAT16_SQUARE.at(
                 narrow[0].key,
                 f"a norm holds {what} in float16, which overflows for values above {int(limit)}",
-                related=[node.key for node in reversed(square.path)],
-                cause=evidence or f"'{square.operand}' is not proven to stay below that",
+                related=[node.key for node in reversed(path)],
+                cause=evidence or f"'{operand}' is not proven to stay below that",
                 culprits=[_culprit(model, square, narrow[0])],
                 help="use shapeir fix --float16, or compute the norm in float32 from the square "
                 "to the division",
@@ -74,11 +57,11 @@ def check(model: Model) -> Iterator[Finding]:
             )
 
 
-def _culprit(model: Model, square: Square, first_narrow: Node) -> Culprit:
+def _culprit(model: Model, square: Node, first_narrow: Node) -> Culprit:
     """Return what puts the squares in float16."""
-    maker = model.graph.producers[square.operand]
-    if square.node.op_type in _FUSED:
-        return Culprit(square.node.key, "stash_type")
+    maker = model.graph.producers[square.inputs[0]]
+    if square.op_type in _FUSED:
+        return Culprit(square.key, "stash_type")
     if _casts_in_vain(model, maker):
         return Culprit(maker.key, "to")
     return Culprit(first_narrow.key, "to" if first_narrow.op_type == "Cast" else None)
@@ -112,15 +95,15 @@ def is_normalised(model: Model, tensor: str) -> bool:
         divisor = maker(factor)
         while divisor.op_type in ("Reciprocal", "Div", "Add", "Max", "Clip"):
             divisor = maker(divisor.inputs[-1 if divisor.op_type == "Div" else 0])
-        if divisor.op_type == "ReduceMax" or _square_under(model, divisor):
+        if divisor.op_type == "ReduceMax" or _path_to_square(model, divisor):
             return True
     return False
 
 
-def _square_under(model: Model, root: Node) -> Square | None:
-    """Return the square whose sum or mean a node takes the root of."""
+def _path_to_square(model: Model, root: Node) -> tuple[Node, ...] | None:
+    """Return the nodes from a root back to the square whose sum or mean it takes."""
     if root.op_type in ("ReduceL2", *_FUSED):
-        return Square((root,))
+        return (root,)
     is_root = root.op_type == "Pow" and model.copies.number(root.inputs[-1]) in (0.5, -0.5)
     if not is_root and root.op_type != "Sqrt":
         return None
@@ -131,7 +114,7 @@ def _square_under(model: Model, root: Node) -> Square | None:
         longer = (*path, node) if node.is_operator and not node.bodies else path
         is_reduced = any(step.op_type in (*_SUMS, *_MEANS) for step in longer)
         if is_reduced and _is_square(model, node):
-            return Square(longer)
+            return longer
         operands = model.copies.before(tensor)
         if node.op_type in ("Clip", "Relu", "Abs", "Sub", "ReduceMax", *_SUMS, *_MEANS):
             operands = [node.inputs[0]]

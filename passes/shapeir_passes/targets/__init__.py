@@ -27,8 +27,8 @@ class TargetSupport(Pass[frozenset[str]]):
         return frozenset(target.name for target in chosen)
 
 
-def _late(module: str, function: str) -> Callable[[Context, Sequence[str]], None]:
-    return lambda *given: getattr(import_module(f"{__name__}.{module}"), function)(*given)
+def _late(module: str) -> Callable[[Context, Sequence[str]], None]:
+    return lambda *given: import_module(f"{__name__}.{module}").check(*given)
 
 
 class _Releases:
@@ -41,34 +41,30 @@ class _Releases:
 
 
 ONNXRUNTIME = Target(
-    "onnxruntime", "Whether a session opens on the CPU.", _late("runtime", "check"), _Releases()
+    "onnxruntime", "Whether a session opens on the CPU.", _late("runtime"), _Releases()
 )
 TENSORRT = Target(
     "tensorrt",
     "Whether its ONNX parser takes the operators, types and sizes.",
-    _late("tensorrt", "check"),
+    _late("tensorrt"),
     TENSORRT_VERSIONS,
 )
 CUDA = Target(
     "cuda",
     "What onnxruntime's CUDA provider leaves to the CPU, by its documents. It was never run.",
-    _late("cuda", "check"),
+    _late("cuda"),
 )
 OPENVINO = Target(
     "openvino",
     "Whether it compiles on the CPU plugin, and what that computes differently.",
-    _late("openvino", "check"),
+    _late("openvino"),
     ("2026.5",),
 )
-WEBGPU = Target(
-    "webgpu", "What onnxruntime's WebGPU providers leave to the CPU.", _late("providers", "webgpu")
-)
+WEBGPU = Target("webgpu", "What onnxruntime's WebGPU providers leave to the CPU.", _late("webgpu"))
 COREML = Target(
-    "coreml", "What onnxruntime's Core ML provider leaves to the CPU.", _late("providers", "coreml")
+    "coreml", "What onnxruntime's Core ML provider leaves to the CPU.", _late("mobile.coreml")
 )
-QNN = Target(
-    "qnn", "What onnxruntime's Qualcomm provider leaves to the CPU.", _late("providers", "qnn")
-)
+QNN = Target("qnn", "What onnxruntime's Qualcomm provider leaves to the CPU.", _late("mobile.qnn"))
 NNAPI = Target(
-    "nnapi", "What onnxruntime's Android provider leaves to the CPU.", _late("providers", "nnapi")
+    "nnapi", "What onnxruntime's Android provider leaves to the CPU.", _late("mobile.nnapi")
 )

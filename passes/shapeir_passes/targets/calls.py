@@ -35,6 +35,16 @@ class Call:
     sizes: tuple[Sizes, ...]
     proto: onnx.NodeProto = field(compare=False)
 
+    @property
+    def operator(self) -> str:
+        return f"{self.domain}.{self.op_type}".lstrip(".")
+
+    @property
+    def version(self) -> int:
+        """The version of the operator in its opset, which is 1 for one that onnx does not have."""
+        schema = onnx_schema(self.domain, self.op_type, self.opset)
+        return int(schema.since_version) if schema else 1
+
 
 def call_of(graph: Graph, node: Node) -> Call:
     def spellings(names: list[str]) -> tuple[str, ...]:

@@ -1,18 +1,25 @@
 """onnxruntime's CUDA provider, by its documented kernels and its source. It was never run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from shapeir.plugin import Context, Node, listed
-from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_onnx, readable
+from shapeir_passes.targets.calls import Call, call_of, is_newer_than_onnx, readable
 from shapeir_passes.targets.candidate import Candidate, breaches
 from shapeir_passes.targets.catalogue import Constraints, catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_DATA, TARGET_UNCHECKED
-from shapeir_passes.targets.kernels import UNKNOWN_BODY, Kernels, bindings, refused
+from shapeir_passes.targets.fallbacks import report_fallbacks
+from shapeir_passes.targets.kernels import (
+    Kernels,
+    bindings,
+    body_objection,
+    doubt,
+    refused,
+    serving_kernels,
+)
 from shapeir_passes.targets.limits import rules_of
-from shapeir_passes.targets.providers import Placement, Provider, provider
-from shapeir_passes.targets.survey import NEWER_OPSET, UNTYPED, Objection
+from shapeir_passes.targets.placement import Placement, Provider
+from shapeir_passes.targets.survey import NEWER_OPSET, Objection
 from shapeir_passes.targets.tables import covers, read_table, table_key
 
 _ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
@@ -51,6 +58,7 @@ _RULES = {
     "LSTM": (_default_activations,),
     "NhwcConv": (_constant_weights,),
 }
+_PROVIDER = Provider("cuda", rules_of(_LIMITS, _RULES))
 
 
 def _retyping(given: str, options: Sequence[str]) -> str:
@@ -67,46 +75,30 @@ class CudaKernels:
 
     def __init__(self) -> None:
         self.table, self.cpu = read_table("cuda"), Kernels()
-        self.name: str = self.table["release"]
-        self.release = catalogue().release(self.name)
+        self.release = catalogue().release(self.table["release"])
+        self.objection = cache(self._judge)
         self._type_lists = [frozenset(each.split()) for each in self.table["type_lists"]]
-        self._answers: dict[Call, Objection | None] = {}
-
-    def objection(self, call: Call) -> Objection | None:
-        if call not in self._answers:
-            self._answers[call] = self._judge(call)
-        return self._answers[call]
 
     def _judge(self, call: Call) -> Objection | None:
         if is_newer_than_onnx(call.domain, call.opset):
             return NEWER_OPSET
         signature = catalogue().signature(call, catalogue().releases[-1])
         if signature and self._is_newer_than_table(call, signature.version):
-            phrase = f"the data is of onnxruntime {self.name}, and this {call.op_type} is newer"
-            return Objection(TARGET_UNCHECKED, phrase)
+            data = f"the data is of onnxruntime {self.release.name}"
+            return Objection(TARGET_UNCHECKED, f"{data}, and this {call.op_type} is newer")
         types = bindings(call, signature) if signature else {}
-        version = signature.version if signature else 1
-        kernels = self._kernels(call, version)
-        if serving := [kernel for kernel in kernels if not refused(kernel, types)]:
-            is_sure = any(UNKNOWN not in map(types.get, kernel) for kernel in serving)
-            return None if is_sure else UNTYPED
+        kernels = self._kernels(call, signature.version if signature else 1)
+        if serving := serving_kernels(kernels, types):
+            return doubt(serving, types)
         if (body := self.cpu.inlined(call, self.release)) is not None:
-            return self._judge_body(call, body)
-        title = f"{call.domain}.{call.op_type}".lstrip(".")
+            return body_objection(call, [*map(self.objection, body)])
         if not kernels:
-            lack = provider("cuda").lack(call) or "is not supported"
-            return Objection(CPU_FALLBACK, f"{title} {lack}")
+            lack = _PROVIDER.lack(call) or "is not supported"
+            return Objection(CPU_FALLBACK, f"{call.operator} {lack}")
         culprit = refused(kernels[0], types)[0]
-        options = sorted(map(readable, kernels[0][culprit]))
-        given = readable(types[culprit])
-        return Objection(CPU_FALLBACK, f"{title} does not take {given}", _retyping(given, options))
-
-    def _judge_body(self, call: Call, body: Sequence[Call]) -> Objection | None:
-        found = [*filter(None, map(self.objection, body))]
-        for inner in found:
-            if inner.code is CPU_FALLBACK:
-                return replace(inner, phrase=f"{call.op_type} is inlined, and then {inner.phrase}")
-        return UNKNOWN_BODY if found or not body else None
+        given, options = readable(types[culprit]), sorted(map(readable, kernels[0][culprit]))
+        phrase = f"{call.operator} does not take {given}"
+        return Objection(CPU_FALLBACK, phrase, _retyping(given, options))
 
     def _is_newer_than_table(self, call: Call, version: int) -> bool:
         return version > self.table["opset"] or not catalogue().signature(call, self.release)
@@ -134,11 +126,10 @@ class CudaPlacement(Placement):
 
 
 def check(context: Context, versions: Sequence[str]) -> None:
-    cuda = replace(provider("cuda"), rules=rules_of(_LIMITS, _RULES))
-    placement = CudaPlacement(context, "cuda", {"": cuda}, sizes_stay_on_cpu=True)
-    placement.report()
+    placement = CudaPlacement(context, "cuda", {"": _PROVIDER}, sizes_stay_on_cpu=True)
+    report_fallbacks(placement)
     message = (
-        f"on cuda, the verdict rests on the kernels that onnxruntime {placement.cuda.name} "
+        f"on cuda, the verdict rests on the kernels that onnxruntime {placement.cuda.release.name} "
         "documents, and was not compared with a run on a GPU"
     )
     advice = "to see where nodes really run, use `shapeir verify --runtime cuda` on a GPU"

@@ -1,20 +1,15 @@
 """Saying what an accelerator leaves to the CPU, and what to do about it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from shapeir.plugin import Node, Severity, counted, listed
 from shapeir_passes.targets.codes import CPU_FALLBACK, GRAPH_PIECES
 from shapeir_passes.targets.pieces import count_pieces
+from shapeir_passes.targets.placement import Placement
 from shapeir_passes.targets.remedies import Remedies
 from shapeir_passes.targets.survey import DYNAMIC, Objection
-
-if TYPE_CHECKING:
-    from shapeir_passes.targets.providers import Placement
 
 
 def report_fallbacks(placement: Placement) -> None:
@@ -29,6 +24,7 @@ def report_fallbacks(placement: Placement) -> None:
         phrase = f"{reason.phrase}, so it falls back to the CPU"
         for node in nodes:
             placement.survey.add(node, replace(reason, phrase=phrase, help=remedies.of(node)))
+    placement.survey.report()
 
 
 def _report_dynamic(placement: Placement, nodes: Sequence[Node], remedies: Remedies) -> None:

@@ -11,7 +11,7 @@ from shapeir_passes.targets.inlining import expansion, is_well_formed
 from shapeir_passes.targets.survey import NEWER_OPSET, UNTYPED, Objection
 
 _BODIES_BY_OPSET = "1.17"
-UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
+_UNKNOWN_BODY = Objection(TARGET_UNCHECKED, "the types inside an inlined operator are not known")
 
 
 class Kernels:
@@ -34,7 +34,7 @@ class Kernels:
         if signature is None or signature.types:
             return None
         kernels = self._catalogue.kernels(call, signature.version, release)
-        if _serving(kernels, bindings(call, signature)):
+        if serving_kernels(kernels, bindings(call, signature)):
             return None
         key = call, release.opset_for(call), release.is_at_least(_BODIES_BY_OPSET)
         if key not in self._bodies:
@@ -48,56 +48,53 @@ class Kernels:
         if signature is None:
             is_foreign = call.domain not in release.opsets
             lack = "needs a custom operator library" if is_foreign else "does not exist"
-            return Objection(TARGET_OPERATOR, f"{_title(call)} {lack}")
+            return Objection(TARGET_OPERATOR, f"{call.operator} {lack}")
         if novelty := next(_novelties(call, signature), None):
             return novelty
         kernels = self._catalogue.kernels(call, signature.version, release)
         types = bindings(call, signature)
-        serving = _serving(kernels, types)
+        serving = serving_kernels(kernels, types)
         if not serving and (body := self.inlined(call, release)) is not None:
             return self._judge_body(call, body, release)
         can_cast = "float16" in call.inputs and "(float16" not in " ".join(call.outputs)
         if not serving and can_cast:  # it casts tensors to float32 around the node
             widened = types | {name: "float" for name in types if types[name] == "float16"}
-            serving = _serving(kernels, widened)
+            serving = serving_kernels(kernels, widened)
         if serving:
-            is_sure = any(UNKNOWN not in map(types.get, kernel) for kernel in serving)
-            return None if is_sure else UNTYPED
+            return doubt(serving, types)
         if kernels:
             return replace(_wrong_types(call, kernels, types), is_late=True)
         return replace(self._no_kernel(call, signature.version, release), is_late=True)
 
     def _judge_body(self, call: Call, body: Sequence[Call], release: Release) -> Objection | None:
-        if not body:  # SequenceMap becomes a Loop, whose sequence operators take every type
-            return None if call.op_type == "SequenceMap" else UNKNOWN_BODY
+        if not body and call.op_type == "SequenceMap":
+            return None  # it becomes a Loop, whose sequence operators take every type
         if not all(map(is_well_formed, body)):
             types = listed(dict.fromkeys(map(readable, filter(None, call.inputs))))
             phrase = f"{call.op_type} has no CPU kernel for {types}, and its body is invalid here"
             return Objection(TARGET_DTYPE, phrase)
-        found = [*filter(None, (self.objection(inner, release) for inner in body))]
-        for objection in found:
-            if objection.code is not TARGET_UNCHECKED:
-                return replace(
-                    objection, phrase=f"{call.op_type} is inlined, and then {objection.phrase}"
-                )
-        return UNKNOWN_BODY if found else None
+        return body_objection(call, [self.objection(inner, release) for inner in body])
 
     def _no_kernel(self, call: Call, version: int, release: Release) -> Objection:
         others = self._catalogue.kernel_versions(call, release)
         if not others:
             schema = onnx_schema(call.domain, call.op_type, call.opset)
             advice = f"it is inlined at opset {version}" if schema and schema.has_function else None
-            return Objection(TARGET_OPERATOR, f"{_title(call)} has no CPU kernel", advice)
+            return Objection(TARGET_OPERATOR, f"{call.operator} has no CPU kernel", advice)
         nearest = min(others, key=lambda other: abs(other - version))
         return Objection(
             TARGET_OPERATOR,
-            f"{_title(call)} has no CPU kernel for its version {version}",
+            f"{call.operator} has no CPU kernel for its version {version}",
             f"it has one at opset {nearest}",
         )
 
 
-def _title(call: Call) -> str:
-    return f"{call.domain}.{call.op_type}".lstrip(".")
+def body_objection(call: Call, answers: Sequence[Objection | None]) -> Objection | None:
+    """Return the objection to an inlined operator, given that to each call in its body."""
+    for inner in filter(None, answers):
+        if inner.code is not TARGET_UNCHECKED:
+            return replace(inner, phrase=f"{call.op_type} is inlined, and then {inner.phrase}")
+    return _UNKNOWN_BODY if any(answers) or not answers else None
 
 
 def _operands(call: Call, signature: Signature) -> list[tuple[str, str]]:
@@ -113,8 +110,13 @@ def bindings(call: Call, signature: Signature) -> dict[str, str]:
     return types
 
 
-def _serving(kernels: Sequence[Constraints], types: Mapping[str, str]) -> list[Constraints]:
+def serving_kernels(kernels: Sequence[Constraints], types: Mapping[str, str]) -> list[Constraints]:
     return [kernel for kernel in kernels if not refused(kernel, types)]
+
+
+def doubt(serving: Sequence[Constraints], types: Mapping[str, str]) -> Objection | None:
+    """Return `UNTYPED` if each kernel that may serve a call rests on a type that is not known."""
+    return UNTYPED if all(UNKNOWN in map(types.get, kernel) for kernel in serving) else None
 
 
 def refused(kernel: Constraints, types: Mapping[str, str]) -> list[str]:
@@ -134,14 +136,14 @@ def _novelties(call: Call, signature: Signature) -> Iterator[Objection]:
         ("outputs", signature.outputs, len(call.outputs)),
     ):
         if not formals.takes(count):
-            yield Objection(TARGET_OPERATOR, f"{_title(call)} cannot have {count} {noun}")
+            yield Objection(TARGET_OPERATOR, f"{call.operator} cannot have {count} {noun}")
     known = signature.attributes
     for name in call.attributes:
         if known is not None and name not in known and not name.startswith("__"):
-            yield Objection(TARGET_OPERATOR, f"{_title(call)} has no attribute '{name}'")
+            yield Objection(TARGET_OPERATOR, f"{call.operator} has no attribute '{name}'")
     for name, spelling in _operands(call, signature):
         if refused(signature.types, {name: spelling}):
-            yield Objection(TARGET_DTYPE, f"{_title(call)} does not take {readable(spelling)}")
+            yield Objection(TARGET_DTYPE, f"{call.operator} does not take {readable(spelling)}")
 
 
 def _wrong_types(call: Call, kernels: Sequence[Constraints], types: Mapping[str, str]) -> Objection:
@@ -150,10 +152,10 @@ def _wrong_types(call: Call, kernels: Sequence[Constraints], types: Mapping[str,
     if not culprits:  # each type has a kernel, but no kernel has them all
         used = (types[name] for name in types if any(name in kernel for kernel in kernels))
         together = listed(map(readable, used))
-        return Objection(TARGET_DTYPE, f"{_title(call)} has no CPU kernel for {together} together")
+        return Objection(TARGET_DTYPE, f"{call.operator} has no CPU kernel for {together} together")
     options = sorted({readable(spelling) for kernel in kernels for spelling in kernel[culprits[0]]})
     return Objection(
         TARGET_DTYPE,
-        f"{_title(call)} has no CPU kernel for {readable(types[culprits[0]])}",
+        f"{call.operator} has no CPU kernel for {readable(types[culprits[0]])}",
         f"it has one for {listed(options, most=8)}",
     )

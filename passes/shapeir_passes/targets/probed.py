@@ -60,8 +60,7 @@ class Probed:
         return self.rows.get(table_key(call.domain, call.op_type), ())
 
     def _tried(self, call: Call) -> Any:
-        version = version_of(call)
-        return next((row[2] for row in self._rows(call) if row[0] <= version <= row[1]), None)
+        return next((row[2] for row in self._rows(call) if row[0] <= call.version <= row[1]), None)
 
     def has(self, call: Call) -> bool:
         """Return whether this version of the operator was probed."""
@@ -73,7 +72,7 @@ class Probed:
             return None
         if all(row[2] is False for row in self._rows(call)):
             return "is not supported"
-        return f"has no kernel for its version {version_of(call)}"
+        return f"has no kernel for its version {call.version}"
 
     def answer_for(self, graph: Graph, origins: Origins, node: Node) -> Answer:
         shape = graph.shape(node.inputs[0]) if node.inputs and node.inputs[0] else None
@@ -96,11 +95,6 @@ class Probed:
             if feature.kind == "type" and feature.value not in values:
                 answer = Answer(feature=feature, is_known=False)
         return answer
-
-
-def version_of(call: Call) -> int:
-    schema = onnx_schema(call.domain, call.op_type, call.opset)
-    return int(schema.since_version) if schema else 1
 
 
 def features(call: Call, constant: Sequence[bool], rank: int | None) -> Iterator[Feature]:

@@ -1,13 +1,10 @@
 """What would keep a node on an accelerator. A change is tried on a copy before it is named."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from shlex import join
-from typing import TYPE_CHECKING
 
 from shapeir.plugin import (
     DType,
@@ -21,10 +18,8 @@ from shapeir.plugin import (
 from shapeir_passes.targets.calls import Call, call_of, onnx_schema
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.narrowing import allows, formal_operands, narrowed_nodes
+from shapeir_passes.targets.placement import Placement
 from shapeir_passes.targets.survey import DYNAMIC, Objection
-
-if TYPE_CHECKING:
-    from shapeir_passes.targets.providers import Placement
 
 _OLDEST_OPSET = 7
 _MOST_LEFT = 0.75  # the share of the fallbacks that may remain, for pinning to be the first advice

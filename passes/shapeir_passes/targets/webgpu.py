@@ -1,11 +1,13 @@
-"""What the WebGPU providers ask of a model besides kernels, which no probe shows."""
+"""The target `webgpu`, and what its providers ask besides kernels, which no probe shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from shapeir.plugin import Graph, Severity
-from shapeir_passes.targets.candidate import Candidate, Rules
+from shapeir.plugin import Context, Graph, Severity
+from shapeir_passes.targets.candidate import Candidate
 from shapeir_passes.targets.catalogue import catalogue
+from shapeir_passes.targets.fallbacks import report_fallbacks
+from shapeir_passes.targets.placement import Placement, Provider
 from shapeir_passes.targets.runtime import ir_objections, opset_objections
 from shapeir_passes.targets.survey import Objection
 from shapeir_passes.targets.tables import read_table
@@ -13,7 +15,7 @@ from shapeir_passes.targets.tables import read_table
 _ATTENTION_STATE = {3: "mask_index", 4: "past", 6: "past_sequence_length"}
 
 
-def version_objections(graph: Graph) -> Iterator[Objection]:
+def _version_objections(graph: Graph) -> Iterator[Objection]:
     """Yield why onnxruntime-web, which holds the JavaScript provider, does not load a model."""
     release = catalogue().release(read_table("webgpu-js")["release"])
     for objection in (*ir_objections(graph, release), *opset_objections(graph, release)):
@@ -34,4 +36,14 @@ def _stateless_attention(candidate: Candidate) -> Iterator[str]:
         yield "past_present_share_buffer to be 0"
 
 
-NATIVE_RULES: Rules = {"Attention": (_stateless_attention,)}
+_BUILDS = {
+    "native": Provider("webgpu-native", {"Attention": (_stateless_attention,)}),
+    "JavaScript": Provider("webgpu-js", {}),
+}
+
+
+def check(context: Context, versions: Sequence[str]) -> None:
+    placement = Placement(context, "webgpu", _BUILDS, sizes_stay_on_cpu=True)
+    for objection in _version_objections(context.graph):
+        placement.survey.add(None, objection)
+    report_fallbacks(placement)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shapeir_passes.targets.providers import provider
+from shapeir_passes.targets.mobile import coreml, nnapi
 from tests.notation import check
 from tests.passes.targets.test_providers import graph, reasons
 from tests.passes.targets.verdicts import findings
@@ -159,9 +159,8 @@ def test_a_builder_may_not_serve_an_old_opset(target):
     ]
 
 
-@pytest.mark.parametrize("target", ["coreml", "nnapi"])
-def test_every_condition_is_on_an_operator_that_has_a_builder(target):
-    found = provider(target)
+@pytest.mark.parametrize("found", [coreml.PROVIDER, nnapi.PROVIDER], ids=["coreml", "nnapi"])
+def test_every_condition_is_on_an_operator_that_has_a_builder(found):
     assert {*found.rules, *found.since, *found.operator_types} <= found.builders
 
 

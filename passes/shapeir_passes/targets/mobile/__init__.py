@@ -1,1 +1,1 @@
-"""The conditions of Core ML, NNAPI and QNN that are too involved for a data file."""
+"""Core ML, NNAPI and QNN, with the conditions that are too involved for a data file."""

@@ -1,7 +1,8 @@
 """What the Core ML provider asks of a node, in the ML Program format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from shapeir.plugin import Context
 from shapeir_passes.targets.candidate import (
     Candidate,
     Rules,
@@ -11,6 +12,8 @@ from shapeir_passes.targets.candidate import (
     no_negative_pads,
     one_of,
 )
+from shapeir_passes.targets.fallbacks import report_fallbacks
+from shapeir_passes.targets.placement import Placement, Provider
 
 _MAX_RANK = 5
 _MAX_CONV_DIM = 16384
@@ -177,7 +180,7 @@ def _tile(candidate: Candidate) -> Iterator[str]:
         yield "repeats of at least 1"
 
 
-RULES: Rules = {
+_RULES: Rules = {
     "BatchNormalization": (_batch_norm,),
     "Clip": (_clip,),
     "Concat": (_concat,),
@@ -204,3 +207,8 @@ RULES: Rules = {
     "Tile": (_tile,),
     "Unsqueeze": (_output_rank,),
 }
+PROVIDER = Provider("coreml", _RULES)
+
+
+def check(context: Context, versions: Sequence[str]) -> None:
+    report_fallbacks(Placement(context, "coreml", {"": PROVIDER}))

@@ -1,9 +1,9 @@
 """What the NNAPI provider asks of a node, at Android API level 30 or later. Inputs are static."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 
-from shapeir.plugin import DType
+from shapeir.plugin import Context, DType
 from shapeir_passes.targets.candidate import (
     Candidate,
     Rule,
@@ -15,6 +15,8 @@ from shapeir_passes.targets.candidate import (
     row_bias,
     two_inputs,
 )
+from shapeir_passes.targets.fallbacks import report_fallbacks
+from shapeir_passes.targets.placement import Placement, Provider
 
 _MAX_RANK = 4
 
@@ -158,7 +160,7 @@ def _split(candidate: Candidate) -> Iterator[str]:
         yield "parts of equal size"
 
 
-RULES: Rules = {
+_RULES: Rules = {
     **dict.fromkeys(
         ("Abs", "DepthToSpace", "Elu", "Exp", "Floor", "GlobalAveragePool", "GlobalMaxPool"),
         (_not_quantised,),
@@ -196,3 +198,8 @@ RULES: Rules = {
     "Softmax": (_softmax,),
     "Split": (_split, _not_quantised),
 }
+PROVIDER = Provider("nnapi", _RULES)
+
+
+def check(context: Context, versions: Sequence[str]) -> None:
+    report_fallbacks(Placement(context, "nnapi", {"": PROVIDER}))

@@ -1,9 +1,9 @@
 """What the QNN provider asks of a node that its table cannot hold. Inputs are static."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 
-from shapeir.plugin import DType
+from shapeir.plugin import Context, DType, Node
 from shapeir_passes.targets.candidate import (
     EVERY_OPERATOR,
     Candidate,
@@ -11,8 +11,9 @@ from shapeir_passes.targets.candidate import (
     are_fixed,
     no_negative_pads,
 )
-
-MAX_RANK = 5
+from shapeir_passes.targets.fallbacks import report_fallbacks
+from shapeir_passes.targets.mobile.qnn_fusions import MAX_RANK, fused_nodes
+from shapeir_passes.targets.placement import Placement, Provider
 
 
 def _tensors(candidate: Candidate) -> Iterator[str]:
@@ -163,7 +164,7 @@ def _resize(candidate: Candidate) -> Iterator[str]:
             yield f"a nearest_mode other than {rounding} for {mapping} coordinates"
 
 
-RULES: Rules = {
+_RULES: Rules = {
     EVERY_OPERATOR: (_tensors,),
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), (_per_tensor, _inside_the_model)),
     **dict.fromkeys(("ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"), (_reduce,)),
@@ -182,3 +183,13 @@ RULES: Rules = {
     "SimplifiedLayerNormalization": (_at_most_four_axes, _last_axis),
     "Upsample": (_spatial_only,),
 }
+PROVIDER = Provider("qnn", _RULES)
+
+
+class _FusingPlacement(Placement):
+    def _fused(self) -> set[Node]:
+        return fused_nodes(self.graph, self.origins)
+
+
+def check(context: Context, versions: Sequence[str]) -> None:
+    report_fallbacks(_FusingPlacement(context, "qnn", {"": PROVIDER}))

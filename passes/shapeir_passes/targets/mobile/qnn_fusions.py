@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from shapeir.plugin import DType, Graph, Node
-from shapeir_passes.targets.mobile.qnn import MAX_RANK
 from shapeir_passes.targets.operands import Origins
+
+MAX_RANK = 5
 
 
 def fused_nodes(graph: Graph, origins: Origins) -> set[Node]:

@@ -1,52 +1,41 @@
-"""The accelerators of onnxruntime, which leave to the CPU whatever they do not take."""
+"""Where an accelerator of onnxruntime runs each node. What it does not take is left to the CPU."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from shapeir.plugin import Context, DType, Graph, Node, TensorShape
-from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_onnx, onnx_schema
+from shapeir.plugin import Context, DType, Node, TensorShape
+from shapeir_passes.targets.calls import UNKNOWN, Call, call_of, is_newer_than_onnx
 from shapeir_passes.targets.candidate import EVERY_OPERATOR, Candidate, Rules, breaches
 from shapeir_passes.targets.catalogue import catalogue
 from shapeir_passes.targets.codes import CPU_FALLBACK, TARGET_UNCHECKED
-from shapeir_passes.targets.fallbacks import report_fallbacks
 from shapeir_passes.targets.kernels import Kernels
 from shapeir_passes.targets.limits import rules_of
-from shapeir_passes.targets.mobile.coreml import RULES as COREML_RULES
-from shapeir_passes.targets.mobile.nnapi import RULES as NNAPI_RULES
-from shapeir_passes.targets.mobile.qnn import RULES as QNN_RULES
-from shapeir_passes.targets.mobile.qnn_fusions import fused_nodes
 from shapeir_passes.targets.operands import Origins, main_operand
 from shapeir_passes.targets.probed import Probed
 from shapeir_passes.targets.survey import DYNAMIC, NEWER_OPSET, UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tables import covers, read_table, table_key
-from shapeir_passes.targets.webgpu import NATIVE_RULES, version_objections
 
 _ELIMINATED = ("Identity", "Dropout")
 _UNPACKING = ("DequantizeLinear", "GatherBlockQuantized")  # their first input is packed weights
 _PROBED_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
-_RULES = {
-    "coreml": COREML_RULES,
-    "nnapi": NNAPI_RULES,
-    "qnn": QNN_RULES,
-    "webgpu-native": NATIVE_RULES,
-}
 
 
-@dataclass(frozen=True)
 class Provider:
-    kernels: Mapping[str, Sequence[tuple[int, int | None]]]  # with the versions that they serve
-    builders: frozenset[str]
-    since: Mapping[str, int]  # the first opset that a builder serves, if not all
-    rules: Rules
-    types: frozenset[DType] | None
-    operator_types: Mapping[str, frozenset[DType]]  # for those that differ from `types`
-    max_rank: int | None
-    is_static: bool
-    probed: Probed | None  # its answers, which come before the lists that are kept by hand
-    lacks: frozenset[str]  # of the operators that cannot be probed
-    is_complete: bool  # whether `kernels` lists all that it has
-    fused: Callable[[Graph, Origins], set[Node]] | None = None  # the nodes that it takes in groups
+    """What its data file says, with the `rules` that are written in code."""
+
+    def __init__(self, name: str, rules: Rules) -> None:
+        table = read_table(name)
+        self.kernels = table.get("operators", {})  # with the versions that they serve
+        self.is_complete = table.get("is_complete", False)  # whether those are all that it has
+        self.builders = frozenset(table.get("builders", "").split())
+        self.since = table.get("since", {})  # the first opset that a builder serves, if not all
+        self.rules = rules_of(table.get("limits", {}), rules)
+        self.types: Sequence[str] | None = table.get("types")
+        self.operator_types = table.get("operator_types", {})  # for those that differ from `types`
+        self.max_rank, self.is_static = table.get("max_rank"), table.get("static", False)
+        # Its answers come before the lists that are kept by hand.
+        self.probed = Probed(table["probed"]) if "probed" in table else None
+        self.lacks = table.get("lacks", "").split()  # of the operators that cannot be probed
 
     def has(self, call: Call) -> bool:
         """Return whether it is known to implement this version of an operator."""
@@ -68,53 +57,9 @@ class Provider:
             )
         if not (ranges := self.kernels.get(table_key(call.domain, call.op_type))):
             return "is not supported"
-        schema = onnx_schema(call.domain, call.op_type, call.opset)
-        version = schema.since_version if schema else 1
-        if any(covers(first, last, version) for first, last, *_ in ranges):
+        if any(covers(first, last, call.version) for first, last, *_ in ranges):
             return None
-        return f"has no kernel for its version {version}"
-
-
-@cache
-def provider(name: str) -> Provider:
-    table = read_table(name)
-    return Provider(
-        table.get("operators", {}),
-        frozenset(table.get("builders", "").split()),
-        table.get("since", {}),
-        rules_of(table.get("limits", {}), _RULES.get(name, {})),
-        frozenset(map(DType.parse, table["types"])) if "types" in table else None,
-        {
-            op_type: frozenset(map(DType.parse, names))
-            for op_type, names in table.get("operator_types", {}).items()
-        },
-        table.get("max_rank"),
-        table.get("static", False),
-        Probed(table["probed"]) if "probed" in table else None,
-        frozenset(table.get("lacks", "").split()),
-        table.get("is_complete", False),
-        fused_nodes if name == "qnn" else None,
-    )
-
-
-def webgpu(context: Context, versions: Sequence[str]) -> None:
-    builds = {"native": provider("webgpu-native"), "JavaScript": provider("webgpu-js")}
-    placement = Placement(context, "webgpu", builds, sizes_stay_on_cpu=True)
-    for objection in version_objections(context.graph):
-        placement.survey.add(None, objection)
-    placement.report()
-
-
-def coreml(context: Context, versions: Sequence[str]) -> None:
-    Placement(context, "coreml", {"": provider("coreml")}).report()
-
-
-def qnn(context: Context, versions: Sequence[str]) -> None:
-    Placement(context, "qnn", {"": provider("qnn")}).report()
-
-
-def nnapi(context: Context, versions: Sequence[str]) -> None:
-    Placement(context, "nnapi", {"": provider("nnapi")}).report()
+        return f"has no kernel for its version {call.version}"
 
 
 class Placement:
@@ -132,10 +77,7 @@ class Placement:
         self.builds, self.kernels = builds, Kernels()
         self.sizes_stay_on_cpu = sizes_stay_on_cpu
         self.faulty = {fault.node for fault in context.inference.errors}
-        self.fused = {
-            build: support.fused(self.graph, self.origins) if support.fused else set()
-            for build, support in builds.items()
-        }
+        self.fused = self._fused()
         self.fallbacks: dict[Node, Objection] = {}
         self.on_device: dict[Node, bool] = {}
         for node in self.survey.operators:
@@ -147,6 +89,10 @@ class Placement:
     def again(self, context: Context) -> "Placement":
         """Return where the nodes of a changed copy of the model run."""
         return type(self)(context, self.name, self.builds, self.sizes_stay_on_cpu)
+
+    def _fused(self) -> set[Node]:
+        """Return the nodes that are taken in groups, whatever is said of each alone."""
+        return set()
 
     def _is_optimised_away(self, node: Node) -> bool:
         if node.op_type == "DequantizeLinear":  # it is kept for providers to fuse
@@ -179,7 +125,7 @@ class Placement:
     def _place(self, node: Node) -> None:
         refusals: dict[str, Objection] = {}
         for build, support in self.builds.items():
-            objections = [] if node in self.fused[build] else [*self._objections(node, support)]
+            objections = [] if node in self.fused else [*self._objections(node, support)]
             if certain := [one for one in objections if one.code is not TARGET_UNCHECKED]:
                 refusals[build] = certain[0]
             elif objections:
@@ -240,7 +186,7 @@ class Placement:
         for tensor in tensors:
             if not (dtype := self.graph.shape(tensor).dtype):
                 yield UNTYPED
-            elif dtype not in types:
+            elif dtype not in map(DType.parse, types):
                 yield Objection(CPU_FALLBACK, f"{node.operator} does not take {dtype}")
 
     def _shapes(self, node: Node, provider: Provider) -> Iterator[Objection]:
@@ -261,7 +207,3 @@ class Placement:
     def _is_placeholder(self, node: Node, name: str) -> bool:
         """Return whether an empty input only fills the slot of one that Resize does not use."""
         return node.op_type == "Resize" and name != node.inputs[0]
-
-    def report(self) -> None:
-        report_fallbacks(self)
-        self.survey.report()
