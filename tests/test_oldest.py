@@ -9,7 +9,6 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import shapeir
-from shapeir.commands.verify.verifier import verify
 from shapeir.files import old_parser, read_model
 from shapeir.files.model_file import ARRAY_DTYPES
 from shapeir.tensor import DType
@@ -70,7 +69,7 @@ def test_a_constant_has_its_value_or_none(dtype):
 def test_verify_says_that_the_runtime_is_too_old(ir_version, opset):
     proto = model("g (float[2] x) => (float[2] y) { y = Relu(x) }", opset)
     proto.ir_version = ir_version
-    findings = verify(shapeir.check(proto).inference).findings
+    findings = shapeir.verify(proto).findings
     assert {finding.code for finding in findings} == {"not-verified"}
     assert "newer than the installed onnxruntime" in findings[-1].message
 

@@ -20,9 +20,9 @@ from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.real_inputs import Arrays, ranks_of
 from shapeir.commands.verify.reference import converted_feeds
 from shapeir.commands.verify.rows import decided, row_comparison
-from shapeir.commands.verify.runtime import new_runtime
+from shapeir.commands.verify.runtime import RunError, new_runtime
 from shapeir.commands.verify.sampling import new_batch_trials, new_length_trials, reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors, rounded_run
+from shapeir.commands.verify.sessions import Run, Tensors, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.commands.verify.variety import MEANINGFUL, ORDINARY, Variation, Variety

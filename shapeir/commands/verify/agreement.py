@@ -10,7 +10,8 @@ import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.figures import Figures
-from shapeir.commands.verify.sessions import Run, RunError, Tensors
+from shapeir.commands.verify.runtime import RunError
+from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.commands.verify.variety import ORDINARY, Case, Variation, Variety

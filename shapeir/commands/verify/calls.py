@@ -17,8 +17,7 @@ from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.peak import judge_peak
 from shapeir.commands.verify.real_inputs import Arrays, Inputs, given_inputs, ranks_of
 from shapeir.commands.verify.reference import error_trace
-from shapeir.commands.verify.runtime import new_runtime, runtime_version
-from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.runtime import RunError, new_runtime, runtime_version
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, quietly
 from shapeir.commands.verify.value_checks import Function, Numbers

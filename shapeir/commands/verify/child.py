@@ -54,7 +54,7 @@ def _results(action: str, *arguments: Any) -> list[Any]:
         return step(*arguments)
     if action == "outputs":
         return [*_session.run(None, feeds_of(*arguments))]
-    output, *inputs = arguments
+    output, *inputs = arguments  # of a trace
     return [*_session.run([output], feeds_of(*inputs))[0].tolist()]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.extremes import PROBED, Extremes
 from shapeir.commands.verify.probes import Probe
+from shapeir.commands.verify.real_inputs import ASK_FOR_INPUTS
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.trials import Trial
 from shapeir.findings import Evidence, Finding, Severity
@@ -36,11 +37,7 @@ def non_finite_finding(
     flow = _Flow(inference, feeds)
     for probe, extremes in records:
         flow.record(probe, extremes.fault)
-    help = (
-        None
-        if trial.real
-        else "if the generated inputs are the cause, give real ones with --inputs"
-    )
+    help = None if trial.real else ASK_FOR_INPUTS
     outputs = ((name, flow.source(name)) for name in inference.graph.main.outputs)
     spoiled = [(name, source) for name, source in outputs if source and not source.is_meant]
     if spoiled:

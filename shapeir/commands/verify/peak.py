@@ -13,7 +13,7 @@ from shapeir.analysis.contract.terms import format_sizes
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.real_inputs import Arrays, ranks_of
-from shapeir.commands.verify.runtime import Ending, new_runtime
+from shapeir.commands.verify.runtime import RunError, new_runtime
 from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.dims import Dim
 from shapeir.findings import Finding
@@ -50,7 +50,7 @@ def judge_peak(
             raise _NotMeasuredError("that works only on Linux")
         trials = [*map(planner.given, real)] or [_worst_trial(planner, tensor_bytes)]
         peaks = [_measure(inference, trial, budget) for trial in trials]
-    except _NotMeasuredError as reason:
+    except (_NotMeasuredError, RunError) as reason:
         return None, [UNDECIDED_BUDGET.at(None, f"peak memory was not measured: {reason}")]
     peak = max(peaks, key=lambda measured: measured.bytes)
     if peak.bytes <= budget:
@@ -84,8 +84,5 @@ def _measure(inference: Inference, trial: Trial, budget: int) -> Peak:
     """Run one trial in a new process, since a process never forgets its peak."""
     feeds = Feeder(inference).feeds(trial.sizes, trial.real)
     with new_runtime() as runtime:
-        answer = runtime.measure(inference.graph.file, feeds)
-    if answer.ending is not Ending.DONE:
-        raise _NotMeasuredError(answer.brief_message)
-    idle_bytes, peak_bytes = answer.trace
+        idle_bytes, peak_bytes = runtime.measure(inference.graph.file, feeds)
     return Peak(peak_bytes, idle_bytes, budget, {**inference.pinned, **trial.sizes})

@@ -7,6 +7,7 @@ A trace is int64: a negative mark and then dims for each tensor, in an order tha
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -49,8 +50,7 @@ class Probed:
         )
         self._numbers = count()
         self.probes: list[Probe] = []
-        self.model = onnx.ModelProto()
-        self.model.CopyFrom(source)
+        self.model = deepcopy(source)
         import_default(self.model, inference)
         graph = self.model.graph
         self.trace = self._joined(graph, self._instrument(inference.graph.main, graph))

@@ -26,6 +26,8 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 Inputs: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 
+ASK_FOR_INPUTS = "if the generated inputs are the cause, give real ones with --inputs"
+
 _TOO_LARGE = f"holds more than the limit of {MAX_BYTES >> 30} GiB"
 _HOW = "write it with numpy.savez(FILE, input_name=array)"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.runtime import Answer, Runtime, new_runtime
-from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.runtime import RunError, Runtime, SessionError, new_runtime
 from shapeir.commands.verify.stepping import Stepper
 from shapeir.commands.verify.storage import StorageError, Stored
 from shapeir.commands.verify.stored_arrays import store_value, value_of
@@ -38,8 +37,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.failure: str | None = None  # why the entries end before the run does
-        self.cut_short: Set[str] = frozenset()  # the keys of the loops whose last trips it lacks
-        self.refusals: Mapping[Node, Answer] = {}  # the nodes that a backend could not run alone
+        self.refusals: Mapping[Node, SessionError] = {}  # the nodes that a backend could not run
         self._stored: dict[Observed, Stored] = {}
         self._folder = TemporaryDirectory(prefix="shapeir-")
         self._path = Path(self._folder.name, "values").absolute()
@@ -68,7 +66,7 @@ class Recording:
     ) -> None:
         """Add the feeds, the weights and all that a model makes, as far as the run gets."""
         stepper = Stepper(inference, runtime, self._path, self._list, backend)
-        self.cut_short, self.refusals = stepper.cut_short, stepper.refusals
+        self.refusals = stepper.refusals
         try:
             stepper.run(feeds)
         except (RunError, StorageError) as error:

@@ -15,9 +15,9 @@ from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.quantisation import allowed_noise
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import record
-from shapeir.commands.verify.runtime import Runtime, new_runtime
+from shapeir.commands.verify.runtime import RunError, Runtime, new_runtime
 from shapeir.commands.verify.sampling import reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors, model_run, rounded_run
+from shapeir.commands.verify.sessions import Run, Tensors, model_run, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial, quietly
 from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
@@ -141,11 +141,11 @@ def _followed(inference: Inference, other: Inference, mismatch: Mismatch) -> Div
 def divergence_when_optimised(inference: Inference, mismatch: Mismatch) -> Divergence | None:
     """Return the nodes whose results change for good with default optimisation."""
     with new_runtime() as runtime, suppress(ShapeirError):
-        if path := runtime.save_optimised(inference.graph.file):
-            runtime.close()
-            optimised = Inference(load(path), inference.rules, inference.sizes)
-            divergence = divergence_from(inference, optimised, mismatch)
-            return divergence if divergence and divergence.start else None
+        path = runtime.save_optimised(inference.graph.file)
+        runtime.close()
+        optimised = Inference(load(path), inference.rules, inference.sizes)
+        divergence = divergence_from(inference, optimised, mismatch)
+        return divergence if divergence and divergence.start else None
     return None
 
 

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from importlib import metadata, util
@@ -26,6 +27,7 @@ from shapeir.files import ModelFile, write_model
 from shapeir.files.external import ExternalDataError, reference_of
 from shapeir.files.tensors import tensors_in
 from shapeir.files.writing import has_new_data_file, restore_weights
+from shapeir.graph.attributes import text
 
 MAX_SECONDS = 300
 """How long one load or one run may take."""
@@ -42,27 +44,30 @@ _NOISE = re.compile(
 )
 
 
+class RunError(ShapeirError):
+    """A model did not load or run, or a function raised."""
+
+
 class Ending(Enum):
-    DONE = auto()
     ERROR = auto()
     CRASH = auto()
     TIMEOUT = auto()
 
 
-@dataclass(frozen=True)
-class Answer:
+@dataclass(eq=False)
+class SessionError(RunError):
+    """The runtime did not do what it was asked."""
+
     ending: Ending
-    trace: Sequence[Any] = ()
-    message: str = ""
+    message: str  # in full
 
     @property
-    def node(self) -> str | None:
-        """The name of the innermost node that the message blames."""
-        return next((a or b for a, b in reversed(_NODE.findall(self.message))), None)
+    def node(self) -> str:
+        """The name of the innermost node that the message blames, if any."""
+        return next((a or b for a, b in reversed(_NODE.findall(self.message))), "")
 
-    @property
-    def brief_message(self) -> str:
-        """The runtime's message, less the nodes that only passed a failure on."""
+    def __str__(self) -> str:
+        """Return the runtime's message, less the nodes that only passed a failure on."""
         message = self.message.rpartition("Status Message: ")[2]
         return message if len(message) <= _MAX_MESSAGE else f"{message[:_MAX_MESSAGE]}..."
 
@@ -77,48 +82,51 @@ def runtime_version(user: str = "verify") -> str:
 
 
 class Runtime:
-    """Holds one model at a time. It writes only in `folder`, and starts again after a crash."""
+    """Holds one model at a time. It writes only in `folder`, and starts again after a crash.
+
+    A request that fails raises `SessionError`.
+    """
 
     def __init__(self, folder: Path, provider: str = "") -> None:
         """With the `provider` of a backend, every model runs on that and not on the CPU."""
         self._provider = provider
         self._path = folder / f"{folder.name}.onnx"  # a name that no file of weights has
         self._data_folder: str | None = None
+        self._outputs: Sequence[str] = ()
         self._optimised = self._is_loaded = False
         self._child: processes.Child | None = None
 
-    def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> Answer:
+    def load(self, file: ModelFile, proto: onnx.ModelProto, optimised: bool = False) -> None:
         """Load `proto`, which is an edited copy of the model in `file` and is changed here."""
         self._write(file, proto, in_place=not self._provider)
-        self._optimised = optimised
-        return self._reload()
+        self._outputs = [text(value.name) for value in proto.graph.output]
+        self._optimised, self._is_loaded = optimised, False
+        self._ensure_loaded()
 
-    def load_unchanged(self, file: ModelFile, optimised: bool = False) -> Answer:
-        return self.load(file, copy_of(file.proto), optimised)
+    def load_unchanged(self, file: ModelFile, optimised: bool = False) -> None:
+        self.load(file, deepcopy(file.proto), optimised)
 
-    def run(self, output: str, feeds: Mapping[str, Any]) -> Answer:
-        return self._run(feeds, "run", output)
+    def trace(self, output: str, feeds: Mapping[str, Any]) -> list[Any]:
+        """Run the model for one output, and return its elements."""
+        return self._run(feeds, "trace", output)
 
-    def outputs(self, feeds: Mapping[str, Any]) -> Answer:
-        """Run the model. The trace is its outputs, in their order."""
-        return self._run(feeds, "outputs")
+    def outputs(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(self._outputs, self._run(feeds, "outputs")))
 
-    def providers(self) -> Answer:
-        """The trace is the providers that are installed, and all that onnxruntime knows."""
+    def providers(self) -> list[list[str]]:
+        """Return the providers that are installed, and all that onnxruntime knows."""
         return self._ask("providers")
 
-    def assignment(self, feeds: Mapping[str, Any]) -> Answer:
-        """Run the model on a provider. The trace has each node's provider, operator and name."""
+    def assignment(self, feeds: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+        """Run the model on a provider. Return each node's provider, operator and name."""
         return self._run(feeds, "assignment")
 
-    def measure(self, file: ModelFile, feeds: Mapping[str, Any]) -> Answer:
-        """Run the model as it is. The trace is the process's peak in bytes, before and after."""
-        self._write(file, copy_of(file.proto))
-        if (idle := self._ask("idle")).ending is not Ending.DONE:
-            return idle
+    def measure(self, file: ModelFile, feeds: Mapping[str, Any]) -> list[int]:
+        """Run the model as it is. Return the process's peak in bytes, before and after."""
+        self._write(file, deepcopy(file.proto))
+        idle = self._ask("idle")
         inputs = (dict(feeds), _foreign_arrays(feeds))
-        answer = self._ask("measure", str(self._path), self._data_folder, *inputs)
-        return replace(answer, trace=(*idle.trace, *answer.trace))
+        return idle + self._ask("measure", str(self._path), self._data_folder, *inputs)
 
     def step(
         self,
@@ -127,8 +135,8 @@ class Runtime:
         inputs: Mapping[str, Stored],
         path: Path,
         may_keep: bool,
-    ) -> Answer:
-        """Run one node of `file`, beside the loaded model. The trace is where its outputs are.
+    ) -> list[Stored]:
+        """Run one node of `file`, beside the loaded model. Return where its outputs are.
 
         The session is kept for like nodes, unless it holds weights.
         """
@@ -138,12 +146,12 @@ class Runtime:
         is_kept = may_keep and folder is None and len(model) <= _MAX_KEPT_BYTES
         return self._ask("step", model, folder and str(folder), inputs, path, is_kept)
 
-    def save_optimised(self, file: ModelFile) -> Path | None:
-        """Write the model as default optimisation leaves it, if that works."""
-        self._write(file, copy_of(file.proto))
+    def save_optimised(self, file: ModelFile) -> Path:
+        """Write the model as default optimisation leaves it."""
+        self._write(file, deepcopy(file.proto))
         target = self._path.with_name("optimised.onnx")
-        answer = self._ask("optimise", str(self._path), self._data_folder, str(target))
-        return target if answer.ending is Ending.DONE else None
+        self._ask("optimise", str(self._path), self._data_folder, str(target))
+        return target
 
     def close(self) -> None:
         self._is_loaded = False
@@ -162,32 +170,32 @@ class Runtime:
         self._data_folder = str(folder) if folder else None
         write_model(replace(file, folder=None), proto, self._path)
 
-    def _run(self, feeds: Mapping[str, Any], *request: str) -> Answer:
-        if not self._is_loaded and (loaded := self._reload()).ending is not Ending.DONE:
-            return loaded
+    def _run(self, feeds: Mapping[str, Any], *request: str) -> list[Any]:
+        self._ensure_loaded()
         return self._ask(*request, dict(feeds), _foreign_arrays(feeds))
 
-    def _reload(self) -> Answer:
-        answer = self._ask("load", str(self._path), self._data_folder, self._optimised)
-        self._is_loaded = answer.ending is Ending.DONE
-        return answer
+    def _ensure_loaded(self) -> None:
+        if not self._is_loaded:
+            self._ask("load", str(self._path), self._data_folder, self._optimised)
+            self._is_loaded = True
 
-    def _ask(self, *request: object) -> Answer:
+    def _ask(self, *request: object) -> list[Any]:
         if self._child is None:
             variables = {"ORT_DISABLE_TELEMETRY": "1", "SHAPEIR_BACKEND": self._provider}
             self._child = processes.start(_ANSWER, is_quiet=True, **variables)
         try:
-            trace, error = self._child.ask(request, MAX_SECONDS)
+            results, error = self._child.ask(request, MAX_SECONDS)
         except TimeoutError:
             self.close()
-            return Answer(Ending.TIMEOUT, message=f"it takes more than {MAX_SECONDS} seconds")
+            message = f"it takes more than {MAX_SECONDS} seconds"
+            raise SessionError(Ending.TIMEOUT, message) from None
         except processes.DiedError as death:
             self.close()
             name = OPENVINO if self._provider == OPENVINO else "onnxruntime"
-            return Answer(Ending.CRASH, message=f"{name} crashed: its process {death}")
-        if error is None:
-            return Answer(Ending.DONE, trace)
-        return Answer(Ending.ERROR, message=" ".join(_NOISE.sub("", error).split()))
+            raise SessionError(Ending.CRASH, f"{name} crashed: its process {death}") from None
+        if error is not None:
+            raise SessionError(Ending.ERROR, " ".join(_NOISE.sub("", error).split()))
+        return [*results]
 
 
 @contextmanager
@@ -198,12 +206,6 @@ def new_runtime(provider: str = "") -> Iterator[Runtime]:
         closing(Runtime(Path(folder), provider)) as runtime,
     ):
         yield runtime
-
-
-def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
-    copy = onnx.ModelProto()
-    copy.CopyFrom(proto)
-    return copy
 
 
 def _foreign_arrays(feeds: Mapping[str, Any]) -> dict[str, tuple[Any, int]]:

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.rounding import round_float16
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime, copy_of
-from shapeir.errors import ShapeirError
+from shapeir.commands.verify.runtime import RunError, Runtime
 from shapeir.graph import Graph
 
 Tensors: TypeAlias = Mapping[str, Any]
@@ -18,27 +17,19 @@ Run: TypeAlias = Callable[[Tensors], Tensors]
 """Returns the outputs for some feeds, or raises `RunError`."""
 
 
-class RunError(ShapeirError):
-    """A model did not load or run, or a function raised."""
-
-
 def model_run(runtime: Runtime, graph: Graph, optimised: bool = False) -> Run:
     """Load a model as it is. The result is good until `runtime` loads another."""
-    _results(runtime.load_unchanged(graph.file, optimised))
-    return _run_of(runtime, graph)
+    runtime.load_unchanged(graph.file, optimised)
+    return runtime.outputs
 
 
 def rounded_run(runtime: Runtime, inference: Inference) -> Run:
     """Like `model_run` without optimisation, but every float16 tensor is rounded, as on a GPU."""
-    graph = inference.graph
-    model = copy_of(graph.file.proto)
+    file = inference.graph.file
+    model = deepcopy(file.proto)
     round_float16(inference, model)
-    _results(runtime.load(graph.file, model))
-    return _run_of(runtime, graph)
-
-
-def _run_of(runtime: Runtime, graph: Graph) -> Run:
-    return lambda feeds: dict(zip(graph.main.outputs, _results(runtime.outputs(feeds))))
+    runtime.load(file, model)
+    return runtime.outputs
 
 
 def function_run(function: Callable[[dict[str, Any]], Any], names: Sequence[str]) -> Run:
@@ -62,9 +53,3 @@ def function_run(function: Callable[[dict[str, Any]], Any], names: Sequence[str]
         return dict(zip(names, results))
 
     return run
-
-
-def _results(answer: Answer) -> Sequence[Any]:
-    if answer.ending is not Ending.DONE:
-        raise RunError(answer.brief_message)
-    return answer.trace

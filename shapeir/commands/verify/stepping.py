@@ -15,8 +15,7 @@ import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.lone_nodes import lone_node
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime
-from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.runtime import Ending, RunError, Runtime, SessionError
 from shapeir.commands.verify.storage import NO_TENSOR, Stored
 from shapeir.commands.verify.stored_arrays import store_value, store_weight, value_of
 from shapeir.graph import Body, Node
@@ -51,8 +50,7 @@ class Stepper:
         self._path, self._watch, self._backend = path, watch, backend
         self._values: dict[str, Stored] = {}  # the latest of each tensor
         self._steps = 0
-        self.cut_short: set[str] = set()  # the keys of the loops with trips that were not seen
-        self.refusals: dict[Node, Answer] = {}  # of the backend
+        self.refusals: dict[Node, SessionError] = {}  # of the backend
 
     def run(self, feeds: Mapping[str, Any]) -> None:
         """Raise `RunError` or `StorageError` if the run does not reach its end."""
@@ -92,7 +90,6 @@ class Stepper:
         (body,) = node.bodies.values()
         for trip, given in enumerate(self._arguments(body, control)):
             if trip >= MAX_TRIPS or self._steps >= MAX_STEPS:
-                self.cut_short.add(node.key)
                 return
             for name in arguments(body):
                 self._set(name, (*trips, trip), given[name])
@@ -135,34 +132,33 @@ class Stepper:
         if not (outputs := [*filter(None, node.outputs)]):
             return
         self._steps += 1
-        answer = self._on_backend(node) or self._on_cpu(node)
-        if answer.ending is not Ending.DONE:
-            raise RunError(f"at {node.key}: {answer.brief_message}")
-        for name, stored in zip(outputs, answer.trace):
+        try:
+            results = self._on_backend(node) or self._on_cpu(node)
+        except SessionError as error:
+            raise RunError(f"at {node.key}: {error}") from None
+        for name, stored in zip(outputs, results):
             self._set(name, trips, stored)
 
-    def _on_backend(self, node: Node) -> Answer | None:
+    def _on_backend(self, node: Node) -> list[Stored] | None:
         kinds = (self._inference.value(name).type for name in (*node.inputs, *node.outputs) if name)
-        if (
-            self._backend
-            and node not in self.refusals
-            and all(isinstance(k, TensorShape) for k in kinds)
-        ):
-            answer = self._step(self._backend, node, is_specific=True)
-            if answer.ending is Ending.DONE:
-                return answer
-            self.refusals[node] = answer
+        has_only_tensors = all(isinstance(kind, TensorShape) for kind in kinds)
+        if self._backend and has_only_tensors and node not in self.refusals:
+            try:
+                return self._step(self._backend, node, is_specific=True)
+            except SessionError as error:
+                self.refusals[node] = error
         return None
 
-    def _on_cpu(self, node: Node) -> Answer:
-        # The runtime's own operators may choose their kernel by what is constant.
-        answer = self._step(self._runtime, node, is_specific=bool(node.domain))
-        if answer.ending is Ending.ERROR and not node.domain:
-            # It may load only with known shapes.
-            return self._step(self._runtime, node, is_specific=True)
-        return answer
+    def _on_cpu(self, node: Node) -> list[Stored]:
+        try:
+            # The runtime's own operators may choose their kernel by what is constant.
+            return self._step(self._runtime, node, is_specific=bool(node.domain))
+        except SessionError as error:
+            if error.ending is not Ending.ERROR or node.domain:
+                raise
+        return self._step(self._runtime, node, is_specific=True)  # it may need known shapes to load
 
-    def _step(self, runtime: Runtime, node: Node, is_specific: bool) -> Answer:
+    def _step(self, runtime: Runtime, node: Node, is_specific: bool) -> list[Stored]:
         model, inputs = lone_node(self._inference, node, self._get, is_specific)
         is_seeded = node.attribute("seed") is not None  # its session would go on to other numbers
         return runtime.step(self._graph.file, model, inputs, self._path, not is_seeded)

@@ -36,8 +36,8 @@ from shapeir.commands.verify.reference import (
     divergence_when_optimised,
 )
 from shapeir.commands.verify.rows import compare_rows, where_rows_mix
-from shapeir.commands.verify.runtime import Ending, Runtime
-from shapeir.commands.verify.sessions import Run, RunError, function_run, model_run, rounded_run
+from shapeir.commands.verify.runtime import RunError, Runtime
+from shapeir.commands.verify.sessions import Run, function_run, model_run, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
 from shapeir.commands.verify.trials import Planner, Track, Trial
 from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
@@ -109,18 +109,17 @@ class Numbers:
         """Yield each run's trial, its feeds, and its tensors."""
         inference, runtime = self._inference, self._runtime
         probed, variety = ExtremesProbed(inference), Variety(inference, (*ORDINARY, *EDGE_VALUES))
-        if (loaded := runtime.load(inference.graph.file, probed.model)).ending is not Ending.DONE:
-            raise RunError(loaded.brief_message)
+        runtime.load(inference.graph.file, probed.model)
         small = [trial for trial in self._trials if trial.kind is SampleKind.SMALL]
         for trial in self._track(self._trials, "values"):
             is_last = bool(small) and trial is small[-1]
             cases = variety.cases(replace(trial, is_thorough=is_last))
             for case in islice(cases, None if trial.kind is SampleKind.SMALL else 1):
-                answer = runtime.run(probed.trace, case.feeds)
-                if answer.ending is Ending.DONE:
-                    yield trial, case, [*probed.extremes(answer.trace)]
-                elif case.variation is Variation.USUAL:
-                    raise RunError(answer.brief_message)
+                try:
+                    yield trial, case, [*probed.extremes(runtime.trace(probed.trace, case.feeds))]
+                except RunError:
+                    if case.variation is Variation.USUAL:
+                        raise
 
     @cached_property
     def _plain(self) -> Run:

@@ -18,9 +18,9 @@ from shapeir.commands.verify.peak import Peak
 from shapeir.commands.verify.precision import Precision
 from shapeir.commands.verify.probes import Probed
 from shapeir.commands.verify.properties.outcome import Outcome
-from shapeir.commands.verify.real_inputs import Arrays, ranks_of
+from shapeir.commands.verify.real_inputs import ASK_FOR_INPUTS, Arrays
 from shapeir.commands.verify.reference import ErrorTrace
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
+from shapeir.commands.verify.runtime import Ending, Runtime, SessionError
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
 from shapeir.dims import Origin
 from shapeir.findings import Evidence, Finding, Severity
@@ -77,12 +77,6 @@ class Verification:
         return cls((), errors, 0, 0)
 
 
-def verify(inference: Inference, real: Sequence[Arrays] = ()) -> Verification:
-    """Run the model on `real` inputs, or else on made-up ones at sizes from its contract."""
-    with new_runtime() as runtime:
-        return Verifier(inference.with_ranks(ranks_of(real)), runtime).verify(real)
-
-
 class Verifier:
     def __init__(self, inference: Inference, runtime: Runtime, track: Track = quietly) -> None:
         self.inference, self.runtime, self.track = inference, runtime, track
@@ -116,79 +110,72 @@ class Verifier:
         return runs
 
     def _load(self) -> bool:
-        file = self.inference.graph.file
-        answer = self.runtime.load(file, self.probed.model)
-        if answer.ending is Ending.DONE:
-            return True
-        plain = answer if answer.ending is Ending.TIMEOUT else self.runtime.load_unchanged(file)
-        if _TOO_NEW.search(plain.message):
-            message = f"the model is newer than the installed onnxruntime: {plain.brief_message}"
-            self._add(NOT_VERIFIED.at(None, message, help="upgrade onnxruntime"))
-        elif plain.ending in (Ending.ERROR, Ending.CRASH):
-            message = f"the model does not load: {plain.brief_message}"
-            self._add(RUN_FAILED.at(self._blamed(plain), message))
-        elif match := _WRONG_DTYPE.search(answer.message):
+        try:
+            self.runtime.load(self.inference.graph.file, self.probed.model)
+        except SessionError as error:
+            self._add(self._why_not_loaded(error))
+            return False
+        return True
+
+    def _why_not_loaded(self, error: SessionError) -> Finding:
+        """Tell a fault of the model from one of the copy that has the probes."""
+        try:
+            if error.ending is not Ending.TIMEOUT:
+                self.runtime.load_unchanged(self.inference.graph.file)
+        except SessionError as own:
+            if _TOO_NEW.search(own.message):
+                message = f"the model is newer than the installed onnxruntime: {own}"
+                return NOT_VERIFIED.at(None, message, help="upgrade onnxruntime")
+            if own.ending is not Ending.TIMEOUT:
+                return RUN_FAILED.at(self._key(own.node), f"the model does not load: {own}")
+        if match := _WRONG_DTYPE.search(error.message):
             inferred, tensor, node, actual = match.groups()
             message = f"'{tensor}' is {actual.removesuffix('.')}, but was inferred as {inferred}"
-            self._add(WRONG_FORMULA.at(self._key(node), message))
-        else:
-            self._add(
-                NOT_VERIFIED.at(
-                    None, f"its intermediate tensors cannot be read: {answer.brief_message}"
-                )
-            )
-        return False
+            return WRONG_FORMULA.at(self._key(node), message)
+        return NOT_VERIFIED.at(None, f"its intermediate tensors cannot be read: {error}")
 
     def _run(self, trial: Trial, is_first: bool) -> Result:
-        where = trial.where
-        may_skip = trial.kind is not SampleKind.GIVEN
-        if excess := may_skip and self.planner.excess(trial.sizes, is_first):
-            return self._skip(where, excess)
+        is_given = trial.kind is SampleKind.GIVEN
+        if excess := not is_given and self.planner.excess(trial.sizes, is_first):
+            return self._skip(trial, excess)
         feeds = self.feeder.feeds(trial.sizes, trial.real)
-        answer = self.runtime.run(self.probed.trace, feeds)
-        if answer.ending is Ending.TIMEOUT:
-            return self._skip(where, answer.message)
-        if not trial.is_assumed:
-            return Result.RAN if answer.ending is Ending.DONE else self._fail(trial, feeds, answer)
-        if clause := self.planner.terms.broken_by(trial.sizes):
-            is_padded = trial.kind is SampleKind.GIVEN and clause.need == UNPADDED_NEED
-            if answer.ending is Ending.DONE and is_padded:
-                return self._skip(where, "the model runs at this size only on inputs with padding")
-            if answer.ending is Ending.DONE:
-                message = (
-                    f"the model runs{where}, but shapeir inferred that this node needs "
-                    f"{clause.need}"
-                )
-                self._add(WRONG_CONTRACT.at(clause.node, message))
-                return Result.DISAGREES
-            if trial.kind is SampleKind.GIVEN:
-                message = f"the model fails{where}: it needs {clause.need} ({clause.condition})"
+        clause = self.planner.terms.broken_by(trial.sizes) if trial.is_assumed else None
+        try:
+            trace = self.runtime.trace(self.probed.trace, feeds)
+        except SessionError as error:
+            if error.ending is Ending.TIMEOUT:
+                return self._skip(trial, error.message)
+            if not clause:
+                return self._fail(trial, feeds, error)
+            if is_given:
+                needs = f"it needs {clause.need} ({clause.condition})"
+                message = f"the model fails{trial.where}: {needs}"
                 self._add(INPUT_SIZE.at(clause.node, message, sizes=trial.sizes.items()))
             return Result.REFUSED
-        if answer.ending is not Ending.DONE:
-            return self._fail(trial, feeds, answer)
-        return self._judge(trial, where, answer)
+        if not clause:
+            return self._judge(trial, trace) if trial.is_assumed else Result.RAN
+        if is_given and clause.need == UNPADDED_NEED:
+            return self._skip(trial, "the model runs at this size only on inputs with padding")
+        claim = f"shapeir inferred that this node needs {clause.need}"
+        self._add(WRONG_CONTRACT.at(clause.node, f"the model runs{trial.where}, but {claim}"))
+        return Result.DISAGREES
 
-    def _judge(self, trial: Trial, where: str, answer: Answer) -> Result:
+    def _judge(self, trial: Trial, trace: Sequence[int]) -> Result:
         judge, result = Judge(trial.sizes), Result.AGREES
-        for mismatch in judge.mismatches(self.probed.records(answer.trace)):
+        for mismatch in judge.mismatches(self.probed.records(trace)):
             probe, result = mismatch.probe, Result.DISAGREES
             message = f"{probe.node.op_type}'s output '{probe.tensor}' {mismatch.phrase}"
-            help = f"seen{where}" if where else None
+            help = f"seen{trial.where}" if trial.where else None
             self._add(WRONG_FORMULA.at(probe.node.key, message, help=help), probe.tensor)
         self.compared |= judge.compared
         return result
 
-    def _fail(self, trial: Trial, feeds: Arrays, answer: Answer) -> Result:
-        node = self._blamed(answer)
+    def _fail(self, trial: Trial, feeds: Arrays, error: SessionError) -> Result:
+        node = self._key(error.node)
         is_made_up = trial.kind is not SampleKind.GIVEN
         code = NOT_VERIFIED if is_made_up and node and self._is_doubtful(node) else RUN_FAILED
-        help = (
-            "if the generated inputs are the cause, give real ones with --inputs"
-            if is_made_up
-            else None
-        )
-        message = f"the run{trial.where} failed: {answer.brief_message}"
+        help = ASK_FOR_INPUTS if is_made_up else None
+        message = f"the run{trial.where} failed: {error}"
         self._add(code.at(node, message, help=help, evidence=Evidence(feeds)), node)
         return Result.FAILED
 
@@ -198,15 +185,12 @@ class Verifier:
         undecided = (c.node for c in self.planner.terms.clauses if c.origin > Origin.INPUT)
         return key in undecided or node in inference.unchecked or indexes_by_data(inference, node)
 
-    def _skip(self, where: str, reason: str) -> Result:
-        self._add(NOT_VERIFIED.at(None, f"the run{where} was skipped: {reason}"))
+    def _skip(self, trial: Trial, reason: str) -> Result:
+        self._add(NOT_VERIFIED.at(None, f"the run{trial.where} was skipped: {reason}"))
         return Result.SKIPPED
 
     def _add(self, finding: Finding, subject: str | None = None) -> None:
         self.findings.setdefault((finding.code, subject or finding.message), finding)
-
-    def _blamed(self, answer: Answer) -> str | None:
-        return self._key(answer.node or "")
 
     def _key(self, name: str) -> str | None:
         """Return the key of a node, less what the runtime puts before one that it inlines."""

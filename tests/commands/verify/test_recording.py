@@ -69,7 +69,6 @@ def test_past_the_limit_of_trips_the_outputs_are_still_whole(runtime, monkeypatc
     inference = shapeir.check(model(LOOP)).inference
     with record(inference, {"x": X, "n": np.array(4)}, runtime) as recording:
         assert [entry.trips for entry in recording if entry.tensor == "w"] == [(0,), (1,)]
-        assert recording.cut_short == {"Loop:y"}
         assert [*recording][-1].shape == (4, 2)
 
 

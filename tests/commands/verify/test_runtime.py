@@ -19,14 +19,14 @@ RELU = "g (float[n] x) => (float[n] y) { y = Relu(x) }"
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_crash_is_a_finding_and_the_other_runs_go_on(verify, monkeypatch):
-    run = Runtime.run
+    run = Runtime.trace
 
     def crash_once(self, *arguments):
         monkeypatch.undo()
         os.kill(self._child.process.pid, signal.SIGKILL)
         return run(self, *arguments)
 
-    monkeypatch.setattr(Runtime, "run", crash_once)
+    monkeypatch.setattr(Runtime, "trace", crash_once)
     result = verify(RELU)
     assert (result.status, found(result)) == (1, ["error run-failed"])
     assert "crashed: its process died of signal 9" in result.json["findings"][0]["message"]
@@ -35,13 +35,13 @@ def test_a_crash_is_a_finding_and_the_other_runs_go_on(verify, monkeypatch):
 
 @needs("onnx", "1.18", "a first input that is left blank in ONNX text")
 def test_a_run_that_never_ends_is_stopped(verify, monkeypatch):
-    run = Runtime.run
+    run = Runtime.trace
 
     def impatient(self, *arguments):
         monkeypatch.setattr(runtime, "MAX_SECONDS", 0.2)
         return run(self, *arguments)
 
-    monkeypatch.setattr(Runtime, "run", impatient)
+    monkeypatch.setattr(Runtime, "trace", impatient)
     result = verify("""g (float[2] x) => (float[2] y) <bool yes = {1}> {
         y = Loop(, yes, x) <body = b (int64 i, bool go, float[2] v) => (bool more, float[2] w)
             { more = Identity(go)  w = Neg(v) }>
@@ -86,7 +86,7 @@ def test_large_inline_weights_are_read_where_they_lie(tmp_path, link, optimised)
     x = np.ones((1, 2), "f")
     with runtime.new_runtime() as running:
         running.load_unchanged(read_model(path), optimised)
-        assert np.array_equal(running.outputs({"x": x}).trace[0], x @ weight)
+        assert np.array_equal(running.outputs({"x": x})["y"], x @ weight)
         assert running._path.stat().st_size < 1000
 
 
@@ -96,4 +96,4 @@ def test_a_feed_of_4_bit_integers_is_packed():
     x = np.array([1, -2, 3]).astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4))
     with runtime.new_runtime() as running:
         running.load_unchanged(read_model(model(text)))
-        assert running.outputs({"x": x}).trace[0].tolist() == [1, -2, 3]
+        assert running.outputs({"x": x})["y"].tolist() == [1, -2, 3]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shapeir
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime
+from shapeir.commands.verify.runtime import Ending, Runtime, SessionError
 from tests import command
 from tests.notation import model
 from tests.saving import found, saved
@@ -34,7 +34,9 @@ def test_a_model_that_loads_only_without_optimisation(verify, monkeypatch):
     load = Runtime.load
 
     def refuse_optimised(self, file, proto, optimised=False):
-        return Answer(Ending.ERROR, message="no scale") if optimised else load(self, file, proto)
+        if optimised:
+            raise SessionError(Ending.ERROR, "no scale")
+        load(self, file, proto)
 
     monkeypatch.setattr(Runtime, "load", refuse_optimised)
     result = verify(NORM)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx.numpy_helper import from_array
 
-from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.runtime import RunError
 from tests.reports.page.pairs import chain, model, saved
 from tests.reports.page.tab import Tab
 

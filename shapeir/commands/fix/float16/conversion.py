@@ -25,8 +25,8 @@ from shapeir.commands.fix.retyping import Plan, retyped
 from shapeir.commands.verify.fills import find_fills
 from shapeir.commands.verify.floats import Floats
 from shapeir.commands.verify.real_inputs import Arrays, given_inputs, ranks_of
-from shapeir.commands.verify.runtime import Runtime, new_runtime
-from shapeir.commands.verify.sessions import RunError, model_run, rounded_run
+from shapeir.commands.verify.runtime import RunError, Runtime, new_runtime
+from shapeir.commands.verify.sessions import model_run, rounded_run
 from shapeir.files import ModelFile
 from shapeir.findings import Finding
 from shapeir.graph import Graph, Node

@@ -15,8 +15,8 @@ from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.float16.samples import Sample
 from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.recording import record
-from shapeir.commands.verify.runtime import Runtime
-from shapeir.commands.verify.sessions import Run, RunError
+from shapeir.commands.verify.runtime import RunError, Runtime
+from shapeir.commands.verify.sessions import Run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.graph import Node
 from shapeir.tensor import DType

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.verify.magnitude import Magnitude
-from shapeir.commands.verify.runtime import Runtime
-from shapeir.commands.verify.sessions import RunError, Tensors
+from shapeir.commands.verify.runtime import RunError, Runtime
+from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.stepping import Stepper, TripNumbers
 from shapeir.commands.verify.storage import StorageError, Stored
 from shapeir.tensor import DType

@@ -13,8 +13,9 @@ from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.verify.real_inputs import Arrays
+from shapeir.commands.verify.runtime import RunError
 from shapeir.commands.verify.sampling import reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors
+from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.trials import Planner, Trial
 from shapeir.commands.verify.variety import ORDINARY, Variation, Variety
 from shapeir.errors import OptionError

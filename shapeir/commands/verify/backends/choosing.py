@@ -8,7 +8,7 @@ from importlib import util
 from onnx import TensorProto, helper
 
 from shapeir.commands.verify.backends import OPENVINO
-from shapeir.commands.verify.runtime import Ending, new_runtime
+from shapeir.commands.verify.runtime import RunError, new_runtime
 from shapeir.errors import OptionError, ShapeirError
 from shapeir.files import read_model
 from shapeir.wording import listed
@@ -61,11 +61,11 @@ class Backend:
 
 def backend_named(name: object) -> Backend:
     """Raise `ShapeirError` unless the backend is known, is installed, and starts."""
-    with new_runtime() as runtime:
-        answer = runtime.providers()
-    if answer.ending is not Ending.DONE:
-        raise ShapeirError(f"onnxruntime cannot list its providers: {answer.brief_message}")
-    installed, known = answer.trace
+    try:
+        with new_runtime() as runtime:
+            installed, known = runtime.providers()
+    except RunError as error:
+        raise ShapeirError(f"onnxruntime cannot list its providers: {error}") from None
     spellings = {
         spelling.lower(): provider
         for provider in (*known, *installed)
@@ -89,9 +89,9 @@ def _start(backend: Backend) -> None:
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "relu", [x], [y])
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    with new_runtime(backend.provider) as runtime:
-        answer = runtime.load_unchanged(read_model(model), optimised=True)
-    if answer.ending is not Ending.DONE:
-        raise ShapeirError(
-            f"the runtime {backend.name} is installed, but does not start: {answer.brief_message}"
-        )
+    try:
+        with new_runtime(backend.provider) as runtime:
+            runtime.load_unchanged(read_model(model), optimised=True)
+    except RunError as error:
+        message = f"the runtime {backend.name} is installed, but does not start: {error}"
+        raise ShapeirError(message) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from time import monotonic
@@ -19,9 +20,9 @@ from shapeir.commands.verify.divergence import Divergence, placed
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.quantisation import allowed_noise
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
+from shapeir.commands.verify.runtime import Ending, RunError, Runtime, SessionError, new_runtime
 from shapeir.commands.verify.sampling import reference_trials
-from shapeir.commands.verify.sessions import Run, RunError, Tensors
+from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Track, Trial
 from shapeir.commands.verify.variety import ORDINARY, Variety
@@ -100,7 +101,7 @@ class _Stage:
         self._tolerance = limits.following(inference).allowing(narrow)
         self._trial: Trial  # the latest
         self._history: list[_Made] = []
-        self._failure: tuple[Tensors, Answer] | None = None  # the first
+        self._failure: tuple[Tensors, SessionError] | None = None  # the first
         planner = Planner(inference)
         self._pace = Pace(lambda trial: planner.tensor_bytes(trial.sizes)[1])
 
@@ -125,15 +126,14 @@ class _Stage:
     def _load(self, feeds: Tensors) -> bool:
         """Load the model and see where its nodes run. Return whether any does on the backend."""
         graph, runtime, provider = self._inference.graph, self._runtime, self._backend.provider
-        answer = runtime.load_unchanged(graph.file, optimised=True)
-        if answer.ending is Ending.DONE and provider == OPENVINO:  # it takes all nodes or none
-            nodes = [(provider, node.op_type, node.key) for node in graph.operators()]
-        elif answer.ending is Ending.DONE:
-            answer = runtime.assignment(feeds)
-            nodes = [*answer.trace]
-        if answer.ending is not Ending.DONE:
-            message = f"{self._name} does not load the model: {answer.brief_message}"
-            self._refused(message, feeds, answer)
+        try:
+            runtime.load_unchanged(graph.file, optimised=True)
+            if provider == OPENVINO:  # it takes all nodes or none
+                nodes = [(provider, node.op_type, node.key) for node in graph.operators()]
+            else:
+                nodes = runtime.assignment(feeds)
+        except SessionError as error:
+            self._refused(f"{self._name} does not load the model: {error}", feeds, error)
             return False
         result = self._result
         result.on_backend = [Assigned(*node) for where, *node in nodes if where == provider]
@@ -173,28 +173,29 @@ class _Stage:
                 return
 
     def _run(self, feeds: Tensors) -> Tensors:
-        start = monotonic()
-        answer = self._runtime.outputs(feeds)
-        self._pace.note(self._trial, monotonic() - start)
         self._history.append(_Made(self._trial, feeds))
-        if answer.ending is not Ending.DONE:
-            self._failure = self._failure or (feeds, answer)
-            raise RunError(answer.brief_message)
-        return dict(zip(self._inference.graph.main.outputs, answer.trace))
+        start = monotonic()
+        try:
+            return self._runtime.outputs(feeds)
+        except SessionError as error:
+            self._failure = self._failure or (feeds, error)
+            raise
+        finally:
+            self._pace.note(self._trial, monotonic() - start)
 
-    def _fails(self, feeds: Tensors, answer: Answer) -> None:
-        agreement, where, reason = self._result.agreement, self._trial.where, answer.brief_message
-        if answer.ending is Ending.TIMEOUT:
+    def _fails(self, feeds: Tensors, error: SessionError) -> None:
+        agreement, where = self._result.agreement, self._trial.where
+        if error.ending is Ending.TIMEOUT:
             agreement.failure = None
-            message = f"on {self._name}, the run{where} and all after it were skipped: {reason}"
+            message = f"on {self._name}, the run{where} and all after it were skipped: {error}"
             self._result.findings.append(NOT_VERIFIED.at(None, message))
         else:
-            agreement.failure = Mismatch(self._trial, reason)
-            message = f"the CPU runs the model{where}, but {self._name} fails: {reason}"
-            self._refused(message, feeds, answer)
+            agreement.failure = Mismatch(self._trial, str(error))
+            message = f"the CPU runs the model{where}, but {self._name} fails: {error}"
+            self._refused(message, feeds, error)
 
-    def _refused(self, message: str, feeds: Tensors, answer: Answer) -> None:
-        node = failing_node(self._inference, self._runtime, feeds, answer)
+    def _refused(self, message: str, feeds: Tensors, error: SessionError) -> None:
+        node = failing_node(self._inference, self._runtime, feeds, error)
         found = RUN_FAILED.at(node.key if node else None, message, help=self._ask_target())
         self._result.findings.append(replace(found, evidence=self._evidence(feeds)))
 
@@ -225,7 +226,8 @@ class _Stage:
         """Return the runs that a session must have made to differ, as it keeps kernels for them."""
 
         def differs_after(runs: Sequence[_Made]) -> bool:
-            in_new_session(self._runtime, self._inference.graph.file, (run.feeds for run in runs))
+            with suppress(RunError):
+                in_new_session(self._runtime, self._inference.graph.file, (r.feeds for r in runs))
             return bool(self._compare(self._tolerance, [trial]).mismatch)
 
         earlier = [*takewhile(lambda run: run.trial is not trial, self._history)]

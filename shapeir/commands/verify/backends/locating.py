@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from math import inf, sqrt
 from typing import Any
@@ -20,15 +20,15 @@ from shapeir.commands.verify.backends.choosing import Backend
 from shapeir.commands.verify.divergence import Dataflow, Divergence, Pair, locate, relative_error
 from shapeir.commands.verify.divergence.locating import JUMP, Step, rounding_of
 from shapeir.commands.verify.recording import Observed, Recording, record
-from shapeir.commands.verify.runtime import Answer, Ending, Runtime, new_runtime
-from shapeir.commands.verify.sessions import RunError, Tensors
+from shapeir.commands.verify.runtime import Ending, RunError, Runtime, SessionError, new_runtime
+from shapeir.commands.verify.sessions import Tensors
 from shapeir.files import ModelFile
 from shapeir.graph import Node
 from shapeir.graph.cutting import cut, needed_nodes
 
 
 def failing_node(
-    inference: Inference, runtime: Runtime, feeds: Tensors, whole: Answer
+    inference: Inference, runtime: Runtime, feeds: Tensors, whole: SessionError
 ) -> Node | None:
     """Return the first node that fails alone in the way that the whole model does."""
     if whole.ending is Ending.TIMEOUT:
@@ -38,7 +38,7 @@ def failing_node(
             node
             for node, alone in recording.refusals.items()
             if alone.ending is whole.ending
-            and (node.op_type in whole.message or alone.brief_message == whole.brief_message)
+            and (node.op_type in whole.message or str(alone) == str(whole))
         )
         return next(alike, None)
 
@@ -51,9 +51,7 @@ def divergence_on(
     Raises `RunError` if a run cannot be made again.
     """
     *earlier, feeds = runs
-    if (answer := in_new_session(runtime, inference.graph.file, runs)).ending is not Ending.DONE:
-        raise RunError(answer.brief_message)
-    result = answer.trace[inference.graph.main.outputs.index(output)]
+    result = in_new_session(runtime, inference.graph.file, runs)[output]
     with (
         new_runtime() as cpu,
         record(inference, feeds, cpu) as expected,
@@ -80,12 +78,13 @@ def divergence_on(
         return pieces.search(min(limit, whole / 2))
 
 
-def in_new_session(runtime: Runtime, file: ModelFile, runs: Iterable[Tensors]) -> Answer:
-    """Load a model and run it on each of some feeds. Return the last answer."""
-    answer = runtime.load_unchanged(file, optimised=True)
+def in_new_session(runtime: Runtime, file: ModelFile, runs: Iterable[Tensors]) -> Tensors:
+    """Load a model and run it on each of some feeds. Return the last outputs."""
+    runtime.load_unchanged(file, optimised=True)
+    outputs: Tensors = {}
     for feeds in runs:
-        answer = runtime.outputs(feeds) if answer.ending is Ending.DONE else answer
-    return answer
+        outputs = runtime.outputs(feeds)
+    return outputs
 
 
 def _pairs_by_name(ours: Dataflow, theirs: Dataflow) -> dict[Observed, Pair]:
@@ -162,9 +161,10 @@ class _Pieces:
             | {entry.tensor: values.array(entry) for entry in values if entry.tensor in given}
             for feeds, values in self._runs
         )
-        for name, result in zip(ends, in_new_session(self._runtime, file, runs).trace):
-            entry = self._entries[name]
-            yield Pair(entry, entry, _error(result, self._expected.array(entry)))
+        with suppress(RunError):
+            for name, result in in_new_session(self._runtime, file, runs).items():
+                entry = self._entries[name]
+                yield Pair(entry, entry, _error(result, self._expected.array(entry)))
 
 
 def _read_by(nodes: Iterable[Node]) -> set[str]:

@@ -12,7 +12,7 @@ from shapeir.analysis.masks import Marks, Mask
 from shapeir.commands.verify.properties.experiments import Experiment, Parts
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.timelines import Flags, Timeline, name_of, on_axis
-from shapeir.commands.verify.sessions import RunError
+from shapeir.commands.verify.runtime import RunError
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.dims import evaluate, symbols_of

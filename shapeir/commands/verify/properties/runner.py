@@ -20,7 +20,8 @@ from shapeir.commands.verify.properties.padding import padding
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.state import state_plans
 from shapeir.commands.verify.quantisation import expected_noise, noise_limit
-from shapeir.commands.verify.sessions import RunError, Tensors
+from shapeir.commands.verify.runtime import RunError
+from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED

@@ -24,7 +24,8 @@ from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.properties.experiments import Experiment, Parts, Plan, Subject
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.stream import Cut, NoCutError, Stream
-from shapeir.commands.verify.sessions import Run, RunError, Tensors
+from shapeir.commands.verify.runtime import RunError
+from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.errors import OptionError

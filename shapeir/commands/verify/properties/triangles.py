@@ -13,7 +13,7 @@ from shapeir.analysis.masks import MASK_FILL, Mask
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.properties.timelines import InputAxis, Timeline, data_axes
-from shapeir.commands.verify.runtime import Ending, new_runtime
+from shapeir.commands.verify.runtime import RunError, new_runtime
 from shapeir.dims import Dim
 from shapeir.graph import Node
 from shapeir.graph.cutting import cut
@@ -54,11 +54,13 @@ def _applier(line: Timeline, data: set[str]) -> Node | None:
     feeds = line.feeds(trials[0], np.ones(sum(line.extent(trials[0])), np.bool_))
     piece = cut(inference.graph, (), [*readers], lambda name: inference.value(name).type)
     inputs = {value.name for value in piece.proto.graph.input}
-    with new_runtime() as runtime:
-        if runtime.load_unchanged(piece).ending is not Ending.DONE:
-            return None
-        arrays = runtime.outputs({name: feeds[name] for name in inputs & feeds.keys()}).trace
-    found = zip(map(_first_hidden, arrays), readers.values())
+    try:
+        with new_runtime() as runtime:
+            runtime.load_unchanged(piece)
+            arrays = runtime.outputs({name: feeds[name] for name in inputs & feeds.keys()})
+    except RunError:
+        return None
+    found = ((_first_hidden(arrays[name]), node) for name, node in readers.items())
     triangles = [(diagonal, node) for diagonal, node in found if diagonal is not None]
     diagonals = {diagonal for diagonal, _ in triangles}
     return triangles[0][1] if len(diagonals) == 1 and diagonals <= _CAUSAL_DIAGONALS else None

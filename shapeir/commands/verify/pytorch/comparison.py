@@ -14,7 +14,8 @@ from shapeir.commands.verify.pytorch.state import values_kept
 from shapeir.commands.verify.pytorch.submodules import in_submodule
 from shapeir.commands.verify.recording import Recording, record
 from shapeir.commands.verify.reference import compare_runs
-from shapeir.commands.verify.sessions import Run, RunError
+from shapeir.commands.verify.runtime import RunError
+from shapeir.commands.verify.sessions import Run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Track, Trial
 from shapeir.findings import Finding

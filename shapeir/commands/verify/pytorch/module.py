@@ -22,7 +22,8 @@ from shapeir.commands.verify.pytorch.signature import (
 from shapeir.commands.verify.pytorch.state import state_kept
 from shapeir.commands.verify.pytorch.watching import ModuleFlow, PlainMode, Watcher
 from shapeir.commands.verify.recording import Recording
-from shapeir.commands.verify.sessions import RunError, Tensors
+from shapeir.commands.verify.runtime import RunError
+from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.findings import Finding
 from shapeir.findings.runs import NOT_VERIFIED
