@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from math import inf, nan, sqrt
+from math import inf, isfinite, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -57,9 +57,9 @@ class Figures:
     @property
     def cosine(self) -> float:
         """The cosine similarity. Zeros are like zeros, and unlike all else."""
-        if self.largest_error == inf:
-            return nan
         lengths = sqrt(self.sums.squares) * sqrt(self.sums.own_squares)
+        if self.largest_error == inf or (self.sums.unequal and not isfinite(lengths)):
+            return nan
         if not self.sums.unequal or not lengths:
             return float(not self.sums.unequal)
         return max(-1.0, min(1.0, self.sums.products / lengths))
@@ -84,9 +84,9 @@ def measure(
     """Return the figures of two arrays of one shape, where `kept` broadcasts to True."""
     figures = Figures(sums=_choices(name, actual, expected, kept))
     with np.errstate(all="ignore"):
-        for start, ours, theirs, counts in _blocks(actual, expected, kept):
-            errors = abs(ours - theirs)
-            are_alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        for start, own, other, counts in _blocks(actual, expected, kept):
+            ours, theirs, errors = own.astype(float), other.astype(float), _distances(own, other)
+            are_alike = (own == other) | (np.isnan(ours) & np.isnan(theirs))
             errors = np.where(are_alike | ~counts, 0, np.where(np.isnan(errors), inf, errors))
             at = int(errors.argmax())
             place = tuple(map(int, np.unravel_index(start + at, actual.shape)))
@@ -99,12 +99,20 @@ def measure(
 
 def _blocks(
     actual: NDArray[Any], expected: NDArray[Any], kept: NDArray[np.bool_]
-) -> Iterator[tuple[int, NDArray[np.float64], NDArray[np.float64], NDArray[np.bool_]]]:
+) -> Iterator[tuple[int, NDArray[Any], NDArray[Any], NDArray[np.bool_]]]:
     ours, theirs = actual.ravel(), expected.ravel()
     counts = np.broadcast_to(kept, actual.shape).ravel()
     for start in range(0, ours.size, _BLOCK):
         block = slice(start, start + _BLOCK)
-        yield start, ours[block].astype(float), theirs[block].astype(float), counts[block]
+        yield start, ours[block], theirs[block], counts[block]
+
+
+def _distances(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.float64]:
+    """Integers are subtracted first, as float64 does not tell large ones apart."""
+    if {ours.dtype.kind, theirs.dtype.kind} <= {*"iu"}:
+        first, second = ours.astype(np.uint64), theirs.astype(np.uint64)
+        return np.where(ours > theirs, first - second, second - first).astype(float)
+    return np.abs(np.subtract(ours, theirs, dtype=float))
 
 
 def _sums(ours: NDArray[Any], theirs: NDArray[Any], errors: NDArray[Any]) -> _Sums:

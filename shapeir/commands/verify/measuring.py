@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from math import inf
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
@@ -94,7 +94,8 @@ class MeasuredComparison(Comparison):
         elif is_ordinary:
             for name, figures in latest.items():
                 found.figures[name] = found.figures.get(name, Figures()) + figures
-                self._note_noise(name, figures, trial, case)
+                if self._tolerance.min_cosine is None or compared[name][1].dtype.kind != "f":
+                    self._note_noise(name, figures, trial, case)
                 self._note_largest(name, figures, trial, case)
         return agreed
 
@@ -112,7 +113,7 @@ class MeasuredComparison(Comparison):
         tolerance, is_float = self._tolerance, theirs.dtype.kind == "f"
         if not found.largest_error:
             return None
-        by_direction = tolerance.min_cosine is not None and is_float
+        by_direction = tolerance.min_cosine is not None and is_float and not isnan(found.cosine)
         is_judged = is_ordinary or not self._noise
         if by_direction and is_judged and found.cosine < (least := tolerance.min_cosine or 0):
             return f"has a cosine similarity of {found.cosine:.6g}, which is below {least}"
@@ -133,7 +134,7 @@ class MeasuredComparison(Comparison):
 
     def _note_noise(self, name: str, figures: Figures, trial: Trial, case: Case) -> None:
         """Keep the run that best shows an output's noise, and prefer a small one."""
-        if self._noise and not self._tolerance.is_given and self._tolerance.min_cosine is None:
+        if self._noise and not self._tolerance.is_given:
             ratio = noise_ratio(figures)
             rank = trial.is_thorough and ratio > noise_limit(self._noise), ratio
             if name not in self._noisiest or rank > self._noisiest[name][0]:

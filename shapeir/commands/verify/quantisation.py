@@ -89,7 +89,8 @@ def noise_ratio(figures: Figures) -> float:
     sums = figures.sums
     if not sums.squared_errors:
         return 0.0
-    variation = sums.squares - (sums.values**2 / sums.count if sums.count >= _FEW else 0)
+    mean = sums.values / sums.count if sums.count >= _FEW else 0
+    variation = sums.squares - mean * sums.values
     variation = max(variation, _LEAST_SPREAD**2 * sums.squares)
     return sqrt(sums.squared_errors / variation) if variation else inf
 

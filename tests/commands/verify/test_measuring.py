@@ -112,3 +112,27 @@ def test_a_scalar_has_no_place():
     ours = model("g (float x) => (float y) { y = Sub(x, x) }")
     [finding] = shapeir.verify(ours, lambda feeds: np.float32(2)).findings
     assert finding.message.endswith("output 'y' is 0.0, not 2.0")
+
+
+@pytest.mark.parametrize(("dtype", "base"), [("int64", -(2**62)), ("uint64", 2**63)])
+def test_large_integers_must_be_equal(dtype, base):
+    text = "g ({0}[n] x) => ({0}[n] y) <{0} k = {{{1}}}> {{ y = Add(x, k) }}"
+    result = shapeir.verify(*(model(text.format(dtype, k)) for k in (base, base + 3)))
+    assert (result.ok, result.figures["y"].largest_error) == (False, 3)
+
+
+@pytest.mark.parametrize(("factor", "ok"), [("1.00000000001e200", True), ("-1e200", False)])
+def test_doubles_whose_squares_overflow_are_judged_by_element(factor, ok):
+    text = "g (double[9] x, double[n] z) => (double[9] y) <double k = {{{}}}> {{ y = Mul(x, k) }}"
+    ours, theirs = model(text.format(factor)), model(text.format("1e200"))
+    assert shapeir.verify(ours, theirs, min_cosine=0.9).ok is ok
+
+
+@pytest.mark.parametrize(("operator", "ok"), [("ArgMax", True), ("ArgMin", False)])
+def test_a_least_cosine_does_not_excuse_wrong_labels(operator, ok):
+    ours = model(f"""g (float[n,8] x) => (int64[n,1] y) <float s = {{0.05}}, int8 z = {{0}}>
+        {{ q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+           y = {operator}<axis=1>(d) }}""")
+    theirs = model("g (float[n,8] x) => (int64[n,1] y) { y = ArgMax<axis=1>(x) }")
+    inputs = {"x": np.eye(8)}
+    assert shapeir.verify(ours, theirs, inputs=inputs, min_cosine=0.9).ok is ok
