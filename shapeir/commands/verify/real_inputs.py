@@ -62,7 +62,7 @@ def given_inputs(given: Inputs | Iterable[Inputs], inference: Inference) -> list
     singles: dict[str, NDArray[Any]] = {}
     for item in each_of(given):
         if isinstance(item, Mapping):
-            runs.append({k: _converted(k, np.asarray(a), inference) for k, a in item.items()})
+            runs.append({k: _converted(k, a, inference) for k, a in item.items()})
         elif (path := Path(item)).is_dir():
             folders = sorted(path.glob("test_data_set_*"), key=_number) or [path]
             runs += (_read(folder, _in_folder, inference) for folder in folders)
@@ -76,18 +76,20 @@ def given_inputs(given: Inputs | Iterable[Inputs], inference: Inference) -> list
     return runs
 
 
-def _read(
-    path: Path, reader: Callable[[Path, Sequence[str]], Arrays], inference: Inference
-) -> Arrays:
+def _read(path: Path, reader: Callable[[Path, Inference], Arrays], inference: Inference) -> Arrays:
     """Return the arrays at a path, each in the dtype of its input."""
-    needed = [node.outputs[0] for node in inference.graph.inputs]
     try:
-        arrays = reader(path, needed or [*inference.declared])
+        arrays = reader(path, inference)
         return {name: _converted(name, array, inference) for name, array in arrays.items()}
     except OSError as error:
         raise OptionError(f"{path}: cannot be read: {system_reason(error)}") from None
     except OptionError as error:
         raise OptionError(f"{path}: {error}") from None
+
+
+def _needed(inference: Inference) -> list[str]:
+    """Return the inputs that an array without a name may be meant for."""
+    return [node.outputs[0] for node in inference.graph.inputs] or [*inference.declared]
 
 
 def _number(path: Path) -> tuple[int, str]:
@@ -99,23 +101,25 @@ def _require_small(paths: Iterable[Path]) -> None:
         raise OptionError(_TOO_LARGE)
 
 
-def _in_npy(path: Path, needed: Sequence[str]) -> Arrays:
+def _in_npy(path: Path, inference: Inference) -> Arrays:
     """Return the array for the input that a file is named after, or for the only input."""
     if is_lfs_pointer(path):
         raise OptionError(LFS_POINTER)
     _require_small([path])
     with path.open("rb") as stream:
         array = _array(stream, path.name, "write it with numpy.save(FILE, array)")
-    return {needed[0] if len(needed) == 1 else path.stem: array}
+    needed = _needed(inference)
+    is_named = path.stem in inference.declared or len(needed) != 1
+    return {path.stem if is_named else needed[0]: array}
 
 
-def _in_folder(folder: Path, needed: Sequence[str]) -> Arrays:
+def _in_folder(folder: Path, inference: Inference) -> Arrays:
     """Return the tensors of one of onnx's test data sets. Those without a name go by number."""
     paths = [path for path in folder.glob("input_*.pb") if path.stem[6:].isdecimal()]
     if not paths:
         raise OptionError("holds no input_0.pb, and no test_data_set_* folder")
     _require_small(paths)
-    arrays = {}
+    arrays, needed = {}, _needed(inference)
     for path in paths:
         name, array = _tensor(path)
         if (number := int(path.stem[6:])) < len(needed) and not name:
@@ -165,7 +169,7 @@ def _array(stream: IO[bytes], member: str, how: str) -> NDArray[Any]:
         raise OptionError(f"'{member}' is not an array; {how}") from None
 
 
-def _converted(name: str, array: NDArray[Any], inference: Inference) -> NDArray[Any]:
+def _converted(name: str, value: Any, inference: Inference) -> NDArray[Any]:
     declared = inference.declared
     if name not in declared:
         hint = _HOW if name.startswith("arr_") else suggestion(name, declared)
@@ -174,6 +178,10 @@ def _converted(name: str, array: NDArray[Any], inference: Inference) -> NDArray[
     kind = kind.element if isinstance(kind, OptionalType) else kind
     if not isinstance(kind, TensorShape) or not kind.dtype:
         raise OptionError(f"input '{name}' is {describe(kind)}, which an array cannot give")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise OptionError(f"input '{name}' takes an array, but its rows differ in length") from None
     if kind.dtype is DType.STRING:
         if array.dtype.kind in "UO":
             return array.astype(object)

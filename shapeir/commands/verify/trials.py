@@ -22,6 +22,7 @@ from shapeir.dims import Symbol, symbols_of
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.tensor import DType, SequenceType, TensorShape, Type, describe
+from shapeir.tensor.containers import innermost
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
 
@@ -122,8 +123,8 @@ class Planner:
         """Return the sizes of some arrays, or None if the runtime would refuse their shapes."""
         sizes: dict[str, int] = {}
         for name, array in real.items():
-            kind = self.terms.inputs[name]
-            if not isinstance(kind, TensorShape) or not kind.has_rank:
+            kind = innermost(self.terms.inputs[name])  # it may be optional
+            if not kind.has_rank:
                 continue
             if kind.rank != array.ndim:
                 return None

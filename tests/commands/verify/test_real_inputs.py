@@ -151,3 +151,26 @@ def test_an_array_in_place_of_a_default(target, result):
     text = """g (float[n,6] x, int64[2] s) => (float[?,?] y) <int64[2] s = {-1, 2}>
         { y = Reshape(x, s) }"""
     assert codes_and_results(text, {"x": np.ones((4, 6)), "s": target}) == ([], [result])
+
+
+def test_a_file_may_be_named_after_an_input_with_a_default(tmp_path):
+    text = "g (float[n] x, float[1] k) => (float[n] y) <float[1] k = {2}> { y = Mul(x, k) }"
+    np.save(x := tmp_path / "x.npy", np.ones(3))
+    np.save(k := tmp_path / "k.npy", [-1])
+    result = shapeir.verify(model(text), lambda feeds: -feeds["x"], inputs=[x, k])
+    assert (result.ok, len(result.verification.runs)) == (True, 1)
+
+
+def test_the_array_of_an_optional_input_gives_its_dims():
+    text = "g (optional(float[n]) x) => (float[n] y) { y = OptionalGetElement(x) }"
+    result = shapeir.verify(model(text), inputs={"x": np.ones(3)})
+    assert (result.findings, result.verification.runs[0].trial.sizes) == ([], {"n": 3})
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"), [("float[n,m]", "differ in length"), ("seq(float[n])", "cannot give")]
+)
+def test_a_ragged_list_is_refused(kind, message):
+    text = f"g ({kind} x) => ({kind} y) {{ y = Identity(x) }}"
+    with pytest.raises(shapeir.ShapeirError, match=message):
+        shapeir.verify(model(text), inputs={"x": [np.ones(2), np.ones(3)]})
