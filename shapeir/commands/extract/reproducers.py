@@ -156,8 +156,7 @@ class _Search:
         from shapeir.commands.verify.reference import converted_feeds, output_names
 
         theirs = RecordedRun(other, converted_feeds(evidence.feeds, other))
-        outputs = {name: twin for twin, name in output_names(inference, other).items()}
-        ends = outputs | dict(evidence.counterparts)
+        ends = output_names(inference, other) | dict(evidence.counterparts)
         return [Reference(ours, stack.enter_context(closing(theirs)), ends).draft]
 
     def _attempt(self, drafters: Sequence[_Drafter], nodes: list[Node]) -> Draft | None:

@@ -13,7 +13,8 @@ def same_piece(inference: Inference, other: Inference) -> ModelFile | None:
     tensors = {name for name, node in graph.producers.items() if node.body is graph.main}
     made = {name for name in tensors if graph.producers[name].is_operator}
     inputs = [name for name in inference.declared if name in made]
-    if not tensors >= {*outputs} or (not inputs and {*outputs} <= {*graph.main.outputs}):
+    ends = {*graph.main.outputs, *other.declared}
+    if not tensors >= {*outputs} or (not inputs and {*outputs} <= ends):
         return None
     # An output that shares only its name with an inner tensor is matched by position.
     is_renamed = len(outputs) == len(graph.main.outputs) and not inputs

@@ -61,7 +61,7 @@ def compare_models(
 
         def reference(feeds: Tensors) -> Tensors:
             outputs = run_other(converted_feeds(feeds, other))
-            return {names[name]: value for name, value in outputs.items()}
+            return {name: outputs[twin] for name, twin in names.items()}
 
         tolerance = tolerance.following(other)
         return compare_runs(inference, run, reference, tolerance, given, track, other)
@@ -121,7 +121,6 @@ def error_trace(
 
 
 def _followed(inference: Inference, other: Inference, mismatch: Mismatch) -> Divergence | None:
-    names = {ours: theirs for theirs, ours in output_names(inference, other).items()}
     output, feeds = mismatch.output, mismatch.feeds
     if output not in inference.graph.main.outputs:
         return None
@@ -134,7 +133,7 @@ def _followed(inference: Inference, other: Inference, mismatch: Mismatch) -> Div
         if failure := actual.failure or expected.failure:
             raise RunError(failure)
         ours = Dataflow(actual, inference, output)
-        theirs = Dataflow(expected, other, names.get(output, output))
+        theirs = Dataflow(expected, other, output_names(inference, other)[output])
         return follow(ours, theirs, pair_by_values(ours, theirs))
 
 
@@ -150,10 +149,10 @@ def divergence_when_optimised(inference: Inference, mismatch: Mismatch) -> Diver
 
 
 def output_names(inference: Inference, other: Inference) -> dict[str, str]:
-    """Return the model's name for each output of `other`."""
+    """Return the outputs of `other`, by the names that they have in the model."""
     ours, theirs = inference.graph.main.outputs, other.graph.main.outputs
     by_position = len(ours) == len(theirs) and not {*ours} & {*theirs}
-    return dict(zip(theirs, ours if by_position else theirs))
+    return dict(zip(ours if by_position else theirs, theirs))
 
 
 def converted_feeds(feeds: Tensors, other: Inference) -> Tensors:
@@ -163,7 +162,8 @@ def converted_feeds(feeds: Tensors, other: Inference) -> Tensors:
         kind = other.declared[name]
         if isinstance(value, np.ndarray) and isinstance(kind, TensorShape) and kind.dtype:
             try:
-                converted[name] = value.astype(numpy_dtype(kind.dtype), copy=False)
+                with np.errstate(all="ignore"):  # the fill of a mask may become -inf
+                    converted[name] = value.astype(numpy_dtype(kind.dtype), copy=False)
             except ValueError:
                 raise RunError(f"it takes '{name}' as {kind.dtype}") from None
             is_integral = value.dtype.kind in "iu" and kind.dtype.is_integer

@@ -46,3 +46,8 @@ def test_a_chosen_output_that_the_reference_lacks_does_not_pass(outputs):
     result = shapeir.verify(model(WHOLE), theirs, outputs=outputs)
     assert not result.ok
     assert result.findings[0].message.endswith("output 'y' is not in the reference")
+
+
+def test_a_model_that_returns_its_input_is_no_piece():
+    theirs = model("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    assert not shapeir.verify(model("g (float[n] x) => (float[n] x) { }"), theirs).ok

@@ -124,3 +124,9 @@ def tree(mode="BRANCH_LEQ", missing=0):
 def test_trees_are_tried_at_their_thresholds_and_with_nan(change, seen):
     assert seen in shapeir.verify(tree(**change), against=tree()).findings[0].message
     assert shapeir.verify(tree(**change), against=tree(**change)).findings == []
+
+
+def test_a_reference_may_give_one_tensor_as_two_outputs():
+    ours = model("g (float[n] x) => (float[n] a, float[n] b) { a = Neg(x)  b = Relu(x) }")
+    theirs = model("g (float[n] x) => (float[n] z, float[n] z) { z = Relu(x) }")
+    assert "output 'a' differs" in shapeir.verify(ours, theirs).findings[0].message
