@@ -44,9 +44,15 @@ def compare_rows(
 ) -> Agreement:
     """Compare a batch along `dim` with its rows. `tied` names other dims that are the batch too.
 
-    Those `given` trials that hold several rows take the place of made-up ones.
+    Those `given` trials that hold different rows take the place of made-up ones.
     """
-    usable = [trial for trial in given if trial.is_assumed and trial.sizes.get(dim, 0) > 1]
+    axes = _batch_axes(inference, (dim, *tied))
+
+    def has_different_rows(trial: Trial) -> bool:
+        alike = (trial.is_constant_along(name, axis) for name in axes for axis in axes[name])
+        return trial.is_assumed and trial.sizes.get(dim, 0) > 1 and not all(alike)
+
+    usable = [*filter(has_different_rows, given)]
     trials = usable or [*batch_trials(Planner(inference), dim, tied, 1)]
     comparison = row_comparison(inference, (dim, *tied), run, run, tolerance)
     return decided(

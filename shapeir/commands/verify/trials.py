@@ -47,6 +47,11 @@ class Trial:
     def where(self) -> str:
         return f" at {format_sizes(self.sizes)}" if self.sizes else ""
 
+    def is_constant_along(self, name: str, axis: int) -> bool:
+        """Return whether a real input is the same all along an axis, as a dummy of ones is."""
+        array = self.real.get(name)
+        return array is not None and bool((np.roll(array, 1, axis) == array).all())
+
 
 def axis_key(name: str, axis: int) -> str:
     return f"{name}:{axis}"

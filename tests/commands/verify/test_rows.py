@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import shapeir
@@ -61,3 +62,9 @@ def test_a_run_names_the_node_whose_mixing_lasts():
         [mixes] s = Softmax<axis=0>(a)  y = Tanh(s)"""
     (finding,) = shapeir.verify(network(nodes)).findings
     assert "mixes" in (finding.node, *finding.related[:1])
+
+
+def test_real_rows_that_are_all_alike_do_not_clear_a_model():
+    inputs = {"x": np.ones((2, 3)), "mask": np.ones((2, 3))}
+    result = shapeir.verify(network("top = Gather(x, first)  y = Add(x, top)"), inputs=inputs)
+    assert result.verification.rows.agrees is False

@@ -143,10 +143,11 @@ class Timeline:
         return Trial(SampleKind.SMALL, sizes)
 
     def trials(self, lengths: Iterable[int]) -> list[Trial]:
-        """Return real inputs if there are any, or else sizes well above the least."""
+        """Return real inputs whose positions differ, or else sizes well above the least."""
         for trial in self.subject.given:
             is_long = self.extent(trial)[1] >= _LEAST_GIVEN
-            if trial.is_assumed and is_long and self._fits(trial.sizes):
+            is_usable = trial.is_assumed and is_long and self._fits(trial.sizes)
+            if is_usable and not trial.is_constant_along(*self.lead):
                 return [trial]
         found = (self.trial(4 * (self.least - 1) + length) for length in lengths)
         distinct = {self.extent(trial): trial for trial in found if trial}

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import shapeir
@@ -106,3 +107,8 @@ def test_a_reproducer_ends_at_the_attention_weights(tmp_path):
     (finding,) = shapeir.verify(source, causal="t", reproducer=tmp_path).findings
     piece, inputs, _ = finding.reproducer.files
     assert verified(piece, inputs=inputs, causal="t") == (False, [("softmax", "error")])
+
+
+def test_real_inputs_that_are_the_same_at_each_position_do_not_clear_a_model():
+    leaking, inputs = attention(MASKS["compared"], CENTRED), {"x": np.ones((1, 8, 2))}
+    assert verified(leaking, inputs=inputs) == (False, [("mean", "warning")])
