@@ -86,7 +86,7 @@ def _made_up(inference: Inference) -> list[Trial]:
     for trial in reference_trials(inference):
         largest, total = planner.tensor_bytes(trial.sizes)
         fits = largest <= _MAX_TENSOR_BYTES and total <= _MAX_TOTAL_BYTES
-        if not trial.unusual and (fits or trial.kind is SampleKind.SMALL):
+        if not trial.unusual and (fits or trial.is_thorough):
             trials.append(trial)
     return trials
 

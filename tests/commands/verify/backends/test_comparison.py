@@ -2,7 +2,7 @@
 
 import pytest
 
-from shapeir.commands.verify.backends import choosing
+from shapeir.commands.verify.backends import choosing, comparison
 from shapeir.commands.verify.backends.pace import Pace
 from tests.saving import found
 
@@ -131,3 +131,8 @@ def test_it_names_the_sizes_that_a_slow_runtime_is_spared(on_stand_in, monkeypat
     result = on_stand_in(running="assert len(results[0]) < 10")
     assert (result.status, found(result)) == (0, ["info not-verified"])
     assert "would take more than 5 seconds" in result.json["findings"][0]["message"]
+
+
+def test_sizes_stop_growing_at_the_limit_of_memory(on_stand_in, monkeypatch):
+    monkeypatch.setattr(comparison, "_MAX_TENSOR_BYTES", 10 * 8 * 4)
+    assert found(on_stand_in(running="assert len(results[0]) <= 10")) == []
