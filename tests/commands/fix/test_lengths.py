@@ -182,6 +182,51 @@ REFUSED = {
         "Tile.*number 7",
     ),
     "noise": ("", "y = RandomNormal<shape=[2,7,4]>()", 3, "RandomNormal.*number 7"),
+    "weights of a mean": (
+        "float w = {0.14285715}, int64[3] s = {2,7,1}",
+        "e = Expand(w, s)  y = Mul(x, e)",
+        3,
+        "Expand.*number 0.142857",
+    ),
+    "filled with the length": (
+        "int64[3] s = {2,7,4}",
+        "e = ConstantOfShape<value=float[1]{7}>(s)  y = Min(x, e)",
+        3,
+        "ConstantOfShape.*number 7",
+    ),
+    "padded with the length": (
+        "int64[6] p = {0,0,1,0,0,0}, float n = {7}",
+        "y = Pad(x, p, n)",
+        3,
+        "Pad.*number 7",
+    ),
+    "padded by the length": ("int64[6] p = {0,0,7,0,0,0}", "y = Pad(x, p)", 3, "Pad.*number 7"),
+    "the length as a feature": (
+        "int64[1] a = {1}, float[2,1,1] n = {7,7}",
+        "m = ReduceMax(x, a)  y = Concat<axis=2>(m, n)",
+        3,
+        "Concat.*number 7",
+    ),
+    "the length as an output": ("float[1] n = {7}", "y = Identity(n)", 1, "number 7"),
+    "a mean inside Gemm": (
+        "int64[1] a = {1}",
+        "s = ReduceSum<keepdims=0>(x, a)  y = Gemm<alpha=0.14285715, transB=1>(s, s)",
+        2,
+        "Gemm.*number 0.142857",
+    ),
+    "geometric mean": (
+        "int64[1] a = {1}, float e = {0.14285715}",
+        "p = ReduceProd(x, a)  y = Pow(p, e)",
+        3,
+        "Pow.*number 0.142857",
+    ),
+    "percentage": (
+        "int64[1] a = {1}, float k = {14.285714}",
+        "s = ReduceSum(x, a)  y = Mul(s, k)",
+        3,
+        "Mul.*number 14.28",
+    ),
+    "angle": ("float k = {0.44879895}", "y = Mul(x, k)", 3, "Mul.*number 0.448799"),
 }
 
 
@@ -191,6 +236,30 @@ def test_a_number_with_two_readings_is_refused(name, tmp_path):
     with pytest.raises(shapeir.ShapeirError, match=message):
         repaired(tmp_path, over_length(*graph))
     assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("constant", "node"),
+    [
+        ("int64 k = {7}", "Sub(k, n)"),  # where left padding ends
+        ("int64 k = {6}", "Min(n, k)"),
+        ("int64[3] k = {0,7,14}", "Add(n, k)"),  # a flat index
+    ],
+)
+def test_the_length_in_arithmetic_on_another_input_is_refused(constant, node, tmp_path):
+    text = f"""g (float[3,7] x, int64[3] n) => (float[3,?] y, int64[3] z) <{constant}> {{
+        y = Neg(x)  z = {node} }}"""
+    with pytest.raises(shapeir.ShapeirError, match="may follow length or be a coincidence"):
+        repaired(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("constant", "node"), [("int64 k = {6}", "Trilu"), ("int64[4] k = {6,6,6,6}", "Pad")]
+)
+def test_half_of_the_length_is_refused(constant, node, tmp_path):
+    text = f"g (float[12,12] x) => (float[?,?] y) <{constant}> {{ y = {node}(x, k) }}"
+    with pytest.raises(shapeir.ShapeirError, match=f"{node}.*number 6"):
+        repaired(tmp_path, text)
 
 
 def test_weights_that_are_as_wide_as_the_length_stay(tmp_path):

@@ -62,10 +62,10 @@ class Constants:
     def _settle(self, tensor: str) -> Node | None:
         """Store a value that needs no operator to run. Otherwise return that operator."""
         frozen, node = self.frozen, self.frozen.graph.producers[tensor]
-        shape = frozen.inference.value(tensor).shape
+        shape = frozen.value(tensor).shape
         dims = [dim for dim in frozen.dims(tensor) if isinstance(dim, int)]
         is_small = shape.has_rank and len(dims) == shape.rank and prod(dims) <= _MAX_ELEMENTS
-        is_fixed = frozen.inference.dependence.is_from_sizes(tensor)
+        is_fixed = frozen.dependence.is_from_sizes(tensor)
         if node.is_function_call:
             return node
         if not is_small or not is_fixed or node.bodies or node.domain:

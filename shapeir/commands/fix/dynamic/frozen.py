@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.shapes import Inference
 from shapeir.graph import Node
 from shapeir.inference import AxisMap, Trait, numbered
@@ -15,10 +16,15 @@ class Frozen:
     def __init__(self, inference: Inference) -> None:
         self.inference, self.graph = inference, inference.graph
         self.flow, self.dims = inference.axis_flow, inference.axis_flow.dims
+        self.value, self.traits = inference.value, inference.traits
+
+    @property
+    def dependence(self) -> Dependence:
+        return self.inference.dependence
 
     def numbers(self, tensor: str) -> list[int] | None:
         """Return the elements of a small integer tensor, if all are known numbers."""
-        elements = self.inference.value(tensor).integers
+        elements = self.value(tensor).integers
         found = [element for element in elements or () if isinstance(element, int)]
         return found if elements is not None and len(found) == len(elements) else None
 
@@ -35,7 +41,7 @@ class Frozen:
     def _is_noise_like(self, node: Node) -> bool:
         """Return whether a node draws numbers in the shape of its input, so each row gets some."""
         is_measured = 0 in self.inference.definitions.measured_slots(node)
-        return is_measured and Trait.RANDOM in self.inference.traits(node)
+        return is_measured and Trait.RANDOM in self.traits(node)
 
     def measures(self, node: Node) -> bool:
         """Return whether a node gives the sizes of its input, or their product."""
@@ -44,14 +50,18 @@ class Frozen:
         return len(self.dims(node.outputs[0])) < 2  # unlike a matrix in the shape of the input
 
     def is_elementwise(self, node: Node) -> bool:
-        return Trait.ELEMENTWISE in self.inference.traits(node)
+        return Trait.ELEMENTWISE in self.traits(node)
+
+    def only_moves(self, node: Node) -> bool:
+        """Return whether each element of a result is an element of an input."""
+        return bool(self.traits(node) & (Trait.COPIES | Trait.VIEW))
 
     def is_view(self, node: Node) -> bool:
         """Return whether a node only regroups elements, as `x[0]` does with an axis of size 1."""
         if operator_of(node) == "Gather" and (dims := self.dims(node.inputs[0])):
             picks = self.numbers(node.inputs[1])
             return dims[node.attribute("axis", 0)] == 1 and picks in ([0], [-1])
-        return Trait.VIEW in self.inference.traits(node) and not self.is_elementwise(node)
+        return Trait.VIEW in self.traits(node) and not self.is_elementwise(node)
 
 
 def operator_of(node: Node) -> str:

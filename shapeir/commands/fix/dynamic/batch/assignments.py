@@ -40,7 +40,7 @@ def assignments(
     """Return the assignments that fit the inputs. With `moves`, a view may move a batch of 1."""
     slots = [slot for slot in frozen.data_slots(node) if node.inputs[slot] in known]
     if frozen.is_view(node):
-        if slots != [0] or not frozen.inference.value(node.outputs[0]).shape.has_rank:
+        if slots != [0] or not frozen.value(node.outputs[0]).shape.has_rank:
             return []
         source, rest = node.inputs[0], [None] * (len(node.inputs) - 1)
         return [

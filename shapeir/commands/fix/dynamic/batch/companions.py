@@ -17,7 +17,7 @@ def inputs_in_line(frozen: FrozenBatch, meetings: Sequence[tuple[str, Factor]]) 
     found: dict[str, int] = {}
     while pending:
         name, place = pair = pending.pop()
-        if pair in seen or not frozen.inference.dependence.is_from_data(name) or place == DROPPED:
+        if pair in seen or not frozen.dependence.is_from_data(name) or place == DROPPED:
             continue
         seen.add(pair)
         node = frozen.graph.producers[name]
@@ -64,7 +64,7 @@ def _sources(
             elif link.use is not Use.MIXED:  # as when a state is joined to a copy of itself
                 yield node.inputs[link.input], frozen.factor(link.axis)
             # Constant indices may count the rows, as in `mask[arange(batch), positions]`.
-            is_fed = frozen.inference.dependence.is_from_data(node.inputs[link.input])
+            is_fed = frozen.dependence.is_from_data(node.inputs[link.input])
             if not is_fed and not isinstance(data, Whole):
                 indexed = (index for index, axis in enumerate(data) if axis.by == link.input)
                 yield from ((node.inputs[0], frozen.factor(index)) for index in indexed)

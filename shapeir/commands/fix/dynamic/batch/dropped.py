@@ -25,7 +25,7 @@ def can_take_new_axis(frozen: FrozenBatch, node: Node, slots: Sequence[int]) -> 
         return bool(node.attribute("axis", 0) == 0)
     if slots != [0]:
         return False
-    if Trait.ALONG_AXES in frozen.inference.traits(node):
+    if Trait.ALONG_AXES in frozen.traits(node):
         return bool(listed_axes(frozen, node))
     return operator in ("Transpose", "Expand", "Tile", "Trilu")
 
@@ -39,9 +39,7 @@ def shift_axes(frozen: FrozenBatch, editor: Editor, node: Node, slots: Sequence[
     elif operator == "Tile":
         repeats = editor.insert(node, "Concat", [np.ones(1, np.int64), node.inputs[1]], axis=0)
         editor.set_input(node, 1, repeats)
-    elif Trait.ALONG_AXES in frozen.inference.traits(node) and (
-        operator != "Gather" or slots == [0]
-    ):
+    elif Trait.ALONG_AXES in frozen.traits(node) and (operator != "Gather" or slots == [0]):
         return _shift_named_axes(frozen, editor, node, rank)
     else:
         return False
@@ -64,4 +62,4 @@ def _shift_named_axes(frozen: FrozenBatch, editor: Editor, node: Node, rank: int
 
 
 def index_type(frozen: FrozenBatch, tensor: str) -> type[np.int32 | np.int64]:
-    return np.int32 if frozen.inference.value(tensor).shape.dtype.bits == 32 else np.int64
+    return np.int32 if frozen.value(tensor).shape.dtype.bits == 32 else np.int64

@@ -36,9 +36,7 @@ class Operands:
         dims = frozen.dims(tensor)
         if place == DROPPED:
             return sizes.insert(node, "Expand", tensor, self._counts(node, 0, len(dims) + 1))
-        broadcasts = frozen.is_elementwise(node) or Trait.BROADCASTS in frozen.inference.traits(
-            node
-        )
+        broadcasts = frozen.is_elementwise(node) or Trait.BROADCASTS in frozen.traits(node)
         if dims[place.axis] == 1 and broadcasts:
             return None
         row: Operand = tensor
@@ -85,9 +83,9 @@ class Operands:
     def _counted_by_formula(self, node: Node, tensor: str, place: Factor) -> str:
         """Continue `arange(batch) * length`, where the length is dynamic."""
         frozen = self._frozen
-        dims, elements = frozen.dims(tensor), frozen.inference.value(tensor).integers or ()
+        dims, elements = frozen.dims(tensor), frozen.value(tensor).integers or ()
         starts = [*map(frozen.inference.facts.simplify, elements)]
-        is_index = frozen.inference.value(tensor).shape.dtype in (DType.INT32, DType.INT64)
+        is_index = frozen.value(tensor).shape.dtype in (DType.INT32, DType.INT64)
         is_list = is_index and len(starts) == dims[place.axis] == frozen.step
         if not is_list or starts != [number * starts[1] for number in range(frozen.step)]:
             raise refusal(node, _DIFFERS.format(tensor))

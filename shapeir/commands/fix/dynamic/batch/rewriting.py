@@ -183,7 +183,7 @@ class Rewriter:
             axis = node.attribute("axis", 1)
             return [product(old[:axis]), product(old[axis:])] == new
         if operator == "Reshape":
-            target = frozen.inference.value(node.inputs[-1]).integers if node.inputs[1:] else None
+            target = frozen.value(node.inputs[-1]).integers if node.inputs[1:] else None
             return target is not None and all(
                 size in (-1, dim) or (size == 0 and old[axis : axis + 1] == [dim])
                 for axis, (size, dim) in enumerate(zip(target, new))
@@ -225,7 +225,7 @@ class Rewriter:
             self._slice(node, place, assignment.is_along)
         elif operator == "Split" and assignment.is_along:
             self._split(node, place)
-        elif Trait.TAKES_SIZES in self._frozen.inference.traits(node):
+        elif Trait.TAKES_SIZES in self._frozen.traits(node):
             self._output_sizes(node, place)
 
     def _count_rows(self, node: Node, assignment: Assignment, operands: Sequence[str]) -> int:
@@ -257,7 +257,7 @@ class Rewriter:
 
     def _expand(self, node: Node, place: Factor) -> None:
         dims, target = self._frozen.dims(node.outputs[0]), node.inputs[1]
-        given = self._frozen.inference.value(target).integers
+        given = self._frozen.value(target).integers
         if place == DROPPED or dims[place.axis] == 1:
             return
         index = place.axis - len(dims)
@@ -304,11 +304,7 @@ class Rewriter:
             start = (quotient(axes.targets(0, place.axis)[0].start, frozen.step) or 0) * sizes.batch
             ends = [start, start + sizes.dims(node.outputs[0])[place.axis]]
         for slot, (name, end) in enumerate(zip(("starts", "ends"), ends), 1):
-            old = (
-                node.attribute(name)
-                if is_old
-                else frozen.inference.value(node.inputs[slot]).integers
-            )
+            old = node.attribute(name) if is_old else frozen.value(node.inputs[slot]).integers
             if old is None or (is_old and is_along):
                 raise refusal(node, "cuts the axis of the batch at places that cannot be rewritten")
             if old[index] == end:

@@ -116,7 +116,7 @@ class _Search:
 
     def _has_rows(self, tensor: str) -> bool:
         """Return whether the data of the batched inputs reaches a tensor."""
-        dependence = self._frozen.inference.dependence
+        dependence = self._frozen.dependence
         return any(dependence.depends_on(tensor, name) for name in self._inputs)
 
     def _walk(self, body: Body) -> None:
@@ -130,7 +130,7 @@ class _Search:
             elif any(node.inputs[slot] in self._places for slot in frozen.data_slots(node)):
                 if found := assignments(frozen, node, self._places, self._moves):
                     self._add(node, found)
-                elif frozen.axes(node) is None or _FINDS in frozen.inference.traits(node):
+                elif frozen.axes(node) is None or _FINDS in frozen.traits(node):
                     self._leave(node)
                 else:
                     raise refusal(node, self._obstacle(node))
@@ -187,7 +187,7 @@ class _Search:
         if source not in self._places and crossing.slot is not None:  # it starts as a constant
             starts = [*map(frozen.factor, range(len(frozen.dims(source))))]
             starts = [place for place in starts if frozen.inner(source, place) is not None]
-        is_tensor = isinstance(frozen.inference.value(target).type, TensorShape)
+        is_tensor = isinstance(frozen.value(target).type, TensorShape)
         ends = ((start, crossing.beyond(start)) for start in starts if is_tensor)
         found = [Assignment((start,), (end,)) for start, end in ends if end]
         if not found:

@@ -50,7 +50,7 @@ class BatchSizes(Inserter):
         if open_ and 0 not in dims:
             hard = [index for index in open_ if self._read(node, dims[index]) is None]
             # Beside other dynamic dims, a -1 would let wrong sizes of those spill into the batch.
-            is_static = self._frozen.inference.value(node.inputs[0]).shape.is_static
+            is_static = self._frozen.value(node.inputs[0]).shape.is_static
             if hard or (len(open_) == 1 and is_static):
                 entries[(hard or open_)[-1]] = -1
         return self.vector(node, entries)
@@ -130,7 +130,7 @@ class BatchSizes(Inserter):
             for axis, dim in enumerate(self.dims(name)):
                 found.setdefault(dim, (name, axis, True))
         for name in filter(None, operands[1:]):
-            value = frozen.inference.value(name)
+            value = frozen.value(name)
             if len(frozen.dims(name)) == 1 and value.shape.dtype.bits == 64:
                 for index, dim in enumerate(value.integers or ()):
                     found.setdefault(frozen.inference.facts.simplify(dim), (name, index, False))

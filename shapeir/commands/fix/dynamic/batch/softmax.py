@@ -32,11 +32,7 @@ def take_maxima_by_row(frozen: FrozenBatch) -> list[str]:
 def _cancels(frozen: FrozenBatch, maximum: Node) -> bool:
     source, result = maximum.inputs[0], maximum.outputs[0]
     dims = frozen.dims(source)
-    if (
-        not frozen.inference.dependence.is_from_data(source)
-        or len(dims) < 2
-        or dims[0] != frozen.step
-    ):
+    if not frozen.dependence.is_from_data(source) or len(dims) < 2 or dims[0] != frozen.step:
         return False
     if any(dim != 1 for dim in frozen.dims(result)) or _keeps_first_axis(frozen, maximum):
         return False

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from shapeir.commands.fix.dynamic.lengths.plan import Number, Plan, doubt, refusal
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
-from shapeir.inference import Trait
 
 _MOST_ELEMENTS = 1 << 16
 _OFFSETS = (0, 1, 2)
@@ -40,14 +39,14 @@ def _cache_lengths(plan: Plan) -> Sequence[Symbol]:
             links = axes.joined if axes else ()
             if links and node.inputs[links[0].input] == name:
                 others = (node.inputs[link.input] for link in links[1:])
-                if any(map(frozen.inference.dependence.is_from_data, others)):
+                if any(map(frozen.dependence.is_from_data, others)):
                     found.add(plan.dims(name)[links[0].axis])
     return [dim for dim in plan.old.symbols if dim in found]
 
 
 def _is_constant(plan: Plan, tensor: str) -> bool:
     is_frozen = bool(tensor) and tensor not in plan.values
-    return is_frozen and plan.frozen.inference.dependence.is_constant(tensor)
+    return is_frozen and plan.frozen.dependence.is_constant(tensor)
 
 
 def _follow(plan: Plan, reader: Node, slot: int, past: Symbol, seen: set[tuple[str, bool]]) -> None:
@@ -76,8 +75,11 @@ def _follow(plan: Plan, reader: Node, slot: int, past: Symbol, seen: set[tuple[s
 
 
 def _holds_values(plan: Plan, node: Node, slot: int) -> bool:
-    is_moved = plan.frozen.inference.traits(node) & (Trait.VIEW | Trait.COPIES)
-    return slot == 0 or not is_moved or node.op_type in ("Gather", "Concat", "Slice")
+    return (
+        slot == 0
+        or not plan.frozen.only_moves(node)
+        or node.op_type in ("Gather", "Concat", "Slice")
+    )
 
 
 def _is_run(array: NDArray[Any], size: int) -> bool:

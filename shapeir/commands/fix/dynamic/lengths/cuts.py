@@ -51,7 +51,7 @@ def slice_dims(plan: Plan, node: Node) -> dict[int, Dim]:
 def refuse_frozen_bounds(plan: Plan, node: Node) -> None:
     """Refuse to cut a fixed axis of a table at a dynamic size, as `mask[past:]` does."""
     frozen, source = plan.frozen, node.inputs[0]
-    if frozen.inference.dependence.is_from_data(source) or not plan.grown(source):
+    if frozen.dependence.is_from_data(source) or not plan.grown(source):
         return
     dims, everything = plan.dims(source), product(plan.old.symbols)
     for slot in (1, 2):
@@ -130,7 +130,7 @@ def _position(plan: Plan, node: Node, dim: Dim, bound: Dim) -> tuple[Dim, Dim]:
     if -bound > size:
         return dim - minimum(dim, -bound), bound
     counts = plan.known(-bound, dim) if -bound > _FEW else []
-    is_data = plan.frozen.inference.dependence.is_from_data(node.inputs[0])
+    is_data = plan.frozen.dependence.is_from_data(node.inputs[0])
     if not counts or (-bound == size and is_data):
         counts = [*counts, -bound]
         counts += [dim // (size // -bound)] if is_share(-bound, size) else []

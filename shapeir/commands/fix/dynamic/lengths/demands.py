@@ -92,7 +92,7 @@ def _step(plan: Plan, operand: Operand, tensor: str, wanted: Wanted) -> Sequence
     try:
         return [*_sources(plan, node, tensor, wanted)]
     except RepairError:
-        if plan.grown(tensor) or not frozen.inference.dependence.is_constant(tensor):
+        if plan.grown(tensor) or not frozen.dependence.is_constant(tensor):
             raise
     demands.tables[operand] = {**demands.tables.get(operand, {}), **wanted}
     return ()
@@ -165,17 +165,17 @@ def _one_part(plan: Plan, sizes: dict[Link, Dim], dim: Dim) -> dict[Link, Dim]:
 
 
 def _is_data(plan: Plan, node: Node, slot: int) -> bool:
-    return plan.frozen.inference.dependence.is_from_data(node.inputs[slot])
+    return plan.frozen.dependence.is_from_data(node.inputs[slot])
 
 
 def _are_weights(plan: Plan, node: Node, links: Sequence[Link]) -> bool:
     """Return whether an axis of a result comes from parameters alone, as a layer's width does."""
     frozen = plan.frozen
-    if not frozen.inference.dependence.is_from_data(node.outputs[0]) or frozen.is_elementwise(node):
+    if not frozen.dependence.is_from_data(node.outputs[0]) or frozen.is_elementwise(node):
         return False
     if any(_is_data(plan, node, link.input) or link.use is Use.INDEXED for link in links):
         return False
     slots, tables = [link.input for link in links], plan.demands.tables
     if all(plan.grown(node.inputs[slot]) or (node, slot) in tables for slot in slots):
         return False  # a table over pairs of positions
-    return Trait.COPIES not in frozen.inference.traits(node) or not _is_data(plan, node, 0)
+    return Trait.COPIES not in frozen.traits(node) or not _is_data(plan, node, 0)

@@ -47,8 +47,8 @@ def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
         found |= {f for f in scalars.history(indices).positions if old.of(product(f)) == size}
         if found and (len(found) > 1 or frozen.dims(tensor).count(size) > 1):
             raise doubt(node, size, product(found.pop()))
-        is_data = frozen.inference.dependence.is_from_data(tensor)
-        if is_data and frozen.inference.dependence.is_from_sizes(indices):
+        is_data = frozen.dependence.is_from_data(tensor)
+        if is_data and frozen.dependence.is_from_sizes(indices):
             grown = plan.demands.tables.get((node, axis.by or 0)) or plan.grown(indices)
             found.update(_covered(plan, indices, axis, grown, size))
         if len(found) == 1:
@@ -72,12 +72,9 @@ def _grow_search(plan: Plan, indices: str, factors: Factors) -> None:
     """Have the axis grow on which a search, as of a mask, found the indices into a dynamic one."""
     frozen, size = plan.frozen, plan.old.of(product(factors))
     node = frozen.graph.producers[indices]
-    while frozen.inference.traits(node) & (Trait.COPIES | Trait.VIEW) and node.inputs:
+    while frozen.only_moves(node) and node.inputs:
         node = frozen.graph.producers[node.inputs[0]]
-    if (
-        Trait.POSITIONS in frozen.inference.traits(node)
-        and frozen.dims(node.inputs[0]).count(size) == 1
-    ):
+    if Trait.POSITIONS in frozen.traits(node) and frozen.dims(node.inputs[0]).count(size) == 1:
         pull(plan, node, 0, {frozen.dims(node.inputs[0]).index(size): factors})
 
 
@@ -88,7 +85,7 @@ def growing_indices(plan: Plan, node: Node) -> tuple[int, Wanted] | None:
         factors = plan.grown(node.inputs[slot]).get(index)
         if not factors or node.inputs[by] in plan.values or (node, by) in plan.demands.tables:
             continue
-        if not plan.frozen.inference.dependence.is_constant(node.inputs[by]):
+        if not plan.frozen.dependence.is_constant(node.inputs[by]):
             continue
         dim, picks = product(factors), _picks(plan, node.inputs[by], axis)
         if picks is None or not isinstance(size := plan.old.of(dim), int):

@@ -1,22 +1,39 @@
-"""Constants that may have been sized from a length, and that no dynamic axis has met."""
+"""Constants that may have been made from a length, and that no dynamic axis has met."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import onnx
+from numpy.typing import NDArray
 
 from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.lengths.demands import pull
+from shapeir.commands.fix.dynamic.lengths.operands import padding
 from shapeir.commands.fix.dynamic.lengths.plan import Demands, Operand, Plan, doubt
+from shapeir.commands.fix.dynamic.lengths.scalars import precision, scales_attention
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
 from shapeir.inference import Trait
+from shapeir.inference.control import closure
 
 _COMMON = 3
 """Axes up to this size are so common that they are no sign of a length."""
+
+_MOST_ELEMENTS = 1 << 12
+
+_NUMBER_SLOTS = {"Expand": 0, "Tile": 0, "Pad": 2, "Pow": 1, "ScatterElements": 2, "ScatterND": 2}
+_NUMBER_ATTRIBUTES = {
+    "Clip": ("min", "max"),
+    "ConstantOfShape": ("value",),
+    "Gemm": ("alpha", "beta"),
+    "Pad": ("value",),
+}
+"""These operands and attributes go into the elements of a result, and `Scalars` skips them."""
 
 
 def refuse_leftovers(plan: Plan) -> None:
@@ -28,8 +45,13 @@ def refuse_leftovers(plan: Plan) -> None:
     for node, slot in kept:
         if node.is_operator:
             _refuse_new_axes(plan, node, slot)
+        if _takes_number(plan, node, slot):
+            _refuse_operand(plan, node, node.inputs[slot])
     for node in plan.frozen.graph.operators():
         _refuse_counts(plan, node)
+        for name in _NUMBER_ATTRIBUTES.get(operator_of(node), ()):
+            if _is_in_play(plan, node) and (number := node.attribute(name)) is not None:
+                _refuse_numbers(plan, node, _as_array(plan, number))
 
 
 def _refuse_fixed_outputs(plan: Plan) -> None:
@@ -41,7 +63,7 @@ def _refuse_fixed_outputs(plan: Plan) -> None:
         for axis, size in enumerate(plan.dims(node.inputs[0])):
             is_telling = isinstance(size, int) and size > _COMMON
             likely = plan.known(size, everything) if is_telling else []
-            if is_telling and not frozen.inference.dependence.is_from_data(node.inputs[0]):
+            if is_telling and not frozen.dependence.is_from_data(node.inputs[0]):
                 counts = ((quotient(size, plan.old.of(dim)), dim) for dim in plan.old.symbols)
                 likely += [count * dim for count, dim in counts if count]
                 near = (dim + step for dim in plan.old.symbols for step in (-1, 1))
@@ -62,7 +84,7 @@ def _refuse_lost_axes(plan: Plan, root: str) -> None:
     """Refuse a constant that is computed over an axis like a dynamic one, as a count of ones is."""
     frozen = plan.frozen
     for node, tensor in _origins(plan, root):
-        if Trait.COPIES in frozen.inference.traits(node) and frozen.numbers(root) is not None:
+        if Trait.COPIES in frozen.traits(node) and frozen.numbers(root) is not None:
             continue  # sizes are picked from a list, and the other rules judge these numbers
         for axis, size, dim in _like_lengths(plan, frozen.dims(tensor)):
             if not _has_axis(plan, root, size) and _is_regular(plan, tensor, axis):
@@ -72,7 +94,7 @@ def _refuse_lost_axes(plan: Plan, root: str) -> None:
 def _refuse_new_axes(plan: Plan, node: Node, slot: int) -> None:
     """Refuse a factor of a product that alone gives the result an axis like a dynamic one."""
     frozen, tensor = plan.frozen, node.inputs[slot]
-    if frozen.is_elementwise(node) or Trait.COPIES in frozen.inference.traits(node):
+    if frozen.is_elementwise(node) or Trait.COPIES in frozen.traits(node):
         return  # `question_new_axes` tries both readings of these
     for axis, size, dim in _like_lengths(plan, frozen.dims(tensor)):
         axes = frozen.axes(node)
@@ -82,16 +104,69 @@ def _refuse_new_axes(plan: Plan, node: Node, slot: int) -> None:
 
 
 def _refuse_counts(plan: Plan, node: Node) -> None:
-    """Refuse data that is repeated as often, or noise that is as long, as a dynamic axis was."""
-    inference = plan.frozen.inference
+    """Refuse as many repeats, as much padding or as much noise as a dynamic axis had positions."""
+    frozen = plan.frozen
     counts: Sequence[Dim] = ()
-    if operator_of(node) == "Tile" and inference.dependence.is_from_data(node.inputs[0]):
+    if operator_of(node) == "Tile" and frozen.dependence.is_from_data(node.inputs[0]):
         repeats = plan.edits.sizes.get((node, 1)) or plan.value(node.inputs[1]).integers or ()
         counts = [count for count, dim in zip(repeats, plan.dims(node.inputs[0])) if dim != 1]
-    elif not node.inputs and Trait.RANDOM in inference.traits(node):
+    elif operator_of(node) == "Pad" and _is_in_play(plan, node):
+        counts = padding(plan, node) or ()
+    elif not node.inputs and Trait.RANDOM in frozen.traits(node):
         counts = plan.dims(node.outputs[0])
     for _, size, dim in _like_lengths(plan, counts):
         raise doubt(node, size, dim)
+
+
+def _takes_number(plan: Plan, node: Node, slot: int) -> bool:
+    """Return whether an operand goes into the elements of a result, and was not judged yet."""
+    if not node.is_operator or _NUMBER_SLOTS.get(operator_of(node)) == slot:
+        return True
+    result = node.outputs[0]
+    if operator_of(node) == "Concat":  # unless it joins a list of sizes
+        return plan.frozen.dependence.is_from_data(result) or bool(plan.grown(result))
+    # No dynamic axis leads to `length - lengths`, which is where left padding ends.
+    is_arithmetic = plan.frozen.is_elementwise(node) and operator_of(node) != "Expand"
+    return is_arithmetic and result not in plan.values
+
+
+def _refuse_operand(plan: Plan, node: Node, tensor: str) -> None:
+    count = product(plan.frozen.dims(tensor))
+    is_small = isinstance(count, int) and 0 < count <= _MOST_ELEMENTS
+    array = plan.constants.value(tensor) if is_small else None
+    if array is not None and not scales_attention(plan, node, array):
+        blamed = node if node.is_operator else plan.frozen.graph.producers[tensor]
+        _refuse_numbers(plan, blamed, array)
+
+
+def _refuse_numbers(plan: Plan, node: Node, array: NDArray[Any]) -> None:
+    """Refuse a number that a dynamic axis had as its size, its inverse or its last index."""
+    if array.dtype.kind not in "iuf":
+        return
+    is_float = array.dtype.kind == "f"
+    numbers = np.unique(np.abs(array[np.isfinite(array)].astype(np.float64)))
+    if len(numbers) > 2:  # only their step tells, if they are the starts of rows in a flat index
+        steps = np.unique(np.diff(numbers))
+        if is_float or len(steps) > 1:
+            return
+        numbers = steps
+    for number in filter(None, numbers.tolist()):
+        forms = [number, 1 / number] if is_float else [number]
+        forms += [number + 1] if number > _COMMON and not is_float else []
+        whole = [round(n) for n in forms if abs(n - np.rint(n)) <= n * precision(array)]
+        for _, _, dim in _like_lengths(plan, whole):
+            raise doubt(node, f"{number:g}", dim)
+
+
+def _as_array(plan: Plan, value: float | onnx.TensorProto) -> NDArray[Any]:
+    is_tensor = isinstance(value, onnx.TensorProto)
+    return np.asarray(plan.frozen.graph.file.array(value) if is_tensor else np.float32(value))
+
+
+def _is_in_play(plan: Plan, node: Node) -> bool:
+    """Return whether a new dim or the data leads to a node."""
+    results = filter(None, node.outputs)
+    return any(name in plan.values or plan.frozen.dependence.is_from_data(name) for name in results)
 
 
 def _like_lengths(plan: Plan, sizes: Sequence[Dim]) -> Iterator[tuple[int, int, Dim]]:
@@ -104,13 +179,9 @@ def _like_lengths(plan: Plan, sizes: Sequence[Dim]) -> Iterator[tuple[int, int, 
 
 def _kept_constants(plan: Plan) -> Iterator[Operand]:
     """Yield the constant operands that the copy would read as they are."""
-    graph, is_from_data = plan.frozen.graph, plan.frozen.inference.dependence.is_from_data
+    graph, is_from_data = plan.frozen.graph, plan.frozen.dependence.is_from_data
     rewritten = {*plan.demands.tables, *plan.edits.sizes, *plan.edits.numbers}
-    readers = (
-        node
-        for node in graph.operators()
-        if any(name in plan.values or is_from_data(name) for name in filter(None, node.outputs))
-    )
+    readers = (node for node in graph.operators() if _is_in_play(plan, node))
     for node in (*readers, *graph.outputs):
         for slot, name in enumerate(node.inputs):
             is_kept = name and name not in plan.values and (node, slot) not in rewritten
@@ -120,14 +191,15 @@ def _kept_constants(plan: Plan) -> Iterator[Operand]:
 
 def _origins(plan: Plan, root: str) -> Iterator[tuple[Node, str]]:
     """Yield the tensors whose elements go into a constant, each with the node that reads it."""
-    frozen, pending, seen = plan.frozen, [root], {"", root}
-    while pending:
-        node = frozen.graph.producers[pending.pop()]
-        for slot in frozen.data_slots(node) if node.is_operator else ():
-            if (name := node.inputs[slot]) not in seen:
-                seen.add(name)
-                pending.append(name)
-                yield node, name
+    producers = plan.frozen.graph.producers
+
+    def operands(tensor: str) -> list[str]:
+        node = producers[tensor]
+        slots = plan.frozen.data_slots(node) if node.is_operator else ()
+        return [node.inputs[slot] for slot in slots if node.inputs[slot]]
+
+    for tensor in closure([root], operands):
+        yield from ((producers[tensor], name) for name in operands(tensor))
 
 
 def _has_axis(plan: Plan, tensor: str, size: Dim) -> bool:

@@ -71,11 +71,11 @@ def _require_equal(plan: Plan, node: Node, a: Dim, b: Dim) -> None:
 
 def _refuse_weights(plan: Plan, node: Node, slot: int, axis: int, dim: Dim) -> None:
     frozen, name = plan.frozen, node.inputs[slot]
-    if frozen.inference.dependence.is_from_data(name) or frozen.is_elementwise(node):
+    if frozen.dependence.is_from_data(name) or frozen.is_elementwise(node):
         return
-    axes, traits = frozen.axes(node), frozen.inference.traits(node)
+    axes, traits = frozen.axes(node), frozen.traits(node)
     is_summed = axes and not axes.targets(slot, axis) and len(node.inputs) < 4
-    is_stored = frozen.inference.value(name).shape.dtype.is_float
+    is_stored = frozen.value(name).shape.dtype.is_float
     if Trait.CHANNELS_FIRST in traits or (
         is_summed and is_stored and not any(indices.indexed_axes(plan, node))
     ):
@@ -87,7 +87,7 @@ def pull_others(plan: Plan, node: Node, grown: Sequence[Wanted]) -> None:
     frozen, axes = plan.frozen, plan.frozen.axes(node)
     by_size = {plan.old.of(product(f)): f for wanted in grown for f in wanted.values()}
     for slot, name in enumerate(node.inputs):
-        is_data = name and frozen.inference.dependence.is_from_data(name)
+        is_data = name and frozen.dependence.is_from_data(name)
         if is_data and not grown[slot] and not (axes and axes.input(slot) != Whole.DATA):
             dims = enumerate(frozen.dims(name))
             pull(plan, node, slot, {at: by_size[d] for at, d in dims if d in by_size})

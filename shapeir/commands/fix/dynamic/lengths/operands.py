@@ -177,13 +177,17 @@ def _pool(plan: Plan, node: Node) -> None:
                 raise refusal(node, reason, DoubtError)
 
 
+def padding(plan: Plan, node: Node) -> Sequence[int] | None:
+    """Return the amounts of a Pad, unless the graph computes them from a new dim."""
+    return plan.frozen_numbers(node.inputs[1]) if node.inputs[1:] else node.attribute("pads")
+
+
 def guard_padding(plan: Plan, node: Node) -> None:
     """Keep a Pad that may have been computed from the size to the sizes that need as much.
 
     Padding up to a multiple, or up to another tensor, depends on the remainder by the strides.
     """
-    source, grown = node.inputs[0], plan.grown(node.inputs[0])
-    pads = plan.frozen_numbers(node.inputs[1]) if node.inputs[1:] else node.attribute("pads")
+    source, grown, pads = node.inputs[0], plan.grown(node.inputs[0]), padding(plan, node)
     if not grown or not pads:
         return
     dims = [*plan.dims(source)]
@@ -195,10 +199,11 @@ def guard_padding(plan: Plan, node: Node) -> None:
     ends = [amounts[axis] for axis in grown if axis in amounts]
     if any(pads) and all(after <= before for before, after in ends):
         readers = plan.frozen.graph.readers(node.outputs[0])
-        if not all(Trait.CHANNELS_FIRST in plan.frozen.inference.traits(r) for r in readers):
-            for before, after in ends:  # which may fill up to a fixed length
-                if before > after + _USUAL_PADDING:
-                    raise doubt(node, before, dims[min(grown)])
+        if not all(Trait.CHANNELS_FIRST in plan.frozen.traits(r) for r in readers):
+            for axis in (axis for axis in grown if axis in amounts):
+                before, after = amounts[axis]  # which may fill up to a fixed length
+                if before > after + _USUAL_PADDING or is_share(before, plan.old.of(dims[axis])):
+                    raise doubt(node, before, dims[axis])
         return
     for axis in grown:
         dim = dims[axis]
@@ -252,5 +257,7 @@ def refuse_frozen_operands(plan: Plan, node: Node) -> None:
     for dim in grown:
         size = plan.old.of(dim)
         for number in numbers:
-            if number == size != 1 or (node.op_type == "TopK" and is_share(number, size)):
+            if number == size != 1 or (
+                node.op_type in ("TopK", "Trilu") and is_share(abs(number), size)
+            ):
                 raise doubt(node, number, dim)

@@ -142,7 +142,7 @@ class Plan:
         self._known: dict[Dim, dict[Dim, set[Factors]]] = {}  # by the old size
 
     def value(self, tensor: str) -> Value:
-        return self.values.get(tensor) or self.frozen.inference.value(tensor)
+        return self.values.get(tensor) or self.frozen.value(tensor)
 
     def dims(self, tensor: str) -> Sequence[Dim]:
         value = self.values.get(tensor)
@@ -160,7 +160,7 @@ class Plan:
 
     def grown_value(self, tensor: str, grown: Wanted, value: Value | None = None) -> Value:
         """Return the value of a tensor of the original, once some of its axes have grown."""
-        kind = self.frozen.inference.value(tensor).type
+        kind = self.frozen.value(tensor).type
         if not isinstance(kind, TensorShape) or not kind.has_rank:
             return value or Value(kind)
         # Bounds on the elements may rest on a number that is rewritten.

@@ -186,7 +186,7 @@ class Planner:
                 continue
             dims, before = value.shape.dims if value.shape.has_rank else (), frozen.dims(name)
             is_lost = any(isinstance(b, int) and old.of(a) != b for a, b in zip(dims, before))
-            is_known = value.shape.has_rank and frozen.inference.value(name).shape.has_rank
+            is_known = value.shape.has_rank and frozen.value(name).shape.has_rank
             if is_lost or (any(grown) and not is_known):
                 raise refusal(node, "gives a shape that is not known at other sizes")
             found = {}
@@ -220,7 +220,7 @@ class Planner:
         plan = self._plan
         if node.op_type == "Pad":
             operands.guard_padding(plan, node)
-        elif Trait.CHANNELS_FIRST in self._frozen.inference.traits(node):
+        elif Trait.CHANNELS_FIRST in self._frozen.traits(node):
             operands.guard_window(plan, node)
         elif node.op_type == "Slice":
             cuts.refuse_frozen_bounds(plan, node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import isclose, log, sqrt
+from math import isclose, log, log2, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -48,9 +48,9 @@ class Scalars:
 
     def follow(self, node: Node) -> None:
         """Record what the outputs of a node are made from."""
-        frozen, traits = self._frozen, self._frozen.inference.traits(node)
+        frozen = self._frozen
         before = [self.history(node.inputs[slot]) for slot in frozen.data_slots(node)]
-        is_plain = frozen.is_elementwise(node) or bool(traits & (Trait.COPIES | Trait.VIEW))
+        is_plain = frozen.is_elementwise(node) or frozen.only_moves(node)
         gone = [] if is_plain else [*self._reduced_axes(node)]
         sizes = {product(factors) for factors in gone}
         grown = {*filter(self._plan.old.grows, sizes)}
@@ -58,7 +58,7 @@ class Scalars:
         if operator_of(node) in _SUMS and (grown or node.op_type not in _PRODUCTS):
             totals = {product(map(product, gone))}
             counts = counts.union(totals, {total * count for total in totals for count in counts})
-        elif not (traits & (Trait.COPIES | Trait.VIEW) or node.op_type in ("Mul", "Div", "Cast")):
+        elif not (frozen.only_moves(node) or node.op_type in ("Mul", "Div", "Cast")):
             counts = frozenset()
         has_weights = not is_plain and not grown and len(before) > 1 and not counts
         reduced = grown.union(counts, *(() if has_weights else (h.reduced for h in before)))
@@ -67,7 +67,7 @@ class Scalars:
             positions &= before[0].positions  # what a Gather picks is not its indices
         for name in node.outputs:
             self._histories[name] = History(counts, frozenset(reduced), positions)
-        if Trait.POSITIONS in traits:
+        if Trait.POSITIONS in frozen.traits(node):
             found = frozenset(factors for factors in gone if product(factors) in grown)
             self._histories[node.outputs[-1]] = History(frozenset(), frozenset(reduced), found)
 
@@ -75,7 +75,7 @@ class Scalars:
         plan, axes = self._plan, self._frozen.axes(node)
         if axes is None or not node.inputs or isinstance(axes.input(0), Whole):
             return
-        is_search = Trait.POSITIONS in self._frozen.inference.traits(node)
+        is_search = Trait.POSITIONS in self._frozen.traits(node)
         for axis, dim in enumerate(plan.dims(node.inputs[0])):
             links = axes.targets(0, axis)
             if not links or (is_search and links[0].use is not Use.KEPT):
@@ -89,7 +89,7 @@ class Scalars:
         for slot, name in enumerate(node.inputs):
             dims = frozen.dims(name)
             is_fixed = name and name not in plan.values and (node, slot) not in plan.demands.tables
-            if not is_fixed or not frozen.inference.dependence.is_constant(name):
+            if not is_fixed or not frozen.dependence.is_constant(name):
                 continue
             if not isinstance(count := product(dims), int) or not 0 < count <= _MOST_ELEMENTS**2:
                 continue
@@ -98,7 +98,7 @@ class Scalars:
                 continue
             if number := self._formula(node, array):
                 plan.edits.numbers[node, slot] = number
-            elif count <= _MOST_ELEMENTS and not self._scales_attention(node, array):
+            elif count <= _MOST_ELEMENTS and not scales_attention(plan, node, array):
                 self._refuse_sizes(node, array)
 
     def _formula(self, node: Node, array: NDArray[Any]) -> Number | None:
@@ -139,14 +139,14 @@ class Scalars:
 
     def _counts_rows(self, tensor: str) -> bool:
         """Return whether a tensor is 0, 1 and so on for a dim that was dynamic before."""
-        span = self._frozen.inference.value(tensor).span
+        span = self._frozen.value(tensor).span
         return bool(span and (span.low, span.step) == (0, 1) and not isinstance(span.high, int))
 
     def _is(self, array: NDArray[Any], numerator: Dim, denominator: Dim) -> bool:
         above, below = self._plan.old.of(numerator), self._plan.old.of(denominator)
         if not isinstance(above, int) or not isinstance(below, int) or above == below or not below:
             return False
-        return isclose(array.item(), above / below, rel_tol=_precision(array))
+        return isclose(array.item(), above / below, rel_tol=precision(array))
 
     def _sizes(self, node: Node) -> set[Dim]:
         """Return the sizes that a number in a node is most likely to come from."""
@@ -157,15 +157,6 @@ class Scalars:
             indexed = [part for factors in self.history(name).positions for part in factors]
             found = found.union(own, parts, indexed, self.history(name).reduced, [product(own)])
         return {dim for dim in found if plan.old.grows(dim)}
-
-    def _scales_attention(self, node: Node, array: NDArray[Any]) -> bool:
-        """Return whether a number is the root of the fixed width that a product has summed over."""
-        maker = self._frozen.graph.producers[node.inputs[0]]
-        if array.size > 1 or node.op_type not in ("Mul", "Div") or maker.op_type != "MatMul":
-            return False
-        width = self._plan.dims(maker.inputs[0])[-1]
-        power = 2 if node.op_type == "Div" else -2
-        return isinstance(width, int) and isclose(width ** (1 / power), array.item(), rel_tol=1e-6)
 
     def _refuse_sizes(self, node: Node, array: NDArray[Any]) -> None:
         numbers = {abs(float(number)) for number in array.flat}
@@ -182,7 +173,7 @@ class Scalars:
                 forms += [n for n in numbers if n and _is_multiple(max(n, 1 / n), size)]
             for number in sorted(numbers - {0, 0.5, 1, _COMMON}):
                 pairs = ((found, form) for found in (number, 1 / number) for form in forms)
-                if any(isclose(*pair, rel_tol=_precision(array)) for pair in pairs):
+                if any(isclose(*pair, rel_tol=precision(array)) for pair in pairs):
                     raise doubt(node, f"{number:g}", dim)
 
     def _forms(self, node: Node, dim: Dim, size: int) -> Iterator[float]:
@@ -196,7 +187,10 @@ class Scalars:
             or self.history(name).positions
             for name in others
         )
-        yield from (size, log(size))
+        yield from (size, log(size), size / pi, size / (2 * pi))
+        yield from [log2(size)] if log2(size) % 1 else ()
+        if is_count:  # a percentage, or the number of pairs
+            yield from (size / 100, size * (size - 1) / 2, size * (size + 1) / 2)
         if are_positions or is_count or size > _MOST_ELEMENTS:
             yield size - 1
         if are_positions or is_count or (dim in plan.old.symbols and size > 2 * _MOST_ELEMENTS):
@@ -211,9 +205,19 @@ class Scalars:
             yield from (count for count in counts if isinstance(count, int))
 
 
+def scales_attention(plan: Plan, node: Node, array: NDArray[Any]) -> bool:
+    """Return whether a number is the root of the fixed width that a product has summed over."""
+    maker = plan.frozen.graph.producers[node.inputs[0]]
+    if array.size > 1 or node.op_type not in ("Mul", "Div") or maker.op_type != "MatMul":
+        return False
+    width = plan.dims(maker.inputs[0])[-1]
+    power = 2 if node.op_type == "Div" else -2
+    return isinstance(width, int) and isclose(width ** (1 / power), array.item(), rel_tol=1e-6)
+
+
 def _is_multiple(number: float, size: int) -> bool:
     return number < 1e7 and isclose(number / size, round(number / size), rel_tol=1e-6)
 
 
-def _precision(array: NDArray[Any]) -> float:
+def precision(array: NDArray[Any]) -> float:
     return 1e-3 if array.dtype == np.float16 else 3e-7
