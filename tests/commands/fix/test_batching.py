@@ -76,6 +76,18 @@ MENDED = {
         f"t=Transpose<perm=[1,0,2]>(x) a={ints(3, 4)} f=Reshape(t,a) w={floats((3, 4))} s=Add(f,w)"
         f" b={ints(3, 1, 4)} r=Reshape(s,b) y=Transpose<perm=[1,0,2]>(r)",
     ),
+    "its shape as indices": (
+        "float[1,3] x",
+        f"s=Shape(x) t={floats((5,))} g=Gather(t,s) r=ReduceSum(g) y=Mul(x,r)",
+    ),
+    "its shape as the start of a slice": (
+        "float[1,3] x",
+        f"s=Shape<end=1>(x) t={floats((5,))} e={ints(5)} g=Slice(t,s,e) r=ReduceSum(g) y=Mul(x,r)",
+    ),
+    "a row repeated by its shape": (
+        "float[1,2] x",
+        "z=Constant<value_int=0>() q=Gather(x,z) s=Shape(q) y=Tile(q,s)",
+    ),
     "class token": ("float[1,3,2] x", f"t={floats((1, 1, 2))} y=Concat<axis=1>(t,x)"),
     "folded tokens": ("float[2,3,2] x", f"t={floats((2, 1, 2), 1, 2, 1, 2)} y=Concat<axis=1>(t,x)"),
     "squeezed": (

@@ -22,6 +22,7 @@ from shapeir.commands.fix.dynamic.sizes import int64
 from shapeir.dims import Dim, Symbol, product
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor
+from shapeir.graph.tensors import TensorUse
 from shapeir.inference import Trait
 from shapeir.wording import bracketed
 
@@ -139,19 +140,21 @@ class Rewriter:
             return
         taken = range(len(dims))[node.attribute("start", 0) : node.attribute("end")]
         if place != DROPPED:
-            picks = (self._picked(reader, taken) for reader in frozen.graph.readers(result))
+            picks = (self._picked(use, taken) for use in frozen.graph.uses(result))
             if all(place.axis not in axes for axes in picks):
                 return
-        self.editor.rewire(result, self._named(node, [dims[axis] for axis in taken]))
+        # The result keeps its name, by which later edits read it.
+        sizes = self.sizes.vector(node, [dims[axis] for axis in taken])
+        if isinstance(sizes, str):
+            self.editor.replace(node, "Identity", [sizes])
+        else:
+            self.editor.replace(node, "Constant", [], value=sizes)
 
-    def _named(self, node: Node, dims: Sequence[Dim]) -> str:
-        vector = self.sizes.vector(node, dims)
-        if isinstance(vector, str):
-            return vector
-        return self.sizes.insert(node, "Constant", value=vector)
-
-    def _picked(self, reader: Node, axes: range) -> Sequence[int]:
+    def _picked(self, use: TensorUse, axes: range) -> Sequence[int]:
         """Return the axes whose sizes a reader takes from the result of a Shape."""
+        reader, slot = use
+        if slot != 0:
+            return axes
         operands = [self._frozen.numbers(name) for name in reader.inputs[1:]]
         if operator_of(reader) == "Gather" and operands[0] is not None:
             return [axes[index] for index in operands[0]]
