@@ -226,6 +226,34 @@ REFUSED = {
         3,
         "Mul.*number 14.28",
     ),
+    "one divisor for each channel": (
+        "float[3,1,1,4] n = {7,7,7,7,7,7,7,7,7,7,7,7}",
+        "y = Div(x, n)",
+        4,
+        "Div.*number 7",
+    ),
+    "first and last": (
+        "int64[1] a = {1}, int64[1] b = {0}, int64[1] e = {7}, int64[1] s = {6}",
+        "y = Slice(x, b, e, a, s)",
+        3,
+        "Slice.*number 6",
+    ),
+    "a loop that counts to the end": (
+        "int64 n = {6}, bool go = {1}",
+        """y = Loop(, go) <body = b (int64 i, bool c) => (bool d, float[2,4] row) {
+            d = Less(i, n)  row = Gather<axis=1>(x, i) }>""",
+        3,
+        "Less.*number 6",
+    ),
+    "the length from a branch": (
+        "float zero = {0}, float k = {7}",
+        """m = ReduceMax<keepdims=0>(x)  c = Greater(m, zero)
+        n = If(c) <then_branch = a () => (float p) { p = Identity(k) },
+                   else_branch = b () => (float q) { q = Exp(m) }>
+        y = Div(x, n)""",
+        3,
+        "If.*number 7",
+    ),
     "angle": ("float k = {0.44879895}", "y = Mul(x, k)", 3, "Mul.*number 0.448799"),
 }
 

@@ -39,6 +39,9 @@ def slice_dims(plan: Plan, node: Node) -> dict[int, Dim]:
                 if isinstance(bound, int) and _FEW < abs(bound) < _OPEN:
                     raise doubt(node, bound, dim)
         elif plan.old.grows(dim):
+            for part in filter(plan.old.grows, plan.grown(source).get(axis, ())):
+                if step > _FEW + 1 and plan.old.of(part) - step in (-1, 0, 1):  # as for a diagonal
+                    raise doubt(node, step, part)
             first, new_starts[index] = _position(plan, node, dim, start)
             last, new_ends[index] = _position(plan, node, dim, end)
             found[axis] = ceildiv(last - first, step)

@@ -15,7 +15,7 @@ from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.lengths.demands import pull
 from shapeir.commands.fix.dynamic.lengths.operands import padding
 from shapeir.commands.fix.dynamic.lengths.plan import Demands, Operand, Plan, doubt
-from shapeir.commands.fix.dynamic.lengths.scalars import precision, scales_attention
+from shapeir.commands.fix.dynamic.lengths.scalars import MOST_ELEMENTS, precision, scales_attention
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
 from shapeir.inference import Trait
@@ -24,9 +24,11 @@ from shapeir.inference.control import closure
 _COMMON = 3
 """Axes up to this size are so common that they are no sign of a length."""
 
-_MOST_ELEMENTS = 1 << 12
+_LARGEST_READ = 1 << 12
+_MOST_NUMBERS = 4
+"""Among more different numbers, as in weights, one may well equal a size."""
 
-_NUMBER_SLOTS = {"Expand": 0, "Tile": 0, "Pad": 2, "Pow": 1, "ScatterElements": 2, "ScatterND": 2}
+_NUMBER_SLOTS = {"Expand": 0, "Tile": 0, "Pad": 2, "ScatterElements": 2, "ScatterND": 2}
 _NUMBER_ATTRIBUTES = {
     "Clip": ("min", "max"),
     "ConstantOfShape": ("value",),
@@ -48,10 +50,9 @@ def refuse_leftovers(plan: Plan) -> None:
         if _takes_number(plan, node, slot):
             _refuse_operand(plan, node, node.inputs[slot])
     for node in plan.frozen.graph.operators():
-        _refuse_counts(plan, node)
-        for name in _NUMBER_ATTRIBUTES.get(operator_of(node), ()):
-            if _is_in_play(plan, node) and (number := node.attribute(name)) is not None:
-                _refuse_numbers(plan, node, _as_array(plan, number))
+        if _is_in_play(plan, node):
+            _refuse_counts(plan, node)
+            _refuse_own_numbers(plan, node)
 
 
 def _refuse_fixed_outputs(plan: Plan) -> None:
@@ -110,7 +111,7 @@ def _refuse_counts(plan: Plan, node: Node) -> None:
     if operator_of(node) == "Tile" and frozen.dependence.is_from_data(node.inputs[0]):
         repeats = plan.edits.sizes.get((node, 1)) or plan.value(node.inputs[1]).integers or ()
         counts = [count for count, dim in zip(repeats, plan.dims(node.inputs[0])) if dim != 1]
-    elif operator_of(node) == "Pad" and _is_in_play(plan, node):
+    elif operator_of(node) == "Pad":
         counts = padding(plan, node) or ()
     elif not node.inputs and Trait.RANDOM in frozen.traits(node):
         counts = plan.dims(node.outputs[0])
@@ -120,19 +121,26 @@ def _refuse_counts(plan: Plan, node: Node) -> None:
 
 def _takes_number(plan: Plan, node: Node, slot: int) -> bool:
     """Return whether an operand goes into the elements of a result, and was not judged yet."""
-    if not node.is_operator or _NUMBER_SLOTS.get(operator_of(node)) == slot:
-        return True
+    frozen, operator = plan.frozen, operator_of(node)
+    if not node.is_operator or node.bodies:
+        return not node.is_function_call  # whose nodes read it themselves
+    if operator in _NUMBER_SLOTS:
+        return _NUMBER_SLOTS[operator] == slot
     result = node.outputs[0]
-    if operator_of(node) == "Concat":  # unless it joins a list of sizes
-        return plan.frozen.dependence.is_from_data(result) or bool(plan.grown(result))
+    if operator == "Concat":  # unless it joins a list of sizes
+        return frozen.dependence.is_from_data(result) or bool(plan.grown(result))
+    if frozen.only_moves(node) or frozen.inference.definitions.axes_parameter(node).slot == slot:
+        return False
     # No dynamic axis leads to `length - lengths`, which is where left padding ends.
-    is_arithmetic = plan.frozen.is_elementwise(node) and operator_of(node) != "Expand"
-    return is_arithmetic and result not in plan.values
+    if result not in plan.values or (operator, slot) == ("Pow", 1):
+        return True
+    count = product(frozen.dims(node.inputs[slot]))
+    return isinstance(count, int) and count > MOST_ELEMENTS
 
 
 def _refuse_operand(plan: Plan, node: Node, tensor: str) -> None:
     count = product(plan.frozen.dims(tensor))
-    is_small = isinstance(count, int) and 0 < count <= _MOST_ELEMENTS
+    is_small = isinstance(count, int) and 0 < count <= _LARGEST_READ
     array = plan.constants.value(tensor) if is_small else None
     if array is not None and not scales_attention(plan, node, array):
         blamed = node if node.is_operator else plan.frozen.graph.producers[tensor]
@@ -145,11 +153,9 @@ def _refuse_numbers(plan: Plan, node: Node, array: NDArray[Any]) -> None:
         return
     is_float = array.dtype.kind == "f"
     numbers = np.unique(np.abs(array[np.isfinite(array)].astype(np.float64)))
-    if len(numbers) > 2:  # only their step tells, if they are the starts of rows in a flat index
+    if len(numbers) > _MOST_NUMBERS:  # then only a step tells, as between the rows of a flat index
         steps = np.unique(np.diff(numbers))
-        if is_float or len(steps) > 1:
-            return
-        numbers = steps
+        numbers = steps if len(steps) == 1 else steps[:0]
     for number in filter(None, numbers.tolist()):
         forms = [number, 1 / number] if is_float else [number]
         forms += [number + 1] if number > _COMMON and not is_float else []
@@ -158,15 +164,23 @@ def _refuse_numbers(plan: Plan, node: Node, array: NDArray[Any]) -> None:
             raise doubt(node, f"{number:g}", dim)
 
 
-def _as_array(plan: Plan, value: float | onnx.TensorProto) -> NDArray[Any]:
-    is_tensor = isinstance(value, onnx.TensorProto)
-    return np.asarray(plan.frozen.graph.file.array(value) if is_tensor else np.float32(value))
+def _refuse_own_numbers(plan: Plan, node: Node) -> None:
+    """Look at the attributes of a node, and at the constants that its bodies return."""
+    for name in _NUMBER_ATTRIBUTES.get(operator_of(node), ()):
+        value = node.attribute(name, 0.0)
+        is_tensor = isinstance(value, onnx.TensorProto)
+        array = plan.frozen.graph.file.array(value) if is_tensor else np.float32(value)
+        _refuse_numbers(plan, node, np.asarray(array))
+    for body in () if node.is_function_call else node.bodies.values():
+        for name in body.outputs:
+            if name not in plan.values:
+                _refuse_operand(plan, node, name)
 
 
 def _is_in_play(plan: Plan, node: Node) -> bool:
-    """Return whether a new dim or the data leads to a node."""
-    results = filter(None, node.outputs)
-    return any(name in plan.values or plan.frozen.dependence.is_from_data(name) for name in results)
+    """Return whether a node gives more than constants in the copy."""
+    results, is_constant = filter(None, node.outputs), plan.frozen.dependence.is_constant
+    return any(name in plan.values or not is_constant(name) for name in results)
 
 
 def _like_lengths(plan: Plan, sizes: Sequence[Dim]) -> Iterator[tuple[int, int, Dim]]:

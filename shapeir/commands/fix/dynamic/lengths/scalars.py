@@ -21,7 +21,7 @@ _SUMS = ("ReduceSum", "ReduceMean", "ReduceSumSquare", "ReduceL1", *_PRODUCTS)
 _COMMON = 2
 """Numbers up to this are so common that they are no sign of a size."""
 
-_MOST_ELEMENTS = 8
+MOST_ELEMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -91,14 +91,14 @@ class Scalars:
             is_fixed = name and name not in plan.values and (node, slot) not in plan.demands.tables
             if not is_fixed or not frozen.dependence.is_constant(name):
                 continue
-            if not isinstance(count := product(dims), int) or not 0 < count <= _MOST_ELEMENTS**2:
+            if not isinstance(count := product(dims), int) or not 0 < count <= MOST_ELEMENTS**2:
                 continue
             array = plan.constants.value(name)
             if array is None or array.dtype.kind not in "iuf" or (node.op_type, slot) == ("Pow", 1):
                 continue
             if number := self._formula(node, array):
                 plan.edits.numbers[node, slot] = number
-            elif count <= _MOST_ELEMENTS and not scales_attention(plan, node, array):
+            elif count <= MOST_ELEMENTS and not scales_attention(plan, node, array):
                 self._refuse_sizes(node, array)
 
     def _formula(self, node: Node, array: NDArray[Any]) -> Number | None:
@@ -191,9 +191,9 @@ class Scalars:
         yield from [log2(size)] if log2(size) % 1 else ()
         if is_count:  # a percentage, or the number of pairs
             yield from (size / 100, size * (size - 1) / 2, size * (size + 1) / 2)
-        if are_positions or is_count or size > _MOST_ELEMENTS:
+        if are_positions or is_count or size > MOST_ELEMENTS:
             yield size - 1
-        if are_positions or is_count or (dim in plan.old.symbols and size > 2 * _MOST_ELEMENTS):
+        if are_positions or is_count or (dim in plan.old.symbols and size > 2 * MOST_ELEMENTS):
             yield from (size + 1, size / 2)
             yield from [(size - 1) / 2] if size % 2 == 0 else ()
         if node.op_type not in ("Mul", "Div") or are_positions:
@@ -207,8 +207,9 @@ class Scalars:
 
 def scales_attention(plan: Plan, node: Node, array: NDArray[Any]) -> bool:
     """Return whether a number is the root of the fixed width that a product has summed over."""
-    maker = plan.frozen.graph.producers[node.inputs[0]]
-    if array.size > 1 or node.op_type not in ("Mul", "Div") or maker.op_type != "MatMul":
+    if array.size > 1 or node.op_type not in ("Mul", "Div"):
+        return False
+    if (maker := plan.frozen.graph.producers[node.inputs[0]]).op_type != "MatMul":
         return False
     width = plan.dims(maker.inputs[0])[-1]
     power = 2 if node.op_type == "Div" else -2
