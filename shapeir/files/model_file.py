@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from onnx import ModelProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from shapeir.errors import ShapeirError
+from shapeir.files import wire
 from shapeir.files.external import DataFolder, ExternalDataError, PointerDataError, reference_of
-from shapeir.files.payloads import Payloads
+from shapeir.files.payloads import MARKER_BYTES, RAW_DATA, Payloads
 from shapeir.tensor import DType
 from shapeir.wording import counted
 
@@ -42,6 +43,7 @@ class Conversion(NamedTuple):
     """The data of a tensor that is made from another's, a chunk at a time, whenever it is read."""
 
     arrays: Callable[[], Iterator[NDArray[Any]]]
+    size: int  # in bytes
     is_external: bool
 
     def chunks(self) -> Iterator[bytes]:
@@ -129,6 +131,28 @@ class ModelFile:
         except (IndexError, ValueError):
             return None
         return dense
+
+    def splice(self, model: bytes) -> wire.Pieces:
+        """Return a serialised model with the data of its tensors in place of their markers."""
+        if not (self.payloads or self.conversions):
+            return [model]
+
+        def unmarked(tensor: wire.Field) -> wire.Pieces | None:
+            for data in wire.fields(model, tensor.body, tensor.end, MARKER_BYTES):
+                if data.number == RAW_DATA and (field := self._field(model[data.body : data.end])):
+                    return [model[tensor.body : data.start], *field, model[data.end : tensor.end]]
+            return None
+
+        needle = self.payloads.key if self.payloads and not self.conversions else b""
+        return wire.Splicer(model, unmarked, MARKER_BYTES, needle).model() or [model]
+
+    def _field(self, marker: bytes) -> wire.Pieces | None:
+        """Return the field of data that a marker stands for, or None if it is no marker."""
+        if found := self.conversions.get(marker):
+            return [wire.header(RAW_DATA, found.size), wire.Deferred(found.size, found.chunks())]
+        if self.payloads and (payload := self.payloads.find(marker)):
+            return [self.payloads.field(payload)]
+        return None
 
     def data_field(self, tensor: TensorProto) -> str:
         """Return the name of the field that holds a tensor's data in the file."""

@@ -15,27 +15,27 @@ from onnx import TensorProto
 
 from shapeir.errors import ShapeirError
 from shapeir.files import wire
-from shapeir.files.wire import Buffer, ByteRange, Field, Pieces
+from shapeir.files.wire import Buffer, Deferred, Field, Pieces
 
 LARGE_BYTES = 4096
 CHUNK_BYTES = 1 << 20
 _RESIDENT_BYTES = 16 << 20
 
-_RAW_DATA = 9
+RAW_DATA = 9
 _DATA_FIELDS = {
     4: "float_data",
     5: "int32_data",
     6: "string_data",
     7: "int64_data",
-    _RAW_DATA: "raw_data",
+    RAW_DATA: "raw_data",
     10: "double_data",
     11: "uint64_data",
 }
 _WIDTHS = {"raw_data": 1, "float_data": 4, "double_data": 8}
 _HIGH_BIT = bytes(byte >> 7 for byte in range(256))
 _KEY_BYTES, _INDEX_BYTES = 16, 4
-_MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
-_GONE = ByteRange(-1, 0)
+MARKER_BYTES = _KEY_BYTES + _INDEX_BYTES
+_GONE = range(-1, 0)
 """The place of a payload that its file no longer has."""
 
 
@@ -45,9 +45,9 @@ class Payload(NamedTuple):
     field: str
     entries: int
     """How many numbers it holds, or bytes for `raw_data`."""
-    span: ByteRange
+    span: range
     """The whole field, from its tag on."""
-    content: ByteRange
+    content: range
 
 
 class Payloads:
@@ -63,7 +63,7 @@ class Payloads:
         self._stream = self._hold(stream)
         self._lock = Lock()
         self._version = self._current_version()
-        self._key = os.urandom(_KEY_BYTES)
+        self.key = os.urandom(_KEY_BYTES)
         self._by_marker: dict[bytes, Payload] = {}
         self._released = 0
 
@@ -97,11 +97,11 @@ class Payloads:
         """Return the serialised model with a marker for each payload of `large` bytes or more."""
         with mmap.mmap(self._stream.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
             pieces = wire.Splicer(buffer, partial(self._mark, buffer, large), large).model()
-            return buffer[:] if pieces is None else b"".join(self._chunks(pieces))
+            return buffer[:] if pieces is None else b"".join(wire.chunks_of(pieces))
 
     def find(self, raw_data: bytes) -> Payload | None:
         """Return the payload that a tensor's `raw_data` stands for, if it is a marker."""
-        return self._by_marker.get(raw_data) if len(raw_data) == _MARKER_BYTES else None
+        return self._by_marker.get(raw_data) if len(raw_data) == MARKER_BYTES else None
 
     def place_of(self, raw_data: bytes) -> tuple[Path, int] | None:
         """Return the file and the offset at which another process finds a marker's raw data."""
@@ -126,10 +126,9 @@ class Payloads:
         """Yield the data of a payload, `size` bytes at a time."""
         return self._read(payload.content, size)
 
-    def splice(self, model: bytes) -> tuple[int, Iterator[bytes]]:
-        """Return the size and the chunks of a serialised model with its payloads put back."""
-        pieces = self._pieces(model)
-        return sum(map(len, pieces)), self._chunks(pieces)
+    def field(self, payload: Payload) -> Deferred:
+        """Return a payload as it is written in place of its marker."""
+        return Deferred(len(payload.span), self._read(payload.span), payload.span)
 
     def let_go_of(self, path: Path) -> bool:
         """Close the file if `path` leads to it, since Windows does not replace an open file.
@@ -146,43 +145,33 @@ class Payloads:
         vars(self).pop("_stream").close()
         return True
 
-    def follow(self, model: bytes) -> None:
-        """Read from the file that replaced the old one, and that holds `splice(model)`."""
+    def follow(self, written: Pieces) -> None:
+        """Read from the file that replaced the old one, and that holds the `written` pieces."""
         starts, position = dict[int, int](), 0
-        for piece in self._pieces(model):
-            if isinstance(piece, ByteRange):
-                starts[piece.start] = position
+        for piece in written:
+            if isinstance(piece, Deferred) and piece.source:
+                starts[piece.source.start] = position
             position += len(piece)
         for marker, payload in self._by_marker.items():
             span = content = _GONE
             if (start := starts.get(payload.span.start)) is not None:
                 end = start + len(payload.span)
-                span, content = ByteRange(start, end), ByteRange(end - len(payload.content), end)
+                span, content = range(start, end), range(end - len(payload.content), end)
             self._by_marker[marker] = payload._replace(span=span, content=content)
         self._version = self._current_version()
-
-    def _pieces(self, model: bytes) -> Pieces:
-        splicer = wire.Splicer(model, partial(self._unmark, model), _MARKER_BYTES, self._key)
-        return splicer.model() or [model]
 
     def _mark(self, buffer: mmap.mmap, large: int, tensor: Field) -> Pieces | None:
         data = _only_data(buffer, tensor)
         if data is None or data.end - data.body < large:
             return None
         name = _DATA_FIELDS[data.number]
-        marker = self._key + len(self).to_bytes(_INDEX_BYTES)
-        content = ByteRange(data.body, data.end)
+        marker = self.key + len(self).to_bytes(_INDEX_BYTES)
+        content = range(data.body, data.end)
         entries = self._count(name, content)
-        self._by_marker[marker] = Payload(name, entries, ByteRange(data.start, data.end), content)
+        self._by_marker[marker] = Payload(name, entries, range(data.start, data.end), content)
         self._release(buffer, tensor.end)
-        marked = wire.header(_RAW_DATA, _MARKER_BYTES) + marker
+        marked = wire.header(RAW_DATA, MARKER_BYTES) + marker
         return [buffer[tensor.body : data.start] + marked + buffer[data.end : tensor.end]]
-
-    def _unmark(self, model: bytes, tensor: Field) -> Pieces | None:
-        for data in wire.fields(model, tensor.body, tensor.end, _MARKER_BYTES):
-            if data.number == _RAW_DATA and (payload := self.find(model[data.body : data.end])):
-                return [model[tensor.body : data.start], payload.span, model[data.end : tensor.end]]
-        return None
 
     def _release(self, buffer: mmap.mmap, position: int) -> None:
         # Touching one byte maps its neighbours too, which adds up over thousands of tensors.
@@ -190,7 +179,7 @@ class Payloads:
             buffer.madvise(mmap.MADV_DONTNEED)
             self._released = position
 
-    def _count(self, field: str, content: ByteRange) -> int:
+    def _count(self, field: str, content: range) -> int:
         if width := _WIDTHS.get(field):
             if len(content) % width:
                 raise wire.WireError
@@ -207,25 +196,16 @@ class Payloads:
             raise wire.WireError
         return entries
 
-    def _chunks(self, pieces: Pieces) -> Iterator[bytes]:
-        for piece in pieces:
-            if isinstance(piece, ByteRange):
-                yield from self._read(piece)
-            elif isinstance(piece, wire.Generated):
-                yield from piece.chunks
-            else:
-                yield piece
-
-    def _read(self, span: ByteRange, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    def _read(self, span: range, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         if span == _GONE:
             raise ShapeirError(
                 "the model's file was saved over by a model that lacks some of these weights"
             )
         position = span.start
-        while position < span.end:
+        while position < span.stop:
             with self._lock:
                 self._stream.seek(position)
-                chunk = self._stream.read(min(size, span.end - position))
+                chunk = self._stream.read(min(size, span.stop - position))
             if not chunk or self._current_version() != self._version:
                 raise ShapeirError("the model's file has changed since it was read; load it again")
             position += len(chunk)

@@ -45,28 +45,23 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class ByteRange:
-    """Bytes that are left in the model's file."""
-
-    start: int
-    end: int
-
-    def __len__(self) -> int:
-        return self.end - self.start
-
-
-@dataclass(frozen=True, slots=True)
-class Generated:
-    """Bytes that are made only when they are written."""
+class Deferred:
+    """Bytes that are read or made only when they are written."""
 
     size: int
     chunks: Iterable[bytes]
+    source: range | None = None  # where the model's file has them, if it does
 
     def __len__(self) -> int:
         return self.size
 
 
-Pieces = list[bytes | ByteRange | Generated]
+Pieces = list[bytes | Deferred]
+
+
+def chunks_of(pieces: Pieces) -> Iterator[bytes]:
+    for piece in pieces:
+        yield from piece.chunks if isinstance(piece, Deferred) else [piece]
 
 
 class _TensorRoute(NamedTuple):

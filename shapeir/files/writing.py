@@ -1,6 +1,5 @@
 """Writing a model with its weights, which are streamed and never loaded."""
 
-from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from onnx import ModelProto
 
 from shapeir.files import wire
 from shapeir.files.atomic import is_stream, replacing
-from shapeir.files.converting import splice
 from shapeir.files.data_files import DataFiles, data_locations, refusal
 from shapeir.files.model_file import ModelFile
 from shapeir.files.names import is_same_file
@@ -36,11 +34,11 @@ def write_model(
     if (file.added_external or has_new_data_file(file)) and file.folder and not is_stream(out):
         proto, arrays = _with_data_outside(file, proto, out)
         added.update(arrays)
-    chunks = [_as_text(file, proto, text_format, out)] if text_format else _binary(file, proto, out)
+    pieces = _as_text(file, proto, text_format, out) if text_format else _binary(file, proto, out)
     # The copies are withdrawn unless the model follows them into place.
     with cleanup_on_termination(), ExitStack() as undo:
         with replacing(out) as stream:
-            stream.writelines(chunks)
+            stream.writelines(wire.chunks_of(pieces))
             if not is_stream(out):
                 stream.flush()  # a full disk must show before another run relies on the data files
                 _place_data(file, proto, out, added, undo)
@@ -48,7 +46,7 @@ def write_model(
             left = held if held and held.let_go_of(out) else None
         undo.pop_all()
     if left:
-        left.follow(b"" if text_format else proto.SerializeToString())
+        left.follow(pieces)
 
 
 def has_new_data_file(file: ModelFile) -> bool:
@@ -87,21 +85,20 @@ def _place_data(
         files.publish()
 
 
-def _binary(file: ModelFile, proto: ModelProto, out: Path) -> Iterable[bytes]:
+def _binary(file: ModelFile, proto: ModelProto, out: Path) -> wire.Pieces:
     with suppress(EncodeError, wire.WireError):
-        data = proto.SerializeToString()
-        size, chunks = splice(file, data)
-        if size <= wire.MAX_BYTES:
-            return chunks
+        pieces = file.splice(proto.SerializeToString())
+        if sum(map(len, pieces)) <= wire.MAX_BYTES:
+            return pieces
     raise refusal(out, "the model is past protobuf's limit of 2 GiB, or its limit on nesting")
 
 
-def _as_text(file: ModelFile, proto: ModelProto, text_format: TextFormat, out: Path) -> bytes:
+def _as_text(file: ModelFile, proto: ModelProto, text_format: TextFormat, out: Path) -> wire.Pieces:
     whole = ModelProto()
     whole.CopyFrom(proto)
     restore_weights(file, whole)
     try:
-        return text_format.write(whole)
+        return [text_format.write(whole)]
     except (TextError, wire.TooDeepError) as error:
         reason = f"{text_format.name} cannot hold this model; write a .onnx file"
         raise refusal(out, reason) from error

@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
-from shapeir.files import wire
+from shapeir.files import ModelFile, wire
 from shapeir.files.payloads import Payloads
 from shapeir.files.tensors import tensors_in
 
@@ -31,11 +31,11 @@ def agrees_with_onnx(data, large=4):
         assert expected is None or isinstance(error, wire.GroupError)
         return None
     try:
-        size, chunks = payloads.splice(model.SerializeToString())
+        pieces = ModelFile(model, payloads=payloads).splice(model.SerializeToString())
     except wire.GroupError:
         return None
-    written = b"".join(chunks)
-    assert len(written) == size
+    written = b"".join(wire.chunks_of(pieces))
+    assert len(written) == sum(map(len, pieces))
     assert ModelProto.FromString(written).SerializeToString() == expected
     for tensor in tensors_in(model):
         payloads.restore(tensor)

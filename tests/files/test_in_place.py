@@ -9,6 +9,8 @@ import pytest
 
 import shapeir
 from shapeir.files import read_model, write_model
+from shapeir.files.converting import Converter
+from shapeir.tensor import DType
 from tests.command import shapeir as command
 from tests.notation import model
 
@@ -63,6 +65,15 @@ def test_weights_are_read_from_the_new_file_and_dropped_ones_are_refused(path):
     with pytest.raises(shapeir.ShapeirError, match="was saved over"):
         write_model(file, file.proto, path)
     assert path.read_bytes() == saved
+
+
+def test_weights_are_found_again_behind_one_that_was_converted(path):
+    file, edited = read_model(path), onnx.ModelProto()
+    edited.CopyFrom(file.proto)
+    converter = Converter(file, DType.FLOAT16, lambda array: array.astype(np.float16))
+    edited.graph.initializer[0].CopyFrom(converter.converted(file.proto.graph.initializer[0]))
+    write_model(converter.file_of(edited), edited, path)
+    assert np.array_equal(file.array(file.proto.graph.initializer[1]), -WEIGHTS)
 
 
 def test_a_failed_replace_leaves_the_model_usable(path, monkeypatch):
