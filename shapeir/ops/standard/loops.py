@@ -35,6 +35,7 @@ from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, map_dims
 
 _MAX_WIDENINGS = 6
+_MOST_LISTED = 16
 _NO_LIMIT = (1 << 31) - 1
 """Exporters write a while loop with the largest integer as its limit."""
 
@@ -231,7 +232,7 @@ class _Repetition:
         if self.last.failure:  # the first iteration can run, and a later one cannot
             self.body.adopt(replace(self.last, guard=ge(trips, 2)))
             return [*map(_forgotten, self.initial)]
-        self.body.adopt(self._over_all_iterations(trips if is_counted else 1))
+        self.body.adopt(self._over_all_iterations(trips, is_counted))
         return [self._final(old, new, trips) for old, new in zip(self.state, self.results)]
 
     def _final(self, carried: Value, result: Value, trips: Dim) -> Value:
@@ -246,16 +247,38 @@ class _Repetition:
         limits = element_bounds(carried.shape.dtype) if carried.integers else ()
         return _joined(self._at(trips, carried), result, pick, lambda a, b: pick(a, b, *limits))
 
-    def _over_all_iterations(self, trips: Dim) -> Run:
-        """Return the last run, with what it needs of the counter asked of the first and last."""
+    def _over_all_iterations(self, trips: Dim, is_counted: bool) -> Run:
+        """Return the last run, with what it needs of the counter asked of single iterations.
+
+        A long loop is asked at its ends. Unless those settle the rest, the need stays undecided.
+        """
+        is_short = is_counted and isinstance(trips, int) and trips <= _MOST_LISTED
+        asked = range(trips) if is_short else (0, trips - 1) if is_counted else (0,)
         requirements = []
         for requirement in self.last.scope.requirements:
-            if self.last.own & symbols_in(requirement.holds) == {self.counter}:
-                ends = (Substitution.of({self.counter: end}) for end in (0, trips - 1))
-                holds = all_of(*(end.condition(requirement.holds) for end in ends))
-                requirement = replace(requirement, condition=holds, guard=True)
+            needed = requirement.holds
+            if self.last.own & symbols_in(needed) == {self.counter}:
+                holds = all_of(
+                    *(Substitution.of({self.counter: i}).condition(needed) for i in asked)
+                )
+                requirements.append(replace(requirement, condition=holds, guard=True))
+                if is_short or (is_counted and self._is_interval(needed)):
+                    continue
             requirements.append(requirement)
         return replace(self.last, scope=replace(self.last.scope, requirements=requirements))
+
+    def _is_interval(self, condition: Condition) -> bool:
+        """Return whether a condition that holds in two iterations holds in all between them."""
+        if self.counter not in symbols_in(condition):
+            return True
+        if isinstance(condition, Junction):
+            parts = [part for part in condition.parts if self.counter in symbols_in(part)]
+            return (condition.needs_all or len(parts) == 1) and all(map(self._is_interval, parts))
+        if not isinstance(condition, Compare) or condition.relation is Relation.NE:
+            return False
+        now = condition.difference
+        following = Substitution.of({self.counter: self.counter + 1})(now)
+        return self.op.proves(ge(following, now)) or self.op.proves(le(following, now))
 
     def stacked(self, slot: int, trips: Dim) -> TensorShape:
         """Return the shape of an output that collects one result from each iteration.

@@ -7,6 +7,12 @@ from tests.notation import check, codes, shape
 from tests.ops.runs import Runs, assert_exact
 
 CONSTANTS = "<int64 zero = {0}, int64 one = {1}, int64 three = {3}, int64[1] first = {0}>"
+DIVIDING = """
+    count = Add(i, one)
+    rows = Unsqueeze(count, first)
+    rest = Constant <value_ints = [-1]> ()
+    target = Concat <axis = 0> (rows, rest)
+    parts = Reshape(x, target)"""
 
 
 def carrying(step, declared="float[]", goes_on="Identity(going)"):
@@ -95,6 +101,30 @@ def test_indices_from_the_iteration_number_limit_the_trips():
     text = collecting("row = Gather(x, i)", "float[3]")
     assert shape(text) == "[T - 1, 3]"
     assert assert_exact(text, N=[2], T=range(1, 6)) == [(2, 1), (2, 2), (2, 3)]
+
+
+def test_every_trip_of_a_short_loop_must_work():
+    text = collecting("row = Constant <value_float = 0.0> ()" + DIVIDING, "float")
+    text = text.replace("float[N, 3] x, float[T] t", "float[N] x, float[5] t")
+    assert assert_exact(text, N=[4, 8, 12]) == [(12,)]
+
+
+@pytest.mark.parametrize(
+    ("step", "is_decided"),
+    [
+        ("row = Gather(x, i)", True),
+        ("third = Div(i, three) row = Gather(x, third)", True),
+        ("turn = Mod(i, three) row = Gather(x, turn)", False),
+        ("row = Relu(x)" + DIVIDING, False),
+    ],
+)
+def test_the_ends_of_a_long_loop_settle_only_a_need_that_is_monotonic(step, is_decided):
+    assert bool(check(collecting(step)).contract.undecided) != is_decided
+
+
+def test_a_need_of_the_trips_that_data_allows_stays_undecided():
+    step = "row = Gather(x, i) sum = ReduceSum <keepdims = 0> (row) next = Relu(state)"
+    assert check(carrying(step, goes_on="Cast <to = 9> (sum)")).contract.undecided
 
 
 def test_with_no_trip_a_collected_size_is_0_unless_it_is_fixed():
