@@ -61,7 +61,7 @@ class Tensor:
 
 def stored_value(node: Node | None) -> Any:
     """Return the message of an initializer or a Constant, an array of plain values, or None."""
-    if node is None or node.op_type not in (INITIALIZER, "Constant"):
+    if node is None or node.op_type not in (INITIALIZER, "Constant") or node.domain:
         return None
     value = next(iter(node.attributes.values()), None) if node.is_operator else node.proto
     if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):

@@ -150,10 +150,16 @@ class Operands:
         return value and value.elements
 
     def array(self, name: str) -> NDArray[Any] | None:
-        """Return an input's data if it is an initializer or a Constant, and not a large one."""
-        slot = self._slot(name)
+        """Return an input's data if it is an initializer or a Constant, and not a large one.
+
+        The default of an input of the model does not count, since a caller may replace it.
+        """
+        slot, graph = self._slot(name), self._sweep.graph
         self._cacheable = False
-        return None if slot is None else self._sweep.graph.small_constant(self._node.inputs[slot])
+        tensor = "" if slot is None else self._node.inputs[slot]
+        return (
+            None if graph.producers.get(tensor) in graph.declared else graph.small_constant(tensor)
+        )
 
     def contents(self, tensor: onnx.TensorProto) -> Contents:
         """Return the contents of a tensor attribute."""

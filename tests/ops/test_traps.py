@@ -1,8 +1,11 @@
 """Cases that other tools get wrong. Each is held against onnxruntime."""
 
+import numpy as np
+import onnx
 import pytest
 
-from tests.notation import check, codes, contract, finding, shape
+import shapeir
+from tests.notation import check, codes, contract, finding, model, shape
 from tests.ops.runs import Runs, assert_exact
 from tests.oracle import run
 
@@ -109,6 +112,53 @@ def test_division_and_casts_truncate(half):
     text = with_k(f"down = Neg(k) {half} length = Neg(half) y = ConstantOfShape(length)")
     assert shape(text, dim={"K": 4}) == "[1]"
     assert len(assert_exact(text, N=[1], K=range(1, 6))) == 5
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Mod(x, x)",
+        "Mod <fmod = 2> (x, x)",
+        'Gelu <approximate = "erf"> (x)',
+        'BitShift <direction = "left"> (bytes, bytes)',
+        'GRU <hidden_size = 1, activations = ["Tanh"]> (x, w, w)',
+    ],
+)
+def test_an_attribute_that_only_the_kernel_looks_at(node):
+    text = f"g (float[1, 1, 1] x, float[1, 3, 1] w, uint8[1] bytes) => (y) {{ y = {node} }}"
+    assert "invalid-attribute" in codes(text)
+    assert assert_exact(text) == []
+
+
+def test_a_recurrent_layer_needs_its_hidden_size_in_onnxruntime():
+    text = "g (float[1, 1, 1] x, float[1, 3, 1] w) => (y) { y = GRU(x, w, w) }"
+    assert "runtimes-differ" in codes(text)
+    runs = Runs(text)
+    assert isinstance(run(runs.model, runs.feeds()), Exception)
+
+
+def test_old_opsets_broadcast_from_an_axis_and_cast_to_a_name():
+    text = """g () => (y) <int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[2] b = {1, 2}> {
+        f = Cast <to = "FLOAT"> (a)
+        h = Cast <to = "FLOAT"> (b)
+        y = Add <broadcast = 1, axis = 0> (f, h)
+    }"""
+    assert shape(text, opset=5) == "2x3"
+
+
+@pytest.mark.parametrize("search", ["Compress(x, keep)", "NonZero(keep)"])
+def test_a_caller_may_replace_the_default_of_an_input(search, tmp_path):
+    text = f"""g (float[3] x, bool[3] keep) => (y) <bool[3] keep = {{1, 0, 0}}>
+    {{ found = {search} y = Size(found) }}"""
+    assert shape(text, "found", value={"keep": [1, 1, 0]}) in ("[2]", "1x2")
+    shapeir.fix(model(text), tmp_path / "folded.onnx", fold=True)
+    feeds = {"x": np.ones(3, np.float32), "keep": np.ones(3, bool)}
+    assert run(onnx.load(tmp_path / "folded.onnx"), feeds)["y"] == 3
+
+
+def test_a_custom_operator_named_constant_holds_no_data():
+    text = "g () => (y) { y = local.Constant <value_ints = [1]> () }"
+    assert check(text).graph.constant("y") is None
 
 
 def test_5_cannot_be_split_into_4():

@@ -86,6 +86,8 @@ _INTEGER: dict[str, Callable[..., Dim]] = {
 @folds(*{**_NUMPY, **_INTEGER}, "Mod", "Pow")
 def arithmetic(op: Op, first: Value, *others: Value) -> Contents:
     is_float = first.shape.dtype.is_float
+    if op.opset < 7 and any(x.shape != first.shape and x.shape.elements() != 1 for x in others):
+        return None  # the operands do not line up as in numpy
 
     def compute(*operands: Any) -> Element:
         if is_float:

@@ -5,7 +5,7 @@ from shapeir.findings.operators import INVALID_OPERAND
 from shapeir.inference import AxisMap, Op, Span, Trait, numbered, rule
 from shapeir.ops.ranges import arithmetic, curves
 from shapeir.ops.standard.quantization import dtype_named
-from shapeir.tensor import TensorShape
+from shapeir.tensor import DType, TensorShape
 
 _UNARY = """
     Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor Gelu
@@ -23,12 +23,14 @@ BROADCASTING = (*_BINARY.split(), *_DIVISIONS, *_VARIADIC, "Where")
 
 
 @rule(*_UNARY.split(), traits=Trait.ELEMENTWISE, ranges=curves.unary)
-def unary(op: Op, x: TensorShape) -> TensorShape:
+def unary(op: Op, x: TensorShape, *, approximate: str = "none") -> TensorShape:
+    op.require_choice("approximate", approximate, ("none", "tanh"))
     return x
 
 
 @rule(*_BINARY.split(), "Where", since=7, traits=Trait.ELEMENTWISE, ranges=arithmetic.elementwise)
 def multidirectional(op: Op, first: TensorShape, *others: TensorShape) -> TensorShape:
+    op.require_choice("direction", op.attribute("direction", "LEFT"), ("LEFT", "RIGHT"))
     return first.with_dims(*op.broadcast(first, *others))
 
 
@@ -40,6 +42,10 @@ variadic = rule(*_VARIADIC, since=8, traits=Trait.ELEMENTWISE, ranges=arithmetic
 @rule(*_DIVISIONS, since=7, traits=Trait.ELEMENTWISE, ranges=arithmetic.elementwise)
 def division(op: Op, dividend: TensorShape, divisor: TensorShape) -> TensorShape:
     """onnxruntime refuses an integer divisor that holds a 0, even if the result is empty."""
+    op.require_choice("fmod", op.attribute("fmod", 0), (0, 1))
+    is_floored = op.op_type == "Mod" and not op.attribute("fmod")
+    if is_floored and dividend.dtype.is_float and op.opset < 28:
+        op.fail(f"'fmod' to be 1 for {dividend.dtype} inputs", blame="fmod")
     value = op.value("divisor") if divisor.dtype.is_integer else None
     need = "an integer divisor other than 0"
     if value and value.integers is not None:
@@ -106,7 +112,10 @@ def clip(
 
 
 @rule("Cast", traits=Trait.ELEMENTWISE | Trait.CASTS, ranges=arithmetic.cast)
-def cast(op: Op, x: TensorShape, *, to: int) -> TensorShape:
+def cast(op: Op, x: TensorShape, *, to: int | str) -> TensorShape:
+    if isinstance(to, str):  # before opset 6, a type goes by its name
+        op.require_choice("to", to, DType.__members__)
+        to = DType[to]
     return x.with_dtype(dtype_named(op, "to", to))
 
 

@@ -37,9 +37,17 @@ def recurrent(
     op.require_choice("layout", layout, (0, 1))
     if hidden_size is not None:
         op.require_at_least(1, hidden_size=hidden_size)
+    else:
+        op.warn("has no 'hidden_size', which the spec allows and onnxruntime refuses")
     x, r = op.ranked(x, 3), op.ranked(r, 3, "recurrence weights")
     steps, batch = (x[1], x[0]) if layout else x[:2]
     directions, hidden = _DIRECTIONS[direction], hidden_size or r[2]
+    named, wanted = (
+        len(op.attribute("activations", ())),
+        directions * (2 if op.op_type == "GRU" else 3),
+    )
+    if op.op_type != "RNN" and named not in (0, wanted):
+        op.fail(f"{wanted} 'activations', but has {named}", blame="activations")
     rows = _GATES.get(op.op_type, _LSTM_GATES) * hidden
     state: tuple[Dim, ...] = (batch, directions, hidden) if layout else (directions, batch, hidden)
     op.require_shape(w, [directions, rows, x[2]], "weight tensor")
