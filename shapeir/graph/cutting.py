@@ -8,9 +8,9 @@ from dataclasses import replace
 import onnx
 
 from shapeir.files import ModelFile
-from shapeir.files.wire import header
 from shapeir.graph.annotation import reserved_names
 from shapeir.graph.attributes import text
+from shapeir.graph.editing.applying import set_names
 from shapeir.graph.functions import callee, id_of, nested_nodes
 from shapeir.graph.graph import Graph
 from shapeir.graph.naming import free
@@ -82,9 +82,9 @@ def _named(graph: Graph, tensor: str) -> onnx.ValueInfoProto:
     node, name = graph.producers.get(tensor), tensor
     if node and node.is_operator:
         name = node.proto.output[node.outputs.index(tensor)]
-    data = name.encode(errors="surrogateescape") if isinstance(name, str) else name
-    field = header(onnx.ValueInfoProto.NAME_FIELD_NUMBER, len(data))
-    return onnx.ValueInfoProto.FromString(field + data)
+    value = onnx.ValueInfoProto()
+    set_names(value, "name", [name])
+    return value
 
 
 def _called(source: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> list[onnx.FunctionProto]:

@@ -67,11 +67,11 @@ class DType(IntEnum):
 
     @cached_property
     def is_integer(self) -> bool:
-        return self in _INTEGERS
+        return "INT" in self.name
 
     @cached_property
     def is_float(self) -> bool:
-        return self in _FLOATS
+        return "FLOAT" in self.name or self is DType.DOUBLE
 
     @cached_property
     def limits(self) -> tuple[int, int]:
@@ -85,5 +85,3 @@ class DType(IntEnum):
 _NUMPY_NAMES = {DType.FLOAT: "float32", DType.DOUBLE: "float64"}
 _BY_NUMBER = {int(dtype): dtype for dtype in DType}
 _BY_NAME = {name: dtype for dtype in DType for name in (dtype.name.lower(), str(dtype))}
-_INTEGERS = frozenset(dtype for dtype in DType if "INT" in dtype.name)
-_FLOATS = frozenset(dtype for dtype in DType if "FLOAT" in dtype.name) | {DType.DOUBLE}

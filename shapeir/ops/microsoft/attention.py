@@ -17,12 +17,12 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_any_shape,
-    require_one_or_each,
     require_shapes,
     require_single,
     require_together,
     share,
 )
+from shapeir.ops.standard.quantization import require_scale
 from shapeir.tensor import DType, TensorShape
 
 _CACHE = "~k n ~h ~t ~d"  # the keys and the values in one tensor
@@ -148,7 +148,7 @@ def quantized_attention(
     y, present, _ = _self_attention(op, x, weights, mask_index, past, num_heads, dtype)
     require_single(op, "x_scale x_zero_point")
     for name, operand in given(op, "weight_scale weight_zero_point"):
-        require_one_or_each(op, operand, 3 * y[2], name)
+        require_scale(op, operand, name, 3 * y[2])
     return y, present
 
 

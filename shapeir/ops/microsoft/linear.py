@@ -15,10 +15,10 @@ from shapeir.ops.microsoft.operands import (
     given,
     one_type,
     require_elements,
-    require_one_or_each,
     require_single,
 )
 from shapeir.ops.standard.linear import determinant, gemm, matmul, product_axes
+from shapeir.ops.standard.quantization import require_scale
 from shapeir.tensor import DType, TensorShape
 
 _SHORTS = (DType.INT16, DType.UINT16)
@@ -146,7 +146,7 @@ def quantized_gemm(
     one_type(op, INT32, "c")
     require_single(op, "a_scale a_zero_point y_scale y_zero_point")
     y = gemm(op, a, b, c, transA=transA, transB=transB)
-    require_one_or_each(op, b_scale, y[1], "b_scale")
+    require_scale(op, b_scale, "b_scale", y[1])
     if b_scale.has_rank:
         op.require_shape(b_zero_point, b_scale.dims, "b_zero_point")
     return y.with_dtype(one_type(op, BYTES, "y_zero_point") if y_zero_point else DType.FLOAT)
@@ -216,7 +216,7 @@ def _dequantized(
     columns = b[-1] if b.rank > 1 else 1
     for name, x in given(op, "b_zero_point b_scale"):
         if x.has_rank and x.rank < 2:
-            require_one_or_each(op, x, columns if b.rank < 3 or name == "b_scale" else 1, name)
+            require_scale(op, x, name, columns if b.rank < 3 or name == "b_scale" else 1)
     require_elements(op, bias, columns, "bias")
     return y.with_dtype(dtype)
 

@@ -10,6 +10,7 @@ from shapeir.dims import Dim, all_of, any_of, divisible, eq, ge
 from shapeir.findings.operators import DIM_MISMATCH, WRONG_ARITY
 from shapeir.inference import Op, rule
 from shapeir.ops.standard.indexing import require_picks
+from shapeir.ops.standard.quantization import require_scale
 from shapeir.tensor import DType, TensorShape
 from shapeir.tensor.notation import format_dims
 from shapeir.wording import listed
@@ -50,14 +51,7 @@ def one_type(op: Op, allowed: Sequence[DType], names: str) -> DType:
 def require_single(op: Op, names: str) -> None:
     """Require each input to be a scalar, or a vector of one element."""
     for name, x in given(op, names):
-        require_one_or_each(op, x, 1, name)
-
-
-def require_one_or_each(op: Op, x: Operand, count: Dim, name: str) -> None:
-    """Require a scalar, or a vector of one element or of `count`."""
-    op.require_rank(x, 0, 1, name=name)
-    if x and x.has_rank and x.dims:
-        require_any_shape(op, x, name, (1,), (count,))
+        require_scale(op, x, name)
 
 
 def require_shapes(op: Op, dims: Sequence[Dim | None], names: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapeir.findings.operators import WRONG_ARITY
-from shapeir.inference import Axis, AxisMap, Op, Trait, Whole, numbered
+from shapeir.inference import AxisMap, Op, Trait, Whole, numbered
 from shapeir.ops import macs
 from shapeir.ops.alignment import mixing
 from shapeir.ops.microsoft.operands import (
@@ -26,7 +26,7 @@ from shapeir.ops.standard.linear import matmul
 from shapeir.ops.standard.quantization import dequantize, quantize
 from shapeir.ops.standard.rearranging import concat, require_sizes
 from shapeir.ops.standard.recurrent import recurrent
-from shapeir.ops.standard.reductions import reduction
+from shapeir.ops.standard.reductions import reducing, reduction
 from shapeir.tensor import DType, TensorShape
 
 _QUANTIZED = (*BYTES, DType.INT16, DType.UINT16, DType.INT4, DType.UINT4)
@@ -112,10 +112,7 @@ def quantized_softmax(
 
 
 def _reduced_axes(op: Op, x: TensorShape, *, axes: Sequence[int], keepdims: int) -> AxisMap:
-    reduced = {op.axis(axis, x) for axis in axes} or range(x.rank)
-    kept = [Axis(None if index in reduced else index) for index in range(x.rank)]
-    y = [axis for axis in kept if keepdims or axis.label is not None]
-    return AxisMap([numbered(x.rank)], [y])
+    return reducing(x, {op.axis(axis, x) for axis in axes} or range(x.rank), keepdims)
 
 
 @contrib("QLinearReduceMean", axes=_reduced_axes)

@@ -198,9 +198,8 @@ def local_response_normalization(op: Op, x: TensorShape, *, size: int) -> Tensor
 def random_in_training(op: Op) -> Trait:
     """Return the trait of a dropout that may train."""
     mode = op.value("training_mode")
-    may_train = (
-        mode.integers != (0,) if mode else not op.site.node.domain and _trains_by_attribute(op)
-    )
+    is_standard = op.op_type == "Dropout"
+    may_train = mode.integers != (0,) if mode else is_standard and _trains_by_attribute(op)
     return Trait.RANDOM if may_train else Trait.NONE
 
 

@@ -44,10 +44,10 @@ def reduced(x: TensorShape, axes: Iterable[int], keepdims: int) -> TensorShape:
     return x.with_dims(*dims)
 
 
-def _reducing(x: TensorShape, gone: Container[int], keepdims: int) -> AxisMap:
+def reducing(x: TensorShape, gone: Container[int], keepdims: int, *others: Whole) -> AxisMap:
     axes = [Axis() if index in gone else Axis(index) for index in range(x.rank)]
     result = [axis for axis in axes if keepdims or axis.label is not None]
-    return AxisMap([axes, Whole.SIZES], [result])
+    return AxisMap([axes, *others], [result])
 
 
 def _reduction_axes(
@@ -57,7 +57,7 @@ def _reduction_axes(
     if given is None and op.has("axes"):
         return None
     chosen = given or range(0 if noop_with_empty_axes else x.rank)
-    return _reducing(x, {op.axis(axis, x) for axis in chosen}, keepdims)
+    return reducing(x, {op.axis(axis, x) for axis in chosen}, keepdims, Whole.SIZES)
 
 
 @rule(
@@ -118,7 +118,7 @@ def _float_extreme(op: Op, x: Value) -> Contents:
 
 
 def _arg_extreme_axes(op: Op, x: TensorShape, *, axis: int, keepdims: int) -> AxisMap:
-    return _reducing(x, [op.axis(axis, x)], keepdims)
+    return reducing(x, [op.axis(axis, x)], keepdims)
 
 
 @rule(
