@@ -35,7 +35,7 @@ from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, map_dims
 
 _MAX_WIDENINGS = 6
-_MOST_LISTED = 16
+_MOST_LISTED = 16  # up to this many trips are checked one by one
 _NO_LIMIT = (1 << 31) - 1
 """Exporters write a while loop with the largest integer as its limit."""
 
@@ -121,6 +121,7 @@ class _Repetition:
         self.counter = body.counter(None if most is None else maximum(most - 1, 0))
         self._changing: dict[Symbol, Dim] = {}  # a symbol for each size that changes, and its start
         self._growth: dict[Symbol, Dim] = {}
+        self._is_counted = False  # whether the sizes decide the number of trips
         self.initial = [*map(_followed, body.operands[2:])]
         self.state = self.initial if body.has_time_to_spare else [*map(_forgotten, self.initial)]
         self.first = self.last = self._run(self.state)
@@ -178,6 +179,9 @@ class _Repetition:
             self._growth[old] = new - old
         return old
 
+    def _in(self, iteration: Dim) -> Substitution:
+        return Substitution.of({self.counter: iteration})
+
     def _at(self, iteration: Dim, value: Value) -> Value:
         """Return a carried value at that iteration, as far as it grows evenly."""
         grown = Substitution.of(
@@ -218,6 +222,7 @@ class _Repetition:
 
     def finish(self, trips: Dim, is_counted: bool) -> Sequence[Value]:
         """Hand on what the body needs, and return the carried values after `trips` iterations."""
+        self._is_counted = is_counted
         for start, result in zip(self.initial, self.results):
             if clash := type_clash(start.type, result.type):
                 need = "each loop-carried value to keep its type, but {} becomes {}".format(*clash)
@@ -232,14 +237,14 @@ class _Repetition:
         if self.last.failure:  # the first iteration can run, and a later one cannot
             self.body.adopt(replace(self.last, guard=ge(trips, 2)))
             return [*map(_forgotten, self.initial)]
-        self.body.adopt(self._over_all_iterations(trips, is_counted))
+        self.body.adopt(self._over_all_iterations(trips))
         return [self._final(old, new, trips) for old, new in zip(self.state, self.results)]
 
     def _final(self, carried: Value, result: Value, trips: Dim) -> Value:
         def pick(before: Dim, after: Dim, low: int = 0, high: int | None = None) -> Dim:
             if not isinstance(before, Symbol) or before not in self._changing:
                 return before
-            last = Substitution.of({self.counter: trips - 1})(after)
+            last = self._in(trips - 1)(after)
             if self.last.is_invariant(last):
                 return select(ge(trips, 1), last, self._changing[before])
             return self.op.fresh(low, high)
@@ -247,25 +252,31 @@ class _Repetition:
         limits = element_bounds(carried.shape.dtype) if carried.integers else ()
         return _joined(self._at(trips, carried), result, pick, lambda a, b: pick(a, b, *limits))
 
-    def _over_all_iterations(self, trips: Dim, is_counted: bool) -> Run:
-        """Return the last run, with what it needs of the counter asked of single iterations.
-
-        A long loop is asked at its ends. Unless those settle the rest, the need stays undecided.
-        """
-        is_short = is_counted and isinstance(trips, int) and trips <= _MOST_LISTED
-        asked = range(trips) if is_short else (0, trips - 1) if is_counted else (0,)
+    def _over_all_iterations(self, trips: Dim) -> Run:
+        """Return the last run, with what it needs of the counter asked of single iterations."""
         requirements = []
         for requirement in self.last.scope.requirements:
             needed = requirement.holds
-            if self.last.own & symbols_in(needed) == {self.counter}:
-                holds = all_of(
-                    *(Substitution.of({self.counter: i}).condition(needed) for i in asked)
-                )
-                requirements.append(replace(requirement, condition=holds, guard=True))
-                if is_short or (is_counted and self._is_interval(needed)):
-                    continue
-            requirements.append(requirement)
+            if self.last.own & symbols_in(needed) != {self.counter}:
+                requirements.append(requirement)
+                continue
+            asked, suffice = self._deciding(needed, trips)
+            holds = all_of(*(self._in(iteration).condition(needed) for iteration in asked))
+            requirements.append(replace(requirement, condition=holds, guard=True))
+            if not suffice:
+                requirements.append(requirement)
         return replace(self.last, scope=replace(self.last.scope, requirements=requirements))
+
+    def _deciding(self, needed: Condition, trips: Dim) -> tuple[Sequence[Dim], bool]:
+        """Return the iterations in which to ask for a condition, and whether they settle the rest.
+
+        If they do not, it is also required of the counter itself, which leaves it undecided.
+        """
+        if not self._is_counted:
+            return (0,), False
+        if isinstance(trips, int) and trips <= _MOST_LISTED:
+            return range(trips), True
+        return (0, trips - 1), self._is_interval(needed)
 
     def _is_interval(self, condition: Condition) -> bool:
         """Return whether a condition that holds in two iterations holds in all between them."""
@@ -277,7 +288,7 @@ class _Repetition:
         if not isinstance(condition, Compare) or condition.relation is Relation.NE:
             return False
         now = condition.difference
-        following = Substitution.of({self.counter: self.counter + 1})(now)
+        following = self._in(self.counter + 1)(now)
         return self.op.proves(ge(following, now)) or self.op.proves(le(following, now))
 
     def stacked(self, slot: int, trips: Dim) -> TensorShape:
@@ -299,12 +310,16 @@ class _Repetition:
         return shape.with_dims(trips, *row)
 
     def _collected(self, dim: Dim, declared: int | None, trips: Dim) -> Dim:
-        first, second = (Substitution.of({self.counter: iteration})(dim) for iteration in (0, 1))
+        first, second = (self._in(iteration)(dim) for iteration in (0, 1))
         if not (self.last.is_invariant(first) and self.last.is_invariant(second)):
             return self.op.fresh()
         need = "scan outputs with the same shape in every iteration, but {} becomes {}"
-        is_steady = any_of(eq(first, second), le(trips, 1))
-        self.op.require(is_steady, need, first, second, code=DIM_MISMATCH)
+        asked, suffice = self._deciding(eq(dim, first), trips)
+        for iteration in (1, *asked) if suffice else (1, *asked, self.counter):
+            later = self._in(iteration)(dim)
+            is_steady = any_of(eq(first, later), le(trips, 1))
+            if not self.op.require(is_steady, need, first, later, code=DIM_MISMATCH):
+                break
         if self.op.proves(ge(trips, 1)):
             return first
         if declared is None and isinstance(dim, int):

@@ -170,6 +170,10 @@ def concat_from_sequence(op: Op, kind: Type, *, axis: int, new_axis: int) -> Ten
             op, *(x.with_dims(*x[:axis], *ones, *x[axis:]) for x in sequence.items), axis=axis
         )
     dims = list(innermost(_any_element(op, sequence)))
+    for index, size in enumerate(element):
+        if size is VARIES and (new_axis or index != axis):
+            is_even = any_of(eq(dims[index], op.fresh()), eq(length, 1))
+            op.require(is_even, "tensors of equal sizes on the other axes", code=DIM_MISMATCH)
     if new_axis:
         dims.insert(axis, length)
     elif element[axis] is not VARIES:

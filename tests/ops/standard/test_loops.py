@@ -146,6 +146,15 @@ def test_collected_results_have_one_shape():
     assert assert_exact(text, N=[5], T=[2, 3]) == [(5, 2)]
 
 
+def test_a_last_chunk_that_is_short_cannot_be_collected():
+    step = """at = Unsqueeze(i, first)
+        start = Mul(at, three)
+        end = Add(start, three)
+        row = Slice(x, start, end)"""
+    text = collecting(step, "float[?, 3]")
+    assert assert_exact(text, N=[7, 9], T=[3, 4]) == [(7, 3), (9, 3), (9, 4)]
+
+
 def test_a_failing_body_must_not_run():
     text = carrying("target = Constant <value_ints = [0, 4]> () next = Reshape(state, target)")
     assert assert_exact(text, N=[2], T=[1, 2]) == [(2, 1)]

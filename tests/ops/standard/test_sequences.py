@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.notation import codes, shape
+from tests.notation import check, codes, shape
 from tests.ops.operands import axes_of, near, shapes
 from tests.ops.runs import Runs, assert_agrees_at_run_time, assert_exact
 from tests.oracle import Const, data
@@ -106,3 +106,11 @@ def test_any_number_of_equal_pieces_have_a_known_size():
         y = SequenceAt(pieces, first)
     }"""
     assert len(assert_exact(text, N=[2, 3, 4], M=[1, 2])) == 2
+
+
+def test_stacking_pieces_that_may_differ_is_undecided():
+    text = """g (float[N] x) => (y) <int64 size = {{2}}> {{
+        pieces = SplitToSequence(x, size)
+        y = ConcatFromSequence <axis = 0, new_axis = {}> (pieces)
+    }}"""
+    assert [check(text.format(new)).contract.is_partial for new in (0, 1)] == [False, True]
