@@ -110,8 +110,7 @@ class Choices:
 
     def _mending(self, made: Choice, fault: Fault, failed: Collection[Node]) -> Choice | None:
         """Return a choice that mends a fault, and neither breaks a node nor limits the sizes."""
-        start, end = self._position[made.node], self._position[fault.node] + 1
-        before, after = self._nodes[start:end], self._nodes[end : end + _BEYOND]
+        before, after = self._around(made.node, fault.node)
         as_it_is = Scope(Facts(()))
         if fault.node not in self._failures(made, before, as_it_is, {}):
             return None  # the fault rests on more than these nodes
@@ -129,20 +128,28 @@ class Choices:
 
     def _freeing(self, made: Choice, requirement: Requirement) -> Choice | None:
         """Return a choice that meets a requirement, fixes fewer sizes, and breaks no node."""
-        end = self._position[requirement.node] + 1
-        nodes = self._nodes[self._position[made.node] : end + _BEYOND]
+        before, after = self._around(made.node, requirement.node)
         as_it_is = Scope(Facts(()))
-        failed = {*self._failures(made, nodes, as_it_is, {})}
+        failed = {*self._failures(made, [*before, *after], as_it_is, {})}
         if not _is_open(requirement, as_it_is):
             return None
         for other in self._others(made):
             scope = Scope(Facts(()))
-            if not failed.issuperset(self._failures(other, nodes, scope, {})):
+            values: dict[str, Value] = {}
+            if not failed.issuperset(self._failures(other, before, scope, values)):
                 continue
-            is_freer = _count_fixed(scope) < _count_fixed(as_it_is)
-            if is_freer and not _is_open(requirement, scope) and self._runs_left > 0:
+            if _is_open(requirement, scope):
+                continue
+            if not failed.issuperset(self._failures(other, after, scope, values)):
+                continue
+            if _count_fixed(scope) < _count_fixed(as_it_is) and self._runs_left > 0:
                 return other
         return None
+
+    def _around(self, first: Node, victim: Node) -> tuple[list[Node], list[Node]]:
+        """Return the nodes from one up to a later one, and some of those that follow."""
+        start, end = self._position[first], self._position[victim] + 1
+        return self._nodes[start:end], self._nodes[end : end + _BEYOND]
 
     def _failures(
         self, choice: Choice, nodes: Sequence[Node], scope: Scope, values: dict[str, Value]
