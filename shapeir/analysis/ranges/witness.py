@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from math import isfinite
 from typing import TypeAlias
 
 from shapeir.graph import Node
+from shapeir.inference.control import closure
 
 HUGE = 1000
 """From this magnitude on, a constant may be the fill of a mask."""
@@ -57,13 +57,9 @@ class Witness:
     def is_extreme(self) -> bool:
         return not abs(self.number) < HUGE
 
-    def path(self) -> Iterator[Witness]:
-        """Yield this witness and all that it follows from, the nearest first."""
-        found, seen = [self], {self}
-        for step in found:
-            yield step
-            found += (operand for operand in dict.fromkeys(step.operands) if operand not in seen)
-            seen.update(step.operands)
+    def path(self) -> list[Witness]:
+        """Return this witness and all that it follows from, the nearest first."""
+        return closure([self], lambda step: step.operands)
 
     def extremes(self) -> list[Witness]:
         """Return the steps back to where a huge or infinite number first appears.

@@ -288,7 +288,4 @@ def _dims_of_one_branch(graph: Graph, flow: ControlFlow, flags: set[str]) -> set
 
 
 def _all_inside(nodes: Iterable[Node], branch: Body) -> bool:
-    def is_inside(node: Node | None) -> bool:
-        return node is not None and (node.body is branch or is_inside(node.owner))
-
-    return all(map(is_inside, nodes))
+    return all(any(x.body is branch for x in (node, *node.owners)) for node in nodes)

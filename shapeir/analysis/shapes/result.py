@@ -64,6 +64,17 @@ def sweep_shapes(graph: Graph, rules: RuleBook, sizes: Sizes) -> Inference:
 class Inference:
     """Shapes, values and requirements, at the sizes given. Making one leaves the graph as it is."""
 
+    declared: Mapping[str, Type]  # of each input before any size was given, even with a default
+    dims: Mapping[str, Dim]  # what each named input dim is in formulas: a symbol, or a number
+    given: Mapping[str, IntegerSet]  # for each dim, whether by name or through a shape
+    ties: Mapping[str, Dim]  # the formula that stands in shapes for each tied dim
+    premises: Mapping[str, Condition]  # that a tied dim's formula is among the sizes given for it
+    input_elements: Mapping[str, Sequence[Symbol]]  # of small inputs whose value was not given
+    requirements: Sequence[Requirement]  # the open ones, in the order of their nodes
+    facts: Facts  # all that holds wherever the requirements do
+    errors: Sequence[Fault]  # every failure of a node, also those that merely follow from another
+    values: Mapping[str, Value | None]  # tensors with equal types and contents share one
+
     def __init__(
         self, graph: Graph, rules: RuleBook, sizes: Sizes, kv_dims: Collection[Symbol] | None = None
     ) -> None:
@@ -82,19 +93,24 @@ class Inference:
                 self._run(corrected)
 
     def _run(self, corrected: Mapping[str, Type]) -> None:
-        self._inputs = Inputs(self.graph, self.sizes, self._kv_dims, corrected)
-        symbols = [dim for dim in self._inputs.dims.values() if isinstance(dim, Symbol)]
-        self._scope = Scope(Facts(symbols))
+        self._inputs = inputs = Inputs(self.graph, self.sizes, self._kv_dims, corrected)
+        self.declared, self.dims, self.given = inputs.declared, inputs.dims, inputs.given
+        self.ties, self.premises = inputs.ties, inputs.premises
+        self.input_elements = inputs.elements
+        symbols = [dim for dim in self.dims.values() if isinstance(dim, Symbol)]
+        self._scope = scope = Scope(Facts(symbols))
         for unknown in symbols:
             if unknown.name in self.given and self.given[unknown.name].period > 1:
-                self._scope.facts.restrict(unknown, self.given[unknown.name])
+                scope.facts.restrict(unknown, self.given[unknown.name])
         for name, premise in self.premises.items():
-            if premise is not False and not self._scope.facts.assume(premise):
-                self._inputs.refuse_tie(name)
-        self._sweep = Sweep(self.graph, self.rules, self._inputs.names, self.sizes.exact)
-        for node, value in self._inputs.values.items():
+            if premise is not False and not scope.facts.assume(premise):
+                inputs.refuse_tie(name)
+        self._sweep = Sweep(self.graph, self.rules, inputs.names, self.sizes.exact)
+        for node, value in inputs.values.items():
             self._sweep.assign(node, value)
-        self._sweep.run(self.graph.main, self._scope)
+        self._sweep.run(self.graph.main, scope)
+        self.requirements, self.facts, self.errors = scope.requirements, scope.facts, scope.errors
+        self.values = self._sweep.values
 
     def replay(self, sizes: Sizes) -> Inference:
         """Return the result of the same rules at other sizes."""
@@ -111,34 +127,9 @@ class Inference:
         return self.replay(sizes) if shapes else self
 
     @property
-    def declared(self) -> Mapping[str, Type]:
-        """The type of each input before any size was given, those with a default included."""
-        return self._inputs.declared
-
-    @property
-    def dims(self) -> Mapping[str, Dim]:
-        """What each named input dim is in formulas: a symbol, or the number it is pinned to."""
-        return self._inputs.dims
-
-    @property
     def pinned(self) -> dict[str, int]:
         """The size of each named input dim that has only one."""
         return {name: size for name, size in self.dims.items() if isinstance(size, int)}
-
-    @property
-    def given(self) -> Mapping[str, IntegerSet]:
-        """The sizes that were given for each dim, whether by name or through a shape."""
-        return self._inputs.given
-
-    @property
-    def ties(self) -> Mapping[str, Dim]:
-        """The formula that stands in shapes for each dim that was tied to others."""
-        return self._inputs.ties
-
-    @property
-    def premises(self) -> Mapping[str, Condition]:
-        """For each tied dim, the condition that its formula is among the sizes given for it."""
-        return self._inputs.premises
 
     @cached_property
     def batch_axes(self) -> Sequence[InputAxis]:
@@ -164,26 +155,6 @@ class Inference:
         return kind
 
     @property
-    def input_elements(self) -> Mapping[str, Sequence[Symbol]]:
-        """The symbols that stand for the elements of small inputs whose value was not given."""
-        return self._inputs.elements
-
-    @property
-    def requirements(self) -> Sequence[Requirement]:
-        """The open requirements, in the order of their nodes."""
-        return self._scope.requirements
-
-    @property
-    def facts(self) -> Facts:
-        """All that holds wherever the requirements do."""
-        return self._scope.facts
-
-    @property
-    def errors(self) -> Sequence[Fault]:
-        """Every failure of a node, also those that merely follow from another."""
-        return self._scope.errors
-
-    @property
     def fails(self) -> bool:
         """Whether the model is known to run at none of the given sizes."""
         return bool(self._scope.errors or self._inputs.findings)
@@ -197,11 +168,6 @@ class Inference:
     def runs(self, node: Node) -> bool:
         """Return whether a node may run, which it does not in a branch that is never taken."""
         return self.control.runs(node)
-
-    @property
-    def values(self) -> Mapping[str, Value | None]:
-        """The value of each tensor. Tensors with equal types and contents share one."""
-        return self._sweep.values
 
     def value(self, tensor: str) -> Value:
         """Return the type of a tensor, with what is known of its elements."""
