@@ -43,7 +43,7 @@ def _doubts(analyses: Analyses, node: Node, flow: IndexFlow) -> Iterator[bool]:
 def _stays_inside(analyses: Analyses, indices: str, size: Dim) -> bool:
     inference = analyses.inference
     value = inference.value(indices)
-    if isinstance(value.contents, Unpadded) and value.contents.last is not None:
+    if isinstance(value.contents, Unpadded) and not value.contents.is_uniform:
         return True  # the contract has a line for a count of tokens
     span = value.span
     if span and inference.facts.proves(all_of(ge(span.low, -size), lt(span.high, size))):

@@ -17,6 +17,7 @@ from shapeir.inference import Axis, Trait, Use, Whole
 from shapeir.inference.control import Transfer
 from shapeir.tensor import DType
 
+_UNSIGNED = (DType.UINT8, DType.UINT16, DType.UINT32, DType.UINT64)
 _MOST_ROUTES = 8
 """How many different offsets of one input are followed through the same tensor."""
 
@@ -168,7 +169,8 @@ class IndexFlow:
             if not (result.dtype.is_integer or result.dtype.is_float):
                 return None
             is_narrow = result.dtype.bits < min(source.dtype.bits, 32)
-            return replace(route, is_guarded=True) if is_narrow else route
+            loses_sign = result.dtype in _UNSIGNED and source.dtype not in _UNSIGNED
+            return replace(route, is_guarded=True) if is_narrow or loses_sign else route
         if not source.dtype.is_integer:
             return None
         if node.op_type == "Where" and slot:

@@ -129,6 +129,17 @@ def test_an_index_must_fit_at_every_combination_of_sizes(dims, ok):
     assert check(text, value="ids=0..3", dim=dims).ok is ok
 
 
+@pytest.mark.parametrize(
+    ("steps", "given"),
+    [
+        ("picks = Mul(ids, ids)", "4..4"),
+        ("u = Cast<to=12>(ids)  back = Cast<to=7>(u)  picks = Abs(back)", "-2..2"),
+    ],
+)
+def test_values_that_may_leave_the_table_do_not_pass(steps, given):
+    assert not check(lookup(steps), value={"ids": given}, strict=True).ok
+
+
 def test_a_table_whose_size_the_data_decides_is_not_decided():
     text = """g (int64[n] ids, float[10] x, bool[10] keep) => (y) {
       table = Compress(x, keep)  y = Gather(table, ids) }"""
