@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NoReturn, TypeAlias, cast
 
@@ -303,6 +303,20 @@ def _order(condition: Compare | Junction) -> tuple[Any, ...]:
     if isinstance(condition, Compare):
         return (0, condition.difference.order, condition.relation)
     return (1, condition.needs_all, [*map(_order, condition.parts)])
+
+
+def conjuncts(condition: Condition) -> Sequence[Condition]:
+    """Return the conditions of which `condition` needs all."""
+    if isinstance(condition, Junction) and condition.needs_all:
+        return condition.parts
+    return [condition]
+
+
+def alternatives(condition: Condition) -> Sequence[Condition]:
+    """Return the conditions of which `condition` needs at least one."""
+    if isinstance(condition, Junction) and not condition.needs_all:
+        return condition.parts
+    return [condition]
 
 
 def comparisons(condition: Condition) -> Iterator[Compare]:

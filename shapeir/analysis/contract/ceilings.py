@@ -5,8 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 
-from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, evaluate, ge, symbol, symbols_in
-from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Origin,
+    Symbol,
+    bounds,
+    evaluate,
+    ge,
+    le,
+    symbol,
+    symbols_in,
+)
+from shapeir.dims.conditions import Compare, Relation, conjuncts
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.solving import solve
 from shapeir.dims.substitution import Substitution
@@ -16,19 +27,18 @@ _MAX_DIMS = 8
 
 def ceilings(condition: Condition) -> Iterator[Condition]:
     """Yield what follows from `condition` and is about one dim, or is harder as any dim grows."""
-    if isinstance(condition, Junction) and condition.needs_all:
-        for part in condition.parts:
-            yield from ceilings(part)
-    elif isinstance(condition, Compare) and condition.relation is not Relation.NE:
-        difference = condition.difference
-        if difference.origin is not Origin.INPUT or len(difference.symbols) > _MAX_DIMS:
-            return
+    for part in conjuncts(condition):
+        if not isinstance(part, Compare) or part.relation is Relation.NE:
+            continue
+        difference = part.difference
+        if difference.origin is not Origin.INPUT:
+            continue
         if len(difference.symbols) == 1:
-            yield condition
-        elif all(isinstance(atom, Symbol) for atoms, _ in difference.terms for atom in atoms):
-            for sign in (1, -1) if condition.relation is Relation.EQ else (1,):
-                if all(sign * factor < 0 for _, factor in difference.terms):
-                    yield ge(sign * difference, 0)
+            yield part
+        elif is_rising(-difference):
+            yield ge(difference, 0)
+        elif part.relation is Relation.EQ and is_rising(difference):
+            yield le(difference, 0)
 
 
 def lowered(box: Mapping[str, IntegerSet], limits: Iterable[Condition]) -> dict[str, IntegerSet]:

@@ -12,9 +12,10 @@ from shapeir.analysis.contract.examples import breaking, outside
 from shapeir.analysis.contract.meaning import Broadcast, Meant, meant_clauses, note_on_sizes
 from shapeir.analysis.contract.phrasing import phrase
 from shapeir.analysis.contract.search import nearest
-from shapeir.analysis.contract.solution import Solution, alternatives, solve_clauses
+from shapeir.analysis.contract.solution import Solution, solve_clauses
 from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.dims import Condition, Origin, Symbol, any_of, negate, origin_of, symbols_in
+from shapeir.dims.conditions import alternatives
 from shapeir.dims.printing import display_condition, display_dim
 from shapeir.dims.sets import IntegerSet
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shapeir.analysis.contract.phrasing import phrase
-from shapeir.analysis.contract.solution import Solution, alternatives, solve_clauses, tidied
+from shapeir.analysis.contract.solution import Solution, solve_clauses, tidied
 from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.dims import Condition, Dim, Symbol, any_of, eq
-from shapeir.dims.conditions import Compare, Relation
+from shapeir.dims.conditions import Compare, Relation, alternatives
 from shapeir.dims.facts import Facts
 from shapeir.dims.printing import display_condition, display_name
 

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 
 from shapeir.analysis.contract.terms import Clause
 from shapeir.dims import Condition, Dim, Symbol, all_of, any_of, eq, ge, symbols_in
-from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
+from shapeir.dims.conditions import (
+    Compare,
+    Junction,
+    Relation,
+    alternatives,
+    comparisons,
+    conjuncts,
+)
 from shapeir.dims.expr import Apply, Function
 from shapeir.dims.facts import Facts
 
@@ -50,7 +57,7 @@ def solve_clauses(facts: Facts, clauses: Iterable[Clause]) -> Solution:
     for _ in range(_MAX_ROUNDS):
         count, pending, solution.remaining = solution.facts.count, solution.remaining, []
         for clause in pending:
-            for part in _conjuncts(solution.facts.reduce(clause.condition)):
+            for part in conjuncts(solution.facts.reduce(clause.condition)):
                 if (reduced := solution.facts.reduce(part)) is not True:
                     _take(solution, clause.restated(reduced))
         if solution.facts.count == count and not _untangle(solution):
@@ -66,7 +73,7 @@ def _untangle(solution: Solution) -> bool:
     facts, progress = solution.facts.copy(), False
     for index, clause in enumerate(solution.remaining[:_MAX_COMPARED]):
         reduced = facts.reduce(clause.condition)
-        is_plain = all(len(symbols_in(part)) == 1 for part in _conjuncts(reduced))
+        is_plain = all(len(symbols_in(part)) == 1 for part in conjuncts(reduced))
         if reduced != clause.condition and (
             is_plain or _length(reduced) < _length(clause.condition)
         ):
@@ -77,19 +84,6 @@ def _untangle(solution: Solution) -> bool:
 
 def _length(condition: Condition) -> int:
     return sum(comparison.difference.size for comparison in comparisons(condition))
-
-
-def alternatives(condition: Condition) -> Sequence[Condition]:
-    """Return the conditions of which `condition` needs at least one."""
-    if isinstance(condition, Junction) and not condition.needs_all:
-        return condition.parts
-    return [condition]
-
-
-def _conjuncts(condition: Condition) -> Sequence[Condition]:
-    if isinstance(condition, Junction) and condition.needs_all:
-        return condition.parts
-    return [condition]
 
 
 def _take(solution: Solution, clause: Clause) -> None:

@@ -10,7 +10,7 @@ from shapeir.analysis.contract.samples import with_values_as_dims
 from shapeir.analysis.contract.terms import Clause, Terms
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Condition, Dim, Origin, Symbol, all_of, any_of, eq, negate, symbols_of
-from shapeir.dims.conditions import Compare, Junction, Relation
+from shapeir.dims.conditions import Compare, Relation, alternatives, conjuncts
 from shapeir.dims.sets import IntegerSet
 
 
@@ -71,16 +71,10 @@ def implied_ties(clauses: Iterable[Clause]) -> dict[str, Dim]:
 
 
 def _sums(condition: Condition) -> Iterator[tuple[Symbol, Dim]]:
-    if isinstance(condition, Junction) and condition.needs_all:
-        for part in condition.parts:
-            yield from _sums(part)
-        return
-    options = condition.parts if isinstance(condition, Junction) else (condition,)
-    for option in options:
-        for dim, formula in definitions(option):
-            if _is_sum(formula):
-                allowed = (option, eq(dim, 1), eq(formula, 1))
-                if all(other in allowed for other in options):
+    for options in map(alternatives, conjuncts(condition)):
+        for option in options:
+            for dim, formula in definitions(option):
+                if _is_sum(formula) and {*options} <= {option, eq(dim, 1), eq(formula, 1)}:
                     yield dim, formula
 
 
