@@ -14,7 +14,7 @@ from typing import NamedTuple
 from shapeir.dims import Dim, divisible, eq, product, total
 from shapeir.dims.division import exact_quotient
 from shapeir.graph import Node
-from shapeir.inference import AxisMap, Trait, Use, Value, Whole
+from shapeir.inference import Axis, AxisMap, Trait, Use, Value, Whole
 from shapeir.inference.axes import Link, Term, regrouped
 from shapeir.inference.definitions import Definitions
 
@@ -62,6 +62,14 @@ def is_placed(axes: AxisMap, link: Link) -> bool:
     """Return whether an input axis becomes a part of the output's, as in a Concat or a Pad."""
     term = axes.input(link.input)
     return not isinstance(term, Whole) and term[link.axis].use is Use.SHIFTED
+
+
+def indexed_axes(axes: AxisMap | None) -> Iterator[tuple[int, int, Axis]]:
+    """Yield each input axis on which indices pick positions, after its slot and its position."""
+    for slot, term in enumerate(axes.inputs if axes else ()):
+        for index, axis in enumerate(() if isinstance(term, Whole) else term):
+            if axis.by is not None:
+                yield slot, index, axis
 
 
 def quotient(whole: Dim, part: Dim) -> Dim | None:

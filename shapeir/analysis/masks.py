@@ -15,6 +15,7 @@ from shapeir.analysis.contract.indices import IndexFlow
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Symbol
 from shapeir.graph import Node
+from shapeir.inference import Use, Whole
 from shapeir.inference.control import closure
 from shapeir.tensor import DType
 
@@ -196,14 +197,21 @@ def _fills(inference: Inference, name: str) -> bool:
     return any(c is not None and c.dtype.kind == "f" and (c <= MASK_FILL).any() for c in constants)
 
 
+def stepped_axis(inference: Inference, node: Node, slot: int) -> int | None:
+    """Return the axis of its first input that a node runs along, if `slot` is `sequence_lens`."""
+    is_lengths = "sequence_lens" in inference.definitions.input_names(node)[slot : slot + 1]
+    axes = inference.axes(node) if is_lengths else None
+    if axes is None or isinstance(term := axes.input(0), Whole):
+        return None
+    return next((index for index, axis in enumerate(term) if axis.use is Use.MIXED), None)
+
+
 def _limited(inference: Inference, name: str) -> list[Dim]:
     """Return the sizes of the axes whose positions are compared with an input, or end at it."""
     found: list[Dim] = []
     for node, slot, _ in IndexFlow(inference, name).uses:
-        rule = inference.rules.rule(node.domain, node.op_type, node.opset or 1)
-        if rule and "sequence_lens" in rule.parameters.inputs[slot : slot + 1]:
-            steps = inference.axis_flow.dims(node.inputs[0])
-            found += steps[node.attribute("layout") or 0 :][:1]
+        if (axis := stepped_axis(inference, node, slot)) is not None:
+            found.append(inference.axis_flow.dims(node.inputs[0])[axis])
         elif node.op_type in _ORDERS and inference.dependence.is_from_sizes(node.inputs[1 - slot]):
             sizes = inference.axis_flow.dims(node.inputs[1 - slot])
             found += [dim for dim in sizes if dim != 1][-1:]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.analysis.contract.indices import IndexFlow, input_axes
+from shapeir.analysis.axes import indexed_axes
+from shapeir.analysis.contract.indices import IndexFlow
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.ranges import value_ranges
 from shapeir.dims import Dim, all_of, bounds, ge, lt
@@ -32,7 +33,7 @@ def unfollowed_values(analyses: Analyses) -> Mapping[str, str]:
 
 def _doubts(analyses: Analyses, node: Node, flow: IndexFlow) -> Iterator[bool]:
     inference = analyses.inference
-    for table, index, axis in input_axes(inference, node) if inference.runs(node) else ():
+    for table, index, axis in indexed_axes(inference.axes(node)) if inference.runs(node) else ():
         if axis.use is Use.INDEXED and axis.label is not None and axis.by is not None:
             indices = node.inputs[axis.by]
             if flow.is_influenced(indices):

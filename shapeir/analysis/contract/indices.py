@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from shapeir.analysis.axes import indexed_axes
 from shapeir.analysis.contract.routes import Route
 from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.shapes import Inference
 from shapeir.dims import Dim, Origin, bounds, origin_of
 from shapeir.graph import Node
 from shapeir.graph.tensors import TensorUse
-from shapeir.inference import Axis, Trait, Use, Whole
+from shapeir.inference import Trait, Use, Whole
 from shapeir.inference.control import Transfer
 from shapeir.tensor import DType
 
@@ -38,14 +39,6 @@ class Lookup:
         """Whether it limits the values, in a way that the sizes of the inputs decide."""
         offsets = (self.route.offset, *(bend.offset for bend in self.route.bends))
         return self.is_strict and origin_of(self.size, *offsets) is Origin.INPUT
-
-
-def input_axes(inference: Inference, node: Node) -> Iterator[tuple[int, int, Axis]]:
-    """Yield each declared axis of a node's inputs, after its slot and its position."""
-    axes = inference.axes(node)
-    for slot, term in enumerate(axes.inputs if axes else ()):
-        for index, axis in enumerate(() if isinstance(term, Whole) else term):
-            yield slot, index, axis
 
 
 class IndexFlow:
@@ -141,7 +134,7 @@ class IndexFlow:
             if not is_integer or Trait.ELEMENTWISE in inference.traits(node):
                 continue
             axes = inference.axes(node)
-            for table, index, axis in input_axes(inference, node):
+            for table, index, axis in indexed_axes(axes):
                 if not axes or axis.by != slot:
                     continue
                 is_ours = axis.column is None or route.columns is None

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.analysis.contract.indices import IndexFlow, Lookup, input_axes
+from shapeir.analysis.axes import indexed_axes
+from shapeir.analysis.contract.indices import IndexFlow, Lookup
+from shapeir.analysis.masks import stepped_axis
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.trials import axis_key
@@ -19,7 +21,6 @@ from shapeir.dims import Dim, Symbol
 from shapeir.dims.substitution import Substitution
 from shapeir.errors import OptionError
 from shapeir.graph import Node
-from shapeir.inference import Use
 from shapeir.inference.values import Unpadded
 from shapeir.tensor import DType, MapType, OptionalType, SequenceType, TensorShape, Type
 
@@ -37,7 +38,7 @@ _TAKE_LENGTHS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "
 
 def indexes_by_data(inference: Inference, node: Node) -> bool:
     """Return whether a node takes indices that no contract can vouch for."""
-    slots = {axis.by for _, _, axis in input_axes(inference, node)}
+    slots = {axis.by for _, _, axis in indexed_axes(inference.axes(node))}
     indices = (inference.value(name) for slot, name in enumerate(node.inputs) if slot in slots)
     spans = [value.span for value in indices if value.shape.dtype.is_integer]
     return any(not (span and span.attained) for span in spans)
@@ -175,12 +176,8 @@ class Feeder:
 
     def _steps(self, node: Node, slot: int) -> int | None:
         """Return the size of the axis that a node runs along, if `slot` is its `sequence_lens`."""
-        rule = self._inference.rules.rule(node.domain, node.op_type, node.opset or 1)
-        if rule and "sequence_lens" in rule.parameters.inputs[slot : slot + 1]:
-            for other, index, axis in input_axes(self._inference, node):
-                if other == 0 and axis.use is Use.MIXED:
-                    return self._axis(node.inputs[0], index)
-        return None
+        axis = stepped_axis(self._inference, node, slot)
+        return None if axis is None else self._axis(node.inputs[0], axis)
 
     def _padded_length(self, name: str, lengths: TensorShape) -> int:
         """Return the size of the first dynamic axis after the batch, in an input of that batch."""

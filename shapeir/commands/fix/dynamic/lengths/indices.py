@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.analysis.axes import quotient
+from shapeir.analysis.axes import indexed_axes, quotient
 from shapeir.commands.fix.dynamic.lengths.demands import pull
 from shapeir.commands.fix.dynamic.lengths.plan import (
     Factors,
@@ -21,23 +21,14 @@ from shapeir.commands.fix.dynamic.lengths.plan import (
 from shapeir.commands.fix.dynamic.lengths.scalars import Scalars
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
-from shapeir.inference import Trait, Whole
+from shapeir.inference import Trait
 from shapeir.inference.axes import Axis
-
-
-def indexed_axes(plan: Plan, node: Node) -> Iterator[tuple[int, int, Axis]]:
-    """Yield each slot and axis that is picked from, and which indices do that."""
-    axes = plan.frozen.axes(node)
-    for slot, term in enumerate(axes.inputs if axes else ()):
-        for index, axis in enumerate(() if isinstance(term, Whole) else term):
-            if axis.by is not None:
-                yield slot, index, axis
 
 
 def grow_with_indices(plan: Plan, node: Node, scalars: Scalars) -> None:
     """Have an axis grow if its indices are positions on a dynamic axis of the same old size."""
     frozen, old = plan.frozen, plan.old
-    for slot, index, axis in indexed_axes(plan, node):
+    for slot, index, axis in indexed_axes(plan.frozen.axes(node)):
         tensor, indices = node.inputs[slot], node.inputs[axis.by or 0]
         size, found = plan.dims(tensor)[index], set[Factors]()
         if factors := plan.grown(tensor).get(index):
@@ -80,7 +71,7 @@ def _grow_search(plan: Plan, indices: str, factors: Factors) -> None:
 
 def growing_indices(plan: Plan, node: Node) -> tuple[int, Wanted] | None:
     """Return constant indices that cover a dynamic axis, as frames do. Refuse doubtful ones."""
-    for slot, index, axis in indexed_axes(plan, node):
+    for slot, index, axis in indexed_axes(plan.frozen.axes(node)):
         by = axis.by or 0
         factors = plan.grown(node.inputs[slot]).get(index)
         if not factors or node.inputs[by] in plan.values or (node, by) in plan.demands.tables:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from shapeir.commands.fix.dynamic.lengths import indices
+from shapeir.analysis.axes import indexed_axes
 from shapeir.commands.fix.dynamic.lengths.demands import pull
 from shapeir.commands.fix.dynamic.lengths.plan import (
     Factors,
@@ -77,7 +77,7 @@ def _refuse_weights(plan: Plan, node: Node, slot: int, axis: int, dim: Dim) -> N
     is_summed = axes and not axes.targets(slot, axis) and len(node.inputs) < 4
     is_stored = frozen.value(name).shape.dtype.is_float
     if Trait.CHANNELS_FIRST in traits or (
-        is_summed and is_stored and not any(indices.indexed_axes(plan, node))
+        is_summed and is_stored and not any(indexed_axes(plan.frozen.axes(node)))
     ):
         raise refusal(node, f"has the weights '{name}' for one size of {dim}")
 

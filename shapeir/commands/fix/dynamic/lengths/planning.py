@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 
+from shapeir.analysis.axes import indexed_axes
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.constants import Constants
 from shapeir.commands.fix.dynamic.frozen import operator_of
@@ -103,7 +104,7 @@ class Planner:
         self._scalars.follow(node)
         if operator == "Concat":
             self._remember_joins(node)
-        is_indexing = any(indices.indexed_axes(plan, node))
+        is_indexing = any(indexed_axes(plan.frozen.axes(node)))
         if is_indexing:
             indices.grow_with_indices(plan, node, self._scalars)
         self._late.append(node)
