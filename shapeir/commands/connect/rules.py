@@ -7,10 +7,11 @@ from shapeir.findings.operators import DIM_MISMATCH, DTYPE_MISMATCH, RANK_MISMAT
 from shapeir.graph.declarations import fixed_type
 from shapeir.inference.values import Contents, Value
 from shapeir.plugin import Op, TensorShape, Trait, rule
-from shapeir.tensor import OptionalType, Type, describe
+from shapeir.tensor import MapType, OptionalType, SequenceType, Type, describe
 from shapeir.tensor.containers import VARIES, innermost
 
 DOMAIN = "shapeir.chain"
+_WRAPPERS = (SequenceType, OptionalType)
 
 
 def _same_contents(op: Op, x: Value) -> Contents:
@@ -33,9 +34,9 @@ def connection(op: Op, x: Type, *, declared: str, source: str, target: str) -> T
         wanted = wanted.element
     given, needed = innermost(x), innermost(wanted)
     but = f"for {target}, but {source} is {describe(x)}"
-    if type(x) is not type(wanted):
-        if x == TensorShape(None):  # nothing is known of it, not even that it is a tensor
-            return x
+    if x == TensorShape(None) and not isinstance(wanted, TensorShape):
+        return x
+    if not _are_held_alike(x, wanted):
         op.fail(f"{describe(wanted)} {but}", code=DTYPE_MISMATCH)
     if given.dtype and needed.dtype and given.dtype != needed.dtype:
         op.fail(f"{needed.dtype} {but}", code=DTYPE_MISMATCH)
@@ -49,6 +50,16 @@ def connection(op: Op, x: Type, *, declared: str, source: str, target: str) -> T
                 need = f"{fixed} on axis {axis} of {target}, but {source} has {{}}"
                 op.require(eq(size, fixed), need, size, code=DIM_MISMATCH)
     return OptionalType(x) if is_wrapped else x
+
+
+def _are_held_alike(given: Type, wanted: Type) -> bool:
+    """Return whether two types have the same containers around their tensors."""
+    if isinstance(given, MapType) and isinstance(wanted, MapType):
+        return given.key == wanted.key and _are_held_alike(given.value, wanted.value)
+    if isinstance(given, _WRAPPERS) and isinstance(wanted, _WRAPPERS):
+        return type(given) is type(wanted) and _are_held_alike(given.element, wanted.element)
+    is_unknown = given == TensorShape(None)  # it need not even be a tensor
+    return is_unknown or type(given) is type(wanted)
 
 
 @rule("SharedDim", domain=DOMAIN, containers=True, axes="-, - -> ")

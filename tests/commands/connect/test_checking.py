@@ -191,3 +191,11 @@ def test_a_dim_of_the_next_step_has_one_spelling(capsys):
     assert main(["check", "D.onnx", "--connect", "D.onnx:q*=D.onnx:p*"]) == 0
     out = capsys.readouterr().out
     assert out.count("next:n") == out.count("(next:n)") > 1
+
+
+@pytest.mark.parametrize(("taken", "status"), [("seq(float[n])", 0), ("float[n]", 1)])
+def test_containers_must_fit_at_each_depth(check, taken, status):
+    nodes = "s = SequenceConstruct(x)  hidden = Optional(s)"
+    save("A.onnx", f"(float[n] x) => (optional(seq(float[n])) hidden) {{ {nodes} }}")
+    save("B.onnx", f"(optional({taken}) memory) => (bool y) {{ y = OptionalHasElement(memory) }}")
+    assert check(*PAIR)[0] == status
