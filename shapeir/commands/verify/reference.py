@@ -90,7 +90,8 @@ def compare_runs(
     comparison = MeasuredComparison(
         inference, run, reference, tolerance.following(inference), noise
     )
-    return comparison.on(Variety(inference, (*MEANINGFUL, Variation.LEFT_PADDED), other), trials)
+    variations = (*MEANINGFUL, Variation.LEFT_PADDED, Variation.TWOS)
+    return comparison.on(Variety(inference, variations, other), trials)
 
 
 def divergence_from(

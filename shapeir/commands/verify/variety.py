@@ -45,6 +45,7 @@ class Variation(StrEnum):
     EMPTY_MASKS = "masks and lengths of 0"
     LEFT_PADDED = "padding on the left"
     RESERVED = "the first ids of a table"
+    TWOS = "2 for an integer of no known use"
 
 
 ORDINARY = (Variation.USUAL, Variation.VARIED)
@@ -318,6 +319,13 @@ def _integers(source: _Input) -> Any:
     return source.in_turn([*source.compared, *_SMALL_INTEGERS])
 
 
+def _twos(source: _Input) -> Any:
+    """A time step or a count is otherwise always 1, which hides what is done with it."""
+    array = source.array
+    is_free = source.is_integer and not source.indices and array.ndim <= 1
+    return 1 + source.coin() if is_free and (array == 1).all() else None
+
+
 _Maker: TypeAlias = Callable[[_Input], Any]
 """Returns values that broadcast to the input's shape, or None to leave the input as it is."""
 
@@ -335,6 +343,7 @@ _MAKERS: Mapping[Variation, _Maker] = {
     Variation.THRESHOLDS: _at_thresholds,
     Variation.MISSING: _missing,
     Variation.INTEGERS: _integers,
+    Variation.TWOS: _twos,
     Variation.HOLES: lambda source: source.in_turn([0, 1, 1]) if source.is_mask else None,
     Variation.LEFT_PADDED: _left_padded,
     Variation.EMPTY_MASKS: lambda source: 0 if source.is_mask or source.is_integer else None,

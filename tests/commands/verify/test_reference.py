@@ -130,3 +130,10 @@ def test_a_reference_may_give_one_tensor_as_two_outputs():
     ours = model("g (float[n] x) => (float[n] a, float[n] b) { a = Neg(x)  b = Relu(x) }")
     theirs = model("g (float[n] x) => (float[n] z, float[n] z) { z = Relu(x) }")
     assert "output 'a' differs" in shapeir.verify(ours, theirs).findings[0].message
+
+
+@pytest.mark.parametrize("kind", ["int64", "int64[1]"])
+def test_a_lone_integer_is_not_always_1(kind):
+    signature = f"(float[n] x, {kind} step) => (float[n] y)"
+    ours, theirs = (f"f = Cast<to=1>(step)  y = {operator}(x, f)" for operator in ("Mul", "Div"))
+    assert "with 2 for an integer" in against(signature, ours, theirs)[0].message
