@@ -7,10 +7,10 @@ from math import floor, isfinite
 from shapeir.analysis.contract.terms import format_sizes
 from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.backends.comparison import BackendResult
-from shapeir.commands.verify.divergence import as_json
+from shapeir.commands.verify.divergence.wording import as_json
 from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.precision import Fate, Misfit, Precision
-from shapeir.commands.verify.properties.outcome import Outcome
+from shapeir.commands.verify.properties.experiments import Outcome
 from shapeir.commands.verify.verifier import Result, Verification
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document

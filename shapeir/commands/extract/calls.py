@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -54,8 +55,7 @@ def extract(
     """
     target = Output.of(output, is_model=True)
     if isinstance(model, onnx.ModelProto):  # a plugin's pass may edit it
-        given, model = model, onnx.ModelProto()
-        model.CopyFrom(given)
+        model = deepcopy(model)
     report = checked(read_model(model), Settings.of(options))
     guard_saving(report.graph, target)
     return extracted(published(report), target.path, _names(inputs), _names(outputs))

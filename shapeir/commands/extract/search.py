@@ -76,11 +76,10 @@ def _around(
 ) -> list[Node]:
     """Return the seeds and those nodes `among` some that are joined to them, the nearest first."""
 
-    def neighbours(key: str) -> Iterator[str]:
-        node = graph.node(key)
+    def neighbours(node: Node) -> Iterator[Node]:
         near = [graph.producers.get(tensor) for tensor in (*node.inputs, *node.captures)]
         if also_forward:
             near += (reader for tensor in node.outputs for reader in graph.readers(tensor))
-        return (other.key for other in near if other and other in among)
+        return (other for other in near if other and other in among)
 
-    return [*map(graph.node, closure((node.key for node in seeds), neighbours))]
+    return closure(seeds, neighbours)

@@ -176,8 +176,9 @@ class Feeder:
 
     def _steps(self, node: Node, slot: int) -> int | None:
         """Return the size of the axis that a node runs along, if `slot` is its `sequence_lens`."""
-        axis = stepped_axis(self._inference, node, slot)
-        return None if axis is None else self._axis(node.inputs[0], axis)
+        if (axis := stepped_axis(self._inference, node, slot)) is None:
+            return None
+        return self._number(self._inference.value(node.inputs[0]).shape[axis], 1)
 
     def _padded_length(self, name: str, lengths: TensorShape) -> int:
         """Return the size of the first dynamic axis after the batch, in an input of that batch."""
@@ -188,12 +189,6 @@ class Feeder:
                     return self._number(dynamic[0] if dynamic else kind[1], 1)
         return 1
 
-    def _axis(self, tensor: str, axis: int) -> int:
-        return self._number(self._inference.value(tensor).shape[axis], 1)
-
     def _number(self, dim: Dim | None, default: int) -> int:
-        size = None if dim is None else Substitution(self._size)(dim)
+        size = None if dim is None else Substitution.of(self._sizes)(dim)
         return size if isinstance(size, int) else default
-
-    def _size(self, unknown: Symbol) -> Dim:
-        return self._sizes.get(unknown.name, unknown)

@@ -112,7 +112,7 @@ def _distances(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.float64]:
     if {ours.dtype.kind, theirs.dtype.kind} <= {*"iu"}:
         first, second = ours.astype(np.uint64), theirs.astype(np.uint64)
         return np.where(ours > theirs, first - second, second - first).astype(float)
-    return np.abs(np.subtract(ours, theirs, dtype=float))
+    return np.asarray(abs(np.subtract(ours, theirs, dtype=float)))
 
 
 def _sums(ours: NDArray[Any], theirs: NDArray[Any], errors: NDArray[Any]) -> _Sums:

@@ -35,10 +35,6 @@ class Peak:
         return f" at {format_sizes(self.sizes)}" if self.sizes else ""
 
 
-class _NotMeasuredError(Exception):
-    """The peak cannot be measured. The message says why."""
-
-
 def judge_peak(
     inference: Inference, tensor_bytes: Dim, budget: int, real: Sequence[Arrays]
 ) -> tuple[Peak | None, list[Finding]]:
@@ -47,10 +43,10 @@ def judge_peak(
     planner = Planner(inference)
     try:
         if sys.platform != "linux":
-            raise _NotMeasuredError("that works only on Linux")
+            raise RunError("that works only on Linux")
         trials = [*map(planner.given, real)] or [_worst_trial(planner, tensor_bytes)]
         peaks = [_measure(inference, trial, budget) for trial in trials]
-    except (_NotMeasuredError, RunError) as reason:
+    except RunError as reason:
         return None, [UNDECIDED_BUDGET.at(None, f"peak memory was not measured: {reason}")]
     peak = max(peaks, key=lambda measured: measured.bytes)
     if peak.bytes <= budget:
@@ -66,17 +62,17 @@ def judge_peak(
 def _worst_trial(planner: Planner, tensor_bytes: Dim) -> Trial:
     worst = worst_case(planner.contract, tensor_bytes)
     if worst.open_dims:
-        raise _NotMeasuredError(
+        raise RunError(
             f"there is no upper limit for {listed(worst.open_dims)}; give sizes with --dim, or "
             "--inputs"
         )
     if worst.reached > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2:
-        raise _NotMeasuredError(
+        raise RunError(
             f"the tensors alone take {byte_size(worst.reached)}, "
             "which is over half of this machine's memory"
         )
     if (sizes := planner.sampler.near({}, worst.sizes)) is None:
-        raise _NotMeasuredError("no sizes were found at which to run the model")
+        raise RunError("no sizes were found at which to run the model")
     return Trial(SampleKind.EDGE, sizes)
 
 

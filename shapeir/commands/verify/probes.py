@@ -6,7 +6,7 @@ A trace is int64: a negative mark and then dims for each tensor, in an order tha
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
@@ -17,7 +17,7 @@ from onnx import helper
 
 from shapeir.analysis.shapes import Inference
 from shapeir.graph import Body, Node
-from shapeir.graph.functions import domain_of
+from shapeir.graph.functions import all_nodes, domain_of
 from shapeir.tensor import SequenceType, TensorShape, Type
 
 ENTER, LEAVE = -1, -2
@@ -44,13 +44,9 @@ class Probed:
     dtype: int = _INT64  # of the trace
 
     def __init__(self, inference: Inference) -> None:
-        self._inference, source = inference, inference.graph.file.proto
-        self._prefix = _unused_prefix(
-            [*inference.graph.producers, *(f.name for f in source.functions)]
-        )
-        self._numbers = count()
+        self._inference, self.model = inference, deepcopy(inference.graph.file.proto)
+        self._names = unused_names(inference, self.model)
         self.probes: list[Probe] = []
-        self.model = deepcopy(source)
         import_default(self.model, inference)
         graph = self.model.graph
         self.trace = self._joined(graph, self._instrument(inference.graph.main, graph))
@@ -70,8 +66,7 @@ class Probed:
         parts: list[str] = []
         results = {output if isinstance(output, str) else output.name for output in scope.output}
         for node in body.nodes:
-            copy = onnx.NodeProto()
-            copy.CopyFrom(node.proto)
+            copy = deepcopy(node.proto)
             copy.name = node.key.encode(errors="replace").decode()
             names = [*copy.output]
             parts += self._descend(node, copy, scope)
@@ -104,7 +99,7 @@ class Probed:
         if not node.bodies:
             return []
         graphs = {field.name: field.g for field in copy.attribute if field.name in node.bodies}
-        trace, control = self._name(), self._inference.control.of(node)
+        trace, control = next(self._names), self._inference.control.of(node)
         if node.is_function_call:
             self._call(node.bodies[""], copy, trace)
         elif control.branches:
@@ -121,9 +116,8 @@ class Probed:
     def _call(self, body: Body, call: onnx.NodeProto, trace: str) -> None:
         """Give a call a function of its own, since each call has its own shapes."""
         assert isinstance(body.proto, onnx.FunctionProto)
-        function = onnx.FunctionProto()
-        function.CopyFrom(body.proto)
-        call.op_type = function.name = self._name()
+        function = deepcopy(body.proto)
+        call.op_type = function.name = next(self._names)
         del call.attribute[:], function.attribute[:], function.attribute_proto[:]  # bound already
         import_default(function, self._inference)
         result = self._joined(function, self._instrument(body, function))
@@ -135,7 +129,7 @@ class Probed:
         self, body: Body, graph: onnx.GraphProto, loop: onnx.NodeProto, trace: str, scope: Scope
     ) -> None:
         """Carry the trace through the loop as its first variable."""
-        so_far, parts = self._name(), self._instrument(body, graph)
+        so_far, parts = next(self._names), self._instrument(body, graph)
         marked = [so_far, self._constant(graph, ENTER), *parts, self._constant(graph, LEAVE)]
         graph.input.insert(2, self._vector(so_far))
         graph.output.insert(1, self._vector(self._joined(graph, marked)))
@@ -154,12 +148,9 @@ class Probed:
         return helper.make_tensor_value_info(name, self.dtype, [None])
 
     def _add(self, scope: Scope, op_type: str, *inputs: str, **attributes: Any) -> str:
-        name = self._name()
+        name = next(self._names)
         scope.node.append(helper.make_node(op_type, inputs, [name], **attributes))
         return name
-
-    def _name(self) -> str:
-        return f"{self._prefix}{next(self._numbers)}"
 
 
 def import_default(owner: onnx.ModelProto | onnx.FunctionProto, inference: Inference) -> None:
@@ -169,6 +160,8 @@ def import_default(owner: onnx.ModelProto | onnx.FunctionProto, inference: Infer
         owner.opset_import.append(helper.make_opsetid("", version))
 
 
-def _unused_prefix(names: Iterable[str | bytes]) -> str:
-    taken = {name.rstrip("0123456789") for name in names if isinstance(name, str)}
-    return next(prefix for n in count() if (prefix := f"shapeir_{n}_") not in taken)
+def unused_names(inference: Inference, model: onnx.ModelProto) -> Iterator[str]:
+    """Yield names for new tensors and functions in a copy of a model."""
+    taken = {name for node in all_nodes(model) for name in node.output}
+    taken.update(inference.graph.producers, (function.name for function in model.functions))
+    return (name for number in count() if (name := f"shapeir_{number}") not in taken)

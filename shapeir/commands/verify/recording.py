@@ -40,7 +40,7 @@ class Recording:
         self.refusals: Mapping[Node, SessionError] = {}  # the nodes that a backend could not run
         self._stored: dict[Observed, Stored] = {}
         self._folder = TemporaryDirectory(prefix="shapeir-")
-        self._path = Path(self._folder.name, "values").absolute()
+        self.path = Path(self._folder.name, "values").absolute()
 
     def array(self, entry: Observed) -> NDArray[Any]:
         """Read an entry's values. Nothing is cached, and the array may be read-only."""
@@ -50,38 +50,22 @@ class Recording:
     def add(self, tensor: str, array: NDArray[Any], trips: tuple[int, ...] = ()) -> Observed | None:
         """Keep a copy of an array of numbers as the next entry, or else set `failure`."""
         try:
-            return (
-                None if self.failure else self._list(tensor, trips, store_value(self._path, array))
-            )
+            stored = None if self.failure else store_value(self.path, array)
         except StorageError as error:
             self.failure = str(error)
             return None
+        return self.add_stored(tensor, trips, stored) if stored else None
 
-    def run(
-        self,
-        inference: Inference,
-        feeds: Mapping[str, Any],
-        runtime: Runtime,
-        backend: Runtime | None = None,
-    ) -> None:
-        """Add the feeds, the weights and all that a model makes, as far as the run gets."""
-        stepper = Stepper(inference, runtime, self._path, self._list, backend)
-        self.refusals = stepper.refusals
-        try:
-            stepper.run(feeds)
-        except (RunError, StorageError) as error:
-            self.failure = str(error)
-
-    def close(self) -> None:
-        self._folder.cleanup()
-
-    def _list(self, tensor: str, trips: tuple[int, ...], stored: Stored) -> Observed | None:
+    def add_stored(self, tensor: str, trips: tuple[int, ...], stored: Stored) -> Observed | None:
         if not stored.is_numeric or stored.dtype not in ARRAY_DTYPES:
             return None
         dtype = np.dtype(helper.tensor_dtype_to_np_dtype(stored.dtype))
         entry = Observed(tensor, trips, stored.shape, dtype)
         self._stored[entry] = stored
         return entry
+
+    def close(self) -> None:
+        self._folder.cleanup()
 
     def __iter__(self) -> Iterator[Observed]:
         return iter(self._stored)
@@ -101,10 +85,17 @@ def record(
 ) -> Recording:
     """Run a model's nodes as they are, in onnxruntime or, as far as they go there, on a `backend`.
 
+    The recording has the feeds, the weights and all that the model makes, as far as the run gets.
     Recordings that share a `runtime` share its process and its sessions. It keeps its model.
     """
     with ExitStack() as unfinished, ExitStack() as own:
         recording = unfinished.enter_context(Recording())
-        recording.run(inference, feeds, runtime or own.enter_context(new_runtime()), backend)
+        runtime = runtime or own.enter_context(new_runtime())
+        stepper = Stepper(inference, runtime, recording.path, recording.add_stored, backend)
+        recording.refusals = stepper.refusals
+        try:
+            stepper.run(feeds)
+        except (RunError, StorageError) as error:
+            recording.failure = str(error)
         unfinished.pop_all()
     return recording

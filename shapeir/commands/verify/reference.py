@@ -10,7 +10,9 @@ import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Mismatch
-from shapeir.commands.verify.divergence import Dataflow, Divergence, follow, pair_by_values
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.locating import Divergence, follow
+from shapeir.commands.verify.divergence.pairing import pair_by_values
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.quantisation import allowed_noise
 from shapeir.commands.verify.real_inputs import numpy_dtype

@@ -7,13 +7,12 @@ is. That hides overflow, and values that vanish.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
 
 import onnx
 from onnx import helper
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.probes import Scope, import_default
+from shapeir.commands.verify.probes import Scope, import_default, unused_names
 from shapeir.graph.functions import nested_nodes, subgraphs
 from shapeir.tensor import DType, TensorShape
 
@@ -26,7 +25,7 @@ def round_float16(inference: Inference, model: onnx.ModelProto) -> None:
     """
     if not (results := _float16_results(inference)):
         return
-    names = _unused_names(inference, model)
+    names = unused_names(inference, model)
     for scope in reversed([*_scopes(model)]):  # inner ones first, since their owners are copied
         nodes = []
         for node in scope.node:
@@ -42,12 +41,6 @@ def round_float16(inference: Inference, model: onnx.ModelProto) -> None:
     import_default(model, inference)
     for function in model.functions:
         import_default(function, inference)
-
-
-def _unused_names(inference: Inference, model: onnx.ModelProto) -> Iterator[str]:
-    taken = {name for scope in _scopes(model) for node in scope.node for name in node.output}
-    taken.update(inference.graph.producers)
-    return (name for n in count() if (name := f"shapeir_rounded_{n}") not in taken)
 
 
 def _float16_results(inference: Inference) -> set[tuple[str, str]]:

@@ -15,7 +15,8 @@ from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import IS_DISCRETE, Agreement
 from shapeir.commands.verify.backends.choosing import Backend
 from shapeir.commands.verify.backends.comparison import BackendResult, compare_on
-from shapeir.commands.verify.divergence import Divergence, placed
+from shapeir.commands.verify.divergence.locating import Divergence
+from shapeir.commands.verify.divergence.wording import placed
 from shapeir.commands.verify.extremes import Extremes, ExtremesProbed
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.finiteness import non_finite_finding
@@ -24,8 +25,7 @@ from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.precision import Precision, include, judge_precision
 from shapeir.commands.verify.probes import Probe
 from shapeir.commands.verify.properties.breaks import Break
-from shapeir.commands.verify.properties.experiments import Subject
-from shapeir.commands.verify.properties.outcome import Outcome
+from shapeir.commands.verify.properties.experiments import Outcome, Subject
 from shapeir.commands.verify.properties.runner import Runner
 from shapeir.commands.verify.pytorch import is_module
 from shapeir.commands.verify.quantisation import allowed_noise, expected_noise, is_same_quantisation

@@ -11,13 +11,13 @@ from shapeir.analysis.contract.samples import SampleKind
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.backends.comparison import BackendResult
-from shapeir.commands.verify.divergence import Divergence
+from shapeir.commands.verify.divergence.locating import Divergence
 from shapeir.commands.verify.feeds import Feeder, indexes_by_data
 from shapeir.commands.verify.judging import Judge
 from shapeir.commands.verify.peak import Peak
 from shapeir.commands.verify.precision import Precision
 from shapeir.commands.verify.probes import Probed
-from shapeir.commands.verify.properties.outcome import Outcome
+from shapeir.commands.verify.properties.experiments import Outcome
 from shapeir.commands.verify.real_inputs import ASK_FOR_INPUTS, Arrays
 from shapeir.commands.verify.reference import ErrorTrace
 from shapeir.commands.verify.runtime import Ending, Runtime, SessionError

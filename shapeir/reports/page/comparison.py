@@ -9,8 +9,7 @@ from typing import Any
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.calls import Request, chosen_outputs
-from shapeir.commands.verify.divergence import Divergence
-from shapeir.commands.verify.divergence.locating import Step
+from shapeir.commands.verify.divergence.locating import Divergence, Step
 from shapeir.commands.verify.divergence.wording import MOST_RELATED, relation
 from shapeir.commands.verify.real_inputs import each_of
 from shapeir.commands.verify.verifier import Verification

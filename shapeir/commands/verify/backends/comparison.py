@@ -16,7 +16,8 @@ from shapeir.commands.verify.backends import OPENVINO
 from shapeir.commands.verify.backends.choosing import TARGETS, Backend
 from shapeir.commands.verify.backends.locating import divergence_on, failing_node, in_new_session
 from shapeir.commands.verify.backends.pace import MAX_SECONDS, Pace
-from shapeir.commands.verify.divergence import Divergence, placed
+from shapeir.commands.verify.divergence.locating import Divergence
+from shapeir.commands.verify.divergence.wording import placed
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.measuring import MeasuredComparison
 from shapeir.commands.verify.quantisation import allowed_noise

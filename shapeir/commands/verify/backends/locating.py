@@ -17,8 +17,10 @@ import numpy as np
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.backends.choosing import Backend
-from shapeir.commands.verify.divergence import Dataflow, Divergence, Pair, locate, relative_error
-from shapeir.commands.verify.divergence.locating import JUMP, Step, rounding_of
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.distance import relative_error
+from shapeir.commands.verify.divergence.locating import JUMP, Divergence, Step, locate, rounding_of
+from shapeir.commands.verify.divergence.pairing import Pair
 from shapeir.commands.verify.recording import Observed, Recording, record
 from shapeir.commands.verify.runtime import Ending, RunError, Runtime, SessionError, new_runtime
 from shapeir.commands.verify.sessions import Tensors

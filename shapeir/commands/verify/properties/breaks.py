@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapeir.analysis.shapes import Inference
-from shapeir.commands.verify.divergence import Dataflow, Divergence, Pair, locate, relative_error
-from shapeir.commands.verify.divergence.distance import is_quantised
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.distance import is_quantised, relative_error
+from shapeir.commands.verify.divergence.locating import Divergence, locate
+from shapeir.commands.verify.divergence.pairing import Pair
 from shapeir.commands.verify.divergence.wording import MOST_RELATED, earlier, gradual, share
 from shapeir.commands.verify.properties.experiments import Parts, Select
 from shapeir.commands.verify.properties.places import Places, Seen

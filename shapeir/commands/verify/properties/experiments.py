@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shapeir.analysis.batch import Batch
 from shapeir.analysis.shapes import Inference
+from shapeir.commands.verify.agreement import Agreement
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.properties.places import Seen
 from shapeir.commands.verify.sessions import Run, Tensors
@@ -63,6 +64,17 @@ class Plan:
     help: str | None = None
     needs_pad_id: Collection[str] = ()  # a break at a node with one of these tensors shows nothing
     keywords: Mapping[str, Any] = field(default_factory=dict)  # make `verify` test it in a piece
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the runs of a plan have shown."""
+
+    name: str
+    agreement: Agreement
+    how: str | None = None  # what set the last two runs apart
+    guessed: str | None = None
+    reason: str | None = None  # why it was not tested
 
 
 Test: TypeAlias = Callable[[Subject], Iterable[Plan]]

@@ -10,12 +10,18 @@ from numpy.typing import NDArray
 
 from shapeir.commands.verify.agreement import IS_DISCRETE, IS_RANDOM, Agreement, Mismatch, varies
 from shapeir.commands.verify.closeness import is_rounding_noise
-from shapeir.commands.verify.divergence import relative_error
+from shapeir.commands.verify.divergence.distance import relative_error
 from shapeir.commands.verify.divergence.wording import share
 from shapeir.commands.verify.properties.breaks import Break, find_break
 from shapeir.commands.verify.properties.causality import causality
-from shapeir.commands.verify.properties.experiments import Experiment, Parts, Plan, Subject, Test
-from shapeir.commands.verify.properties.outcome import Outcome
+from shapeir.commands.verify.properties.experiments import (
+    Experiment,
+    Outcome,
+    Parts,
+    Plan,
+    Subject,
+    Test,
+)
 from shapeir.commands.verify.properties.padding import padding
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.state import state_plans

@@ -8,7 +8,9 @@ import torch
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import Agreement, Mismatch
-from shapeir.commands.verify.divergence import Dataflow, Divergence, locate, pair_by_values
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.locating import Divergence, locate
+from shapeir.commands.verify.divergence.pairing import pair_by_values
 from shapeir.commands.verify.pytorch.module import ModuleReference
 from shapeir.commands.verify.pytorch.state import values_kept
 from shapeir.commands.verify.pytorch.submodules import in_submodule

@@ -8,8 +8,10 @@ from math import inf, prod
 
 import numpy as np
 
-from shapeir.commands.verify.divergence import Dataflow, Divergence, Pair, relative_error
-from shapeir.commands.verify.divergence.distance import Array, transpositions
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.distance import Array, relative_error, transpositions
+from shapeir.commands.verify.divergence.locating import Divergence
+from shapeir.commands.verify.divergence.pairing import Pair
 from shapeir.commands.verify.divergence.suspects import Weight
 from shapeir.commands.verify.pytorch.watching import ModuleFlow
 from shapeir.commands.verify.recording import Observed

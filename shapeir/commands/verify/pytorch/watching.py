@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from shapeir.commands.verify.divergence import Dataflow
+from shapeir.commands.verify.divergence.dataflow import Dataflow
 from shapeir.commands.verify.pytorch.signature import leaves
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import Observed, Recording
@@ -113,6 +113,7 @@ class ModuleFlow(Dataflow):
         self.calls, self._weights = watcher.calls, watcher.weights
         self._operators = {_plain(node.op_type): node.operator for node in graph.operators()}
         super().__init__(watcher.recording)
+        self._reads.update((entry, call.reads) for entry, call in self.calls.items())
         self.ends = [output] if isinstance(output, Observed) else []
 
     def operator(self, entry: Observed) -> str | None:
@@ -122,15 +123,6 @@ class ModuleFlow(Dataflow):
 
     def is_weight(self, entry: Observed) -> bool:
         return entry in self._weights
-
-    def operands(self, entry: Observed) -> list[Observed]:
-        return [read for read in self._read_by(entry) if not self.is_weight(read)]
-
-    def weights(self, entry: Observed) -> list[Observed]:
-        return [*filter(self.is_weight, self._read_by(entry))]
-
-    def _read_by(self, entry: Observed) -> Sequence[Observed]:
-        return self.calls[entry].reads if entry in self.calls else ()
 
 
 def _plain(operator: str) -> str:

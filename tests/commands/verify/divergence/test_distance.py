@@ -3,7 +3,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from shapeir.commands.verify.divergence import relative_error
+from shapeir.commands.verify.divergence.distance import relative_error
 
 VALUES = np.random.default_rng(0).standard_normal(200_000).astype(np.float32)
 

@@ -5,13 +5,10 @@ import pytest
 from onnx import numpy_helper
 
 import shapeir
-from shapeir.commands.verify.divergence import (
-    Dataflow,
-    Pair,
-    locate,
-    pair_by_values,
-    relative_error,
-)
+from shapeir.commands.verify.divergence.dataflow import Dataflow
+from shapeir.commands.verify.divergence.distance import relative_error
+from shapeir.commands.verify.divergence.locating import locate
+from shapeir.commands.verify.divergence.pairing import Pair, pair_by_values
 from shapeir.commands.verify.recording import Recording, record
 from tests.notation import check, model
 from tests.saving import saved
