@@ -23,6 +23,7 @@ _REPEATS = 6
 
 IS_RANDOM = "is random"
 IS_DISCRETE = "holds no floats, and rounding can change it by a whole step"
+IS_SIZE = "holds only sizes, which differ between the runs"
 _IS_MISSING = "is missing from the model"
 
 Difference: TypeAlias = Callable[[str, Any, Any], str | None]
@@ -173,6 +174,13 @@ class Comparison:
             found.mismatch = found.mismatch or mismatch
             return False
         return agreed
+
+
+def holds_sizes(inference: Inference, name: str) -> bool:
+    """Return whether an output is a size or a shape. It has no rows and no positions."""
+    kind = inference.value(name).shape
+    is_list = kind.is_static and kind.rank <= 1 and kind.dtype.is_integer
+    return is_list and not inference.dependence.is_from_data(name)
 
 
 def _is_sized_by_inputs(inference: Inference, name: str) -> bool:

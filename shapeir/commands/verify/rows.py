@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.agreement import (
     IS_RANDOM,
+    IS_SIZE,
     Agreement,
     Comparison,
     Mismatch,
     NotComparableError,
+    holds_sizes,
 )
 from shapeir.commands.verify.properties.breaks import Break, find_break
 from shapeir.commands.verify.properties.experiments import Parts
@@ -114,7 +116,10 @@ def row_comparison(
         if None in phrases:
             return None
         if all(part.shape == whole.shape for part in parts):  # it has no batch axis
-            return next(filter(None, (tolerance.difference(whole, p) for p in parts)), None)
+            phrase = next(filter(None, (tolerance.difference(whole, p) for p in parts)), None)
+            if phrase and old_batch is None and holds_sizes(inference, name):
+                raise NotComparableError(IS_SIZE)
+            return phrase
         if old_batch == 1 and not phrases and whole.size == sum(part.size for part in parts):
             sizes = f"{format_dims(whole.shape)} for {counted(len(parts), 'row')}"
             return f"is {sizes}, so the rows have no axis of their own"

@@ -68,3 +68,11 @@ def test_real_rows_that_are_all_alike_do_not_clear_a_model():
     inputs = {"x": np.ones((2, 3)), "mask": np.ones((2, 3))}
     result = shapeir.verify(network("top = Gather(x, first)  y = Add(x, top)"), inputs=inputs)
     assert result.verification.rows.agrees is False
+
+
+def test_an_output_that_is_a_shape_neither_mixes_rows_nor_leaks_padding():
+    text = """g (float[batch,t] x, int64[batch,t] mask) => (float[batch,t] y, int64[2] s)
+        { m = Cast<to=1>(mask)  y = Mul(x, m)  s = Shape(x) }"""
+    result = shapeir.verify(model(text))
+    assert (result.findings, [*result.verification.rows.left_out]) == ([], ["s"])
+    assert result.verification.properties[0].agreement.agrees

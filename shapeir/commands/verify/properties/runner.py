@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.commands.verify.agreement import IS_DISCRETE, IS_RANDOM, Agreement, Mismatch, varies
+from shapeir.commands.verify.agreement import (
+    IS_DISCRETE,
+    IS_RANDOM,
+    IS_SIZE,
+    Agreement,
+    Mismatch,
+    holds_sizes,
+    varies,
+)
 from shapeir.commands.verify.closeness import is_rounding_noise
 from shapeir.commands.verify.divergence.distance import relative_error
 from shapeir.commands.verify.divergence.wording import share
@@ -90,6 +98,9 @@ class Runner:
                 continue
             if self._amplifies_rounding and self._is_noise(parts):
                 agreed = True
+                continue
+            if holds_sizes(self._inference, name):
+                found.left_out[name] = IS_SIZE
                 continue
             if varies(run, experiment.feeds, name, outputs):
                 found.left_out[name] = IS_RANDOM
