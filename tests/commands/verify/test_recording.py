@@ -161,7 +161,7 @@ def test_weights_are_read_where_they_are(runtime, tmp_path, where):
         _, w, y = map(recording.array, recording)
         assert np.array_equal(w, weight)
         assert np.array_equal(y, X @ weight)
-        assert (recording._path.stat().st_size > weight.nbytes) == (where == "replaced")
+        assert (recording.path.stat().st_size > weight.nbytes) == (where == "replaced")
 
 
 def test_a_runtime_keeps_its_model_while_it_records(runtime, seen):
@@ -191,4 +191,4 @@ def test_arrays_are_copied_until_the_limit_of_disk(monkeypatch):
         assert [*recording] == [entry]
         assert recording.array(entry).tolist() == [[0, 3], [1, 4], [2, 5]]
         assert "more than the limit" in recording.failure
-    assert not recording._path.exists()
+    assert not recording.path.exists()
