@@ -81,3 +81,48 @@ def test_every_node_without_a_kernel_is_reported_among_others_of_its_type():
       double[3] c) { a = Acosh(d)  b = Acosh(d)  w = Acosh(x)  c = Acosh(e) }"""
     found = [item.node for item in check(source).findings if item.code == NO_KERNEL.name]
     assert sorted(found) == ["Acosh:a", "Acosh:b", "Acosh:c"]
+
+
+def verdict(source, opset=20):
+    """Return the code that fits what onnxruntime does with a model of float32 inputs."""
+    proto = model(source, opset)
+    shapes = {x.name: x.type.tensor_type.shape.dim for x in proto.graph.input}
+    feeds = {name: data(*(dim.dim_value for dim in dims)) for name, dims in shapes.items()}
+    if opens(proto) is not True:
+        return ["no-kernel"]
+    return ["unsupported-form"] if isinstance(run(proto, feeds), Exception) else []
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("by_sizes", [False, True])
+@pytest.mark.parametrize(
+    "scales", ["2", "22", "112", "1122", "1222", "2111", "11222", "12221", "111122"]
+)
+def test_the_axes_of_a_resize_agree_with_real_runs(mode, by_sizes, scales):
+    kind, factor, gap = ("int64", 3, '"", ') if by_sizes else ("float", 1, "")
+    numbers = ", ".join(str(factor * int(scale)) for scale in scales)
+    source = f"""g (float[{",".join("3" * len(scales))}] x) => (float[] y)
+      <{kind}[{len(scales)}] s = {{{numbers}}}> {{ y = Resize<mode="{mode}">(x, "", {gap}s) }}"""
+    assert codes(model(source, 20)) == verdict(source)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+@pytest.mark.parametrize(
+    "node",
+    [
+        "AveragePool<kernel_shape=[WINDOW]>(x)",
+        "GlobalMaxPool(x)",
+        "LRN<size=3>(x)",
+        "GridSample(x, grid)",
+        'GridSample<mode="cubic">(x, grid)',
+        "Mod(x, x)",
+        "Mod<fmod=1>(x, x)",
+    ],
+)
+def test_forms_at_each_rank_agree_with_real_runs(node, count):
+    window = ",".join("2" * count)
+    grid = f", float[1,{window},{count}] grid" if "grid" in node else ""
+    source = (
+        f"g (float[1,2,{window}] x{grid}) => (float[] y) {{ y = {node.replace('WINDOW', window)} }}"
+    )
+    assert codes(model(source, 20)) == verdict(source)

@@ -1,6 +1,7 @@
 """The one interface for rules: a node as a target sees it when it decides whether to take it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -23,8 +24,11 @@ class Candidate:
     """A node. Asking for a rank, a type or a value that is not known raises `UndecidedError`."""
 
     context: Context
-    origins: Origins
     node: Node
+
+    @property
+    def origins(self) -> Origins:
+        return self.context.analyses.get(Origins)
 
     def input(self, slot: Slot) -> str:
         """Return the name of an input, which is empty if it is omitted."""
@@ -78,7 +82,7 @@ class Candidate:
     @property
     def readers(self) -> list["Candidate"]:
         nodes = self.context.graph.readers(self.node.outputs[0])
-        return [Candidate(self.context, self.origins, node) for node in nodes]
+        return [Candidate(self.context, node) for node in nodes]
 
     @property
     def is_quantised(self) -> bool:
@@ -150,6 +154,13 @@ def breaches(candidate: Candidate, rules: Iterable[Rule]) -> Iterator[Objection]
                 yield Objection(TARGET_LIMIT, f"{candidate.node.op_type} needs {need}")
         except UndecidedError as undecided:
             yield Objection(TARGET_UNCHECKED, str(undecided))
+
+
+def certain(candidate: Candidate, rules: Iterable[Rule]) -> Iterator[str]:
+    """Yield what the rules say, and nothing for one that cannot decide."""
+    for rule in rules:
+        with suppress(UndecidedError):
+            yield from rule(candidate)
 
 
 def are_fixed(dims: tuple[Any, ...]) -> bool:

@@ -121,8 +121,7 @@ class CudaPlacement(Placement):
         if objection := self.cuda.objection(call_of(self.graph, node)):
             yield objection
         if node not in self.faulty:
-            candidate = Candidate(self.context, self.origins, node)
-            yield from breaches(candidate, provider.rules.get(node.op_type, ()))
+            yield from breaches(Candidate(self.context, node), provider.rules.get(node.op_type, ()))
 
 
 def check(context: Context, versions: Sequence[str]) -> None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.plugin import Node, TensorShape
+from shapeir.plugin import Node, TensorShape, listed
+from shapeir_passes.targets.candidate import Candidate, certain
 from shapeir_passes.targets.codes import TARGET_LIMIT
+from shapeir_passes.targets.limits import rules_of
 from shapeir_passes.targets.survey import Objection, Survey
 
 _PER_TENSOR: Mapping[str, Mapping[int, str]] = {
@@ -15,21 +17,29 @@ _PER_TENSOR: Mapping[str, Mapping[int, str]] = {
 
 _PER_COLUMN = {"MatMulInteger": (1, (3,)), "QLinearMatMul": (3, (4, 5))}
 """The slot of the second matrix, and those of its scale and zero point."""
+_POOLS = ("AveragePool", "LpPool", "MaxPool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
+_INTERPOLATED_RANKS = {"linear": (2, 3, 4, 5), "cubic": (2, 4)}
 
 
 def form_objections(survey: Survey) -> Iterator[tuple[Node, Objection]]:
     failed = {fault.node for fault in survey.context.inference.errors}
-    for node in survey.standard(*_PER_TENSOR):
+    for node in survey.standard(*_PER_TENSOR, *_NEEDS):
         if node in failed or not survey.context.inference.runs(node):
             continue
-        for slot, name in _PER_TENSOR[node.op_type].items():
-            shape = survey.graph.shape(node.inputs[slot] if node.inputs[slot:] else "")
-            if _is_several(shape):
-                phrase = f"{node.op_type} runs on the CPU only with a single {name}, not {shape}"
-                yield node, Objection(TARGET_LIMIT, phrase, "quantise that input per tensor")
-                break
-        else:
-            yield from ((node, objection) for objection in _column_objections(survey, node))
+        if node.op_type in _PER_TENSOR:
+            yield from ((node, objection) for objection in _scale_objections(survey, node))
+        for need in certain(Candidate(survey.context, node), _NEEDS.get(node.op_type, ())):
+            yield node, Objection(TARGET_LIMIT, f"{node.op_type} needs {need}")
+
+
+def _scale_objections(survey: Survey, node: Node) -> Iterator[Objection]:
+    for slot, name in _PER_TENSOR[node.op_type].items():
+        shape = survey.graph.shape(node.inputs[slot] if node.inputs[slot:] else "")
+        if _is_several(shape):
+            phrase = f"{node.op_type} runs on the CPU only with a single {name}, not {shape}"
+            yield Objection(TARGET_LIMIT, phrase, "quantise that input per tensor")
+            return
+    yield from _column_objections(survey, node)
 
 
 def _column_objections(survey: Survey, node: Node) -> Iterator[Objection]:
@@ -51,3 +61,43 @@ def _is_several(shape: TensorShape) -> bool:
     if not shape.has_rank:
         return False
     return shape.rank > 1 or any(isinstance(dim, int) and dim != 1 for dim in shape)
+
+
+def interpolated(candidate: Candidate, axes: set[int]) -> Iterator[str]:
+    """Ask that there is a kernel for a Resize that changes these axes."""
+    mode, rank = candidate.resize_modes()[0], len(candidate.dims())
+    if (ranks := _INTERPOLATED_RANKS.get(mode)) is None:
+        return
+    has_channels_last = rank == 4 and 3 not in axes
+    if rank not in ranks:
+        yield f"an input of rank {listed(ranks, 'or')} in {mode} mode, not {rank}"
+    elif rank > 3 and (0 in axes or (1 in axes and not has_channels_last)):
+        yield f"to keep the batch and the channels in {mode} mode"
+
+
+def _resize(candidate: Candidate) -> Iterator[str]:
+    # Constant scales are refused earlier, at load.
+    if candidate.resize_modes()[0] != "nearest" and not candidate.numbers("scales"):
+        yield from interpolated(candidate, candidate.resized_axes())
+
+
+def _cubic_sampling(candidate: Candidate) -> Iterator[str]:
+    if candidate.node.attribute("mode") == "cubic" and len(candidate.dims()) == 5:
+        yield "2 spatial axes in cubic mode, not 3"
+
+
+def _fmod(candidate: Candidate) -> Iterator[str]:
+    is_old = (candidate.node.opset or 28) < 28
+    if is_old and candidate.dtype().is_float and not candidate.node.attribute("fmod"):
+        yield "fmod to be 1 for floats"
+
+
+_NEEDS = rules_of(
+    {
+        **{op_type: [["spatial", 1, 2, 3]] for op_type in (*_POOLS, "MaxUnpool")},
+        "DeformConv": [["spatial", 2]],
+        "GridSample": [["spatial", 2, 3]],
+        "LRN": [["spatial", 2]],
+    },
+    {"GridSample": (_cubic_sampling,), "Mod": (_fmod,), "Resize": (_resize,)},
+)

@@ -1,6 +1,6 @@
 """The parts that tensors play: data, sizes, or constants that are known at load."""
 
-from shapeir.plugin import Inference, Node, Trait
+from shapeir.plugin import Analyses, Node, Trait
 
 _SECOND = (1,)
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
@@ -43,8 +43,8 @@ def main_operand(node: Node) -> str:
 class Origins:
     """The tensors that fold to a `constant`, and the `sizes`, made of shapes and constants."""
 
-    def __init__(self, inference: Inference) -> None:
-        graph = inference.graph
+    def __init__(self, analyses: Analyses) -> None:
+        graph, inference = analyses.graph, analyses.inference
         self.constant = {node.outputs[0] for node in graph.stored}
         self.sizes: set[str] = set()
         for node in graph.operators():

@@ -73,7 +73,7 @@ class Placement:
         sizes_stay_on_cpu: bool = False,
     ) -> None:
         self.context, self.graph, self.name = context, context.graph, name
-        self.survey, self.origins = Survey(context, name), Origins(context.inference)
+        self.survey, self.origins = Survey(context, name), context.analyses.get(Origins)
         self.builds, self.kernels = builds, Kernels()
         self.sizes_stay_on_cpu = sizes_stay_on_cpu
         self.faulty = {fault.node for fault in context.inference.errors}
@@ -150,7 +150,7 @@ class Placement:
         yield from self._types(node, provider)
         yield from shapes
         if node not in self.faulty:
-            candidate = Candidate(self.context, self.origins, node)
+            candidate = Candidate(self.context, node)
             for key in (node.op_type, EVERY_OPERATOR):
                 yield from breaches(candidate, provider.rules.get(key, ()))
 

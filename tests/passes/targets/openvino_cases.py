@@ -27,6 +27,36 @@ def resize(attributes, scale):
     return f'19 {IMAGE} {scales} {{ y = Resize<{attributes}>(x, "", s) }}'
 
 
+def upsampling(batch, attributes, width=3):
+    weights = f"float[2,2,{width}] w = {{{', '.join(map(str, range(4 * width)))}}}"
+    return (
+        f"18 (float[{batch},2,5] x) => (float[A,B,C] y) <{weights}> "
+        f"{{ y = ConvTranspose<strides=[2], {attributes}>(x, w) }}"
+    )
+
+
+def with_state(batch, attributes=""):
+    weights = "float[1,1,3] w = {1, 0, -1}, float[1,1,1] r = {0.5}, float[1,1,1] h = {0}"
+    return (
+        f"18 (float[5,{batch},3] x) => (float[A,B,C,D] y) <{weights}> "
+        f'{{ y = RNN<hidden_size=1{attributes}>(x, w, r, "", "", h) }}'
+    )
+
+
+def suppression(overlap, corners=4):
+    return (
+        f"18 (float[1,30,{corners}] b, float[1,1,30] s) => (int64[A,3] y) "
+        f"<int64 k = {{9}}, float u = {{{overlap}}}> {{ y = NonMaxSuppression(b, s, k, u) }}"
+    )
+
+
+def picking(rows):
+    return (
+        f"18 (float[3,4] x, int64[{rows},2] i) => (float[A,B] y) "
+        "{ y = GatherElements<axis=-1>(x, i) }"
+    )
+
+
 def aspect(height):
     return (
         f"18 {IMAGE} <int64[2] s = {{{height}, 4}}> "
@@ -110,6 +140,11 @@ REFUSED = {
     f"18 (float[N,2] x) => (float[A,B] y) {FIRST} "
     "{ s = SplitToSequence(x) y = SequenceAt(s, i) }": "a sequence of a fixed length",
     "18 (map(int64, float[]) m, float[2] x) => (float[2] y) { y = Relu(x) }": "maps are not",
+    picking(2): "the same size on all axes but its own",
+    '18 (float[3,3] x) => (float y) { y = Einsum<equation="ii">(x) }': "to take a trace",
+    "18 (float[N,2] x, bool[2] c) => (float[A] y) { y = Compress(x, c) }": "an axis when",
+    suppression(0.5, "C"): "the last dim of its boxes",
+    with_state("N"): "when initial_h is constant",
 }
 
 DIFFERENT = {
@@ -129,6 +164,11 @@ DIFFERENT = {
     f"17 {SIGNAL} {{ y = DFT<axis=-2>(x) }}": "when axis is negative",
     f"20 {SIGNAL} {{ y = DFT(x) }}": "always transforms axis 1",
     pool(1): "keeps a last window",
+    "18 (float[1,1,6] x) => (float[A,B,C] y) "
+    '{ y = MaxPool<auto_pad="VALID", ceil_mode=1, kernel_shape=[2], strides=[3]>(x) }': "last",
+    upsampling("N", 'auto_pad="SAME_UPPER"'): "ignores the padding",
+    upsampling("N", "output_shape=[9]"): "ignores the padding",
+    suppression(0): "do not overlap",
     UNEVEN_SPLIT: "parts",
     "17 (float[8] x) => (float[A] y) { y = Unique<sorted=0>(x) }": "ignores sorted=0",
     f"25 {HEADS} {{ y = Attention<left_window_size=1>(q, k, k) }}": "left_window_size=1",
@@ -155,12 +195,22 @@ AGREEING = [
     resize('mode="cubic"', 2),
     aspect(4),
     pool(0),
+    upsampling(2, 'auto_pad="SAME_UPPER"'),
+    upsampling("N", 'auto_pad="SAME_UPPER"', width=2),
+    upsampling("N", "output_shape=[9], pads=[1,1]"),
+    suppression(0.5),
+    with_state(1),
+    '18 (float[3,3] x) => (float y) { y = Einsum<equation="ii->">(x) }',
+    '18 (float[3,3] x) => (float[A] y) { y = Einsum<equation="ij,jj">(x, x) }',
     f'20 {SIGNAL} <int64 a = {{-3}}> {{ y = DFT(x, "", a) }}',
     f'23 {HEADS} {{ y, a, b = Attention<is_causal=1>(q, q, q, "", p, p) }}',
     "17 () => (float[8] y) <int64 n = {8}> { y = HammingWindow(n) }",
 ]
 
 COMPILING = [
+    picking(3),
+    with_state("N", ", clip=1.0"),
+    "18 (float[N,2] x, bool[2] c) => (float[A,B] y) { y = Compress<axis=1>(x, c) }",
     rotary("<interleaved=0>"),
     "13 (int32[2] x) => (int32[2] y) { y = Mod(x, x) }",
     "21 (float[4] x) => (uint8[4] y) <float s = {0.1}> { y = QuantizeLinear(x, s) }",

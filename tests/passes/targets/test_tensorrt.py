@@ -168,7 +168,7 @@ LIMITS = [
     ),
     (
         IMAGE,
-        "float[4] s = {1, 2, 2, 2}",
+        "float[4] s = {1, 2, 2, 1}",
         'y = Resize<mode="linear">(x, , s)',
         'y = Resize<mode="cubic">(x, , s)',
         "to scale only the last 2 axes",

@@ -35,7 +35,7 @@ class _Compilation:
 
     def __init__(self, survey: Survey) -> None:
         self.survey, self.context, self.graph = survey, survey.context, survey.graph
-        self.origins = Origins(self.context.inference)
+        self.origins = self.context.analyses.get(Origins)
         table = read_table("openvino")
         self.probed = Probed(table["probed"])
         self.lacks, self.takes = (frozenset(table[key].split()) for key in ("lacks", "takes"))
@@ -71,7 +71,7 @@ class _Compilation:
         return None
 
     def _form(self, node: Node) -> Iterator[Objection]:
-        candidate = Candidate(self.context, self.origins, node)
+        candidate = Candidate(self.context, node)
         found = [*breaches(candidate, self.rules.get(node.op_type, ()))]
         is_folded = self.origins.constant.issuperset(filter(None, node.outputs))
         if self.context.inference.runs(node):

@@ -54,7 +54,7 @@ def _known_length(candidate: Candidate) -> Iterator[str]:
     if node in graph.inputs:
         yield "a sequence that the model builds, not an input"
     elif node and node.op_type == "SplitToSequence":
-        split = Candidate(candidate.context, candidate.origins, node)
+        split = Candidate(candidate.context, node)
         if split.dims(1):
             is_open = are_dynamic(split.dims(1))
         else:

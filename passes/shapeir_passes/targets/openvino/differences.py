@@ -1,10 +1,10 @@
 """The nodes that OpenVINO compiles, and for which it computes other results than ONNX defines."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import repeat
 
 from shapeir.plugin import DType, eq, ge
-from shapeir_passes.targets.candidate import Candidate, Rule, Rules, UndecidedError, are_fixed
+from shapeir_passes.targets.candidate import Candidate, Rule, Rules, are_fixed, certain
 from shapeir_passes.targets.codes import TARGET_DIFFERS
 from shapeir_passes.targets.openvino.rules import are_dynamic
 from shapeir_passes.targets.survey import Objection
@@ -14,10 +14,8 @@ _INT32 = range(-(2**31), 2**31)
 
 def differences(candidate: Candidate) -> Iterator[Objection]:
     node = candidate.node
-    for rule in () if node.domain else DIFFERENCES.get(node.op_type, ()):
-        with suppress(UndecidedError):
-            for difference in rule(candidate):
-                yield Objection(TARGET_DIFFERS, f"{node.op_type} {difference}")
+    for difference in certain(candidate, () if node.domain else DIFFERENCES.get(node.op_type, ())):
+        yield Objection(TARGET_DIFFERS, f"{node.op_type} {difference}")
 
 
 def _ignores(name: str, default: object) -> Rule:
@@ -44,6 +42,11 @@ def _backward_activations(candidate: Candidate) -> Iterator[str]:
 def _roi_maximum(candidate: Candidate) -> Iterator[str]:
     if candidate.node.attribute("mode") == "max":
         yield "gives other values with mode=max"
+
+
+def _any_overlap(candidate: Candidate) -> Iterator[str]:
+    if not (candidate.varies("iou_threshold") or any(candidate.numbers("iou_threshold"))):
+        yield "drops even the boxes that do not overlap when iou_threshold is 0"
 
 
 def _antialias(candidate: Candidate) -> Iterator[str]:
@@ -85,7 +88,7 @@ def _transformed_axis(candidate: Candidate) -> Iterator[str]:
 
 def _window_in_padding(candidate: Candidate) -> Iterator[str]:
     attribute = candidate.node.attribute
-    if not attribute("ceil_mode") or attribute("auto_pad", "NOTSET") != "NOTSET":
+    if not attribute("ceil_mode") or attribute("auto_pad", "").startswith("SAME"):
         return
     kernel = attribute("kernel_shape", ())
     ones = (1,) * len(kernel)
@@ -99,6 +102,26 @@ def _window_in_padding(candidate: Candidate) -> Iterator[str]:
             if -(-room // stride) * stride >= size + sum(pads[axis : axis + 1]):
                 yield "keeps a last window that starts after the input, so its output is larger"
                 return
+
+
+def _implied_padding(candidate: Candidate) -> Iterator[str]:
+    attribute, dims = candidate.node.attribute, candidate.dims()
+    is_implied = attribute("auto_pad", "").startswith("SAME") or attribute("output_shape")
+    if not is_implied or any(attribute("pads", ())) or not are_dynamic(dims):
+        return
+    axes = zip(
+        dims[2:],
+        candidate.output_dims[2:],
+        candidate.dims(1)[2:],
+        attribute("strides", repeat(1)),
+        attribute("dilations", repeat(1)),
+        attribute("output_padding", repeat(0)),
+    )
+    for size, result, width, stride, dilation, extra in axes:
+        unpadded = (size - 1) * stride + (width - 1) * dilation + 1 + extra
+        if not candidate.context.inference.facts.proves(ge(result, unpadded)):
+            yield "ignores the padding that auto_pad or output_shape implies, if a size is dynamic"
+            return
 
 
 def _uneven_split(candidate: Candidate) -> Iterator[str]:
@@ -143,12 +166,14 @@ DIFFERENCES: Rules = {
         _ignores("right_window_size", -1),
         _causal_offset,
     ),
+    "ConvTranspose": (_implied_padding,),
     "DFT": (_one_sided, _transformed_axis),
     "GRU": (_backward_activations,),
     "HammingWindow": (_hamming_coefficients,),
     "LSTM": (_peepholes, _ignores("input_forget", 0), _backward_activations),
     "MaxPool": (_window_in_padding,),
     "MeanVarianceNormalization": (_epsilon,),
+    "NonMaxSuppression": (_any_overlap,),
     "RNN": (_backward_activations,),
     "Resize": (_antialias, _exclude_outside, _aspect_ratio),
     "RoiAlign": (_roi_maximum,),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from shapeir.plugin import Dim, DType, Graph, Node, Origin, eq, listed
-from shapeir_passes.targets.candidate import Candidate, Rule, Rules, Slot
+from shapeir_passes.targets.candidate import Candidate, Rule, Rules, Slot, are_fixed
 from shapeir_passes.targets.operands import REDUCTIONS
 
 _ACTIVATIONS = ("sigmoid", "tanh", "relu")
@@ -103,6 +103,44 @@ def _axes_of_fixed_length(candidate: Candidate) -> Iterator[str]:
         yield "axes of a fixed length"
 
 
+def _whole_rows(candidate: Candidate) -> Iterator[str]:
+    data, axis = candidate.dims(), candidate.node.attribute("axis", 0)
+    for other, sizes in enumerate(zip(data, candidate.dims(1))):
+        if other != axis % len(data) and are_fixed(sizes) and sizes[0] != sizes[1]:
+            yield "data and indices of the same size on all axes but its own"
+            return
+
+
+def _stated_trace(candidate: Candidate) -> Iterator[str]:
+    equation = candidate.node.attribute("equation", "")
+    for letter in () if "->" in equation else filter(str.isalpha, equation):
+        if equation.count(letter) > 1 and sum(letter in term for term in equation.split(",")) == 1:
+            yield "an equation with -> to take a trace"
+            return
+
+
+def _flattened_rank(candidate: Candidate) -> Iterator[str]:
+    is_flattened = candidate.node.attribute("axis") is None
+    if is_flattened and are_dynamic((*candidate.dims(), *candidate.dims(1))):
+        yield "an axis when a size is dynamic"
+
+
+def _fixed_box_size(candidate: Candidate) -> Iterator[str]:
+    if are_dynamic(candidate.dims()[2:]):
+        yield "the last dim of its boxes to be static"
+
+
+def _initial_state(candidate: Candidate) -> Iterator[str]:
+    attribute = candidate.node.attribute
+    if any(map(candidate.varies, ("W", "R", "B"))) or attribute("clip") or attribute("activations"):
+        return  # it may become a loop, which has no such limit
+    batch = candidate.dims()[0 if attribute("layout") else 1 :][:1]
+    for name in ("initial_h", "initial_c") if are_dynamic(batch) else ():
+        if candidate.input(name) and not candidate.varies(name):
+            yield f"a static batch size when {name} is constant"
+            return
+
+
 def _activations(candidate: Candidate) -> Iterator[str]:
     forward = candidate.node.attribute("activations", ())[: _GATES[candidate.node.op_type]]
     if others := [name for name in forward if name.lower() not in _ACTIVATIONS]:
@@ -155,6 +193,7 @@ READING_RULES: Rules = {
     "Dropout": (_stored(2, "training_mode"), _not_training),
     "EmbedLayerNormalization": (_spelt_out("epsilon"),),
     "GatherBlockQuantized": (_stored(0, "data"), _stored(2, "scales"), _stored(3, "zero_points")),
+    "GatherElements": (_whole_rows,),
     "GlobalLpPool": (_fixed_batch_and_channels,),
     "MatMulNBits": (_stored(1, "B"),),
     "Mod": (_fmod,),
@@ -166,10 +205,13 @@ READING_RULES: Rules = {
 
 COMPILING_RULES: Rules = {
     **dict.fromkeys(REDUCTIONS, (_reduced_rank,)),
-    **dict.fromkeys(_GATES, (_activations,)),
+    **dict.fromkeys(_GATES, (_activations, _initial_state)),
+    "Compress": (_flattened_rank,),
     "ConstantOfShape": (_shape_of_fixed_length(0),),
+    "Einsum": (_stated_trace,),
     "Expand": (_shape_of_fixed_length(1),),
     "If": (_branch_ranks,),
+    "NonMaxSuppression": (_fixed_box_size,),
     "Reshape": (_shape_of_fixed_length(1),),
     "Squeeze": (_squeezed_rank,),
     "Unsqueeze": (_unsqueezed_rank,),

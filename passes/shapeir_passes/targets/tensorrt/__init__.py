@@ -7,7 +7,6 @@ from packaging.version import Version
 
 from shapeir.plugin import Context
 from shapeir_passes.targets.codes import TARGET_DATA
-from shapeir_passes.targets.operands import Origins
 from shapeir_passes.targets.survey import Objection, Survey
 from shapeir_passes.targets.tensorrt.importing import Import
 from shapeir_passes.targets.tensorrt.releases import parser, substitute_data
@@ -16,11 +15,10 @@ from shapeir_passes.targets.versions import TENSORRT_VERSIONS
 
 def check(context: Context, versions: Sequence[str]) -> None:
     survey = Survey(context, "tensorrt", sorted({*TENSORRT_VERSIONS, *versions}, key=Version))
-    origins = Origins(context.inference)
     op_types = {node.op_type for node in context.graph.operators()}
     # Most releases are alike for the operators of one model, so each run of them is judged once.
     for alike, run in groupby(versions, lambda version: parser(version, op_types)):
-        found = [*Import(survey, origins, alike).objections()]
+        found = [*Import(survey, alike).objections()]
         for version in run:
             for node, objection in found:
                 survey.add(node, objection, version)

@@ -29,8 +29,9 @@ _LIKE_STANDARD = ("Gelu", "QuantizeLinear", "DequantizeLinear", "GridSample", "T
 class Import:
     """One parser's reading of a model. What is wrong with a tensor is said where it starts."""
 
-    def __init__(self, survey: Survey, origins: Origins, parser: Parser) -> None:
-        self.survey, self.origins, self.parser = survey, origins, parser
+    def __init__(self, survey: Survey, parser: Parser) -> None:
+        self.survey, self.parser = survey, parser
+        self.origins = survey.context.analyses.get(Origins)
         self.graph: Graph = survey.graph
         self.boundary = {
             *self.graph.main.outputs,
@@ -101,7 +102,7 @@ class Import:
         if node.op_type == "QuantizeLinear" and node.outputs[0] in self.retyped:
             advice = "int8 ends at 127: quantise to int8, with zero points of 0"
             yield Objection(TARGET_DTYPE, "uint8 is replaced by int8", advice, Severity.WARNING)
-        yield from broken_rules(Candidate(self.survey.context, self.origins, node), operator.rules)
+        yield from broken_rules(Candidate(self.survey.context, node), operator.rules)
 
     def _retype(self, node: Node) -> None:
         """Record the uint8 outputs that the parser gives another type."""
