@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
-from shapeir.errors import ShapeirError, crash
+from shapeir.collector import plugin_code
+from shapeir.errors import ShapeirError
 from shapeir.findings import Finding
 from shapeir.graph import Graph
 from shapeir.pipeline.context import Context
@@ -45,15 +46,10 @@ class Attempt:
             raise TypeError(f"a repair returns what it did as text, or None, and not {message!r}")
         return message
 
-    @contextmanager
-    def _blaming_the_plugin(self) -> Iterator[None]:
-        try:
-            yield
-        except (Exception, SystemExit) as error:
-            origin = self._context.registry.origin(self._repair)
-            if origin == BUILT_IN or isinstance(error, ShapeirError):
-                raise
-            raise crash(f"the repair of {self.code} ({origin}) failed", error) from error
+    def _blaming_the_plugin(self) -> AbstractContextManager[None]:
+        if (origin := self._context.registry.origin(self._repair)) == BUILT_IN:
+            return nullcontext()
+        return plugin_code(f"the repair of {self.code} ({origin}) failed", ShapeirError)
 
 
 def attempts(graph: Graph, registry: Registry, findings: Iterable[Finding]) -> Iterator[Attempt]:

@@ -34,7 +34,6 @@ class Entry:
 class Config:
     """What describes the model, which Triton may complete, and the file that it came from."""
 
-    backend: str = ""
     max_batch_size: int = 0
     inputs: tuple[Entry, ...] = ()
     outputs: tuple[Entry, ...] = ()

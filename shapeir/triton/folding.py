@@ -18,8 +18,7 @@ _NEVER_FOLDED = {"DequantizeLinear"}  # onnxruntime keeps it, to fuse it with wh
 class FoldingLoader(Loader):
     """A load in which a node is a constant if all its inputs are. Its value is the sweep's."""
 
-    def __init__(self, inference: Inference, folds: bool = True) -> None:
-        self._is_folding = folds
+    def __init__(self, inference: Inference) -> None:
         self._inference = inference
         graph = inference.graph
         self._constants = {node.outputs[0] for node in graph.stored if not node.declared}
@@ -27,9 +26,6 @@ class FoldingLoader(Loader):
         super().__init__(graph, believes_annotations=True)
 
     def _visit(self, node: Node) -> None:
-        if not self._is_folding:
-            super()._visit(node)
-            return
         if node.op_type == "Reshape" and (target := self._fused_target(node)):
             self._arrays[node.inputs[1]] = np.array(target, np.int64)
         super()._visit(node)
@@ -101,7 +97,7 @@ class FoldingLoader(Loader):
     def _returned(self, node: Node) -> Sequence[Dims]:
         """An If on a constant is replaced by the branch that it takes."""
         test = self._array(node.inputs[0]) if node.op_type == "If" and node.inputs else None
-        if not self._is_folding or test is None or test.size != 1 or len(node.bodies) != 2:
+        if test is None or test.size != 1 or len(node.bodies) != 2:
             return super()._returned(node)
         branch = node.bodies["then_branch" if test.item() else "else_branch"]
         return [*map(self.dims, branch.outputs)]

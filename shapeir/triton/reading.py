@@ -49,7 +49,6 @@ def parse_config(text: str) -> Config:
         raise ParseError("it has none of the fields of a model's config, such as 'input'")
     sequences = top.sequence_batching
     return Config(
-        backend=top.backend,
         max_batch_size=top.max_batch_size,
         inputs=tuple(
             replace(_entry(item), optional=item.optional, is_ragged=item.allow_ragged_batch)

@@ -11,6 +11,7 @@ from shapeir.tensor import TensorShape, Type
 from shapeir.triton.config import ANY
 from shapeir.triton.folding import FoldingLoader
 from shapeir.triton.schema import DATA_TYPES
+from shapeir_passes.targets.loader import Loader
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class ReportedSignature:
     @classmethod
     def of(cls, inference: Inference, folds: bool = True) -> ReportedSignature:
         graph = inference.graph
-        loader = FoldingLoader(inference, folds)
+        loader = FoldingLoader(inference) if folds else Loader(graph, believes_annotations=True)
         has_defaults = graph.file.proto.ir_version >= FIRST_IR_WITH_DEFAULTS
         may_be_refined = not loader.is_complete
         inputs, outputs = {}, {}

@@ -15,6 +15,7 @@ from shapeir.tensor import TensorShape, describe
 from shapeir.triton.checking import NEEDS_BFLOAT16, bfloat16_tensors, disagreements
 from shapeir.triton.config import ANY, Config, Entry
 from shapeir.triton.loading import entry_for, load_faults
+from shapeir.triton.settings import BACKEND
 from shapeir.triton.signature import ReportedSignature
 from shapeir.wording import bracketed, listed, printable
 
@@ -106,7 +107,7 @@ def _config(
         for name, port in signature.outputs.items()
         if port.data_type and 0 not in port.dims
     )
-    return Config("onnxruntime", max_batch_size=most, inputs=(*inputs,), outputs=(*outputs,))
+    return Config(max_batch_size=most, inputs=(*inputs,), outputs=(*outputs,))
 
 
 def _omissions(signature: ReportedSignature) -> Iterator[str]:
@@ -121,7 +122,7 @@ def _omissions(signature: ReportedSignature) -> Iterator[str]:
 
 def _lines(config: Config, notes: Sequence[str]) -> Iterator[str]:
     yield from (f"# {printable(note)}" for note in notes)
-    yield f'backend: "{config.backend}"'
+    yield f'backend: "{BACKEND}"'
     yield f"max_batch_size: {config.max_batch_size}"
     for role, entries in (("input", config.inputs), ("output", config.outputs)):
         yield f"{role} ["

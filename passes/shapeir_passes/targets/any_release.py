@@ -16,7 +16,6 @@ from shapeir_passes.targets.runtime import (
     is_too_new,
     opset_objections,
     unimported_functions,
-    without_sizes,
 )
 from shapeir_passes.targets.storage import storage_objections
 from shapeir_passes.targets.survey import Objection, Survey
@@ -51,15 +50,12 @@ def _readers(graph: Graph) -> Sequence[Release]:
 
 def _missing_kernels(survey: Survey) -> Iterator[Refusal]:
     graph, inference = survey.graph, survey.context.inference
-    kernels, newest, as_loaded = Kernels(), catalogue().releases[-1], without_sizes(inference)
-    values, without_dims = (
-        inference.values,
-        cache(lambda value: value and _without_dims(value.type)),
-    )
+    kernels, newest = Kernels(), catalogue().releases[-1]
+    without_dims = cache(lambda value: value and _without_dims(value.type))
 
     def form(node: Node) -> Hashable:
         """Return what the nodes that get one answer share."""
-        return node.operation, *map(without_dims, map(values.get, node.inputs))
+        return node.operation, *map(without_dims, map(inference.values.get, node.inputs))
 
     for op_type, nodes in graph.by_type.items():
         examples = () if op_type == "Constant" else inference.distinct(nodes)  # an initializer
@@ -67,7 +63,7 @@ def _missing_kernels(survey: Survey) -> Iterator[Refusal]:
         refused = {key: _refusal(kernels, graph, node) for key, node in forms.items()}
         for node in filter(survey.is_judged, nodes if any(refused.values()) else ()):
             objection = refused.get(form(node))
-            if objection and not (objection.is_late and is_removable(node, as_loaded(), newest)):
+            if objection and not (objection.is_late and is_removable(node, survey.context, newest)):
                 yield NO_KERNEL, node, objection
 
 

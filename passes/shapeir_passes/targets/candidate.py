@@ -55,6 +55,10 @@ class Candidate:
             raise UndecidedError(UNRANKED.phrase)
         return tuple(shape)
 
+    def axis_dim(self, default: int) -> tuple[Any, ...]:
+        """Return the dim of the first input that the attribute `axis` names, or none."""
+        return self.dims()[self.node.attribute("axis", default) :][:1]
+
     @property
     def output_dims(self) -> tuple[Any, ...]:
         return self.dims_of(self.node.outputs[0])
@@ -87,16 +91,9 @@ class Candidate:
     @property
     def is_quantised(self) -> bool:
         """Whether it forms one unit with a DequantizeLinear before and a QuantizeLinear after."""
-        return (
-            self.made_by("DequantizeLinear")
-            and all(self.made_by("DequantizeLinear", slot) for slot in self._data_slots)
-            and {reader.node.op_type for reader in self.readers} == {"QuantizeLinear"}
-        )
-
-    @property
-    def _data_slots(self) -> list[int]:
-        takes_many = self.node.op_type in _ALL_INPUTS_ARE_DATA
-        return [slot for slot, name in enumerate(self.node.inputs) if name and takes_many]
+        data = self.node.inputs[: None if self.node.op_type in _ALL_INPUTS_ARE_DATA else 1]
+        is_fed = all(self.made_by("DequantizeLinear", at) for at, name in enumerate(data) if name)
+        return is_fed and {reader.node.op_type for reader in self.readers} == {"QuantizeLinear"}
 
     @property
     def unpacks_weights(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shapeir.plugin import Node, TensorShape, listed
-from shapeir_passes.targets.candidate import Candidate, certain
+from shapeir_passes.targets.candidate import Candidate, certain, fmod_for_floats
 from shapeir_passes.targets.codes import TARGET_LIMIT
 from shapeir_passes.targets.limits import rules_of
 from shapeir_passes.targets.survey import Objection, Survey
@@ -87,9 +87,8 @@ def _cubic_sampling(candidate: Candidate) -> Iterator[str]:
 
 
 def _fmod(candidate: Candidate) -> Iterator[str]:
-    is_old = (candidate.node.opset or 28) < 28
-    if is_old and candidate.dtype().is_float and not candidate.node.attribute("fmod"):
-        yield "fmod to be 1 for floats"
+    if (candidate.node.opset or 28) < 28:
+        yield from fmod_for_floats(candidate)
 
 
 _NEEDS = rules_of(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from shapeir.plugin import listed
 from shapeir_passes.targets.calls import UNKNOWN, Call, is_newer_than_onnx, onnx_schema, readable
@@ -19,14 +20,7 @@ class Kernels:
 
     def __init__(self) -> None:
         self._catalogue = catalogue()
-        self._answers: dict[tuple[Call, Release], Objection | None] = {}
-        self._bodies: dict[tuple[Call, int, bool], list[Call] | None] = {}
-
-    def objection(self, call: Call, release: Release) -> Objection | None:
-        """Return why a release cannot run a call, or may not."""
-        if (call, release) not in self._answers:
-            self._answers[call, release] = self._judge(call, release)
-        return self._answers[call, release]
+        self.objection, self._expansion = cache(self._objection), cache(expansion)
 
     def inlined(self, call: Call, release: Release) -> list[Call] | None:
         """Return the calls that take the place of one for which the CPU has no kernel."""
@@ -36,12 +30,10 @@ class Kernels:
         kernels = self._catalogue.kernels(call, signature.version, release)
         if serving_kernels(kernels, bindings(call, signature)):
             return None
-        key = call, release.opset_for(call), release.is_at_least(_BODIES_BY_OPSET)
-        if key not in self._bodies:
-            self._bodies[key] = expansion(*key)
-        return self._bodies[key]
+        return self._expansion(call, release.opset_for(call), release.is_at_least(_BODIES_BY_OPSET))
 
-    def _judge(self, call: Call, release: Release) -> Objection | None:
+    def _objection(self, call: Call, release: Release) -> Objection | None:
+        """Return why a release cannot run a call, or may not."""
         if is_newer_than_onnx(call.domain, call.opset):
             return NEWER_OPSET
         signature = self._catalogue.signature(call, release)

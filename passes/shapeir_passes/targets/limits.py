@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from shapeir.plugin import eq, listed
-from shapeir_passes.targets.bounds import is_within
+from shapeir.plugin import Dim, Inference, eq, evaluate, le, listed
 from shapeir_passes.targets.candidate import Candidate, Rule, Rules, UndecidedError, are_fixed
 
 Kinds: TypeAlias = Mapping[str, Callable[..., Iterator[str]]]
@@ -47,8 +46,7 @@ def _static(candidate: Candidate, name: str) -> Iterator[str]:
 
 
 def _static_axis(candidate: Candidate) -> Iterator[str]:
-    axis = candidate.node.attribute("axis", 1 if (candidate.node.opset or 13) < 13 else -1)
-    if not are_fixed(candidate.dims()[axis:][:1]):
+    if not are_fixed(candidate.axis_dim(1 if (candidate.node.opset or 13) < 13 else -1)):
         yield "a static size on its axis"
 
 
@@ -85,6 +83,18 @@ def _zero(candidate: Candidate, name: str) -> Iterator[str]:
     yield from _constant(candidate, name)
     if any(candidate.numbers(name)):
         yield f"{name} to be 0"
+
+
+def is_within(size: Dim, limit: int, inference: Inference) -> bool | None:
+    """Return whether a size keeps to a limit at all the given sizes, or None if that is open."""
+    settled = inference.facts.reduce(le(size, limit))
+    if isinstance(settled, bool):
+        return settled
+    largest = {
+        name: sizes.high for name, sizes in inference.given.items() if sizes.high is not None
+    }
+    passes_it = largest and inference.facts.reduce(le(evaluate(size, largest), limit)) is False
+    return False if passes_it else None
 
 
 def _top_k(candidate: Candidate, ceiling: int) -> Iterator[str]:

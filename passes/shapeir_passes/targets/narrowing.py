@@ -6,7 +6,7 @@ from typing import Any
 
 import networkx as nx
 
-from shapeir.plugin import Context, DType, Node, Sizes, value_ranges
+from shapeir.plugin import Analyses, DType, Node, Sizes, value_ranges
 from shapeir_passes.targets.calls import onnx_schema
 
 _KEPT = object()  # joined to each tensor that must stay int64
@@ -24,15 +24,15 @@ def allows(formal: Any, dtype: DType) -> bool:
     return f"tensor({dtype.name.lower()})" in formal.types
 
 
-def narrowed_nodes(context: Context) -> set[Node]:
+def narrowed_nodes(analyses: Analyses) -> set[Node]:
     """Return the nodes whose int64 operands fit in int32, as do all that share a type with them."""
-    graph, inference, (low, high) = context.graph, context.inference, DType.INT32.limits
+    graph, inference, (low, high) = analyses.graph, analyses.inference, DType.INT32.limits
 
     def is_wide(name: str) -> bool:
         return graph.shape(name).dtype is DType.INT64
 
     limits = {node.outputs[0]: (low, high) for node in graph.inputs if is_wide(node.outputs[0])}
-    ranges = context.analyses.at(Sizes(value_ranges=limits, exact=True)).get(value_ranges)
+    ranges = analyses.at(Sizes(value_ranges=limits, exact=True)).get(value_ranges)
     sharing: nx.Graph[Hashable] = nx.Graph()
     sharing.add_node(_KEPT)
     sharing.add_edges_from((name, _KEPT) for body in graph.bodies for name in body.outputs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from shlex import join
 
@@ -50,8 +50,8 @@ class Remedies:
     def __init__(self, placement: Placement) -> None:
         self._placement, self._context = placement, placement.context
         self._graph, self._inference = placement.graph, placement.context.inference
-        self._retypings: dict[tuple[DType, DType], set[str]] = {}
-        self._opsets: dict[Call, list[int]] = {}
+        self._taken_with = cache(self._place_retyped)
+        self._opsets_with_kernel = cache(self._search_opsets)
 
     def of(self, node: Node) -> str:
         """Return the remedy for a node that falls back."""
@@ -130,16 +130,14 @@ class Remedies:
         advice = f"export at opset {nearest}, where it has a kernel"
         return advice if safe else f"{advice}, though another operator of the model has none there"
 
-    def _opsets_with_kernel(self, call: Call) -> list[int]:
-        if call not in self._opsets:
-            builds, newest = self._placement.builds.values(), catalogue().releases[-1].opsets[""]
-            self._opsets[call] = [
-                opset
-                for opset in range(_OLDEST_OPSET, newest + 1)
-                if (schema := onnx_schema("", call.op_type, opset)) and not schema.deprecated
-                if all(build.has(replace(call, opset=opset)) for build in builds)
-            ]
-        return self._opsets[call]
+    def _search_opsets(self, call: Call) -> list[int]:
+        builds, newest = self._placement.builds.values(), catalogue().releases[-1].opsets[""]
+        return [
+            opset
+            for opset in range(_OLDEST_OPSET, newest + 1)
+            if (schema := onnx_schema("", call.op_type, opset)) and not schema.deprecated
+            if all(build.has(replace(call, opset=opset)) for build in builds)
+        ]
 
     @cached_property
     def _safe_opsets(self) -> set[int]:
@@ -155,7 +153,8 @@ class Remedies:
         for old, new in dict.fromkeys(self._substitutions(node)):
             if node.key not in self._taken_with(old, new):
                 continue
-            if (old, new) == (DType.INT64, DType.INT32) and node in self._narrowed:
+            is_narrowing = (old, new) == (DType.INT64, DType.INT32)
+            if is_narrowing and node in self._context.analyses.get(narrowed_nodes):
                 return f"it is taken as int32, and its numbers fit: `{self._fix('--int32')}`"
             return f"export this part with {new} in place of {old}, if its numbers allow that"
         return None
@@ -166,22 +165,16 @@ class Remedies:
             old = self._graph.shape(name).dtype
             yield from ((old, new) for new in _SUBSTITUTES.get(old, ()) if allows(formal, new))
 
-    def _taken_with(self, old: DType, new: DType) -> set[str]:
+    def _place_retyped(self, old: DType, new: DType) -> set[str]:
         """Return the keys of the nodes that the accelerator runs if one type replaces another."""
-        if (old, new) not in self._retypings:
-            copy = self._context.at(self._inference.sizes)
-            shapes = {
-                node: tuple(_retyped(kind, old, new) for kind in node.shapes)
-                for node in copy.graph.by_key.values()
-            }
-            copy.graph.publish_shapes(shapes)
-            placed = self._placement.again(copy).on_device
-            self._retypings[old, new] = {node.key for node in placed if placed[node]}
-        return self._retypings[old, new]
-
-    @cached_property
-    def _narrowed(self) -> set[Node]:
-        return narrowed_nodes(self._context)
+        copy = self._context.at(self._inference.sizes)
+        shapes = {
+            node: tuple(_retyped(kind, old, new) for kind in node.shapes)
+            for node in copy.graph.by_key.values()
+        }
+        copy.graph.publish_shapes(shapes)
+        placed = self._placement.again(copy).on_device
+        return {node.key for node in placed if placed[node]}
 
 
 def _replacement(node: Node) -> str:

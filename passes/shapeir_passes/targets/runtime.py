@@ -1,8 +1,7 @@
 """The target `onnxruntime`: whether a session opens on the CPU."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 from shapeir.plugin import Context, Graph, Inference, Node, Severity, Sizes
 from shapeir_passes.targets.attributes import attribute_objections
@@ -46,7 +45,6 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
             alike.setdefault(call_of(graph, node), []).append(node)
     stored = [*storage_objections(survey)]
     unimported = [*unimported_functions(graph)]
-    as_loaded = without_sizes(survey.context.inference)
     found: dict[str, Objections] = {}
     for release in releases:
         objections = found[release.name] = [
@@ -59,14 +57,9 @@ def _objections(survey: Survey, releases: Sequence[Release]) -> dict[str, Object
         for call, nodes in alike.items():
             if not is_too_new(call, release) and (objection := kernels.objection(call, release)):
                 for node in nodes:
-                    may_go = objection.is_late and is_removable(node, as_loaded(), release)
+                    may_go = objection.is_late and is_removable(node, survey.context, release)
                     objections.append((node, _softened(objection) if may_go else objection))
     return found
-
-
-def without_sizes(inference: Inference) -> Callable[[], Inference]:
-    """Return a lazy inference at no given sizes, as the runtime knows nothing of those."""
-    return cache(lambda: inference.replay(Sizes()) if inference.sizes else inference)
 
 
 def is_too_new(call: Call, release: Release) -> bool:
@@ -107,7 +100,8 @@ def _softened(objection: Objection) -> Objection:
     return replace(objection, phrase=phrase, severity=Severity.WARNING)
 
 
-def is_removable(node: Node, inference: Inference, release: Release) -> bool:
+def is_removable(node: Node, context: Context, release: Release) -> bool:
+    inference = context.analyses.at(Sizes()).inference  # the runtime knows no given sizes
     folds_branches = release.is_at_least(_FOLDS_BRANCHES)
     return _is_only_measured(node, inference) or (folds_branches and _is_dead(node, inference))
 

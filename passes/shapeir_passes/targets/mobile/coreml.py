@@ -168,10 +168,9 @@ def _softmax(candidate: Candidate) -> Iterator[str]:
 
 def _split(candidate: Candidate) -> Iterator[str]:
     is_listed_or_counted = candidate.input(1) or (candidate.node.opset or 0) >= 18
-    split_dim = candidate.dims()[candidate.node.attribute("axis", 0) :][:1]
     if is_listed_or_counted and len(candidate.node.outputs) < 2:
         yield "at least 2 outputs"
-    elif is_listed_or_counted and not are_fixed(split_dim):
+    elif is_listed_or_counted and not are_fixed(candidate.axis_dim(0)):
         yield "a static size on its axis"
 
 

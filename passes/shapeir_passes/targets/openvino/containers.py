@@ -58,9 +58,7 @@ def _known_length(candidate: Candidate) -> Iterator[str]:
         if split.dims(1):
             is_open = are_dynamic(split.dims(1))
         else:
-            is_open = is_computed(split, 1) or are_dynamic(
-                split.dims()[node.attribute("axis", 0) :][:1]
-            )
+            is_open = is_computed(split, 1) or are_dynamic(split.axis_dim(0))
         if is_open:
             yield "a sequence of a fixed length"
 

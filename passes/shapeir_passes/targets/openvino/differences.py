@@ -127,8 +127,7 @@ def _implied_padding(candidate: Candidate) -> Iterator[str]:
 def _uneven_split(candidate: Candidate) -> Iterator[str]:
     if (parts := candidate.node.attribute("num_outputs", 1)) < 2:
         return
-    facts = candidate.context.inference.facts
-    sizes = candidate.dims()[candidate.node.attribute("axis", 0) :][:1]
+    facts, sizes = candidate.context.inference.facts, candidate.axis_dim(0)
     if are_dynamic(size for size in sizes if facts.reduce(eq(size % parts, 0)) is not True):
         yield "gives wrong parts when num_outputs does not divide a dynamic size"
 

@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from shapeir.plugin import Dim, DType, Graph, Node, Origin, eq, listed
-from shapeir_passes.targets.candidate import Candidate, Rule, Rules, Slot, are_fixed
+from shapeir_passes.targets.candidate import (
+    Candidate,
+    Rule,
+    Rules,
+    Slot,
+    are_fixed,
+    fmod_for_floats,
+)
 from shapeir_passes.targets.operands import REDUCTIONS
 
 _ACTIVATIONS = ("sigmoid", "tanh", "relu")
@@ -81,7 +88,7 @@ def _whole_blocks(candidate: Candidate) -> Iterator[str]:
         return
     if are_dynamic(candidate.dims()):
         yield "a static shape when it has blocks"
-    for size in candidate.dims()[candidate.node.attribute("axis", 1) :][:1]:
+    for size in candidate.axis_dim(1):
         if isinstance(size, int) and size % block:
             yield f"block_size {block} to divide the size {size} of its axis"
 
@@ -196,7 +203,7 @@ READING_RULES: Rules = {
     "GatherElements": (_whole_rows,),
     "GlobalLpPool": (_fixed_batch_and_channels,),
     "MatMulNBits": (_stored(1, "B"),),
-    "Mod": (_fmod,),
+    "Mod": (fmod_for_floats,),
     "QLinearLeakyRelu": (_spelt_out("alpha"),),
     "QuantizeLinear": (_whole_blocks, _block_zero_point, _no_float4),
     "RotaryEmbedding": (_spelt_out("interleaved"),),

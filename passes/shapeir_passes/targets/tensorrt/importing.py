@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from shapeir.plugin import Dim, DType, Graph, Node, Origin, Severity, TensorShape, listed
-from shapeir_passes.targets.bounds import is_within
 from shapeir_passes.targets.calls import is_newer_than_onnx, onnx_schema
 from shapeir_passes.targets.candidate import Candidate
 from shapeir_passes.targets.codes import (
@@ -13,6 +12,7 @@ from shapeir_passes.targets.codes import (
     TARGET_UNCHECKED,
     TARGET_VERSION,
 )
+from shapeir_passes.targets.limits import is_within
 from shapeir_passes.targets.operands import Origins, main_operand, shape_operands
 from shapeir_passes.targets.survey import UNRANKED, UNTYPED, Objection, Survey
 from shapeir_passes.targets.tensorrt.releases import Parser, first_release_with

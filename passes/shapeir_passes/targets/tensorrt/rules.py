@@ -162,10 +162,9 @@ def _every_axis(candidate: Candidate) -> Iterator[str]:
 
 
 def _even_parts(candidate: Candidate) -> Iterator[str]:
-    if parts := candidate.node.attribute("num_outputs"):
-        sizes = candidate.dims()[candidate.node.attribute("axis", 0) :][:1]
-        if any(isinstance(size, int) and size % parts for size in sizes):
-            yield "parts of equal size, or the input split"
+    parts = candidate.node.attribute("num_outputs")
+    if parts and any(isinstance(size, int) and size % parts for size in candidate.axis_dim(0)):
+        yield "parts of equal size, or the input split"
 
 
 def _squeezed_axes(candidate: Candidate) -> Iterator[str]:
