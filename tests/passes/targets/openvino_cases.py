@@ -109,7 +109,7 @@ REFUSED = {
     resize('coordinate_transformation_mode="half_pixel_symmetric"', 2): "not half_pixel_symmetric",
     "17 (complex64[2] x) => (complex64[2] y) { y = Identity(x) }": "complex64 is not supported",
     "17 (string[2] x) => (float[2] y) { y = Cast<to=1>(x) }": "Cast does not take string",
-    f"13 {MATRIX} {{ y = Mod(x, x) }}": "fmod to be 1",
+    f"28 {MATRIX} {{ y = Mod(x, x) }}": "fmod to be 1",
     f"18 {MATRIX} <float r = {{0}}, bool t = {{1}}> {{ y = Dropout(x, r, t) }}": "to be false",
     f"18 {MATRIX} <float r = {{0}}, bool t = {{1}}> "
     "{ u = Not(t) y = Dropout(x, r, u) }": "training_mode to be an initializer",
