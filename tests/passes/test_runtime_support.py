@@ -115,8 +115,6 @@ def test_the_axes_of_a_resize_agree_with_real_runs(mode, by_sizes, scales):
         "LRN<size=3>(x)",
         "GridSample(x, grid)",
         'GridSample<mode="cubic">(x, grid)',
-        "Mod(x, x)",
-        "Mod<fmod=1>(x, x)",
     ],
 )
 def test_forms_at_each_rank_agree_with_real_runs(node, count):

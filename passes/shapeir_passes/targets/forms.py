@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shapeir.plugin import Node, TensorShape, listed
-from shapeir_passes.targets.candidate import Candidate, certain, fmod_for_floats
+from shapeir_passes.targets.candidate import Candidate, certain
 from shapeir_passes.targets.codes import TARGET_LIMIT
 from shapeir_passes.targets.limits import rules_of
 from shapeir_passes.targets.survey import Objection, Survey
@@ -86,11 +86,6 @@ def _cubic_sampling(candidate: Candidate) -> Iterator[str]:
         yield "2 spatial axes in cubic mode, not 3"
 
 
-def _fmod(candidate: Candidate) -> Iterator[str]:
-    if (candidate.node.opset or 28) < 28:
-        yield from fmod_for_floats(candidate)
-
-
 _NEEDS = rules_of(
     {
         **{op_type: [["spatial", 1, 2, 3]] for op_type in (*_POOLS, "MaxUnpool")},
@@ -98,5 +93,5 @@ _NEEDS = rules_of(
         "GridSample": [["spatial", 2, 3]],
         "LRN": [["spatial", 2]],
     },
-    {"GridSample": (_cubic_sampling,), "Mod": (_fmod,), "Resize": (_resize,)},
+    {"GridSample": (_cubic_sampling,), "Resize": (_resize,)},
 )

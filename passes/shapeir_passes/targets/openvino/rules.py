@@ -3,14 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from shapeir.plugin import Dim, DType, Graph, Node, Origin, eq, listed
-from shapeir_passes.targets.candidate import (
-    Candidate,
-    Rule,
-    Rules,
-    Slot,
-    are_fixed,
-    fmod_for_floats,
-)
+from shapeir_passes.targets.candidate import Candidate, Rule, Rules, Slot, are_fixed
 from shapeir_passes.targets.operands import REDUCTIONS
 
 _ACTIVATIONS = ("sigmoid", "tanh", "relu")
@@ -203,7 +196,7 @@ READING_RULES: Rules = {
     "GatherElements": (_whole_rows,),
     "GlobalLpPool": (_fixed_batch_and_channels,),
     "MatMulNBits": (_stored(1, "B"),),
-    "Mod": (fmod_for_floats,),
+    "Mod": (_fmod,),
     "QLinearLeakyRelu": (_spelt_out("alpha"),),
     "QuantizeLinear": (_whole_blocks, _block_zero_point, _no_float4),
     "RotaryEmbedding": (_spelt_out("interleaved"),),
