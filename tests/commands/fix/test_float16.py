@@ -57,6 +57,14 @@ def assert_converts(proto, out, feeds=None, meant=None, **options):
 
 
 @pytest.mark.parametrize(
+    "nodes", ["y = ReduceL2(h)", "y = Mul(h, h)  v = ReduceMean(y)  z = Sqrt(v)"]
+)
+def test_the_squares_of_a_norm_stay_in_a_node_that_has_no_name_and_gives_an_output(nodes, out):
+    outputs = "float[?,?] y, float[1,1] z" if "z" in nodes else "float[1,1] y"
+    assert_converts(graph(nodes, inputs="float[5,8] x", outputs=outputs), out)
+
+
+@pytest.mark.parametrize(
     ("nodes", "constants", "wide"),
     [
         ("y = Relu(h)", "", ""),

@@ -13,12 +13,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from shapeir.commands.fix.retyping.messages import innermost_type, keep_key, taken_names
 from shapeir.files import ModelFile
 from shapeir.files.converting import Converter
 from shapeir.files.tensors import tensors_in
 from shapeir.graph import Graph, naming
-from shapeir.graph.attributes import text
-from shapeir.graph.editing.applying import set_names
 from shapeir.graph.functions import all_nodes, nested_nodes, subgraphs
 from shapeir.tensor import DType
 
@@ -42,9 +41,9 @@ def widened(graph: Graph) -> ModelFile | None:
             if attribute.name in _TYPE_ATTRIBUTES and attribute.i == DType.FLOAT16:
                 attribute.i = DType.FLOAT
     for value in _annotations(model, fed):
-        _widen(value.type)
-    taken = {*graph.producers, *graph.by_key}
-    taken.update(name for body in graph.bodies for name in body.names)
+        if (held := innermost_type(value.type)) and held.elem_type == DType.FLOAT16:
+            held.elem_type = DType.FLOAT
+    taken = taken_names(graph)
     _cast_ports(model.graph, {n: naming.free(f"{n}_float32", taken) for n in sorted(narrow)}, fed)
     return None if model == graph.file.proto else converter.file_of(model)
 
@@ -59,23 +58,13 @@ def _annotations(model: onnx.ModelProto, fed: set[str]) -> Iterator[onnx.ValueIn
         yield from (*graph.input, *graph.value_info, *graph.output)
 
 
-def _widen(kind: Any) -> None:
-    while which := kind.WhichOneof("value"):
-        held = getattr(kind, which)
-        if which in ("tensor_type", "sparse_tensor_type"):
-            if held.elem_type == DType.FLOAT16:
-                held.elem_type = DType.FLOAT
-            return
-        kind = held.value_type if which == "map_type" else held.elem_type
-
-
 def _cast_ports(graph: onnx.GraphProto, inner: dict[str, str], fed: set[str]) -> None:
     """Put a Cast between each float16 input or output and the tensor that `inner` names for it."""
     if not inner:
         return
     for node in nested_nodes(graph.node):
-        if not node.name and node.output and node.output[0] in inner:  # so that it keeps its key
-            set_names(node, "name", [f"{text(node.op_type)}:{text(node.output[0])}"])
+        if node.output and node.output[0] in inner:
+            keep_key(node)
         for names in (node.input, node.output):
             for slot, name in enumerate(names):
                 if name in inner:

@@ -16,6 +16,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from shapeir.commands.fix.retyping.functions import Variants
+from shapeir.commands.fix.retyping.messages import innermost_type, keep_key, taken_names
 from shapeir.commands.fix.retyping.planning import Plan
 from shapeir.files import ModelFile
 from shapeir.files.converting import Convert, Converter
@@ -52,8 +53,7 @@ class _Rewriter:
         self._variants = Variants(plan.graph.file.proto, str(plan.narrow))
         self._versions: dict[str, dict[DType, _Name]] = {}  # of each tensor, in the types read
         self._calls: list[_Call] = []  # those that are being written, the innermost last
-        self._taken = {*plan.graph.producers, *plan.graph.by_key}
-        self._taken.update(name for body in plan.graph.bodies for name in body.names)
+        self._taken = taken_names(plan.graph)
         self._outputs = {*plan.graph.main.outputs}
         self._shadowed = {*_shadowed(plan.graph.bodies, plan.graph.producers)}
         self._has_new_casts = False
@@ -173,13 +173,8 @@ class _Rewriter:
                     del proto.value_info[index]
 
     def _declare(self, value: onnx.ValueInfoProto, tensor: str, dtype: DType) -> None:
-        kind: Any = value.type
-        while dtype is not self._plan.old_dtype(tensor) and (which := kind.WhichOneof("value")):
-            held = getattr(kind, which)
-            if which in ("tensor_type", "sparse_tensor_type"):
-                held.elem_type = dtype
-                return
-            kind = held.value_type if which == "map_type" else held.elem_type
+        if dtype is not self._plan.old_dtype(tensor) and (held := innermost_type(value.type)):
+            held.elem_type = dtype
 
     def _write_call(self, node: Node, proto: onnx.NodeProto) -> None:
         call = _Call(node.bodies[""])
@@ -246,6 +241,8 @@ class _Rewriter:
             set_names(proto, "input", names)
             self._set_type_attributes(node, proto)
         names = [t and self._version(node, name, t, plan.dtype(t)) for name, t in outputs]
+        if names[:1] != proto.output[:1]:
+            keep_key(proto)
         set_names(proto, "output", names)
         yield proto
         for name, tensor in outputs:
