@@ -16,8 +16,8 @@ from shapeir.cli.analysis import (
 )
 from shapeir.cli.status import Status
 from shapeir.collector import collection_paused
-from shapeir.commands.fix.calls import protect_original, request_for, sizes_given, with_runs
-from shapeir.commands.fix.fixing import fixed
+from shapeir.commands.fix.calls import completed, protect_original, sizes_given
+from shapeir.commands.fix.fixing import Request, fixed
 from shapeir.commands.fix.wanted import wanted_axes
 from shapeir.errors import OptionError, UnreadableModelError
 from shapeir.files import read_model, write_model
@@ -38,16 +38,13 @@ from shapeir.wording import listed
 
 def run(arguments: Namespace) -> Status:
     _refuse_unused_sizes(arguments)
-    request = request_for(
-        arguments.dynamic_batch,
-        arguments.fold,
-        arguments.verify,
-        arguments.rtol,
-        arguments.atol,
-        settings_of(arguments),
+    settings, axes = settings_of(arguments), wanted_axes(arguments.dynamic or ())
+    request = Request(
+        arguments.dynamic_batch, arguments.fold, axes, arguments.float16, arguments.int32
     )
-    request = replace(request, dynamic=wanted_axes(arguments.dynamic or ()), int32=arguments.int32)
-    request = with_runs(request, arguments.float16, arguments.inputs)
+    request = completed(
+        request, settings, arguments.verify, arguments.rtol, arguments.atol, arguments.inputs
+    )
     model, options = Path(arguments.model), options_of(arguments)
     output = guarded_output(arguments, {model: options}, is_model=True)
     assert output

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import onnx
 
-from shapeir.analysis.shapes import Sizes
 from shapeir.collector import collection_paused
 from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.fixing import Request, fixed
@@ -54,9 +53,8 @@ def fix(
             f"{listed(f'{name}=' for name in unused)} would change nothing: add fold=True to pin "
             "the copy to those sizes, or verify=True to try it at them"
         )
-    request = request_for(dynamic_batch, fold, verify, rtol, atol, settings)
-    request = replace(request, dynamic=wanted_axes(dynamic), int32=int32)
-    request = with_runs(request, float16, inputs)
+    request = Request(dynamic_batch, fold, wanted_axes(dynamic), float16, int32)
+    request = completed(request, settings, verify, rtol, atol, inputs)
     if isinstance(model, onnx.ModelProto):
         given, model = model, onnx.ModelProto()
         model.CopyFrom(given)
@@ -79,41 +77,33 @@ def sizes_given(settings: Settings) -> dict[str, Any]:
     return {name: given[name] for name in ("shape", "dim", "value") if given.get(name)}
 
 
-def request_for(
-    dynamic_batch: bool,
-    fold: bool,
+def completed(
+    request: Request,
+    settings: Settings,
     verify: bool,
     rtol: float | None,
     atol: float | None,
-    settings: Settings,
+    inputs: Inputs | Iterable[Inputs] | None,
 ) -> Request:
-    """Return the request for some flags. Refuse at once what could not be verified in the end."""
-    pins = parse_sizes(**sizes_given(settings)) if fold else Sizes()
-    if not verify:
-        if rtol is not None or atol is not None:
-            raise OptionError("--rtol and --atol apply only to real runs: add --verify")
-        return Request(dynamic_batch, fold, None, pins)
+    """Add the pins and the real runs to a request. Refuse at once what would fail in the end."""
+    if request.fold:
+        request = replace(request, pins=parse_sizes(**sizes_given(settings)))
+    if not verify and (rtol is not None or atol is not None):
+        raise OptionError("--rtol and --atol apply only to real runs: add --verify")
+    if not (verify or request.float16 or inputs is not None):
+        return request
+    from shapeir.commands.verify.real_inputs import each_of
     from shapeir.commands.verify.runtime import runtime_version
     from shapeir.commands.verify.tolerance import Tolerance
 
-    runtime_version()
-    return Request(dynamic_batch, fold, Tolerance(rtol, atol), pins)
-
-
-def with_runs(request: Request, float16: bool, inputs: Inputs | Iterable[Inputs] | None) -> Request:
-    """Add float16 and real inputs to a request. Refuse at once what would fail in the end."""
-    given = []
-    if inputs is not None:
-        from shapeir.commands.verify.real_inputs import each_of
-
-        given = each_of(inputs)
-    if given and not (float16 or request.verify):
-        raise OptionError("--inputs applies only to real runs: add --float16 or --verify")
-    if float16:
-        from shapeir.commands.verify.runtime import runtime_version
-
+    given = [] if inputs is None else each_of(inputs)
+    if verify:
+        runtime_version()
+    elif request.float16:
         runtime_version("--float16")
-    return replace(request, float16=float16, inputs=given)
+    elif given:
+        raise OptionError("--inputs applies only to real runs: add --float16 or --verify")
+    return replace(request, verify=Tolerance(rtol, atol) if verify else None, inputs=given)
 
 
 def protect_original(output: Output, model: Path | None, request: Request) -> None:

@@ -28,7 +28,7 @@ from shapeir.session.pinning import only_pins, pin_implied, refusal
 from shapeir.tensor import DType
 
 if TYPE_CHECKING:
-    from shapeir.commands.fix.dynamic import BatchRepair, DynamicRepair, Length
+    from shapeir.commands.fix.dynamic import BatchRepair, Length, LengthRepair
     from shapeir.commands.fix.float16 import Conversion
     from shapeir.commands.verify.real_inputs import Arrays, Inputs
     from shapeir.commands.verify.tolerance import Tolerance
@@ -46,12 +46,12 @@ class Request:
 
     dynamic_batch: bool = False
     fold: bool = False
-    verify: Tolerance | None = None
-    pins: Sizes = field(default_factory=Sizes)  # from the flags of this call, never from a config
     dynamic: Sequence[WantedAxis] = ()
     float16: bool = False
-    inputs: Sequence[Inputs] = ()  # real ones, for the runs
     int32: bool = False
+    pins: Sizes = field(default_factory=Sizes)  # from the flags of this call, never from a config
+    verify: Tolerance | None = None
+    inputs: Sequence[Inputs] = ()  # real ones, for the runs
 
 
 @dataclass(frozen=True)
@@ -87,9 +87,9 @@ def fixed(file: ModelFile, options: Options, request: Request) -> Fixed:
         request = replace(request, dynamic=wanted)
         repairer.start_over()
     if request.dynamic_batch or request.dynamic:
-        dynamic = _make_dynamic(repairer, options, request)
-        batch, lengths = dynamic.batch, dynamic.lengths
-        changes += (*dynamic.changes, *repairer.repair())
+        resized, batch = _make_dynamic(repairer, options, request)
+        lengths = resized.lengths
+        changes += (*resized.changes, *(batch.changes if batch else ()), *repairer.repair())
         batched = snapshot()
     before_folding, traced = len(changes), None
     if request.fold:
@@ -183,13 +183,15 @@ def _at(finding: Finding) -> str:
     return f" at {finding.node}" if finding.node else ""
 
 
-def _make_dynamic(repairer: Repairer, options: Options, request: Request) -> DynamicRepair:
+def _make_dynamic(
+    repairer: Repairer, options: Options, request: Request
+) -> tuple[LengthRepair, BatchRepair | None]:
     from shapeir.commands.fix.dynamic import make_dynamic
 
     sizes, errors = Sizes(batch=options.sizes().batch), repairer.errors()
     rows = sizes if request.dynamic_batch else None
-    dynamic = make_dynamic(repairer.graph, repairer.registry.rules, request.dynamic, rows)
-    undecided = dynamic.batch and dynamic.batch.undecided
+    resized, batch = make_dynamic(repairer.graph, repairer.registry.rules, request.dynamic, rows)
+    undecided = batch and batch.undecided
     if errors and undecided == HAS_ERRORS:  # real runs would not get past them either
         raise RepairError(
             f"cannot make the batch dynamic: a fault is left{_at(errors[0])}: {errors[0].message}"
@@ -200,9 +202,9 @@ def _make_dynamic(repairer: Repairer, options: Options, request: Request) -> Dyn
             "add --verify to settle that by real runs"
         )
     repairer.start_over()
-    if dynamic.changes:
+    if resized.changes or (batch and batch.changes):
         _annotate_again(repairer)
-    return dynamic
+    return resized, batch
 
 
 def _fold(repairer: Repairer, pins: Sizes) -> tuple[list[Change], _Traced]:

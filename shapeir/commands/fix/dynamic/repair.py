@@ -8,31 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.analysis.shapes.batch import named_like_a_batch
-from shapeir.commands.fix.changes import Change, RepairError
+from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.batch import BatchRepair, make_batch_dynamic
-from shapeir.commands.fix.dynamic.lengths import Length, make_lengths_dynamic
+from shapeir.commands.fix.dynamic.lengths import LengthRepair, make_lengths_dynamic
 from shapeir.commands.fix.wanted import WantedAxis
 from shapeir.graph import Graph
 from shapeir.graph.loading import build
 from shapeir.inference import RuleBook
 
 
-@dataclass(frozen=True)
-class DynamicRepair:
-    """What was done to give a model dynamic sizes."""
-
-    changes: tuple[Change, ...]
-    lengths: tuple[Length, ...]
-    batch: BatchRepair | None
-
-
 def make_dynamic(
     graph: Graph, rules: RuleBook, wanted: Sequence[WantedAxis], batch: Sizes | None = None
-) -> DynamicRepair:
+) -> tuple[LengthRepair, BatchRepair | None]:
     """Make some axes dynamic, and the batch if `batch` is given, which may say where that is.
 
     The graph is edited, and is of no use after a `RepairError`.
@@ -43,11 +33,9 @@ def make_dynamic(
         batch = _starting_at(graph, of_batch)
     others = [axis for axis in wanted if axis not in of_batch]
     if batch is None:
-        lengths = make_lengths_dynamic(graph, rules, others)
-        return DynamicRepair(lengths.changes, lengths.lengths, None)
+        return make_lengths_dynamic(graph, rules, others), None
     if not others:
-        rows = make_batch_dynamic(graph, rules, batch, name)
-        return DynamicRepair(rows.changes, (), rows)
+        return LengthRepair((), ()), make_batch_dynamic(graph, rules, batch, name)
     original = graph.copy().file
     lengths = make_lengths_dynamic(graph, rules, others)
     try:
@@ -60,7 +48,7 @@ def make_dynamic(
             lengths = make_lengths_dynamic(graph, rules, others)
         except RepairError:
             raise error from None
-    return DynamicRepair((*lengths.changes, *rows.changes), lengths.lengths, rows)
+    return lengths, rows
 
 
 def _batch_axes(

@@ -35,11 +35,8 @@ class IndexWriter:
 
     def counting_rows(self, node: Node, assignment: Assignment, operand: str) -> str:
         """Return the indices in `operand`, each moved to its own row's part of the indexed axis."""
-        frozen, sizes, axis = (
-            self._frozen,
-            self._sizes,
-            indexed_axis(self._frozen, node, assignment),
-        )
+        frozen, sizes = self._frozen, self._sizes
+        axis = indexed_axis(frozen, node, assignment)
         by, column = axis.by, axis.column
         assert by is not None and assignment.indexed is not None
         own, place = assignment.inputs[by], assignment.inputs[assignment.indexed]

@@ -108,11 +108,8 @@ class Operands:
             return sizes.insert(node, "Expand", row, self._counts(node, axis, len(dims)))
         if outer == 1:
             return sizes.insert(node, "Tile", row, self._counts(node, axis, len(dims)))
-        before, after, inner = (
-            dims[:axis],
-            dims[axis + 1 :],
-            quotient(dims[axis], outer * step) or 1,
-        )
+        before, after = dims[:axis], dims[axis + 1 :]
+        inner = quotient(dims[axis], outer * step) or 1
         split = sizes.reshaped(node, row, [*before, outer, 1, inner, *after])
         tiled = sizes.insert(node, "Tile", split, self._counts(node, axis + 1, len(dims) + 2))
         return sizes.reshaped(node, tiled, [*before, outer * sizes.batch * inner, *after])

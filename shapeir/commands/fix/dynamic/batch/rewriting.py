@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -98,8 +99,7 @@ class Rewriter:
 
     def _declare(self, node: Node, tensor: str, place: Factor) -> None:
         assert node.declared is not None
-        kind = onnx.TypeProto()
-        kind.CopyFrom(node.declared.type)
+        kind = deepcopy(node.declared.type)
         dims, batch = kind.tensor_type.shape.dim, self.sizes.batch
         if not kind.tensor_type.HasField("shape") or len(dims) != len(self._frozen.dims(tensor)):
             return
@@ -116,8 +116,7 @@ class Rewriter:
     def _output(self, node: Node) -> None:
         name, frozen = node.inputs[0], self._frozen
         if name in self._placement.unplaced and node.declared:
-            kind = onnx.TypeProto()
-            kind.CopyFrom(node.declared.type)
+            kind = deepcopy(node.declared.type)
             for dim in kind.tensor_type.shape.dim:
                 dim.ClearField("value")
             self.editor.declare(node, kind)

@@ -5,13 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from shapeir.commands.fix.dynamic.lengths.demands import InFunctionError, pull
-from shapeir.commands.fix.dynamic.lengths.plan import (
-    Factors,
-    Plan,
-    Wanted,
-    doubt,
-    refusal,
-)
+from shapeir.commands.fix.dynamic.lengths.plan import Factors, Plan, Wanted, doubt, refusal
 from shapeir.graph import Body, Node
 from shapeir.inference.control import Transfer
 

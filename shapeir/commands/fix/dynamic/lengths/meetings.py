@@ -6,13 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from shapeir.analysis.axes import indexed_axes
 from shapeir.commands.fix.dynamic.lengths.demands import pull
-from shapeir.commands.fix.dynamic.lengths.plan import (
-    Factors,
-    Plan,
-    Wanted,
-    lacks,
-    refusal,
-)
+from shapeir.commands.fix.dynamic.lengths.plan import Factors, Plan, Wanted, lacks, refusal
 from shapeir.dims import Dim, Symbol, eq, product, symbols_of
 from shapeir.dims.expr import size as formula_size
 from shapeir.graph import Node

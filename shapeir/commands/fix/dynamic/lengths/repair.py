@@ -186,7 +186,6 @@ def _require_shapes(
     inputs: Sequence[str],
 ) -> None:
     """Infer the copy at the old sizes and at others. Where it runs, its shapes are as planned."""
-    failures = []
     for sample in (old.of, *old.samples[1:]):
         declared = {dim for name in inputs for dim in expected.get(name, ()) if old.grows(dim)}
         sizes = {str(dim): size for dim in declared if isinstance(size := sample(dim), int)}
@@ -195,9 +194,8 @@ def _require_shapes(
         dims = {name: IntegerSet.stepping(size, size) for name, size in sizes.items()}
         copy = Frozen(Inference(graph, rules, Sizes(dims=dims)))
         if errors := copy.inference.errors:
-            failures.append(refusal(errors[0].node, f"would fail: {errors[0].message}"))
             if sample is old.of:
-                raise failures[0]
+                raise refusal(errors[0].node, f"would fail: {errors[0].message}")
             continue
         for name, planned in expected.items():
             wanted, found = [*map(sample, planned)], [*copy.dims(name)]

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from shapeir.commands.fix.changes import Change
 from shapeir.commands.fix.dynamic.lengths.plan import Number, Plan, Wanted, refusal
 from shapeir.commands.fix.dynamic.sizes import SizeWriter, int64
-from shapeir.commands.fix.dynamic.tables import Builder, TableError, recompute
+from shapeir.commands.fix.dynamic.tables import TableError, recompute
 from shapeir.dims import Dim, Symbol, product, symbols_of
 from shapeir.graph import Node
 from shapeir.graph.editing.editor import Editor, Operand
@@ -88,7 +88,8 @@ class Rewriter:
                 array,
                 dims,
                 plan.old.sizes,
-                Builder(self._sizes, node),
+                self._sizes,
+                node,
                 plan.pasts(dims),
                 lambda dim: orders.get(dim) or plan.factors(dim),
             )

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 
+from shapeir.commands.fix.dynamic.sizes import Inserter
 from shapeir.commands.fix.dynamic.tables.coincidences import too_short
 from shapeir.commands.fix.dynamic.tables.fitting import fit
 from shapeir.commands.fix.dynamic.tables.formulas import Array, Call, Formula, Sizes, compute
@@ -19,33 +18,12 @@ from shapeir.graph.editing.editor import Operand
 _MIN_OPSET = 11
 
 
-class _Writer(Protocol):
-    def insert(self, node: Node, op_type: str, /, *inputs: Operand, **attributes: Any) -> str: ...
-
-    def vector(self, node: Node, dims: Sequence[Dim], /) -> Operand: ...
-
-
-@dataclass(frozen=True)
-class Builder:
-    """Inserts operators beside the node that reads the constant."""
-
-    writer: _Writer
-    node: Node
-
-    def write(self, formula: Formula) -> Operand:
-        if isinstance(formula, Sizes):
-            return self.writer.vector(self.node, formula.dims)
-        if not isinstance(formula, Call):
-            return formula
-        operands = [self.write(operand) for operand in formula.operands]
-        return self.writer.insert(self.node, formula.op_type, *operands, **formula.attributes)
-
-
 def recompute(
     array: Array,
     dims: Sequence[Dim],
     old_sizes: Mapping[str, int],
-    builder: Builder,
+    writer: Inserter,
+    node: Node,
     pasts: Sequence[Dim] = (),
     factors: Callable[[Dim], Sequence[Dim]] = lambda dim: [dim],
 ) -> tuple[str, str]:
@@ -53,7 +31,7 @@ def recompute(
 
     `old_sizes` has the lengths in the order of the inputs' axes, and no batch.
     """
-    if (builder.node.opset or 0) < _MIN_OPSET:
+    if (node.opset or 0) < _MIN_OPSET:
         raise TableError(f"can be computed only with Range, which needs opset {_MIN_OPSET}")
     table = Table(array, tuple(dims), old_sizes, tuple(pasts), factors)
     if array.shape != tuple(map(table.old, dims)) or not table.dynamic_axes:
@@ -66,7 +44,17 @@ def recompute(
         found = fit(table)
         if found is None or not _gives(table, compute(found.formula, old_sizes)):
             raise TableError("fits no known formula, and is no learned table that can be cut")
-    return str(builder.write(found.formula)), " and ".join(found.kinds)
+    return str(_write(found.formula, writer, node)), " and ".join(found.kinds)
+
+
+def _write(formula: Formula, writer: Inserter, node: Node) -> Operand:
+    """Insert operators beside the node that reads the constant."""
+    if isinstance(formula, Sizes):
+        return writer.vector(node, formula.dims)
+    if not isinstance(formula, Call):
+        return formula
+    operands = [_write(operand, writer, node) for operand in formula.operands]
+    return writer.insert(node, formula.op_type, *operands, **formula.attributes)
 
 
 def _gives(table: Table, found: Array) -> bool:

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from shapeir.commands.fix.dynamic.tables import Builder, TableError, recompute
+from shapeir.commands.fix.dynamic.tables import TableError, recompute
 from shapeir.dims import evaluate, symbol, symbols_of
 
 N, PAST, H, W = symbol("n"), symbol("past"), symbol("h"), symbol("w")
@@ -38,7 +38,7 @@ def recomputed(array, dims, old, opset=11):
     """Return a function that runs the formula in onnxruntime, and the formula's description."""
     writer = Writer()
     pasts = [PAST] if "past" in old and not any(PAST in symbols_of(dim) for dim in dims) else []
-    name, text = recompute(array, dims, old, Builder(writer, SimpleNamespace(opset=opset)), pasts)
+    name, text = recompute(array, dims, old, writer, SimpleNamespace(opset=opset), pasts)
     inputs = [
         helper.make_tensor_value_info(item, TensorProto.INT64, [len(sizes)])
         for sizes, item in writer.sizes.items()
@@ -255,12 +255,12 @@ def test_cosines_that_are_still_1_at_the_old_length():
 
 def test_square_grid_is_flattened_as_the_model_does_it():
     writer, columns = Writer(), np.tile(ramp(6), 6)
-    builder = Builder(writer, SimpleNamespace(opset=11))
     recompute(
         columns,
         [H * W],
         {"h": 6, "w": 6},
-        builder,
+        writer,
+        SimpleNamespace(opset=11),
         factors=lambda dim: [W, H] if dim == H * W else [dim],
     )
     assert (W, H, 1) in writer.sizes
