@@ -27,6 +27,13 @@ def resize(attributes, scale):
     return f'19 {IMAGE} {scales} {{ y = Resize<{attributes}>(x, "", s) }}'
 
 
+def indices(order):
+    return (
+        "18 (float[1,1,4,4] x) => (int64[A,B,C,D] y) "
+        f"{{ most, y = MaxPool<kernel_shape=[2,2], storage_order={order}>(x) }}"
+    )
+
+
 def upsampling(batch, attributes, width=3):
     weights = f"float[2,2,{width}] w = {{{', '.join(map(str, range(4 * width)))}}}"
     return (
@@ -168,6 +175,7 @@ DIFFERENT = {
     '{ y = MaxPool<auto_pad="VALID", ceil_mode=1, kernel_shape=[2], strides=[3]>(x) }': "last",
     upsampling("N", 'auto_pad="SAME_UPPER"'): "ignores the padding",
     upsampling("N", "output_shape=[9]"): "ignores the padding",
+    indices(1): "storage_order=1",
     suppression(0): "do not overlap",
     UNEVEN_SPLIT: "parts",
     "17 (float[8] x) => (float[A] y) { y = Unique<sorted=0>(x) }": "ignores sorted=0",
@@ -195,6 +203,7 @@ AGREEING = [
     resize('mode="cubic"', 2),
     aspect(4),
     pool(0),
+    indices(0),
     upsampling(2, 'auto_pad="SAME_UPPER"'),
     upsampling("N", 'auto_pad="SAME_UPPER"', width=2),
     upsampling("N", "output_shape=[9], pads=[1,1]"),

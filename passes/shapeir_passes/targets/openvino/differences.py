@@ -104,6 +104,12 @@ def _window_in_padding(candidate: Candidate) -> Iterator[str]:
                 return
 
 
+def _column_major(candidate: Candidate) -> Iterator[str]:
+    node = candidate.node
+    if node.attribute("storage_order") and any(node.outputs[1:]) and len(candidate.dims()) > 3:
+        yield "gives other indices with storage_order=1"
+
+
 def _implied_padding(candidate: Candidate) -> Iterator[str]:
     attribute, dims = candidate.node.attribute, candidate.dims()
     is_implied = attribute("auto_pad", "").startswith("SAME") or attribute("output_shape")
@@ -170,7 +176,7 @@ DIFFERENCES: Rules = {
     "GRU": (_backward_activations,),
     "HammingWindow": (_hamming_coefficients,),
     "LSTM": (_peepholes, _ignores("input_forget", 0), _backward_activations),
-    "MaxPool": (_window_in_padding,),
+    "MaxPool": (_window_in_padding, _column_major),
     "MeanVarianceNormalization": (_epsilon,),
     "NonMaxSuppression": (_any_overlap,),
     "RNN": (_backward_activations,),
