@@ -123,6 +123,15 @@ def test_a_merged_decoder_that_fails_on_its_empty_cache_is_warned_of():
     assert codes(MERGED.replace("allowzero=0", "allowzero=1")) == []
 
 
+def test_a_branch_that_the_sizes_choose_does_not_make_a_padded_input_a_cache():
+    text = """g (float[n] x) => (float y) <float[1] pad = {0}, int64 one = {1}, int64 most = {8}> {
+      padded = Concat<axis=0>(x, pad)  count = Size(x)  is_short = Less(count, most)
+      y = If(is_short) <
+        then_branch = short () => (float u) { u = Gather(padded, one) },
+        else_branch = long () => (float v) { v = Gather(padded, most) }> }"""
+    assert "fails-on-empty" not in codes(text)
+
+
 @pytest.mark.parametrize(("name", "expected"), [("past_key", ["fails-on-empty"]), ("points", [])])
 def test_outside_a_branch_only_the_name_says_that_an_empty_input_is_ordinary(name, expected):
     text = f"""g (float[P,4] {name}, float[1,4] new) => (float[?,4] y, float[4] last)
