@@ -54,3 +54,10 @@ def test_a_formula_that_divides_by_zero_is_refused(formula, tmp_path):
     for options in ({"dim": f"total={formula}"}, {"config": tmp_path / "shapeir.toml"}):
         with pytest.raises(shapeir.ShapeirError, match="divides by 0"):
             shapeir.check(proto, **options)
+
+
+def test_a_range_of_values_replaces_the_default_of_an_input():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        g (float[5] x, int64[1] k) => (float[?] y) <int64[1] k = {3}> { y, at = TopK(x, k) }""")
+    assert shapeir.check(model, value="k=1..5").ok
+    assert "fails at k=6" in shapeir.check(model, value="k=1..100").findings[0].message

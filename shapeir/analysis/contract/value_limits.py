@@ -40,7 +40,7 @@ def value_limits(inference: Inference) -> list[ValueLimit]:
     for node in graph.declared:
         name = node.outputs[0]
         dtype = inference.value(name).shape.dtype
-        is_fed = node not in graph.stored or name in inference.sizes.value_ranges
+        is_fed = node not in graph.stored or inference.sizes.replaces_default(name)
         if not is_fed or not (dtype.is_integer or dtype.is_float):
             continue
         for lookup in IndexFlow(inference, name).lookups():

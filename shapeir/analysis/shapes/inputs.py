@@ -30,7 +30,7 @@ from shapeir.inference.values import (
     element_bounds,
     is_size_like,
 )
-from shapeir.tensor import DType, SequenceType, TensorShape, Type
+from shapeir.tensor import DType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES, innermost, map_dims
 from shapeir.wording import counted, suggestion
 
@@ -185,11 +185,13 @@ class Inputs:
         if isinstance(kind, SequenceType):
             length = self.names.claim(f"{identifier(name)}_length")
             return Value(SequenceType(kind.element, symbol(length, 0, origin=Origin.VALUE)))
+        if isinstance(kind, OptionalType) and name in self._sizes.omitted:
+            return Value(OptionalType(kind.element, present=False))
         if not isinstance(kind, TensorShape):
             return Value(kind)
         if name in self._sizes.values:
             return Value(kind, self._given_contents(name, kind))
-        if (stored := self._graph.stored.get(node)) and not is_exact:
+        if (stored := self._graph.stored.get(node)) and not self._sizes.replaces_default(name):
             fits = isinstance(node.proto, onnx.TensorProto) and stored == kind
             return Value(kind, read_contents(self._graph.file, node.proto, kind) if fits else None)
         if is_size_like(kind):

@@ -33,6 +33,11 @@ class Sizes:
     # Whether results must hold on every input that onnxruntime runs, and not only on those that
     # the contract assumes. Only what the runtime enforces is then relied on.
     exact: bool = False
+    fed: tuple[str, ...] = ()  # inputs with a default that callers replace
+    omitted: tuple[str, ...] = ()  # inputs of an optional type that callers leave out
+
+    def replaces_default(self, name: str) -> bool:
+        return self.exact or name in self.fed or name in self.value_ranges
 
     def unpinned(self) -> Sizes:
         """Return only the ranks and the batch, to see what holds at any size."""

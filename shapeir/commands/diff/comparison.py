@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from shapeir.analysis.contract import Clause
 from shapeir.analysis.contract.samples import Sampler
@@ -15,7 +16,14 @@ from shapeir.commands.diff.callers import Callers
 from shapeir.commands.diff.costs import cost_changes
 from shapeir.commands.diff.interface import fits, input_changes, opset_changes, output_changes
 from shapeir.commands.diff.matching import Matching, Pair, as_called, pairs
-from shapeir.commands.diff.release import Release, Witness, is_known, numbers, outputs_of
+from shapeir.commands.diff.release import (
+    Release,
+    Witness,
+    is_known,
+    needs_replays,
+    numbers,
+    outputs_of,
+)
 from shapeir.commands.diff.saved import as_saved
 from shapeir.commands.diff.values import value_changes
 from shapeir.dims import Condition, Dim, Origin, eq, origin_of, symbols_in, symbols_of
@@ -82,7 +90,7 @@ class _Comparison:
         yield from self._clauses()
         for name in self.old.terms.outputs:
             yield from self._output(name) if self.callers.exist else ()
-        if self.callers.exist and (self.inference.is_lossy or self.inference.unchecked):
+        if self.callers.exist and (self.old.witnesses or needs_replays(self.inference)):
             yield from self._replays()
 
     def _clauses(self) -> Iterator[Finding]:
@@ -180,7 +188,7 @@ class _Comparison:
         if self.callers.proves(same := eq(pair.old, pair.new)):
             return None
         change = f"{subject} was {pair.old} and is now {pair.new}"
-        if min(origins) < Origin.DATA <= max(origins):
+        if min(origins) < Origin.DATA <= max(origins) and pair.tensor not in self._without_data:
             side = "new" if origins[1] is Origin.DATA else "old"
             return FORMULA_CHANGED.at(node, f"{change}; data decides it in the {side} model only")
         if max(origins) > Origin.INPUT:
@@ -217,22 +225,32 @@ class _Comparison:
 
     def _replays(self) -> Iterator[Finding]:
         """Try the new rules on numbers, where formulas had to give way to symbols."""
-        witnesses = [
-            witness for witness in self._witnesses() if self.callers.terms.admits(witness.sizes)
-        ]
+        witnesses = [*self._witnesses()]
         for witness in witnesses:
             if (replayed := self._replay(witness.sizes)).fails:
                 yield self._narrowed(witness.sizes, replayed)
                 break
             yield from self._against(witness, replayed)
+        if not (self.inference.is_lossy or self.inference.unchecked):
+            return
         unchecked = dict.fromkeys(node.op_type for node in self.inference.unchecked)
         gap = f"no rule for {listed(unchecked)}" if unchecked else "shapes that are not known"
         message = f"the new model has {gap}, so its contract is partial"
         yield UNDECIDED_CHANGE.at(None, f"{message}; {counted(len(witnesses), 'size')} tried")
 
+    @cached_property
+    def _without_data(self) -> set[str]:
+        """The outputs whose shapes are numbers in both models, at each size that is tried."""
+        tried = [
+            {name for name, shape in outputs.items() if None not in shape}
+            for witness in self._witnesses()
+            for outputs in (witness.outputs, outputs_of(self._replay(witness.sizes)))
+        ]
+        return set.intersection(*tried) if tried else set()
+
     def _witnesses(self) -> Iterator[Witness]:
         if self.old.witnesses is not None:
-            yield from self.old.witnesses
+            yield from (w for w in self.old.witnesses if self.callers.terms.admits(w.sizes))
             return
         outputs = {k: v for k, v in self.old.terms.outputs.items() if isinstance(v, TensorShape)}
         for sample in Sampler(self.callers.terms).inside():
@@ -251,7 +269,8 @@ class _Comparison:
                 )
 
     def _replay(self, sizes: Mapping[str, int]) -> Inference:
-        return self.inference.replay(self.old.call_at(sizes))
+        called, call = self.inference.sizes, self.old.call_at(sizes)
+        return self.inference.replay(replace(call, fed=called.fed, omitted=called.omitted))
 
     def _call(self, sizes: Mapping[str, int]) -> str:
         """Return a call in the old model's words: the sizes of its dims, or else its shapes."""

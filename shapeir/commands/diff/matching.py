@@ -11,7 +11,7 @@ from shapeir.commands.diff.release import Release
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, eq, symbol
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
-from shapeir.tensor import MapType, SequenceType, TensorShape, Type
+from shapeir.tensor import MapType, OptionalType, SequenceType, TensorShape, Type
 from shapeir.tensor.containers import VARIES
 
 
@@ -40,7 +40,7 @@ def pairs(tensor: str, old: Type, new: Type) -> Iterator[Pair]:
 
 
 def as_called(old: Release, new: Inference) -> Inference:
-    """Return the new model with the ranks, the values and the empty caches of the old one."""
+    """Return the new model with the inputs, ranks, values and empty caches of the old one."""
     shapes: dict[str, tuple[IntegerSet | None, ...]] = {}
     dims: dict[str, IntegerSet] = {}
     for name, shape in old.shapes_at({}).items():
@@ -53,8 +53,18 @@ def as_called(old: Release, new: Inference) -> Inference:
                 if bounds(pair.old)[0] == 0 < bounds(new.dims.get(name_of_new, 0))[0]:
                     dims[name_of_new] = IntegerSet(0)
     values = {name: numbers for name, numbers in old.values.items() if name in new.declared}
-    sizes = Sizes(shapes, dims, values, may_be_padded=not old.knows_data)
-    return new.replay(sizes) if sizes or sizes.may_be_padded else new
+    required = old.terms.inputs.keys() - old.terms.optional
+    defaults = (node.outputs[0] for node in new.graph.declared if node in new.graph.stored)
+    optionals = (name for name, kind in new.declared.items() if isinstance(kind, OptionalType))
+    sizes = Sizes(
+        shapes,
+        dims,
+        values,
+        may_be_padded=not old.knows_data,
+        fed=tuple(name for name in defaults if name in required),
+        omitted=tuple(name for name in optionals if name not in old.terms.inputs),
+    )
+    return new if sizes == Sizes() else new.replay(sizes)
 
 
 class Matching:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -10,10 +10,11 @@ from shapeir.analysis.contract import Contract, Terms
 from shapeir.analysis.contract.samples import Sampler, with_values_as_dims
 from shapeir.analysis.shapes import Inference, Sizes
 from shapeir.commands.diff.values import within_given
-from shapeir.dims import Dim, Origin, Symbol, symbols_of
+from shapeir.dims import Dim, Origin, Symbol, symbols_in, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.graph.declarations import stated_size
+from shapeir.inference import Trait
 from shapeir.session.baseline import Entry
 from shapeir.tensor import TensorShape, Type
 from shapeir.tensor.containers import innermost
@@ -56,7 +57,7 @@ class Release:
     @classmethod
     def of(cls, inference: Inference) -> Release:
         """Return what the model promises at the sizes that `inference` was given."""
-        terms, elements = with_elements(Contract(inference).terms, inference.input_elements)
+        terms, elements = with_elements(Contract(inference).terms, inference)
         graph = inference.graph
         domains = {node.domain for node in graph.operators()}  # tools import many more
         return cls(
@@ -76,7 +77,7 @@ class Release:
         """Like `of`, with all that a comparison needs once the model is gone."""
         ranges = within_given(Contract(inference).values, inference.sizes)
         release = replace(cls.of(inference), ranges=ranges, cost=cost, errors=errors)
-        if release.works and (inference.is_lossy or inference.unchecked):
+        if release.works and needs_replays(inference):
             return replace(release, witnesses=[*_witnesses(release, inference)])
         return release
 
@@ -110,13 +111,29 @@ class Release:
         return Sizes(shapes, {}, {**self.values, **values}, may_be_padded=not self.knows_data)
 
 
-def with_elements(
-    terms: Terms, elements: Mapping[str, Sequence[Symbol]]
-) -> tuple[Terms, dict[str, Sequence[Symbol]]]:
-    """Return terms whose dims include each small input that they rest on, and those inputs."""
-    shapes = (shape for shape in map(innermost, terms.outputs.values()) if shape.has_rank)
-    used = symbols_of(*(dim for shape in shapes for dim in shape)).union(
-        *(clause.symbols for clause in terms.clauses)
+def needs_replays(inference: Inference) -> bool:
+    """Return whether the rules may tell more on numbers than they do in formulas.
+
+    A size that is rounded in floats, or chosen by a flag, has a symbol as if the data decided it.
+    """
+    used = _symbols_of_types(inference.outputs()).union(
+        *(symbols_in(requirement.holds) for requirement in inference.requirements)
+    )
+    makers = filter(None, map(inference.maker, used))
+    is_hidden = any(Trait.SEARCH not in inference.traits(node) for node in makers)
+    return is_hidden or inference.is_lossy or bool(inference.unchecked)
+
+
+def _symbols_of_types(kinds: Iterable[Type]) -> frozenset[Symbol]:
+    return symbols_of(*(dim for shape in map(innermost, kinds) if shape.has_rank for dim in shape))
+
+
+def with_elements(terms: Terms, inference: Inference) -> tuple[Terms, dict[str, Sequence[Symbol]]]:
+    """Return terms whose dims include each small input that they or a branch rest on, and those."""
+    control, elements = inference.control, inference.input_elements
+    used = _symbols_of_types(terms.outputs.values()).union(
+        *(clause.symbols for clause in terms.clauses),
+        *(symbols_of(control.condition(node) or 0) for node in control.owners),
     )
     kept = {name: symbols for name, symbols in elements.items() if not used.isdisjoint(symbols)}
     terms = with_values_as_dims(terms, [*chain.from_iterable(kept.values())])
@@ -148,7 +165,8 @@ def _declared_outputs(inference: Inference) -> Iterator[tuple[str, tuple[Dim | N
 
 
 def _witnesses(release: Release, inference: Inference) -> Iterator[Witness]:
-    for sample in Sampler(release.terms).inside()[:_MAX_WITNESSES]:
+    sampler = Sampler(release.terms)
+    for sample in (*sampler.inside()[:_MAX_WITNESSES], *sampler.roomy()):
         call = release.call_at(sample.sizes)
         replayed = inference.replay(replace(call, shapes={**inference.sizes.shapes, **call.shapes}))
         if not replayed.fails:

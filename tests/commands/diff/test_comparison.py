@@ -247,3 +247,53 @@ def test_the_verdict_is_that_of_trying_each_size(first, second):
     for each in errors:
         assert each.code != "undecided-change"
         assert is_broken(int(re.search(r"n=(\d+)", each.message)[1]))
+
+
+def rounded(factor):
+    """A model whose output has `int(n * factor)` elements, which is no formula of integers."""
+    return f"""g (float[n] x) => (float[?] y) <float factor = {{{factor}}}> {{
+        size = Shape(x)  real = Cast<to=1>(size)  scaled = Mul(real, factor)
+        root = Sqrt(scaled)  count = Cast<to=7>(root)  y = ConstantOfShape(count) }}"""
+
+
+def test_a_size_that_is_rounded_in_floats_is_compared_on_numbers(diff):
+    assert "error formula-changed" in serious(diff(rounded(0.3), rounded(0.5)))
+    assert diff(rounded(0.3), rounded(0.3)).status == 0
+
+
+def switched(first, second):
+    return f"""g (float[n] x, bool flag) => (float[?] y) <int64[1] k = {{3}}> {{ y = If(flag) <
+        then_branch = first () => (float[?] p) {{ p = {first} }},
+        else_branch = second () => (float[?] q) {{ q = {second} }}> }}"""
+
+
+def test_each_value_of_a_flag_is_compared(diff):
+    same, twice = "Relu(x)", "Concat<axis=0>(x, x)"
+    assert serious(diff(switched(same, twice), switched(same, twice))) == []
+    assert breaks(diff(switched(same, twice), switched(twice, same))) == [
+        "output 'y' was 1 and is now 2 at n=1 and flag=1"
+    ]
+    narrowed = switched(same, same).replace("q = Relu(x)", "u, v = TopK(x, k)  q = Relu(x)")
+    assert breaks(diff(switched(same, same), narrowed))[0].startswith("n=1 and flag=0 used to work")
+
+
+def test_a_size_that_only_one_model_has_a_formula_for_is_no_break(diff):
+    hidden = rounded(1.0).replace("Mul(real, factor)", "Mul(real, real)")
+    assert serious(diff(hidden, relu("n"))) == ["warning undecided-change"]
+    assert {*serious(diff(relu("n"), hidden))} == {"warning undecided-change"}
+
+
+def test_callers_go_on_feeding_an_input_that_gains_a_default(diff):
+    old = "g (float[n] x, int64[1] k) => (float[?] y) { y, at = TopK(x, k) }"
+    assert serious(diff(old, old.replace("{ y,", "<int64[1] k = {3}> { y,"))) == []
+
+
+def test_callers_leave_out_a_new_optional_input(diff):
+    head = "g (float[n] x, optional(float[m]) more) => (float[?] y)"
+    guarded = """{ has = OptionalHasElement(more)  y = If(has) <
+        then_branch = a () => (float[?] p) {
+            e = OptionalGetElement(more)  p = Concat<axis=0>(x, e) },
+        else_branch = b () => (float[?] q) { q = Relu(x) }> }"""
+    assert serious(diff(relu("n"), head + guarded)) == []
+    needed = "{ e = OptionalGetElement(more)  y = Add(x, e) }"
+    assert serious(diff(relu("n"), head + needed)) == ["error contract-narrowed"]
