@@ -36,17 +36,15 @@ _ON_INTEGERS: dict[str, Callable[[Sequence[Dim]], Dim]] = {
 
 
 def reduced(x: TensorShape, axes: Iterable[int], keepdims: int) -> TensorShape:
-    """Return `x` without `axes`, or with a size of 1 on each."""
-    gone = set(axes)
-    dims = (
-        1 if axis in gone else dim for axis, dim in enumerate(x) if keepdims or axis not in gone
-    )
+    """Return `x` without `axes`, or with a size of 1 on each. Only a `keepdims` of 1 keeps them."""
+    gone, keeps = set(axes), keepdims == 1
+    dims = (1 if axis in gone else dim for axis, dim in enumerate(x) if keeps or axis not in gone)
     return x.with_dims(*dims)
 
 
 def reducing(x: TensorShape, gone: Container[int], keepdims: int, *others: Whole) -> AxisMap:
     axes = [Axis() if index in gone else Axis(index) for index in range(x.rank)]
-    result = [axis for axis in axes if keepdims or axis.label is not None]
+    result = [axis for axis in axes if keepdims == 1 or axis.label is not None]
     return AxisMap([axes, *others], [result])
 
 
@@ -78,12 +76,12 @@ def reduction(
     given = op.numbers("axes")
     if given is None and axes:
         kept = (dim if dim == 1 else op.fresh(high=maximum(dim, 1)) for dim in x)
-        return TensorShape(kept if keepdims else None, x.dtype)
+        return TensorShape(kept if keepdims == 1 else None, x.dtype)
     if given:
         return reduced(x, (op.axis(axis, x) for axis in given), keepdims)
     if noop_with_empty_axes:
         return x
-    return reduced(x, range(x.rank), keepdims) if keepdims else x.with_dims()
+    return reduced(x, range(x.rank), keepdims) if keepdims == 1 else x.with_dims()
 
 
 @folds(*_ON_INTEGERS)

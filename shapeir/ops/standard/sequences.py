@@ -126,7 +126,7 @@ def split_to_sequence(
     axis = op.axis(axis, x)
     whole = x[axis]
     if split is None:
-        return SequenceType(reduced(x, [axis], keepdims), whole)
+        return SequenceType(reduced(x, [axis], keepdims != 0), whole)
     if split.is_scalar:
         size = op.scalar("split")
         if not op.require(ge(size, 1), "split sizes of 1 or more", size, code=INVALID_OPERAND):

@@ -6,11 +6,12 @@ from tests.ops.runs import assert_agrees_at_run_time
 from tests.oracle import Const, assert_node_agrees, data
 
 FLAG = st.sampled_from([None, 0, 1])
+KEEPDIMS = st.sampled_from([None, 0, 1, 2, -1])
 FOLDED = ["Max", "Min", "Prod", "Sum"]
 KINDS = st.sampled_from([*FOLDED, "L1", "L2", "LogSum", "LogSumExp", "Mean", "SumSquare"])
 
 
-@given(st.data(), KINDS, shapes(), FLAG, st.sampled_from([12, 13, 18, 20]))
+@given(st.data(), KINDS, shapes(), KEEPDIMS, st.sampled_from([12, 13, 18, 20]))
 def test_reductions_agree(source, kind, dims, keepdims, opset):
     since = 13 if kind == "Sum" else 18
     axes = source.draw(st.none() | st.lists(axes_of(len(dims)), max_size=2))
@@ -23,7 +24,7 @@ def test_reductions_agree(source, kind, dims, keepdims, opset):
     )
 
 
-@given(st.data(), st.sampled_from(["ArgMax", "ArgMin"]), shapes(), FLAG)
+@given(st.data(), st.sampled_from(["ArgMax", "ArgMin"]), shapes(), KEEPDIMS)
 def test_arg_extremes_agree(source, op_type, dims, keepdims):
     axis = source.draw(st.none() | axes_of(len(dims)))
     assert_node_agrees(op_type, [data(*dims)], axis=axis, keepdims=keepdims)
