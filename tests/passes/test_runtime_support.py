@@ -93,6 +93,14 @@ def verdict(source, opset=20):
     return ["unsupported-form"] if isinstance(run(proto, feeds), Exception) else []
 
 
+@pytest.mark.parametrize("op_type", ["ScatterElements", "ScatterND"])
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+def test_a_float16_scatter_agrees_with_real_runs(op_type, reduction):
+    source = f"""g (float[2,1] x) => (float16[2,1] y) <int64[2,1] at = {{0, 1}}> {{
+      half = Cast<to=10>(x)  y = {op_type}<reduction="{reduction}">(half, at, half) }}"""
+    assert codes(model(source, 20)) == verdict(source)
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("by_sizes", [False, True])
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from shapeir.plugin import Node, TensorShape, listed
+from shapeir.plugin import DType, Node, TensorShape, listed
 from shapeir_passes.targets.candidate import Candidate, certain
 from shapeir_passes.targets.codes import TARGET_LIMIT
 from shapeir_passes.targets.limits import rules_of
@@ -86,6 +86,13 @@ def _cubic_sampling(candidate: Candidate) -> Iterator[str]:
         yield "2 spatial axes in cubic mode, not 3"
 
 
+def _float16_scatter(candidate: Candidate) -> Iterator[str]:
+    reduction = candidate.node.attribute("reduction", "none")
+    has_kernel = ("none",) if candidate.node.op_type == "ScatterND" else ("none", "max", "min")
+    if candidate.dtype() is DType.FLOAT16 and reduction not in has_kernel:
+        yield f"another type than float16 for the reduction '{reduction}'"
+
+
 _NEEDS = rules_of(
     {
         **{op_type: [["spatial", 1, 2, 3]] for op_type in (*_POOLS, "MaxUnpool")},
@@ -93,5 +100,10 @@ _NEEDS = rules_of(
         "GridSample": [["spatial", 2, 3]],
         "LRN": [["spatial", 2]],
     },
-    {"GridSample": (_cubic_sampling,), "Resize": (_resize,)},
+    {
+        "GridSample": (_cubic_sampling,),
+        "Resize": (_resize,),
+        "ScatterElements": (_float16_scatter,),
+        "ScatterND": (_float16_scatter,),
+    },
 )
