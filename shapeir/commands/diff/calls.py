@@ -1,7 +1,7 @@
 """`diff`, from two models to a verdict."""
 
 import os
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -24,8 +24,11 @@ from shapeir.session.options import Keywords, Options
 from shapeir.session.report import Report
 from shapeir.session.settings import Settings
 from shapeir.session.verdicts import faults_of, verdict_on
+from shapeir.tensor import TensorShape, Type
 
 _OLD, _NEW = "the old model", "the new model"
+
+_Values = Mapping[str, tuple[int | float, ...]]
 
 
 @dataclass(frozen=True)
@@ -63,14 +66,16 @@ def compared(
     for report in (before, after):
         if isinstance(report, Report):
             on_report(report)
-    release = _release(before, after, sizes)
+    pinned = _pinned(sizes, _inputs_of(before), after.inference.declared)
+    release = _release(before, after, sizes, pinned)
     stops_working = release.works and after.inference.fails  # and `compare` says why
     errors = [] if stops_working else faults_of(after)
     shared = accepted_by(release.errors, errors, nodes_may_be_renamed=True).positions
     release = restricted(release, sizes, after.inference.declared)
+    analyses = after.passes.analyses
     findings = [
         *(error for at, error in enumerate(errors) if at not in shared),
-        *batch_changes(release, after.passes.analyses),
+        *batch_changes(release, analyses.at(Sizes(values=pinned)) if pinned else analyses),
         *compare(release, after.inference, cost_of(after)),
     ]
     accepted = [errors[at] for at in sorted(shared)]
@@ -94,14 +99,28 @@ def _read(
         raise UnreadableModelError(f"{path or role}: {error}") from None
 
 
-def _release(old: Release | Report, new: Report, sizes: Sizes) -> Release:
-    inputs = old.terms.inputs if isinstance(old, Release) else old.inference.declared
+def _inputs_of(old: Release | Report) -> Mapping[str, Type]:
+    return old.terms.inputs if isinstance(old, Release) else old.inference.declared
+
+
+def _pinned(sizes: Sizes, old: Mapping[str, Type], new: Mapping[str, Type]) -> _Values:
+    """Return the given values of the inputs that have one fixed shape in both models."""
+    fixed = {name for name, kind in old.items() if isinstance(kind, TensorShape) and kind.is_static}
+    return {k: values for k, values in sizes.values.items() if k in fixed and old[k] == new.get(k)}
+
+
+def _release(old: Release | Report, new: Report, sizes: Sizes, pinned: _Values) -> Release:
+    inputs = _inputs_of(old)
     batch = spelt_for(sizes.batch, inputs, new.inference.declared)
     if isinstance(old, Release):  # its batch was chosen when it was saved
         return old
     shapes = sizes.for_inputs(inputs, old.contract.terms.optional).shapes
     ranks = {name: len(shape) for name, shape in shapes.items()}
-    release = release_of(old, ranks)
+    inference = old.inference.with_ranks(ranks)
+    release = release_of(old, inference)
+    # A float, or a value in place of a default, has no symbol that `restricted` could narrow.
+    if values := {name: pinned[name] for name in pinned if name not in release.elements}:
+        release = release_of(old, inference.replay(replace(inference.sizes, values=values)))
     if batch:
         release = replace(release, independent_along=proven_axes(old.passes.analyses, batch))
     return as_saved(release)

@@ -10,7 +10,7 @@ from functools import cached_property
 from shapeir.analysis.contract import Clause
 from shapeir.analysis.contract.samples import Sampler
 from shapeir.analysis.contract.search import GaveUpError
-from shapeir.analysis.contract.value_limits import value_limits
+from shapeir.analysis.contract.value_limits import ValueLimit, value_limits
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.diff.callers import Callers
 from shapeir.commands.diff.costs import cost_changes
@@ -25,8 +25,22 @@ from shapeir.commands.diff.release import (
     outputs_of,
 )
 from shapeir.commands.diff.saved import as_saved
-from shapeir.commands.diff.values import value_changes
-from shapeir.dims import Condition, Dim, Origin, eq, origin_of, symbols_in, symbols_of
+from shapeir.commands.diff.values import formula_ranges, value_changes
+from shapeir.dims import (
+    Condition,
+    Dim,
+    Origin,
+    all_of,
+    any_of,
+    eq,
+    le,
+    lt,
+    maximum,
+    minimum,
+    origin_of,
+    symbols_in,
+    symbols_of,
+)
 from shapeir.findings import Finding, Severity
 from shapeir.findings.releases import CONTRACT_NARROWED, FORMULA_CHANGED, UNDECIDED_CHANGE
 from shapeir.tensor import TensorShape, Type
@@ -76,6 +90,8 @@ class _Comparison:
             yield from self._sizes()
             limits = value_limits(self.inference)
             yield from value_changes(old.ranges, limits, self.shared, old.knows_data)
+            if old.formula_ranges is not None:
+                yield from filter(None, map(self._values, formula_ranges(limits).values()))
             yield from cost_changes(old.cost, self.cost, self.matching.by_name, self.callers.terms)
 
     def _sizes(self) -> Iterator[Finding]:
@@ -155,6 +171,31 @@ class _Comparison:
             culprits=first.culprits,
             help=None if isinstance(condition, bool) else f"the new model needs {condition}",
         )
+
+    def _values(self, limit: ValueLimit) -> Finding | None:
+        """Judge a limit on an input's values that rests on the dims of the new model."""
+        name, node = limit.input, limit.lookup.node.key
+        if name not in self.shared:
+            return None
+        low, high = self.matching.dim(limit.low), self.matching.dim(limit.high)
+        ends = [(old.low, old.high) for old in self.old.formula_ranges or () if old.input == name]
+        if name in self.old.ranges:
+            ends.append((self.old.ranges[name].start, self.old.ranges[name].stop - 1))
+        now = f"{limit.table} now takes {low}..{high}"
+        if not ends:
+            return UNDECIDED_CHANGE.at(node, f"input '{name}' had no known range, and {now}")
+        first, last = maximum(*(end[0] for end in ends)), minimum(*(end[1] for end in ends))
+        is_kept = any_of(lt(last, first), all_of(le(low, first), le(last, high)))
+        change = f"input '{name}' took values {first}..{last}, and {now}"
+        try:
+            if not is_known(low, high):
+                raise GaveUpError
+            sizes = self.callers.breaking(is_kept)
+        except GaveUpError:
+            return UNDECIDED_CHANGE.at(node, f"{change}, which may be fewer")
+        if sizes is None:
+            return None
+        return CONTRACT_NARROWED.at(node, f"{change}, which is fewer at {self._call(sizes)}")
 
     def _output(self, name: str) -> Iterator[Finding]:
         before, after = self.old.terms.outputs[name], self.new.terms.outputs.get(name)

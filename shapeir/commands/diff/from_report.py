@@ -1,10 +1,10 @@
 """Making a `Release` from the report on a model, for `contract` and `diff`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from shapeir.analysis.cost import MacTable, costs
 from shapeir.analysis.cost.result import Total
+from shapeir.analysis.shapes import Inference
 from shapeir.commands.diff.batches import proven_axes
 from shapeir.commands.diff.release import Release
 from shapeir.dims import Dim, Origin, origin_of
@@ -14,9 +14,9 @@ from shapeir.session.report import Report
 from shapeir.session.verdicts import faults_of
 
 
-def release_of(report: Report, ranks: Mapping[str, int] | None = None) -> Release:
-    """Return all that `diff` needs of an old model. `ranks` are for inputs that declare none."""
-    inference = report.inference.with_ranks(ranks) if ranks else report.inference
+def release_of(report: Report, inference: Inference | None = None) -> Release:
+    """Return all that `diff` needs of an old model, at the sizes of `inference` if given."""
+    inference = inference or report.inference
     found = (*faults_of(report), *report.verdict.accepted, *report.verdict.ignored)
     errors = [entry for entry in entries_for(found) if entry.severity is Severity.ERROR]
     release = Release.in_full(inference, cost_of(report), errors)

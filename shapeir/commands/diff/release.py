@@ -8,8 +8,9 @@ from itertools import chain
 
 from shapeir.analysis.contract import Contract, Terms
 from shapeir.analysis.contract.samples import Sampler, with_values_as_dims
+from shapeir.analysis.contract.value_limits import value_limits
 from shapeir.analysis.shapes import Inference, Sizes
-from shapeir.commands.diff.values import within_given
+from shapeir.commands.diff.values import FormulaRange, formula_ranges, within_given
 from shapeir.dims import Dim, Origin, Symbol, symbols_in, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
@@ -52,6 +53,8 @@ class Release:
     errors: Sequence[Entry] = ()  # those that `check` gave, which are no break in a later model
     independent_along: Sequence[tuple[str, int]] = ()  # the inputs and axes of a proven batch
     ranges: Mapping[str, range] = field(default_factory=dict)  # the values that inputs may hold
+    # The lowest and highest values that rest on dims. None if it was saved before those were.
+    formula_ranges: Sequence[FormulaRange] | None = None
     knows_data: bool = True  # False if it was saved before values and padding were followed
 
     @classmethod
@@ -76,7 +79,10 @@ class Release:
     ) -> Release:
         """Like `of`, with all that a comparison needs once the model is gone."""
         ranges = within_given(Contract(inference).values, inference.sizes)
-        release = replace(cls.of(inference), ranges=ranges, cost=cost, errors=errors)
+        formulas = [*formula_ranges(value_limits(inference))]
+        release = replace(
+            cls.of(inference), ranges=ranges, formula_ranges=formulas, cost=cost, errors=errors
+        )
         if release.works and needs_replays(inference):
             return replace(release, witnesses=[*_witnesses(release, inference)])
         return release

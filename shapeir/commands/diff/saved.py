@@ -9,6 +9,7 @@ from typing import Any
 from shapeir.analysis.contract import Clause, Terms
 from shapeir.commands.diff import schema
 from shapeir.commands.diff.release import Release, Witness
+from shapeir.commands.diff.values import FormulaRange
 from shapeir.dims import Dim, Origin, Symbol, parse_dim, symbol
 from shapeir.dims.parsing import parse_condition
 from shapeir.dims.printing import format_condition, format_size, is_plain_name
@@ -51,6 +52,10 @@ def release_fields(release: Release) -> dict[str, Any]:
             name: {"low": values.start, "high": values.stop - 1}
             for name, values in release.ranges.items()
         },
+        "value_formulas": [
+            {"input": name, "low": writer.dim(low), "high": writer.dim(high)}
+            for name, low, high in release.formula_ranges or ()
+        ],
         "opsets": dict(release.opsets),
         "ir_version": release.ir_version,
         "cost": {name: writer.dim(total) for name, total in release.cost.items()},
@@ -178,6 +183,10 @@ class _Reader:
         values = {name: entry["value"] for name, entry in inputs.items()}
         declared = {name: entry["declared"] for name, entry in outputs.items()}
         ranges, batch = saved.get("values", {}), saved.get("independent_along", [])
+        formulas = [
+            FormulaRange(entry["input"], self._dim(entry["low"]), self._dim(entry["high"]))
+            for entry in saved.get("value_formulas", [])
+        ]
         return Release(
             terms,
             {name: [*map(self._element, sizes)] for name, sizes in elements.items() if sizes},
@@ -190,6 +199,7 @@ class _Reader:
             saved["witnesses"] and [*map(self._witness, saved["witnesses"])],
             [Entry(**e, severity=Severity.ERROR).upgraded() for e in saved.get("errors", [])],
             ranges={name: range(ends["low"], ends["high"] + 1) for name, ends in ranges.items()},
+            formula_ranges=formulas if "value_formulas" in saved else None,
             knows_data="values" in saved,
             independent_along=[(entry["input"], entry["axis"]) for entry in batch],
         )

@@ -49,6 +49,12 @@ class SavedBatchAxis(TypedDict):
     axis: int
 
 
+class SavedFormulaRange(TypedDict):
+    input: str
+    low: Size
+    high: Size
+
+
 class SavedError(TypedDict):
     code: str
     node: str | None
@@ -68,5 +74,6 @@ class SavedContract(TypedDict):
     witnesses: list[Witness] | None
     # The first release saved none of these.
     values: NotRequired[dict[str, dict[str, int]]]
+    value_formulas: NotRequired[list[SavedFormulaRange]]
     errors: NotRequired[list[SavedError]]
     independent_along: NotRequired[list[SavedBatchAxis]]

@@ -2,13 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import ceil, floor
+from typing import NamedTuple
 
 from shapeir.analysis.contract.value_limits import ValueLimit, tightest, working_ranges
 from shapeir.analysis.shapes import Sizes
+from shapeir.dims import Dim, Origin, origin_of, symbols_of
 from shapeir.findings import Finding
 from shapeir.findings.releases import CONTRACT_NARROWED, UNDECIDED_CHANGE
 
 _WIDEST = 1 << 64
+
+
+class FormulaRange(NamedTuple):
+    """The values that an input may hold, where an end is a formula of the input dims."""
+
+    input: str
+    low: Dim
+    high: Dim
+
+
+def formula_ranges(limits: Sequence[ValueLimit]) -> dict[FormulaRange, ValueLimit]:
+    return {
+        FormulaRange(limit.input, limit.low, limit.high): limit
+        for limit in limits
+        if symbols_of(limit.low, limit.high) and origin_of(limit.low, limit.high) is Origin.INPUT
+    }
 
 
 def within_given(ranges: Mapping[str, range], sizes: Sizes) -> dict[str, range]:

@@ -60,3 +60,76 @@ def test_damaged_values_are_refused(values, tmp_path):
     result = shapeir("diff", tmp_path / "old.json", saved(tmp_path / "new.onnx", stored()))
     assert result.status == 2
     assert "damaged contract" in result.err
+
+
+def picking(table):
+    return f"""g (float[n] x, int64[k] at) => (float[k] y)
+      <int64[1] one = {{1}}, int64[1] end = {{99999999999}}, float[4] four = {{1, 2, 3, 4}}> {{
+      rest = Slice(x, one, end)  y = Gather({table}, at) }}"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags", "status"),
+    [
+        ("x", "x", (), 0),
+        ("x", "rest", (), 1),
+        ("rest", "x", (), 0),
+        ("four", "x", (), 1),
+        ("four", "x", ("--dim", "n=4.."), 0),
+        ("x", "rest", ("--dim", "n=4..", "--value", "at=0..2"), 0),
+    ],
+)
+def test_a_limit_that_rests_on_a_dim_is_compared(old, new, flags, status, diff):
+    assert diff(picking(old), picking(new), "--strict", *flags).status == status
+
+
+@pytest.mark.parametrize("sizes", ["n=2..8", "n=4", "n=k+1", "n=2..8:2"])
+def test_such_a_limit_is_saved_at_given_sizes(sizes, tmp_path):
+    model, contract = saved(tmp_path / "model.onnx", picking("x")), tmp_path / "old.json"
+    assert shapeir("contract", model, "--dim", sizes, "-o", contract).status == 0
+    assert breaks(shapeir("diff", contract, model, "--format", "json")) == []
+
+
+def test_a_contract_without_such_limits_compares_as_before(tmp_path):
+    model = saved(tmp_path / "model.onnx", picking("x"))
+    fields = shapeir("contract", model, "--format", "json").json
+    del fields["value_formulas"]
+    (tmp_path / "old.json").write_text(json.dumps(fields))
+    assert shapeir("diff", tmp_path / "old.json", model, "--strict").status == 0
+
+
+def resizing(scales):
+    return f"""g (float[1,1,h,w] x, float[4] given) => (float[?,?,?,?] y)
+      <float[4] two = {{1, 1, 2, 2}}> {{
+      square = Mul(given, given)  y = Resize(x, "", {scales}) }}"""
+
+
+def top(default):
+    return f"""g (float[n] x, int64[1] k) => (float[?] y)
+      <int64[1] k = {{{default}}}> {{ y, at = TopK(x, k) }}"""
+
+
+def switched(node):
+    return f"""g (float[batch,4] x, bool flag) => (float[?,?] y) {{ y = If(flag) <
+      then_branch = first () => (float[?,?] p) {{ p = {node} }},
+      else_branch = second () => (float[?,?] q) {{ q = Relu(x) }}> }}"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "expected"),
+    [
+        (resizing("given"), resizing("square"), "given=1,1,2,2", ["error formula-changed"]),
+        (resizing("given"), resizing("two"), "given=1,1,2,2", []),
+        (top(2), top(3), "k=8", []),
+        (switched("Relu(x)"), switched("Softmax<axis=0>(x)"), "flag=0", []),
+        (
+            switched("Relu(x)"),
+            switched("Softmax<axis=0>(x)"),
+            "flag=1",
+            ["error independence-lost"],
+        ),
+    ],
+)
+def test_both_models_get_a_given_value(old, new, value, expected, tmp_path):
+    old, new = saved(tmp_path / "old.onnx", old), saved(tmp_path / "new.onnx", new)
+    assert breaks(shapeir("diff", old, new, "--value", value, "--format", "json")) == expected
