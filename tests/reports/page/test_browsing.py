@@ -28,7 +28,7 @@ def test_a_finding_is_drawn_from_cause_to_failure_with_its_dims_marked(visit):
     assert tab.text("#verdict").startswith("failed with 1 error")
     assert tab.texts(".finding .box.error > title") == ["/attention/scores"]
     assert "/attention/keys" in tab.texts(".finding .box.cause > title")
-    assert sorted(tab.texts(".finding .marked")) == ["12", "32", "[0, 3, 2, 1]"]
+    assert sorted(tab.texts(".finding .marked")) == ["12", "32", "perm = [0, 3, 2, 1]"]
     frames = [each.bounding_box() for each in tab.page.locator(".finding svg rect").all()]
     for a, b in combinations(frames, 2):
         sides = (("x", "width"), ("y", "height"))
