@@ -3,6 +3,7 @@
 import pytest
 
 from tests.notation import model
+from tests.reports.page.pairs import chain, saved
 from tests.reports.page.tab import Tab
 
 STEPS = """g (float[sequence_length,4] x) => (float[?,?] last_hidden_state) {
@@ -48,3 +49,16 @@ def test_no_name_breaks_inside_a_word(visit):
     tab = visit(model(STEPS))
     assert tab.page.evaluate(_BROKEN_WORDS) == []
     assert tab.page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_a_comparison_keeps_its_words_whole_and_each_figure_under_its_head(visit, tmp_path):
+    ours = chain("Cos", last="y = Softmax <axis = 0> (t{})")  # a finding adds a link at the top
+    tab = visit(ours, "--against", saved(tmp_path / "other.onnx", chain()))
+    assert len(tab.texts("nav a")) == 5
+    assert tab.page.evaluate(_BROKEN_WORDS) == []
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 375
+    heads, figures = (
+        [cell.bounding_box()["x"] for cell in tab.page.locator(f"#figures {part} tr > *").all()]
+        for part in ("thead", "tbody")
+    )
+    assert heads == figures == sorted({*heads})
