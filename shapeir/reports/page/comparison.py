@@ -98,7 +98,7 @@ class ComparisonSection:
             "nodes": [structure.nodes[step.node.key] for step in steps],
             "tensors": [structure.tensors[pair.ours.tensor] for pair in pairs],
             "trips": {at: pair.ours.trips for at, pair in enumerate(pairs) if pair.ours.trips},
-            "errors": [float(f"{pair.error:.3g}") if pair.error < inf else None for pair in pairs],
+            "errors": [float(f"{pair.error:.7g}") if pair.error < inf else None for pair in pairs],
             "relations": [tables.text(relation(pair)) for pair in pairs],
             "twins": [part for pair in pairs for part in tables.name(pair.theirs.tensor)],
             "jump": steps.index(divergence.start) if divergence.start else None,

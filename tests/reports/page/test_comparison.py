@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from onnx.numpy_helper import from_array
@@ -137,3 +139,11 @@ def test_names_stay_text(compare):
     assert tab.text("#figures .differs th") == name
     assert name in tab.text("#error-reading")
     assert not tab.page.locator("img").count()
+
+
+def test_the_drawing_and_the_words_give_the_same_error(compare):
+    tab = compare(
+        model("s = Constant <value_float = 13.345> () y = Mul(x, s)"), model("y = Identity(x)")
+    )
+    error = re.search(r"[\d,]+%", tab.text("#error-reading"))[0]
+    assert f"error {error}" in tab.texts("#comparison .label .aside")
