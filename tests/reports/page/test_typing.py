@@ -1,5 +1,8 @@
 """Typing a size key by key, in a browser. The sizes on the way to it must leave no trace."""
 
+import pytest
+
+from tests.command import shapeir
 from tests.notation import model
 from tests.reports.page.tab import MODELS
 
@@ -82,3 +85,12 @@ def test_a_long_number_is_not_clipped_in_its_field(visit):
     total = tab.page.get_by_label("total", exact=True)
     assert total.get_attribute("placeholder") == f"= {2 * 10**14}"
     assert min(field.evaluate(spare) for field in tab.page.locator("#dims input").all()) >= 0
+
+
+@pytest.mark.parametrize("operator", ["Gather", "Reshape", "ReduceSum"])
+def test_a_value_that_check_refuses_is_not_called_accepted(visit, tmp_path, operator):
+    tab = visit(model(f"g (float[4,5] x, int64[1] i) => (y) {{ y = {operator}(x, i) }}"))
+    assert shapeir("check", tmp_path / "model.onnx", "--value=i=7").status == 1
+    tab.type(i=7)
+    assert tab.text("#status .badge") != "accepted"
+    assert "check --value" in tab.text("#status")

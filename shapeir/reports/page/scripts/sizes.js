@@ -137,12 +137,17 @@ function moreFields(dims) {
   return more;
 }
 
-function statusOf({ complaint, clause, values }) {
+function statusOf({ complaint, clause, given, values }) {
   if (draft) return ["info", "typing", "Press Enter when the number is complete."];
   if (complaint) return ["warning", "not judged", complaint];
   if (data.fails) return ["error", "fails", "The model has an error, whatever is typed here."];
   if (clause) {
     return ["error", "refused", [nodeLink(clause.node), ` needs ${texts[clause.need]}.`]];
+  }
+  // The conditions leave out some limits on values, such as those on an index or an axis.
+  if (data.dims.some((dim) => dim.start === null && given.get(dim.name) !== null)) {
+    const advice = ["To test a value fully, give it to ", html("code", {}, "check --value"), "."];
+    return ["good", "not refused", advice];
   }
   const isSure = !data.partial && data.clauses.every(({ holds }) => values[holds] !== null);
   if (isSure) return ["good", "accepted", "These sizes meet the contract."];
