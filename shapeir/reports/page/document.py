@@ -91,7 +91,7 @@ def _data(
     costs: Costs | None,
     comparison: ComparisonSection | None,
 ) -> dict[str, Any]:
-    tables = Tables()
+    tables = Tables(structure.choices())
     return {
         **structure.fields(tables),
         **size_fields(report, structure, tables),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shapeir.analysis.cost.result import Costs, Effect
+from shapeir.analysis.cost.result import Caveat, Costs, Effect
 from shapeir.analysis.cost.timeline import Allocation
 from shapeir.pipeline.context import Context
 from shapeir.reports.page.structure import Structure
@@ -35,6 +35,15 @@ def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[st
         lambda moment: [[*map(tables.formula, size), sign] for size, sign in moment]
     )
     forking = {fork.node for fork in costs.forks}
+
+    def subject_of(caveat: Caveat) -> dict[str, Any]:
+        """Return the Ifs that a caveat is about, or the total that it leaves open."""
+        about = caveat.nodes if caveat.effect is Effect.TOO_LARGE else ()
+        return {
+            "ifs": [structure.nodes[node.key] for node in about if node in forking],
+            "openTotal": caveat.total if caveat.effect is Effect.OPEN else None,
+        }
+
     return {
         "nodes": [structure.nodes[entry.node.key] for entry in costs.nodes],
         "macs": [*map(tables.formula, costs.macs_if_run)],
@@ -50,12 +59,6 @@ def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[st
             }
             for fork in costs.forks
         ],
-        # For each caveat, the nodes whose branches it is about, if it is about any.
-        "caveats": [
-            [structure.nodes[node.key] for node in caveat.nodes if node in forking]
-            if caveat.effect is Effect.TOO_LARGE
-            else []
-            for caveat in costs.caveats
-        ],
+        "caveats": [*map(subject_of, costs.caveats)],
         "allParameters": costs.parameter_bytes,
     }

@@ -5,12 +5,13 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from shapeir.analysis.shapes import Inference
+from shapeir.dims import Symbol
 from shapeir.graph import Node
 from shapeir.graph.nodes import Body, Operation
 from shapeir.graph.provenance import module_path
-from shapeir.reports.page.tables import Table, Tables
+from shapeir.reports.page.tables import Choice, Table, Tables
 from shapeir.reports.page.values import attribute_rows, value_fields
-from shapeir.tensor import Type
+from shapeir.tensor import TensorShape, Type
 
 _DEEPEST_MODULE = 32
 _BRANCHES = {"then_branch": "then", "else_branch": "else"}
@@ -35,6 +36,20 @@ class Structure:
         """Return the number of the first node inside this one, or else its own."""
         inner = (inner for body in node.bodies.values() for inner in _walk(body))
         return self.nodes[next(inner, node).key]
+
+    def choices(self) -> Iterator[Choice]:
+        """Yield each size that an If leaves open, as its branches give different ones."""
+        value, maker = self._inference.value, self._inference.maker
+        for node in self._nodes:
+            results = [body.outputs for _, body in _branches_of(node)]
+            if len(results) < 2 or not node.inputs or not (test := value(node.inputs[0]).integers):
+                continue
+            for names in zip(node.outputs, *results):
+                kinds = [value(name).type for name in names]
+                shapes = [kind for kind in kinds if isinstance(kind, TensorShape) and kind.has_rank]
+                for size, *either in zip(*shapes) if len(shapes) == len(names) else ():
+                    if isinstance(size, Symbol) and maker(size) is node and size not in either:
+                        yield Choice(size, test[0], *either)
 
     def fields(self, tables: Tables) -> dict[str, Any]:
         modules: Table[tuple[str, ...]] = Table(lambda path: [*map(tables.text, path)])

@@ -1,7 +1,7 @@
 """Tables that hold each text, formula and type once, so that the rest of a page is numbers."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from shapeir.dims import Condition, Dim, Expr, Origin, Symbol
 from shapeir.dims.conditions import Compare, Junction
@@ -29,11 +29,23 @@ class Table(Generic[_K]):
         return number
 
 
+class Choice(NamedTuple):
+    """A size in the result of an If, which is known once the typed values choose a branch."""
+
+    size: Symbol
+    condition: Dim
+    then: Dim
+    otherwise: Dim
+
+
 class Tables:
-    def __init__(self) -> None:
+    def __init__(self, choices: Iterable[Choice]) -> None:
         self.text: Table[str] = Table(printable)
         self.formula: Table[Dim | Condition] = Table(self._formula)
         self.type: Table[Type] = Table(self._type)
+        self._choices = {choice.size: choice for choice in choices}
+        for size in self._choices:  # in running order, so a long chain of Ifs needs no recursion
+            self.formula(size)
 
     def name(self, name: str) -> tuple[int, int]:
         """Return a name in two parts, since exporters repeat both the folder and what follows."""
@@ -46,6 +58,9 @@ class Tables:
     def _formula(self, value: Dim | Condition) -> list[Any]:
         """Return a row for formulas.js. Numbers are text, as JSON's lose digits past 2**53."""
         match value:
+            case Symbol() if choice := self._choices.get(value):
+                arguments = (choice.condition, choice.otherwise, choice.then)
+                return ["if_zero", *map(self.formula, arguments)]
             case Symbol():
                 return ["given", value.name] if value.origin <= Origin.VALUE else ["open"]
             case Apply():

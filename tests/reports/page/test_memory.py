@@ -1,5 +1,7 @@
 """The memory and the work of a model with branches, in a browser."""
 
+import pytest
+
 from tests.command import shapeir
 from tests.notation import model
 
@@ -58,3 +60,53 @@ def test_a_peak_halfway_between_two_amounts_is_that_of_cost(visit, tmp_path):
     tab.type(n=344_064)
     assert tab.texts("#totals dd")[0] == "2.62 MiB"
     assert "2.62 MiB" in shapeir("cost", tmp_path / "model.onnx", "--dim=n=344064").out
+
+
+# A value decides the shape of each If's result, and more work follows.
+NESTED = """g (float[n,8] x, bool is_long, int64 rate) => (float[?,?] y) {
+    two = Constant<value_int=2>()
+    is_high = Greater(rate, two)
+    chosen = If(is_long) <
+        then_branch = a () => (float[?,?] long) {
+            long = If(is_high) <
+                then_branch = b () => (float[?,?] tall) { tall = Concat<axis=0>(x, x, x, x) },
+                else_branch = c () => (float[?,?] wide) { wide = Concat<axis=1>(x, x) }
+            >
+        },
+        else_branch = d () => (float[?,?] short) { short = Neg(x) }
+    >
+    turned = Transpose(chosen)
+    y = MatMul(chosen, turned)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("values", "shape"),
+    [
+        ({"is_long": 1, "rate": 3}, "40x8"),
+        ({"is_long": 1, "rate": 1}, "10x16"),
+        ({"is_long": 0}, "10x8"),
+    ],
+)
+def test_what_follows_an_if_is_sized_once_a_value_decides_it(visit, tmp_path, values, shape):
+    tab = visit(model(NESTED))
+    tab.type(n=10)
+    assert tab.shapes()["chosen"] == "?x?"
+    assert "it depends on" in tab.page.locator("#memory").inner_text()
+    tab.type(**values)
+    assert tab.shapes()["chosen"] == shape
+    flags = [f"--value={name}={value}" for name, value in values.items()]
+    cost = shapeir("cost", tmp_path / "model.onnx", "--format=json", "--dim=n=10", *flags).json
+    peak, _, work = (total.get_attribute("title") for total in tab.page.locator("#totals dd").all())
+    assert (peak, work) == (f"{cost['peak_activation_bytes']:,}", f"{cost['macs']:,}")
+    assert "at least" not in tab.text("#totals")
+    assert "it depends on" not in tab.page.locator("#memory").inner_text()
+
+
+def test_a_node_after_an_if_refuses_the_result_of_the_chosen_branch(visit):
+    text = NESTED.replace("y = MatMul(chosen, turned)", "[product] y = MatMul(x, turned)")
+    tab = visit(model(text))
+    tab.type(is_long=1, rate=3)
+    assert tab.text("#status .badge") == "not refused"
+    tab.type(rate=1)
+    assert tab.text("#status").startswith("refused product needs")

@@ -18,7 +18,9 @@ function boundsFormula({ low, limit }) {
 function dataSizeNotes(tensor) {
   if (!dataSizeAt.size) return [];
   const rows = new Set(data.types[tensors.types[tensor]][1]);
-  for (const row of rows) operandsOf(data.formulas[row]).forEach((operand) => rows.add(operand));
+  for (const row of rows) {
+    if (!dataSizeAt.has(row)) operandsOf(data.formulas[row]).forEach((part) => rows.add(part));
+  }
   const found = [...rows].map((row) => dataSizeAt.get(row)).filter(Boolean);
   return found.slice(0, 3).map((size) => {
     const bounds = `${texts[size.name]} is ${boundsNow(size) ?? boundsFormula(size)}`;

@@ -155,16 +155,17 @@ function showRanking(table, weigh, spell) {
   fill(table, best.length ? best.map(row) : html("tr", {}, html("td", {}, faint("none"))));
 }
 
-/** Says which branches the figures are for, and hides the remarks on Ifs that are now decided. */
+/** Says which branches the figures are for, and hides the remarks on what is now decided. */
 function showBranches(values) {
   const moments = new Map(memory.forks.length ? memory.nodes.map((node, at) => [node, at]) : []);
   const reached = memory.forks.filter((fork) => levels.runs[moments.get(fork.node)]);
   const decided = reached.filter((fork) => branchTaken(fork, values) !== null);
   const open = new Set(reached.map((fork) => fork.node));
   decided.forEach((fork) => open.delete(fork.node));
-  memory.caveats.forEach((ifs, index) => {
-    const remark = find("#memory .remarks").children[index];
-    remark.hidden = ifs.length > 0 && !ifs.some((node) => open.has(node));
+  const isKnown = { peak_activation_bytes: levels.isWhole, macs: sumOf(levels.work) !== null };
+  memory.caveats.forEach(({ ifs, openTotal }, index) => {
+    const isDecided = ifs.length > 0 && !ifs.some((node) => open.has(node));
+    find("#memory .remarks").children[index].hidden = isDecided || Boolean(isKnown[openTotal]);
   });
   const varying = decided.filter((fork) => data.formulas[fork.condition][0] !== "number");
   const sentence = (fork) => {
