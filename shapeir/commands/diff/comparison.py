@@ -311,7 +311,12 @@ class _Comparison:
 
     def _replay(self, sizes: Mapping[str, int]) -> Inference:
         called, call = self.inference.sizes, self.old.call_at(sizes)
-        return self.inference.replay(replace(call, fed=called.fed, omitted=called.omitted))
+        # An input that had a default may be gone.
+        shapes = {name: shape for name, shape in call.shapes.items() if name in self.shared}
+        values = {name: value for name, value in call.values.items() if name in self.shared}
+        return self.inference.replay(
+            replace(called, shapes=shapes, dims={}, values={**called.values, **values})
+        )
 
     def _call(self, sizes: Mapping[str, int]) -> str:
         """Return a call in the old model's words: the sizes of its dims, or else its shapes."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from shapeir.analysis.contract import Clause
 from shapeir.analysis.shapes import Inference, Sizes
+from shapeir.commands.diff.interface import fits
 from shapeir.commands.diff.release import Release
 from shapeir.dims import Condition, Dim, Origin, Symbol, bounds, eq, symbol
 from shapeir.dims.sets import IntegerSet
@@ -50,10 +51,18 @@ def as_called(old: Release, new: Inference) -> Inference:
         elif isinstance(declared, TensorShape) and declared.rank == len(shape):
             for pair in pairs(name, old.terms.inputs[name], declared):
                 name_of_new = pair.new.name if isinstance(pair.new, Symbol) else ""
-                if bounds(pair.old)[0] == 0 < bounds(new.dims.get(name_of_new, 0))[0]:
-                    dims[name_of_new] = IntegerSet(0)
-    values = {name: numbers for name, numbers in old.values.items() if name in new.declared}
-    required = old.terms.inputs.keys() - old.terms.optional
+                domain = old.terms.domains.get(pair.old) if isinstance(pair.old, Symbol) else None
+                # A step has simplified the old formulas, and must do the same to the new ones.
+                if name_of_new and domain and domain.period > 1:
+                    dims.setdefault(name_of_new, domain)
+                elif bounds(pair.old)[0] == 0 < bounds(new.dims.get(name_of_new, 0))[0]:
+                    dims.setdefault(name_of_new, IntegerSet(0))
+    values = {
+        name: numbers
+        for name, numbers in old.values.items()
+        if name in new.declared and fits(old.terms.inputs[name], new.declared[name])
+    }
+    replaced = (old.terms.inputs.keys() - old.terms.optional) | old.elements.keys()
     defaults = (node.outputs[0] for node in new.graph.declared if node in new.graph.stored)
     optionals = (name for name, kind in new.declared.items() if isinstance(kind, OptionalType))
     sizes = Sizes(
@@ -61,7 +70,7 @@ def as_called(old: Release, new: Inference) -> Inference:
         dims,
         values,
         may_be_padded=not old.knows_data,
-        fed=tuple(name for name in defaults if name in required),
+        fed=tuple(name for name in defaults if name in replaced),
         omitted=tuple(name for name in optionals if name not in old.terms.inputs),
     )
     return new if sizes == Sizes() else new.replay(sizes)

@@ -89,11 +89,13 @@ class Release:
 
     @property
     def fed(self) -> dict[str, Type]:
-        """The inputs that decide sizes: those with no default, or with dims that are open."""
+        """The inputs that decide sizes: those with no default, or with open dims or elements."""
         return {
             name: kind
             for name, kind in self.terms.inputs.items()
-            if name not in self.terms.optional or not innermost(kind).is_static
+            if name not in self.terms.optional
+            or name in self.elements
+            or not innermost(kind).is_static
         }
 
     def shapes_at(self, sizes: Mapping[str, int]) -> dict[str, NumericShape]:

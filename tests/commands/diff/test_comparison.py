@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from shapeir.commands.diff.comparison import compare
 from shapeir.commands.diff.release import Release
 from shapeir.commands.diff.saved import as_saved
+from tests.command import shapeir
 from tests.notation import check
-from tests.saving import found
+from tests.saving import found, saved
 
 
 def relu(shape):
@@ -297,3 +298,17 @@ def test_callers_leave_out_a_new_optional_input(diff):
     assert serious(diff(relu("n"), head + guarded)) == []
     needed = "{ e = OptionalGetElement(more)  y = Add(x, e) }"
     assert serious(diff(relu("n"), head + needed)) == ["error contract-narrowed"]
+
+
+def test_a_contract_that_was_saved_with_a_step_fits_its_own_model(tmp_path):
+    text = """g (float[1,1,h,w] x) => (float[1,?] y)
+        <int64[4] size = {2,1,3,3}, int64[1] k = {10}> { kernel = ConstantOfShape(size)
+        heat = Conv<strides=[2,2]>(x, kernel)  flat = Flatten(heat)  y, at = TopK(flat, k) }"""
+    model, contract = saved(tmp_path / "model.onnx", text), tmp_path / "old.json"
+    assert shapeir("contract", model, "--dim", "w=4..64:4", "-o", contract).status == 0
+    assert shapeir("diff", contract, model, "--strict").status == 0
+
+
+def test_a_call_leaves_out_a_default_that_the_new_model_has_dropped(diff):
+    old = "g (float[n] x, float[m] unused) => (float[n] y) <float[1] unused = {0}> { y = Relu(x) }"
+    assert "error contract-narrowed" in serious(diff(old, table(8)))

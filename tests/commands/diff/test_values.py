@@ -133,3 +133,17 @@ def switched(node):
 def test_both_models_get_a_given_value(old, new, value, expected, tmp_path):
     old, new = saved(tmp_path / "old.onnx", old), saved(tmp_path / "new.onnx", new)
     assert breaks(shapeir("diff", old, new, "--value", value, "--format", "json")) == expected
+
+
+def test_a_range_that_was_saved_in_place_of_a_default_is_fed_to_the_new_model(tmp_path):
+    model, contract = saved(tmp_path / "model.onnx", top(2)), tmp_path / "old.json"
+    shapeir("contract", model, "--value", "k=1..4", "--dim", "n=4..", "-o", contract)
+    assert shapeir("diff", contract, model, "--strict").status == 0
+
+
+def test_a_saved_value_is_not_fed_to_an_input_of_another_type(tmp_path):
+    text = "g (float[n] x, float gain) => (float[n] y) { y = Relu(x) }"
+    contract = tmp_path / "old.json"
+    shapeir("contract", saved(tmp_path / "old.onnx", text), "--value", "gain=1.5", "-o", contract)
+    new = saved(tmp_path / "new.onnx", text.replace("float gain", "int64 gain"))
+    assert "error input-changed" in found(shapeir("diff", contract, new, "--format", "json"))
