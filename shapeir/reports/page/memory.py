@@ -60,5 +60,6 @@ def memory_fields(costs: Costs, structure: Structure, tables: Tables) -> dict[st
             for fork in costs.forks
         ],
         "caveats": [*map(subject_of, costs.caveats)],
+        "tooSmall": [each.total for each in costs.caveats if each.effect is Effect.TOO_SMALL],
         "allParameters": costs.parameter_bytes,
     }

@@ -110,3 +110,12 @@ def test_a_node_after_an_if_refuses_the_result_of_the_chosen_branch(visit):
     assert tab.text("#status .badge") == "not refused"
     tab.type(rate=1)
     assert tab.text("#status").startswith("refused product needs")
+
+
+def test_a_total_that_leaves_out_a_node_says_at_least_as_cost_does(visit, tmp_path):
+    tab = visit(model("g (float[1,4] x, float[4,4] w) => (y) { m = MatMul(x, w)\n y = my.Op(m) }"))
+    cost = shapeir("cost", tmp_path / "model.onnx").out
+    peak, _, work = tab.texts("#totals dd")
+    assert (peak, work) == ("at least 96 B", "at least 16")
+    assert peak in cost
+    assert work in cost

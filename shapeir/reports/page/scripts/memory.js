@@ -120,11 +120,14 @@ function showTotals(values) {
     ["padding at the peak", padding, inBytes(padding), "padding"],
     ["padding in all tensors", values[data.allPadding], inBytes(values[data.allPadding] ?? null)],
   ];
+  const atLeast = (total, text, isComplete = true) =>
+    text === "?" || (isComplete && !memory.tooSmall.includes(total)) ? text : `at least ${text}`;
+  const [parameters, work] = [BigInt(memory.allParameters), sumOf(levels.work)];
   const totals = [
-    ["peak activations", most, `${isWhole ? "" : "at least "}${inBytes(most)}`, "live"],
+    ["peak activations", most, atLeast("peak_activation_bytes", inBytes(most), isWhole), "live"],
     ...(data.allPadding === null ? [] : paddings),
-    ["parameters", memory.allParameters, inBytes(BigInt(memory.allParameters))],
-    ["multiply-accumulates", sumOf(levels.work), inUnits(sumOf(levels.work))],
+    ["parameters", parameters, atLeast("parameter_bytes", inBytes(parameters))],
+    ["multiply-accumulates", work, atLeast("macs", inUnits(work))],
   ];
   const entry = ([name, exact, text, key]) =>
     html(
