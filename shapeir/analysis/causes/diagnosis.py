@@ -83,9 +83,6 @@ class Trail:
         key, spelled = origin.node.key, origin.node.attributes
         if origin.transposes:
             return Culprit(key, "perm")
-        is_computed = origin.axis is not None and not origin.takes
-        if is_computed and len(origin.node.inputs) == 1 and [*spelled] == ["axis"]:
-            return Culprit(key, "axis")
         return Culprit(key, next((name for name in self.attributes if name in spelled), None))
 
 

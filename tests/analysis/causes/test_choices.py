@@ -49,6 +49,12 @@ def test_the_node_that_chose_the_axis_is_a_culprit(case):
     assert "pick" in finding.cause
 
 
+def test_an_axis_is_not_blamed_if_no_other_would_fit():
+    finding = fault("""g (float[1,4,5,5] x, float[64,10] w) => (float[?,?] y) {
+        [flat] f = Flatten<axis=1>(x)\n [n] y = MatMul(f, w) }""")
+    assert {*finding.culprits} == {Culprit("flat"), Culprit("input:w")}
+
+
 def test_the_weight_stays_a_possible_cause():
     finding = fault(JOINED)
     assert Culprit("input:w") in finding.culprits
