@@ -281,7 +281,11 @@ class _Pairing:
         elif nearest:
             return None
         matches = (_Match(twin, self._index.error(array, twin)) for twin in candidates[:_CONFIRMED])
-        free = (m for m in matches if not self._is_taken(m) or self._has_doubles(m.theirs, entry))
+        free = (
+            match
+            for match in matches
+            if not self._is_taken(match) or (sized and self._has_doubles(match.theirs, entry))
+        )
         return min(free, key=lambda match: match.error, default=None)
 
     def _candidates(self, entry: Observed, origins: Sequence[Contents]) -> Iterator[Observed]:

@@ -239,3 +239,10 @@ def test_a_fault_that_optimisation_hides_is_still_an_error():
     inputs = {"a": np.arange(2, 10), "b": np.arange(8) ** 3 + 20}
     result = shapeir.verify(ours, against=model(text.format("m = Div(b, a)")), inputs=inputs)
     assert [f.node for f in result.findings if f.severity == "error"] == ["invert"]
+
+
+def test_a_tensor_of_another_size_does_not_share_a_uniform_twin():
+    start = "a = Abs(x)  u = Sign(a)  m = Mul(u, u)"
+    ours = f"{start}  top = ReduceMax(u)  s = Mul(top, b)  k = Mul(m, x)  y = Add(k, s)"
+    steps = divergence(ours, f"{start}  y = Mul(m, x)").steps
+    assert steps and all(step.pair.ours.shape == step.pair.theirs.shape for step in steps)
