@@ -12,6 +12,7 @@ from shapeir.commands.verify.figures import Figures
 from shapeir.commands.verify.precision import Fate, Misfit, Precision
 from shapeir.commands.verify.properties.experiments import Outcome
 from shapeir.commands.verify.verifier import Result, Verification
+from shapeir.dims.printing import display_name
 from shapeir.reports.findings import finding_rows
 from shapeir.reports.json_format import document
 from shapeir.reports.releases import verdict_fields, verdict_row
@@ -35,7 +36,7 @@ def verification_rows(
     if runs := verification.runs:
         yield f"runs in onnxruntime {version}"
         cells = (
-            (_RESULTS.get(r.result, r.result), faint(r.trial.kind), format_sizes(r.trial.sizes))
+            (_RESULTS.get(r.result, r.result), faint(r.trial.kind), _sizes_text(r.trial.sizes))
             for r in runs
         )
         yield from table(cells, indent="  ")
@@ -63,6 +64,11 @@ def verification_rows(
             f"  the process peaked at {byte_size(peak.bytes)}{peak.where}; "
             f"the budget is {byte_size(peak.budget)}"
         )
+
+
+def _sizes_text(sizes: Mapping[str, int]) -> str:
+    """Return sizes by name, with quotes around a name such as `past + new`."""
+    return format_sizes({display_name(n) if " " in n else n: size for n, size in sizes.items()})
 
 
 def _agreements(verification: Verification) -> dict[str, Agreement]:
@@ -166,7 +172,7 @@ def figure_cells(figures: Mapping[str, Figures]) -> list[list[str]]:
         choice = "" if found.top_choice is None else f"{floor(found.top_choice * 1000) / 10:g}%"
         largest = f"{found.largest_error:.3g}" + (f" at {[*found.place]}" if found.place else "")
         cosine, mean = f"{found.cosine:.6f}", f"{found.mean_error:.3g}"
-        rows.append([name, cosine, mean, choice, largest, format_sizes(found.sizes)])
+        rows.append([name, cosine, mean, choice, largest, _sizes_text(found.sizes)])
     return [[*row[:3], *row[3 if has_scores else 4 :]] for row in rows]
 
 

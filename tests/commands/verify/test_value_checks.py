@@ -108,6 +108,13 @@ def test_a_run_does_not_say_that_it_agrees_under_outputs_that_differ(tmp_path):
     assert re.search("shapes as predicted +given +batch=8", out)
 
 
+def test_a_run_quotes_a_dim_whose_name_looks_like_a_formula(tmp_path):
+    proto = model("g (float[n] x) => (float[?] y) { y = Neg(x) }")
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "past + new"
+    (path := tmp_path / "model.onnx").write_bytes(proto.SerializeToString())
+    assert '"past + new"=1' in command.shapeir("verify", path).out
+
+
 @pytest.mark.parametrize(("dtype", "left_out"), [("float", []), ("int64", ["y"])])
 def test_a_sequence_is_compared_after_optimisation_if_it_holds_floats(verify, dtype, left_out):
     result = verify(f"g ({dtype}[n] x) => (seq({dtype}[n]) y) {{ y = SequenceConstruct(x, x) }}")
