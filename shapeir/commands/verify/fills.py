@@ -77,8 +77,6 @@ def _is_mask(floats: Floats, constant: str, region: list[str]) -> bool:
     maker = floats.graph.producers[constant]
     if isinstance(stored_value(maker), SparseTensorProto) or constant in floats.inference.declared:
         return False
-    if maker.is_operator and maker.proto.attribute[0].ref_attr_name:
-        return False
     for tensor in region:
         if floats[tensor].unmasked > _LARGEST_SCORE:
             return False

@@ -120,6 +120,50 @@ def test_a_fill_that_reaches_an_output_keeps_its_value(out):
     assert_converts(proto, out, {"x": X, "mask": X > 0}, inputs=seen)
 
 
+FILLS = {
+    "an attribute": "k = Constant<value_float: float = @low>()",
+    "beside an attribute": "k = Constant<value_float = -3.4e38>()"
+    "  u = Constant<value_float: float = @low>()",
+    "a constant": "k = Constant<value_float = -3.4e38>()",
+    "of a shape": "s = Shape(a)  k = ConstantOfShape<value = float[1] {-3.4e38}>(s)",
+}
+
+
+def with_fill(fill, nodes):
+    function = f"""<domain: "local", opset_import: ["" : 21]>
+        Fill <low> (a, m) => (b) {{ {FILLS[fill]}  b = Where(m, a, k) }}"""
+    nodes = f"f = local.Fill<low = -3.4e38>(h, mask)  {nodes}"
+    proto = graph(nodes, inputs=WITH_MASK, rest=function)
+    proto.opset_import.add(domain="local", version=1)
+    return proto
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fill", FILLS)
+def test_a_fill_in_a_function_is_raised(fill, out):
+    mask = np.arange(8) < np.array([[8], [3], [1], [5], [2]])
+    assert "f" in assert_converts(with_fill(fill, "y = Softmax(f)"), out, {"x": X, "mask": mask})
+    assert np.isfinite(run(onnx.load(out), {"x": X, "mask": mask & False})).all()
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_a_fill_is_raised_only_for_the_call_that_forgets_it(fill, out):
+    nodes = "p = Softmax(f)  y = local.Fill<low = -3.4e38>(p, mask)"
+    seen = {"x": X, "mask": np.ones((5, 8), bool)}
+    assert_converts(with_fill(fill, nodes), out, {"x": X, "mask": X > 0}, inputs=seen)
+
+
+@pytest.mark.parametrize("reduction", ["add", "mul", "max"])
+@pytest.mark.parametrize("operator", ["ScatterND", "ScatterElements"])
+def test_a_node_that_loads_in_float16_and_does_not_run_stays(operator, reduction, out):
+    nodes = f'u = Tanh(h)  s = {operator}<reduction = "{reduction}">(h, i, u)  y = MatMul(s, w)'
+    width = 1 if operator == "ScatterND" else 8
+    indices = f"int64[5,{width}] i = {{{','.join(row for row in '00314' for _ in range(width))}}}"
+    found = assert_converts(graph(nodes, indices, "float[5,8] x", "float[5,8] y"), out)
+    assert "h" in found
+    assert ("s" in found) == ((operator, reduction) == ("ScatterElements", "max"))
+
+
 def test_float32_starts_where_the_error_does(out):
     nodes = "a = Add(h, k)  b = Sub(a, k)  c = Relu(b)  y = Tanh(c)"
     found = assert_converts(graph(nodes, "float k = {1000}"), out)

@@ -16,7 +16,7 @@ from shapeir.analysis.shapes import Inference, Sizes, infer_shapes
 from shapeir.commands.fix.changes import Change, Kept, RepairError, grouped
 from shapeir.commands.fix.float16.errors import Judge, Miss, suspects
 from shapeir.commands.fix.float16.magnitudes import Magnitudes
-from shapeir.commands.fix.float16.masks import FILL, raise_fills
+from shapeir.commands.fix.float16.masks import FILL, raised_fills
 from shapeir.commands.fix.float16.needs import Reason, needs_float32
 from shapeir.commands.fix.float16.samples import Sample, Samples
 from shapeir.commands.fix.float16.widening import widened
@@ -46,6 +46,8 @@ _FEW_NODES = 32
 """More than this may stay for the error of the outputs only while most nodes are float16."""
 
 _MOST_BRANCH_RUNS = 8
+
+_KERNEL_CODES = ("no-kernel", "unsupported-form")
 
 
 @dataclass(frozen=True)
@@ -146,11 +148,7 @@ class _Converter:
         return [*samples, *maker.edges(samples[0])]
 
     def _narrowed(self) -> _Copy:
-        source, fills = self._wide, []
-        if self._masks.fills:
-            graph = build(deepcopy(source.graph.file))
-            fills = [*raise_fills(graph, self._masks.fills)]
-            source = self._inferred(graph.file)
+        source, fills = self._wide, raised_fills(self._wide.graph, self._masks.fills)
         kept = {node.key: reason.value for node, reason in self._kept.items()}
         kept |= {node.key: "it is an input" for node in source.graph.declared}
         plan = Plan(source, DType.FLOAT, DType.FLOAT16, lambda each: kept.get(each.node.key))
@@ -160,7 +158,7 @@ class _Converter:
             for node in self._float_nodes
             if DType.FLOAT16 in map(plan.dtype, filter(None, node.outputs))
         }
-        return _Copy(self._inferred(retyped(plan, _rounded)), narrow, reasons, fills)
+        return _Copy(self._inferred(retyped(plan, _rounded, fills)), narrow, reasons, [*fills])
 
     def _not_run(self) -> list[Node]:
         return [n for n in self._float_nodes if self._magnitudes.seen.isdisjoint(n.outputs)]
@@ -185,11 +183,13 @@ class _Converter:
 
     def _keep_warned(self, copy: _Copy) -> bool:
         """Keep the nodes of any new warning in float32. Return whether there were any."""
-        keys = (key for found in self._new_warnings(copy) for key in (found.node, *found.related))
-        nodes = (self._wide.graph.node(key) for key in keys if key and key in copy.narrow)
-        added = [node for node in nodes if node not in self._kept]
-        self._kept |= dict.fromkeys(added, Reason.WARNING)
-        return bool(added)
+        count = len(self._kept)
+        for found in self._new_warnings(copy):
+            reason = Reason.KERNEL if found.code in _KERNEL_CODES else Reason.WARNING
+            for key in (found.node, *found.related):
+                if key and key in copy.narrow:
+                    self._kept.setdefault(self._wide.graph.node(key), reason)
+        return len(self._kept) > count
 
     def _miss(self, copy: _Copy) -> Miss | None:
         with new_runtime() as runtime:  # its folder may get a copy of the weights
@@ -250,7 +250,7 @@ class _Converter:
 
     def _warnings(self, graph: Graph) -> list[Finding]:
         """Return what `check` fears. Its notes count too, since data can make them come true."""
-        return [*Pipeline(self._registry, ["numerics"]).run(graph).findings]
+        return [*Pipeline(self._registry, ["numerics", "runtime-support"]).run(graph).findings]
 
     def _inferred(self, file: ModelFile) -> Inference:
         """Return the shapes of a copy of a model."""

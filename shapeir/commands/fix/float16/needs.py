@@ -27,6 +27,7 @@ class Reason(StrEnum):
     EXACT = "they compute positions, sizes or angles, which must not be rounded"
     SUM = "they add up along a dynamic axis or in a loop, so the sum has no limit"
     CRASH = "onnxruntime crashes on such a float16 Transpose before a MatMul"
+    KERNEL = "onnxruntime cannot run them in float16"
     NOT_RUN = "no run reached them"
     WARNING = "other data could make them overflow, as in the squares of a norm"
     ERROR = "the outputs were too far off with them in float16"

@@ -6,7 +6,7 @@ types they need by the time that its producer is written. The one Cast follows t
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -33,9 +33,14 @@ _Name: TypeAlias = Any
 _USUAL_OPSET = 13  # for the Casts of a model that has no standard operator
 
 
-def retyped(plan: Plan, convert: Convert) -> ModelFile:
-    """Return the model in the types of a plan. `convert` makes the elements of constants narrow."""
-    return _Rewriter(plan, convert).file()
+def retyped(
+    plan: Plan, convert: Convert, replaced: Mapping[str, onnx.TensorProto] | None = None
+) -> ModelFile:
+    """Return the model in the types of a plan. `convert` makes the elements of constants narrow.
+
+    `replaced` has new data for some constants, and for the fills of some ConstantOfShape nodes.
+    """
+    return _Rewriter(plan, convert, replaced or {}).file()
 
 
 @dataclass
@@ -47,8 +52,10 @@ class _Call:
 
 
 class _Rewriter:
-    def __init__(self, plan: Plan, convert: Convert) -> None:
-        self._plan, self._graph = plan, plan.graph
+    def __init__(
+        self, plan: Plan, convert: Convert, replaced: Mapping[str, onnx.TensorProto]
+    ) -> None:
+        self._plan, self._graph, self._replaced = plan, plan.graph, replaced
         self._converter = Converter(plan.graph.file, plan.narrow, convert)
         self._variants = Variants(plan.graph.file.proto, str(plan.narrow))
         self._versions: dict[str, dict[DType, _Name]] = {}  # of each tensor, in the types read
@@ -141,7 +148,7 @@ class _Rewriter:
             is_constant = node in plan.constants
             versions = self._wanted(node, name) if is_constant else {plan.dtype(tensor): name}
             for dtype, new_name in versions.items():
-                stored = self._stored(node.proto, dtype is not plan.old_dtype(tensor))
+                stored = self._stored(node, node.proto, dtype is not plan.old_dtype(tensor))
                 is_dense = isinstance(stored, onnx.TensorProto)
                 added: Any = (proto.initializer if is_dense else proto.sparse_initializer).add()
                 added.CopyFrom(stored)
@@ -276,16 +283,17 @@ class _Rewriter:
 
     def _constant(self, node: Node, dtype: DType) -> onnx.NodeProto:
         proto: onnx.NodeProto = deepcopy(node.proto)
-        if dtype is self._plan.narrow:
-            stored = self._stored(stored_value(node), is_narrow=True)
+        if dtype is self._plan.narrow or node.outputs[0] in self._replaced:
+            stored = self._stored(node, stored_value(node), dtype is self._plan.narrow)
             del proto.attribute[:]
             _set_attribute(
                 proto, "value" if isinstance(stored, onnx.TensorProto) else "sparse_value", stored
             )
         return proto
 
-    def _stored(self, value: Any, is_narrow: bool) -> Any:
+    def _stored(self, node: Node, value: Any, is_narrow: bool) -> Any:
         """Return the message of a constant's data."""
+        value = self._replaced.get(node.outputs[0], value)
         if not is_narrow:
             return value
         if isinstance(value, onnx.SparseTensorProto):
@@ -301,9 +309,9 @@ class _Rewriter:
                 continue
             dtype = plan.dtype(operands.outputs[0])
             if operands.attribute == "value":
-                if dtype is plan.narrow:
+                if dtype is plan.narrow or node.outputs[0] in self._replaced:
                     value = node.attribute("value", np.zeros(1, np.float32))
-                    _set_attribute(proto, "value", self._stored(value, is_narrow=True))
+                    _set_attribute(proto, "value", self._stored(node, value, dtype is plan.narrow))
             elif dtype is plan.narrow or self._reads_narrowed(node):  # whose type it may follow
                 _set_attribute(proto, operands.attribute, int(dtype))
 
