@@ -254,6 +254,8 @@ REFUSED = {
         3,
         "If.*number 7",
     ),
+    "slope": ("", "y = LeakyRelu<alpha=0.14285715>(x)", 3, "LeakyRelu.*number 0.142857"),
+    "threshold": ("", "y = ThresholdedRelu<alpha=7.0>(x)", 3, "ThresholdedRelu.*number 7"),
     "angle": ("float k = {0.44879895}", "y = Mul(x, k)", 3, "Mul.*number 0.448799"),
 }
 
@@ -288,6 +290,78 @@ def test_half_of_the_length_is_refused(constant, node, tmp_path):
     text = f"g (float[12,12] x) => (float[?,?] y) <{constant}> {{ y = {node}(x, k) }}"
     with pytest.raises(shapeir.ShapeirError, match=f"{node}.*number 6"):
         repaired(tmp_path, text)
+
+
+def along_last(constants, nodes, length):
+    stored = f"<{constants}>" if constants else ""
+    return f"g (float[1,2,{length}] x) => (float[] y) {stored} {{ {nodes} }}"
+
+
+POOLED = "m = GlobalMaxPool(x)"
+SPECTRUM = "u = Unsqueeze(x, a)  y = DFT<axis=2>(u, n)"
+WEIGHTS = "{3,1,4,1,5,9}"
+
+
+@pytest.mark.parametrize(
+    ("constants", "nodes"),
+    [
+        ("", "y = LpPool<kernel_shape=[7]>(x)"),
+        ("", "y = MaxPool<kernel_shape=[7], pads=[6,0]>(x)"),  # a running maximum
+        ("", "y = MaxPool<kernel_shape=[9], pads=[1,1]>(x)"),
+        ("", "y = AveragePool<kernel_shape=[13], pads=[6,6]>(x)"),
+        ("", "y = MaxPool<kernel_shape=[2], strides=[7], pads=[1,0]>(x)"),
+        ("float[3] s = {1,1,0.14285715}", "y = Resize(x, , s)"),
+        ("float[1] s = {2.2857144}", "y = Resize<axes=[-1]>(x, , s)"),
+        ("float[3] s = {1,1,7}", f"{POOLED}  y = Resize(m, , s)"),
+        ("int64[1] s = {5}", "y = CenterCropPad<axes=[2]>(x, s)"),
+        ("int64[3] s = {1,2,14}", "y = CenterCropPad(x, s)"),
+        ("int64[1] s = {7}", f"{POOLED}  y = CenterCropPad<axes=[2]>(m, s)"),
+        ("int64[1] a = {3}, int64 n = {14}", SPECTRUM),
+        ("int64[1] a = {3}, int64 n = {13}", SPECTRUM),
+        ("int64[1] a = {3}, int64 n = {16}", SPECTRUM),
+        ("int64[6] p = {0,0,0,0,7,0}", "y = Pad(x, p)"),
+    ],
+)
+def test_a_reach_that_fits_the_length_is_refused(constants, nodes, tmp_path):
+    with pytest.raises(shapeir.ShapeirError, match="may follow length or be a coincidence"):
+        repaired(tmp_path, along_last(constants, nodes, 7), "x:2")
+
+
+@pytest.mark.parametrize(
+    ("constants", "nodes", "length"),
+    [
+        ("", "y = MaxPool<kernel_shape=[3], pads=[1,1]>(x)", 3),
+        ("", "y = MaxPool<kernel_shape=[5], pads=[2,2]>(x)", 8),
+        ("", "y = LpPool<kernel_shape=[2], strides=[2]>(x)", 8),
+        ("float[3] s = {1,1,2}", "y = Resize(x, , s)", 2),
+        ("float[3] s = {1,1,8}", "y = Resize(x, , s)", 8),
+        ("float[3] s = {1,1,0.125}", "y = Resize(x, , s)", 16),
+        ("float[3] s = {1,1,1.5}", "y = Resize(x, , s)", 8),
+        ("int64[1] s = {28}", "y = CenterCropPad<axes=[2]>(x, s)", 32),
+        ("int64[1] a = {3}, int64 n = {64}", SPECTRUM, 10),
+        ("", "y = LeakyRelu<alpha=0.1>(x)", 10),
+        ("", "y = HardSigmoid<alpha=0.16666667>(x)", 6),
+        ("float[2] k = {1,2}", "y = InstanceNormalization<epsilon=0.001>(x, k, k)", 1000),
+        (
+            f"int64[6] p = {{0,0,8,0,0,0}}, float[1,2,3] w = {WEIGHTS}",
+            "a = Pad(x, p)  y = Conv<dilations=[4]>(a, w)",
+            8,
+        ),
+        (
+            f"int64[6] p = {{0,0,0,0,4,0}}, float[1,6,1] w = {WEIGHTS}",
+            "a = Pad(x, p)  y = Conv(a, w)",
+            4,
+        ),
+        (  # a shortcut that is padded to the channels of a layer
+            "int64[6] p = {0,0,0,0,4,0}, float[6,2,1] w = {3,1,4,1,5,9,2,6,5,3,5,8}",
+            "a = Pad(x, p)  c = Conv(x, w)  y = Add(a, c)",
+            4,
+        ),
+    ],
+)
+def test_a_usual_number_stays_whatever_the_length(constants, nodes, length, tmp_path):
+    run, x = repaired(tmp_path, along_last(constants, nodes, length), "x:2"), data(1, 2, 24)
+    assert np.array_equal(run(x=x), repaired(tmp_path, along_last(constants, nodes, 24), ())(x=x))
 
 
 def test_weights_that_are_as_wide_as_the_length_stay(tmp_path):

@@ -13,29 +13,23 @@ from shapeir.analysis.axes import quotient
 from shapeir.commands.fix.changes import RepairError
 from shapeir.commands.fix.dynamic.frozen import operator_of
 from shapeir.commands.fix.dynamic.lengths.demands import pull
-from shapeir.commands.fix.dynamic.lengths.operands import padding
-from shapeir.commands.fix.dynamic.lengths.plan import Demands, Operand, Plan, doubt
+from shapeir.commands.fix.dynamic.lengths.extents import refuse_extents
+from shapeir.commands.fix.dynamic.lengths.operands import padding, padding_by_axis
+from shapeir.commands.fix.dynamic.lengths.plan import COMMON_SIZE, Demands, Operand, Plan, doubt
 from shapeir.commands.fix.dynamic.lengths.scalars import MOST_ELEMENTS, precision, scales_attention
 from shapeir.dims import Dim, product
 from shapeir.graph import Node
 from shapeir.inference import Trait
 from shapeir.inference.control import closure
 
-_COMMON = 3
-"""Axes up to this size are so common that they are no sign of a length."""
-
 _LARGEST_READ = 1 << 12
 _MOST_NUMBERS = 4
 """Among more different numbers, as in weights, one may well equal a size."""
 
 _NUMBER_SLOTS = {"Expand": 0, "Tile": 0, "Pad": 2, "ScatterElements": 2, "ScatterND": 2}
-_NUMBER_ATTRIBUTES = {
-    "Clip": ("min", "max"),
-    "ConstantOfShape": ("value",),
-    "Gemm": ("alpha", "beta"),
-    "Pad": ("value",),
-}
-"""These operands and attributes go into the elements of a result, and `Scalars` skips them."""
+"""These operands go into the elements of a result, and `Scalars` skips them."""
+
+_USUAL_SLOPES = np.array([0.01, 0.02, 0.05, 0.1, 1 / 6, 0.2, 0.25], np.float32)
 
 
 def refuse_leftovers(plan: Plan) -> None:
@@ -53,6 +47,7 @@ def refuse_leftovers(plan: Plan) -> None:
         if _is_in_play(plan, node):
             _refuse_counts(plan, node)
             _refuse_own_numbers(plan, node)
+            refuse_extents(plan, node)
 
 
 def _refuse_fixed_outputs(plan: Plan) -> None:
@@ -62,7 +57,7 @@ def _refuse_fixed_outputs(plan: Plan) -> None:
     demands = plan.demands
     for node in frozen.graph.outputs:
         for axis, size in enumerate(plan.dims(node.inputs[0])):
-            is_telling = isinstance(size, int) and size > _COMMON
+            is_telling = isinstance(size, int) and size > COMMON_SIZE
             likely = plan.known(size, everything) if is_telling else []
             if is_telling and not frozen.dependence.is_from_data(node.inputs[0]):
                 counts = ((quotient(size, plan.old.of(dim)), dim) for dim in plan.old.symbols)
@@ -107,16 +102,39 @@ def _refuse_new_axes(plan: Plan, node: Node, slot: int) -> None:
 def _refuse_counts(plan: Plan, node: Node) -> None:
     """Refuse as many repeats, as much padding or as much noise as a dynamic axis had positions."""
     frozen = plan.frozen
-    counts: Sequence[Dim] = ()
+    counts: list[Dim] = []
     if operator_of(node) == "Tile" and frozen.dependence.is_from_data(node.inputs[0]):
         repeats = plan.edits.sizes.get((node, 1)) or plan.value(node.inputs[1]).integers or ()
         counts = [count for count, dim in zip(repeats, plan.dims(node.inputs[0])) if dim != 1]
     elif operator_of(node) == "Pad":
-        counts = padding(plan, node) or ()
+        counts = [*(padding(plan, node) or ())]
+        for axis, amounts in padding_by_axis(plan, node).items():
+            for amount in amounts if _weights_need(plan, node, axis, sum(amounts)) else ():
+                counts.remove(amount)
     elif not node.inputs and Trait.RANDOM in frozen.traits(node):
-        counts = plan.dims(node.outputs[0])
+        counts = [*plan.dims(node.outputs[0])]
     for _, size, dim in _like_lengths(plan, counts):
         raise doubt(node, size, dim)
+
+
+def _weights_need(plan: Plan, pad: Node, axis: int, amount: int) -> bool:
+    """Return whether the layers around a Pad explain its amount, by their reach or their width."""
+    graph, size = plan.frozen.graph, plan.dims(pad.outputs[0])[axis]
+    readers = graph.readers(pad.outputs[0])
+    makers = [graph.producers[name] for node in readers for name in node.inputs if name]
+    for node in (*readers, *makers):
+        is_layer = operator_of(node) in ("Conv", "Gemm", "MatMul")
+        if not is_layer or not plan.frozen.dependence.is_constant(node.inputs[1]):
+            continue
+        weights = plan.dims(node.inputs[1])
+        if node.op_type == "Conv" and node in readers and axis >= 2:
+            dilations = node.attribute("dilations") or [1] * len(weights)
+            # A kernel as long as the padding may have been cut to the length too.
+            if dilations[axis - 2] > 1 and amount == dilations[axis - 2] * (weights[axis] - 1):
+                return True
+        elif size in weights[:2]:
+            return not _is_regular(plan, node.inputs[1], weights.index(size))
+    return False
 
 
 def _takes_number(plan: Plan, node: Node, slot: int) -> bool:
@@ -158,7 +176,7 @@ def _refuse_numbers(plan: Plan, node: Node, array: NDArray[Any]) -> None:
         numbers = steps if len(steps) == 1 else steps[:0]
     for number in filter(None, numbers.tolist()):
         forms = [number, 1 / number] if is_float else [number]
-        forms += [number + 1] if number > _COMMON and not is_float else []
+        forms += [number + 1] if number > COMMON_SIZE and not is_float else []
         whole = [round(n) for n in forms if abs(n - np.rint(n)) <= n * precision(array)]
         for _, _, dim in _like_lengths(plan, whole):
             raise doubt(node, f"{number:g}", dim)
@@ -166,15 +184,25 @@ def _refuse_numbers(plan: Plan, node: Node, array: NDArray[Any]) -> None:
 
 def _refuse_own_numbers(plan: Plan, node: Node) -> None:
     """Look at the attributes of a node, and at the constants that its bodies return."""
-    for name in _NUMBER_ATTRIBUTES.get(operator_of(node), ()):
-        value = node.attribute(name, 0.0)
-        is_tensor = isinstance(value, onnx.TensorProto)
-        array = plan.frozen.graph.file.array(value) if is_tensor else np.float32(value)
-        _refuse_numbers(plan, node, np.asarray(array))
+    for name, value in () if node.is_function_call else node.attributes.items():
+        if isinstance(value, onnx.TensorProto):
+            _refuse_numbers(plan, node, np.asarray(plan.frozen.graph.file.array(value)))
+        elif isinstance(value, float) and not _is_customary(plan, node, name, value):
+            _refuse_numbers(plan, node, np.array(value, np.float32))
     for body in () if node.is_function_call else node.bodies.values():
         for name in body.outputs:
             if name not in plan.values:
                 _refuse_operand(plan, node, name)
+
+
+def _is_customary(plan: Plan, node: Node, name: str, value: float) -> bool:
+    """Return whether an attribute has a value that models have at any length."""
+    if name == "alpha" and plan.frozen.is_elementwise(node):
+        return np.float32(value) in _USUAL_SLOPES
+    if name == "scale" and "Attention" in node.op_type and 0 < value < 1:  # by the width of a head
+        widths = plan.dims(node.inputs[0])[-1:]
+        return any(quotient(width, round(value**-2)) for width in widths)
+    return name in ("epsilon", "momentum", "seed") or node.op_type == "Dropout"
 
 
 def _is_in_play(plan: Plan, node: Node) -> bool:
@@ -186,7 +214,7 @@ def _is_in_play(plan: Plan, node: Node) -> bool:
 def _like_lengths(plan: Plan, sizes: Sequence[Dim]) -> Iterator[tuple[int, int, Dim]]:
     """Yield each fixed size that a dynamic axis had, with its index and the formula of the axis."""
     for index, size in enumerate(sizes):
-        if isinstance(size, int) and size > _COMMON:
+        if isinstance(size, int) and size > COMMON_SIZE:
             for dim in plan.known(size, product(plan.old.symbols))[:1]:
                 yield index, size, dim
 

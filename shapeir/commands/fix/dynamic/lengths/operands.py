@@ -182,6 +182,13 @@ def padding(plan: Plan, node: Node) -> Sequence[int] | None:
     return plan.frozen_numbers(node.inputs[1]) if node.inputs[1:] else node.attribute("pads")
 
 
+def padding_by_axis(plan: Plan, node: Node) -> dict[int, tuple[int, int]]:
+    """Return the fixed amounts before and after each axis."""
+    pads, rank = padding(plan, node) or (), len(plan.dims(node.inputs[0]))
+    listed = listed_axes(plan.frozen, node) if any(node.inputs[3:]) else range(rank)
+    return dict(zip((axis % rank for axis in listed or ()), zip(pads, pads[len(pads) // 2 :])))
+
+
 def guard_padding(plan: Plan, node: Node) -> None:
     """Keep a Pad that may have been computed from the size to the sizes that need as much.
 
@@ -190,12 +197,7 @@ def guard_padding(plan: Plan, node: Node) -> None:
     source, grown, pads = node.inputs[0], plan.grown(node.inputs[0]), padding(plan, node)
     if not grown or not pads:
         return
-    dims = [*plan.dims(source)]
-    listed = listed_axes(plan.frozen, node) if any(node.inputs[3:]) else range(len(dims))
-    amounts = {
-        axis % len(dims): (pads[index], pads[index + len(pads) // 2])
-        for index, axis in enumerate(listed or ())
-    }
+    dims, amounts = [*plan.dims(source)], padding_by_axis(plan, node)
     ends = [amounts[axis] for axis in grown if axis in amounts]
     if any(pads) and all(after <= before for before, after in ends):
         readers = plan.frozen.graph.readers(node.outputs[0])

@@ -23,6 +23,9 @@ Wanted: TypeAlias = Mapping[int, Factors]
 
 Operand: TypeAlias = tuple[Node, int]
 
+COMMON_SIZE = 3
+"""Axes up to this size are so common that they are no sign of a length."""
+
 _ROUND = 2**10 * 3**2 * 5**2 * 7
 """Adding this to a size keeps its remainder by any usual stride."""
 
