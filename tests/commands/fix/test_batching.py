@@ -335,3 +335,34 @@ def test_lengths_that_lose_their_axis_get_the_batch():
 def test_the_rows_have_an_axis_of_their_own_in_an_output(original, dims):
     (output,) = assert_same_rows(original)[0].graph.output
     assert [dim.dim_param or dim.dim_value for dim in output.type.tensor_type.shape.dim] == dims
+
+
+@pytest.mark.parametrize(
+    ("step", "nodes", "is_repeated"),
+    [
+        (1, f"y={floats((1, 3))}", True),
+        (2, f"y={ints(5, 5)}", True),
+        (2, f"k={ints(2, 3)} y=ConstantOfShape(k)", True),
+        (1, "k=Shape(x) y=ConstantOfShape(k)", True),
+        (2, "k=Shape(x) y=ConstantOfShape(k)", True),
+        (1, f"y={floats((3, 1))}", False),
+    ],
+)
+def test_a_constant_output_follows_the_batch_if_each_row_had_it(step, nodes, is_repeated):
+    kind = "int64" if nodes.startswith("y=Constant<value=int") else "float"
+    original = parsed(f"(float[{step},4] x) => ({kind}[] y, float[] z) {{ {nodes} z=Neg(x) }}")
+    result, _ = repaired(original)
+    part = run(original, {"x": np.ones((step, 4), np.float32)})
+    whole = run(result, {"x": np.ones((3 * step, 4), np.float32)})
+    assert np.array_equal(whole, np.concatenate([part] * 3) if is_repeated else part)
+
+
+def test_a_constant_output_that_counts_the_rows_is_refused():
+    original = parsed(f"(float[2,4] x) => (int64[2] y, float[2,4] z) {{ y={ints(0, 1)} z=Neg(x) }}")
+    with pytest.raises(RepairError, match="constant output that may differ"):
+        repaired(original)
+
+
+def test_an_initializer_that_is_an_output_is_repeated():
+    text = "(float[1,4] x) => (int64[1] y, float[1,4] z) <int64[1] y = {4}> { z=Neg(x) }"
+    assert run(repaired(parsed(text))[0], {"x": np.ones((3, 4), np.float32)}).tolist() == [4] * 3

@@ -56,6 +56,12 @@ class Operands:
             return row
         return self.repeated(node, row, dims, place)
 
+    def is_uniform(self, tensor: str) -> bool:
+        """Return whether a constant with the old batch on axis 0 is the same for each row."""
+        if rows := self.rows(tensor, self._frozen.factor(0)):
+            return all(are_equal(row, rows[0]) for row in rows)
+        return self._frozen.step == 1 or self._constants.is_uniform(tensor, 0)
+
     def starts(self, node: Node, axis: int, rank: int, stride: Dim, dtype: type) -> str:
         """Return `stride` times the number of each row, along one axis of a tensor of `rank`."""
         sizes = self._sizes

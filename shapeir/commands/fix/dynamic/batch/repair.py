@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
+
+from onnx import helper
 
 from shapeir.analysis.batch import Batch, batch, few_sizes
 from shapeir.analysis.manager import Analyses
@@ -20,6 +23,7 @@ from shapeir.dims import Dim, Symbol, evaluate, symbol, symbols_in, symbols_of
 from shapeir.dims.sets import IntegerSet
 from shapeir.graph import Graph
 from shapeir.graph.declarations import Names
+from shapeir.graph.loading import build
 from shapeir.inference import RuleBook
 
 _CANNOT = "cannot make the batch dynamic"
@@ -68,10 +72,30 @@ def make_batch_dynamic(
     maxima = [
         Change(KIND, key, message) for key in take_maxima_by_row(FrozenBatch(inference, step))
     ]
-    if maxima:
+    if _copy_stored_outputs(graph, step) or maxima:
         inference = Inference(graph, rules, inference.sizes)
     repair = _rewrite(FrozenBatch(inference, step), rules, inputs, name, may_add=not sizes.batch)
     return replace(repair, changes=(*maxima, *repair.changes))
+
+
+def _copy_stored_outputs(graph: Graph, step: int) -> bool:
+    """Put an Identity after each initializer that is an output with rows, so that it can change."""
+    stored = {
+        node.outputs[0]
+        for node in graph.main.initializers
+        if node.outputs[0] in graph.main.outputs and not node.declared
+        if node.proto.dims[:1] == [step]
+    }
+    if stored:
+        model = deepcopy(graph.file.proto)
+        names = Names(chain(graph.producers, *(body.names for body in graph.bodies)))
+        for tensor in model.graph.initializer:
+            if (name := tensor.name) in stored:
+                tensor.name = names.claim(name)
+                model.graph.node.insert(0, helper.make_node("Identity", [tensor.name], [name]))
+        graph.file = replace(graph.file, proto=model, is_copy=True)
+        build(graph.file, graph)
+    return bool(stored)
 
 
 def _rewrite(

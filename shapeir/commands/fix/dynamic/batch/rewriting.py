@@ -49,7 +49,10 @@ class Rewriter:
                 self._declare(node, node.outputs[0], frozen.factor(axis))
                 self._note(node, f"axis {axis} is now '{self.sizes.batch.name}'")
         for node in frozen.graph.outputs:
-            self._output(node)
+            if frozen.dependence.is_from_sizes(node.inputs[0]):
+                self._constant_output(node, is_all)
+            else:
+                self._output(node)
         # Annotations may then have the batch on tensors that hold no rows, as with a pinned dim.
         is_anywhere = is_all or frozen.inference.given
         stale = {*(frozen.graph.producers if is_anywhere else placement.places)}
@@ -128,6 +131,22 @@ class Rewriter:
             wanted = bracketed(frozen.grown(name, own, self.sizes.batch))
             self._note(node, f"is now {wanted}, so that the rows have an axis of their own")
         self._declare(node, name, own)
+
+    def _constant_output(self, node: Node, sizes_follow: bool) -> None:
+        """Repeat a constant that has the old batch on axis 0. The rows share any other."""
+        name, frozen = node.inputs[0], self._frozen
+        dims, place, maker = frozen.dims(name), frozen.factor(0), frozen.graph.producers[name]
+        if [*dims[:1]] != [frozen.step] or frozen.measures(maker):
+            return
+        if not maker.is_operator:
+            raise refusal(maker, "is an output with the old batch that cannot be repeated")
+        if self.operands.is_uniform(name):
+            row = self.sizes.insert(maker, "Gather", name, int64(0))
+            self.editor.rewire(name, self.operands.repeated(maker, row, dims, place), node)
+            self._note(node, "holds no data of the rows, and is now repeated for each row")
+            self._declare(node, name, place)
+        elif not sizes_follow or frozen.dependence.is_constant(name):
+            raise refusal(maker, "gives a constant output that may differ from row to row")
 
     def _keep_baked_sizes(self, node: Node) -> None:
         """Have a Shape give what it gave. Sizes that must follow the batch are written anew."""
