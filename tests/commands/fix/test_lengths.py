@@ -364,6 +364,14 @@ def test_a_usual_number_stays_whatever_the_length(constants, nodes, length, tmp_
     assert np.array_equal(run(x=x), repaired(tmp_path, along_last(constants, nodes, 24), ())(x=x))
 
 
+def test_a_small_square_window_stays_though_it_spans_the_image(tmp_path):
+    text = """g (float[1,1,%d,%d] x) => (float[] y) {
+        y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x) }"""
+    x = data(1, 1, 9, 12)
+    found = repaired(tmp_path, text % (5, 5), ["x:2", "x:3"])(x=x)
+    assert np.array_equal(found, repaired(tmp_path, text % (9, 12), ())(x=x))
+
+
 def test_weights_that_are_as_wide_as_the_length_stay(tmp_path):
     stored = "float[7] w = {3,1,4,1,5,9,2}"
     run = repaired(tmp_path, over_length(stored, "n = ReduceL1(w)  y = Div(x, n)", 3))

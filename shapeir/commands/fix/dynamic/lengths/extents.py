@@ -12,6 +12,9 @@ from shapeir.graph import Node
 
 _USUAL_DENOMINATOR = 4
 
+_USUAL_SQUARE = 15
+"""Detectors pool small feature maps with padded square windows up to this width."""
+
 
 def refuse_extents(plan: Plan, node: Node) -> None:
     """Refuse a node that is told how far to reach along an axis, in numbers that fit its length."""
@@ -49,8 +52,13 @@ def _window(plan: Plan, node: Node, axis: int, size: int) -> float | None:
         return None
     kernel = node.attribute("kernel_shape")
     padding = sum(node.attribute("pads", ())[axis - 2 :: len(kernel)])
-    if kernel[axis - 2] in (size, size + padding, 2 * size - 1, 2 * size + 1):
-        return int(kernel[axis - 2])
+    width: int = kernel[axis - 2]
+    is_square = len(kernel) > 1 and {*kernel} == {width}
+    is_usual = (
+        is_square and width <= _USUAL_SQUARE and {*node.attribute("pads", ())} == {width // 2}
+    )
+    if width in (size, size + padding, 2 * size - 1, 2 * size + 1) and not is_usual:
+        return width
     steps = (node.attribute(name, ())[axis - 2 : axis - 1] for name in ("strides", "dilations"))
     return size if any(size in step for step in steps) else None
 
