@@ -153,7 +153,8 @@ class _Search:
         ours = stack.enter_context(closing(RecordedRun(inference, evidence.feeds)))
         if not (other := self._reference):
             return [partial(ours.draft, is_static=not self.is_property)]
-        from shapeir.commands.verify.reference import converted_feeds, output_names
+        from shapeir.commands.verify.outputs import output_names
+        from shapeir.commands.verify.reference import converted_feeds
 
         theirs = RecordedRun(other, converted_feeds(evidence.feeds, other))
         ends = output_names(inference, other) | dict(evidence.counterparts)

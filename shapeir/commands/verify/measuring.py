@@ -21,6 +21,7 @@ from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.commands.verify.variety import ORDINARY, Case, Variation, Variety
+from shapeir.tensor import DType
 
 _ALL = np.ones((), np.bool_)
 
@@ -29,8 +30,9 @@ _NEAR_TIES = 0.01
 
 
 class MeasuredComparison(Comparison):
-    """Padding is left out. `noise` is what quantisation may add, from `expected_noise`.
+    """Padding is left out. Each output is allowed only the rounding that can reach it.
 
+    `noise` is what quantisation may add, from `expected_noise`. `dtypes` is from `output_dtypes`.
     Noise is judged over all ordinary runs together, since one run may have very few values.
     Edge values lie outside any calibration, so on them only shapes and NaN count.
     """
@@ -41,11 +43,13 @@ class MeasuredComparison(Comparison):
         run: Run,
         reference: Run,
         tolerance: Tolerance,
-        noise: float,
+        noise: Mapping[str, float],
         is_copy: bool = False,
+        dtypes: Mapping[str, Iterable[DType]] | None = None,
     ) -> None:
         super().__init__(run, reference, lambda _, a, b: tolerance.difference(a, b), is_copy)
         self._inference, self._tolerance, self._noise = inference, tolerance, noise
+        self._dtypes = dtypes or {}
         self._padding = Padding(inference)
         self._noisiest: dict[str, tuple[tuple[bool, float], Trial, Case]] = {}
         self._largest = (False, -inf)
@@ -69,14 +73,14 @@ class MeasuredComparison(Comparison):
         latest, compared = dict[str, Figures](), dict[str, tuple[NDArray[Any], ...]]()
         for name in (n for n in expected if n in actual and n not in found.left_out):
             pair = _arrays(actual[name], expected[name])
-            if not pair and (self._noise or self._tolerance.min_cosine is not None):
+            if not pair and (name in self._noise or self._tolerance.min_cosine is not None):
                 pair = _joined(actual[name], expected[name])
             if pair:
                 kept = self._kept(name, pair[1], case.feeds)
                 if not is_ordinary:
                     kept = kept & np.isfinite(pair[1])
-                if self._tolerance.is_coarse or self._noise:  # converters clip the fill of masks
-                    kept = _without_fill(kept, *pair)
+                if self._tolerance_of(name).is_coarse or name in self._noise:
+                    kept = _without_fill(kept, *pair)  # converters clip the fill of masks
                 latest[name] = measure(name, *pair, kept, trial.sizes)
                 compared[name] = *pair, kept
 
@@ -85,7 +89,7 @@ class MeasuredComparison(Comparison):
                 ours, theirs, kept = compared[name]
                 ours = ours if kept.all() else np.where(kept, ours, theirs)
                 return self._differs(name, ours, theirs, latest[name], is_ordinary)
-            return self._tolerance.difference(a, b)
+            return self._tolerance_of(name).difference(a, b)
 
         self._difference, was_known = difference, bool(found.mismatch)
         agreed = super()._judge(trial, case, actual, expected)
@@ -99,6 +103,9 @@ class MeasuredComparison(Comparison):
                 self._note_largest(name, figures, trial, case)
         return agreed
 
+    def _tolerance_of(self, name: str) -> Tolerance:
+        return self._tolerance.allowing(self._dtypes.get(name, ()))
+
     def _kept(self, name: str, expected: NDArray[Any], feeds: Tensors) -> NDArray[np.bool_]:
         """Leave out the padding, unless the reference fills it with one value on purpose."""
         kept = self._padding.kept(name, expected.shape, feeds)
@@ -110,18 +117,18 @@ class MeasuredComparison(Comparison):
     def _differs(
         self, name: str, ours: NDArray[Any], theirs: NDArray[Any], found: Figures, is_ordinary: bool
     ) -> str | None:
-        tolerance, is_float = self._tolerance, theirs.dtype.kind == "f"
+        tolerance, is_float = self._tolerance_of(name), theirs.dtype.kind == "f"
         if not found.largest_error:
             return None
         by_direction = tolerance.min_cosine is not None and is_float and not isnan(found.cosine)
-        is_judged = is_ordinary or not self._noise
+        is_judged = is_ordinary or name not in self._noise
         if by_direction and is_judged and found.cosine < (least := tolerance.min_cosine or 0):
             return f"has a cosine similarity of {found.cosine:.6g}, which is below {least}"
         if found.largest_error == inf and (at := found.place) is not None:
             return f"has {ours[at]!s} at {[*at]}, not {theirs[at]!s}"
         if not tolerance.is_given and by_direction:
             return None
-        if not tolerance.is_given and self._noise:
+        if not tolerance.is_given and name in self._noise:
             dims = self._inference.axis_flow.dims(name)[: theirs.ndim]
             static = [axis for axis, dim in enumerate(dims) if isinstance(dim, int)]
             return lost_channel(ours, theirs, static) if is_ordinary and is_float else None
@@ -134,9 +141,9 @@ class MeasuredComparison(Comparison):
 
     def _note_noise(self, name: str, figures: Figures, trial: Trial, case: Case) -> None:
         """Keep the run that best shows an output's noise, and prefer a small one."""
-        if self._noise and not self._tolerance.is_given:
+        if name in self._noise and not self._tolerance.is_given:
             ratio = noise_ratio(figures)
-            rank = trial.is_thorough and ratio > noise_limit(self._noise), ratio
+            rank = trial.is_thorough and ratio > noise_limit(self._noise[name]), ratio
             if name not in self._noisiest or rank > self._noisiest[name][0]:
                 self._noisiest[name] = rank, trial, case
 
@@ -149,7 +156,7 @@ class MeasuredComparison(Comparison):
             self._found.largest = Mismatch(trial, "", feeds=case.feeds, output=name)
 
     def _too_noisy(self, name: str) -> str | None:
-        figures, limit = self._found.figures[name], noise_limit(self._noise)
+        figures, limit = self._found.figures[name], noise_limit(self._noise[name])
         dtype = self._inference.value(name).shape.dtype
         if dtype.is_float or not dtype or (dtype.is_integer and dtype.bits == 8):
             share, what = noise_ratio(figures), "is off by {:.0%} of its standard deviation"

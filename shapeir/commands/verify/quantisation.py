@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.figures import Figures
+from shapeir.commands.verify.outputs import output_names, upstream_of_outputs
 from shapeir.tensor import DType
 
 _ACTIVATION, _WEIGHT = 0.01, 0.002
@@ -44,9 +45,23 @@ _CHANNEL, _FAR_OFF = 32, 8
 _TWO_STEPS = 2 / 255
 
 
-def expected_noise(inference: Inference) -> float:
-    """Return the variance that a model's quantised tensors may add, as a share of an output's."""
-    graph, dependence, total = inference.graph, inference.dependence, 0.0
+def expected_noise(inference: Inference) -> dict[str, float]:
+    """Return the variance that quantisation may add to each output, as a share of its own.
+
+    An output that no quantised tensor reaches is left out.
+    """
+    shares, found = _shares(inference), {}
+    for output, tensors in upstream_of_outputs(inference).items() if shares else ():
+        if total := sum(shares.get(name, 0) for name in tensors):
+            found[output] = total
+        elif any("Quantize" in inference.graph.producers[name].op_type for name in tensors):
+            found[output] = _ACTIVATION  # in a form that has no share, such as 16 bits
+    return found
+
+
+def _shares(inference: Inference) -> dict[str, float]:
+    """Return each quantised tensor, with the variance that it may add."""
+    graph, dependence, shares = inference.graph, inference.dependence, {}
     for tensor, node in graph.producers.items():
         kind = inference.value(tensor).shape
         if not (tensor and kind.dtype and 1 < (kind.dtype.bits or 0) <= 8 and kind.has_rank):
@@ -62,21 +77,29 @@ def expected_noise(inference: Inference) -> float:
             # A kernel that takes a weight as it is stored rounds its other input too.
             is_weight = all(dependence.is_constant(reader.outputs[0]) for reader in readers)
             share = _WEIGHT if is_weight else _ACTIVATION
-            total += share * (_FEWER_BITS if kind.dtype.bits < 8 else 1)
-    return total
+            shares[tensor] = share * (_FEWER_BITS if kind.dtype.bits < 8 else 1)
+            if any(reader.attribute("bits", 8) < 8 for reader in readers):  # packed into bytes
+                shares[tensor] += _WEIGHT * _FEWER_BITS
+    return shares
 
 
-def allowed_noise(inference: Inference, other: Inference | None) -> float:
-    """Return the noise that may lie between a model and its reference, which may be `other`."""
+def allowed_noise(inference: Inference, other: Inference | None) -> dict[str, float]:
+    """Return the noise that may lie between each output and a reference, which may be `other`."""
     if other and is_same_quantisation(inference, other):
-        return 0.0
-    return min(max(expected_noise(model) for model in (inference, other) if model), _ONE_BIT)
+        return {}
+    found = expected_noise(inference)
+    if other:
+        theirs = expected_noise(other)
+        for name, twin in output_names(inference, other).items():
+            if twin in theirs:
+                found[name] = max(found.get(name, 0), theirs[twin])
+    return {name: min(noise, _ONE_BIT) for name, noise in found.items()}
 
 
 def is_same_quantisation(inference: Inference, other: Inference) -> bool:
     """Return whether two models round equally often, so that neither is a conversion."""
-    noise = expected_noise(inference)
-    return noise > 0 and isclose(noise, expected_noise(other))
+    noise = sum(_shares(inference).values())
+    return noise > 0 and isclose(noise, sum(_shares(other).values()))
 
 
 def noise_limit(noise: float) -> float:

@@ -14,13 +14,14 @@ from shapeir.commands.verify.divergence.dataflow import Dataflow
 from shapeir.commands.verify.divergence.locating import Divergence, follow
 from shapeir.commands.verify.divergence.pairing import pair_by_values
 from shapeir.commands.verify.measuring import MeasuredComparison
+from shapeir.commands.verify.outputs import output_names
 from shapeir.commands.verify.quantisation import allowed_noise
 from shapeir.commands.verify.real_inputs import numpy_dtype
 from shapeir.commands.verify.recording import record
 from shapeir.commands.verify.runtime import RunError, Runtime, new_runtime
 from shapeir.commands.verify.sampling import reference_trials
 from shapeir.commands.verify.sessions import Run, Tensors, model_run, rounded_run
-from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.tolerance import Tolerance, output_dtypes
 from shapeir.commands.verify.trials import Track, Trial, quietly
 from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
 from shapeir.errors import OptionError, ShapeirError
@@ -65,7 +66,6 @@ def compare_models(
             outputs = run_other(converted_feeds(feeds, other))
             return {name: outputs[twin] for name, twin in names.items()}
 
-        tolerance = tolerance.following(other)
         return compare_runs(inference, run, reference, tolerance, given, track, other)
 
 
@@ -89,9 +89,8 @@ def compare_runs(
     """Compare a model with any `reference`, which may be the run of the model `other`."""
     noise = allowed_noise(inference, other)
     trials = track(given or reference_trials(inference, other), "reference")
-    comparison = MeasuredComparison(
-        inference, run, reference, tolerance.following(inference), noise
-    )
+    dtypes = output_dtypes(inference, other)
+    comparison = MeasuredComparison(inference, run, reference, tolerance, noise, dtypes=dtypes)
     variations = (*MEANINGFUL, Variation.LEFT_PADDED, Variation.TWOS)
     return comparison.on(Variety(inference, variations, other), trials)
 
@@ -149,13 +148,6 @@ def divergence_when_optimised(inference: Inference, mismatch: Mismatch) -> Diver
         divergence = divergence_from(inference, optimised, mismatch)
         return divergence if divergence and divergence.start else None
     return None
-
-
-def output_names(inference: Inference, other: Inference) -> dict[str, str]:
-    """Return the outputs of `other`, by the names that they have in the model."""
-    ours, theirs = inference.graph.main.outputs, other.graph.main.outputs
-    by_position = len(ours) == len(theirs) and not {*ours} & {*theirs}
-    return dict(zip(ours if by_position else theirs, theirs))
 
 
 def converted_feeds(feeds: Tensors, other: Inference) -> Tensors:

@@ -25,7 +25,7 @@ from shapeir.commands.verify.properties.experiments import Parts
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.sampling import batch_trials
 from shapeir.commands.verify.sessions import Run, Tensors
-from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.tolerance import Tolerance, output_dtypes
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
 from shapeir.commands.verify.variety import ORDINARY, Variation, Variety
 from shapeir.dims import Origin, Symbol, origin_of
@@ -99,7 +99,7 @@ def row_comparison(
 
     `old_batch` says that the model is a copy, of an original that runs so many rows at a time.
     """
-    tolerance, step = tolerance.following(inference), old_batch or 1
+    dtypes, step = output_dtypes(inference), old_batch or 1
     symbols, axes = _symbols(inference, dims), _batch_axes(inference, dims)
 
     def run_parts(feeds: Tensors) -> Tensors:
@@ -109,14 +109,15 @@ def row_comparison(
     def difference(name: str, whole: Any, parts: Sequence[Any]) -> str | None:
         if not all(isinstance(array, np.ndarray) for array in (whole, *parts)):
             raise NotComparableError("is not a tensor")
+        differs = tolerance.allowing(dtypes.get(name, ())).difference
         joins = [*_on_own_axis(parts, whole.shape, step)]
         # Rows may share an axis with something else only if they did so in the original.
         joins += () if old_batch == 1 else _joined(parts, whole.shape)
-        phrases = [tolerance.difference(whole, joined) for joined in joins]
+        phrases = [differs(whole, joined) for joined in joins]
         if None in phrases:
             return None
         if all(part.shape == whole.shape for part in parts):  # it has no batch axis
-            phrase = next(filter(None, (tolerance.difference(whole, p) for p in parts)), None)
+            phrase = next(filter(None, (differs(whole, p) for p in parts)), None)
             if phrase and old_batch is None and holds_sizes(inference, name):
                 raise NotComparableError(IS_SIZE)
             return phrase
@@ -130,7 +131,7 @@ def row_comparison(
             raise NotComparableError("has a size that the data decides")
         if phrases and not has_batch_axis:
             together = np.sort(np.concatenate([part.ravel() for part in parts]))
-            if not tolerance.difference(np.sort(whole, axis=None), together):
+            if not differs(np.sort(whole, axis=None), together):
                 raise NotComparableError("has its rows in an unknown order")
         return (
             phrases[0]

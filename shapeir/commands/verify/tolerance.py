@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.closeness import differing
+from shapeir.commands.verify.outputs import output_names, upstream_of_outputs
 from shapeir.errors import OptionError
 from shapeir.tensor import DType
+from shapeir.tensor.containers import innermost
 from shapeir.tensor.notation import format_dims
 
 _BY_DTYPE = {DType.DOUBLE: 1e-9, DType.FLOAT: 1e-4, DType.FLOAT16: 1e-2, DType.BFLOAT16: 5e-2}
@@ -97,6 +99,21 @@ def computed_dtypes(inference: Inference) -> set[DType]:
     """Return the element types of the tensors that a model's nodes give."""
     names = (name for node in inference.graph.operators() for name in node.outputs if name)
     return {inference.value(name).shape.dtype for name in names}
+
+
+def output_dtypes(inference: Inference, other: Inference | None = None) -> dict[str, set[DType]]:
+    """Return the types that may have rounded each output, in a model or in its reference."""
+    computed = computed_dtypes(inference)
+    narrow = computed & {DType.FLOAT16, DType.BFLOAT16}
+    found = dict.fromkeys(inference.graph.main.outputs, computed - narrow)
+    for output, tensors in upstream_of_outputs(inference).items() if narrow else ():
+        reached = {innermost(inference.value(name).type).dtype for name in tensors}
+        found[output] = computed - (narrow - reached)
+    if other:
+        theirs = output_dtypes(other)
+        for name, twin in output_names(inference, other).items():
+            found[name] = found.get(name, set()) | theirs[twin]
+    return found
 
 
 def _shape(array: NDArray[Any]) -> str:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from shapeir.analysis.masks import Marks, find_masks
+from shapeir.analysis.masks import Marks, all_masks, find_masks
 from shapeir.analysis.shapes import Inference
 from shapeir.commands.verify.feeds import Feeder
 from shapeir.commands.verify.sessions import Tensors
@@ -46,6 +46,7 @@ class Variation(StrEnum):
     LEFT_PADDED = "padding on the left"
     RESERVED = "the first ids of a table"
     TWOS = "2 for an integer of no known use"
+    APART = "inputs that differ from each other"
 
 
 ORDINARY = (Variation.USUAL, Variation.VARIED)
@@ -63,6 +64,7 @@ MEANINGFUL = (
     Variation.REPEATED,
     Variation.NEGATIVE,
     Variation.EXTREME,
+    Variation.APART,
 )
 """Two right exports agree on these. They need not on a negative length, or on a row of padding."""
 
@@ -95,6 +97,7 @@ class _Input:
     random: np.random.Generator
     is_mask: bool
     marks_tokens: bool  # a mask of `[batch, positions]` that is 0 at padding
+    is_flag: bool  # bools that are not known to be a mask
     is_setting: bool  # a few floats beside the data, such as scales, which must stay positive
     given: tuple[float, float] | None  # the range from `--value`
     indices: range | None  # the values that stay inside its tables
@@ -143,14 +146,15 @@ class Variety:
             is_wanted = trial.is_thorough or variation in (Variation.VARIED, *_FOR_TREES)
             if variation is Variation.USUAL or not is_wanted or trial.unusual:
                 continue
+            inputs = inputs or dict(self._free_inputs(trial, usual))
             if variation is Variation.DEFAULTS:
-                changed = self._feeders[0].in_place_of_defaults()
+                changes = [self._feeders[0].in_place_of_defaults()]
+            elif variation is Variation.APART:
+                changes = [*islice(_one_apart(inputs), _MAX_INPUTS_ALONE)]
             else:
-                inputs = inputs or dict(self._free_inputs(trial, usual))
-                made = {name: _made(variation, source) for name, source in inputs.items()}
-                changed = {name: array for name, array in made.items() if array is not None}
-            if changed:
-                yield Case(variation, usual, changed)
+                changes = [_changes(_MAKERS[variation], inputs)]
+            for changed in filter(None, changes):
+                yield Case(variation, usual, _unstacked(changed, usual))
 
     def _free_inputs(self, trial: Trial, usual: Tensors) -> Iterator[tuple[str, _Input]]:
         inference, random = self.inference, np.random.default_rng(1)
@@ -160,7 +164,10 @@ class Variety:
             if any(element.name in trial.sizes for element in elements)
         )
         fixed = {*trial.real, *inference.sizes.values, *sized}
-        arrays = {name: array for name, array in usual.items() if isinstance(array, np.ndarray)}
+        values = {
+            name: value if name in fixed else _stacked(value) for name, value in usual.items()
+        }
+        arrays = {name: array for name, array in values.items() if isinstance(array, np.ndarray)}
         settings = {name for name, array in arrays.items() if _may_be_setting(array)}
         for name, array in arrays.items():
             if name in fixed or not array.size:
@@ -168,11 +175,13 @@ class Variety:
             feeders = self._feeders if array.dtype.kind in "iu" else []
             indices = (feeder.indices(name, trial.sizes) for feeder in feeders)
             from_end = (feeder.indices(name, trial.sizes, from_end=True) for feeder in feeders)
+            is_named = "mask" in name.lower()
             source = _Input(
                 array,
                 random,
-                is_mask=array.dtype.kind == "b" or ("mask" in name.lower() and _is_uniform(array)),
+                is_mask=array.dtype.kind == "b" or (is_named and _is_uniform(array)),
                 marks_tokens=name in self._token_masks,
+                is_flag=array.dtype.kind == "b" and not is_named and name not in self._masks,
                 is_setting=name in settings and len(settings) < len(usual),
                 given=inference.sizes.value_ranges.get(name),
                 indices=next(filter(None, indices), None),
@@ -181,6 +190,10 @@ class Variety:
                 thresholds=self._thresholds,
             )
             yield name, source
+
+    @cached_property
+    def _masks(self) -> set[str]:
+        return {mask.name for mask in all_masks(self.inference)}
 
     @cached_property
     def _token_masks(self) -> set[str]:
@@ -199,9 +212,52 @@ def _may_be_setting(array: NDArray[Any]) -> bool:
     return array.dtype.kind == "f" and array.ndim <= 1 and bool((array == 1).all())
 
 
-def _made(variation: Variation, source: _Input) -> NDArray[Any] | None:
-    """Return an input in a variation, within its type and its range. None if it stays the same."""
-    values, usual = _MAKERS[variation](source), source.array
+def _stacked(value: Any) -> Any:
+    """Return a generated sequence of tensors as one array, with a row for each."""
+    is_tensors = isinstance(value, list) and value and isinstance(value[0], np.ndarray)
+    return np.stack(value) if is_tensors else value
+
+
+def _unstacked(changed: Tensors, usual: Tensors) -> Tensors:
+    lists = (name for name in changed if isinstance(usual.get(name), list))
+    return {**changed, **{name: [*map(np.array, changed[name])] for name in lists}}
+
+
+def _changes(maker: _Maker, inputs: Mapping[str, _Input]) -> dict[str, NDArray[Any]]:
+    made = {name: _made(maker(source), source) for name, source in inputs.items()}
+    return {name: array for name, array in made.items() if array is not None}
+
+
+def _one_apart(inputs: Mapping[str, _Input]) -> Iterator[dict[str, NDArray[Any]]]:
+    """Yield the varied inputs, each time with other values in a flag or in one that has a twin.
+
+    Inputs with equal values could be swapped, and And would agree with Or.
+    """
+    varied = _changes(_varied, inputs)
+    arrays = {name: varied.get(name, source.array) for name, source in inputs.items()}
+    for name, source in inputs.items():
+        array = arrays[name]
+        has_twin = any(np.array_equal(array, arrays[other]) for other in arrays if other != name)
+        if source.is_flag or has_twin:
+            made = _made(_unlike(source, array), source)
+            if made is not None or name in varied:
+                yield {**varied, name: source.array if made is None else made}
+
+
+def _unlike(source: _Input, varied: NDArray[Any]) -> Any:
+    """Return other values than the varied ones, or None if the usual ones have to serve."""
+    if source.is_flag:
+        return ~varied
+    if varied.dtype.kind == "O":
+        return varied + "s"
+    if indices := source.indices:
+        return np.where(varied < indices[-1], varied + 1, indices[0])
+    return _twos(source) if np.array_equal(varied, source.array) else None
+
+
+def _made(values: Any, source: _Input) -> NDArray[Any] | None:
+    """Return values for an input, within its type and its range. None if it stays the same."""
+    usual = source.array
     if values is None:
         return None
     if usual.dtype.kind in "iu":

@@ -53,7 +53,7 @@ def test_two_copies_of_a_quantised_model_are_compared_strictly():
 def test_pixels_and_stored_masks_are_no_quantisation():
     text = """g (uint8[2,2] x) => (float[2,2] y) <uint8[2,2] keep = {1, 0, 1, 1}>
         { a = Cast<to=1>(x)  b = Cast<to=1>(keep)  y = Mul(a, b) }"""
-    assert expected_noise(shapeir.check(model(text)).inference) == 0
+    assert expected_noise(shapeir.check(model(text)).inference) == {}
 
 
 def test_one_lost_channel_is_no_noise():
@@ -136,3 +136,44 @@ def test_a_least_cosine_does_not_excuse_wrong_labels(operator, ok):
     theirs = model("g (float[n,8] x) => (int64[n,1] y) { y = ArgMax<axis=1>(x) }")
     inputs = {"x": np.eye(8)}
     assert shapeir.verify(ours, theirs, inputs=inputs, min_cosine=0.9).ok is ok
+
+
+ROUNDINGS = {
+    "int8": "q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)",
+    "float16": "q = Cast<to=10>(x)  d = Cast<to=1>(q)",
+    "none": "d = Identity(x)",
+}
+
+
+def branches(rounding, second):
+    return model(f"""g (float[n,8] x) => (float[n,8] y, float[?,?] other)
+        <float s = {{0.05}}, int8 z = {{0}}, int16 wide = {{0}}, int64 two = {{2}}>
+        {{ {ROUNDINGS[rounding]}  y = Tanh(d)  {second} }}""")
+
+
+@pytest.mark.parametrize("rounding", ["int8", "float16"])
+@pytest.mark.parametrize("source", ["Identity(x)", "Reshape(x, size)"])
+@pytest.mark.parametrize("alpha", [0.1, 0.1005])
+def test_rounding_excuses_nothing_on_a_branch_that_it_does_not_reach(rounding, source, alpha):
+    second = f"size = Shape(d)  t = {source}  other = LeakyRelu<alpha={{}}>(t)"
+    rounded, plain = branches(rounding, second.format(alpha)), branches("none", second.format(0.1))
+    assert shapeir.verify(rounded, plain).ok is (alpha == 0.1)
+    assert shapeir.verify(plain, rounded).ok is (alpha == 0.1)
+
+
+@pytest.mark.parametrize("rounding", ["int8", "float16"])
+@pytest.mark.parametrize(
+    "second",
+    [
+        "items = SequenceConstruct(x, x, d)  other = SequenceAt(items, two)",
+        """other = Loop(two, "", x) <body = b (int64 i, bool go, float[n,8] a)
+            => (bool on, float[n,8] sum) { on = Identity(go)  sum = Add(a, d) }>""",
+    ],
+)
+def test_rounding_reaches_through_bodies_and_sequences(rounding, second):
+    assert shapeir.verify(branches(rounding, second), branches("none", second)).ok
+
+
+def test_a_branch_in_16_bits_is_quantised_too():
+    ours = branches("int8", "w = QuantizeLinear(x, s, wide)  other = DequantizeLinear(w, s, wide)")
+    assert shapeir.verify(ours, branches("none", "other = Identity(x)")).ok

@@ -100,4 +100,4 @@ def _experiments(line: Timeline) -> Iterator[Experiment]:
         for cut in dict.fromkeys((length // 2, length - 1, 1)[: 1 if index else None]):
             kept = np.arange(past + length) < past + cut
             how = f"with other values from position {cut} on"
-            yield with_other_values(line, trial, kept, how, is_padding=False)
+            yield from with_other_values(line, trial, kept, how, is_padding=False)

@@ -13,6 +13,7 @@ from shapeir.commands.verify.properties.experiments import Experiment, Parts
 from shapeir.commands.verify.properties.places import Places, Seen
 from shapeir.commands.verify.properties.timelines import Flags, Timeline, name_of, on_axis
 from shapeir.commands.verify.runtime import RunError
+from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
 from shapeir.dims import evaluate, symbols_of
@@ -23,10 +24,13 @@ from shapeir.tensor import DType
 
 def with_other_values(
     line: Timeline, trial: Trial, kept: Flags, how: str, is_padding: bool = True
-) -> Experiment:
-    """Return the test that what is `kept` does not depend on the values of the rest."""
+) -> list[Experiment]:
+    """Return the tests that what is `kept` does not depend on the values of the rest.
+
+    A maximum over the sequence changes only if it lay in the rest. In one of the two it does,
+    if at most half is kept.
+    """
     feeds = line.feeds(trial, kept | (not is_padding))
-    other = line.changed(feeds, kept)
 
     def parts(first: Seen, others: Sequence[Seen]) -> Parts | None:
         at = _elements(line, trial, first, kept, is_padding, spare=1)
@@ -34,7 +38,10 @@ def with_other_values(
             return None
         return first.where(*at), others[0].where(*at)
 
-    return Experiment(trial, feeds, lambda run: run(other), parts, how)
+    def experiment(first: Tensors) -> Experiment:
+        return Experiment(trial, first, lambda run: run(line.changed(first, kept)), parts, how)
+
+    return [experiment(feeds), experiment(line.turned(feeds, kept))]
 
 
 def without_padding(line: Timeline, trial: Trial, real: Flags, how: str) -> Experiment | None:
@@ -94,7 +101,7 @@ def _ignores_the_end(line: Timeline, is_padding: bool) -> bool:
         return False
     past, length = line.extent(trials[0])
     kept = np.arange(past + length) < past + length // 2
-    test = with_other_values(line, trials[0], kept, "", is_padding)
+    test = with_other_values(line, trials[0], kept, "", is_padding)[0]
     try:
         usual = run(test.feeds)
         end, start = (run(line.changed(test.feeds, flags)) for flags in (kept, ~kept))

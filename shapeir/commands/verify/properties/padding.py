@@ -148,5 +148,5 @@ def _padded(line: Timeline, trial: Trial, real: Flags, place: str = "") -> Itera
     """Yield the row beside itself with other padding, and beside itself with none."""
     if not real.all():
         amount = f"{counted(int((~real).sum()), 'position')} of padding{place}"
-        yield with_other_values(line, trial, real, f"with other values in {amount}")
+        yield from with_other_values(line, trial, real, f"with other values in {amount}")
         yield from filter(None, [without_padding(line, trial, real, f"with {amount}")])

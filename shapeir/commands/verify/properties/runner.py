@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ from shapeir.commands.verify.properties.state import state_plans
 from shapeir.commands.verify.quantisation import expected_noise, noise_limit
 from shapeir.commands.verify.runtime import RunError
 from shapeir.commands.verify.sessions import Tensors
-from shapeir.commands.verify.tolerance import Tolerance
+from shapeir.commands.verify.tolerance import Tolerance, output_dtypes
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED
 from shapeir.wording import listed
@@ -50,7 +51,8 @@ class Runner:
 
     def __init__(self, subject: Subject, tolerance: Tolerance) -> None:
         self._subject, self._inference = subject, subject.inference
-        self._tolerance = tolerance.following(subject.inference)
+        dtypes = output_dtypes(subject.inference)
+        self._tolerances = {name: tolerance.allowing(dtypes[name]) for name in dtypes}
         self._places = Places(subject.inference)
         self._amplifies_rounding = False  # once that is seen, noise needs no further recording
         self.findings: list[Finding] = []
@@ -93,10 +95,10 @@ class Runner:
             first, *rest = (Seen(name, got[name], fed, self._places, True) for fed, got in runs)
             if (parts := experiment.parts(first, rest)) is None:
                 continue
-            if (effect := self._effect(*parts)) is None:
+            if (effect := self._effect(name, *parts)) is None:
                 agreed |= bool(parts[0].size)
                 continue
-            if self._amplifies_rounding and self._is_noise(parts):
+            if self._amplifies_rounding and self._is_noise(name, parts):
                 agreed = True
                 continue
             if holds_sizes(self._inference, name):
@@ -107,7 +109,7 @@ class Runner:
                 continue
             feeds = [fed for fed, _ in runs]
             broken = find_break(self._inference, self._places, feeds, experiment.parts, name)
-            if broken.is_from_rounding and self._is_noise(parts):
+            if broken.is_from_rounding and self._is_noise(name, parts):
                 agreed = self._amplifies_rounding = True
                 continue
             if broken.starts_at(plan.needs_pad_id):
@@ -126,14 +128,14 @@ class Runner:
                 found.left_out[name] = IS_RANDOM
             elif not isinstance(value, np.ndarray):
                 found.left_out[name] = "is not a tensor"
-            elif self._tolerance.is_coarse and value.dtype.kind != "f":
+            elif self._tolerances[name].is_coarse and value.dtype.kind != "f":
                 found.left_out[name] = IS_DISCRETE
             elif name not in found.left_out:
                 yield name
 
-    def _effect(self, actual: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    def _effect(self, name: str, actual: NDArray[Any], expected: NDArray[Any]) -> str | None:
         """Return how far two parts of an output differ, or None if rounding explains it."""
-        tolerance = self._tolerance
+        tolerance = self._tolerances[name]
         phrase = tolerance.difference(actual, expected)
         if phrase is None or actual.shape != expected.shape:
             return phrase and f"has {actual.size:,} elements that should be {expected.size:,}"
@@ -150,9 +152,13 @@ class Runner:
         largest = abs(actual[both].astype(np.float64) - expected[both]).max(initial=0)
         return f"differs by {share(error)}, and by up to {largest:.3g} in one element"
 
-    def _is_noise(self, parts: Parts) -> bool:
-        limit = noise_limit(expected_noise(self._inference))
-        return not self._tolerance.is_given and relative_error(*parts) <= limit
+    @cached_property
+    def _noise(self) -> dict[str, float]:
+        return expected_noise(self._inference)
+
+    def _is_noise(self, name: str, parts: Parts) -> bool:
+        limit = noise_limit(self._noise.get(name, 0))
+        return not self._tolerances[name].is_given and relative_error(*parts) <= limit
 
 
 def _finding(plan: Plan, experiment: Experiment, found: Agreement) -> Finding:

@@ -187,13 +187,25 @@ class Timeline:
         return mask.marking(real, feeds[mask.name], is_own and self.is_causal)
 
     def changed(self, feeds: Tensors, kept: Flags) -> dict[str, Any]:
-        """Return feeds that have other values of the same scale where they are not `kept`."""
+        """Return feeds that have copies of the `kept` values elsewhere, so the scale stays."""
         found = dict(feeds)
+        for name, axis, flags in self._changing(feeds, kept):
+            order = np.arange(len(flags))
+            order[~flags] = np.resize(order[flags], (~flags).sum()) if flags.any() else order - 1
+            found[name] = found[name].take(order, axis)
+        return found
+
+    def turned(self, feeds: Tensors, kept: Flags) -> dict[str, Any]:
+        """Return feeds in which the values of the `kept` positions have moved on past them."""
+        found = dict(feeds)
+        for name, axis, flags in self._changing(feeds, kept):
+            found[name] = np.roll(found[name], flags.sum(), axis)
+        return found
+
+    def _changing(self, feeds: Tensors, kept: Flags) -> Iterator[tuple[str, int, Flags]]:
         for name, axis, flags in self.data(feeds, kept):
             if not self.only or name in self.only or (name, axis) in self.caches:
-                other = np.roll(found[name], len(flags) // 2, axis)
-                found[name] = np.where(on_axis(axis, flags, other), found[name], other)
-        return found
+                yield name, axis, flags
 
     def sources(self, trial: Trial) -> list[tuple[InputAxis, int]]:
         """Return an input for each dim of the sequence, with the position at which it starts."""

@@ -112,3 +112,13 @@ def test_a_reproducer_ends_at_the_attention_weights(tmp_path):
 def test_real_inputs_that_are_the_same_at_each_position_do_not_clear_a_model():
     leaking, inputs = attention(MASKS["compared"], CENTRED), {"x": np.ones((1, 8, 2))}
     assert verified(leaking, inputs=inputs) == (False, [("mean", "warning")])
+
+
+@pytest.mark.parametrize("peak", range(9))
+def test_a_maximum_over_the_sequence_leaks_wherever_it_lies(peak):
+    source = model("""g (float[1,9,1] x) => (float[1,9,1] y) {
+        [top] top = ReduceMax(x)  y = Sub(x, top) }""")
+    x = np.linspace(0, 1, 9, dtype=np.float32).reshape(1, 9, 1)
+    x[0, peak] = 2
+    held, found = verified(source, causal="x:1", inputs={"x": x})
+    assert (held, len(found)) == (False, 1)
