@@ -116,7 +116,7 @@ def test_a_scalar_has_no_place():
 
 @pytest.mark.parametrize(("dtype", "base"), [("int64", -(2**62)), ("uint64", 2**63)])
 def test_large_integers_must_be_equal(dtype, base):
-    text = "g ({0}[n] x) => ({0}[n] y) <{0} k = {{{1}}}> {{ y = Add(x, k) }}"
+    text = "g ({0}[n] x) => ({0}[?] y) <{0}[1] k = {{{1}}}> {{ y = Concat<axis=0>(x, k) }}"
     result = shapeir.verify(*(model(text.format(dtype, k)) for k in (base, base + 3)))
     assert (result.ok, result.figures["y"].largest_error) == (False, 3)
 
