@@ -32,6 +32,12 @@ def recommender(features: int) -> onnx.ModelProto:
     return _model(declared, ["float[?,?] y"], [*body, _concat("y", "e", features)])
 
 
+def heads(count: int) -> onnx.ModelProto:
+    """Return inputs that each have an output of their own."""
+    inputs, outputs = ([f"float[batch,4] {stem}{i}" for i in range(count)] for stem in "xy")
+    return _model(inputs, outputs, [f"y{i} = Relu(x{i})" for i in range(count)])
+
+
 def columns(inputs: int) -> onnx.ModelProto:
     """Return one Concat of inputs that each have a batch of 1."""
     declared = [f"float[1,4] f{i}" for i in range(inputs)]

@@ -26,6 +26,7 @@ _PLAIN = _Case("check", "residual blocks", families.residual, 30_000)
 _HARD = (
     _Case("check", "summed inputs, each with an unnamed batch", families.ensemble, 100),
     _Case("check", "embeddings, each with an unnamed batch", families.recommender, 1000),
+    _Case("check", "inputs, each with an output of its own", families.heads, 1000),
     _Case("check", "attention layers with unnamed cache dims", families.decoder, 100),
     _Case("check", "Ifs that pad to a window", families.branches, 1500),
     _Case("cost", "experts, each with a NonZero", families.experts, 480),

@@ -6,7 +6,7 @@ It says what they may depend on. A product with 0 still counts as depending on i
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from shapeir.dims import Origin, symbols_of
@@ -27,7 +27,8 @@ class Dependence:
     ) -> None:
         """The `fixed` tensors are known to hold one value, whatever they are computed from."""
         self._model, self._fixed = model, fixed
-        self._inputs = {name: _FIRST_INPUT << index for index, name in enumerate(inputs)}
+        self._names = list(inputs)
+        self._inputs = {name: _FIRST_INPUT << index for index, name in enumerate(self._names)}
         self._sources = dict(self._inputs)
         self._plain: dict[Hashable, bool] = {}  # by operation
         self._walk(model.graph.main)
@@ -52,9 +53,31 @@ class Dependence:
         """Return whether a tensor depends on the values of one input."""
         return bool(self._sources.get(tensor, 0) & self._inputs.get(name, 0))
 
+    def depends_only_on(self, tensor: str, name: str) -> bool:
+        """Return whether a tensor depends on the values of one input, and of no other."""
+        return self._sources.get(tensor, 0) & -_FIRST_INPUT == self._inputs.get(name)
+
     def inputs(self, tensor: str) -> list[str]:
-        """Return the inputs on whose values a tensor depends."""
-        return [name for name in self._inputs if self.depends_on(tensor, name)]
+        """Return the inputs on whose values a tensor depends, in the model's order."""
+        bits, found = self._sources.get(tensor, 0) // _FIRST_INPUT, []
+        while bits:
+            lowest = bits & -bits
+            found.append(self._names[lowest.bit_length() - 1])
+            bits ^= lowest
+        return found
+
+    def reaches_several_outputs(self, name: str) -> bool:
+        """Return whether more than one output of the model depends on the values of an input."""
+        return bool(self._shared_by_outputs & self._inputs.get(name, 0))
+
+    @cached_property
+    def _shared_by_outputs(self) -> int:
+        seen = shared = 0
+        for output in {*self._model.graph.main.outputs}:
+            sources = self._sources.get(output, 0)
+            shared |= seen & sources
+            seen |= sources
+        return shared
 
     def _walk(self, body: Body) -> None:
         model, sources, plain = self._model, self._sources, self._plain

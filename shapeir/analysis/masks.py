@@ -182,7 +182,7 @@ def _readers(inference: Inference, name: str) -> Iterator[tuple[Node, int]]:
 
     def made(tensor: str) -> Iterator[str]:
         outputs = (out for use in inference.control.uses(tensor) for out in use.node.outputs)
-        return (out for out in outputs if out and inference.dependence.inputs(out) == [name])
+        return (out for out in outputs if out and inference.dependence.depends_only_on(out, name))
 
     for tensor in closure([name], made):
         yield from ((use.node, use.slot) for use in inference.control.uses(tensor))

@@ -1,7 +1,7 @@
 """Which output a caller feeds back to which input, as names, shapes and use suggest."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from shapeir.analysis.manager import Analyses
 from shapeir.analysis.shapes import Inference
@@ -27,10 +27,9 @@ def fed_back(analyses: Analyses) -> Mapping[str, str]:
     inference, found = analyses.inference, dict(analyses.get(fed_back_by_name))
     outputs = inference.graph.main.outputs
     for guess in (_continued, _alike):
-        taken = {*found.values()}
-        free = [name for name in inference.declared if name not in taken]
+        free = {*inference.declared} - {*found.values()}
         claims: dict[str, list[str]] = {}
-        for output in outputs if free[1:] else ():
+        for output in outputs if len(free) > 1 else ():
             if output not in found and len(states := {*guess(inference, output, free)}) == 1:
                 claims.setdefault(states.pop(), []).append(output)
         found.update({claim[0]: state for state, claim in claims.items() if len(claim) == 1})
@@ -90,7 +89,7 @@ def copied_from(inference: Inference, tensor: str) -> list[str]:
     return [name for name in reached if name in producers and not earlier(name)]
 
 
-def _continued(inference: Inference, output: str, free: Sequence[str]) -> Iterator[str]:
+def _continued(inference: Inference, output: str, free: Set[str]) -> Iterator[str]:
     """Yield the inputs that an output extends, or from which its recurrent node starts."""
     dims, origins = inference.axis_flow.dims, copied_from(inference, output)
     extended = [name for name in origins if name in free and _extends(inference, output, name)]
@@ -110,20 +109,20 @@ def _extends(inference: Inference, output: str, cache: str) -> bool:
     if len(changed) != 1 or not can_feed(value(output).type, value(cache).type):
         return False
     old, new = changed[0]
-    others = (name for name in inference.graph.main.outputs if name != output)
     return (
         frozenset() < symbols_of(old) <= symbols_of(new)
-        and inference.dependence.inputs(output) != [cache]
-        and any(inference.dependence.depends_on(name, cache) for name in others)
+        and not inference.dependence.depends_only_on(output, cache)
+        and inference.dependence.reaches_several_outputs(cache)
     )
 
 
-def _alike(inference: Inference, output: str, free: Sequence[str]) -> Iterator[str]:
+def _alike(inference: Inference, output: str, free: Set[str]) -> Iterator[str]:
     """Yield the inputs that are named as states, and have the type of an output made from them."""
     dims, value = inference.axis_flow.dims, inference.value
-    for name in filter(is_named_as_state, free if inference.graph.main.outputs[1:] else ()):
-        is_alike = dims(name) == dims(output) and can_feed(value(output).type, value(name).type)
-        if is_alike and inference.dependence.depends_on(output, name):
+    if len(inference.graph.main.outputs) == 1:
+        return
+    for name in filter(is_named_as_state, free & {*inference.dependence.inputs(output)}):
+        if dims(name) == dims(output) and can_feed(value(output).type, value(name).type):
             yield name
 
 

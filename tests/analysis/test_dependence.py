@@ -42,6 +42,15 @@ def dependence():
 def test_the_inputs_whose_values_matter(dependence, tensor, inputs):
     assert dependence.inputs(tensor) == inputs
     assert dependence.is_from_data(tensor) == bool(inputs)
+    assert dependence.depends_only_on(tensor, "x") == (inputs == ["x"])
+
+
+def test_an_input_that_several_outputs_depend_on():
+    model = """g (float[n] a, float[n] b, float[n] c) => (float[n] y, float[n] z, int64[1] size) {
+        y = Add(a, b)  z = Mul(a, c)  size = Shape(b)
+    }"""
+    dependence = check(model).inference.dependence
+    assert [*filter(dependence.reaches_several_outputs, "abc")] == ["a"]
 
 
 def test_constants_sizes_and_random_numbers(dependence):
