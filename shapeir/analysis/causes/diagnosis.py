@@ -8,7 +8,9 @@ from functools import cached_property
 from itertools import islice, zip_longest
 
 from shapeir.analysis.causes.choices import Choice, Choices, fitting_with, with_choices
+from shapeir.analysis.causes.dim_tracer import DimTracer
 from shapeir.analysis.causes.lineage import Lineage, Role, TraceStep
+from shapeir.analysis.causes.type_tracer import TypeTracer
 from shapeir.dims import Dim, Expr, Symbol, symbols_in, symbols_of
 from shapeir.findings import Culprit, Finding
 from shapeir.findings.operators import (
@@ -88,9 +90,15 @@ class Trail:
 
 class Diagnosis:
     def __init__(
-        self, lineage: Lineage, choices: Choices, requirements: Sequence[Requirement]
+        self,
+        lineage: Lineage,
+        dims: DimTracer,
+        types: TypeTracer,
+        choices: Choices,
+        requirements: Sequence[Requirement],
     ) -> None:
         self._lineage, self.choices = lineage, choices
+        self._dims, self._types = dims, types
         self._requirements = requirements
         self._blamed: dict[Node, dict[Node, frozenset[Dim]]] = {}  # suspects, with their victims
         self._failed: dict[Node, tuple[Fault, list[TraceStep]]] = {}  # with where its dims enter
@@ -114,26 +122,26 @@ class Diagnosis:
 
     def trails(self, fault: Fault | Requirement) -> list[Trail]:
         """Return the way back from each thing that a fault or a requirement is about."""
-        node, lineage = fault.node, self._lineage
+        node, types = fault.node, self._types
         slots = fault.operands if isinstance(fault, Fault) else ()
         tensors = [node.inputs[slot] for slot in slots]
         if fault.code is DTYPE_MISMATCH:
             return [
-                Trail(f"the {lineage.dtype(name)}", lineage.of_dtype(name), DTYPE_ATTRIBUTES)
+                Trail(f"the {types.dtype(name)}", types.of_dtype(name), DTYPE_ATTRIBUTES)
                 for name in tensors
             ]
         if fault.code in (RANK_MISMATCH, AXIS_RANGE) or (tensors and not fault.dims):
             return [
-                Trail("the rank", lineage.of_rank(name), _RANK_ATTRIBUTES)
+                Trail("the rank", types.of_rank(name), _RANK_ATTRIBUTES)
                 for name in tensors or node.inputs[:1]
             ]
-        lined_up = fault.code is BROADCAST_MISMATCH or lineage.joins(node)
-        found = lineage.of_dims(fault, lined_up, tensors)
+        lined_up = fault.code is BROADCAST_MISMATCH or self._lineage.joins(node)
+        found = self._dims.of_dims(fault, lined_up, tensors)
         return [Trail(f"the {dim}", steps) for dim, steps in found]
 
     def divisors(self, trail: Trail) -> list[Trail]:
         """Return the way back from each number of a Reshape's target that decided a trail's dim."""
-        found = self._lineage.of_divisors(trail.prime) if trail.prime else ()
+        found = self._dims.of_divisors(trail.prime) if trail.prime else ()
         return [Trail(f"the {dim}", steps) for dim, steps in found]
 
     def _follows_from_another(self, fault: Fault, trails: Sequence[Trail]) -> bool:
@@ -216,7 +224,7 @@ class Diagnosis:
         """Return earlier requirements that rule out the sizes at which this node would run."""
         symbols = symbols_in(fault.condition)
         dims = (step.dim for trail in trails for step in trail.steps if isinstance(step.dim, Expr))
-        symbols |= symbols_of(*(dim for dim in dims if self._lineage.is_settled(dim)))
+        symbols |= symbols_of(*(dim for dim in dims if self._dims.is_settled(dim)))
         places = {i for symbol in symbols for i in self._by_symbol.get(symbol, [])[:_MOST_TRACED]}
         return [self._requirements[place] for place in sorted(places, reverse=True)[:_MOST_RIVALS]]
 

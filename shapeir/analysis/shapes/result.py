@@ -9,8 +9,10 @@ from functools import cached_property
 from shapeir.analysis.axes import AxisFlow
 from shapeir.analysis.causes.choices import Choices
 from shapeir.analysis.causes.diagnosis import Diagnosis
+from shapeir.analysis.causes.dim_tracer import DimTracer
 from shapeir.analysis.causes.lineage import Lineage
 from shapeir.analysis.causes.probes import Probes
+from shapeir.analysis.causes.type_tracer import TypeTracer
 from shapeir.analysis.dependence import Dependence
 from shapeir.analysis.shapes.batch import InputAxis, guessed_axis
 from shapeir.analysis.shapes.empty_results import empty_result_findings
@@ -241,8 +243,10 @@ class Inference:
     def diagnosis(self) -> Diagnosis:
         """Traces faults and requirements back to their causes."""
         probes = Probes(self._sweep, self.facts)
-        lineage = Lineage(self.definitions, self.axis_flow, self.dependence, probes)
-        return Diagnosis(lineage, Choices(self.definitions, probes), self.requirements)
+        lineage = Lineage(self.definitions, self.axis_flow)
+        dims = DimTracer(self.definitions, lineage, self.axis_flow, self.dependence, probes)
+        types = TypeTracer(self.definitions, lineage, probes)
+        return Diagnosis(lineage, dims, types, Choices(self.definitions, probes), self.requirements)
 
     @cached_property
     def findings(self) -> list[Finding]:
