@@ -7,24 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from shapeir.analysis.contract import ranges, replays, search
+from shapeir.analysis.contract import search
 from shapeir.analysis.contract.ceilings import ceilings, narrowed
 from shapeir.analysis.contract.first_step import empty_cache_findings
 from shapeir.analysis.contract.frozen import frozen_counts, frozen_dims
 from shapeir.analysis.contract.lines import Line, Writer
 from shapeir.analysis.contract.phrasing import phrase
+from shapeir.analysis.contract.range_check import RangeCheck
 from shapeir.analysis.contract.reasons import reason_for
 from shapeir.analysis.contract.recorded import with_recorded_limits
 from shapeir.analysis.contract.samples import uneven
 from shapeir.analysis.contract.terms import Clause, Terms, format_sizes
-from shapeir.analysis.contract.ties import (
-    asked_dims,
-    asked_values,
-    implied_ties,
-    searchable,
-    tie_advice,
-    tie_clauses,
-)
+from shapeir.analysis.contract.ties import asked_values, implied_ties, tie_clauses
 from shapeir.analysis.contract.value_limits import (
     ValueLimit,
     range_findings,
@@ -34,19 +28,17 @@ from shapeir.analysis.contract.value_limits import (
 )
 from shapeir.analysis.shapes import Inference
 from shapeir.collector import collection_paused
-from shapeir.dims import Condition, Dim, Origin, Symbol, negate, symbols_in, symbols_of
+from shapeir.dims import Condition, Dim, Origin, Symbol, negate, symbols_in
 from shapeir.dims.conditions import Compare, Junction, Relation, comparisons
 from shapeir.dims.facts import Facts
 from shapeir.dims.sets import IntegerSet
 from shapeir.dims.substitution import Substitution
 from shapeir.findings import Finding, Severity
-from shapeir.findings.inputs import INPUT_SIZE, UNDECIDED_RANGE
+from shapeir.findings.inputs import UNDECIDED_RANGE
 from shapeir.findings.operators import BROADCAST_MISMATCH
 from shapeir.inference import Requirement
 from shapeir.tensor import TensorShape
 from shapeir.wording import counted, listed
-
-_NARROWER = "give narrower ranges, or a step"
 
 
 class Contract:
@@ -123,7 +115,7 @@ class Contract:
     @cached_property
     def writer(self) -> Writer:
         """Holds the solved terms, which the lines and the numbers share."""
-        return Writer(self.terms, self._explain, self._broadcast)
+        return Writer(self.terms, self.explain, self._broadcast)
 
     @cached_property
     def values(self) -> Mapping[str, range]:
@@ -177,7 +169,7 @@ class Contract:
         asked = (test for c in clauses if not c.is_given for test in comparisons(c.condition))
         if given.fails or not any(test.relation is Relation.EQ for test in asked):
             return self
-        ties = implied_ties((Contract(self._unbounded) if given.given else self).terms.clauses)
+        ties = implied_ties((self.whole if given.given else self).terms.clauses)
         # A size of 1 that the user asks for is meant to broadcast.
         ties = {name: formula for name, formula in ties.items() if given.dims.get(name) != 1}
         if not ties:
@@ -239,7 +231,7 @@ class Contract:
         """The sizes nearest to given ones that fail, if the model works at any."""
         if self.inference is self._given:
             return None
-        return self._instead({name: sizes.low for name, sizes in self._given.given.items()})
+        return self.instead_of({name: sizes.low for name, sizes in self._given.given.items()})
 
     def findings(self) -> Iterator[Finding]:
         """Yield the given ranges that do not all work, and the dims that are too limited."""
@@ -258,7 +250,7 @@ class Contract:
         values = asked_values(given, self.terms)
         if values or any(sizes.only is None for sizes in given.given.values()):
             # A small input may be an index too, which one finding is enough for.
-            found = self.meant._range_findings(values)
+            found = RangeCheck(self.meant).findings(values)
             yield from (f for f in found if not (values and f.node in off_table))
 
     def unchecked_ranges(self, reason: str) -> Iterator[Finding]:
@@ -276,91 +268,15 @@ class Contract:
         return self._given
 
     @cached_property
+    def whole(self) -> Contract:
+        """The contract without the given sizes."""
+        return Contract(self._unbounded)
+
+    @cached_property
     def _unbounded(self) -> Inference:
         return self._given.replay(replace(self._given.sizes, shapes={}, dims={}))
 
-    def _range_findings(self, values: ranges.Ranges) -> Iterator[Finding]:
-        dims = asked_dims(self._given, self.terms)
-        terms, asked = searchable(self._given, self.terms, dims), {**dims, **values}
-        as_dims = {
-            terms.symbols[x.name]: sizes for x, sizes in asked.items() if x.name in terms.symbols
-        }
-        found = [*self._judge(terms, as_dims)] or [*self._judge_ties(dims)]
-        yield from found
-        if asked and self.is_partial and not any(f.code == INPUT_SIZE.name for f in found):
-            yield from self._replayed(asked)
-
-    def _judge_ties(self, asked: ranges.Ranges) -> Iterator[Finding]:
-        """Yield a size that a tie leaves out of every combination, or that fails for a tied dim."""
-        inference = self._given
-        for name in (name for name in inference.ties if name in inference.given):
-            for dim in (dim for dim in asked if dim in symbols_of(inference.ties[name])):
-                yield from self._judge(searchable(inference, self.terms), {dim: asked[dim]})
-            whole, sizes = Contract(self._unbounded), inference.given[name]
-            if not whole.is_empty and name in whole.terms.symbols:
-                dim = whole.terms.symbols[name]
-                sizes = sizes.between(whole.terms.domains[dim].low, None)
-                needed = (part for part in whole.terms.parts() if dim in part.domains)
-                if any(not clause.is_given for part in needed for clause in part.clauses):
-                    yield from whole._judge(whole.terms, {dim: sizes})
-
-    def _judge(self, terms: Terms, given: ranges.Ranges) -> Iterator[Finding]:
-        for part in terms.parts():
-            asked = {dim: given[dim] for dim in part.domains if dim in given}
-            try:
-                sizes = ranges.counter_example(part, asked) if asked else None
-            except search.GaveUpError:
-                clause = part.clauses[-1]
-                message = (
-                    f"the condition {clause.condition} could not be proven for all the given sizes"
-                )
-                yield UNDECIDED_RANGE.at(clause.node, message, help=_NARROWER)
-                continue
-            if sizes is not None:
-                yield self._refusal(sizes, part.broken_by(sizes) or part.clauses[-1])
-
-    def _replayed(self, asked: ranges.Ranges) -> Iterator[Finding]:
-        outcome = replays.try_each(self._given, self.terms, asked, self._at)
-        if sizes := outcome.failing:
-            yield self._refusal(sizes, self.terms.broken_by(sizes))
-        elif doubt := outcome.doubt:
-            message = f"this node needs {doubt.need}, which could not be proved for the given sizes"
-            advice = _NARROWER if outcome.is_too_wide else "try single sizes with `shapeir verify`"
-            yield UNDECIDED_RANGE.at(doubt.node, message, help=advice)
-
-    def _refusal(self, sizes: Mapping[str, int], clause: Clause | None) -> Finding:
-        """Return the finding for sizes that break `clause`, or else that fail in a replay."""
-        if clause and clause.is_given:
-            message = (
-                f"no sizes with {format_sizes(sizes)} satisfy the formulas given with --dim: "
-                f"{clause.condition}"
-            )
-            return INPUT_SIZE.at(clause.node, message, help="make the ranges agree with each other")
-        replayed = self._at(sizes)
-        seen = _first_error(replayed)
-        if clause:
-            node, detail = clause.node, f"it needs {clause.need} ({clause.condition})"
-        else:
-            node, detail = replayed.errors[0].node.key, replayed.errors[0].message
-        advice = (
-            Contract(self._unbounded)._instead({**self._given.pinned, **sizes}),
-            tie_advice(clause.condition, self._given.given) if clause else None,
-        )
-        return INPUT_SIZE.at(
-            seen.node if seen else node,
-            f"the model fails at {format_sizes(sizes)}: {seen.message if seen else detail}",
-            related=(
-                *(self._explain(clause)[1:] if clause else ()),
-                *(seen.related if seen else ()),
-            ),
-            cause=seen.cause if seen else None,
-            culprits=seen.culprits if seen else (),
-            help="; ".join(filter(None, advice)) or None,
-            marks=seen.marks if seen else (),
-            sizes=sizes.items(),
-        )
-
-    def _instead(self, sizes: Mapping[str, int]) -> str | None:
+    def instead_of(self, sizes: Mapping[str, int]) -> str | None:
         """Return the nearest sizes that work, changing one dim, or else as few as will do."""
         terms = self.terms
         sizes = {name: size for name, size in sizes.items() if name in terms.symbols}
@@ -376,7 +292,8 @@ class Contract:
                     options.append(format_sizes({name: near[name] for name in own}))
         return f"the nearest that work: {'; '.join(options)}" if options else None
 
-    def _explain(self, clause: Clause) -> tuple[str, str]:
+    def explain(self, clause: Clause) -> tuple[str, str]:
+        """Return the reason for a clause, and the node to name with it."""
         if clause.is_given:
             return clause.need, clause.node
         key = (clause.node, clause.need)
@@ -399,27 +316,6 @@ class Contract:
     @cached_property
     def _requirements(self) -> Mapping[tuple[str, str], Requirement]:
         return {(r.node.key, r.need): r for r in reversed(self.inference.requirements)}
-
-    def _at(self, sizes: Mapping[str, int]) -> Inference:
-        """Replay the rules with some dims, and the elements of some small inputs, as numbers."""
-        inference = self.inference
-        values = {
-            name: tuple(sizes[element.name] for element in elements)
-            for name, elements in inference.input_elements.items()
-            if all(element.name in sizes for element in elements)
-        }
-        dims = {name: _only(size) for name, size in sizes.items() if name in inference.dims}
-        before = inference.sizes
-        return inference.replay(
-            replace(before, dims={**inference.given, **dims}, values={**before.values, **values})
-        )
-
-
-def _first_error(inference: Inference) -> Finding | None:
-    if not inference.errors:
-        return None
-    key = inference.errors[0].node.key
-    return next((finding for finding in inference.findings if finding.node == key), None)
 
 
 def _only(size: int) -> IntegerSet:
