@@ -25,7 +25,8 @@ from shapeir.commands.verify.sampling import new_batch_trials, new_length_trials
 from shapeir.commands.verify.sessions import Run, Tensors, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Trial
-from shapeir.commands.verify.variety import MEANINGFUL, ORDINARY, Variation, Variety
+from shapeir.commands.verify.variations import MEANINGFUL, ORDINARY, Variation
+from shapeir.commands.verify.variety import Variety
 from shapeir.dims import Dim
 from shapeir.dims.sets import IntegerSet
 from shapeir.files import ModelFile

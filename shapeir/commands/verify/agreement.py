@@ -14,7 +14,8 @@ from shapeir.commands.verify.runtime import RunError
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
-from shapeir.commands.verify.variety import ORDINARY, Case, Variation, Variety
+from shapeir.commands.verify.variations import ORDINARY, Variation
+from shapeir.commands.verify.variety import Case, Variety
 from shapeir.dims import Origin, origin_of
 from shapeir.tensor import TensorShape
 

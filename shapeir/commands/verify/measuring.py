@@ -20,7 +20,8 @@ from shapeir.commands.verify.quantisation import lost_channel, noise_limit, nois
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Trial
-from shapeir.commands.verify.variety import ORDINARY, Case, Variation, Variety
+from shapeir.commands.verify.variations import ORDINARY, Variation
+from shapeir.commands.verify.variety import Case, Variety
 from shapeir.tensor import DType
 
 _ALL = np.ones((), np.bool_)

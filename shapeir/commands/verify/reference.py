@@ -23,7 +23,8 @@ from shapeir.commands.verify.sampling import reference_trials
 from shapeir.commands.verify.sessions import Run, Tensors, model_run, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance, output_dtypes
 from shapeir.commands.verify.trials import Track, Trial, quietly
-from shapeir.commands.verify.variety import MEANINGFUL, Variation, Variety
+from shapeir.commands.verify.variations import MEANINGFUL, Variation
+from shapeir.commands.verify.variety import Variety
 from shapeir.errors import OptionError, ShapeirError
 from shapeir.graph.loading import load
 from shapeir.tensor import TensorShape

@@ -27,7 +27,8 @@ from shapeir.commands.verify.sampling import batch_trials
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance, output_dtypes
 from shapeir.commands.verify.trials import Planner, Track, Trial, quietly
-from shapeir.commands.verify.variety import ORDINARY, Variation, Variety
+from shapeir.commands.verify.variations import ORDINARY, Variation
+from shapeir.commands.verify.variety import Variety
 from shapeir.dims import Origin, Symbol, origin_of
 from shapeir.tensor import TensorShape
 from shapeir.tensor.notation import format_dims

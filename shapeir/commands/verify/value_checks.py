@@ -40,7 +40,8 @@ from shapeir.commands.verify.runtime import RunError, Runtime
 from shapeir.commands.verify.sessions import Run, function_run, model_run, rounded_run
 from shapeir.commands.verify.tolerance import Tolerance, computed_dtypes
 from shapeir.commands.verify.trials import Planner, Track, Trial
-from shapeir.commands.verify.variety import EDGE_VALUES, ORDINARY, Case, Variation, Variety
+from shapeir.commands.verify.variations import EDGE_VALUES, ORDINARY, Variation
+from shapeir.commands.verify.variety import Case, Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.session.options import Options

@@ -17,7 +17,8 @@ from shapeir.commands.verify.runtime import RunError
 from shapeir.commands.verify.sampling import reference_trials
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.trials import Planner, Trial
-from shapeir.commands.verify.variety import ORDINARY, Variation, Variety
+from shapeir.commands.verify.variations import ORDINARY, Variation
+from shapeir.commands.verify.variety import Variety
 from shapeir.errors import OptionError
 
 _MAX_ROOMY_BYTES = 1 << 28

@@ -26,7 +26,8 @@ from shapeir.commands.verify.sampling import reference_trials
 from shapeir.commands.verify.sessions import Run, Tensors
 from shapeir.commands.verify.tolerance import Tolerance
 from shapeir.commands.verify.trials import Planner, Track, Trial
-from shapeir.commands.verify.variety import ORDINARY, Variety
+from shapeir.commands.verify.variations import ORDINARY
+from shapeir.commands.verify.variety import Variety
 from shapeir.findings import Evidence, Finding, Severity
 from shapeir.findings.runs import NOT_VERIFIED, OUTPUTS_DIFFER, RUN_FAILED
 from shapeir.tensor import DType, TensorShape

@@ -18,7 +18,8 @@ from shapeir.analysis.states import WRITTEN_ONCE, is_named_as_state
 from shapeir.commands.verify.properties.experiments import Subject
 from shapeir.commands.verify.sessions import Tensors
 from shapeir.commands.verify.trials import Trial
-from shapeir.commands.verify.variety import ORDINARY, Variety
+from shapeir.commands.verify.variations import ORDINARY
+from shapeir.commands.verify.variety import Variety
 from shapeir.dims import Dim, Symbol
 from shapeir.errors import OptionError
 from shapeir.tensor import TensorShape
