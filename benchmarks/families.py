@@ -34,7 +34,8 @@ def recommender(features: int) -> onnx.ModelProto:
 
 def heads(count: int) -> onnx.ModelProto:
     """Return inputs that each have an output of their own."""
-    inputs, outputs = ([f"float[batch,4] {stem}{i}" for i in range(count)] for stem in "xy")
+    inputs = [f"float[batch,4] x{i}" for i in range(count)]
+    outputs = [f"float[batch,4] y{i}" for i in range(count)]
     return _model(inputs, outputs, [f"y{i} = Relu(x{i})" for i in range(count)])
 
 
